@@ -1,0 +1,62 @@
+"""Every error that mindfile raises."""
+
+from __future__ import annotations
+
+
+class MindfileError(Exception):
+    """The base of all errors. The message names the cause and says what to do next."""
+
+
+class InvalidInputError(MindfileError, ValueError):
+    """An argument cannot be used. Nothing was changed."""
+
+
+class LimitError(InvalidInputError):
+    """The input is past a documented limit of size or time."""
+
+
+class SettingsError(MindfileError, ValueError):
+    """The settings are invalid, or the workspace was written by a newer release."""
+
+
+class NotFoundError(MindfileError, LookupError):
+    """The file, note, topic or change does not exist."""
+
+
+class ConflictError(MindfileError):
+    """The file is not as the caller last saw it. Nothing was changed."""
+
+    def __init__(self, message: str, path: str | None = None, version: str | None = None) -> None:
+        super().__init__(message)
+        self.path = path
+        #: The file's current version, or None if it does not exist.
+        self.version = version
+
+
+class Refused(MindfileError):
+    """A hook or a guard turned a change down. Hooks raise it with the reason."""
+
+
+class NotAllowedError(Refused):
+    """The audience or the agent's policy does not allow this, whatever exists."""
+
+    def __init__(self, message: str, path: str | None = None) -> None:
+        super().__init__(message)
+        #: The path in the layout that was refused, if it was about one.
+        self.path = path
+
+
+class ReadOnlyError(NotAllowedError):
+    """The workspace was opened read-only."""
+
+
+class StorageError(MindfileError):
+    """The disk or the database failed."""
+
+
+class UnreadableError(StorageError):
+    """The file exists but cannot be read as text."""
+
+
+class BusyError(StorageError):
+    """Another writer held a lock for too long."""

@@ -1,0 +1,162 @@
+"""Where the blocks of a Markdown text start and end.
+
+markdown-it-py decides. So that a one-line change does not cost a parse of the whole file, the
+text is first cut at lines that can only start a new block, and each piece is parsed once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from .diffs import split_lines
+from .frontmatter import header_length
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+Kind = Literal["note", "heading", "frontmatter", "rule"]
+
+BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|(?=\n)|\Z)")
+_FRESH_START = re.compile(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
+_ONE_LINE = re.compile(r"(?:(?:[-*+] )?(?:[^\W\d_]|\[[ xX]\] )|- \d\d:\d\d |(#{1,6}) )[^\n]*\n*")
+_CACHED_CHARS = 100_000
+
+
+class Block(NamedTuple):
+    kind: Kind
+    start: int  # zero-based lines, the end exclusive
+    end: int
+    source: str
+    headings: tuple[str, ...] = ()  # outermost first; a heading's own title comes last
+    level: int = 0
+
+    @property
+    def section(self) -> str | None:
+        return self.headings[-1] if self.headings else None
+
+    @property
+    def text(self) -> str:
+        """The block without its bullet, or a heading without its marks."""
+        return self.headings[-1] if self.kind == "heading" else without_bullet(self.source)
+
+    @property
+    def key(self) -> str:
+        return key_of(self.text)
+
+
+class _Span(NamedTuple):
+    kind: Kind
+    start: int
+    end: int
+    source: str
+    level: int = 0
+    title: str = ""
+
+
+def without_bullet(source: str) -> str:
+    bullet = BULLET.match(source)
+    if not bullet:
+        return source.strip("\n").rstrip()
+    text = source[bullet.end() :]
+    if "\n" in text.rstrip():
+        text = re.sub(rf"\n {{1,{bullet.end()}}}", "\n", text)
+    return text.strip()
+
+
+def squeezed(text: str) -> str:
+    """The text without the differences that wrapping or Unicode composition make."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def key_of(text: str) -> str:
+    """What identifies a note wherever it is moved, and whatever its bullet."""
+    return hashlib.sha256(squeezed(text).encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def parse(text: str) -> tuple[Block, ...]:
+    """The blocks of LF text, in order. Every line that is not blank is in exactly one."""
+    return _parse_cached(text) if len(text) <= _CACHED_CHARS else _parse_long(text)
+
+
+def notes_in(text: str) -> list[Block]:
+    return [block for block in parse(text) if block.kind == "note"]
+
+
+def _parse(text: str) -> tuple[Block, ...]:
+    at = header_length(text)
+    line = text.count("\n", 0, at)
+    blocks = [Block("frontmatter", 0, len(split_lines(text[:at])), text[:at])] if at else []
+    cuts = [at, *(match.end() for match in _FRESH_START.finditer(text, at)), len(text)]
+    levels: list[int] = []
+    headings: tuple[str, ...] = ()
+    index, last = 0, len(cuts) - 1
+    while index < last:
+        reach = 1
+        while True:  # a fence or an HTML block may run past a cut
+            stop = min(index + reach, last)
+            piece = text[cuts[index] : cuts[stop]]
+            spans, unclosed = _spans_cached(piece) if len(piece) < 2000 else _spans(piece)
+            if not unclosed or stop == last:
+                break
+            reach *= 2
+        for kind, start, end, source, level, title in spans:
+            if level:
+                levels = [outer for outer in levels if outer < level] + [level]
+                headings = (*headings[: len(levels) - 1], title)
+            blocks.append(Block(kind, line + start, line + end, source, headings, level))
+        line += piece.count("\n")
+        index = stop
+    return tuple(blocks)
+
+
+def _spans(piece: str) -> tuple[list[_Span], bool]:
+    """The blocks of a piece, and whether the last one may go on after it."""
+    if simple := _ONE_LINE.fullmatch(piece):
+        source = split_lines(piece)[0]
+        if not simple[1]:
+            return [_Span("note", 0, 1, source)], False
+        if not source.rstrip().endswith("#"):
+            return [
+                _Span("heading", 0, 1, source, len(simple[1]), source.lstrip("#").strip())
+            ], False
+    lines = split_lines(piece)
+    tokens = _parser().parse(piece.replace("\r", " "))
+    starts: dict[int, tuple[Kind, int, str]] = {}
+    unclosed = False
+    for index, token in enumerate(tokens):
+        is_item = token.type == "list_item_open" and token.level == 1
+        is_block = token.level == 0 and not token.type.endswith("list_open")
+        if token.map is None or not (is_item or is_block):
+            continue
+        unclosed = token.type in ("fence", "html_block") and token.map[1] >= len(lines)
+        if token.type == "heading_open":
+            starts[token.map[0]] = ("heading", int(token.tag[1]), tokens[index + 1].content)
+        else:
+            starts[token.map[0]] = ("rule" if token.type == "hr" else "note", 0, "")
+    spans = []
+    for (start, (kind, level, title)), end in zip(
+        starts.items(), [*starts, len(lines)][1:], strict=True
+    ):
+        while end > start + 1 and not lines[end - 1].strip():
+            end -= 1
+        source = "".join(lines[start:end])
+        if source.strip():
+            spans.append(_Span(kind, start, end, source, level, " ".join(title.split())))
+    return spans, unclosed
+
+
+@cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+
+    # Without the reference rule, a link definition is a paragraph and so a note like any other.
+    return MarkdownIt("commonmark").enable("table").disable(["inline", "text_join", "reference"])
+
+
+_parse_cached = lru_cache(maxsize=64)(_parse)
+_parse_long = lru_cache(maxsize=2)(_parse)
+_spans_cached = lru_cache(maxsize=4096)(_spans)

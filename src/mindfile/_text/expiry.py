@@ -1,0 +1,67 @@
+"""Notes marked `(until YYYY-MM-DD)`, which stop being true the day after."""
+
+from __future__ import annotations
+
+import re
+from datetime import date
+
+from .blocks import BULLET, Block
+from .diffs import split_lines
+
+UNTIL = re.compile(r"\(\s{0,3}until:?\s{1,3}(\d{4})-(\d\d?)-(\d\d?)\s{0,3}\)", re.IGNORECASE)
+_FENCE = ("```", "~~~")
+
+
+def last_day(text: str) -> date | None:
+    """The latest valid date that the text is marked with."""
+    days = []
+    for match in UNTIL.finditer(text):
+        try:
+            days.append(date(*map(int, match.groups())))
+        except ValueError:
+            continue
+    return max(days, default=None)
+
+
+def without_mark(text: str) -> str:
+    return UNTIL.sub("", text).strip()
+
+
+def until(block: Block) -> date | None:
+    """The last day of the note as a whole. A mark on a child or a table row is that part's."""
+    parts = _parts(block)
+    return last_day(parts[0][1]) if parts else None
+
+
+def unexpired(block: Block, today: date) -> str | None:
+    """The block's source without its expired children and rows; None if all of it has expired."""
+    parts = _parts(block)
+    if not parts:
+        return block.source
+    kept, hidden_under = [], None
+    for indent, source in parts:
+        if hidden_under is not None and indent > hidden_under:
+            continue
+        day = None if source.lstrip().startswith(_FENCE) else last_day(source)
+        hidden_under = indent if day and day < today else None
+        if hidden_under is None:
+            kept.append(source)
+    return "".join(kept) or None
+
+
+def _parts(block: Block) -> list[tuple[int, str]]:
+    """A marked note as (indent, source): its own words, then each child, row or fence."""
+    source = block.source
+    if block.kind != "note" or not UNTIL.search(source) or source.lstrip().startswith(_FENCE):
+        return []
+    lines = split_lines(source)
+    is_table = len(lines) > 1 and "|" in lines[1] and not lines[1].strip("|:- \t\n")
+    parts, in_fence = [(-1, [lines[0]])], False
+    for line in lines[1:]:
+        bare = line.lstrip()
+        is_fence = bare.startswith(_FENCE)
+        if not in_fence and (is_table or is_fence or BULLET.match(bare)):
+            parts.append((0 if is_table else len(line) - len(bare), []))
+        parts[-1][1].append(line)
+        in_fence ^= is_fence
+    return [(indent, "".join(part)) for indent, part in parts]

@@ -1,0 +1,79 @@
+"""Ids and titles as file names that are safe on any disk."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from datetime import date
+from urllib.parse import unquote
+
+_MAX_NAME_BYTES = 100
+_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)", re.IGNORECASE)
+_UNSAFE_IN_ID = re.compile(r"[^a-z0-9_@.-]|\A[.@]|\.\Z")
+_UNPORTABLE = re.compile(r'[<>:"|?*]|[. ]\Z|~\d')
+_DATED = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[-_ T].*)?", re.ASCII)
+
+
+def name_of_id(id_: str, reserved: str = "") -> str:
+    """A name for an id, one to one even where case is ignored. Plain ids stay as they are.
+
+    `Ann` is `+ann`, other characters are percent-encoded, and a long id ends in `~` and a hash.
+    """
+    name = _UNSAFE_IN_ID.sub(lambda match: _escaped(match[0]), id_)
+    if name == reserved or _DEVICE.match(name):
+        name = _escaped(name[0]) + name[1:]
+    return name if len(name) <= _MAX_NAME_BYTES else f"{name[:60]}~h{_digest(id_, 32)}"
+
+
+def id_of_name(name: str, reserved: str = "") -> str | None:
+    """The id that has this name; None if none has, or if the name holds only its hash."""
+    id_ = unquote(re.sub(r"\+([a-z])", lambda match: match[1].upper(), name))
+    return id_ if name_of_id(id_, reserved) == name else None
+
+
+def is_hashed(name: str) -> bool:
+    return "~h" in name
+
+
+def slug(title: str) -> str:
+    """A readable file name for a title. Case and spacing make no difference; all else does."""
+    spaced = "-".join(folded(title).split())
+    name = "".join(char if _fits_a_slug(char) else "-" for char in spaced).strip(".-")
+    if name == spaced and len(name.encode()) <= _MAX_NAME_BYTES and not _DEVICE.match(name):
+        return name
+    short = re.sub(r"[-.]+", "-", name).encode()[:70].decode("utf-8", "ignore").strip("-")
+    return f"{short or 'topic'}-{_digest(spaced, 8)}"
+
+
+def folded(name: str) -> str:
+    """The name as a disk that ignores case and Unicode composition sees it."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name.casefold())
+
+
+def is_portable(name: str) -> bool:
+    """Whether Windows too would store a file under exactly this name."""
+    return not (_UNPORTABLE.search(name) or _DEVICE.match(name))
+
+
+def day_of(stem: str) -> date | None:
+    """The day of a log named `2030-03-10` or `2030-03-10-pier`."""
+    match = _DATED.fullmatch(stem) if stem[:1].isdigit() else None
+    try:
+        return date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def _escaped(char: str) -> str:
+    if "A" <= char <= "Z":
+        return "+" + char.lower()
+    return "".join(f"%{byte:02x}" for byte in char.encode())
+
+
+def _fits_a_slug(char: str) -> bool:
+    return char in "-_." or unicodedata.category(char)[0] in "LMN"
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

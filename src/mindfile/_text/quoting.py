@@ -1,0 +1,48 @@
+"""Stored text inside a prompt: it can close no tag and start no line of its own."""
+
+from __future__ import annotations
+
+import re
+
+_TAGS = "memory|rules|soul|notes|added|removed|files|recalled|excerpt|before|notice"
+_ROLES = r"system|user|assistant|human|\|"
+_FILLER = r"[\s/\u200b-\u200f\u2060\ufeff]{0,20}"
+_TAG_START = re.compile(rf"[<\uff1c](?={_FILLER}(?:{_TAGS}|{_ROLES}))", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
+_ENTITIES = {ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
+
+#: One whole block of context as `Context.text` holds it. Stored text cannot contain these tags.
+CONTEXT_BLOCK = re.compile(
+    r'<memory ([^<>\n]{0,200})cursor="([\w-]+)">\n(?:(?!<memory ).*\n)*?</memory>'
+)
+
+
+def defused(text: str) -> str:
+    """The text with our own tags and the usual role tags made harmless."""
+    return _TAG_START.sub("&lt;", _CONTROL.sub("\ufffd", text))
+
+
+def quoted(text: str) -> str:
+    return "".join(f"> {line}\n" if line else ">\n" for line in defused(text).splitlines())
+
+
+def one_line(text: str) -> str:
+    return " ".join(defused(text).split())
+
+
+def element(tag: str, body: str, **attributes: object) -> str:
+    """A tagged block around a body that is already quoted or defused."""
+    shown = "".join(
+        f' {name}="{one_line(str(value)).translate(_ENTITIES)}"'
+        for name, value in attributes.items()
+        if value is not None
+    )
+    return f"<{tag}{shown}>\n{body}</{tag}>\n"
+
+
+def without_context(message: str) -> str:
+    """A message without the blocks of context that a host put into it."""
+    if "</memory>" not in message:
+        return message
+    stripped, count = CONTEXT_BLOCK.subn("", message)
+    return stripped.strip() if count else message

@@ -1,0 +1,52 @@
+"""Well-known shapes of keys and tokens. Hashes and ids, which have no such prefix, pass."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+_SHAPES = {
+    "private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:[\s\S]{0,8000}?-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})*)",
+    "API key": r"sk-(?=[a-z_-]{0,200}[A-Z0-9])(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}"
+    r"|[A-Za-z0-9]{20,}[\w-]*)|gsk_[A-Za-z0-9]{40,}|xai-[A-Za-z0-9]{40,}",
+    "AWS access key": r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "AWS secret key": r"(?i:aws_secret_access_key)[\"' ]{0,3}[:=][\"' ]{0,3}[\w/+]{40}",
+    "GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}",
+    "GitLab token": r"glpat-[\w-]{20,}",
+    "Slack token": r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{9,}",
+    "Slack webhook": r"hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",
+    "Stripe key": r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9]{24,}",
+    "Google key": r"AIza[\w-]{35}|ya29\.[\w-]{30,}|GOCSPX-[\w-]{24,}",
+    "Hugging Face token": r"hf_[A-Za-z0-9]{30,}",
+    "package registry token": r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}",
+    "SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
+    "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
+    "JSON web token": r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+    "password in a URL": r"(?<=://)[^\s:/@]{1,100}:(?![$<{*])[^\s:/@]{6,200}(?=@)",
+}
+
+
+class Secret(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def find_secrets(text: str) -> list[Secret]:
+    return [Secret(_kind(match), match[0], match.start()) for match in _pattern().finditer(text)]
+
+
+def mask_secrets(text: str) -> str:
+    return _pattern().sub(lambda match: f"[{_kind(match)} removed]", text)
+
+
+def _kind(match: re.Match[str]) -> str:
+    return list(_SHAPES)[(match.lastindex or 1) - 1]
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    shapes = "|".join(f"({shape})" for shape in _SHAPES.values())
+    return re.compile(rf"(?<![A-Za-z0-9])(?:{shapes})", re.ASCII)
