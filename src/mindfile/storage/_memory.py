@@ -1,0 +1,153 @@
+"""A backend that lives and dies with the process."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import BusyError, ConflictError, StorageError
+from ._protocol import Append, Stat, Step, Transaction, View
+
+
+class _File(NamedTuple):
+    data: bytes
+    stat: Stat
+
+
+class _Folder(NamedTuple):
+    """Never changed once it is in the tree, so that holding the root is a snapshot."""
+
+    entries: dict[str, _File | _Folder]
+    stamp: int
+
+
+_EMPTY = _Folder({}, 0)
+
+
+class MemoryBackend:
+    """Keeps everything in memory. Several workspaces in one process may share it."""
+
+    def __init__(self, *, lock_timeout: float = 60) -> None:
+        self._root = _EMPTY
+        self._tick = 0
+        self._held: set[str] = set()
+        self._guard = threading.Condition()
+        self._lock_timeout = lock_timeout
+
+    def __repr__(self) -> str:
+        return "MemoryBackend()"
+
+    @property
+    def cache_dir(self) -> Path | None:
+        return None
+
+    @contextmanager
+    def view(self) -> Iterator[View]:
+        yield _MemoryView(self)
+
+    snapshot = view
+
+    @contextmanager
+    def lock(self, names: Collection[str]) -> Iterator[Transaction]:
+        with self._guard:
+            if not self._guard.wait_for(lambda: self._held.isdisjoint(names), self._lock_timeout):
+                raise BusyError(f"Another writer still holds {sorted(names)}. Try again.")
+            self._held.update(names)
+        try:
+            yield _MemoryView(self)
+        finally:
+            with self._guard:
+                self._held.difference_update(names)
+                self._guard.notify_all()
+
+    def jot(self, path: str, data: bytes) -> None:
+        self._commit([Append(path, data)])
+
+    def scrub(self, folders: Collection[str]) -> None:
+        """Nothing is left over here."""
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _commit(self, steps: Sequence[Step]) -> None:
+        with self._guard:
+            self._tick = max(self._tick + 1, time.time_ns())
+            root = self._root
+            for step in steps:
+                found = _find(root, step.path)
+                old = found.data if isinstance(found, _File) else None
+                if isinstance(step, Append):
+                    data: bytes | None = (old or b"") + step.data
+                elif step.old == old:
+                    data = step.data
+                else:
+                    raise ConflictError(f"{step.path} changed meanwhile. Try again.", step.path)
+                if data is not None or old is not None:
+                    root = self._with(root, step.path, data, step.path)
+            self._root = root
+
+    def _with(self, folder: _Folder, path: str, data: bytes | None, whole: str) -> _Folder:
+        name, _, rest = path.partition("/")
+        entries = dict(folder.entries)
+        found = entries.pop(name, None)
+        if isinstance(found, _File if rest else _Folder):
+            raise StorageError(f"Cannot write {whole}: {name} would be both a file and a folder.")
+        if rest:
+            inner = self._with(found if isinstance(found, _Folder) else _EMPTY, rest, data, whole)
+            if inner.entries:
+                entries[name] = inner
+        elif data is not None:
+            entries[name] = _File(data, Stat(len(data), self._tick, self._tick))
+        same_names = (name in entries) == (found is not None)
+        return _Folder(entries, folder.stamp if same_names else self._tick)
+
+
+def _find(root: _Folder, path: str) -> _File | _Folder | None:
+    found: _File | _Folder | None = root
+    for name in path.split("/") if path else ():
+        found = found.entries.get(name) if isinstance(found, _Folder) else None
+    return found
+
+
+class _MemoryView:
+    def __init__(self, backend: MemoryBackend) -> None:
+        self._root = backend._root
+        self.commit = backend._commit
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
+        found = _find(self._root, path)
+        end = None if size is None else start + size
+        return found.data[start:end] if isinstance(found, _File) else None
+
+    def stat(self, path: str) -> Stat | None:
+        found = _find(self._root, path)
+        return found.stat if isinstance(found, _File) else None
+
+    def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
+        stats = {}
+        todo = [("", self._folder(folder))]
+        for prefix, inner in todo:
+            for name, found in inner.entries.items():
+                if isinstance(found, _File):
+                    stats[prefix + name] = found.stat
+                elif not name.startswith(".") and prefix + name not in skip:
+                    todo.append((f"{prefix}{name}/", found))
+        return stats
+
+    def children(self, folder: str) -> Collection[str]:
+        entries = self._folder(folder).entries
+        return [name if isinstance(found, _File) else name + "/" for name, found in entries.items()]
+
+    def folder_stamp(self, folder: str) -> int | None:
+        return self._folder(folder).stamp
+
+    def is_whole(self) -> bool:
+        return True
+
+    def _folder(self, path: str) -> _Folder:
+        found = _find(self._root, path)
+        return found if isinstance(found, _Folder) else _EMPTY
