@@ -1,0 +1,1 @@
+"""The one way in and out: access, history, labels and the write path."""

@@ -1,0 +1,35 @@
+"""Writing the audit log: one file a day for each space, with ids and counts but no text."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from .._errors import StorageError
+from .._text.secrets import mask_secrets
+from .identity import Actor
+from .layout import Space
+from .records import to_json
+from .store import Store
+
+Action = Literal["read", "list", "write", "propose", "refuse"]
+_MAX_PATHS = 50
+
+
+class Event(NamedTuple):
+    #: Whose log it goes into: the caller's own space, or for the host that of the file.
+    space: Space
+    action: Action
+    paths: tuple[str, ...] = ()
+    #: Only ids, tags and counts.
+    details: dict[str, object] | None = None
+
+
+def record(store: Store, actor: Actor, now: datetime, event: Event) -> None:
+    paths = [mask_secrets(path) for path in event.paths[:_MAX_PATHS]]
+    entry = {"at": now.isoformat(), "by": actor.by, "action": event.action, "paths": paths}
+    entry |= {"turn": actor.turn} if actor.turn else {}
+    line = to_json({**entry, **(event.details or {})}) + b"\n"
+    with suppress(StorageError):  # reads must work on a folder that cannot be written
+        store.backend.jot(event.space.data(f"{now.date()}.jsonl", "audit"), line)

@@ -1,0 +1,149 @@
+"""From a finished draft to the steps of one commit: the files, their records and their labels."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .._text.names import is_hashed
+from ..storage import Put, Step
+from . import feed
+from .draft import Draft
+from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
+from .history import is_transcript
+from .identity import new_id
+from .labels import Edit, inherited, name_label, note_label
+from .layout import Space, locate, stem_of
+from .records import HAND, Record
+
+#: Names that the library chooses, and that so say nothing which came from outside.
+_OWN_NAME = re.compile(r"memory/(?:overflow(?:-\d+)?|archive|\d{4}-\d\d-\d\d)\.md")
+
+
+class Commit(NamedTuple):
+    steps: list[Step]
+    #: The change's record in each of its spaces, and those of the hand edits found before it.
+    records: dict[Space, Record]
+    noticed: dict[Space, Record]
+
+
+def prepare(draft: Draft, reason: str) -> Commit:
+    files: dict[Space, list[str]] = {}
+    for path in draft.edits:
+        space, name = locate(path)
+        files.setdefault(space, []).append(name)
+    restored = {space: set(lines) for space, lines in draft.labelled.items() if draft.undoes}
+    noticed = _notice_hand_edits(draft, files)
+    _pass_labels_on(draft)
+    records = _records(draft, reason, files, noticed, restored)
+    steps: list[Step] = [
+        Put(path, new.data if new else None, old.data if old else None)
+        for path, (old, new) in draft.edits.items()
+    ]
+    steps += draft.steps
+    for space in draft.touched:
+        if due := [found[space] for found in (noticed, records) if space in found]:
+            steps += draft.history(space).append(due)
+        added, removed = draft.labelled.get(space, ()), draft.unlabelled.get(space, ())
+        if added or removed:
+            steps += draft.labels(space).step(added, removed)
+        if rewound := [name for name in files.get(space, ()) if is_transcript(space, name)]:
+            steps.append(feed.announce(draft.view, space, rewound))
+    return Commit(steps + _long_ids(draft) if steps else [], records, noticed)
+
+
+def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Space, Record]:
+    noticed = {}
+    for space in draft.noticing.union(files):
+        scans = space in draft.noticing or is_scan_due(draft, space)
+        names = [*files.get(space, ()), *(changed_names(draft, space) if scans else ())]
+        if edits := hand_edits(draft, space, names):
+            _label_hand_edits(draft, space, edits)
+            history = draft.history(space)
+            records = tuple(history.file_record(*edit, by_hand=True) for edit in edits)
+            id_ = new_id(history.last_id)
+            noticed[space] = Record(id_, draft.now, HAND, "edited outside mindfile", records)
+    return noticed
+
+
+def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:
+    labels = draft.labels(space)
+    if labels.keys:
+        texts = [
+            Edit(old.text if old else "", new.text if new else "", labels.keys_in(name))
+            for name, old, new in edits
+        ]
+        for edit, keys in zip(edits, inherited(texts, labels.keys, outside=False), strict=True):
+            draft.label(space, (note_label(edit.name, key) for key in keys))
+
+
+def _pass_labels_on(draft: Draft) -> None:
+    if draft.exact_labels or not draft.edits:
+        return
+    outside = draft.from_outside or draft.is_outside
+    places = [locate(path) for path in draft.edits]
+    if not outside and not any(draft.labels(space).data for space, _ in places):
+        return
+    known = frozenset[str]().union(*(draft.labels(space).keys for space in dict(places)))
+    edits = [
+        Edit(old.text if old else "", new.text if new else "", draft.outside_keys(path))
+        for path, (old, new) in draft.edits.items()
+    ]
+    carried = {stem_of(path) for path in draft.edits if draft.is_outside_name(path)}
+    for (space, name), keys in zip(places, inherited(edits, known, outside=outside), strict=True):
+        draft.label(space, (note_label(name, key) for key in keys))
+        is_new = draft.edits[space.path(name)][0] is None
+        is_own = _OWN_NAME.fullmatch(name) or draft.kind(space.path(name)) in ("briefing", "digest")
+        if is_new and not is_own and (outside or stem_of(name) in carried):
+            draft.label(space, [name_label(name)])
+
+
+def _records(
+    draft: Draft,
+    reason: str,
+    files: dict[Space, list[str]],
+    noticed: dict[Space, Record],
+    restored: dict[Space, set[str]],
+) -> dict[Space, Record]:
+    trusted = {space: _stored(draft, space, lines) for space, lines in draft.unlabelled.items()}
+    changed = {*files, *(space for space, lines in [*trusted.items(), *restored.items()] if lines)}
+    spaces = sorted(changed, key=lambda space: space not in files)
+    last_ids = [draft.history(space).last_id for space in spaces]
+    id_ = new_id(max([*last_ids, *(record.id for record in noticed.values())], default=""))
+    own = draft.access.own
+    return {
+        space: Record(
+            id_,
+            draft.now,
+            draft.by,
+            reason,
+            tuple(
+                draft.history(space).file_record(name, *draft.edits[space.path(name)])
+                for name in files.get(space, ())
+            ),
+            turn=draft.turn,
+            origin=own.key if own and own != space and draft.turn else None,
+            spaces=tuple(sorted(one.key for one in spaces)) if len(spaces) > 1 else (),
+            undoes=draft.undoes,
+            outside=draft.from_outside or draft.is_outside,
+            trusted=trusted.get(space, ()),
+            distrusted=tuple(sorted(restored.get(space, ()))),
+        )
+        for space in spaces
+    }
+
+
+def _stored(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted(draft.labels(space).lines.intersection(lines)))
+
+
+def _long_ids(draft: Draft) -> list[Step]:
+    """A folder named by a hash cannot be listed as its id, unless the id is written down."""
+    own, audience = draft.access.own, draft.audience
+    if not (own and audience and is_hashed(own.root) and own in draft.touched):
+        return []
+    named = [audience.channel] if audience.channel else [audience.agent, audience.person]
+    data = json.dumps([id_ for id_ in named if isinstance(id_, str)], ensure_ascii=False).encode()
+    return [] if draft.view.stat(own.data("ids.json")) else [Put(own.data("ids.json"), data, None)]

@@ -1,0 +1,196 @@
+"""A space's journal on the backend: numbered segments of records, and where each file stands.
+
+journal/000001.jsonl   records, oldest first; a segment is left alone once it is full
+journal/heads.json     the heads at the start of the last segment, to spare a long replay
+journal/epoch          changes whenever the past is rewritten, by a purge or by retention
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..storage import Append, Put, Step, View
+from .layout import Space
+from .lru import Lru
+from .records import File, FileRecord, Record, decode_record, to_json
+
+SEGMENT_BYTES = 256 * 1024
+_SEGMENT = re.compile(r"(\d{6,12})\.jsonl", re.ASCII)
+_TAIL_BYTES = 4096
+_SHORT_REPLAY = 32 * 1024
+
+
+class Head(NamedTuple):
+    """A file as the journal last saw it."""
+
+    version: str
+    at: str  # ISO 8601
+    weight: int  # of the records since the last one that stands alone
+
+
+class _State(NamedTuple):
+    epoch: bytes
+    segment: int
+    size: int
+    tail: bytes  # the segment's last bytes, to notice that it is no longer the same one
+    last_id: str
+    heads: dict[str, Head]
+
+
+def is_transcript(space: Space, name: str) -> bool:
+    """Messages are not journaled, so a transcript has no head. Only a rewind leaves a record."""
+    return space.is_memory and name[:14].lower() == "conversations/"
+
+
+class History:
+    """The journal as one view sees it."""
+
+    def __init__(self, view: View, space: Space, cache: Lru) -> None:
+        self.space = space
+        self._view = view
+        self._folder = space.data("journal")
+        epoch = view.read(f"{self._folder}/epoch") or b""
+        known: _State | None = cache.get(("history", space))
+        state = self._caught_up(known) if known and known.epoch == epoch else None
+        self._state = state or self._loaded(epoch)
+        if self._state is not known:
+            cache.put(("history", space), self._state, _TAIL_BYTES + 250 * len(self.heads))
+
+    @property
+    def heads(self) -> Mapping[str, Head]:
+        """The files that exist as far as the journal knows."""
+        return self._state.heads
+
+    @property
+    def last_id(self) -> str:
+        return self._state.last_id
+
+    @property
+    def epoch(self) -> bytes:
+        return self._state.epoch
+
+    def newest_first(self, holding: Callable[[bytes], bool] | None = None) -> Iterator[Record]:
+        """`holding` is a cheap test of raw bytes that spares decoding what cannot matter."""
+        for number in reversed(self._segments()):
+            data = self._view.read(self._path(number)) or b""
+            if holding is None or holding(data):
+                lines = filter(holding, reversed(data.split(b"\n")))
+                yield from filter(None, map(decode_record, lines))
+
+    def oldest_first(self) -> Iterator[Record]:
+        for number in self._segments():
+            yield from _records(self._view.read(self._path(number)) or b"")
+
+    def of_file(self, name: str) -> Iterator[tuple[Record, FileRecord]]:
+        """Newest first."""
+        for record in self.newest_first(mentioning([name])):
+            yield from ((record, file) for file in record.files if file.name == name)
+
+    def file_record(
+        self, name: str, old: File | None, new: File | None, by_hand: bool = False
+    ) -> FileRecord:
+        record, head = FileRecord.between(name, old, new), self.heads.get(name)
+        if head and not old and by_hand:
+            # The journal is damaged and has lost the old text. An undo must not take this for
+            # the file's creation.
+            return record._replace(before=head.version, text=new.raw.text if new else None)
+        if head and old and new and head.weight > max(2 * len(new.data), _SHORT_REPLAY):
+            return record._replace(text=new.raw.text)
+        return record
+
+    def append(self, records: Sequence[Record]) -> list[Step]:
+        state, data = self._state, b"".join(record.encode() for record in records)
+        if state.size < SEGMENT_BYTES:
+            is_torn = state.size and not state.tail.endswith(b"\n")
+            return [Append(self._path(state.segment), b"\n" + data if is_torn else data)]
+        checkpoint = self._checkpoint(state.segment + 1, state.last_id, state.heads)
+        return [Append(self._path(state.segment + 1), data), checkpoint]
+
+    def rewrite(self, records: Iterable[Record]) -> list[Step]:
+        """Replace the whole past by these records, oldest first."""
+        heads: dict[str, Head] = {}
+        segments = [bytearray()]
+        checkpoint = self._checkpoint(1, "", heads)
+        for record in records:
+            if len(segments[-1]) >= SEGMENT_BYTES:
+                segments.append(bytearray())
+                checkpoint = self._checkpoint(len(segments), self.last_id, heads)
+            segments[-1] += record.encode()
+            self._apply(heads, record)
+        files: dict[str, bytes | None] = {self._path(old): None for old in self._segments()}
+        files |= {self._path(new): bytes(data) for new, data in enumerate(segments, 1)}
+        files[f"{self._folder}/epoch"] = os.urandom(8).hex().encode()
+        puts = [Put(path, data, self._view.read(path)) for path, data in files.items()]
+        return [put for put in (*puts, checkpoint) if put.data != put.old]
+
+    def _path(self, segment: int) -> str:
+        return f"{self._folder}/{segment:06}.jsonl"
+
+    def _segments(self) -> list[int]:
+        found = map(_SEGMENT.fullmatch, self._view.children(self._folder))
+        return sorted(int(match[1]) for match in found if match)
+
+    def _checkpoint(self, segment: int, last_id: str, heads: Mapping[str, Head]) -> Put:
+        path = f"{self._folder}/heads.json"
+        data = to_json({"segment": segment, "last_id": last_id, "heads": heads})
+        return Put(path, data, self._view.read(path))
+
+    def _loaded(self, epoch: bytes) -> _State:
+        segments = self._segments()
+        state, first = _State(epoch, 1, 0, b"", "", {}), 0
+        try:
+            stored = json.loads(self._view.read(f"{self._folder}/heads.json") or b"")
+            heads = {
+                name: Head(str(v), str(at), int(w)) for name, (v, at, w) in stored["heads"].items()
+            }
+            last_id = stored["last_id"] and f"{int(stored['last_id'], 16):020x}"[:20]
+            first = segments.index(stored["segment"])
+            state = state._replace(last_id=last_id or "", heads=heads)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+            pass  # replay from the start
+        for number in segments[first:]:
+            state = self._extended(state, self._view.read(self._path(number)) or b"", number)
+        return state
+
+    def _caught_up(self, state: _State) -> _State | None:
+        data = self._view.read(self._path(state.segment), state.size - len(state.tail)) or b""
+        if not state.size or not data.startswith(state.tail):
+            return None
+        if len(data) > len(state.tail):
+            state = self._extended(state, data[len(state.tail) :], state.segment)
+        while state.size >= SEGMENT_BYTES:
+            if not (data := self._view.read(self._path(state.segment + 1)) or b""):
+                break
+            state = self._extended(state, data, state.segment + 1)
+        return state
+
+    def _extended(self, state: _State, data: bytes, segment: int) -> _State:
+        heads, last_id = dict(state.heads), state.last_id
+        for record in _records(data):
+            self._apply(heads, record)
+            last_id = max(last_id, record.id)
+        size, tail = (state.size, state.tail) if segment == state.segment else (0, b"")
+        tail = (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return _State(state.epoch, segment, size + len(data), tail, last_id, heads)
+
+    def _apply(self, heads: dict[str, Head], record: Record) -> None:
+        at = record.at.isoformat()
+        for file in record.files:
+            old = heads.pop(file.name, None)
+            if file.after is not None and not is_transcript(self.space, file.name):
+                weight = 0 if file.stands_alone or not old else old.weight + file.weight
+                heads[file.name] = Head(file.after, at, weight)
+
+
+def mentioning(values: Collection[str]) -> Callable[[bytes], bool]:
+    """A test for `newest_first`: whether any of these names, ids or versions occurs."""
+    needles = [to_json(value) for value in values]
+    return lambda data: any(needle in data for needle in needles)
+
+
+def _records(data: bytes) -> Iterator[Record]:
+    return filter(None, map(decode_record, filter(None, data.split(b"\n"))))

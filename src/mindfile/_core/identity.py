@@ -1,0 +1,72 @@
+"""Whose memory a call is about, and who makes the call."""
+
+from __future__ import annotations
+
+import enum
+import os
+import time
+from collections.abc import Callable
+from typing import Final, Literal, NamedTuple
+
+
+class Owner(enum.Enum):
+    """The type of `OWNER`. It is no string, so that no id from outside can be taken for it."""
+
+    OWNER = "OWNER"
+
+    def __repr__(self) -> str:
+        return "mindfile.OWNER"
+
+
+OWNER: Final = Owner.OWNER
+
+
+class Audience(NamedTuple):
+    """With no agent, a person's own view. In a channel, `person` is who speaks, if known."""
+
+    agent: str | None
+    person: str | Owner | None
+    channel: str | None = None
+
+    @property
+    def speaker(self) -> str | None:
+        return "owner" if self.person is OWNER else self.person
+
+
+class Actor:
+    """Who acts. Policy applies to agents, and only an agent's turn can be `outside`."""
+
+    def __init__(
+        self,
+        kind: Literal["host", "agent", "person"] = "host",
+        by: str = "host",
+        *,
+        turn: str | None = None,
+        conversation: str | None = None,
+        on_outside: Callable[[], None] | None = None,
+    ) -> None:
+        self.kind = kind
+        self.by = by
+        self.turn = turn
+        self.conversation = conversation
+        self.outside = False
+        self._on_outside = on_outside
+
+    @classmethod
+    def of_person(cls, person: str | Owner) -> Actor:
+        return cls("person", "owner" if person is OWNER else f"person:{person}")
+
+    @property
+    def is_agent(self) -> bool:
+        return self.kind == "agent"
+
+    def mark_outside(self) -> None:
+        self.outside = True
+        if self._on_outside:
+            self._on_outside()
+
+
+def new_id(after: str = "") -> str:
+    """An id that sorts by time, and behind `after` even if this machine's clock is slow."""
+    microseconds = max(time.time_ns() // 1000, int(after[:13] or "0", 16) + 1)
+    return f"{microseconds:013x}{os.urandom(4).hex()[:7]}"

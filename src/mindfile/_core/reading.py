@@ -1,0 +1,263 @@
+"""The workspace as one call sees it.
+
+Paths here are layout paths. A path from a caller goes through `resolve` first, which is where
+access is checked; `shown` turns one back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from functools import cached_property
+
+from .._errors import NotAllowedError, NotFoundError, UnreadableError
+from .._text.names import folded
+from ..storage import Stat, View
+from .access import READ, Access, HostAccess, Right
+from .audit import Action, Event
+from .history import History
+from .identity import Actor, Audience
+from .labels import Edit, Labels, conversation_label, inherited, name_label
+from .layout import (
+    ROOT,
+    FileKind,
+    Space,
+    all_spaces,
+    checked_path,
+    conversation_name,
+    locate,
+    space_of,
+    spelled,
+)
+from .limits import MAX_FILE_BYTES
+from .records import File
+from .store import Store
+from .versions import rebuild
+
+
+class StaleView(Exception):
+    """The settings changed how the backend reads, so the call starts again."""
+
+
+class Reading:
+    def __init__(self, store: Store, view: View, audience: Audience | None, actor: Actor) -> None:
+        self.store, self.view, self.audience, self.actor = store, view, audience, actor
+        self.config, is_stale = store.config(view)
+        if is_stale:
+            raise StaleView
+        self.access = Access(self.config, audience) if audience else HostAccess(self.config)
+        self.settings = self.config.settings.of_agent(audience.agent if audience else None)
+        self.shown = self.access.shown
+        #: Set when the caller is handed content from outside; an agent's turn is then labelled.
+        self.gave_outside = False
+        self.events: list[Event] = []
+        self._files: dict[str, File | None] = {}
+        self._children: dict[str, Collection[str]] = {}
+        self._listings: dict[Space, Mapping[str, Stat]] = {}
+        self._histories: dict[Space, History] = {}
+        self._labels: dict[Space, Labels] = {}
+
+    @cached_property
+    def now(self) -> datetime:
+        """In the workspace's time zone."""
+        return self.store.now(self.config)
+
+    @property
+    def own(self) -> Space:
+        """The audience's own space. The host has none."""
+        assert self.access.own is not None
+        return self.access.own
+
+    def spaces(self) -> list[Space]:
+        """The spaces in which something may be read. `readable` says what."""
+        access = self.access
+        if not isinstance(access, Access):
+            return all_spaces(self.view)
+        if access.home:
+            return access.spaces()
+        every = dict.fromkeys([*access.spaces(), *all_spaces(self.view)])
+        return [s for s in every if s == ROOT or access.right_in(s, "SOUL.md")]
+
+    def spaces_read(self) -> set[Space]:
+        return {*self._listings, *self._histories, *(locate(path)[0] for path in self._files)}
+
+    def resolve(self, path: object, right: Right = READ) -> str:
+        """The layout path of a caller's path, if the caller has that right to it."""
+        named = checked_path(path)
+        found = self.access.in_layout(named)
+        if self.audience is None:
+            locate(found)
+        self.require(found, right, named)
+        return self.actual(found)
+
+    def require(self, path: str, right: Right, named: str | None = None) -> None:
+        has, named = self.access.right(path), named or self.shown(path)
+        if has and self.kind(path) == "conversation" and (self.audience or right > READ):
+            problem = "conversations are kept by the library. Use recall to search them"
+        elif has >= right:
+            return
+        else:
+            problem = "it can be read here, but not changed" if has else "it is not this audience's"
+        raise NotAllowedError(f"{named} is not allowed: {problem}.", path)
+
+    def allow(self, action: str) -> None:
+        """Refuse an action that an agent's policy denies."""
+        if self.actor.is_agent and action in self.settings.deny:
+            raise NotAllowedError(f"This agent's policy denies {action}. Tell the person instead.")
+
+    def refuse_agents(self, what: str) -> None:
+        if self.actor.is_agent:
+            raise NotAllowedError(f"An agent cannot {what}. Ask a person to.")
+
+    def actual(self, path: str) -> str:
+        """The path of the file that a disk which ignores case would take this one for."""
+        space, name = locate(path)
+        found = ""
+        for part in name.split("/"):
+            names = self.children(space.path(found).rstrip("/"))
+            if part not in names and part + "/" not in names:
+                same = [n.rstrip("/") for n in names if folded(n.rstrip("/")) == folded(part)]
+                own = spelled(found + part)[len(found) :] if space.kind != "wiki" else part
+                part = min(same, default=own)
+            found += part + "/"
+        return space.path(found[:-1])
+
+    def briefing(self, space: Space) -> str:
+        return self.actual(space.path(self.config.settings.main_file(space)))
+
+    def kind(self, path: str) -> FileKind:
+        return self.access.kind(*locate(path))
+
+    def children(self, folder: str) -> Collection[str]:
+        if folder not in self._children:
+            self._children[folder] = self.view.children(folder)
+        return self._children[folder]
+
+    def listing(self, space: Space) -> Mapping[str, Stat]:
+        """Every file of a space by its name there, but for transcripts. No access is checked."""
+        if space not in self._listings:
+            if space == ROOT:
+                skip = [name[:-1] for name in self.children("") if name[-1] == "/"]
+            else:
+                skip = (
+                    ["conversations"] if space.is_memory else ["agents"] * (space.kind == "person")
+                )
+            self._listings[space] = self.view.list(space.root, skip)
+        return self._listings[space]
+
+    def readable(self, space: Space) -> Mapping[str, Stat]:
+        """The files of `listing` that the caller may read, dot files included."""
+        access = self.access
+        if access.reads_all(space):
+            return self.listing(space)
+        if space.kind == "home" and not access.right_in(space, "memory/a.md"):
+            soul = self.actual(space.path("SOUL.md"))  # spares a listing of the whole home
+            found = self.view.stat(soul) if access.right(soul) else None
+            return {space.name(soul): found} if found else {}
+        return {n: stat for n, stat in self.listing(space).items() if access.right_in(space, n)}
+
+    def stored(self, path: str) -> File | None:
+        """The file as the backend has it. Raises UnreadableError for what is not text."""
+        if path not in self._files:
+            try:
+                data = self.view.read(path, 0, MAX_FILE_BYTES + 1)
+            except UnreadableError as error:
+                raise UnreadableError(str(error).replace(path, self.shown(path), 1)) from error
+            is_huge = data is not None and len(data) > MAX_FILE_BYTES
+            file = None if data is None or is_huge else File.of(data)
+            if data is not None and file is None:
+                cause = "it is over 4 MiB. Split it" if is_huge else "it is not text"
+                raise UnreadableError(f"Cannot read {self.shown(path)}: {cause}.")
+            self._files[path] = file
+        return self._files[path]
+
+    def file(self, path: str) -> File | None:
+        """Like `stored`; in a draft, with the draft's own writes."""
+        return self.stored(path)
+
+    def text(self, path: str) -> str:
+        """Empty for a missing file."""
+        file = self.file(path)
+        return file.text if file else ""
+
+    def existing(self, path: str) -> File:
+        if file := self.file(path):
+            return file
+        raise NotFoundError(f"{self.shown(path)} does not exist. {self.suggestion(path)}")
+
+    def suggestion(self, path: str) -> str:
+        from difflib import get_close_matches
+
+        space, name = locate(path)
+        known = [n for n in self.readable(space) if not self.is_outside_name(space.path(n))]
+        close = [self.shown(space.path(n)) for n in get_close_matches(name, known, 3, 0.8)]
+        return f"Did you mean {' or '.join(close)}?" if close else "List the files to see which do."
+
+    def history(self, space: Space) -> History:
+        if space not in self._histories:
+            self._histories[space] = History(self.view, space, self.store.cache)
+        return self._histories[space]
+
+    def earlier(self, path: str, version: str) -> File | None:
+        """The file at a version, or a prefix of one; None if that is no longer known."""
+        space, name = locate(path)
+        history = self.history(space)
+        head = history.heads.get(name)
+        try:
+            newest = self.stored(path)
+        except UnreadableError:
+            newest = None
+        if newest and newest.version.startswith(version):
+            return newest
+        if head and (newest is None or newest.version != head.version):
+            newest = rebuild(history, name, head.version, None)
+            if newest and newest.version.startswith(version):
+                return newest
+        return rebuild(history, name, version, newest)
+
+    def labels(self, space: Space) -> Labels:
+        if space not in self._labels:
+            self._labels[space] = Labels.load(self.view, space, self.store.cache)
+        return self._labels[space]
+
+    def outside_keys(self, path: str) -> frozenset[str]:
+        """The keys of the stored file's labelled blocks, through hand edits not yet journaled."""
+        space, name = locate(path)
+        labels = self.labels(space)
+        if not labels.keys or not (file := self.stored(path)):
+            return frozenset()
+        keys, head = labels.keys_in(name), self.history(space).heads.get(name)
+        if head and head.version == file.version:
+            return keys
+        old = self.earlier(path, head.version) if head else None
+        edit = Edit(old.text if old else "", file.text, keys)
+        return keys | inherited([edit], labels.keys, outside=False)[0]
+
+    def is_outside_name(self, path: str) -> bool:
+        space, name = locate(path)
+        labels = self.labels(space)
+        return bool(labels.data) and name_label(name) in labels.lines
+
+    def is_outside_conversation(self, space: Space, stem: str) -> bool:
+        return conversation_label(stem) in self.labels(space).lines
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether the caller is an agent whose turn or conversation has seen outside content."""
+        actor = self.actor
+        if not actor.is_agent or actor.outside or actor.conversation is None:
+            return actor.outside
+        return self.is_outside_conversation(self.own, conversation_name(actor.conversation))
+
+    @property
+    def withholds(self) -> bool:
+        """Whether content from outside must be kept from the caller altogether."""
+        return self.actor.is_agent and self.settings.withhold_outside
+
+    def audit(self, action: Action, *paths: str, **details: object) -> None:
+        """Log this once the call has succeeded. Details are ids, tags and counts, never text."""
+        by_space: dict[Space, list[str]] = {}
+        for path in paths:
+            by_space.setdefault(self.access.own or space_of(path) or ROOT, []).append(path)
+        for space, inside in (by_space or {self.access.own or ROOT: []}).items():
+            self.events.append(Event(space, action, tuple(inside), details))

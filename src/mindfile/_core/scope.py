@@ -1,0 +1,204 @@
+"""The one way in and out. Every read and every write of every feature goes through a `Scope`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from typing import TypeVar
+
+import attrs
+
+from .._errors import BusyError, MindfileError, NotFoundError, Refused, StorageError
+from . import audit, writing
+from .changes import Change, FileChange
+from .draft import Draft
+from .hand_edits import changed_names
+from .identity import Actor, Audience, new_id
+from .layout import ROOT, Space, own_space
+from .limits import MAX_TITLE_BYTES, checked_text
+from .reading import Reading, StaleView
+from .records import File, FileRecord, Record
+from .store import Store
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Reading)
+
+_READS_WITHOUT_LOCK = 4
+_MAX_READS = 200
+_MAX_READ_LOCKS = 32
+
+
+class Scope:
+    """A workspace, an audience (None for the host's view of everything) and who is acting.
+
+    The functions given to `read` and `change` may run more than once, and under a lock. So they
+    must not call the host's code, nor start another read or change.
+    """
+
+    def __init__(
+        self, store: Store, audience: Audience | None = None, actor: Actor | None = None
+    ) -> None:
+        self.store = store
+        self.audience = audience
+        self.actor = actor or Actor()
+        self.own = own_space(audience) if audience else None
+
+    def acting_as(self, actor: Actor) -> Scope:
+        return Scope(self.store, self.audience, actor)
+
+    def read(self, look: Callable[[Reading], T], *, audited: bool = True) -> T:
+        """Run `look` on a state of the workspace that holds no half of a change."""
+        with self._auditing_refusals(audited):
+            reading, result = self._look(Reading, look)
+        self._finish(reading, audited)
+        return result
+
+    def preview(self, build: Callable[[Draft], object]) -> Draft:
+        """What `change` would do, with nothing written. The draft can read no more files."""
+        return self._look(Draft, build)[0]
+
+    def change(
+        self, reason: str, build: Callable[[Draft], object], spaces: Iterable[Space] = ()
+    ) -> Change:
+        """Make one change. `spaces` spares a retry where they are not the audience's own."""
+        self.store.check_writable()
+        checked_text(reason, "The reason", MAX_TITLE_BYTES, may_be_blank=True)
+        with self._auditing_refusals(True):
+            locks = set(spaces) or ({self.own} if self.own else self.preview(build).touched)
+            new_draft = partial(Draft, self.store, audience=self.audience, actor=self.actor)
+            draft, done, waiting = writing.write(
+                self.store, new_draft, build, reason, locks or {ROOT}
+            )
+        edits = waiting.edits if waiting else draft.edits
+        if done.records or waiting:
+            id_ = waiting.id if waiting else next(iter(done.records.values())).id
+            draft.audit("propose" if waiting else "write", *edits, id=id_)
+        self._finish(draft, True)
+        if self.store.hooks.has("after_change"):
+            for records in [*({s: r} for s, r in done.noticed.items()), done.records]:
+                if records:
+                    self.store.hooks.notify("after_change", self.describe(records, edits=edits))
+        if done.records:
+            change = self.describe(done.records, draft.shown, edits)
+            return attrs.evolve(change, summary=draft.summary, overflowed=draft.overflowed)
+        change = Change(id=new_id(), at=draft.now, by=draft.by, reason=reason, turn=draft.turn)
+        if not waiting:
+            summary = draft.summary or "Nothing changed."
+            return attrs.evolve(
+                change, status="unchanged", summary=summary, overflowed=draft.overflowed
+            )
+        files = tuple(
+            self._file_change(path, FileRecord.between("", *sides), draft.shown, sides)
+            for path, sides in edits.items()
+        )
+        summary = f"Not saved yet: it waits for a person's approval, because {waiting.why}."
+        return attrs.evolve(change, id=waiting.id, status="proposed", files=files, summary=summary)
+
+    def notice_hand_edits(self, spaces: Iterable[Space] | None = None) -> None:
+        """Journal what was edited by hand in these spaces, by default all within reach."""
+        if self.store.read_only:
+            return
+        if spaces is None:
+            spaces = self.read(lambda r: [s for s in r.spaces() if changed_names(r, s)])
+        for space in spaces:
+            with suppress(StorageError):  # whoever can write next will journal them
+                Scope(self.store).change("", partial(_notice, space), [space])
+
+    def describe(
+        self,
+        records: Mapping[Space, Record],
+        shown: Callable[[str], str] = str,
+        edits: Mapping[str, tuple[File | None, File | None]] | None = None,
+    ) -> Change:
+        """The change that has these records. `edits` spares rebuilding texts that are at hand."""
+        record = next(iter(records.values()))
+        files = tuple(
+            self._file_change(path, file, shown, (edits or {}).get(path, ()))
+            for space, inside in records.items()
+            for file in inside.files
+            if (path := space.path(file.name))
+        )
+        return Change(
+            id=record.id,
+            at=record.at,
+            by=record.by,
+            reason=record.reason,
+            files=files,
+            turn=record.turn,
+            undoes=record.undoes,
+            outside=record.outside,
+        )
+
+    def _file_change(
+        self,
+        path: str,
+        record: FileRecord,
+        shown: Callable[[str], str],
+        at_hand: Iterable[File | None],
+    ) -> FileChange:
+        named = shown(path)
+
+        def text_at(version: str) -> str:
+            known = [file for file in at_hand if file and file.version == version]
+            if file := known[0] if known else self.read(lambda r: r.earlier(path, version)):
+                return file.text
+            raise NotFoundError(f"The journal no longer holds version {version} of {named}.")
+
+        return FileChange(named, record.before, record.after, record.hunks, text_at)
+
+    def _look(self, kind: type[R], look: Callable[[R], T]) -> tuple[R, T]:
+        self.store.check_open()
+        backend, wanted = self.store.backend, set[Space]()
+        for attempt in range(_MAX_READS):
+            with suppress(StaleView), ExitStack() as stack:
+                view, locked = None, set[Space]()
+                if attempt >= _READS_WITHOUT_LOCK:  # busy writers would overtake it for ever
+                    time.sleep(0.001)
+                    if 0 < len(wanted) <= _MAX_READ_LOCKS and not self.store.read_only:
+                        with suppress(StorageError):
+                            view = stack.enter_context(backend.lock(writing.lock_names(wanted)))
+                            locked = set(wanted)
+                opened = view or stack.enter_context(backend.view())
+                reading = kind(self.store, opened, self.audience, self.actor)
+                try:
+                    result = look(reading)
+                except MindfileError:
+                    if locked or opened.is_whole():
+                        raise
+                else:
+                    if (locked and reading.spaces_read() <= locked) or opened.is_whole():
+                        return reading, result
+                wanted |= reading.spaces_read() | {self.own or ROOT}
+        raise BusyError("The files keep changing while they are read. Try again.")
+
+    def _finish(self, reading: Reading, audited: bool) -> None:
+        if reading.gave_outside and self.actor.is_agent:
+            self.actor.mark_outside()
+        if audited and reading.events:
+            self._log(reading.now, reading.events, reading.settings.audit)
+
+    @contextmanager
+    def _auditing_refusals(self, audited: bool) -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            if audited:
+                self.audit_refusal(getattr(error, "path", None))
+            raise
+
+    def audit_refusal(self, path: str | None = None, **details: object) -> None:
+        event = audit.Event(self.own or ROOT, "refuse", (path,) if path else (), details)
+        now, is_on = Scope(self.store).read(lambda r: (r.now, r.settings.audit))
+        self._log(now, [event], is_on)
+
+    def _log(self, now: datetime, events: Iterable[audit.Event], is_on: bool) -> None:
+        if is_on and not self.store.read_only:
+            for event in events:
+                audit.record(self.store, self.actor, now, event)
+
+
+def _notice(space: Space, draft: Draft) -> None:
+    draft.noticing.add(space)

@@ -1,0 +1,98 @@
+"""What all handles of one workspace share."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, TypeVar
+
+from .._errors import ReadOnlyError, StorageError
+from ..storage import Backend, View
+from . import config, forking
+from .config import Config
+from .hooks import Hooks
+from .limits import checked_moment
+from .lru import Lru
+from .settings import Layer
+
+T = TypeVar("T")
+
+#: Called during long work with what is being done, how much is done, and of how much.
+Progress = Callable[[str, int, int], None]
+
+_CACHE_BYTES = 32 * 1024 * 1024
+
+
+class Store:
+    def __init__(
+        self,
+        backend: Backend,
+        *,
+        clock: Callable[[], datetime] | None,
+        hooks: Hooks,
+        settings: Layer,
+        read_only: bool,
+        model: Callable[[str], Any] | None = None,
+        embedder: Callable[..., Any] | None = None,
+        reranker: Callable[..., Any] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.backend = backend
+        self.hooks = hooks
+        self.read_only = read_only
+        self.model = model
+        self.embedder = embedder
+        self.reranker = reranker
+        self.progress = progress
+        #: For what can be had again from the backend. Keys start with the name of their kind.
+        self.cache = Lru(_CACHE_BYTES)
+        self.clock = clock or (lambda: datetime.now().astimezone())
+        self._settings = settings
+        self._config: Config | None = None
+        self._services: dict[object, Any] = {}
+        self._closed = False
+        self.after_fork()
+        forking.register(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def config(self, view: View) -> tuple[Config, bool]:
+        """The settings now, and whether the view predates a change in which links to follow."""
+        last = self._config
+        self._config = found = config.load(view, self._settings, last)
+        links = found.settings.workspace.linked_folders
+        is_stale = links != (last.settings.workspace.linked_folders if last else ())
+        if is_stale and (follow := getattr(self.backend, "follow_links", None)):
+            follow(links)
+        return found, is_stale
+
+    def now(self, settings: Config) -> datetime:
+        moment = checked_moment(self.clock(), "The clock's result")
+        return moment.astimezone(settings.zone) if settings.zone else moment
+
+    def service(self, make: Callable[[Store], T]) -> T:
+        """A feature's state for this workspace, made once. Its `close`, if any, is called."""
+        with self._lock:
+            if make not in self._services:
+                self._services[make] = make(self)
+            service: T = self._services[make]
+            return service
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise StorageError("The workspace is closed. Open it again.")
+
+    def check_writable(self) -> None:
+        self.check_open()
+        if self.read_only:
+            raise ReadOnlyError("The workspace is read-only. Open it without read_only to write.")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            services, self._services = self._services, {}
+        for service in services.values():
+            getattr(service, "close", lambda: None)()
+        self.cache.clear()
