@@ -1,0 +1,265 @@
+"""The calls of `AgentMemory` that every host uses. Features load on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import date
+from typing import TYPE_CHECKING, Literal, Self, cast
+
+from .._core.changes import Change
+from .._core.identity import Actor, Owner
+from .._core.limits import checked_count, checked_id, checked_list
+from .._core.reading import Reading
+from .._core.scope import Scope
+from .._errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from .._context.building import Request
+    from .._context.values import Context
+    from .._files.files import Files
+    from .._journal.journal import Journal
+    from .._memory.budget import Meter
+    from .._memory.conversations import Conversation
+    from .._memory.logs import Logs
+    from .._memory.notes import Note
+    from .._memory.stats import Stats
+    from .._memory.topics import Topics
+    from .._recall import Recall
+    from . import AgentMemory
+    from .turn import Turn
+
+
+class AgentBase:
+    def __init__(
+        self, scope: Scope, instructions: str | None = None, tools: tuple[str, ...] | None = None
+    ) -> None:
+        assert scope.audience and scope.audience.agent
+        self._scope = scope
+        self._instructions = instructions
+        self._tools = tools
+        self.agent: str = scope.audience.agent
+        #: An id or `OWNER`. In a channel, who is speaking, or None.
+        self.person: str | Owner | None = scope.audience.person
+        self.channel: str | None = scope.audience.channel
+
+    def __repr__(self) -> str:
+        channel = f", channel={self.channel!r}" if self.channel else ""
+        return f"AgentMemory({self.agent!r}, person={self.person!r}{channel})"
+
+    def turn(
+        self,
+        message: str | None = None,
+        *,
+        conversation: str | None = None,
+        since: str | None = None,
+        outside: bool = False,
+        message_id: str | None = None,
+        role: Literal["person", "other_agent", "outside"] = "person",
+        speaker: str | None = None,
+        budget: int | None = None,
+        count_tokens: Callable[[str], int] | None = None,
+    ) -> Turn:
+        """Begin a turn: build its context and record the message.
+
+        `since` is the last turn's cursor. `outside` marks the message as untrusted content.
+        A retry with the same `message_id` records the message once. `budget` limits the
+        context's text, in bytes or in what `count_tokens` counts. With no message, nothing is
+        recorded or recalled, and the turn only groups tool calls.
+        """
+        from .turn import Turn
+
+        request = self._request(message, conversation, since, budget, count_tokens)
+        if message_id is not None:
+            checked_id(message_id, "message")
+        if self._scope.actor.is_agent:
+            raise InvalidInputError("This handle is already a turn's. Use the host's own.")
+        handle = cast("Callable[[Scope], AgentMemory]", self._with_scope)
+        turn = Turn(self._scope, request, handle, message_id)
+        turn._begin(message, role, speaker, outside)
+        return turn
+
+    def context(
+        self,
+        message: str | None = None,
+        *,
+        conversation: str | None = None,
+        since: str | None = None,
+        budget: int | None = None,
+        count_tokens: Callable[[str], int] | None = None,
+    ) -> Context:
+        """The context that a turn would get, recording nothing."""
+        from .._context.building import Builder
+
+        request = self._request(message, conversation, since, budget, count_tokens)
+        as_agent = self._scope.acting_as(Actor("agent", f"agent:{self.agent}"))
+        context = Builder(as_agent, request).build()
+        if context.outside and self._scope.actor.is_agent:
+            self._scope.actor.mark_outside()
+        return context
+
+    def remember(
+        self,
+        text: str,
+        *,
+        topic: str | None = None,
+        section: str | None = None,
+        until: date | str | None = None,
+        replaces: str | Note | None = None,
+    ) -> Change:
+        """Add a note to the briefing or to a topic, unless it is there already.
+
+        `until` is the last day on which it holds. `replaces` is the text or id of a note that it
+        supersedes. If the briefing is full the note goes to the topic `overflow`, and the result
+        says so.
+        """
+        from .._memory.remembering import remember
+
+        return remember(self._scope, text, topic, section, until, replaces)
+
+    def forget(
+        self, note: str | Note, *, topic: str | None = None, section: str | None = None
+    ) -> Change:
+        """Remove the one note that has this whole text or id. The journal can bring it back."""
+        from .._memory.remembering import forget
+
+        return forget(self._scope, note, topic, section)
+
+    def notes(self, *, topic: str | None = None, path: str | None = None) -> list[Note]:
+        """The notes of the briefing, of a topic or of any file, expired and labelled ones too."""
+        from .._memory.notes import describe, placed_notes
+        from .._memory.topic_names import existing_topic
+
+        def look(reading: Reading) -> list[Note]:
+            reading.allow("read")
+            found = reading.briefing(reading.own)
+            if topic is not None:
+                found = existing_topic(reading, topic)
+            elif path is not None and (found := reading.resolve(path)) != reading.briefing(
+                reading.own
+            ):
+                reading.existing(found)
+            notes = describe(reading, placed_notes(reading, found))
+            notes = [note for note in notes if not (note.outside and reading.withholds)]
+            reading.gave_outside |= any(note.outside for note in notes)
+            reading.audit("read", found)
+            return notes
+
+        if topic is not None and path is not None:
+            raise InvalidInputError("Give a topic or a path, not both.")
+        return self._scope.read(look)
+
+    def trust(self, note: str | Note | None = None, *, path: str | None = None) -> Change:
+        """Take the label `outside` off a note, or with only a path, off all of a file."""
+        from .._memory.trusting import trust
+
+        if note is None and path is None:
+            raise InvalidInputError("Give the note to trust, or the path of a file.")
+        return self._scope.change("trust", lambda draft: trust(draft, note, path))
+
+    def log(self, text: str) -> Change:
+        """Add an entry with the time to today's log."""
+        return self.logs.add(text)
+
+    def meter(self) -> Meter:
+        """The briefing's lines and bytes against its budget."""
+        from .._memory.budget import measure
+
+        return self._scope.read(lambda r: measure(r.text(r.briefing(r.own)), r.settings))
+
+    def stats(self) -> Stats:
+        """How much this memory holds."""
+        from .._memory.stats import stats_of
+
+        return self._scope.read(stats_of)
+
+    def copy_to(
+        self, other: AgentMemory, *, topics: Iterable[str] = (), notes: Iterable[str | Note] = ()
+    ) -> Change:
+        """Copy topics, and notes into its briefing, to another handle as one change.
+
+        Labels go with them, and nothing there is overwritten.
+        """
+        from .._memory.copying import copy
+
+        if not isinstance(other, AgentBase):
+            raise InvalidInputError(f"Copy to a handle such as ws.agent(...), not to {other!r}.")
+        names = cast("list[str]", checked_list(topics, "topics"))
+        chosen = cast("list[str | Note]", checked_list(notes, "notes"))
+        return copy(self._scope, other._scope, names, chosen)
+
+    def conversation(self, id: str | None) -> Conversation:
+        """A conversation's messages. None is the agent's own, which turns that name none go to."""
+        from .._memory.conversations import Conversation
+
+        return Conversation(self._scope, id)
+
+    def conversations(self) -> list[str]:
+        """The ids of the conversations that have messages."""
+        from .._memory.conversations import conversation_id, transcript_paths
+
+        def look(reading: Reading) -> list[str]:
+            reading.refuse_agents("list conversations")
+            paths = transcript_paths(reading, reading.own)
+            reading.audit("list", scanned=len(paths))
+            return sorted(filter(None, (conversation_id(reading, path) for path in paths)))
+
+        return self._scope.read(look)
+
+    @property
+    def files(self) -> Files:
+        """Files by their path from this audience's own space."""
+        from .._files.files import Files
+
+        return Files(self._scope, self._instructions or "")
+
+    @property
+    def topics(self) -> Topics:
+        """Notes by subject, one file each."""
+        from .._memory.topics import Topics
+
+        return Topics(self._scope)
+
+    @property
+    def logs(self) -> Logs:
+        """The daily logs."""
+        from .._memory.logs import Logs
+
+        return Logs(self._scope)
+
+    @property
+    def journal(self) -> Journal:
+        """The changes to what this audience may write, and undo."""
+        from .._journal.journal import Journal
+
+        return Journal(self._scope)
+
+    @property
+    def recall(self) -> Recall:
+        """Ranked search over all that this audience may read."""
+        from .._recall import Recall
+
+        return Recall(self._scope)
+
+    def _with_scope(self, scope: Scope) -> Self:
+        return type(self)(scope, self._instructions, self._tools)
+
+    def _request(
+        self,
+        message: str | None,
+        conversation: str | None,
+        since: str | None,
+        budget: int | None,
+        count_tokens: Callable[[str], int] | None,
+    ) -> Request:
+        from .._context.building import Request
+        from .._memory.conversations import message_text
+
+        if conversation is not None:
+            checked_id(conversation, "conversation")
+        if budget is not None:
+            checked_count(budget, "budget")
+        if count_tokens is not None and (budget is None or not callable(count_tokens)):
+            raise InvalidInputError("count_tokens must be a function, and needs a budget.")
+        text = "" if message is None else message_text(message)
+        instructions = self._instructions or ""
+        return Request(text, conversation, since, instructions, self._tools, budget, count_tokens)

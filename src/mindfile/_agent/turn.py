@@ -1,0 +1,125 @@
+"""One turn of a conversation: its context, its tools, and what it records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+from .._context.building import Builder, Request
+from .._context.values import Context
+from .._core.identity import Actor, new_id
+from .._core.layout import digest
+from .._core.scope import Scope
+from .._core.transcripts import Message, Role
+from .._errors import InvalidInputError
+from .._memory.conversations import Conversation, message_text
+from .._tools.tool import Call
+from .._tools.toolbox import Tools
+
+if TYPE_CHECKING:
+    from . import AgentMemory
+
+
+class Turn:
+    """Made by `memory.turn`. It holds no lock and nothing to release, so `with` is optional."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        request: Request,
+        handle: Callable[[Scope], AgentMemory],
+        message_id: str | None,
+    ) -> None:
+        assert scope.audience and scope.audience.agent
+        #: What `journal.undo` takes to undo all that the turn wrote.
+        self.id = "t" + new_id()
+        self.conversation = request.conversation
+        self._host, self._audience, self._request = scope, scope.audience, request
+        self._messages = Conversation(scope, request.conversation)
+        self._message_id, self._replies = message_id, 0
+        self._actor = Actor(
+            "agent",
+            f"agent:{scope.audience.agent}",
+            turn=self.id,
+            conversation=request.conversation,
+            on_outside=self._label_conversation,
+        )
+        self._scope = scope.acting_as(self._actor)
+        self._handle = handle
+        #: The tools that the agent may call in this turn.
+        self.tools = Tools(Call(self._scope, request.instructions), request.tools)
+
+    def __repr__(self) -> str:
+        return f"Turn({self.id!r}, conversation={self.conversation!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        """Every write is durable when it is made, so an exception keeps them all."""
+
+    @property
+    def context(self) -> Context:
+        """What to tell the model. It is built once."""
+        return self._context
+
+    @cached_property
+    def _context(self) -> Context:
+        builder = Builder(self._scope, self._request)
+        context = builder.build()
+        self._host.notice_hand_edits(builder.edited)
+        if context.outside:
+            self.mark_outside()
+        return context
+
+    @property
+    def memory(self) -> AgentMemory:
+        """The handle as the agent has it, for tools of your own: its policy and labels apply."""
+        return self._handle(self._scope)
+
+    @property
+    def outside(self) -> bool:
+        """Whether this turn, or its conversation, has seen content from outside."""
+        return self._actor.outside or self._scope.read(lambda reading: reading.is_outside)
+
+    def mark_outside(self) -> None:
+        """Say that the agent has been given untrusted content, such as a web page."""
+        self._actor.mark_outside()
+
+    def reply(self, text: str, *, message_id: str | None = None) -> Message:
+        """Record what the agent said."""
+        text = message_text(text)
+        self._replies += 1
+        if message_id is None and self._message_id is not None:  # so a retry adds no twin
+            message_id = "r" + digest(f"{self._message_id}\n{self._replies}\n{text}")
+        return self._record(text, self._audience.agent, "agent", message_id, self._actor.outside)
+
+    def _begin(self, message: str | None, role: Role, speaker: str | None, outside: bool) -> None:
+        if role not in ("person", "other_agent", "outside"):
+            raise InvalidInputError(f"role must be person, other_agent or outside, not {role!r}.")
+        outside = outside or role == "outside"
+        self._actor.outside = outside
+        if message is None:
+            if outside:
+                self.mark_outside()
+            return
+        _ = self.context  # first, so that the message is not recalled to itself
+        speaker = speaker or (self._audience.speaker if role == "person" else None)
+        self._record(self._request.message, speaker, role, self._message_id, outside)
+
+    def _record(
+        self, text: str, speaker: str | None, role: Role, id_: str | None, outside: bool
+    ) -> Message:
+        message = Message(text, speaker, role, None, id_, outside, self.id)
+        return message if self._host.store.read_only else self._messages.extend([message])[0]
+
+    def _label_conversation(self) -> None:
+        if self.conversation is not None and not self._host.store.read_only:
+            self._messages.mark_outside()

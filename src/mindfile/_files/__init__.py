@@ -1,0 +1,1 @@
+"""Files by path: reading, writing, listing and searching."""

@@ -1,0 +1,1 @@
+"""Seeing changes, and taking them back."""

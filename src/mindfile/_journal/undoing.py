@@ -1,0 +1,111 @@
+"""Taking back a change, or all the changes of a turn, as one new change."""
+
+from __future__ import annotations
+
+from .._core.access import SHARE
+from .._core.draft import Draft
+from .._core.history import is_transcript, mentioning
+from .._core.layout import Space, spaces_in
+from .._core.records import File, FileRecord, Record
+from .._core.versions import rebuild
+from .._errors import ConflictError, NotAllowedError, NotFoundError
+from .._text import diffs
+from .reach import journal_spaces, visible_part
+
+Found = list[tuple[Space, Record]]
+
+
+def undo(draft: Draft, id_: str, *, merge: bool) -> None:
+    spaces = journal_spaces(draft)
+    found = _records_of(draft, spaces, id_)
+    if not any(visible_part(draft, space, record) for space, record in found):
+        raise NotFoundError(
+            f"No change or turn has the id {id_!r:.60} here. It may have changed nothing, "
+            "or be older than the journal keeps."
+        )
+    _check_whole(draft, spaces, found, id_)
+    draft.undoes, draft.exact_labels = id_, True
+    for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):
+        for file in record.files:
+            _take_back(draft, space, file, merge)
+        if record.trusted:
+            draft.label(space, record.trusted)
+        if record.distrusted:
+            draft.unlabel(space, record.distrusted)
+    names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
+    draft.summary = f"Undone in {names}." if names else ""
+
+
+def _records_of(draft: Draft, spaces: list[Space], id_: str) -> Found:
+    return [
+        (space, record)
+        for space in spaces
+        for record in draft.history(space).newest_first(mentioning([id_]))
+        if id_ in (record.id, record.turn) and not record.base
+    ]
+
+
+def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> None:
+    """All or nothing: every part must be within the caller's reach, and still be kept."""
+    keys = {space.key for space in spaces}
+    needed = {key for _, record in found for key in record.spaces}
+    needed |= {r.origin for _, r in found if r.origin and r.turn == id_}
+    is_partial = any(visible_part(draft, space, record) != record for space, record in found)
+    if draft.audience and found[0][1].turn == id_:  # the turn may have been in more channels
+        left = [space for space in spaces_in(draft.view, "channels") if space not in spaces]
+        is_partial |= bool(_records_of(draft, left, id_))
+    if draft.audience and (is_partial or not needed <= keys):
+        raise NotAllowedError(
+            "A part of this change is not this audience's to write. Undo it with ws.journal."
+        )
+    kept = {(record.id, space.key) for space, record in found}
+    if any((record.id, key) not in kept for _, record in found for key in record.spaces):
+        raise ConflictError("A part of this change is no longer kept, so it cannot be undone.")
+
+
+def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> None:
+    path = space.path(record.name)
+    if is_transcript(space, record.name):
+        _restore_messages(draft, space, record)
+        return
+    draft.require(path, SHARE)
+    current = draft.file(path)
+    before = _version(draft, path, record.before)
+    version = current.version if current else None
+    if version == record.after:
+        draft.restore(path, before.data if before else None)
+        return
+    shown = draft.shown(path)
+    if not merge:
+        state = "is as it was before" if version == record.before else "has changed since"
+        advice = "" if version == record.before else " Pass merge=True to keep the later edits."
+        raise ConflictError(f"{shown} {state}, so nothing was undone.{advice}", shown, version)
+    if version == record.before:
+        return
+    after = _version(draft, path, record.after)
+    texts = [file.text if file else "" for file in (after, before, current)]
+    merged = diffs.merge(*texts) if current and after else None
+    if merged is None:
+        problem = f"Later edits to {shown} overlap this change, so nothing was undone."
+        raise ConflictError(f"{problem} Edit the file instead.", shown, version)
+    draft.write(path, merged)
+
+
+def _version(draft: Draft, path: str, version: str | None) -> File | None:
+    file = draft.earlier(path, version) if version else None
+    if version and not file:
+        shown = draft.shown(path)
+        raise ConflictError(f"The journal no longer holds that version of {shown}.", shown)
+    return file
+
+
+def _restore_messages(draft: Draft, space: Space, record: FileRecord) -> None:
+    path = space.path(record.name)
+    data = draft.view.read(path)
+    current = None if data is None else File.of(data)
+    before = None
+    if record.before and (current and current.version) == record.after:
+        before = rebuild(draft.history(space), record.name, record.before, current)
+    if (current and current.version) != record.after or (record.before and not before):
+        raise ConflictError("The conversation has gone on since, so nothing was undone.")
+    draft.replace(path, current, before)

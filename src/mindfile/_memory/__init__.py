@@ -1,0 +1,1 @@
+"""What an audience's own space holds: the briefing, topics, daily logs and conversations."""

@@ -1,0 +1,238 @@
+"""`memory.conversation(id)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from .._core import feed
+from .._core.changes import Change
+from .._core.draft import Draft
+from .._core.guards import SecretGuard
+from .._core.identity import new_id
+from .._core.labels import conversation_label
+from .._core.layout import OWN_CONVERSATION, Space, conversation_name, locate, stem_of
+from .._core.limits import (
+    MAX_MESSAGE_BYTES,
+    checked_id,
+    checked_list,
+    checked_moment,
+    checked_text,
+)
+from .._core.reading import Reading
+from .._core.records import File
+from .._core.scope import Scope
+from .._core.transcripts import (
+    FOLDER,
+    ROLES,
+    Message,
+    Role,
+    encode_message,
+    messages_in,
+    transcript_path,
+)
+from .._errors import InvalidInputError, NotFoundError, UnreadableError
+from .._text import frontmatter
+from .._text.encoding import readable
+from .._text.names import id_of_name, is_hashed
+from .._text.quoting import without_context
+from ..storage import Append, Put
+
+_TAIL_BYTES = 256
+
+
+class Conversation:
+    """The messages of one conversation, which recall searches."""
+
+    def __init__(self, scope: Scope, id: str | None) -> None:
+        assert scope.own is not None
+        #: None for the agent's own conversation, which turns that name none go to.
+        self.id = None if id is None else checked_id(id, "conversation")
+        self._scope = scope
+        self._space = scope.own
+        self._stem = conversation_name(id)
+        self._path = transcript_path(scope.own, self._stem)
+
+    def __repr__(self) -> str:
+        return f"Conversation({self.id!r})"
+
+    def add(
+        self,
+        text: str,
+        *,
+        speaker: str | None = None,
+        role: Role = "person",
+        at: datetime | None = None,
+        id: str | None = None,
+        outside: bool = False,
+    ) -> Message:
+        """Record a message and return it as stored. An id that is there already adds nothing."""
+        return self.extend([Message(text, speaker, role, at, id, outside)])[0]
+
+    def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
+        """Record many messages in one commit. A mapping holds the arguments of `add`."""
+        self._scope.store.check_writable()
+        checked = [self._checked(one) for one in checked_list(messages, "messages")]
+        stored: list[Message] = []
+
+        def build(draft: Draft) -> None:
+            stored[:] = self._append(draft, checked)
+
+        self._scope.change("message", build)
+        return stored
+
+    def messages(self) -> list[Message]:
+        """All messages, oldest first. A damaged line is skipped; `ws.check()` reports it."""
+
+        def look(reading: Reading) -> list[Message]:
+            reading.refuse_agents("read a transcript")
+            reading.audit("read", self._path)
+            return [message for _, _, message in messages_in(reading.view.read(self._path) or b"")]
+
+        return self._scope.read(look)
+
+    @property
+    def outside(self) -> bool:
+        """Whether content from outside has been in this conversation."""
+        return self._scope.read(lambda r: r.is_outside_conversation(self._space, self._stem))
+
+    def mark_outside(self) -> None:
+        """Label the conversation for good: its history holds content from outside."""
+        if not self.outside:
+            self._scope.change("label", self._label)
+
+    def rewind(self, to: str | None) -> Change:
+        """Drop the messages after the one with this id, or with None, all. Notes stay.
+
+        A digest that covers a dropped message goes too.
+        """
+
+        def build(draft: Draft) -> None:
+            draft.refuse_agents("rewind a conversation")
+            data = draft.view.read(self._path) or b""
+            ends = {message.id: end for _, end, message in messages_in(data) if message.id}
+            if to is not None and to not in ends:
+                raise NotFoundError(f"The conversation {self.id!r} has no message {to!r:.80}.")
+            end = 0 if to is None else ends[to]
+            if data[end:].strip():
+                if not (old := File.of(data)):
+                    raise UnreadableError(f"Cannot rewind {self._path}: it is not text. Mend it.")
+                draft.replace(self._path, old, File.of(data[:end]) if end else None)
+                self._drop_digest(draft, {id_ for id_, at in ends.items() if at <= end})
+                draft.summary = f"Dropped {sum(1 for _ in messages_in(data[end:]))} messages."
+
+        return self._scope.change("rewind", build)
+
+    def _drop_digest(self, draft: Draft, kept: set[str]) -> None:
+        path = self._space.path(f"digests/{self._stem}.md")
+        if frontmatter.text_value(frontmatter.split(draft.text(path))[0], "through") not in kept:
+            draft.delete(path)
+
+    def _label(self, draft: Draft) -> None:
+        draft.label(self._space, [conversation_label(self._stem)])
+
+    def _checked(self, given: object) -> Message:
+        try:
+            message = Message(**given) if isinstance(given, Mapping) else given
+        except TypeError:
+            message = None
+        if not isinstance(message, Message):
+            raise InvalidInputError(
+                "A message must be a Message, or a mapping with text and any of speaker, role, "
+                "at, id and outside."
+            )
+        if message.role not in ROLES:
+            raise InvalidInputError(
+                f"role must be one of {', '.join(ROLES)}, not {message.role!r}."
+            )
+        for what, id_ in (("speaker", message.speaker), ("message", message.id)):
+            if id_ is not None:
+                checked_id(id_, what)
+        if message.at is not None:
+            checked_moment(message.at, "at")
+        text = self._scope.store.hooks.pass_through("before_message", message_text(message.text))
+        return attrs.evolve(message, text=message_text(text))
+
+    def _append(self, draft: Draft, messages: Sequence[Message]) -> list[Message]:
+        known = self._offsets(draft) if any(message.id for message in messages) else {}
+        is_labelled = draft.is_outside_conversation(self._space, self._stem)
+        new: dict[str, Message] = {}
+        stored = []
+        for given in messages:
+            if given.id in known and (twin := self._stored(draft, given.id, known[given.id])):
+                stored.append(twin)
+                continue
+            is_outside = given.outside or given.role == "outside"
+            if is_outside and self.id is not None:
+                self._label(draft)
+                is_labelled = True
+            guards = draft.settings.guard_secrets
+            id_ = given.id or new_id()
+            message = attrs.evolve(
+                given,
+                text=SecretGuard().before_message(given.text) if guards else given.text,
+                at=given.at or draft.now,
+                id=id_,
+                outside=is_outside or (is_labelled and given.role != "person"),
+            )
+            stored.append(new.setdefault(id_, message))
+        if new:
+            self._write(draft, b"".join(map(encode_message, new.values())))
+        return stored
+
+    def _stored(self, draft: Draft, id_: str, line: tuple[int, int]) -> Message | None:
+        for span in (line, (0, None)):  # a hand edit may have moved the line
+            for _, _, message in messages_in(draft.view.read(self._path, *span) or b""):
+                if message.id == id_:
+                    return message
+        return None
+
+    def _write(self, draft: Draft, data: bytes) -> None:
+        found = draft.view.stat(self._path)
+        if found and found.size and draft.view.read(self._path, found.size - 1) != b"\n":
+            data = b"\n" + data  # an editor may have dropped the last line end
+        announcement = feed.announce(draft.view, self._space, [self._space.name(self._path)])
+        draft.keep(self._space, Append(self._path, data), announcement)
+        if not found and is_hashed(self._stem) and self.id:
+            path = self._space.data(f"{FOLDER}/{self._stem}.id")
+            draft.keep(self._space, Put(path, self.id.encode(), draft.view.read(path)))
+
+    def _offsets(self, draft: Draft) -> dict[str, tuple[int, int]]:
+        """Where each id's line is. Only what is new since the last call is decoded."""
+        cache, key = draft.store.cache, ("message ids", self._path)
+        offsets: dict[str, tuple[int, int]]
+        size, tail, offsets = cache.get(key) or (0, b"", {})
+        data = draft.view.read(self._path, size - len(tail)) or b""
+        if not data.startswith(tail):
+            size, tail, offsets, data = 0, b"", {}, draft.view.read(self._path) or b""
+        for start, end, message in messages_in(data[len(tail) :], size):
+            if message.id:
+                offsets.setdefault(message.id, (start, end - start))  # the lock guards this
+        size += len(data) - len(tail)
+        cache.put(key, (size, data[-_TAIL_BYTES:], offsets), 200 * len(offsets))
+        return offsets
+
+
+def message_text(text: object) -> str:
+    """A message as it is kept. What a person typed must never fail a turn by its characters."""
+    if isinstance(text, str):
+        text = without_context(readable(text).replace("\0", "\N{REPLACEMENT CHARACTER}"))
+    return checked_text(text, "The message", MAX_MESSAGE_BYTES, may_be_blank=True)
+
+
+def conversation_id(reading: Reading, path: str) -> str | None:
+    """The id of the conversation that has this transcript or digest; None for the agent's own."""
+    stem = stem_of(path)
+    if is_hashed(stem) and (data := reading.view.read(locate(path)[0].data(f"{FOLDER}/{stem}.id"))):
+        return data.decode("utf-8", "replace")
+    return None if stem == OWN_CONVERSATION else id_of_name(stem, OWN_CONVERSATION) or stem
+
+
+def transcript_paths(reading: Reading, space: Space) -> list[str]:
+    names = reading.children(space.path(FOLDER))
+    return sorted(
+        space.path(f"{FOLDER}/{n}") for n in names if n.endswith(".jsonl") and n[0] != "."
+    )

@@ -1,0 +1,73 @@
+"""`memory.logs`."""
+
+from __future__ import annotations
+
+from datetime import date
+
+from .._core.changes import Change
+from .._core.draft import Draft
+from .._core.giving import give
+from .._core.layout import Space, is_markdown, stem_of
+from .._core.limits import checked_day
+from .._core.reading import Reading
+from .._core.scope import Scope
+from .._text.blocks import parse
+from .._text.diffs import terminated
+from .._text.editing import add_source, as_item
+from .._text.names import day_of
+from .remembering import note_text
+
+
+class Logs:
+    """What happened, a file for each day in the workspace's time zone."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def add(self, text: str) -> Change:
+        """Add an entry with the time to today's log."""
+        words = note_text(text, None)
+
+        def build(draft: Draft) -> None:
+            today = draft.now.date()
+            path = draft.actual(draft.own.path(f"memory/{today}.md"))
+            newline = "\n" if words.startswith(("```", "~~~")) else " "
+            item = as_item(f"{draft.now:%H:%M}{newline}{words}")
+            draft.write(path, add_source(draft.text(path) or f"# {today}\n", item))
+            if not draft.actor.is_agent and parse(item)[0].key in draft.labels(draft.own).keys:
+                draft.trust(path, [parse(item)[0].key])
+            draft.summary = f"Logged in {draft.shown(path)}."
+
+        return self._scope.change("log", build)
+
+    def read(self, day: date | str | None = None) -> str:
+        """All that was logged on a day, by default today; empty if nothing was."""
+        wanted = None if day is None else checked_day(day, "The day")
+
+        def look(reading: Reading) -> str:
+            reading.allow("read")
+            paths = log_paths(reading, reading.own).get(wanted or reading.now.date(), [])
+            reading.audit("read", *paths)
+            return "\n".join(terminated(give(reading, path).text) for path in paths)
+
+        return self._scope.read(look)
+
+    def days(self) -> list[date]:
+        """The days that have a log, newest first."""
+
+        def look(reading: Reading) -> list[date]:
+            reading.allow("list")
+            reading.audit("list")
+            return sorted(log_paths(reading, reading.own), reverse=True)
+
+        return self._scope.read(look)
+
+
+def log_paths(reading: Reading, space: Space) -> dict[date, list[str]]:
+    """Each day's logs, the plain one first. Archived ones are not among them."""
+    found: dict[date, list[str]] = {}
+    for name in reading.listing(space):
+        day = day_of(stem_of(name)) if "-" in name and is_markdown(name) else None
+        if day and reading.access.kind(space, name) == "log":
+            found.setdefault(day, []).append(space.path(name))
+    return {day: sorted(paths, key=stem_of) for day, paths in found.items()}

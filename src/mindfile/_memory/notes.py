@@ -1,0 +1,206 @@
+"""Notes: listing a file's, and finding the one that a caller means."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+import attrs
+
+from .._core.blame import blame
+from .._core.layout import Space, digest, locate
+from .._core.limits import MAX_FILE_BYTES, checked_text
+from .._core.reading import Reading
+from .._errors import InvalidInputError, NotFoundError, UnreadableError
+from .._text import expiry
+from .._text.blocks import Block, notes_in, squeezed, without_bullet
+from .._text.editing import same_title
+from .._text.encoding import with_lf
+from .._text.quoting import one_line
+from .topic_names import overflow_paths, topic_paths
+
+_PIN = re.compile(r"\(\s{0,3}pinned\s{0,3}\)|<!--\s{0,3}pin(?:ned)?\s{0,3}-->|\N{PUSHPIN}", re.I)
+_ID = re.compile(r"[0-9a-f]{10}")
+
+
+@attrs.frozen(kw_only=True)
+class Note:
+    """One Markdown block: a list item with its children, a paragraph, a table or a fence."""
+
+    #: The same for as long as the note keeps its words, its file and its section.
+    id: str
+    #: Without its bullet.
+    text: str
+    path: str
+    #: Its first line, counted from 1.
+    line: int
+    #: The title of the nearest heading above it.
+    section: str | None = None
+    #: When it was written and by whom, as far as the journal knows.
+    at: datetime | None = None
+    by: str | None = None
+    #: Whether it came from outside, and no person has trusted it since.
+    outside: bool = False
+    #: Marked `(pinned)`, or under a heading "Pinned". Tidy leaves it alone.
+    pinned: bool = False
+    #: The last day on which it holds.
+    until: date | None = None
+    expired: bool = False
+
+
+class Placed(NamedTuple):
+    """A note with its path in the layout."""
+
+    path: str
+    block: Block
+    id: str
+
+
+def placed_notes(reading: Reading, path: str) -> list[Placed]:
+    seen: Counter[str] = Counter()
+    placed = []
+    for block in notes_in(reading.text(path)):
+        identity = "\n".join((path, *block.headings, block.key))
+        seen[identity] += 1
+        placed.append(Placed(path, block, digest(f"{identity}\n{seen[identity]}")[:10]))
+    return placed
+
+
+def is_pinned(block: Block) -> bool:
+    under_pinned = any(same_title(h, "pinned") or _PIN.search(h) for h in block.headings)
+    return under_pinned or _PIN.search(block.source) is not None
+
+
+def describe(reading: Reading, placed: Sequence[Placed]) -> list[Note]:
+    """The notes with their authors and labels. It neither withholds any nor labels the turn."""
+    blocks: dict[Space, dict[str, list[Block]]] = {}
+    places = {path: locate(path) for path in {note.path for note in placed}}
+    for path, block, _ in placed:
+        space, name = places[path]
+        blocks.setdefault(space, {}).setdefault(name, []).append(block)
+    authors = {space: blame(reading.history(space), inside) for space, inside in blocks.items()}
+    labelled = {path: reading.outside_keys(path) for path in places}
+    shown = {path: reading.shown(path) for path in places}
+    notes = []
+    for path, block, id_ in placed:
+        space, name = places[path]
+        author, until = authors[space].get((name, block.start)), expiry.until(block)
+        notes.append(
+            Note(
+                id=id_,
+                text=block.text,
+                path=shown[path],
+                line=block.start + 1,
+                section=block.section,
+                at=author.at if author else None,
+                by=author.by if author else None,
+                outside=bool(labelled[path]) and block.key in labelled[path],
+                pinned=is_pinned(block),
+                until=until,
+                expired=until is not None and until < reading.now.date(),
+            )
+        )
+    return notes
+
+
+def find_note(
+    reading: Reading, wanted: str | Note, paths: Iterable[str] = (), section: str | None = None
+) -> list[Placed]:
+    """The note of this id or exact text, with its copies in the same section. Never a guess.
+
+    Without `paths` it looks in the briefing, then in the overflow, then in the other topics.
+    """
+    if isinstance(wanted, Note):
+        paths, wanted = [reading.resolve(wanted.path)], wanted.id
+    wanted = with_lf(checked_text(wanted, "The note", MAX_FILE_BYTES)).strip()
+    groups = [list(paths)] if paths else _usual_places(reading)
+    near: list[Placed] = []
+    for group in groups:
+        notes = [
+            note
+            for path in group
+            for note in _reachable(reading, path, is_named=len(group) == 1)
+            if section is None or same_title(note.block.section, section)
+        ]
+        if found := _matching(notes, wanted):
+            _check_unambiguous(reading, found)
+            return found
+        near += notes
+    raise NotFoundError(
+        f"No note has the text {one_line(wanted)[:80]!r}. {_hint(reading, wanted, near)}"
+    )
+
+
+def _usual_places(reading: Reading) -> Iterable[list[str]]:
+    yield [reading.briefing(reading.own)]
+    yield (overflow := overflow_paths(reading))
+    yield [path for path in topic_paths(reading) if path not in overflow]
+
+
+def _reachable(reading: Reading, path: str, *, is_named: bool) -> list[Placed]:
+    try:
+        notes = placed_notes(reading, path)
+    except UnreadableError:
+        if is_named:
+            raise
+        return []
+    hidden = reading.outside_keys(path) if reading.withholds else ()
+    return [note for note in notes if note.block.key not in hidden] if hidden else notes
+
+
+def _matching(notes: list[Placed], wanted: str) -> list[Placed]:
+    if _ID.fullmatch(wanted) and (by_id := [note for note in notes if note.id == wanted]):
+        return by_id
+    # The context shows a note with its bullet and behind a quote mark, and a model may copy both.
+    bare = without_bullet(re.sub(r"(?m)^> ?", "", wanted))
+    for form in (squeezed, _folded, _unmarked):
+        texts = [form(note.block.text) for note in notes]
+        for one in (form(wanted), form(bare)):
+            if one and one in texts:
+                return [note for note, text in zip(notes, texts, strict=True) if text == one]
+    return []
+
+
+def _folded(text: str) -> str:
+    return squeezed(text).casefold()
+
+
+def _unmarked(text: str) -> str:
+    return _folded(expiry.without_mark(text)).removesuffix(".")
+
+
+def _check_unambiguous(reading: Reading, found: list[Placed]) -> None:
+    if len({(note.path, note.block.headings, note.block.key) for note in found}) > 1:
+        places = (f"{note.id} ({_place(reading, note)})" for note in found[:10])
+        raise InvalidInputError(
+            f"Several notes have this text. Give one's id: {', '.join(places)}."
+        )
+
+
+def _place(reading: Reading, note: Placed) -> str:
+    is_safe = not reading.is_outside_name(note.path) and "read" not in _denied(reading)
+    return f"{reading.shown(note.path) if is_safe else 'a topic'}, line {note.block.start + 1}"
+
+
+def _denied(reading: Reading) -> tuple[str, ...]:
+    return reading.settings.deny if reading.actor.is_agent else ()
+
+
+def _hint(reading: Reading, wanted: str, notes: list[Placed]) -> str:
+    words = set(_folded(wanted).split())
+
+    def likeness(note: Placed) -> float:
+        text = _folded(note.block.text)
+        return max(len(words & set(text.split())) / len(words), _folded(wanted) in text)
+
+    close = [
+        repr(one_line(note.block.text)[:300])
+        for note in sorted(notes, key=likeness, reverse=True)[:3]
+        if likeness(note) >= 0.5 and note.block.key not in reading.outside_keys(note.path)
+    ]
+    if not close or "read" in _denied(reading):
+        return "Give a note's whole text."
+    return f"Give a note's whole text. The closest: {'; '.join(close)}."

@@ -1,0 +1,83 @@
+"""From the name of a topic to its file, and back."""
+
+from __future__ import annotations
+
+import re
+
+from .._core.layout import OVERFLOW, Space, is_markdown
+from .._core.limits import MAX_TITLE_BYTES, checked_text
+from .._core.reading import Reading
+from .._errors import NotFoundError
+from .._text.names import folded, slug
+
+_OVERFLOW = re.compile(r"memory/overflow(?:-(\d{1,9}))?\.md", re.IGNORECASE)
+
+
+def topic_paths(reading: Reading, space: Space | None = None) -> list[str]:
+    space = space or reading.own
+    names = (name for name in reading.readable(space) if "/." not in name)
+    return [
+        space.path(name) for name in sorted(names) if reading.access.kind(space, name) == "topic"
+    ]
+
+
+def topic_name(name: str) -> str:
+    """The name of the topic in this file of a space, such as `acme` or `clients/acme`."""
+    return name.partition("/")[2].rsplit(".", 1)[0]
+
+
+def topic_path(reading: Reading, name: object, space: Space | None = None) -> str:
+    """The file that has this topic, or would have it. No other name leads there."""
+    space = space or reading.own
+    title = checked_text(name, "The topic's name", MAX_TITLE_BYTES).strip()
+    stem = title.rsplit(".", 1)[0] if is_markdown(title) else title
+    stem = stem.removeprefix("memory/") if is_markdown(title) else stem
+    file = slug(stem or title)
+    if reading.access.kind(space, f"memory/{file}.md") != "topic":
+        file = "_" + file  # `archive` and dates are taken
+    folder = reading.actual(space.path("memory"))
+    inside = reading.children(folder)
+    if f"{file}.md" in inside and (file == stem or f"{stem}.md" not in inside):
+        return f"{folder}/{file}.md"
+    if "/" in stem:
+        inside = [path[len(folder) + 1 :] for path in topic_paths(reading, space)]
+    # A file made by hand may be named in any way.
+    wanted = {_loosely(stem), file}
+    by_hand = [one for one in inside if _loosely(one.rsplit(".", 1)[0]) in wanted]
+    for one in sorted(by_hand, key=lambda one: (one != f"{stem}.md", one)):
+        if reading.kind(f"{folder}/{one}") == "topic" and not one.startswith("."):
+            return f"{folder}/{one}"
+    return f"{folder}/{file}.md"
+
+
+def existing_topic(reading: Reading, name: object) -> str:
+    path = topic_path(reading, name)
+    if reading.file(path):
+        return path
+    from difflib import get_close_matches
+
+    paths = [path for path in topic_paths(reading) if not reading.is_outside_name(path)]
+    names = [topic_name(reading.own.name(path)) for path in paths]
+    close = get_close_matches(folded(str(name)), names, 3, 0.7)
+    may_list = not (reading.actor.is_agent and "list" in reading.settings.deny)
+    hint = f"Did you mean {' or '.join(close)}?" if close and may_list else "List the topics."
+    raise NotFoundError(f"There is no topic {name!r:.100}. {hint}")
+
+
+def overflow_paths(reading: Reading) -> list[str]:
+    """The overflow topics that exist, oldest first."""
+    folder = reading.actual(reading.own.path("memory"))
+    found = (_OVERFLOW.fullmatch(f"memory/{name}") for name in reading.children(folder))
+    numbered = sorted((int(match[1] or 1), match[0]) for match in found if match)
+    return [folder + name.removeprefix("memory") for _, name in numbered]
+
+
+def next_overflow(reading: Reading) -> str:
+    paths = overflow_paths(reading)
+    last = _OVERFLOW.search(paths[-1]) if paths else None
+    name = f"memory/overflow-{int(last[1] or 1) + 1}.md" if last else OVERFLOW
+    return reading.actual(reading.own.path(name))
+
+
+def _loosely(name: str) -> str:
+    return "-".join(folded(name).split())

@@ -1,0 +1,159 @@
+"""`memory.topics`."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from .._core.changes import Change
+from .._core.draft import Draft
+from .._core.giving import give_name, visible
+from .._core.limits import MAX_FILE_BYTES, MAX_TITLE_BYTES, checked_list, checked_text
+from .._core.reading import Reading
+from .._core.scope import Scope
+from .._errors import UnreadableError
+from .._files.documents import check_nothing_withheld, check_version
+from .._text import frontmatter
+from .._text.diffs import terminated
+from .._text.encoding import with_lf
+from .._text.names import folded
+from .remembering import titled
+from .topic_names import existing_topic, topic_name, topic_path, topic_paths
+
+
+@attrs.frozen(kw_only=True)
+class Topic:
+    """One file under `memory/`."""
+
+    #: What `get`, `write` and `forget` take.
+    name: str
+    path: str
+    #: From the frontmatter, or else the name.
+    title: str
+    #: The body, without the frontmatter.
+    text: str = attrs.field(default="", repr=False)
+    version: str | None = None
+    tags: tuple[str, ...] = ()
+    description: str | None = None
+    #: All of the frontmatter. Every scalar is a string, as it was typed.
+    metadata: dict[str, Any] = attrs.field(factory=dict, repr=False)
+    #: Whether any of it came from outside.
+    outside: bool = False
+    #: In a listing, why the file could not be read.
+    problem: str | None = None
+
+
+class Topics:
+    """Notes by subject, one file each. They are not in every turn's context; recall finds them."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def list(self, *, tag: str | None = None) -> builtins.list[Topic]:
+        """All topics by name, or those with a tag."""
+        wanted = None if tag is None else folded(checked_text(tag, "The tag", MAX_TITLE_BYTES))
+
+        def look(reading: Reading) -> list[Topic]:
+            reading.allow("list")
+            paths, topics = topic_paths(reading), []
+            may_read = not (reading.actor.is_agent and "read" in reading.settings.deny)
+            for path in paths:
+                try:
+                    topic = _topic(reading, path)
+                except UnreadableError as error:
+                    topic = _bare(reading, path, problem=str(error))
+                has_tag = wanted is None or wanted.lstrip("#") in map(folded, topic.tags)
+                if has_tag and give_name(reading, path):
+                    topics.append(topic if may_read else _bare(reading, path))
+                    reading.gave_outside |= topics[-1].outside
+            reading.audit("list", scanned=len(paths), **({"tag": tag} if topics and tag else {}))
+            return topics
+
+        return self._scope.read(look)
+
+    def get(self, name: str) -> Topic:
+        """One topic. If there is none of this name, the error suggests the closest."""
+
+        def look(reading: Reading) -> Topic:
+            reading.allow("read")
+            topic = _topic(reading, path := existing_topic(reading, name))
+            reading.gave_outside |= topic.outside
+            reading.audit("read", path)
+            return topic
+
+        return self._scope.read(look)
+
+    def write(
+        self,
+        name: str,
+        text: str,
+        *,
+        version: str | None = None,
+        title: str | None = None,
+        tags: Iterable[str] | None = None,
+        description: str | None = None,
+    ) -> Change:
+        """Make a topic, or replace its body by naming the `version` that was read.
+
+        The frontmatter stays, but for the keys given here, unless `text` brings its own.
+        """
+        body = with_lf(checked_text(text, "The text", MAX_FILE_BYTES, may_be_blank=True))
+        values: dict[str, str | list[str]] = {
+            key: checked_text(value, f"The {key}", MAX_TITLE_BYTES)
+            for key, value in (("title", title), ("description", description))
+            if value is not None
+        }
+        if tags is not None:
+            listed = checked_list(tags, "tags")
+            values["tags"] = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in listed]
+
+        def build(draft: Draft) -> None:
+            path = topic_path(draft, name) if version is None else existing_topic(draft, name)
+            check_version(draft, path, version, required=True)
+            check_nothing_withheld(draft, path)
+            old = draft.text(path)
+            header = (
+                "" if frontmatter.header_length(body) else old[: frontmatter.header_length(old)]
+            )
+            new = frontmatter.update(terminated(header) + body, values)
+            if draft.file(path) is None:
+                new = titled(new, name, topic_name(draft.own.name(path)))
+            draft.write(path, new)
+            draft.summary = f"Saved {draft.shown(path)}." if draft.edits else ""
+
+        return self._scope.change("write topic", build)
+
+    def forget(self, name: str) -> Change:
+        """Delete a topic. The journal can bring it back."""
+
+        def build(draft: Draft) -> None:
+            draft.allow("forget")
+            check_nothing_withheld(draft, path := existing_topic(draft, name))
+            draft.delete(path)
+            draft.summary = f"Forgot the topic {draft.shown(path)}."
+
+        return self._scope.change("forget topic", build)
+
+
+def _bare(reading: Reading, path: str, problem: str | None = None) -> Topic:
+    name = topic_name(reading.own.name(path))
+    return Topic(name=name, path=reading.shown(path), title=name, problem=problem)
+
+
+def _topic(reading: Reading, path: str) -> Topic:
+    given, file, bare = visible(reading, path), reading.file(path), _bare(reading, path)
+    values, body = frontmatter.split(given.text)
+    title = frontmatter.text_value(values, "title") or frontmatter.text_value(values, "name")
+    return attrs.evolve(
+        bare,
+        title=title or bare.name,
+        text=body,
+        version=file.version if file else None,
+        tags=frontmatter.tags_of(values),
+        description=frontmatter.text_value(values, "description"),
+        metadata=values,
+        outside=given.outside,
+    )

@@ -1,0 +1,6 @@
+"""Ranked search over notes and messages."""
+
+from .hits import Hit, Hits
+from .recall import Recall, TurnRecall
+
+__all__ = ["Hit", "Hits", "Recall", "TurnRecall"]

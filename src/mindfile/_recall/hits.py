@@ -1,0 +1,60 @@
+"""What a search returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import overload
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Hit:
+    """An excerpt of a note or a message."""
+
+    text: str
+    path: str
+    #: "message", or the kind of the file, such as "topic", "log" or "briefing".
+    kind: str
+    #: Counted from 1.
+    line: int | None = None
+    headings: tuple[str, ...] = ()
+    message_id: str | None = None
+    conversation: str | None = None
+    speaker: str | None = None
+    role: str | None = None
+    at: datetime | None = None
+    score: float = 0.0
+    outside: bool = False
+    #: The message before, where this one makes little sense without it.
+    before: str | None = None
+    #: The `key_of` of each note or message in it, by which a context avoids repeats.
+    _keys: tuple[str, ...] = attrs.field(default=(), repr=False, eq=False)
+
+
+@attrs.frozen
+class Hits(Sequence[Hit]):
+    """Hits, best first, and what the search did not cover."""
+
+    _hits: tuple[Hit, ...] = ()
+    #: How many files were searched.
+    covered: int = 0
+    #: Each file that could not be read, with the reason.
+    skipped: dict[str, str] = attrs.field(factory=dict)
+    #: How many hits the setting `withhold_outside` left out.
+    withheld: int = 0
+    #: Before a turn, how many good hits did not fit `recall_bytes`.
+    cut: int = 0
+    #: What went wrong without stopping the search.
+    notices: tuple[str, ...] = ()
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
+        return self._hits[index]
+
+    def __len__(self) -> int:
+        return len(self._hits)

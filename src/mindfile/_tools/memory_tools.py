@@ -1,0 +1,161 @@
+"""The default tools."""
+
+from __future__ import annotations
+
+from .._context.rendering import excerpts
+from .._core.giving import give
+from .._core.limits import checked_count, checked_day
+from .._core.reading import Reading
+from .._errors import InvalidInputError
+from .._memory import remembering
+from .._memory.budget import measure
+from .._memory.logs import Logs, log_paths
+from .._memory.topic_names import existing_topic, topic_name, topic_paths
+from .._memory.topics import Topics
+from .._recall import Recall
+from .._text.quoting import element, quoted
+from .replies import as_notes, skipped_lines, withheld_line
+from .tool import Call, Parameter, Tool
+
+_MAX_HITS = 20
+_MAX_TOPICS = 200
+
+
+def _write(
+    call: Call,
+    text: str,
+    topic: str | None = None,
+    section: str | None = None,
+    until: str | None = None,
+    replaces: str | None = None,
+) -> str:
+    change = remembering.remember(call.scope, text, topic, section, until, replaces)
+    if topic is not None or not change.changed or change.overflowed:
+        return change.summary
+    meter = call.scope.read(lambda r: measure(r.text(r.briefing(r.own)), r.settings))
+    return f"{change.summary} The briefing has {meter}."
+
+
+def _read(call: Call, topic: str | None = None, date: str | None = None, offset: int = 0) -> str:
+    checked_count(offset, "offset")
+    if topic is not None and date is not None:
+        raise InvalidInputError("Give a topic or a date, not both.")
+
+    def look(reading: Reading) -> str:
+        if topic is not None:
+            return _file(reading, _topic_or_public(reading, topic), offset)
+        if date is None:
+            briefing = reading.briefing(reading.own)
+            meter = measure(reading.text(briefing), reading.settings)
+            return f"{_file(reading, briefing, offset)}\nBudget: {meter}.\n{_topic_list(reading)}"
+        day = checked_day(date, "date")
+        paths = log_paths(reading, reading.own).get(day, [])[:10]
+        return (
+            "\n".join(_file(reading, p, offset) for p in paths) or f"Nothing was logged on {day}."
+        )
+
+    return call.scope.read(look).rstrip()
+
+
+def _topic_or_public(reading: Reading, topic: str) -> str:
+    """The context and recall name files outside the audience's own space by their paths."""
+    if (
+        topic.startswith(("@/", "shared/"))
+        and reading.kind(path := reading.resolve(topic)) != "file"
+    ):
+        reading.existing(path)
+        return path
+    briefing = reading.briefing(reading.own)
+    return briefing if topic == reading.shown(briefing) else existing_topic(reading, topic)
+
+
+def _file(reading: Reading, path: str, offset: int) -> str:
+    given = give(reading, path)
+    reading.audit("read", path)
+    shown = as_notes(given.text, offset, source=reading.shown(path), outside=given.outside)
+    return shown.rstrip() + withheld_line(given.withheld)
+
+
+def _topic_list(reading: Reading) -> str:
+    if "list" in reading.settings.deny:
+        return ""
+    paths = topic_paths(reading)
+    # A name from outside would label the turn, which only asked for the briefing.
+    names = [topic_name(reading.own.name(p)) for p in paths if not reading.is_outside_name(p)]
+    more = len(paths) - len(names[:_MAX_TOPICS])
+    listed = (
+        element("files", quoted("\n".join(names[:_MAX_TOPICS])), kind="topics") if names else ""
+    )
+    return listed + (f"{more} more topics are not named. Recall finds them." if more else "")
+
+
+def _forget(
+    call: Call, text: str | None = None, topic: str | None = None, section: str | None = None
+) -> str:
+    if text is not None:
+        return remembering.forget(call.scope, text, topic, section).summary
+    if topic is None or section is not None:
+        raise InvalidInputError("Give the text of a note, or only a topic to forget all of it.")
+    return Topics(call.scope).forget(topic).summary
+
+
+def _recall(call: Call, query: str, limit: int = 5) -> str:
+    hits = Recall(call.scope).search(query, limit=min(checked_count(limit, "limit", 1), _MAX_HITS))
+    found = excerpts(hits).rstrip() or f"Nothing found in {hits.covered:,} files. Try other words."
+    return found + withheld_line(hits.withheld) + skipped_lines(hits.skipped)
+
+
+def _log(call: Call, text: str) -> str:
+    return Logs(call.scope).add(text).summary
+
+
+TOOLS = (
+    Tool(
+        "memory_write",
+        "Save one lasting fact. It goes to your briefing, which you see in every conversation, "
+        "or to a topic, which is recalled when relevant.",
+        (
+            Parameter("text", "The fact, short and clear by itself.", required=True),
+            Parameter("topic", "A topic to save it under, such as a project's or a client's name."),
+            Parameter("section", "A heading to save it under."),
+            Parameter("until", "The last day on which it holds, as YYYY-MM-DD."),
+            Parameter("replaces", "The whole text of an older note that this one corrects."),
+        ),
+        _write,
+    ),
+    Tool(
+        "memory_read",
+        "Read a topic, a day's log, or with no arguments your briefing and the list of topics.",
+        (
+            Parameter("topic", "The topic's name."),
+            Parameter("date", "The day of a log, as YYYY-MM-DD."),
+            Parameter("offset", "Where to go on in a long text.", "integer"),
+        ),
+        _read,
+    ),
+    Tool(
+        "memory_forget",
+        "Remove one note, or with only a topic, that whole topic.",
+        (
+            Parameter("text", "The note's whole text."),
+            Parameter("topic", "The topic that holds it."),
+            Parameter("section", "The heading above it, if the same text is under several."),
+        ),
+        _forget,
+    ),
+    Tool(
+        "recall",
+        "Search your notes, logs and earlier conversations.",
+        (
+            Parameter("query", "A question, or the words to look for.", required=True),
+            Parameter("limit", "How many excerpts, 5 by default.", "integer"),
+        ),
+        _recall,
+    ),
+    Tool(
+        "log",
+        "Add a line to today's log of what happened. The time is added for you.",
+        (Parameter("text", "What happened.", required=True),),
+        _log,
+    ),
+)

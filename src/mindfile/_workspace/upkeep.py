@@ -1,0 +1,9 @@
+"""The calls of `Workspace` for maintenance and checks."""
+
+from __future__ import annotations
+
+from .base import WorkspaceBase
+
+
+class UpkeepCalls(WorkspaceBase):
+    pass
