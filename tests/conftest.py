@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from backends import *  # noqa: F403 (fixtures)
+from mindfile import Workspace
+from support import Clock
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)
+settings.register_profile("long", max_examples=2000, derandomize=True, **_COMMON)
+settings.load_profile(os.environ.get("MINDFILE_TEST_PROFILE", "quick"))
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def open_ws(backend, clock):
+    """Opens the same workspace again, as another process would, with any options."""
+    opened = []
+
+    def open_one(**options):
+        opened.append(Workspace(backend, **{"clock": clock, **options}))
+        return opened[-1]
+
+    yield open_one
+    for one in opened:
+        one.close()
+
+
+@pytest.fixture
+def ws(open_ws):
+    """A new workspace, once on each kind of backend."""
+    return open_ws()
+
+
+@pytest.fixture
+def memory(ws):
+    return ws.agent("support")
+
+
+@pytest.fixture
+def folder(tmp_path, clock):
+    """A new workspace in a folder, for what only a real disk can show."""
+    with Workspace(tmp_path / "folder", clock=clock) as opened:
+        yield opened

@@ -1,0 +1,50 @@
+"""Helpers that several test files use."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from mindfile.storage import Put
+
+REPOSITORY = Path(__file__).parent.parent
+HOME = "agents/support/"
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2030, 1, 3, 9, 30, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **span):
+        self.now += timedelta(**span)
+
+
+def by_hand(ws, path, content):
+    """Change a file behind the library's back, or with None delete it."""
+    data = content.encode() if isinstance(content, str) else content
+    if ws.path is None:
+        with ws.backend.lock(["by hand"]) as transaction:
+            transaction.commit([Put(path, data, transaction.read(path))])
+    elif data is None:
+        (ws.path / path).unlink()
+    else:
+        (ws.path / path).parent.mkdir(parents=True, exist_ok=True)
+        (ws.path / path).write_bytes(data)
+
+
+def stored(ws, path):
+    with ws.backend.view() as view:
+        return view.read(path)
+
+
+def contents(ws):
+    """Every file's bytes, history and labels too; not the audit log, the locks or the cache."""
+    with ws.backend.view() as view:
+        data = view.list(".mindfile", ["audit", "locks", "cache", "pending"])
+        paths = [*view.list(""), *(f".mindfile/{name}" for name in data)]
+        return {path: view.read(path) for path in paths}
+
+
+def texts(items):
+    return [item.text for item in items]
