@@ -18,7 +18,7 @@ class Recall:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
-    def search(self, query: str, *, limit: int = 10) -> Hits:
+    def search(self, query: str, *, limit: int = 10, **filters: object) -> Hits:
         def look(reading: Reading) -> Hits:
             reading.allow("search")
             hits = _scan(reading, query, limit, lambda key: False)
