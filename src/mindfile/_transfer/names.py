@@ -1,0 +1,81 @@
+"""Which paths travel. A backup holds no others, and a restore accepts no others."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from .._errors import InvalidInputError
+from .._text.names import folded, is_portable
+
+DATA = ".mindfile"
+MANIFEST = f"{DATA}/manifest.json"
+#: The paths that a restore is writing, for the next one to clear away if it is killed.
+UNFINISHED = f"{DATA}/unfinished.json"
+#: What is in `.mindfile` for one host or one moment alone.
+LOCAL = ("cache", "locks", "pending", "git", "git.json", "manifest.json", "unfinished.json")
+
+_CREDENTIAL = re.compile(
+    r".*\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|ppk)|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?"
+    r"|credentials|_netrc|(?:credentials?|secrets?|tokens?|auth|client_secret.*|service.account.*)"
+    r"\.(?:json|toml|ya?ml|ini)",
+    re.IGNORECASE,
+)
+_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 3000
+_MAX_DEPTH = 100
+
+
+def is_credential(path: str) -> bool:
+    return bool(_CREDENTIAL.fullmatch(path.rpartition("/")[2]))
+
+
+def objection_to(path: str) -> str | None:
+    """Why a file of this name does not travel, if it does not."""
+    parts = path.split("/")
+    if {"", ".", ".."} & set(parts) or re.match(r"[A-Za-z]:/", path):
+        return "it leads out of the workspace"
+    if _UNWRITABLE.search(path):
+        return "its name holds a backslash, a control character or bytes that are not UTF-8"
+    longest = max(len(part.encode()) for part in parts)
+    if longest > _MAX_NAME_BYTES or len(path.encode()) > _MAX_PATH_BYTES or len(parts) > _MAX_DEPTH:
+        return "its name is too long"
+    if parts[0] == DATA and len(parts) > 1:
+        parts = parts[1:]
+        if folded(parts[0]).rstrip(". ") in LOCAL:
+            return "it belongs to one host alone"
+    if any(part[0] == "." for part in parts):
+        return "it is hidden"
+    return "it looks like a credential" if is_credential(path) else None
+
+
+def folders_of(path: str) -> Iterator[str]:
+    """Innermost first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def case_twins(paths: Collection[str]) -> tuple[str, str] | None:
+    """Two files or folders that a disk which ignores case takes for one."""
+    seen: dict[str, str] = {}
+    for path in sorted({*paths, *(folder for path in paths for folder in folders_of(path))}):
+        if seen.setdefault(folded(path), path) != path:
+            return seen[folded(path)], path
+    return None
+
+
+def unfit_for_this_system(paths: Collection[str]) -> str | None:
+    if os.name != "nt":
+        return None
+    return next((path for path in paths if not all(map(is_portable, path.split("/")))), None)
+
+
+def local_path(value: object, what: str) -> Path:
+    """A caller's path on this machine, made absolute."""
+    text = os.fspath(value) if isinstance(value, str | os.PathLike) else None
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
+    return Path(os.path.realpath(os.path.expanduser(text)))
