@@ -3,14 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._agent import AgentMemory
-from ._core.changes import Change, FileChange, ProposedChange, ProposedFile
-from ._core.hooks import Hook
-from ._core.identity import OWNER, Owner
-from ._core.settings import Settings
 from ._errors import (
     BusyError,
     ConflictError,
+    GitError,
     InvalidInputError,
     LimitError,
     MindfileError,
@@ -22,16 +18,23 @@ from ._errors import (
     StorageError,
     UnreadableError,
 )
-from ._workspace import Workspace
 
 if TYPE_CHECKING:
+    from ._agent import AgentMemory
+    from ._agent.async_turn import AsyncTools, AsyncTurn
     from ._agent.turn import Turn
     from ._context.cursors import find_cursor, strip_context
     from ._context.values import Context, Included, Omitted
+    from ._core.changes import Change, FileChange, ProposedChange, ProposedFile
+    from ._core.hooks import Hook
+    from ._core.identity import OWNER, Owner
+    from ._core.settings import Settings
     from ._core.transcripts import Message
     from ._files.documents import Document, FileInfo
     from ._files.files import Files
     from ._files.searching import Match, Matches
+    from ._files.syncing import Synced
+    from ._folders.pushing import Pushed
     from ._journal.journal import Journal
     from ._memory.budget import Meter
     from ._memory.conversations import Conversation
@@ -41,16 +44,25 @@ if TYPE_CHECKING:
     from ._memory.topics import Topic, Topics
     from ._recall import Hit, Hits, Recall
     from ._tools.toolbox import ToolResult, Tools
+    from ._workspace import Workspace
 
 # Loaded on first use, so that importing the package stays quick.
 _LAZY = {
+    "_agent.async_turn": ("AsyncTools", "AsyncTurn"),
+    "_agent": ("AgentMemory",),
     "_agent.turn": ("Turn",),
     "_context.cursors": ("find_cursor", "strip_context"),
     "_context.values": ("Context", "Included", "Omitted"),
+    "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile"),
+    "_core.hooks": ("Hook",),
+    "_core.identity": ("OWNER", "Owner"),
+    "_core.settings": ("Settings",),
     "_core.transcripts": ("Message",),
     "_files.documents": ("Document", "FileInfo"),
     "_files.files": ("Files",),
     "_files.searching": ("Match", "Matches"),
+    "_files.syncing": ("Synced",),
+    "_folders.pushing": ("Pushed",),
     "_journal.journal": ("Journal",),
     "_memory.budget": ("Meter",),
     "_memory.conversations": ("Conversation",),
@@ -60,6 +72,7 @@ _LAZY = {
     "_memory.topics": ("Topic", "Topics"),
     "_recall": ("Hit", "Hits", "Recall"),
     "_tools.toolbox": ("ToolResult", "Tools"),
+    "_workspace": ("Workspace",),
 }
 
 __version__ = "0.1.0"
@@ -67,6 +80,8 @@ __version__ = "0.1.0"
 __all__ = [
     "OWNER",
     "AgentMemory",
+    "AsyncTools",
+    "AsyncTurn",
     "BusyError",
     "Change",
     "ConflictError",
@@ -76,6 +91,7 @@ __all__ = [
     "FileChange",
     "FileInfo",
     "Files",
+    "GitError",
     "Hit",
     "Hits",
     "Hook",
@@ -96,6 +112,7 @@ __all__ = [
     "Owner",
     "ProposedChange",
     "ProposedFile",
+    "Pushed",
     "ReadOnlyError",
     "Recall",
     "Refused",
@@ -103,6 +120,7 @@ __all__ = [
     "SettingsError",
     "Stats",
     "StorageError",
+    "Synced",
     "ToolResult",
     "Tools",
     "Topic",

@@ -58,5 +58,9 @@ class UnreadableError(StorageError):
     """The file exists but cannot be read as text."""
 
 
+class GitError(StorageError):
+    """Git is missing or failed, or the remote cannot be reached. The notes are unharmed."""
+
+
 class BusyError(StorageError):
     """Another writer held a lock for too long."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from datetime import date
 from typing import TYPE_CHECKING, Literal, Self, cast
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from .._context.building import Request
     from .._context.values import Context
     from .._files.files import Files
+    from .._folders.pushing import Pushed
     from .._journal.journal import Journal
     from .._memory.budget import Meter
     from .._memory.conversations import Conversation
@@ -58,13 +60,15 @@ class AgentBase:
         speaker: str | None = None,
         budget: int | None = None,
         count_tokens: Callable[[str], int] | None = None,
+        resume: str | None = None,
     ) -> Turn:
         """Begin a turn: build its context and record the message.
 
         `since` is the last turn's cursor. `outside` marks the message as untrusted content.
         A retry with the same `message_id` records the message once. `budget` limits the
         context's text, in bytes or in what `count_tokens` counts. With no message, nothing is
-        recorded or recalled, and the turn only groups tool calls.
+        recorded or recalled, and the turn only groups tool calls. `resume` is the id of an
+        earlier turn to go on with, so that one undo covers both.
         """
         from .turn import Turn
 
@@ -74,7 +78,7 @@ class AgentBase:
         if self._scope.actor.is_agent:
             raise InvalidInputError("This handle is already a turn's. Use the host's own.")
         handle = cast("Callable[[Scope], AgentMemory]", self._with_scope)
-        turn = Turn(self._scope, request, handle, message_id)
+        turn = Turn(self._scope, request, handle, message_id, resume)
         turn._begin(message, role, speaker, outside)
         return turn
 
@@ -186,6 +190,33 @@ class AgentBase:
         names = cast("list[str]", checked_list(topics, "topics"))
         chosen = cast("list[str | Note]", checked_list(notes, "notes"))
         return copy(self._scope, other._scope, names, chosen)
+
+    def pull(self, folder: str | os.PathLike[str], *, force: bool = False) -> list[str]:
+        """Write the soul, the rules, the briefing, topics and logs into an agent's working folder.
+
+        It returns their paths. Unless forced, it overwrites no text that was not pushed.
+        """
+        from .._files.local import local_path
+        from .._folders.pulling import pull
+
+        return pull(self._scope, local_path(folder), self._instructions or "", force=force)
+
+    def push(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        conversation: str | None = None,
+        outside: bool = False,
+    ) -> Pushed:
+        """Save the edits in a pulled folder as one turn of the agent's, under its policy.
+
+        Where someone has saved a file meanwhile, the agent's new notes are appended to it.
+        """
+        from .._files.local import local_path
+        from .._folders.pushing import push
+
+        turn = self.turn(conversation=conversation, outside=outside)
+        return push(turn.memory._scope, local_path(folder))
 
     def conversation(self, id: str | None) -> Conversation:
         """A conversation's messages. None is the agent's own, which turns that name none go to."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from types import TracebackType
@@ -21,6 +22,8 @@ from .._tools.toolbox import Tools
 if TYPE_CHECKING:
     from . import AgentMemory
 
+_ID = re.compile(r"t[0-9a-f]{20}")
+
 
 class Turn:
     """Made by `memory.turn`. It holds no lock and nothing to release, so `with` is optional."""
@@ -31,10 +34,13 @@ class Turn:
         request: Request,
         handle: Callable[[Scope], AgentMemory],
         message_id: str | None,
+        resume: str | None,
     ) -> None:
+        if resume is not None and not (isinstance(resume, str) and _ID.fullmatch(resume)):
+            raise InvalidInputError(f"resume must be the id of a turn, not {resume!r:.60}.")
         assert scope.audience and scope.audience.agent
         #: What `journal.undo` takes to undo all that the turn wrote.
-        self.id = "t" + new_id()
+        self.id = resume or "t" + new_id()
         self.conversation = request.conversation
         self._host, self._audience, self._request = scope, scope.audience, request
         self._messages = Conversation(scope, request.conversation)

@@ -171,7 +171,12 @@ def _names(
         for at, name in enumerate(names):
             path = space.path(name)
             if len(lines) == MAX_NAMES or room < 0:
-                left_out["over limit"] += len(names) - at
+                also_shown = sum(
+                    space.name(one) in names[at:]
+                    for one in shown
+                    if one.startswith(space.root + "/")
+                )
+                left_out["over limit"] += len(names) - at - also_shown
                 break
             if reading.is_outside_name(path):
                 left_out["outside"] += 1

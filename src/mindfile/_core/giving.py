@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._text.blocks import parse
+from .._text.blocks import Block, parse
 from .._text.editing import remove_blocks
 from .reading import Reading
 
@@ -18,11 +18,19 @@ class Given(NamedTuple):
 
 def visible(reading: Reading, path: str) -> Given:
     """The text that the caller may be given. Set `gave_outside` if any of it is."""
-    text, keys = reading.text(path), reading.outside_keys(path)
-    labelled = [block for block in parse(text) if block.key in keys] if keys else []
+    labelled = outside_blocks(reading, path)
     if labelled and reading.withholds:
-        return Given(remove_blocks(text, labelled), withheld=len(labelled))
-    return Given(text, outside=bool(labelled))
+        return Given(trusted_text(reading, path), withheld=len(labelled))
+    return Given(reading.text(path), outside=bool(labelled))
+
+
+def outside_blocks(reading: Reading, path: str) -> list[Block]:
+    keys = reading.outside_keys(path)
+    return [block for block in parse(reading.text(path)) if block.key in keys] if keys else []
+
+
+def trusted_text(reading: Reading, path: str) -> str:
+    return remove_blocks(reading.text(path), outside_blocks(reading, path))
 
 
 def give(reading: Reading, path: str) -> Given:

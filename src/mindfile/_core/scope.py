@@ -77,6 +77,8 @@ class Scope:
             id_ = waiting.id if waiting else next(iter(done.records.values())).id
             draft.audit("propose" if waiting else "write", *edits, id=id_)
         self._finish(draft, True)
+        if done.steps and self.store.after_write:
+            self.store.after_write(draft.touched)
         if self.store.hooks.has("after_change"):
             for records in [*({s: r} for s, r in done.noticed.items()), done.records]:
                 if records:

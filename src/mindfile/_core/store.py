@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from ..storage import Backend, View
 from . import config, forking
 from .config import Config
 from .hooks import Hooks
+from .layout import Space
 from .limits import checked_moment
 from .lru import Lru
 from .settings import Layer
@@ -48,6 +49,8 @@ class Store:
         #: For what can be had again from the backend. Keys start with the name of their kind.
         self.cache = Lru(_CACHE_BYTES)
         self.clock = clock or (lambda: datetime.now().astimezone())
+        #: The library's own follow-up to a write. No lock is held, and it never raises.
+        self.after_write: Callable[[Collection[Space]], None] | None = None
         self._settings = settings
         self._config: Config | None = None
         self._services: dict[object, Any] = {}

@@ -28,7 +28,9 @@ from .documents import (
     read_document,
 )
 from .finding import find
+from .local import LocalPath, local_path, read_local
 from .searching import Matches
+from .syncing import Synced, sync
 
 
 class Files:
@@ -155,6 +157,43 @@ class Files:
                 draft.delete(one)
 
         return self._change(reason, path, build, "Deleted {}.")
+
+    def put(
+        self,
+        source: LocalPath,
+        path: str | None = None,
+        *,
+        version: str | None = None,
+        outside: bool = False,
+    ) -> Change:
+        """Copy a text file from this machine to `path`, by default its own name, replacing it.
+
+        `outside` labels what it brings as untrusted.
+        """
+        self._scope.read(lambda reading: reading.refuse_agents("bring in files"))
+        file = read_local(local := local_path(source))
+
+        def build(draft: Draft, path: str) -> None:
+            check_version(draft, path, version)
+            draft.from_outside = outside
+            draft.restore(path, file.data)
+
+        return self._change("put", local.name if path is None else path, build)
+
+    def sync(
+        self,
+        source: LocalPath,
+        to: str,
+        *,
+        delete: bool = False,
+        dry_run: bool = False,
+        outside: bool = False,
+    ) -> Synced:
+        """Copy what differs from a folder of this machine into the folder `to`, as one change.
+
+        With `delete`, files there that the source lacks are deleted.
+        """
+        return sync(self._scope, source, to, delete=delete, dry_run=dry_run, outside=outside)
 
     def list(self, glob: str = "**") -> builtins.list[FileInfo]:
         """The files that match, newest first.

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, overload
 
 import attrs
 
-from .._core.giving import give_name
+from .._core.giving import give_name, outside_blocks
 from .._core.limits import checked_text
 from .._core.reading import Reading
 from .._errors import InvalidInputError, LimitError, UnreadableError
-from .._text.blocks import parse
 from .finding import find
 
 if TYPE_CHECKING:
@@ -146,6 +145,6 @@ def _matching_lines(
 
 
 def _outside_lines(reading: Reading, path: str) -> set[int]:
-    keys = reading.outside_keys(path)
-    blocks = [block for block in parse(reading.text(path)) if block.key in keys] if keys else []
-    return {line for block in blocks for line in range(block.start, block.end)}
+    return {
+        line for block in outside_blocks(reading, path) for line in range(block.start, block.end)
+    }

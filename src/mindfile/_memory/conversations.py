@@ -79,6 +79,7 @@ class Conversation:
         stored: list[Message] = []
 
         def build(draft: Draft) -> None:
+            draft.refuse_agents("record a message")
             stored[:] = self._append(draft, checked)
 
         self._scope.change("message", build)

@@ -158,7 +158,7 @@ def _matching(notes: list[Placed], wanted: str) -> list[Placed]:
     bare = without_bullet(re.sub(r"(?m)^> ?", "", wanted))
     for form in (squeezed, _folded, _unmarked):
         texts = [form(note.block.text) for note in notes]
-        for one in (form(wanted), form(bare)):
+        for one in (form(wanted), form(bare), form("\\" + wanted)):  # as `as_item` escapes it
             if one and one in texts:
                 return [note for note, text in zip(notes, texts, strict=True) if text == one]
     return []

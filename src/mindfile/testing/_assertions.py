@@ -1,0 +1,109 @@
+"""Assertions whose failures show what was there instead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import SequenceMatcher
+
+from mindfile import (
+    AgentMemory,
+    Context,
+    Hit,
+    InvalidInputError,
+    Note,
+    ProposedFile,
+    Turn,
+    UnreadableError,
+    Workspace,
+)
+
+__tracebackhide__ = True
+_SHOWN = 20
+
+
+def assert_remembered(memory: AgentMemory, text: str, *, topic: str | None = None) -> Note:
+    """Some unexpired note of the briefing or a topic contains the text, whatever its case."""
+    notes = _notes(memory, topic)
+    for note in notes:
+        if _contains(note.text, text):
+            return note
+    raise AssertionError(f"No note contains {text!r}.\n{_against(text, notes)}")
+
+
+def assert_not_remembered(memory: AgentMemory, text: str, *, topic: str | None = None) -> None:
+    """No unexpired note of the briefing or a topic contains the text."""
+    if found := [note for note in _notes(memory, topic) if _contains(note.text, text)]:
+        raise AssertionError(f"A note contains {text!r}.\n{_against(None, found)}")
+
+
+def assert_recalled(source: Turn | Context | Iterable[Hit], text: str) -> Hit:
+    """Some hit of a turn, a context or a search contains the text."""
+    hits = _hits(source)
+    for hit in hits:
+        if _contains(hit.text, text):
+            return hit
+    raise AssertionError(f"Nothing recalled contains {text!r}.\n{_against(text, hits)}")
+
+
+def assert_not_recalled(source: Turn | Context | Iterable[Hit], text: str) -> None:
+    """No hit of a turn, a context or a search contains the text."""
+    if found := [
+        hit for hit in _hits(source) if _contains(f"{hit.before or ''}\n{hit.text}", text)
+    ]:
+        raise AssertionError(f"{text!r} was recalled.\n{_against(None, found)}")
+
+
+@contextmanager
+def assert_unchanged(target: Workspace | AgentMemory, glob: str | None = None) -> Iterator[None]:
+    """The `with` block leaves the files as they were. Recorded messages do not count."""
+    before = _texts(target, glob)
+    yield
+    after = _texts(target, glob)
+    if after != before:
+        paths = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
+        diff = "".join(ProposedFile(p, before.get(p), after.get(p)).diff for p in paths)
+        raise AssertionError(f"Memory changed:\n{diff}")
+
+
+def _notes(memory: AgentMemory, topic: str | None) -> list[Note]:
+    topics = memory.topics.list()
+    if topic is not None:
+        topics = [
+            one for one in topics if topic.casefold() in (one.name.casefold(), one.title.casefold())
+        ]
+    notes = memory.notes() if topic is None else []
+    notes += [note for one in topics if not one.problem for note in memory.notes(path=one.path)]
+    return [note for note in notes if not note.expired]
+
+
+def _hits(source: Turn | Context | Iterable[Hit]) -> list[Hit]:
+    context = source.context if isinstance(source, Turn) else source
+    return list(context.recalled if isinstance(context, Context) else context)
+
+
+def _texts(target: Workspace | AgentMemory, glob: str | None) -> dict[str, str]:
+    texts = {}
+    for file in target.files.list(glob or "@/**"):
+        if file.kind != "conversation":
+            try:
+                texts[file.path] = target.files.read(file.path).text
+            except UnreadableError:
+                texts[file.path] = f"({file.size} bytes that are not text)\n"
+    return texts
+
+
+def _contains(text: str, wanted: str) -> bool:
+    if not wanted.strip():
+        raise InvalidInputError("The text to look for is empty, and so is in everything.")
+    return " ".join(wanted.casefold().split()) in " ".join(text.casefold().split())
+
+
+def _against(wanted: str | None, found: Sequence[Note | Hit]) -> str:
+    """A diff from what was expected to what there is, the closest first."""
+    closest = sorted(
+        found, key=lambda one: -SequenceMatcher(None, wanted or "", one.text[:500]).ratio()
+    )
+    lines = ["--- expected", "+++ found", *([f"-{wanted}"] if wanted else [])]
+    lines += [f"+{one.text}    ({one.path})" for one in closest[:_SHOWN]] or ["+(nothing)"]
+    return "\n".join(lines + [f"+(and {len(found) - _SHOWN} more)"] * (len(found) > _SHOWN))
