@@ -1,5 +1,6 @@
 """Helpers that several test files use."""
 
+import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from mindfile.storage import Put
 
 REPOSITORY = Path(__file__).parent.parent
 HOME = "agents/support/"
+IS_LONG = os.environ.get("MINDFILE_TEST_PROFILE") == "long"
 
 
 class Clock:

@@ -53,6 +53,11 @@ def toml_layer(data: bytes | None) -> Layer:
         values = tomllib.loads(clean(raw))
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{SETTINGS_FILE} is not valid TOML: {error}. Mend it.") from None
+    if values.get("unfinished_restore"):
+        raise SettingsError(
+            "A restore or migration into this workspace is under way, or was cut short. "
+            "Wait for it, or run it again."
+        )
     return checked_layer(values, SETTINGS_FILE)
 
 

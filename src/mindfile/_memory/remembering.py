@@ -7,6 +7,7 @@ from datetime import date
 
 from .._core.changes import Change
 from .._core.draft import Draft
+from .._core.layout import Space, locate
 from .._core.limits import MAX_NOTE_BYTES, MAX_TITLE_BYTES, checked_day, checked_text
 from .._core.scope import Scope
 from .._errors import InvalidInputError
@@ -107,7 +108,7 @@ def _supersede(
     if stays and twin in (None, first.block):
         rest = remove_blocks(before, [note.block for note in old[1:]])
         after = rest if twin else replace_note(rest, first.block, words)
-        if _fits(draft, path, before, after):
+        if fits(draft, path, before, after):
             draft.write(path, after)
             done = "Replaced a note in" if draft.edits else "Nothing changed: that is already in"
             draft.summary = f"{done} {_named(draft, path)}."
@@ -128,7 +129,7 @@ def add(
     if topic is not None and draft.file(path) is None:
         before = titled("", topic, topic_name(draft.own.name(path)))
     after = add_note(before, words, section)
-    if _fits(draft, path, before, after):
+    if fits(draft, path, before, after):
         draft.write(path, after)
         draft.summary = f"Saved in {_named(draft, path)}."
         return path
@@ -136,8 +137,7 @@ def add(
     target = next((one for one in paths if _twin(notes_in(draft.text(one)), words, section)), None)
     is_new = target is None
     if target is None:
-        has_room = paths and len(draft.text(paths[-1]).encode()) < _OVERFLOW_BYTES
-        target = paths[-1] if has_room else next_overflow(draft)
+        target = overflow_with_room(draft, draft.own)
         draft.write(target, add_note(draft.text(target), words, section))
     draft.overflowed = True
     draft.summary = (
@@ -146,6 +146,12 @@ def add(
         "old notes or move them to topics."
     )
     return target if is_new else None
+
+
+def overflow_with_room(draft: Draft, space: Space) -> str:
+    paths = overflow_paths(draft, space)
+    has_room = paths and len(draft.text(paths[-1]).encode()) < _OVERFLOW_BYTES
+    return paths[-1] if has_room else next_overflow(draft, space)
 
 
 def titled(text: str, title: str, name: str) -> str:
@@ -165,10 +171,11 @@ def _twin(notes: Iterable[Block], words: str, section: str | None) -> Block | No
     return None
 
 
-def _fits(draft: Draft, path: str, before: str, after: str) -> bool:
+def fits(draft: Draft, path: str, before: str, after: str) -> bool:
     if draft.kind(path) != "briefing":
         return True
-    old, new = measure(before, draft.settings), measure(after, draft.settings)
+    settings = draft.settings if draft.audience else draft.config.settings.of_space(locate(path)[0])
+    old, new = measure(before, settings), measure(after, settings)
     return new.lines <= max(new.max_lines, old.lines) and new.bytes <= max(new.max_bytes, old.bytes)
 
 

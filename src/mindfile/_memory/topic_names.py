@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
+from .._core.draft import Draft
 from .._core.layout import OVERFLOW, Space, is_markdown
 from .._core.limits import MAX_TITLE_BYTES, checked_text
 from .._core.reading import Reading
 from .._errors import NotFoundError
 from .._text.names import folded, slug
 
-_OVERFLOW = re.compile(r"memory/overflow(?:-(\d{1,9}))?\.md", re.IGNORECASE)
+_OVERFLOW = re.compile(r"overflow(?:-(\d{1,9}))?\.md\Z", re.IGNORECASE)
 
 
 def topic_paths(reading: Reading, space: Space | None = None) -> list[str]:
@@ -64,19 +65,21 @@ def existing_topic(reading: Reading, name: object) -> str:
     raise NotFoundError(f"There is no topic {name!r:.100}. {hint}")
 
 
-def overflow_paths(reading: Reading) -> list[str]:
+def overflow_paths(reading: Reading, space: Space | None = None) -> list[str]:
     """The overflow topics that exist, oldest first."""
-    folder = reading.actual(reading.own.path("memory"))
-    found = (_OVERFLOW.fullmatch(f"memory/{name}") for name in reading.children(folder))
+    folder = reading.actual((space or reading.own).path("memory"))
+    edits = reading.edits if isinstance(reading, Draft) else {}
+    drafted = (path[len(folder) + 1 :] for path in edits if path.startswith(folder + "/"))
+    found = map(_OVERFLOW.fullmatch, {*reading.children(folder), *drafted})
     numbered = sorted((int(match[1] or 1), match[0]) for match in found if match)
-    return [folder + name.removeprefix("memory") for _, name in numbered]
+    return [f"{folder}/{name}" for _, name in numbered]
 
 
-def next_overflow(reading: Reading) -> str:
-    paths = overflow_paths(reading)
+def next_overflow(reading: Reading, space: Space) -> str:
+    paths = overflow_paths(reading, space)
     last = _OVERFLOW.search(paths[-1]) if paths else None
     name = f"memory/overflow-{int(last[1] or 1) + 1}.md" if last else OVERFLOW
-    return reading.actual(reading.own.path(name))
+    return reading.actual(space.path(name))
 
 
 def _loosely(name: str) -> str:

@@ -1,0 +1,92 @@
+"""`nox` runs the tests, the linters and the type check. `nox -l` lists the other sessions."""
+
+import os
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["tests", "lint", "types"]
+nox.options.reuse_venv = "yes"
+nox.options.error_on_missing_interpreters = False
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+# These need no extra, and no server.
+CORE_TESTS = [f"tests/{name}" for name in ("text", "core", "cases", "tidy", "people", "kit")]
+
+
+def install(session: nox.Session, package: str, *groups: str) -> None:
+    session.install("-e", package, *nox.project.dependency_groups(PROJECT, *groups))
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Every test, with every extra. Arguments after -- go to pytest."""
+    install(session, ".[all]", "test")
+    session.run("pytest", *(session.posargs or ["-n", "auto"]))
+
+
+@nox.session(python=["3.11", "3.12", "3.13"])
+def core(session: nox.Session) -> None:
+    """The core's tests with no extra installed, on each Python that is present."""
+    install(session, ".", "test")
+    session.run(
+        "pytest", "-n", "auto", *CORE_TESTS, env={"MINDFILE_TEST_BACKENDS": "folder,memory"}
+    )
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, and the layers."""
+    install(session, ".", "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """mypy --strict on the source."""
+    install(session, ".[all]", "types")
+    session.run("mypy")
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Install from a wheel and from a git URL, and run the quickstart outside the checkout."""
+    session.install("build")
+    checkout, away = Path.cwd(), Path(session.create_tmp()).resolve()
+    shutil.rmtree(away / "dist", ignore_errors=True)
+    session.run("python", "-m", "build", "--outdir", str(away / "dist"), silent=True)
+    shutil.copy("examples/quickstart.py", away)
+    session.chdir(away)
+    for source in (*away.glob("dist/*.whl"), f"git+{checkout.as_uri()}"):
+        session.run("python", "-m", "pip", "uninstall", "-qy", "mindfile", silent=True)
+        session.install(str(source))
+        session.run("python", "-I", "quickstart.py", silent=True)
+        session.run("mindfile", "--workspace", "memory", "--agent", "a", "remember", "It works")
+
+
+@nox.session
+def reliability(session: nox.Session) -> None:
+    """The long form of the crash, kill, contention, model and fuzz tests."""
+    install(session, ".[all]", "test")
+    session.run(
+        "pytest", "tests/reliability", *session.posargs, env={"MINDFILE_TEST_PROFILE": "long"}
+    )
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Every benchmark, or those named after --. Set LOCOMO to a LoCoMo file for recall quality."""
+    install(session, ".[all]", "bench")
+    session.run(
+        "python", "benchmarks/run.py", *session.posargs, env={"LOCOMO": os.environ.get("LOCOMO")}
+    )
+
+
+@nox.session
+def anthropic_sdk(session: nox.Session) -> None:
+    """Fetch the Anthropic SDK's own memory-tool tests and run them against the adapter."""
+    install(session, ".[anthropic]", "test")
+    session.run("python", "scripts/anthropic_sdk_tests.py")

@@ -1,0 +1,73 @@
+"""Real processes killed at random moments, and a disk that really refuses to grow."""
+
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from mindfile import StorageError, Workspace
+from support import IS_LONG, contents, texts
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def write_until_killed(root, start, acknowledgements):
+    """Each change moves a file between two spaces, or adds a note."""
+    ws = Workspace(root)
+    for number in range(start, start + 1000):
+        ws.agent("a").remember(f"note {number}", topic="notes")
+        os.write(acknowledgements, f"{number}\n".encode())
+        here, there = ("a", "b") if ws.files.exists("agents/a/ball.md") else ("b", "a")
+        ws.files.move(f"agents/{here}/ball.md", f"agents/{there}/ball.md")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("seed", range(20 if IS_LONG else 1))
+def test_killed_writers_lose_nothing(tmp_path, seed, figure):
+    chance, acknowledged = random.Random(seed), []
+    with Workspace(tmp_path) as ws:
+        ws.files.write("agents/a/ball.md", "ball\n")
+        for kill in range(50 if IS_LONG else 20):
+            reader, writer = os.pipe()
+            if (child := os.fork()) == 0:
+                try:
+                    write_until_killed(tmp_path, kill * 1000, writer)
+                finally:
+                    os._exit(1)
+            os.close(writer)
+            with open(reader) as pipe:
+                first = pipe.readline()
+                time.sleep(chance.uniform(0, 0.03))
+                os.kill(child, signal.SIGKILL)
+                assert os.waitpid(child, 0)[1] == signal.SIGKILL
+                acknowledged += [f"note {line.strip()}" for line in (first, *pipe)]
+            figure("real kills", 1)
+            figure("real kills inside a commit", bool(os.listdir(tmp_path / ".mindfile/pending")))
+            assert set(acknowledged) <= set(texts(ws.agent("a").notes(topic="notes")))
+            assert len(ws.files.list("ball.md")) == 1
+        notes, entries = ws.agent("a").notes(topic="notes"), ws.journal.entries()
+        assert {change.by for change in entries} == {"host"}
+        assert [change.reason for change in entries].count("remember") == len(notes)
+    figure("writes acknowledged before a kill", len(acknowledged))
+
+
+def test_a_disk_that_fills_up(folder):
+    import resource
+
+    memory = folder.agent("a")
+    memory.remember("first")
+    before, limits = contents(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+    try:
+        with pytest.raises(StorageError, match="Nothing was changed"):
+            memory.remember("x" * 4000)
+        assert contents(folder) == before
+        with pytest.raises(StorageError):  # now the journal is what cannot grow
+            all(memory.remember(f"note {n}") for n in range(100))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    memory.remember("last")
+    assert len(memory.notes()) == len(memory.journal.entries()) > 3
+    assert os.listdir(folder.path / ".mindfile/pending") == []
