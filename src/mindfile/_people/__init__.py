@@ -1,0 +1,1 @@
+"""Members, a person's own handle, proposals and the audit log."""

@@ -1,0 +1,138 @@
+"""Reading the audit log."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, get_args
+
+import attrs
+
+from .._core.audit import Action
+from .._core.identity import OWNER
+from .._core.layout import channel_of, checked_path, person_of
+from .._core.limits import checked_count, checked_id, checked_moment
+from .._core.reading import Reading
+from .._core.scope import Scope
+from .._errors import InvalidInputError
+from .._text.names import day_of
+
+_TOP = ".mindfile/audit"
+# An append that was cut short has no line end, and must not cost the entry after it.
+_BOUNDARY = re.compile(rb'\n|(?=\{"at":")')
+
+
+@attrs.frozen(kw_only=True)
+class AuditEntry:
+    """One thing that was done or refused. It holds ids and counts, never a note's text."""
+
+    at: datetime
+    #: "host", "agent:<id>", "person:<id>" or "owner".
+    by: str
+    #: "read", "list", "write", "propose" or "refuse".
+    action: Action
+    #: The folder of the caller's audience, such as `people/ann/agents/support`. For a call on the
+    #: workspace, that of the files; "" is the top.
+    space: str
+    #: In the layout; the first 50.
+    paths: tuple[str, ...] = ()
+    turn: str | None = None
+    #: Such as the change's `id`, a refused `tool`, or how many files were `scanned`.
+    details: dict[str, Any] = attrs.field(factory=dict, hash=False)
+
+
+def entries(
+    scope: Scope,
+    folders: list[str],
+    by: str | None,
+    action: Action | None,
+    path: str | None,
+    turn: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    limit: int | None,
+) -> list[AuditEntry]:
+    if action not in (None, *get_args(Action)):
+        choices = ", ".join(get_args(Action))
+        raise InvalidInputError(f"action must be one of {choices}, not {action!r:.40}.")
+    for name, id_ in (("author", by), ("turn", turn)):
+        if id_ is not None:
+            checked_id(id_, name)
+    for name, moment in (("since", since), ("until", until)):
+        if moment is not None:
+            checked_moment(moment, name)
+    if limit is not None:
+        checked_count(limit, "limit")
+    inside = None if path is None else checked_path(path).removeprefix("@/") + "/"
+
+    def is_wanted(entry: AuditEntry) -> bool:
+        return (
+            by in (None, entry.by)
+            and action in (None, entry.action)
+            and turn in (None, entry.turn)
+            and (inside is None or any(f"{one}/".startswith(inside) for one in entry.paths))
+            and (since is None or entry.at >= since)
+            and (until is None or entry.at < until)
+        )
+
+    return scope.read(lambda r: _newest(r, folders, is_wanted, since, limit), audited=False)
+
+
+def folders_of(person: object, channel: object) -> list[str]:
+    """Whose logs to read. As on `ws.agent`, None is a missing id and never means everyone."""
+    if person is not ... and channel is not ...:
+        raise InvalidInputError("Give a person or a channel, not both.")
+    if channel is not ...:
+        return [channel_of(checked_id(channel, "channel")).root]
+    if person is OWNER:
+        return ["agents", "shared"]
+    return [""] if person is ... else [person_of(checked_id(person, "person")).root]
+
+
+def _newest(
+    reading: Reading,
+    folders: list[str],
+    is_wanted: Callable[[AuditEntry], bool],
+    since: datetime | None,
+    limit: int | None,
+) -> list[AuditEntry]:
+    days: dict[int, list[str]] = {}
+    for top in (f"{_TOP}/{folder}".rstrip("/") for folder in folders):
+        for name in reading.view.list(top):
+            stem, _, suffix = name.rpartition("/")[2].rpartition(".")
+            if suffix == "jsonl" and (day := day_of(stem)):
+                days.setdefault(day.toordinal(), []).append(f"{top}/{name}")
+    found: list[AuditEntry] = []
+    for number in sorted(days, reverse=True):
+        # A file is named by the day in the writer's time zone, which may be two days off.
+        is_full = limit is not None and 0 < limit <= len(found)
+        oldest = found[-1].at if is_full else since
+        if oldest and number < oldest.toordinal() - 2:
+            break
+        for path in sorted(days[number]):
+            found += filter(is_wanted, _entries_of(reading, path))
+        found = sorted(found, key=lambda entry: entry.at, reverse=True)[:limit]
+    return found
+
+
+def _entries_of(reading: Reading, path: str) -> Iterator[AuditEntry]:
+    """Newest first."""
+    space = path[len(_TOP) + 1 :].rpartition("/")[0]
+    for line in reversed(_BOUNDARY.split(reading.view.read(path) or b"")):
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            if line:
+                yield _decoded(json.loads(line), "" if space == "workspace" else space)
+
+
+def _decoded(stored: Any, space: str) -> AuditEntry:
+    at = checked_moment(datetime.fromisoformat(stored.pop("at")), "at")
+    by, action, paths = stored.pop("by"), stored.pop("action"), stored.pop("paths")
+    turn = stored.pop("turn", None)
+    if type(paths) is not list or any(type(t) is not str for t in (by, action, turn or "", *paths)):
+        raise TypeError(stored)
+    return AuditEntry(
+        at=at, by=by, action=action, space=space, paths=tuple(paths), turn=turn, details=stored
+    )

@@ -1,0 +1,204 @@
+"""Reading the proposals that wait, and who may see and decide each."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+import attrs
+
+from .._core.access import READ, SHARE, Access
+from .._core.changes import ProposedFile
+from .._core.identity import OWNER
+from .._core.layout import ABOUT, SHARED, Space, checked_path, locate, space_of
+from .._core.proposals import AREA
+from .._core.reading import Reading
+from .._errors import MindfileError, UnreadableError
+from .._text.blocks import parse
+from .._text.editing import as_item
+from .._text.encoding import readable
+from .._text.quoting import one_line
+
+_TOP = f".mindfile/{AREA}"
+_NAME = re.compile(r"([0-9a-f]{20})-[0-9a-f]+\.json")
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, MindfileError)
+
+
+@attrs.frozen(kw_only=True)
+class Proposal:
+    """Something that waits for a person to accept or reject it."""
+
+    id: str
+    #: A change to files, a note about the person, or a setting.
+    kind: Literal["change", "note", "setting"]
+    at: datetime
+    #: Such as "agent:support".
+    by: str
+    #: The folder of the audience that it came from, such as `people/ann/agents/support`.
+    source: str
+    turn: str | None = None
+    #: What the proposer was doing, or for a setting its own words.
+    reason: str = ""
+    #: Why it has to wait.
+    why: str = ""
+    #: Whether it came from a turn that had seen content from outside.
+    outside: bool = False
+    #: For a change: each file as it was then and as it would be, by its path in the layout.
+    files: tuple[ProposedFile, ...] = attrs.field(default=(), repr=False)
+    #: For a note: its words.
+    text: str | None = None
+    #: For a setting: whose it is, its name, and its value then and as it would be.
+    agent: str | None = None
+    setting: str | None = None
+    old_value: bool | int | None = None
+    value: bool | int | None = None
+    #: Why its file cannot be read. Then it can only be rejected.
+    problem: str | None = None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The files that accepting would change, by their paths in the layout."""
+        return tuple(file.path for file in self._edits())
+
+    @property
+    def diff(self) -> str:
+        """A unified diff."""
+        if self.kind == "setting":
+            sides = (f"{self.setting} = {json.dumps(v)}\n" for v in (self.old_value, self.value))
+            return ProposedFile("settings", *sides).diff
+        return readable("".join(file.diff for file in self._edits()))
+
+    def __str__(self) -> str:
+        what = {
+            "change": f"to change {', '.join(self.paths)}",
+            "note": f"the note {self.text!r}",
+            "setting": f"{self.setting} = {json.dumps(self.value)}",
+        }
+        return one_line(self.problem or f"{self.by} proposes {what[self.kind]}")
+
+    def _edits(self) -> tuple[ProposedFile, ...]:
+        if self.text is None:
+            return self.files
+        about = about_space(locate(self.source + "/x")[0]).path(ABOUT)
+        return (ProposedFile(about, "", as_item(self.text)),)
+
+
+class Pending(NamedTuple):
+    """A proposal with its file."""
+
+    proposal: Proposal
+    space: Space
+    path: str
+    data: bytes | None
+
+
+def about_space(space: Space) -> Space:
+    """Where ABOUT.md is for the person whom this home serves."""
+    return Space("person", space.root.rsplit("/", 2)[0]) if space.kind == "private" else SHARED
+
+
+def pending_in(reading: Reading, folder: str = "", id_: str | None = None) -> list[Pending]:
+    """All from the spaces at or under a folder of the layout, oldest first, whoever asks."""
+    top, found = f"{_TOP}/{folder}".rstrip("/"), []
+    for name in reading.view.list(top):
+        path = f"{top}/{name}"
+        match = _NAME.fullmatch(name.rpartition("/")[2])
+        space = space_of(path.removeprefix(_TOP + "/"))
+        if match and space and id_ in (None, match[1]) and _is_of_audience(reading, space):
+            found.append(_load(reading, space, path, match[1]))
+    return sorted(found, key=lambda one: one.proposal.id)
+
+
+def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
+    """Those of the caller's audiences. To write a target is not enough: the text is private yet."""
+    is_handle = reading.audience and reading.audience.agent
+    return [
+        one
+        for one in pending_in(reading, reading.own.root if is_handle else "", id_)
+        if not is_handle or one.space == reading.own
+        if all(reading.access.right(path) >= READ for path in one.proposal.paths)
+    ]
+
+
+def may_decide(reading: Reading, proposal: Proposal) -> bool:
+    if reading.audience is None:
+        return True
+    if proposal.kind == "setting":
+        return reading.audience.person is OWNER
+    return all(reading.access.right(path) >= SHARE for path in proposal.paths)
+
+
+def holds_outside(reading: Reading, proposal: Proposal) -> bool:
+    """Whether it would show anything from outside, if only around its own lines."""
+    for file in proposal.files:
+        keys = reading.labels(locate(file.path)[0]).keys
+        blocks = (*parse(file.before or ""), *parse(file.after or "")) if keys else ()
+        if reading.is_outside_name(file.path) or any(block.key in keys for block in blocks):
+            return True
+    return proposal.outside
+
+
+def _is_of_audience(reading: Reading, space: Space) -> bool:
+    """A handle stands for its person here, so that their other agents' suggestions count."""
+    audience = reading.audience
+    if audience is None or space == reading.own:
+        return True
+    if audience.channel:
+        return False
+    access = Access(reading.config, audience._replace(agent=None)) if audience.agent else None
+    return (access or reading.access).reads_all(space)
+
+
+def _load(reading: Reading, space: Space, path: str, id_: str) -> Pending:
+    data = None
+    try:
+        data = reading.view.read(path)
+        proposal = _decoded(json.loads(data or b""), space, id_)
+    except (UnreadableError, *_DAMAGE):
+        at = datetime.fromtimestamp(int(id_[:13], 16) / 1e6, UTC)
+        problem = f"The file of the proposal {id_} is damaged. Reject it."
+        proposal = Proposal(id=id_, kind="change", at=at, by="", source=space.root, problem=problem)
+    return Pending(proposal, space, path, data)
+
+
+def _decoded(stored: Any, space: Space, id_: str) -> Proposal:
+    def field(key: str, *types: type, of: Any = stored) -> Any:
+        if type(of.get(key)) not in types:
+            raise TypeError(key)
+        return of.get(key)
+
+    kind, none = stored["kind"], type(None)
+    content: dict[str, Any]
+    if kind == "change":
+        files = tuple(
+            ProposedFile(
+                checked_path(file["path"]),
+                field("before", str, none, of=file),
+                field("after", str, none, of=file),
+            )
+            for file in stored["files"]
+        )
+        if not files or not all(space_of(file.path) for file in files):
+            raise ValueError("files")
+        content = {"files": files}
+    elif kind == "note" and space.agent_folder:
+        content = {"text": field("text", str)}
+    elif kind == "setting":
+        content = {key: field(key, str) for key in ("agent", "setting")}
+        content |= {key: field(key, bool, int) for key in ("old_value", "value")}
+    else:
+        raise ValueError(kind)
+    return Proposal(
+        id=id_,
+        kind=kind,
+        at=datetime.fromisoformat(stored["at"]),
+        by=field("by", str),
+        source=space.root,
+        turn=field("turn", str, none),
+        reason=field("reason", str, none) or "",
+        why=field("why", str, none) or "",
+        outside=field("outside", bool),
+        **content,
+    )

@@ -1,0 +1,80 @@
+"""A person's own handle."""
+
+from __future__ import annotations
+
+from .._core.changes import Change
+from .._core.identity import Actor, Audience, Owner
+from .._core.members import Role
+from .._core.scope import Scope
+from .._core.store import Store
+from .._errors import InvalidInputError
+from .._files.files import Files
+from .._journal.journal import Journal
+from .._memory.notes import Note
+from .._memory.trusting import trust
+from .._recall import Recall
+from .._wiki.wiki import Wiki
+from .about import About
+from .proposals import Proposals
+
+
+class Person:
+    """What one person may see and change, with no agent in between. Made by `ws.person`.
+
+    Paths start from the person's own folder (`ABOUT.md`), and anything else is `@/` and its path
+    in the layout (`@/AGENTS.md`). The journal names the person as the author.
+    """
+
+    def __init__(self, store: Store, id: str | Owner) -> None:
+        self._scope = Scope(store, Audience(None, id), Actor.of_person(id))
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"Person({self.id!r})"
+
+    @property
+    def role(self) -> Role:
+        """One of owner, admin, member and guest, as of now."""
+        return self._scope.read(lambda reading: reading.config.members.role(self.id))
+
+    def channels(self) -> list[str]:
+        """The channels that list this person."""
+        return self._scope.read(lambda r: sorted(r.config.members.channels_of(self.id, None)))
+
+    @property
+    def files(self) -> Files:
+        """Their own files, what agents keep for them, and what they share with others."""
+        return Files(self._scope)
+
+    @property
+    def journal(self) -> Journal:
+        """The changes to what they may write, and undo."""
+        return Journal(self._scope)
+
+    @property
+    def recall(self) -> Recall:
+        """Ranked search over all that they may read."""
+        return Recall(self._scope)
+
+    @property
+    def wiki(self) -> Wiki:
+        """The pages of the workspace and of their channels."""
+        return Wiki(self._scope)
+
+    @property
+    def about(self) -> About:
+        """The notes about them that every agent gets."""
+        return About(self._scope)
+
+    @property
+    def proposals(self) -> Proposals:
+        """What waits from their own turns and from their channels."""
+        return Proposals(self._scope)
+
+    def trust(self, note: str | Note | None = None, *, path: str | None = None) -> Change:
+        """Take the label `outside` off a note in a file, or with only a path, off all of it."""
+        if isinstance(note, Note):
+            path = path or note.path
+        if path is None:
+            raise InvalidInputError("Give the path of the file that holds what is to be trusted.")
+        return self._scope.change("trust", lambda draft: trust(draft, note, path))

@@ -1,0 +1,1 @@
+"""Pages for a workspace or a channel, with links between them."""

@@ -1,0 +1,173 @@
+"""The wikis that one call sees: which file a page's path names, and what is shown of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from .._core.access import READ
+from .._core.giving import give_name
+from .._core.hand_edits import is_hidden
+from .._core.layout import WIKI, Space, channel_of, checked_path, is_markdown, locate, stem_of
+from .._core.listing import ids_in
+from .._core.reading import Reading
+from .._errors import InvalidInputError, NotAllowedError, NotFoundError, UnreadableError
+from .._text import frontmatter
+from .._text.blocks import parse
+from .._text.names import folded
+from .pages import PageInfo
+
+
+def page_path(name: str) -> str:
+    """`Handbook/Refund Policy.md` is the page `handbook/refund-policy`."""
+    stem = name.strip().rpartition(".")[0] if is_markdown(name.strip()) else name
+    return "/".join("-".join(part.split()) for part in folded(stem).lower().strip("/").split("/"))
+
+
+def folder_of(space: Space) -> str:
+    return WIKI.root if space == WIKI else space.path("wiki")
+
+
+def split_file(file: str) -> tuple[Space, str]:
+    """A page's wiki and its path there."""
+    space, name = locate(file)
+    return space, page_path(name if space == WIKI else name.partition("/")[2])
+
+
+def title_from(path: str) -> str:
+    words = " ".join(path.rpartition("/")[2].replace("-", " ").replace("_", " ").split())
+    return words[:1].upper() + words[1:] if words else path
+
+
+class Site:
+    """`home` is the wiki that plain paths name: a channel's, or else the workspace's."""
+
+    def __init__(self, reading: Reading, channel: str | None) -> None:
+        self.reading = reading
+        self.channel = channel or (reading.audience.channel if reading.audience else None)
+        self.home = channel_of(self.channel) if self.channel else WIKI
+        if channel and not self.reaches(self.home):
+            raise NotAllowedError(
+                f"The channel {channel!r:.80} is not allowed: it is not this audience's.",
+                folder_of(self.home),
+            )
+        self._indexes: dict[Space, dict[str, str]] = {}
+
+    def reaches(self, space: Space) -> bool:
+        return bool(self.reading.access.right(f"{folder_of(space)}/page.md"))
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        others = [] if self.channel else [s for s in self.reading.spaces() if s.kind == "channel"]
+        return [space for space in dict.fromkeys([self.home, WIKI, *others]) if self.reaches(space)]
+
+    def check_reach(self) -> None:
+        if not self.spaces:
+            raise NotAllowedError("The wiki is not allowed: it is for members only.", WIKI.root)
+
+    def files(self, space: Space) -> Iterator[str]:
+        for name in sorted(self.reading.listing(space)):
+            if not is_hidden(name) and self.reading.access.kind(space, name) == "wiki":
+                yield space.path(name)
+
+    def all_files(self) -> list[str]:
+        self.check_reach()
+        return [file for space in self.spaces for file in self.files(space)]
+
+    def index(self, space: Space) -> dict[str, str]:
+        """The file of each path. Of two that were made by hand, the one named exactly so wins."""
+        if space not in self._indexes:
+            index = self._indexes[space] = {}
+            for file in self.files(space):
+                path = split_file(file)[1]
+                if path not in index or file == f"{folder_of(space)}/{path}.md":
+                    index[path] = file
+        return self._indexes[space]
+
+    def file_in(self, space: Space, path: str) -> str:
+        """The file that has this page, or would have it."""
+        file = checked_path(f"{folder_of(space)}/{path}.md")
+        self.reading.require(file, READ, f"The page {path}")
+        file = self.reading.actual(file)
+        return file if self.exists(file) else self.index(space).get(path, file)
+
+    def find(self, page: object, *, anywhere: bool = False) -> str:
+        """The file that a caller names. With `anywhere`, a channel sees the workspace's too."""
+        named = checked_path(page.file if isinstance(page, PageInfo) else page)
+        if named.startswith("@/"):
+            file = self.reading.resolve(named if is_markdown(named) else named + ".md")
+            if self.reading.kind(file) != "wiki":
+                raise InvalidInputError(f"{named} is in no wiki. Give a path such as plans/june.")
+            return file if self.exists(file) else self.file_in(*split_file(file))
+        path = page_path(named)
+        if "" in path.split("/"):
+            raise InvalidInputError(f"The path {named!r} has an empty name. Remove it.")
+        file = self.file_in(self.home, path)
+        if anywhere and self.home != WIKI and self.reaches(WIKI) and not self.exists(file):
+            shared = self.file_in(WIKI, path)
+            return shared if self.exists(shared) else file
+        return file
+
+    def exists(self, file: str) -> bool:
+        return self.reading.view.stat(file) is not None
+
+    def existing(self, page: object, *, anywhere: bool = False) -> str:
+        if self.exists(file := self.find(page, anywhere=anywhere)):
+            return file
+        raise self.missing(file)
+
+    def missing(self, file: str) -> NotFoundError:
+        from difflib import get_close_matches
+
+        known: dict[str, str] = {}
+        if not (self.reading.actor.is_agent and "list" in self.reading.settings.deny):
+            for other in self.all_files():
+                if not self.reading.is_outside_name(other):
+                    known.setdefault(split_file(other)[1], other)
+        close = get_close_matches(split_file(file)[1], known, 3, 0.75)
+        names = " or ".join(self.address(known[path]) for path in close)
+        hint = f"Did you mean {names}?" if close else "List the pages to see which there are."
+        return NotFoundError(f"There is no page {self.address(file)}. {hint}")
+
+    def address(self, file: str) -> str:
+        """The shortest way for this caller to name a page."""
+        space, path = split_file(file)
+        if self.exists(file) and (self.index(space).get(path) != file or is_markdown(path)):
+            return "@/" + file
+        return path if space == self.home and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
+
+    def channel_id(self, space: Space) -> str | None:
+        return None if space == WIKI else self._channel_ids.get(space) or self._unlisted_id(space)
+
+    @cached_property
+    def _channel_ids(self) -> dict[Space, str]:
+        known = [*self.reading.config.members.channels, *filter(None, [self.channel])]
+        return {channel_of(id_): id_ for id_ in known}
+
+    def _unlisted_id(self, space: Space) -> str:
+        return min(ids_in(self.reading, [space], 1), default=space.root.partition("/")[2])
+
+    def info(self, file: str, title: str | None = None, problem: str | None = None) -> PageInfo:
+        space, path = split_file(file)
+        return PageInfo(
+            path=path,
+            title=title or title_from(stem_of(file)),
+            channel=self.channel_id(space),
+            file="@/" + file,
+            problem=problem,
+        )
+
+    def give(self, file: str) -> PageInfo | None:
+        """Name a page and its title to the caller; None if even its name is withheld."""
+        reading = self.reading
+        if not give_name(reading, file):
+            return None
+        try:
+            text = reading.text(file)
+        except UnreadableError as error:
+            return self.info(file, problem=str(error))
+        title = frontmatter.text_value(frontmatter.split(text)[0], "title")
+        if title and (keys := reading.outside_keys(file)) and parse(text)[0].key in keys:
+            reading.gave_outside |= not reading.withholds
+            title = None if reading.withholds else title
+        return self.info(file, title)
