@@ -148,7 +148,8 @@ class Change:
     #: What `journal.undo` takes. For a change that waits, the id of its proposal.
     id: str
     at: datetime
-    #: "host", "agent:<id>", "person:<id>", "owner", "tidy", or "hand" for an outside edit.
+    #: "host", "agent:<id>", "person:<id>", "owner", "hand" for an outside edit, or a part of the
+    #: library: "tidy", "digest", "retention", "git".
     by: str
     reason: str
     files: tuple[FileChange, ...] = ()

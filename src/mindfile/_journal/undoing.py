@@ -23,6 +23,8 @@ def undo(draft: Draft, id_: str, *, merge: bool) -> None:
             f"No change or turn has the id {id_!r:.60} here. It may have changed nothing, "
             "or be older than the journal keeps."
         )
+    if all(record.reason in ("purge", "erase") and not record.files for _, record in found):
+        raise ConflictError("A purge or an erasure is final, so it cannot be undone.")
     _check_whole(draft, spaces, found, id_)
     draft.undoes, draft.exact_labels = id_, True
     for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):

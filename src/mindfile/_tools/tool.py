@@ -72,6 +72,8 @@ class Tool(NamedTuple):
     def _converted(self, parameter: Parameter, value: object) -> object:
         if type(value) is {"string": str, "integer": int, "boolean": bool}[parameter.type]:
             return value
+        if parameter.type == "string" and type(value) in (bool, int):
+            return json.dumps(value)
         spelled = str(value).strip().lower() if isinstance(value, str | float) else ""
         if parameter.type == "boolean" and spelled in ("true", "false"):
             return spelled == "true"

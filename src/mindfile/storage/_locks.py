@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from .._errors import BusyError
 from . import _durable as durable
 
 LOCKS = ".mindfile/locks"
+_FEW = 64
 
 
 def lock_id(name: str) -> str:
@@ -24,6 +25,8 @@ def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
     from filelock import Timeout
 
     with ExitStack() as held:
+        if len(ids) > _FEW:
+            _allow_open_files(held, len(ids))
         try:
             for id_ in ids:
                 _acquire(held, f"{root}/{LOCKS}/{id_}", timeout)
@@ -33,6 +36,18 @@ def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
                 "Nothing was changed. Try again, or look for a process that is stuck."
             ) from None
         yield
+
+
+def _allow_open_files(held: ExitStack, more: int) -> None:
+    """Each lock is an open file, and erasing an agent takes one for every person that it knows."""
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft != resource.RLIM_INFINITY:
+            wanted = soft + more if hard == resource.RLIM_INFINITY else min(soft + more, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            held.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def _acquire(held: ExitStack, place: str, timeout: float) -> None:
