@@ -1,0 +1,141 @@
+"""All that is kept about one person, to hand to them."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from .._core.history import mentioning
+from .._core.identity import OWNER, Actor, Owner
+from .._core.layout import SHARED, Space, all_spaces, person_of
+from .._core.limits import checked_id
+from .._core.reading import Reading
+from .._core.records import to_json
+from .._core.scope import Scope
+from .._core.transcripts import encode_message, messages_in
+from .._errors import InvalidInputError, NotAllowedError, StorageError, UnreadableError
+from .._memory.conversations import transcript_paths
+from .holdings import LIBRARY, of_spaces, spaces_under
+
+_BOOKKEEPING = ("/feed", "/labels", "/journal/epoch", "/journal/heads.json")
+
+
+@attrs.frozen(kw_only=True)
+class PersonExport:
+    """What a workspace keeps about one person."""
+
+    person: str | Owner
+    #: The content of each file, by its name in the export.
+    files: Mapping[str, bytes] = attrs.field(repr=False, hash=False)
+    #: Files of theirs that could not be read, and so are missing.
+    unreadable: tuple[str, ...] = ()
+
+    def to_zip(self) -> bytes:
+        """The files as a zip archive."""
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in self.files.items():
+                archive.writestr(name.encode("utf-8", "replace").decode(), data)
+        return buffer.getvalue()
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the zip archive to a new file that only its owner can read."""
+        if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+            raise InvalidInputError(f"{path!r:.80} is no path. Give one such as 'export.zip'.")
+        target, data = Path(path).expanduser(), self.to_zip()
+        try:
+            with open(target, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(data)
+        except OSError as error:
+            raise StorageError(f"Cannot write {target}: {error.strerror}. Give another.") from error
+        return target
+
+
+def export_person(
+    scope: Scope, person: str | Owner, to: str | os.PathLike[str] | None = None
+) -> PersonExport:
+    """For the host, or for that person's own handle. With `to`, it is saved there too."""
+    if person is not OWNER:
+        checked_id(person, "person")
+
+    def look(reading: Reading) -> PersonExport:
+        reading.refuse_agents("export what is kept about a person")
+        if scope.audience and scope.audience != (None, person, None):
+            raise NotAllowedError("Only the host or that person can export what is kept on them.")
+        files, unreadable = {"about.json": _about(reading, person)}, []
+        spaces = _spaces(reading, person)
+        for held in of_spaces(reading.view, spaces).values():
+            for path in sorted([*held.files, *held.data]):
+                if path.startswith(LIBRARY) and path.endswith(_BOOKKEEPING):
+                    continue
+                try:
+                    files[_exported(path)] = reading.view.read(path) or b""
+                except UnreadableError:
+                    unreadable.append(path)
+        for space in all_spaces(reading.view):
+            if space not in spaces and space.kind != "private":
+                files |= _contributions(reading, space, person)
+        reading.audit("read", export=True, scanned=len(files))
+        return PersonExport(person=person, files=files, unreadable=tuple(unreadable))
+
+    export = scope.read(look)
+    if to is not None:
+        export.save(to)
+    return export
+
+
+def _spaces(reading: Reading, person: str | Owner) -> list[Space]:
+    if person is OWNER:
+        return [SHARED, *spaces_under(reading.view, "agents")]
+    own = person_of(person)
+    return [own, *spaces_under(reading.view, own.path("agents"))]
+
+
+def _exported(path: str) -> str:
+    if not path.startswith(LIBRARY + "/"):
+        return f"files/{path}"
+    return "records/" + path.removeprefix(LIBRARY + "/").removeprefix("spaces/")
+
+
+def _about(reading: Reading, person: str | Owner) -> bytes:
+    members, settings = reading.config.members, reading.config.settings
+    about = {
+        "person": None if person is OWNER else person,
+        "exported": reading.now.isoformat(),
+        "role": members.role(person),
+        "channels": members.channels_of(person, None),
+        "owns": [agent for agent in settings.agents if settings.of_agent(agent).owner == person],
+    }
+    return json.dumps(about, ensure_ascii=False, indent=1).encode() + b"\n"
+
+
+def _contributions(
+    reading: Reading, space: Space, person: str | Owner
+) -> Iterator[tuple[str, bytes]]:
+    """What they said and wrote where others do too, without the others' words."""
+    speaker = "owner" if person is OWNER else person
+    for path in transcript_paths(reading, space) if space.kind == "channel" else ():
+        said = (message for _, _, message in messages_in(reading.view.read(path) or b""))
+        own = [
+            encode_message(attrs.evolve(message, at=message.at or reading.now))
+            for message in said
+            if message.speaker == speaker and message.role in ("person", "outside")
+        ]
+        if own:
+            yield f"said/{path}", b"".join(own)
+    by = Actor.of_person(person).by
+    written = [
+        to_json({"at": record.at.isoformat(), "path": space.path(file.name), "added": added})
+        for record in reading.history(space).newest_first(mentioning([by]))
+        if record.by == by
+        for file in record.files
+        for added in ["".join(ln[1:] for h in file.hunks for ln in h.lines if ln[0] == "+")]
+    ]
+    if written:
+        yield f"written/{space.root or 'workspace'}.jsonl", b"\n".join(written[::-1]) + b"\n"

@@ -1,0 +1,225 @@
+"""Purging a file or a conversation, with its history under every name that it has had."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from .._core.access import SHARE
+from .._core.draft import Draft
+from .._core.history import is_transcript
+from .._core.layout import (
+    SETTINGS_FILE,
+    Space,
+    checked_path,
+    conversation_name,
+    digest,
+    locate,
+    stem_of,
+)
+from .._core.limits import checked_id
+from .._core.reading import Reading
+from .._core.records import FileRecord, Record, to_json
+from .._core.scope import Scope
+from .._core.transcripts import FOLDER, messages_in
+from .._errors import InvalidInputError
+from .._text.blocks import notes_in
+from .._text.diffs import split_lines
+from .._text.encoding import readable, text_of, with_lf
+from .._text.names import folded
+from .holdings import LIBRARY, Holdings, everything, within_reach, writes_all
+from .lineage import Lives, lives_of
+from .matching import DISTINCT, Matcher, length
+from .results import Erasure
+from .rule import Rule
+from .striking import MARK, Striker, changed_json
+from .sweep import Sweep, data_steps
+from .work import Work, carry_out
+
+
+class FileRule(Rule):
+    """Drops the files, and strikes their notes from the archive, other files' past and data."""
+
+    def __init__(self, reading: Reading, paths: list[str], lives: Lives, notes: set[str]) -> None:
+        self._reading, self._paths, self._lives = reading, paths, lives
+        self._striker = Striker(Matcher(notes, as_notes=True))
+        self._has_notes = bool(notes)
+        self._named = {*paths, *(space.path(name) for space, name in lives)}
+        self._stems = {(locate(p)[0], stem_of(p)) for p in paths if is_transcript(*locate(p))}
+
+    def drops(self, space: Space, name: str) -> bool:
+        return space.path(name) in self._paths or _is_leftover(space.path(name), self._paths)
+
+    def concerns(self, space: Space, name: str) -> bool:
+        return self._has_notes and not is_transcript(space, name) and name.endswith(".md")
+
+    def text(self, space: Space, name: str, text: str) -> str:
+        return self._striker.markdown(text)
+
+    def record(self, space: Space, record: Record) -> Record:
+        files = tuple(
+            file
+            for file in record.files
+            if record.id not in self._lives.get((space, file.name), ())
+        )
+        gone = tuple(digest(space.name(path)) for path in self._paths)
+        trusted, distrusted = (
+            tuple(line for line in lines if not line.endswith(gone))
+            for lines in (record.trusted, record.distrusted)
+        )
+        reason = record.reason if len(files) == len(record.files) else record.reason.split(" ")[0]
+        return record._replace(files=files, reason=reason, trusted=trusted, distrusted=distrusted)
+
+    def data(self, space: Space, path: str, text: str) -> str | None:
+        is_in_folder = path.startswith(space.data() + "/") and "/" in path[len(space.data()) + 1 :]
+        if is_in_folder and (space, stem_of(path)) in self._stems:
+            return None
+        if path.startswith(f"{LIBRARY}/proposals/") and self._is_named(text):
+            return None
+        if not path.startswith(f"{LIBRARY}/spaces/") and not self._is_named(text):
+            return text
+
+        def field(key: str, value: str) -> str:
+            is_stem = key in ("", "conversation") and (space, value) in self._stems
+            if value in self._named or space.path(value) in self._named or is_stem:
+                return MARK
+            return self._striker.field(key, value) if path.startswith(space.data()) else value
+
+        pieces = split_lines(text) if path.endswith(".jsonl") else [text]
+        return "".join(changed_json(piece, field, self._striker.prose) for piece in pieces)
+
+    def is_in_damaged(self, space: Space, line: str) -> bool:
+        # A torn line may have lost the name of its file.
+        return any(locate(path)[0] == space for path in self._named) and bool(self._lives)
+
+    def _is_named(self, text: str) -> bool:
+        return any(to_json(path).decode() in text for path in self._named)
+
+
+def purge_file(scope: Scope, path: str, *, dry_run: bool = False) -> Erasure:
+    """Remove a file, even one that is deleted already. A transcript takes its digest along."""
+    named = checked_path(path)
+    return carry_out(scope, "purge", lambda work: _plan(work, _paths(work.draft, named)), dry_run)
+
+
+def purge_conversation(scope: Scope, id_: str, *, dry_run: bool = False) -> Erasure:
+    """Remove a conversation's messages, rewound ones too, and its digest."""
+    name = f"{FOLDER}/{conversation_name(checked_id(id_, 'conversation'))}.jsonl"
+
+    def plan(work: Work) -> None:
+        draft = work.draft
+        spaces = [scope.own] if scope.own else [s for s in draft.spaces() if s.is_memory]
+        holding = [
+            space
+            for space in spaces
+            if any(map(draft.view.stat, _paths(draft, "@/" + space.path(name))))
+            or any(draft.history(space).of_file(name))
+        ]
+        if len(holding) > 1:
+            raise InvalidInputError(
+                f"{len(holding)} memories have a conversation {id_!r:.80}. Purge it from one "
+                "handle, as in ws.agent(...).purge(conversation=...)."
+            )
+        work.indexes.update(holding or spaces)
+        for space in holding or filter(None, [scope.own]):
+            _plan(work, _paths(draft, "@/" + space.path(name)))
+
+    return carry_out(scope, "purge", plan, dry_run)
+
+
+def _paths(draft: Draft, named: str) -> list[str]:
+    found = draft.access.in_layout(named)
+    if draft.access.right(found) < SHARE:  # `resolve` alone would refuse every transcript
+        draft.resolve(named, SHARE)
+    space, name = locate(found := draft.actual(found))
+    if found == SETTINGS_FILE:
+        raise InvalidInputError(f"{SETTINGS_FILE} holds the settings. Purge a text in it.")
+    if draft.view.stat(found) is None and draft.view.list(found):
+        raise InvalidInputError(f"{named} is a folder. Purge each of its files.")
+    if is_transcript(space, name):
+        return [found, space.path(f"digests/{stem_of(name)}.md")]
+    # A deleted file is known only to the journal, where its name may have another case.
+    names = {file.name for record in draft.history(space).oldest_first() for file in record.files}
+    alike = (space.path(n) for n in sorted(names) if folded(n) == folded(name) and n != name)
+    return [found, *(path for path in alike if draft.view.stat(path) is None)]
+
+
+def _plan(work: Work, paths: list[str]) -> None:
+    draft, home = work.draft, locate(paths[0])[0]
+    reach = within_reach(draft)
+    lives, records = lives_of(draft, paths, list(reach))
+    spaces = {space: reach.get(space, Holdings()) for space in (home, *(s for s, _ in lives))}
+    notes = _notes(work, paths, records, spaces[home])
+    rule = FileRule(draft, paths, lives, notes - _copies(work, paths, notes, spaces))
+    for space, held in spaces.items():
+        Sweep(work, rule, space, held).run()
+    swept = [space for space in spaces if writes_all(draft, space)]
+    is_shared = any(space.kind not in ("private", "person") for space in spaces)
+    for space, held in (everything(draft.view) if draft.audience and is_shared else reach).items():
+        if space not in swept:
+            _drop_mentions(draft, rule, space, held)
+    work.indexes.update(spaces)
+    work.note_repositories(spaces.values())
+    if paths[0].startswith(home.path(FOLDER + "/")):
+        advice = "Notes that were written during the conversation stay. Purge each by its text."
+        work.leaves("copy", None, advice)
+    elif work.entries:
+        work.leaves("copy", None, "Copies in other memories, and in other words, stay.")
+
+
+def _drop_mentions(draft: Draft, rule: Rule, space: Space, held: Holdings) -> None:
+    """Who read a file, and what was proposed for it, is kept with the space of whoever did so."""
+    for path, stat in held.data.items():
+        is_log = path.split("/")[1] in ("audit", "proposals") and not stat.problem
+        if is_log and (steps := data_steps(rule, space, path, draft.view.read(path) or b"")):
+            draft.keep(space, *steps)
+
+
+def _notes(work: Work, paths: list[str], records: list[FileRecord], held: Holdings) -> set[str]:
+    """All that the files have ever said, where it is long enough to be known again."""
+    texts = [(f.name, side) for f in records for side in _sides(f)]
+    for path in paths:
+        if path in held.files:
+            texts.append((path, text_of(work.read(path, held.files[path]))))
+    said = {note for name, text in set(texts) for note in _said(name, text)}
+    return {note for note in said if length(note) >= DISTINCT}
+
+
+def _sides(record: FileRecord) -> Iterator[str]:
+    for hunk in record.hunks:
+        for mark in "-+":
+            yield with_lf(readable("".join(line[1:] for line in hunk.lines if line[0] == mark)))
+
+
+def _said(name: str, text: str) -> Iterable[str]:
+    if name.endswith(".jsonl"):
+        return (message.text for _, _, message in messages_in(text.encode()))
+    return (block.text for block in notes_in(text))
+
+
+def _copies(
+    work: Work, paths: list[str], notes: set[str], spaces: dict[Space, Holdings]
+) -> set[str]:
+    """The notes that other files say too. There they are those files' own, and stay."""
+    matcher, found = Matcher(notes, as_notes=True), set[str]()
+    for space, held in spaces.items() if notes else ():
+        for path, stat in held.files.items():
+            name = space.name(path)
+            if path in paths or _is_leftover(path, paths) or not work.draft.access.right(path):
+                continue
+            if stat.problem or work.draft.access.kind(space, name) == "archive":
+                continue
+            text = text_of(work.read(path, stat))
+            is_messages = is_transcript(space, name)
+            texts = _said(name, text) if is_messages else [text]
+            if inside := set[str]().union(*map(matcher.texts_in, texts)):
+                found |= set() if is_messages else inside
+                work.leaves("copy", path, "It says some of the same. Purge that by its text.")
+    return found
+
+
+def _is_leftover(path: str, paths: list[str]) -> bool:
+    """Whether this is an editor's backup or swap file for one of the paths."""
+    folder, slash, name = path.rpartition("/")
+    bare = name[1:-4] if name.startswith(".") and name.endswith(".swp") else name
+    bare = bare.removesuffix("~")
+    return bare != name and folder + slash + bare in paths

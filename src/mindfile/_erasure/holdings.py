@@ -1,0 +1,109 @@
+"""Every file that is kept for a space, hidden ones and the library's own included."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import attrs
+
+from .._core.access import SHARE
+from .._core.layout import ROOT, Space, space_of
+from .._core.reading import Reading
+from .._errors import UnreadableError
+from .._journal.reach import journal_spaces
+from ..storage import Stat, View
+
+LIBRARY = ".mindfile"
+#: The backend and the index clear these themselves.
+_NOT_OURS = ("cache", "locks", "pending")
+_MAX_HIDDEN_DEPTH = 8
+
+
+@attrs.define
+class Holdings:
+    """By layout path."""
+
+    files: dict[str, Stat] = attrs.Factory(dict)
+    data: dict[str, Stat] = attrs.Factory(dict)
+    folders: list[str] = attrs.Factory(list)
+    repositories: list[str] = attrs.Factory(list)
+
+
+def owner_of(path: str) -> Space:
+    """The space whose lock guards a path. What is in none counts as the root's."""
+    inner = path.split("/", 2)[-1] if path.startswith(LIBRARY + "/") else path
+    return space_of(inner) or ROOT
+
+
+def writes_all(reading: Reading, space: Space) -> bool:
+    """Whether the library's data about a space is the caller's too, not only some files."""
+    return reading.access.right_in(space, "any.md") >= SHARE
+
+
+def within_reach(reading: Reading) -> dict[Space, Holdings]:
+    """The spaces in which the caller may write something."""
+    if reading.audience is None:
+        return everything(reading.view)
+    return of_spaces(reading.view, journal_spaces(reading))
+
+
+def everything(view: View) -> dict[Space, Holdings]:
+    found = {ROOT: Holdings()}
+    _walk(view, "", found)
+    _walk(view, LIBRARY, found, _NOT_OURS)
+    return found
+
+
+def of_spaces(view: View, spaces: Iterable[Space]) -> dict[Space, Holdings]:
+    found = {space: Holdings() for space in spaces}
+    wanted, inside = list(found), areas(view)
+    for space in wanted:
+        if space == ROOT:
+            stats = {name: view.stat(name) for name in view.children("") if name[-1] != "/"}
+            found[ROOT].files |= {name: stat for name, stat in stats.items() if stat}
+        else:
+            _walk(view, space.root, found)
+        for area in inside:
+            _walk(view, space.data(area=area), found)
+    return {space: found[space] for space in wanted}
+
+
+def areas(view: View) -> list[str]:
+    """The folders in which the library keeps something for each space."""
+    names = (name[:-1] for name in view.children(LIBRARY) if name[-1] == "/")
+    return [name for name in names if name not in _NOT_OURS]
+
+
+def _walk(view: View, top: str, found: dict[Space, Holdings], skip: tuple[str, ...] = ()) -> None:
+    def holdings(path: str) -> Holdings:
+        return found.setdefault(owner_of(path), Holdings())
+
+    def add(path: str, stat: Stat) -> None:
+        held = holdings(path)
+        (held.data if path.startswith(LIBRARY + "/") else held.files)[path] = stat
+
+    todo = [(top, 0)]
+    for folder, depth in todo:
+        base = folder + "/" if folder else ""
+        try:
+            # A listing enters no hidden folder, so each of those gets its own.
+            if folder == top or folder.rpartition("/")[2].startswith("."):
+                for name, stat in view.list(folder, skip if folder == top else ()).items():
+                    add(base + name, stat)
+            inner = [name[:-1] for name in view.children(folder) if name[-1] == "/"]
+        except UnreadableError as error:
+            add(folder, Stat(0, 0, None, str(error)))
+            continue
+        for name in inner:
+            if name == ".git":
+                holdings(base + "x").repositories.append(base + name)
+            elif base + name != LIBRARY and not (folder == top and name in skip):
+                holdings(f"{base}{name}/x").folders.append(base + name)
+                todo += [(base + name, depth + 1)] * (depth < _MAX_HIDDEN_DEPTH)
+
+
+def spaces_under(view: View, folder: str) -> list[Space]:
+    """The spaces directly in a folder, also those of which only the library's data is left."""
+    parents = [folder, *(f"{LIBRARY}/{area}/{folder}" for area in areas(view))]
+    names = {name for parent in parents for name in view.children(parent) if name[-1] == "/"}
+    return list(filter(None, (space_of(f"{folder}/{name}x") for name in sorted(names))))

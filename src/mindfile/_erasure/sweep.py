@@ -1,0 +1,204 @@
+"""Applying a rule to all that one space holds: its files, history, labels and other data."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+from .._core import feed
+from .._core.access import SHARE
+from .._core.draft import Draft
+from .._core.hand_edits import differs
+from .._core.history import is_transcript
+from .._core.labels import note_label
+from .._core.layout import Space
+from .._core.limits import MAX_FILE_BYTES
+from .._core.records import File, FileRecord, Record, decode_record
+from .._errors import UnreadableError
+from .._text.encoding import Raw, clean, encode_like, from_bytes, version_of
+from ..storage import Put, Stat
+from .holdings import Holdings, writes_all
+from .relabelling import Relabelling
+from .replaying import Replay
+from .rule import Rule
+from .work import Work
+
+_JOURNAL = re.compile(r"journal/(?:(\d{6,12}\.jsonl)|heads\.json|epoch)")
+
+
+class Sweep:
+    def __init__(self, work: Work, rule: Rule, space: Space, held: Holdings) -> None:
+        self._work, self._rule, self._space, self._held = work, rule, space, held
+        self._draft: Draft = work.draft
+        self._history = self._draft.history(space)
+        self._records = list(self._history.oldest_first())
+        self._labels = set(self._draft.labels(space).lines) - {""}
+        self._puts: list[Put] = []
+        self._renamed: dict[str, str] = {}
+        taken_off = [line for r in self._records for line in (*r.trusted, *r.distrusted)]
+        self._inherit_labels()
+        self._relabelling = Relabelling([*self._labels, *taken_off])
+
+    def run(self) -> bool:
+        """Add the steps to the draft. False if the space holds nothing that goes."""
+        draft, space = self._draft, self._space
+        for path, stat in self._held.files.items():
+            if self._may_write(space.name(path)):
+                self._file(path, stat)
+        records = self._rewritten()
+        is_changed = records != self._records
+        if writes_all(draft, space):
+            is_changed |= self._data()
+        if not is_changed and not self._puts:
+            return False
+        if (labels := self._relabelling.mapped(self._labels)) != self._labels:
+            stored = draft.labels(space)
+            draft.keep(space, *stored.step(labels, stored.lines - labels - {""}))
+        if space.is_memory and space.data("feed") in self._held.data:
+            draft.keep(space, feed.announce(draft.view, space, (), afresh=True))
+        records.append(self._work.record_in(space))
+        draft.keep(space, *self._puts, *self._history.rewrite(records))
+        return True
+
+    def _may_write(self, name: str) -> bool:
+        return self._draft.access.right_in(self._space, name) >= SHARE
+
+    def _inherit_labels(self) -> None:
+        """A hand edit that is not journaled yet has its labels from a text that may change now."""
+        draft, space = self._draft, self._space
+        for name in draft.listing(space) if draft.labels(space).keys else ():
+            if differs(draft, space, name):
+                keys = draft.outside_keys(space.path(name))
+                self._labels |= {note_label(name, key) for key in keys}
+
+    def _file(self, path: str, stat: Stat) -> None:
+        rule, space, name = self._rule, self._space, self._space.name(path)
+        goes, new_name = rule.drops(space, name), self._name(name)
+        if not (goes or new_name != name or rule.concerns(space, name)):
+            return
+        if (old := self._work.read(path, stat)) is None:
+            return
+        new: bytes | None = old
+        if goes:
+            new = None
+            self._relabelling.renamed(name, None)
+        elif file := _as_file(old, is_transcript(space, name)):
+            new = self._struck(name, file).data
+        else:
+            self._work.leaves("unreadable", path, "It is not text, so it was not searched.")
+        if new_name != name and not goes:
+            self._puts += [Put(path, None, old), Put(space.path(new_name), new, None)]
+            self._work.renamed[path] = space.path(new_name)
+        elif new != old:
+            self._puts.append(Put(path, new, old))
+            (self._work.removed if goes else self._work.changed).append(path)
+
+    def _name(self, name: str) -> str:
+        if name not in self._renamed:
+            self._renamed[name] = self._rule.name(self._space, name)
+            if self._renamed[name] != name:
+                self._relabelling.renamed(name, self._renamed[name])
+        return self._renamed[name]
+
+    def _struck(self, name: str, file: File) -> File:
+        strike = partial(self._rule.text, self._space, name)
+        if (text := strike(file.text)) == file.text:
+            return file
+        if not is_transcript(self._space, name):
+            self._relabelling.struck(file.text, text, strike)
+        data = encode_like(file.raw, text)
+        # Without a byte-order mark, what is left of UTF-16 may no longer be recognised.
+        struck = File.of(data) or _as_file(text.encode(), is_ours=True)
+        assert struck
+        return struck
+
+    def _present(self, name: str) -> File | None:
+        limit = None if is_transcript(self._space, name) else MAX_FILE_BYTES
+        try:
+            data = self._draft.view.read(self._space.path(name), 0, limit)
+        except UnreadableError:
+            return None
+        return None if data is None else File.of(data)
+
+    def _rewritten(self) -> list[Record]:
+        replay = Replay(self._history, self._records, self._present, self._struck)
+        is_whole = writes_all(self._draft, self._space)
+        rewritten = []
+        for record in self._records:
+            if is_whole or any(self._may_write(file.name) for file in record.files):
+                new = self._rule.record(self._space, record)
+                files = (self._file_record(replay, file) for file in new.files)
+                rewritten.append(new._replace(files=tuple(filter(None, files))))
+            else:
+                rewritten.append(record)
+        kept = []
+        for old, new in zip(self._records, map(self._relabelled, rewritten), strict=True):
+            self._work.records += new != old
+            # A change in several spaces can be undone only while each has a record of it.
+            if _does_something(new) or new.spaces or not _does_something(old):
+                kept.append(new)
+        return kept
+
+    def _file_record(self, replay: Replay, file: FileRecord) -> FileRecord | None:
+        if not self._may_write(file.name):
+            return file
+        new = replay.struck(file) if self._rule.concerns(self._space, file.name) else file
+        name = self._name(file.name)
+        return new and new._replace(name=name)
+
+    def _relabelled(self, record: Record) -> Record:
+        trusted, distrusted = (
+            tuple(sorted(self._relabelling.mapped(lines)))
+            for lines in (record.trusted, record.distrusted)
+        )
+        return record._replace(trusted=trusted, distrusted=distrusted)
+
+    def _data(self) -> bool:
+        """Whether the journal must be written anew for a damaged line, or the feed for a name."""
+        space, rule, must_renew = self._space, self._rule, False
+        for path, stat in self._held.data.items():
+            name = path.removeprefix(space.data() + "/")
+            journal = _JOURNAL.fullmatch(name)
+            if name == "labels" or (journal and not journal[1]):
+                continue
+            if (old := self._work.read(path, stat)) is None:
+                continue
+            if journal:
+                damaged = (line for line in old.split(b"\n") if line and not decode_record(line))
+                lines = (line.decode("utf-8", "replace") for line in damaged)
+                must_renew |= any(rule.is_in_damaged(space, line) for line in lines)
+            elif name == "feed":
+                names = set(old.decode("utf-8", "replace").split("\n")[1:-1])
+                must_renew |= any(rule.drops(space, n) or self._name(n) != n for n in names)
+            else:
+                self._puts += data_steps(rule, space, path, old)
+        return must_renew
+
+
+def _does_something(record: Record) -> bool:
+    return bool(record.files or record.trusted or record.distrusted)
+
+
+def data_steps(rule: Rule, space: Space, path: str, old: bytes) -> list[Put]:
+    """The steps for one of the library's own files."""
+    file = _as_file(old, is_ours=True)
+    assert file
+    text = rule.data(space, path, file.text)
+    if text is None:
+        return [Put(path, None, old)]
+    new = old if text == file.text else text.encode("utf-8", "backslashreplace")
+    folder = space.data() + "/"
+    if path.startswith(folder) and "/" in (name := path[len(folder) :]):
+        kind, _, rest = name.partition("/")  # what is kept for a conversation has its name
+        renamed = f"{folder}{kind}/{rule.name(space, rest)}"
+        if renamed != path and kind != "journal":
+            return [Put(path, None, old), Put(renamed, new, None)]
+    return [] if new == old else [Put(path, new, old)]
+
+
+def _as_file(data: bytes, is_ours: bool) -> File | None:
+    """A file of the library's is text even where a crash has left zeros in it."""
+    raw = from_bytes(data)
+    if raw is None and is_ours:
+        raw = Raw(data.decode("utf-8", "surrogateescape"), "utf-8")
+    return File(data, raw, clean(raw), version_of(data)) if raw else None

@@ -1,0 +1,145 @@
+"""One erasure from start to end: a single commit, and then what is left in caches and on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from .._core.draft import Draft
+from .._core.identity import new_id
+from .._core.layout import ROOT, Space
+from .._core.records import Record
+from .._core.scope import Scope
+from .._errors import InvalidInputError, UnreadableError
+from .._recall import forget_spaces
+from .._recall.cache import Cache
+from ..storage import Backend, MemoryBackend, Put, Stat
+from .holdings import LIBRARY, Holdings
+from .results import Erasure, Remnant, RemnantKind
+
+
+class Work:
+    """What one attempt has found. Paths are layout paths."""
+
+    def __init__(self, draft: Draft, reason: str) -> None:
+        self.draft, self.reason = draft, reason
+        self.changed: list[str] = []
+        self.removed: list[str] = []
+        self.renamed: dict[str, str] = {}
+        self.records = 0
+        self.remnants: dict[Remnant, None] = {}
+        self.entries: dict[Space, Record] = {}
+        #: Spaces whose search index goes, and folders that go if they are empty.
+        self.indexes: set[Space] = set()
+        self.folders: set[str] = set()
+        #: Also the indexes of spaces that were deleted by hand and have left no other trace.
+        self.all_indexes = False
+        self._id = new_id()
+
+    def read(self, path: str, stat: Stat) -> bytes | None:
+        """None for a file that is gone, or that cannot be read, which the result then says."""
+        try:
+            if not stat.problem:
+                return self.draft.view.read(path)
+        except UnreadableError:
+            pass
+        self.leaves("unreadable", path, "It cannot be read. Mend that and run this again.")
+        return None
+
+    def leaves(self, kind: RemnantKind, path: str | None, advice: str) -> None:
+        shown = path if path is None or path.startswith(LIBRARY) else self.draft.shown(path)
+        self.remnants[Remnant(kind, shown, advice)] = None
+
+    def note_repositories(self, held: Iterable[Holdings]) -> None:
+        for path in (path for one in held for path in one.repositories if path != ".git"):
+            self.leaves("git", path, _GIT)
+
+    def record_in(self, space: Space) -> Record:
+        """The entry that says in a journal that this happened, and no more."""
+        last = self.draft.history(space).last_id
+        id_ = self._id if self._id > last else new_id(last)
+        self.entries[space] = Record(id_, self.draft.now, self.draft.by, self.reason, ())
+        return self.entries[space]
+
+
+_GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
+
+
+def carry_out(scope: Scope, reason: str, plan: Callable[[Work], None], dry_run: bool) -> Erasure:
+    if not isinstance(dry_run, bool):
+        raise InvalidInputError(f"dry_run must be True or False, not {dry_run!r:.40}.")
+    attempts: list[Work] = []
+
+    def build(draft: Draft) -> None:
+        draft.refuse_agents(reason)
+        attempts[:] = [work := Work(draft, reason)]
+        plan(work)
+        if work.entries:
+            draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
+
+    if dry_run:
+        scope.preview(build)
+    else:
+        scope.change(reason, build, [scope.own or ROOT])
+        _clear_up(scope, attempts[0])
+    return _result(scope, attempts[0], dry_run)
+
+
+def _clear_up(scope: Scope, work: Work) -> None:
+    """Also when nothing was found: an earlier run may have died just after its commit."""
+    store = scope.store
+    store.cache.clear()
+    forget_spaces(store, work.indexes | work.entries.keys())
+    if work.all_indexes:
+        store.service(Cache).forget(None)
+    gone = (step.path for step in work.draft.steps if isinstance(step, Put) and step.data is None)
+    store.backend.scrub(sorted(work.folders | {p.rpartition("/")[0] for p in gone} - {""}))
+    if work.entries and store.hooks.has("after_change"):
+        store.hooks.notify("after_change", scope.describe(work.entries))
+
+
+def _result(scope: Scope, work: Work, dry_run: bool) -> Erasure:
+    shown = work.draft.shown
+    if scope.audience:
+        advice = "Memory that this handle may not write was not searched. Use ws.purge for all."
+        work.leaves("out_of_reach", None, advice)
+    return Erasure(
+        id=None if dry_run else next((entry.id for entry in work.entries.values()), None),
+        found=bool(work.entries),
+        changed=tuple(sorted(map(shown, work.changed))),
+        removed=tuple(sorted(map(shown, work.removed))),
+        renamed={shown(old): shown(new) for old, new in sorted(work.renamed.items())},
+        records=work.records,
+        remaining=(*work.remnants, *_beyond(scope.store.backend)),
+        dry_run=dry_run,
+    )
+
+
+def _beyond(backend: Backend) -> Iterator[Remnant]:
+    """The places outside the workspace."""
+    folder: Path | None = getattr(backend, "path", None)
+    if folder:
+        try:
+            for backup in sorted(folder.with_name(folder.name + "-backups").iterdir()):
+                yield Remnant("backup", str(backup), "This backup may hold it. Delete it.")
+        except (OSError, ValueError):
+            pass
+        repositories = (parent / ".git" for parent in (folder, *folder.parents))
+        yield from (Remnant("git", str(git), _GIT) for git in repositories if _exists(git))
+    elif not isinstance(backend, MemoryBackend):
+        advice = "The database's own logs, dead rows, replicas and dumps keep it until they expire."
+        yield Remnant("database", None, advice)
+    yield Remnant("backup", None, "Backups, exports and synced copies kept elsewhere still do.")
+    yield Remnant(
+        "host",
+        None,
+        "So may your own logs and chat histories, a model's provider, running processes and "
+        "the freed blocks of a disk.",
+    )
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:
+        return False
