@@ -1,9 +1,13 @@
 """Backends: where a workspace's bytes live."""
 
+from typing import TYPE_CHECKING
+
+from .._errors import StorageError as _StorageError
 from ._folder import FolderBackend
 from ._memory import MemoryBackend
 from ._protocol import Append, Backend, Put, Stat, Step, Transaction, View
 
+# PostgresBackend is left out, so that `import *` works without its extra.
 __all__ = [
     "Append",
     "Backend",
@@ -15,3 +19,19 @@ __all__ = [
     "Transaction",
     "View",
 ]
+
+if TYPE_CHECKING:
+    from ._postgres import PostgresBackend as PostgresBackend
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "PostgresBackend":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from ._postgres import PostgresBackend
+        except ImportError as error:
+            raise _StorageError(
+                f"PostgreSQL needs psycopg and its pool ({error}). "
+                "Install them with: pip install 'mindfile[postgres]'"
+            ) from error
+        return PostgresBackend

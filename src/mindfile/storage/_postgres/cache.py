@@ -1,0 +1,166 @@
+"""What a host remembers of the database, and for which of its snapshots that holds."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .._protocol import Stat
+
+BLOCK = 32 * 1024
+_ENTRY_BYTES = 450
+_KEPT_DELTAS = 16
+
+
+class Position(NamedTuple):
+    """A snapshot of the database."""
+
+    #: Positions can be compared only within one era: no restart or lost connection in between.
+    era: tuple[int, bytes]
+    #: Grows as transactions end: the highest that has, and then the fewer still running below it.
+    order: tuple[int, int]
+    snapshot: str
+
+    @classmethod
+    def of(cls, era: tuple[int, bytes], snapshot: str) -> Position:
+        _, xmax, running = snapshot.split(":")
+        return cls(era, (int(xmax), -len(running.split(",")) if running else 0), snapshot)
+
+    def reaches(self, earlier: Position) -> bool:
+        return self.era == earlier.era and self.order >= earlier.order
+
+
+class Entry(NamedTuple):
+    stat: Stat
+    body: int
+
+
+SUBFOLDER = Entry(Stat(0, 0, None), 0)
+#: For each folder the names that changed, with None for those that are gone.
+Delta = Mapping[str, Mapping[str, Entry | None]]
+
+
+class Folder:
+    """The names directly in a folder; those of subfolders end in `/`. It is never changed."""
+
+    def __init__(self, entries: dict[str, Entry | None], is_complete: bool) -> None:
+        #: Of a folder too large to fetch for one file, only the names asked for; None if missing.
+        self.entries = entries
+        self.is_complete = is_complete
+
+    def knows(self, name: str | None) -> bool:
+        """None asks for all names."""
+        return self.is_complete or name in self.entries
+
+    def after(self, changes: Mapping[str, Entry | None]) -> Folder:
+        """The same object if they make no difference."""
+        news = {n: e for n, e in changes.items() if self.knows(n) and self.entries.get(n) != e}
+        if not news:
+            return self
+        changed = Folder(self.entries | news, self.is_complete)
+        for name, entry in news.items():
+            if entry is None and self.is_complete:
+                del changed.entries[name]
+        if "stamp" in vars(self) and all(e and n in self.entries for n, e in news.items()):
+            changed.stamp = self.stamp
+        return changed
+
+    @cached_property
+    def stamp(self) -> int:
+        names = "\0".join(sorted(self.entries)).encode("utf-8", "surrogatepass")
+        digest = hashlib.blake2b(names, digest_size=8).digest()
+        return int.from_bytes(digest, signed=True) if names else 0
+
+
+class Cache:
+    """Folders, each true from some position up to the cache's own, and blocks of bodies.
+
+    Threads share it, though each has its own snapshot and their answers arrive in any order.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._guard = threading.Lock()
+        self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._weight = 0
+        self.position: Position | None = None
+        #: The latest steps, with which an answer that comes late is caught up.
+        self._steps: deque[tuple[Position, Delta]] = deque(maxlen=_KEPT_DELTAS)
+        self._steps_from: Position | None = None
+
+    def advance(self, since: Position | None, now: Position, delta: Delta | None) -> None:
+        """Take in what changed between two positions. None means that anything may have."""
+        with self._guard:
+            at = self.position
+            if at and at.reaches(now) and (since is None or now.reaches(since)):
+                return
+            self.position = now
+            if delta is None or not (at and since and at.reaches(since)):
+                self._items.clear()
+                self._steps.clear()
+                self._weight, self._steps_from = 0, now
+            elif delta:
+                if len(self._steps) == _KEPT_DELTAS:
+                    self._steps_from = self._steps[0][0]
+                self._steps.append((now, delta))
+                for path, changes in delta.items():
+                    if path in self._items:
+                        old, _ = self._items[path][0]
+                        if (new := old.after(changes)) is not old:
+                            self._put(path, (new, now), _ENTRY_BYTES * len(new.entries))
+
+    def folder(self, path: str, at: Position) -> Folder | None:
+        with self._guard:
+            found: tuple[Folder, Position] | None = self._get(path)
+            if found and at.reaches(found[1]) and self.position and self.position.reaches(at):
+                return found[0]
+            return None
+
+    def keep_folder(self, path: str, folder: Folder, at: Position) -> None:
+        with self._guard:
+            now, oldest = self.position, self._steps_from
+            if not (now and oldest and now.reaches(at) and at.reaches(oldest)):
+                return
+            since = at
+            for to, delta in self._steps:
+                if path in delta and not at.reaches(to):
+                    old, folder = folder, folder.after(delta[path])
+                    since = since if folder is old else to
+            self._put(path, (folder, since), _ENTRY_BYTES * len(folder.entries))
+
+    def read(self, at: Position, body: int, start: int, end: int) -> bytes | None:
+        """None unless every byte is here."""
+        parts = []
+        with self._guard:
+            for offset in range(start - start % BLOCK, end, BLOCK):
+                block = self._get((at.era, body, offset))
+                if block is None or len(block) < min(end - offset, BLOCK):
+                    return None
+                parts.append(block[max(start - offset, 0) : end - offset])
+        return b"".join(parts)
+
+    def keep_bytes(self, at: Position, body: int, start: int, data: bytes) -> None:
+        with self._guard:
+            for offset in range(start - start % BLOCK, start + len(data), BLOCK):
+                key, skipped = (at.era, body, offset), max(start - offset, 0)
+                block = self._get(key) or b""
+                more = data[max(offset - start, 0) : offset + BLOCK - start]
+                if skipped <= len(block) < skipped + len(more):
+                    self._put(key, block[:skipped] + more, skipped + len(more))
+
+    def _get(self, key: Hashable) -> Any:
+        if key not in self._items:
+            return None
+        self._items.move_to_end(key)
+        return self._items[key][0]
+
+    def _put(self, key: Hashable, value: object, weight: int) -> None:
+        weight += 600  # the key and the item themselves
+        self._weight += weight - self._items.pop(key, (None, 0))[1]
+        self._items[key] = (value, weight)
+        while self._weight > self._capacity:
+            self._weight -= self._items.popitem(last=False)[1][1]

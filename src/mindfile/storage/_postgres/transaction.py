@@ -1,0 +1,173 @@
+"""Writing: once and only once, even if the connection is lost on the way."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from ..._errors import BusyError, ConflictError, InvalidInputError, MindfileError, StorageError
+from .._protocol import Append, Put, Step
+from . import locks
+from .cache import Folder
+from .server import Link, Lost, Row, encoded, literal
+from .view import MAX_CACHED_READ, Host, PostgresView
+
+_BYTES_A_TRIP = 4 * 1024 * 1024
+_MAX_ATTEMPTS = 5
+#: Well within the hour for which the database keeps a receipt.
+_RECEIPT_SECONDS = 1800
+
+
+class _Write(NamedTuple):
+    action: str
+    path: str
+    data: bytes | memoryview | None
+    old: bytes | None = None
+
+
+class PostgresTransaction(PostgresView):
+    """Its locks end with its commit, or with its connection. Then they are taken again, and it
+    may still commit if all that it has read is as it was.
+    """
+
+    def __init__(self, host: Host, names: Collection[str]) -> None:
+        super().__init__(host)
+        self._names = names
+        self._token = os.urandom(16).hex()
+        self._is_spent = False
+        #: What it had read when it lost its locks.
+        self._relied_on: list[tuple[str, Folder]] = []
+        self._is_outdated = False
+
+    def open(self) -> None:
+        # One with no names only carries jots, perhaps for a holder that waits for it.
+        self._is_holder = bool(self._names) and self._host.holders.wait()
+        try:
+            self._ask()
+        except BusyError:
+            raise locks.busy(self._names) from None
+
+    def commit(self, steps: Sequence[Step]) -> None:
+        if self._is_spent:
+            raise InvalidInputError("A transaction commits once. Take the lock again.")
+        for step in steps:
+            check_path(step.path)
+        try:
+            if steps or not self._names:
+                with self._host.jots.carried() as jots:
+                    self._commit(_writes(steps, jots), jots)
+        finally:
+            self._is_spent = True
+            self._let_go()
+
+    def _commit(self, writes: Sequence[_Write], jots: list[Append]) -> None:
+        began = time.time()
+        for _ in range(_MAX_ATTEMPTS):
+            self._check_unchanged()
+            assert self._link
+            try:
+                return self._send(self._link, writes)
+            except Lost:
+                self._let_go()
+            try:
+                if self._has_receipt():
+                    return None
+                is_known = time.time() - began < _RECEIPT_SECONDS
+            except MindfileError:
+                is_known = False
+            if not is_known:
+                jots.clear()
+                raise StorageError(
+                    f"The connection to {self._host.server.address} was lost during a commit, and "
+                    "has not come back. The change is saved whole or not at all: look before "
+                    "making it again."
+                )
+        raise StorageError(
+            f"The connection to {self._host.server.address} keeps breaking. Nothing was changed."
+        )
+
+    def _send(self, link: Link, writes: Sequence[_Write]) -> None:
+        rows: list[Row] = []
+        batch, size = [], 0
+        for write in writes:
+            cut = write.path.rfind("/") + 1
+            folder, name = (literal(encoded(part)) for part in (write.path[:cut], write.path[cut:]))
+            old = None if write.old is None else hashlib.sha256(write.old).digest()
+            stamp = int.from_bytes(os.urandom(8), signed=True) | 1
+            batch.append(
+                f"SELECT * FROM mindfile.write({self._host.workspace}, '{write.action}', "
+                f"{folder}, {name}, {literal(write.data)}, {literal(old)}, {stamp});"
+            )
+            size += len(batch[-1])
+            if size > _BYTES_A_TRIP:
+                rows += link.run("".join(batch))
+                batch, size = [], 0
+        batch.append(f"SELECT mindfile.sign({self._host.workspace}, '{self._token}'); COMMIT")
+        rows += link.run("".join(batch))
+        for write, (body, start) in zip(writes, rows[:-1], strict=True):
+            if write.data and write.action != "jot" and len(write.data) <= MAX_CACHED_READ:
+                self._cache.keep_bytes(self._at, body, start, bytes(write.data))
+
+    def _has_receipt(self) -> bool:
+        """Asked under the locks, so after the earlier attempt has ended one way or the other."""
+        question = (
+            "mindfile.answer('receipt', NULL, NULL) "
+            f"WHERE EXISTS (SELECT FROM mindfile.receipts WHERE token = '{self._token}')"
+        )
+        return any(row[0] == "receipt" for row in self._ask(question))
+
+    def _check_unchanged(self) -> None:
+        if self._link is None:
+            self._ask()
+        while self._relied_on and not self._is_outdated:
+            path, old = self._relied_on.pop()
+            self._folders.pop(path, None)
+            if old.is_complete:
+                is_same = self._folder(path).entries == old.entries
+            else:
+                is_same = all(self._entry(path + name) == e for name, e in old.entries.items())
+            self._is_outdated |= not is_same
+        if self._is_outdated:
+            raise ConflictError("The connection was lost, and files changed meanwhile. Try again.")
+
+    def _beginning(self) -> str:
+        if self._is_spent:
+            return ""
+        self._relied_on += self._folders.items()
+        self._is_outdated |= not self._is_whole
+        host = self._host
+        timeout = host.server.address.lock_timeout
+        return locks.taking(host.workspace, self._names, self._token, timeout)
+
+    def _keeps_link(self) -> bool:
+        return not self._is_spent
+
+    def _catch_up(self) -> None:
+        self._ask()
+
+
+def check_path(path: str) -> None:
+    if "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")):
+        raise InvalidInputError(f"{path!r} is not a path inside the workspace.")
+
+
+def _writes(steps: Sequence[Step], jots: Sequence[Append]) -> list[_Write]:
+    """Deletions first, to make room for a folder of the same name; then in one order for all."""
+    writes = [_Write("jot", *jot) for jot in jots]
+    writes += [_Write("put" if isinstance(step, Put) else "append", *step) for step in steps]
+    writes.sort(key=lambda write: (write.data is not None, write.path))
+    return [part for write in writes for part in _parts(write)]
+
+
+def _parts(write: _Write) -> Iterator[_Write]:
+    if write.data is None or len(write.data) <= _BYTES_A_TRIP:
+        yield write
+        return
+    data = memoryview(write.data)
+    yield write._replace(data=data[:_BYTES_A_TRIP])
+    for start in range(_BYTES_A_TRIP, len(data), _BYTES_A_TRIP):
+        action = "jot" if write.action == "jot" else "append"
+        yield _Write(action, write.path, data[start : start + _BYTES_A_TRIP])

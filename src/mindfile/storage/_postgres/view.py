@@ -1,0 +1,248 @@
+"""Reading: from the host's cache where that holds for this view's snapshot, or else by asking."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ..._errors import StorageError
+from .._protocol import Stat
+from . import queries
+from .cache import BLOCK, Cache, Entry, Folder, Position
+from .jots import Jots
+from .locks import Holders
+from .server import Link, Lost, Row, Server
+
+#: A folder with more names is not fetched whole for the sake of one.
+_SMALL_FOLDER = 500
+_FOLDERS_A_TRIP = 1000
+_TRIPS_UNPINNED = 3
+_MAX_ATTEMPTS = 8
+_READ_AHEAD_FILES = 256
+_BYTES_A_TRIP = 4 * 1024 * 1024
+MAX_CACHED_READ = 1024 * 1024
+PIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+
+
+class Host(NamedTuple):
+    """What the views of one backend share."""
+
+    server: Server
+    workspace: int
+    cache: Cache
+    jots: Jots
+    holders: Holders
+
+
+class PostgresView:
+    """Holds no connection at first: each question also asks what has changed, and the view is no
+    longer whole if it had read that. One that keeps asking pins a snapshot, so that it can end.
+    """
+
+    _at: Position
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._cache = host, host.cache
+        self._jotted = host.jots.paths()
+        self._folders: dict[str, Folder] = {}
+        self._is_whole = True
+        self._trips = 0
+        self._link: Link | None = None
+        self._is_holder = False
+        self._listed: Mapping[str, Entry] = {}
+        self._ahead: Iterable[Entry] = ()
+        self._ahead_count = 0
+
+    def open(self) -> None:
+        self._ask()
+
+    def close(self) -> None:
+        self._let_go()
+        if self._is_holder:
+            self._is_holder = False
+            self._host.holders.release()
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
+        for _ in range(100):
+            if (entry := self._entry(path)) is None:
+                return None
+            end = entry.stat.size if size is None else min(start + size, entry.stat.size)
+            if start >= end:
+                return b""
+            data = self._cache.read(self._at, entry.body, start, end)
+            if data := data or self._fetch_bytes(path, entry, start, end):
+                return data
+        raise StorageError(f"Cannot read {path}: its bytes are missing from the database.")
+
+    def stat(self, path: str) -> Stat | None:
+        entry = self._entry(path)
+        return entry.stat if entry else None
+
+    def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
+        base = folder + "/" if folder else ""
+        files: dict[str, Entry] = {}
+        level = [base]
+        while level:
+            paths, level = level[:_FOLDERS_A_TRIP], level[_FOLDERS_A_TRIP:]
+            for path, found in self._load(paths).items():
+                for name, entry in found.entries.items():
+                    if entry and name[-1] != "/":
+                        files[path + name] = entry
+                    elif name[0] != "." and not (path == base and name[:-1] in skip):
+                        level.append(path + name)
+        if len(files) > 1:
+            self._listed, self._ahead, self._ahead_count = files, (), 0
+        return {path[len(base) :]: entry.stat for path, entry in files.items()}
+
+    def children(self, folder: str) -> Collection[str]:
+        return self._folder(folder + "/" if folder else "").entries.keys()
+
+    def folder_stamp(self, folder: str) -> int | None:
+        return self._folder(folder + "/" if folder else "").stamp
+
+    def is_whole(self) -> bool:
+        return self._is_whole
+
+    def _entry(self, path: str) -> Entry | None:
+        cut = path.rfind("/") + 1
+        return self._folder(path[:cut], path[cut:]).entries.get(path[cut:])
+
+    def _folder(self, path: str, name: str | None = None) -> Folder:
+        found = self._folders.get(path)
+        return found if found and found.knows(name) else self._load([path], name)[path]
+
+    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
+        """The folders, each with that name or with all of its names."""
+        found = {}
+        for path in paths:
+            known = self._folders.get(path) or self._cache.folder(path, self._at)
+            if known:
+                found[path] = known
+        if self._jotted and any(self._lacks_jots(path, found.get(path)) for path in paths):
+            self._jotted = ()
+            self._host.jots.flush()
+            self._catch_up()
+            return self._load(paths, name)
+        self._folders |= found
+        if missing := [path for path in paths if path not in found or not found[path].knows(name)]:
+            asked = sum(len(found[path].entries) for path in missing if path in found)
+            most = None if name is None or asked >= _SMALL_FOLDER else 0 if asked else _SMALL_FOLDER
+            rows = self._ask(queries.entries(self._host.workspace, missing, most, name))
+            for path, folder in queries.folders_in(rows, missing, name).items():
+                if not folder.is_complete and path in self._folders:
+                    folder = Folder(self._folders[path].entries | folder.entries, False)
+                self._folders[path] = found[path] = folder
+                self._cache.keep_folder(path, folder, self._at)
+        return found
+
+    def _lacks_jots(self, path: str, known: Folder | None) -> bool:
+        for jotted in self._jotted:
+            if jotted.startswith(path):
+                name, slash, _ = jotted[len(path) :].partition("/")
+                if not (slash and known and name + slash in known.entries):
+                    return True
+        return False
+
+    def _fetch_bytes(self, path: str, entry: Entry, start: int, end: int) -> bytes | None:
+        """None if the file has been replaced meanwhile."""
+        if end - start > MAX_CACHED_READ:
+            parts = []
+            for offset in range(start, end, _BYTES_A_TRIP):
+                span = (entry.body, offset, min(offset + _BYTES_A_TRIP, end))
+                parts.append(queries.bytes_in(self._ask(queries.spans([span]))).get(span[0], b""))
+            data = b"".join(parts)
+        else:
+            first = start - start % BLOCK
+            spans = [(entry.body, first, min(end + -end % BLOCK, entry.stat.size))]
+            spans += [(one.body, 0, one.stat.size) for one in self._next_listed(path, entry)]
+            found = queries.bytes_in(self._ask(queries.spans(spans)))
+            for body, offset, _ in spans:
+                self._cache.keep_bytes(self._at, body, offset, found.get(body, b""))
+            data = found.get(entry.body, b"")[start - first : end - first]
+        return data if len(data) == end - start else None
+
+    def _next_listed(self, path: str, wanted: Entry) -> Sequence[Entry]:
+        """Who reads several files of a listing likely reads the rest: fetch ever more of them."""
+        if path not in self._listed:
+            return ()
+        if not self._ahead_count:
+            self._ahead = (self._listed[name] for name in sorted(self._listed))
+        count, self._ahead_count = self._ahead_count, self._ahead_count * 2 + 1
+        unread = (
+            one
+            for one in self._ahead
+            if 0 < one.stat.size <= BLOCK // 2 and one.body != wanted.body
+            if self._cache.read(self._at, one.body, 0, one.stat.size) is None
+        )
+        return tuple(islice(unread, min(count, _READ_AHEAD_FILES)))
+
+    def _catch_up(self) -> None:
+        self._let_go()
+        self._ask()
+
+    def _ask(self, question: str = "") -> Sequence[Row]:
+        """One round trip, which also moves the view on to the snapshot that answers it."""
+        self._trips += 1
+        for attempt in range(_MAX_ATTEMPTS, 0, -1):
+            begin = "" if self._link else self._beginning()
+            link = self._link = self._link or self._host.server.borrow()
+            since = self._at if hasattr(self, "_at") else self._cache.position
+            try:
+                rows = link.run(begin + queries.changes(self._host.workspace, since, question))
+            except Lost:  # the view goes on, and the new era tells it that it is no longer whole
+                self._let_go()
+                if attempt == 1:
+                    raise
+            except BaseException:
+                self._let_go()
+                raise
+            else:
+                if not self._keeps_link():
+                    self._let_go()
+                break
+        self._at, delta = queries.changes_in(rows, link.era, since)
+        self._cache.advance(since, self._at, delta)
+        if delta is None:
+            self._is_whole &= not self._folders
+            self._folders = {}
+        for path, changes in (delta or {}).items():
+            if (old := self._folders.get(path)) and (new := old.after(changes)) is not old:
+                self._folders[path], self._is_whole = new, False
+        return rows
+
+    def _beginning(self) -> str:
+        """The statements to start with on a newly borrowed connection."""
+        if self._trips > _TRIPS_UNPINNED and not self._is_holder:
+            self._is_holder = self._host.holders.acquire(blocking=False)
+        return PIN if self._is_holder else ""
+
+    def _keeps_link(self) -> bool:
+        return self._is_holder
+
+    def _let_go(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            self._host.server.give_back(link)
+
+
+class PostgresSnapshot(PostgresView):
+    """Pinned from the start, and with a small cache of its own, so a backup evicts nothing."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._cache, self._jotted = Cache(8 * 1024 * 1024), ()
+
+    def open(self) -> None:
+        self._is_holder = self._host.holders.wait()
+        self._ask()
+
+    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
+        if len(self._folders) > _FOLDERS_A_TRIP:  # they cannot change, so need not be watched
+            self._folders = {}
+        return super()._load(paths, name)
+
+    def _beginning(self) -> str:
+        if hasattr(self, "_at"):
+            raise StorageError("The snapshot has ended with its connection. Take a new one.")
+        return PIN + "SET LOCAL idle_in_transaction_session_timeout = 0;"
