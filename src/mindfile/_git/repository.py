@@ -1,0 +1,234 @@
+"""Commits, trees and the index, through plumbing alone: git never writes a working file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import GitError
+from .._text.quoting import one_line
+from .running import Runner
+
+PLAIN = "100644"
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_ADDRESS = "mindfile@localhost"
+_SCRATCH = "refs/mindfile/scratch"
+
+
+class Entry(NamedTuple):
+    """A path's place in a tree."""
+
+    mode: str
+    id: str
+    size: int
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+Tree = dict[str, Entry]
+
+
+class NewCommit(NamedTuple):
+    author: str
+    at: datetime
+    message: str
+    #: New bytes, an object that the repository has, or None to delete.
+    files: Mapping[str, bytes | Entry | None]
+
+
+def git_folder(folder: Path) -> Path:
+    """`.git`, or where it points in a linked work tree or a submodule."""
+    place = folder / ".git"
+    if os.path.isfile(place):
+        return folder / os.fsdecode(place.read_bytes()).removeprefix("gitdir:").strip()
+    return place
+
+
+class Repository(Runner):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._algorithm = "sha1"
+        self._trees: dict[str, Tree] = {}
+
+    def head(self) -> tuple[str | None, str | None]:
+        """The branch that is checked out, and its commit."""
+        asked = ("--show-object-format", "--is-inside-work-tree", "--show-cdup")
+        answer = self.text("rev-parse", *asked, "-q", "--verify", "HEAD", fine=[1])
+        self._algorithm, inside, up, commit, *_ = [*answer.split("\n"), "", "", ""]
+        if inside != "true" or up:
+            raise GitError(f"{self.folder}/.git is not this folder's repository. Move it away.")
+        branch = self.text("symbolic-ref", "-q", "HEAD", fine=[1])
+        return branch.removeprefix("refs/heads/") or None, commit or None
+
+    def tip(self, branch: str) -> str | None:
+        """The branch's commit, provided that the working files are the branch's."""
+        found, commit = self.head()
+        if any((git_folder(self.folder) / name).exists() for name in _UNDER_WAY):
+            raise GitError(f"A merge or rebase is under way in {self.folder}. Finish or abort it.")
+        if found != branch:
+            raise GitError(
+                f"{self.folder} is not on the branch {branch}. Switch back to it, or call "
+                "ws.git.init() to go on with the one that is checked out."
+            )
+        return commit
+
+    def tree(self, commit: str | None) -> Tree:
+        if commit is None:
+            return {}
+        if commit not in self._trees:
+            tree = {}
+            for line in _split(self.run("ls-tree", "-r", "-l", "-z", commit)):
+                details, _, path = line.partition("\t")
+                mode, _, id_, size = details.split()
+                tree[path] = Entry(mode, id_, int(size) if size.isdigit() else 0)
+            self._trees[commit] = tree
+        return dict(self._trees[commit])
+
+    def entry(self, data: bytes, like: Entry | None = None) -> Entry:
+        """What these bytes would be in a tree. Call `head` first, which learns the hash."""
+        blob = hashlib.new(self._algorithm, b"blob %d\0" % len(data) + data, usedforsecurity=False)
+        return Entry(like.mode if like and like.is_file else PLAIN, blob.hexdigest(), len(data))
+
+    def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """The bytes of those that the repository has."""
+        asked = "".join(f"{id_}\n" for id_ in set(ids)).encode()
+        output, at, found = self.run("cat-file", "--batch", feed=asked) if asked else b"", 0, {}
+        while at < len(output):
+            end = output.index(b"\n", at)
+            id_, _, *size = output[at:end].decode().split()
+            at = end + 1
+            if size:
+                found[id_] = output[at : at + int(size[0])]
+                at += int(size[0]) + 1
+        return found
+
+    def left_out(self, paths: Collection[str]) -> dict[str, str]:
+        """Those of these new paths that their owner keeps from git, each with the reason."""
+        places = {path: os.path.join(self.folder, *path.split("/")) for path in paths}
+        found = {p: "It is behind a link." for p, at in places.items() if _is_linked(at)}
+        if asked := _joined(f"./{path}" for path in paths if path not in found):
+            ignored = self.run("check-ignore", "--no-index", "-z", "--stdin", feed=asked, fine=[1])
+            found |= {path[2:]: "Git is told to ignore it." for path in _split(ignored)}
+        return found
+
+    def base_of(self, one: str | None, other: str | None) -> str | None:
+        """The newest commit that both come from."""
+        if one == other or not (one and other):
+            return one and other
+        return self.text("merge-base", one, other, fine=[1, 128]) or None
+
+    def count(self, commit: str | None, beyond: str | None) -> int:
+        return int(self.text("rev-list", "--count", *_span(commit, beyond))) if commit else 0
+
+    def authors(self, commit: str, beyond: str | None) -> list[str]:
+        lines = self.run(
+            "rev-list", "--no-merges", "-200", "--format=by %an", *_span(commit, beyond)
+        )
+        names = re.findall(r"(?m)^by (.+)$", lines.decode("utf-8", "replace"))
+        return list(dict.fromkeys(names))
+
+    def paths_changed(
+        self, commit: str | None, beyond: str | None, *tests: str, deleted: bool = True
+    ) -> set[str]:
+        """The paths touched by those commits of a span that pass `git log`'s tests."""
+        if commit is None:
+            return set()
+        commits = self.run("rev-list", *tests, *_span(commit, beyond))
+        asked: tuple[str, ...] = (
+            "--stdin",
+            "-r",
+            "-c",
+            "--root",
+            "--no-commit-id",
+            "--name-only",
+            "-z",
+        )
+        asked += () if deleted else ("--diff-filter=d",)
+        return set(_split(self.run("diff-tree", *asked, feed=commits))) if commits else set()
+
+    def write(
+        self, commits: Sequence[NewCommit], parents: Sequence[str], *, whole: bool = False
+    ) -> list[str]:
+        """Store a chain of commits, on no branch yet. With `whole`, `files` is the entire tree."""
+        tree = self.tree(parents[0]) if parents else {}
+        stream: list[bytes] = []
+        for mark, commit in enumerate(commits, 1):
+            when, message = _when(commit.at), commit.message.encode("utf-8", "replace")
+            author = re.sub(r"[<>]", "", one_line(commit.author))[:200].strip() or "unknown"
+            header = f"commit {_SCRATCH}\nmark :{mark}\nauthor {author} <{_ADDRESS}> {when}\n"
+            header += f"committer {self._committer} {when}\n"
+            stream += [header.encode("utf-8", "replace"), _data(message)]
+            for word, parent in zip(("from", "merge"), parents if mark == 1 else (), strict=False):
+                stream.append(f"{word} {parent}\n".encode())
+            stream += [b"deleteall\n"] * whole
+            for path, content in sorted(commit.files.items(), key=lambda it: it[1] is not None):
+                if content is None:
+                    stream.append(b"D %b\n" % _quoted(path))
+                elif isinstance(content, Entry):
+                    stream.append(
+                        f"M {content.mode} {content.id} ".encode() + _quoted(path) + b"\n"
+                    )
+                else:
+                    mode = old.mode if (old := tree.get(path)) and old.is_file else PLAIN
+                    stream += [b"M %b inline %b\n" % (mode.encode(), _quoted(path)), _data(content)]
+            stream.append(b"\nget-mark :%d\n" % mark)
+        stream.append(f"reset {_SCRATCH}\n\ndone\n".encode())
+        return self.run("fast-import", "--quiet", "--done", feed=b"".join(stream)).decode().split()
+
+    def move(self, branch: str, old: str | None, new: str) -> None:
+        """Fails if anyone else has moved the branch."""
+        self.run("update-ref", "-m", "mindfile", f"refs/heads/{branch}", new, old or "")
+
+    def stage(self, entries: Mapping[str, Entry | None], unwatched: Collection[str]) -> None:
+        """Bring these paths of the index up to date, and leave what a person has staged.
+
+        For `git status` and `git add`, the `unwatched` ones count as unchanged.
+        """
+        gone = Entry("0", "0" * len(self.entry(b"").id), 0)
+        ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
+        lines = (f"{(it or gone).mode} {(it or gone).id}\t{path}" for path, it in ordered)
+        self.run("update-index", "-z", "--index-info", feed=_joined(lines))
+        if unwatched:
+            self.run("update-index", "--skip-worktree", "-z", "--stdin", feed=_joined(unwatched))
+
+    @cached_property
+    def _committer(self) -> str:
+        known = self.text("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT", fine=[128])
+        return known.rpartition(">")[0] + ">" if known else f"mindfile <{_ADDRESS}>"
+
+
+def _is_linked(place: str) -> bool:
+    return os.path.normcase(os.path.realpath(place)) != os.path.normcase(place)
+
+
+def _span(commit: str, beyond: str | None) -> list[str]:
+    return ["--ignore-missing", commit, *([f"^{beyond}"] if beyond else []), "--"]
+
+
+def _when(at: datetime) -> str:
+    return f"{max(int(at.timestamp()), 0)} {f'{at:%z}'[:5]}"
+
+
+def _data(data: bytes) -> bytes:
+    return b"data %d\n%b\n" % (len(data), data)
+
+
+def _quoted(path: str) -> bytes:
+    raw = path.encode("utf-8", "surrogateescape")
+    return b'"%b"' % re.sub(rb'[\x00-\x1f"\\]', lambda match: b"\\%03o" % match[0][0], raw)
+
+
+def _joined(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\0" for item in items).encode("utf-8", "surrogateescape")
+
+
+def _split(output: bytes) -> list[str]:
+    return output.decode("utf-8", "surrogateescape").split("\0")[:-1]
