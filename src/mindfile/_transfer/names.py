@@ -61,7 +61,8 @@ def folders_of(path: str) -> Iterator[str]:
 def case_twins(paths: Collection[str]) -> tuple[str, str] | None:
     """Two files or folders that a disk which ignores case takes for one."""
     seen: dict[str, str] = {}
-    for path in sorted({*paths, *(folder for path in paths for folder in folders_of(path))}):
+    folders = {folder for path in paths for folder in folders_of(path)}
+    for path in sorted({*paths, *folders}):
         if seen.setdefault(folded(path), path) != path:
             return seen[folded(path)], path
     return None

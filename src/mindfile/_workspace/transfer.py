@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from .._core.identity import OWNER, Owner
 from .._core.store import Progress
 from ..storage import Backend
-from .base import Source, WorkspaceBase, backend_for
+from .base import Source, WorkspaceBase, backend_for, checked_person
 
 if TYPE_CHECKING:
+    from .._transfer.importing.report import ImportReport
     from .._transfer.results import Backup, Migration
 
 _MAX_UNPACKED_BYTES = 16 * 1024**3
@@ -82,6 +84,28 @@ class TransferCalls(WorkspaceBase):
 
         with _backend_of(target) as backend:
             return migrate(self._scope, backend, progress)
+
+    def import_from(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        agent: str | Mapping[str, str] | None = None,
+        person: str | Owner = OWNER,
+        format: str | None = None,
+        dry_run: bool = False,
+        again: bool = False,
+        progress: Progress | None = None,
+    ) -> ImportReport:
+        """Bring in another tool's memory, or a folder of Markdown, as one change.
+
+        `agent` gets it; a source that names its agents needs none. With `person` it goes to that
+        person's private memory. Nothing is overwritten, and what an earlier import brought is not
+        brought again, even if it has been deleted since, unless `again` is set.
+        """
+        from .._transfer.importing import Request, run
+
+        request = Request(path, agent, checked_person(person), format, dry_run, again)
+        return run(self._scope, request, progress)
 
 
 @contextmanager

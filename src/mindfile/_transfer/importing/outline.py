@@ -1,0 +1,123 @@
+"""Notes with the headings that they stand under, and adding many of them to a text at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..._text.blocks import BULLET, Block, parse, squeezed
+from ..._text.diffs import split_lines, terminated
+from ..._text.editing import add_source, as_item
+
+#: A title that only says what kind of file this is, and so nothing about a note.
+_FILE_TITLE = re.compile(r"(?:long.term )?(?:memory|user|about|notes)(?: index|\.md\b.*)?")
+
+Section = tuple[str, ...]
+Key = tuple[Section, str]
+
+
+class Entry(NamedTuple):
+    """A note, or a heading with nothing under it, which may be a fact too."""
+
+    source: str
+    headings: tuple[Block, ...]
+    key: Key
+    is_frontmatter: bool = False
+
+
+def entries_in(text: str) -> list[Entry]:
+    blocks = [pair for pair in _under_headings(text) if pair[0].kind != "rule"]
+    entries = []
+    for at, (block, headings) in enumerate(blocks):
+        section = _section(headings)
+        if block.kind == "frontmatter":
+            fenced = f"~~~~yaml\n{''.join(split_lines(block.source)[1:-1])}~~~~\n"
+            entries.append(Entry(fenced, (), ((), parse(fenced)[0].key), is_frontmatter=True))
+        elif block.kind == "note":
+            entries.append(Entry(_closed(block), headings, (section, block.key)))
+        elif block in headings[-1:] and (at + 1 == len(blocks) or block not in blocks[at + 1][1]):
+            entries.append(Entry("", headings, (section, "")))
+    return entries
+
+
+def keys_in(texts: Iterable[str]) -> set[Key]:
+    """The key of every entry that these texts hold already, whatever is above its own headings."""
+    keys: set[Key] = set()
+    for text in texts:
+        for entry in entries_in(text):
+            section, key = entry.key
+            keys.update((section[start:], key) for start in range(len(section) + 1))
+            keys.update((section[start:end], "") for end in range(7) for start in range(end))
+    return keys
+
+
+def with_entries(text: str, entries: Sequence[Entry]) -> str:
+    """Each entry goes to the end of its section, made if missing. No line that is there changes."""
+    blocks = list(_under_headings(text))
+    ends: dict[Section, Block] = {}
+    for block, headings in blocks:
+        if block.kind != "rule":
+            section = _section(headings)
+            ends |= {section[start:]: block for start in range(len(section) or 1)}
+    inserted: dict[Block | None, list[Entry]] = {}
+    tail: list[Entry] = []
+    for entry in entries:
+        after = ends.get(entry.key[0])
+        (tail if entry.key[0] and not after else inserted.setdefault(after, [])).append(entry)
+    last = blocks[-1][0] if blocks else None
+    ending = _joined([*(entry.source for entry in inserted.pop(last, ())), *_with_headings(tail)])
+    lines = split_lines(text)
+    for after in sorted(inserted, key=lambda block: block.end if block else 0, reverse=True):
+        at, source = after.end if after else 0, _joined(entry.source for entry in inserted[after])
+        above = _gap(after.source, source) if after else ""
+        lines.insert(at, above + source + ("\n" if lines[at].strip() else ""))
+    return add_source("".join(lines), ending) if ending else "".join(lines)
+
+
+def _under_headings(text: str) -> Iterator[tuple[Block, tuple[Block, ...]]]:
+    headings: tuple[Block, ...] = ()
+    for block in parse(text):
+        if block.kind == "heading":
+            headings = tuple(outer for outer in headings if outer.level < block.level)
+            if block.level > 1 or not _FILE_TITLE.fullmatch(block.text.casefold()):
+                headings += (block,)
+        yield block, headings
+
+
+def _section(headings: Iterable[Block]) -> Section:
+    return tuple(squeezed(heading.text).casefold() for heading in headings)
+
+
+def _with_headings(entries: Iterable[Entry]) -> Iterator[str]:
+    last: tuple[Block, ...] = ()
+    for entry in entries:
+        if entry.headings != last:
+            new = [heading for heading in entry.headings if heading not in last]
+            yield from (terminated(heading.source) for heading in new or entry.headings[-1:])
+        yield entry.source
+        last = entry.headings
+
+
+def _closed(block: Block) -> str:
+    """The block as it can stand anywhere, without running into its neighbours."""
+    source = terminated(block.source)
+    is_open = source.lstrip(" ").startswith(("```", "~~~", "<")) and len(parse(source + "\nx")) < 2
+    if is_open:
+        return as_item(source)
+    indent = len(source) - len(source.lstrip(" "))
+    if indent and (indent < 4 or not BULLET.match(source)):  # it would join the item above it
+        plain = re.sub(rf"(?m)^ {{1,{indent}}}", "", source)
+        return plain if indent < 4 else as_item(plain)
+    return source
+
+
+def _joined(sources: Iterable[str]) -> str:
+    pieces: list[str] = []
+    for source in filter(None, sources):
+        pieces += [_gap(pieces[-1], source), source] if pieces else [source]
+    return "".join(pieces)
+
+
+def _gap(above: str, below: str) -> str:
+    return "" if above[:2] == below[:2] and above[:2] in ("- ", "* ", "+ ") else "\n"
