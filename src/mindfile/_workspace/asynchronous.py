@@ -1,9 +1,29 @@
-"""The calls of `Workspace` for async forms."""
+"""The calls of `Workspace` for async code. Each is its blocking twin on a worker thread."""
 
 from __future__ import annotations
 
-from .base import WorkspaceBase
+from types import TracebackType
+from typing import Any, Self
+
+from .._agent.threads import async_form, in_thread
+from .base import Source, WorkspaceBase
 
 
 class AsyncCalls(WorkspaceBase):
-    pass
+    aclose = async_form(WorkspaceBase.close)
+
+    @classmethod
+    async def aopen(cls, source: Source, **options: Any) -> Self:
+        """Open a workspace. It takes the arguments of `Workspace`."""
+        return await in_thread(cls, source, **options)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self.aclose()

@@ -1,0 +1,230 @@
+"""One audience's own space as a deepagents backend."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from mindfile import (
+    Change,
+    FileInfo,
+    InvalidInputError,
+    MindfileError,
+    NotAllowedError,
+    NotFoundError,
+)
+
+from ._extras import needs_extra
+from ._runs import MemorySource, audience_of, checked_source, chosen
+from ._seen import SeenFiles, not_saved
+
+with needs_extra("deepagents"):
+    from deepagents.backends import protocol, utils
+    from langgraph.config import get_config
+    from langgraph.runtime import Runtime, get_runtime
+
+from .langchain import MindfileMiddleware
+
+__all__ = ["MindfileBackend", "MindfileMiddleware"]
+
+#: For how many conversations the files that were shown are remembered.
+_MAX_CONVERSATIONS = 1000
+_MAX_MATCHES = 1000
+
+
+class MindfileBackend(protocol.BackendProtocol):
+    """Mount it under a route of a `CompositeBackend`, so that scratch files stay out of memory."""
+
+    def __init__(self, memory: MindfileMiddleware | MemorySource[Runtime[Any]]) -> None:
+        """Given the agent's middleware, it uses that audience, and writes belong to the run's turn.
+
+        Given a handle, or a function that picks one from the `Runtime`, each write stands alone.
+        """
+        self._middleware = memory if isinstance(memory, MindfileMiddleware) else None
+        self._memory = checked_source(
+            memory.memory if isinstance(memory, MindfileMiddleware) else memory
+        )
+        self._versions = OrderedDict[object, dict[str, str]]()
+        self._lock = threading.Lock()
+
+    def ls(self, path: str) -> protocol.LsResult:
+        seen, entries = self._seen(), dict[str, protocol.FileInfo]()
+        try:
+            for name, file in _inside(seen, path).items():
+                first, is_nested, _ = name.partition("/")
+                folder = f"/{file.path.removesuffix(name)}{first}/"
+                entries[first] = {"path": folder, "is_dir": True} if is_nested else _info(file)
+        except MindfileError as error:
+            return protocol.LsResult(error=_said(error))
+        return protocol.LsResult(entries=list(entries.values()))
+
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
+        seen = self._seen()
+        try:
+            text = seen.show(_relative(file_path)).text
+        except MindfileError as error:
+            return protocol.ReadResult(error=_said(error))
+        return utils.slice_read_response(utils.create_file_data(text), offset, limit)
+
+    def write(self, file_path: str, content: str) -> protocol.WriteResult:
+        seen = self._seen()
+        error = _failure(lambda: seen.write(_relative(file_path), content))
+        return protocol.WriteResult(error=error, path=None if error else file_path)
+
+    def edit(
+        self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> protocol.EditResult:
+        seen, path, count = self._seen(), _relative(file_path), 1
+
+        def replace() -> Change:
+            nonlocal count
+            if replace_all:
+                count = seen.files.read(path).text.count(old_string.replace("\r\n", "\n"))
+            return seen.edit(path, old_string, new_string, all=replace_all)
+
+        if error := _failure(replace):
+            return protocol.EditResult(error=error)
+        return protocol.EditResult(path=file_path, occurrences=count)
+
+    def delete(self, file_path: str) -> protocol.DeleteResult:
+        seen = self._seen()
+        error = _failure(lambda: seen.delete(_relative(file_path)))
+        return protocol.DeleteResult(error=error, path=None if error else file_path)
+
+    def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
+        seen = self._seen()
+        try:
+            files = _inside(seen, path, pattern)
+        except MindfileError as error:
+            return protocol.GlobResult(error=_said(error))
+        return protocol.GlobResult(matches=[_info(file) for file in files.values()])
+
+    def grep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> protocol.GrepResult:
+        seen, limit = self._seen(), _MAX_MATCHES if max_count is None else max_count
+        found: list[protocol.GrepMatch] = []
+        is_partial = False
+        try:
+            # File by file: a match in a file that was not asked for could mark the turn outside.
+            for file in _inside(seen, path, glob).values():
+                room = max(limit - len(found), 1)
+                matches = seen.files.search(pattern, _only(file.path), literal=True, limit=room)
+                is_partial |= bool(matches.truncated or matches.skipped or matches.withheld)
+                found += (
+                    {"path": f"/{match.path}", "line": match.line, "text": match.text}
+                    for match in matches
+                    if match.path == file.path
+                )
+                if len(found) > limit:
+                    return protocol.GrepResult(matches=found[:limit], truncated=True)
+        except MindfileError as error:
+            return protocol.GrepResult(error=_said(error))
+        return protocol.GrepResult(matches=found, truncated=is_partial)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
+        seen = self._seen()
+
+        def upload(path: str, data: bytes) -> str | None:
+            return _failure(lambda: seen.write(_relative(path), _decoded(path, data)))
+
+        return [protocol.FileUploadResponse(path, upload(path, data)) for path, data in files]
+
+    def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
+        seen = self._seen()
+
+        def download(path: str) -> protocol.FileDownloadResponse:
+            try:
+                text = seen.show(_relative(path)).text
+            except NotFoundError:
+                return protocol.FileDownloadResponse(path, error=protocol.FILE_NOT_FOUND)
+            except NotAllowedError:
+                return protocol.FileDownloadResponse(path, error=protocol.PERMISSION_DENIED)
+            except MindfileError as error:
+                return protocol.FileDownloadResponse(path, error=_said(error))
+            return protocol.FileDownloadResponse(path, text.encode())
+
+        return [download(path) for path in paths]
+
+    def _seen(self) -> SeenFiles:
+        """Called outside any `try`: failing to pick an audience is for the host, not the model."""
+        turn = self._middleware.turn if self._middleware else None
+        shown_to = turn and (turn.conversation or turn.id)
+        if turn is None:
+            runtime, shown_to = _current()
+            if runtime is None and callable(self._memory):
+                raise InvalidInputError("Outside a run there is no audience. Use a handle's files.")
+            turn = chosen(self._memory, runtime).turn(conversation=shown_to)
+        memory = turn.memory
+        key = (audience_of(memory), shown_to)
+        with self._lock:
+            versions = self._versions[key] = self._versions.pop(key, {})
+            if len(self._versions) > _MAX_CONVERSATIONS:
+                self._versions.popitem(last=False)
+        return SeenFiles(memory.files, versions)
+
+
+def _current() -> tuple[Any, str | None]:
+    try:
+        thread = get_config().get("configurable", {}).get("thread_id")
+    except RuntimeError:
+        return None, None
+    return get_runtime(), None if thread is None else str(thread)
+
+
+def _relative(path: str | None) -> str:
+    return "/".join(part for part in (path or "").split("/") if part not in ("", "."))
+
+
+def _inside(seen: SeenFiles, path: str | None, glob: str | None = None) -> dict[str, FileInfo]:
+    """The files of a folder by their path from it, or the one file that the path names."""
+    base = _relative(path)
+    try:
+        is_wanted = utils.compile_grep_include_glob(glob) if glob else lambda name: True
+    except utils.InvalidGlobPatternError as error:
+        raise InvalidInputError(str(error)) from None
+    if base:
+        seen.files.exists(base)  # so that a path out of reach is refused, not shown as empty
+    found = {}
+    for file in sorted(seen.files.list(), key=lambda file: file.path):
+        if not base or f"{file.path}/".lower().startswith(f"{base}/".lower()):
+            name = file.path[len(base) :].lstrip("/") or file.path.rpartition("/")[2]
+            if is_wanted(name):
+                found[name] = file
+    return found
+
+
+def _only(path: str) -> str:
+    """A glob for this path."""
+    return "".join(f"[{char}]" if char in "*?[" else char for char in path)
+
+
+def _info(file: FileInfo) -> protocol.FileInfo:
+    modified = file.modified.isoformat()
+    return {"path": f"/{file.path}", "is_dir": False, "size": file.size, "modified_at": modified}
+
+
+def _decoded(path: str, data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8 text, and memory holds only text.") from None
+
+
+def _failure(write: Callable[[], Change]) -> str | None:
+    """The framework words a success by itself, so a change that waits must count as a failure."""
+    try:
+        return not_saved(write())
+    except MindfileError as error:
+        return _said(error)
+
+
+def _said(error: MindfileError) -> str:
+    return f"Error: {error}"
