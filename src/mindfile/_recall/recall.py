@@ -1,32 +1,86 @@
-"""`memory.recall` and `ws.recall`: for now a plain scan of the notes, ranked by shared words."""
+"""`memory.recall` and `ws.recall`, and the recall before a turn."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from .._core.layout import is_markdown
+import attrs
+
+from .._core.layout import conversation_name
+from .._core.limits import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import UnreadableError
-from .._text import expiry
-from .._text.blocks import notes_in
-from .hits import Hit, Hits
+from .._errors import InvalidInputError, UnreadableError
+from .._text.encoding import readable
+from .._text.quoting import without_context
+from . import reranking
+from .choosing import rescored
+from .filters import Filters, Moment, Names
+from .hits import Hits
+from .query import parse
+from .reach import Indexes, parts
+from .searching import Request, Search
+
+if TYPE_CHECKING:
+    from .meaning import Meaning
+
+_BYTES_BETWEEN_REPORTS = 512 * 1024
 
 
 class Recall:
+    """Ranked search over the notes and messages that the caller may read."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
-    def search(self, query: str, *, limit: int = 10, **filters: object) -> Hits:
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        kind: Names = None,
+        since: Moment = None,
+        until: Moment = None,
+        speaker: Names = None,
+        role: Names = None,
+        tag: Names = None,
+        archive: bool = False,
+        people: bool = False,
+    ) -> Hits:
+        """The best matches for a question or some words, best first.
+
+        `kind`, `speaker`, `role` and `tag` each take one value or several, of which any will do.
+        `since` and `until` are dates or aware datetimes, both included. `archive` adds what tidy
+        took out. `people` adds, for `ws.recall` alone, the memory of members, guests and channels.
+        """
+        scope = self._scope
+        text = readable(query).replace("\0", " ") if isinstance(query, str) else query
+        checked_text(text, "The query", MAX_MESSAGE_BYTES, may_be_blank=True)
+        checked_count(limit, "limit")
+        if people is not False and (people is not True or scope.audience):
+            raise InvalidInputError("people=True is for ws.recall: a handle has one audience.")
+        filters = Filters.checked(kind, since, until, speaker, role, tag, archive)
+        reranker = scope.store.reranker
+        request = Request(text, max(limit, reranking.DEPTH) if reranker else limit, filters, people)
+        if scope.store.progress or scope.store.embedder:
+            scope.read(lambda reading: reading.allow("search"), audited=False)
+        indexes, meaning = _prepare(scope, request)
+
         def look(reading: Reading) -> Hits:
             reading.allow("search")
-            hits = _scan(reading, query, limit, lambda key: False)
-            reading.gave_outside |= any(hit.outside for hit in hits)
+            hits = Search(reading, indexes, request, meaning).run()
+            reading.gave_outside |= not reranker and any(hit.outside for hit in hits)
             return hits
 
-        hits = self._scope.read(look, audited=False)
-        self._scope.store.hooks.notify("on_recall", hits)
+        hits = scope.read(look, audited=False)
+        if reranker:
+            factors, notices = reranking.factors(reranker, text, hits)
+            best = (rescored(hits, factors) if factors else hits)[:limit]
+            hits = attrs.evolve(hits, hits=tuple(best), notices=hits.notices + notices)
+            if scope.actor.is_agent and any(hit.outside for hit in hits):
+                scope.actor.mark_outside()
+        scope.store.hooks.notify("on_recall", hits)
         return hits
 
 
@@ -34,41 +88,66 @@ class TurnRecall:
     """Recall before a turn. It is made outside any read, so it may call the host's code."""
 
     def __init__(self, scope: Scope, message: str, conversation: str | None) -> None:
-        self._message = message
+        store = scope.store
+        # Turns that name no conversation share no history, so they may recall one another.
+        name = None if conversation is None else conversation_name(conversation)
+        self._request = Request(without_context(message), 0, conversation=name)
+        self._notices: tuple[str, ...] = ()
+        self._meaning: Meaning | None = None
+        calls_host = store.progress or store.embedder or store.reranker
+        if not (calls_host and scope.read(self._has_work, audited=False)):
+            self._indexes = Indexes(store)
+            return
+        self._indexes, self._meaning = _prepare(scope, self._request)
+        if store.reranker:
+            request = self._request._replace(limit=reranking.DEPTH, is_known=lambda key: False)
+            hits = scope.read(
+                lambda reading: Search(reading, self._indexes, request, self._meaning).run(),
+                audited=False,
+            )
+            factors, self._notices = reranking.factors(store.reranker, request.text, hits)
+            self._request = self._request._replace(factors=factors)
 
     def find(self, reading: Reading, is_known: Callable[[str], bool]) -> Hits:
         """The excerpts to give, without those whose key is known. The caller labels the turn."""
-        return _scan(reading, self._message, reading.settings.recall_limit, is_known)
+        settings = reading.settings
+        request = self._request._replace(
+            limit=settings.recall_limit, max_bytes=settings.recall_bytes, is_known=is_known
+        )
+        hits = Search(reading, self._indexes, request, self._meaning).run()
+        return attrs.evolve(hits, notices=hits.notices + self._notices) if self._notices else hits
+
+    def _has_work(self, reading: Reading) -> bool:
+        is_on = reading.settings.recall and reading.settings.recall_limit > 0
+        return is_on and not parse(self._request.text, reading.now).is_small_talk
 
 
-def _scan(reading: Reading, query: str, limit: int, is_known: Callable[[str], bool]) -> Hits:
-    words, hits, skipped = set(re.findall(r"\w{4,}", query.casefold())), [], {}
-    for space in reading.spaces():
-        for path in map(space.path, filter(is_markdown, reading.readable(space))):
+def _prepare(scope: Scope, request: Request) -> tuple[Indexes, Meaning | None]:
+    """Do what needs the host's code, which cannot be called within a read."""
+    store, indexes = scope.store, Indexes(scope.store)
+
+    def advance(reading: Reading) -> int:
+        indexes.begin(reading)
+        for part in parts(reading, request.filters.kinds, request.people):
             try:
-                blocks = notes_in(reading.text(path))
-            except UnreadableError as error:
-                skipped[reading.shown(path)] = str(error)
-                continue
-            for block in blocks:
-                score = len(words.intersection(re.findall(r"\w+", block.text.casefold())))
-                outside = block.key in reading.outside_keys(path)
-                is_live = expiry.unexpired(block, reading.now.date())
-                if (
-                    score
-                    and is_live
-                    and not is_known(block.key)
-                    and not (outside and reading.withholds)
+                if indexes.has_files(reading, part) and (
+                    left := indexes.advance(reading, part, _BYTES_BETWEEN_REPORTS)
                 ):
-                    place = {"path": reading.shown(path), "kind": reading.kind(path)}
-                    hits.append(
-                        Hit(
-                            text=block.text,
-                            path=place["path"],
-                            kind=place["kind"],
-                            score=score,
-                            outside=outside,
-                            keys=(block.key,),
-                        )
-                    )
-    return Hits(tuple(sorted(hits, key=lambda hit: -hit.score)[:limit]), skipped=skipped)
+                    return left
+            except UnreadableError:
+                continue  # the search reports it
+        return 0
+
+    if store.progress:
+        done = last = 0
+        while left := scope.read(advance, audited=False):
+            done += last - left if left < last else last
+            store.progress("index", done, done + left)
+            last = left
+        if last:
+            store.progress("index", done + last, done + last)
+    if not store.embedder:
+        return indexes, None
+    from .meaning import Meaning
+
+    return indexes, Meaning(scope, indexes, request)

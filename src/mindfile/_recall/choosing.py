@@ -1,0 +1,122 @@
+"""Which of the ranked units are given, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import attrs
+
+from .hits import Hit
+from .query import Query
+from .ranking import Candidate
+from .syncing import Part
+from .terms import Trait
+from .weighing import Weighed
+
+#: How many of the best are compared for corrections.
+RIVALS = 4
+_ENOUGH_OF_THE_QUERY = 0.4
+_ENOUGH_OF_THE_BEST = 0.3
+_ENOUGH_TERMS = 3
+
+
+class Scored(NamedTuple):
+    score: float
+    part: Part
+    #: Of its file, in the space.
+    name: str
+    found: Candidate
+
+
+def worth_saying(
+    scored: list[Scored],
+    query: Query,
+    weighed: Weighed,
+    is_close: Callable[[Part, int], bool] | None,
+) -> list[Scored]:
+    """Before a turn nobody has asked for a search, so a weak match is worse than none."""
+    worth = {term: value for term, value in weighed.in_messages.items() if term not in query.dating}
+    # A long message is about several things, and a note need only be about one.
+    needed = _ENOUGH_OF_THE_QUERY * sum(sorted(worth.values())[-8:])
+
+    def is_relevant(one: Scored) -> bool:
+        found = one.found
+        values = weighed.in_messages if found.unit.role else weighed.in_notes
+        covered = sum(values[term] * min(4 * count, 1) for term, count in found.near.items())
+        titled = not found.unit.role and not found.own.keys().isdisjoint(found.unit.context.split())
+        return bool(
+            found.timely == 1
+            or (covered >= needed and found.near)
+            or (titled and 2 * covered >= needed)
+            or not weighed.telling.isdisjoint(found.own)
+            or (is_close and is_close(one.part, found.unit.id))
+        )
+
+    first = next((one for one in scored[:40] if is_relevant(one)), None)
+    if first is None:
+        return []
+    least = _ENOUGH_OF_THE_BEST * scored[0].score
+    return [
+        one
+        for one in scored
+        if one.score >= least and (one.score >= first.score or is_relevant(one))
+    ]
+
+
+def corrections_first(shown: Sequence[tuple[Scored, Hit]]) -> list[Hit]:
+    """Of two statements about the same thing, the later one takes the better place."""
+    order = list(shown)
+    for at in range(1, min(len(order), 2 * RIVALS)):
+        for ahead in range(at):
+            if _corrects(order[at], order[ahead]):
+                order.insert(ahead, order.pop(at))
+                break
+    return [
+        hit if hit.score == was.score else attrs.evolve(hit, score=was.score)
+        for (_, hit), (_, was) in zip(order, shown, strict=True)
+    ]
+
+
+def _corrects(later: tuple[Scored, Hit], earlier: tuple[Scored, Hit]) -> bool:
+    (new, new_hit), (old, old_hit) = later, earlier
+    if not (new_hit.at and old_hit.at and new.found.own) or new_hit.outside > old_hit.outside:
+        return False
+    is_same_file = new_hit.path == old_hit.path
+    if (new_hit.at, is_same_file * new.found.unit.id) <= (
+        old_hit.at,
+        is_same_file * old.found.unit.id,
+    ):
+        return False
+    if (
+        new_hit.role
+        and old_hit.role
+        and (new_hit.speaker, new_hit.role) != (old_hit.speaker, old_hit.role)
+    ):
+        return False
+    if not new.found.own.keys() >= old.found.own.keys() or new.found.unit.traits & Trait.QUESTION:
+        return False
+    one, other = set(new.found.unit.said.split()), set(old.found.unit.said.split())
+    shared = len(one & other)
+    if new.found.unit.traits & Trait.CORRECTION:
+        return one != other and 3 * shared >= min(len(one), len(other)) > 0
+    return one != other and shared >= 2 and 2 * shared >= len(one | other)
+
+
+def rescored(hits: Sequence[Hit], factors: Mapping[str, float]) -> list[Hit]:
+    lowest = min(factors.values())
+    hits = [attrs.evolve(hit, score=hit.score * factors.get(hit._keys[0], lowest)) for hit in hits]
+    return sorted(hits, key=lambda hit: -hit.score)
+
+
+def within(hits: Sequence[Hit], room: int | None) -> tuple[list[Hit], int]:
+    """The hits that fit so many bytes, and how many do not."""
+    if room is None:
+        return list(hits), 0
+    kept = []
+    for hit in hits:
+        size = len(hit.text.encode()) + len((hit.before or "").encode())
+        if size <= room:
+            kept.append(hit)
+            room -= size
+    return kept, len(hits) - len(kept)

@@ -1,0 +1,104 @@
+"""What a search is narrowed to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+
+from .._core.limits import MAX_ID_BYTES, checked_day, checked_list, checked_moment, checked_text
+from .._core.transcripts import ROLES
+from .._errors import InvalidInputError
+from .._text.names import folded
+from .index import FILE_SHIFT, Entry, Index
+from .syncing import MESSAGE
+
+KINDS = (MESSAGE, "topic", "log", "digest", "wiki", "briefing", "about", "file", "archive")
+
+Moment = datetime | date | str | None
+Names = str | Iterable[str] | None
+
+
+class Filters(NamedTuple):
+    kinds: frozenset[str] = frozenset(KINDS) - {"archive"}
+    since: date | None = None
+    until: date | None = None
+    #: Folded. Empty for any.
+    speakers: frozenset[str] = frozenset()
+    roles: frozenset[str] = frozenset()
+    tags: frozenset[str] = frozenset()
+
+    @classmethod
+    def checked(
+        cls, kind: Names, since: Moment, until: Moment, speaker: Names, role: Names, tag: Names,
+        archive: bool,
+    ) -> Filters:  # fmt: skip
+        if not isinstance(archive, bool):
+            raise InvalidInputError(f"archive must be True or False, not {archive!r:.40}.")
+        kinds = _names(kind, "kind", KINDS) or cls().kinds
+        speakers, roles = _names(speaker, "speaker"), _names(role, "role", ROLES)
+        tags = frozenset(name.lstrip("#") for name in _names(tag, "tag"))
+        kinds |= {"archive"} if archive else set()
+        kinds &= {MESSAGE} if speakers or roles else kinds
+        return cls(kinds, _moment(since, "since"), _moment(until, "until"), speakers, roles, tags)
+
+    def window(self, zone: tzinfo | None) -> tuple[float, float] | None:
+        """The first and the last timestamp. A day counts whole."""
+        if self.since is None and self.until is None:
+            return None
+        first, last = _timestamp(self.since, time.min, zone), _timestamp(self.until, time.max, zone)
+        if first is not None and last is not None and first > last:
+            raise InvalidInputError(
+                f"since ({self.since}) is after until ({self.until}). Swap them."
+            )
+        return (-1e15 if first is None else first, 1e15 if last is None else last)
+
+    def admits(self, entry: Entry) -> bool:
+        is_tagged = not self.tags or any(f"\n{tag}\n" in entry.tags for tag in self.tags)
+        return entry.kind in self.kinds and is_tagged
+
+    def admits_speaker(self, speaker: str | None, role: str | None) -> bool:
+        is_named = not self.speakers or folded(speaker or "") in self.speakers
+        return is_named and (not self.roles or role in self.roles)
+
+    def condition(self, index: Index, kinds: Collection[str], zone: tzinfo | None) -> str:
+        """SQL over `units`, which holds nothing but numbers and our own words.
+
+        A note's time is known only when it is shown, so all notes pass the window here.
+        """
+        parts = []
+        if self.tags or not self.kinds.issuperset(kinds):
+            ids = ",".join(str(int(one.id)) for one in index.files.values() if self.admits(one))
+            parts.append(f"id >> {FILE_SHIFT} IN ({ids})")
+        if window := self.window(zone):
+            earliest = window[0] - timedelta(2).total_seconds()
+            timed = f"at BETWEEN {window[0]!r} AND {window[1]!r}"
+            parts.append(f"({timed} OR role IS NULL AND at >= {earliest!r})")
+        if self.speakers or self.roles:
+            index.db.create_function("admits", 2, self.admits_speaker)
+            parts.append("admits(speaker, role)")
+        return " AND ".join(parts)
+
+
+def _names(value: Names, what: str, choices: Collection[str] = ()) -> frozenset[str]:
+    if value is None:
+        return frozenset()
+    given = [value] if isinstance(value, str) else checked_list(value, what)
+    names = frozenset(folded(checked_text(one, what, MAX_ID_BYTES)) for one in given)
+    if not names:
+        raise InvalidInputError(f"{what} is an empty list. Name one, or leave it out.")
+    if choices and (unknown := names.difference(choices)):
+        raise InvalidInputError(f"{what} takes {', '.join(choices)}, not {min(unknown)!r:.40}.")
+    return names
+
+
+def _moment(value: Moment, what: str) -> date | None:
+    if isinstance(value, datetime):
+        return checked_moment(value, what)
+    return None if value is None else checked_day(value, what)
+
+
+def _timestamp(moment: date | None, hour: time, zone: tzinfo | None) -> float | None:
+    if moment is None or isinstance(moment, datetime):
+        return moment and moment.timestamp()
+    return datetime.combine(moment, hour, zone).timestamp()

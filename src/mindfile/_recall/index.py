@@ -1,0 +1,225 @@
+"""The index of one space: which units have which terms. It is a hint about what to read."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from .._core.feed import Position
+from ..storage import Stat
+from .database import Damaged, Database
+from .terms import LONG, terms_of
+from .units import Unit
+
+#: Raise it whenever the schema, or the terms of some text, change.
+VERSION = 1
+#: A unit's id is its file's, shifted by this much, plus its own number.
+FILE_SHIFT = 24
+# Beside the terms, the table of counts has these.
+UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
+
+
+class Entry(NamedTuple):
+    """A file as it was when it was indexed."""
+
+    id: int
+    kind: str
+    stamp: int | None
+    size: int
+    checksum: int
+    #: The checksum of a transcript's last bytes.
+    tail: int
+    units: int
+    #: Folded, each between line ends.
+    tags: str
+
+    @property
+    def first_unit(self) -> int:
+        return self.id << FILE_SHIFT
+
+
+class Progress:
+    """What this process knows of the files beyond what is stored."""
+
+    def __init__(self) -> None:
+        #: The last listing with which the notes were compared, and the notes in it.
+        self.listing: Mapping[str, Stat] | None = None
+        self.notes: dict[str, str] = {}
+        self.notes_key: object = None
+        #: The files to look at again, whatever their stamps say.
+        self.unsure: set[str] = set()
+        self.problems: dict[str, str] = {}
+        self.transcripts: set[str] = set()
+        self.folder_stamp: int | None = None
+        self.swept_at: float | None = None
+
+
+class Index(Database):
+    # Full-text search keeps only which rows have a term; `ranking` does the rest. A row's number
+    # there is the unit's id and two bits for its length, so that no row is read to rank seeds.
+    SCHEMA = (
+        "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
+        " tail, units, tags) WITHOUT ROWID",
+        "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
+        " role, said, asked, length, traits, context)",
+        "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
+        "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
+        "CREATE TABLE IF NOT EXISTS feed(only INTEGER PRIMARY KEY, name, offset)",
+        "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(terms, content='', columnsize=0,"
+        " detail=none, tokenize=ascii)",
+    )
+
+    def __init__(self, path: Path | None, copy_of: Path | None = None) -> None:
+        super().__init__(path, copy_of)
+        self.files: dict[str, Entry] = {}
+        self.names: dict[int, str] = {}
+        self.position: Position | None = None
+        self.progress = Progress()
+        self._loaded: object = None
+        self._next_id = 1
+        self._counts: Counter[str] = Counter()
+        self._added: list[Unit] = []
+
+    def refresh(self) -> bool:
+        """Take in what other connections wrote. Returns whether there was anything."""
+        version = self.value("PRAGMA data_version")
+        if version == self._loaded:
+            return False
+        # The position first: if it is older than the files, some are merely looked at twice.
+        row = self.db.execute("SELECT name, offset FROM feed").fetchone()
+        self.position = row and Position(str(row[0]), abs(int(row[1])))
+        self.files = {
+            row[0].decode("utf-8", "surrogatepass"): Entry._make(row[1:])
+            for row in self.db.execute("SELECT * FROM files")
+        }
+        self.names = {entry.id: name for name, entry in self.files.items()}
+        self._next_id = max(self.names, default=0) + 1
+        self._loaded, self.progress.listing = version, None
+        self.progress.unsure |= {name for name, entry in self.files.items() if entry.stamp is None}
+        return True
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            with self.transaction("IMMEDIATE"):
+                yield
+                self._flush()
+        except BaseException:
+            self._loaded, self._added, self._counts = None, [], Counter()
+            self.progress = Progress()
+            raise
+
+    def new_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
+
+    def put(self, name: str, entry: Entry, units: Iterable[Unit] = ()) -> None:
+        """Record a file, and add to the units that it has."""
+        before = len(self._added)
+        self._added += units
+        entry = entry._replace(units=entry.units + len(self._added) - before)
+        if entry != self.files.get(name):
+            key = name.encode("utf-8", "surrogatepass")
+            self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?)", (key, *entry))
+            self.files[name], self.names[entry.id] = entry, name
+        if len(self._added) > 5000:
+            self._flush()
+
+    def remove(self, name: str) -> None:
+        if entry := self.files.pop(name, None):
+            del self.names[entry.id]
+            ids = (entry.first_unit, entry.first_unit + (1 << FILE_SHIFT) - 1)
+            rows = self.db.execute("SELECT * FROM units WHERE id BETWEEN ? AND ?", ids)
+            gone: Counter[str] = Counter()
+            postings = _postings(list(map(Unit._make, rows)), gone)
+            self.db.executemany(
+                "INSERT INTO search(search, rowid, terms) VALUES ('delete', ?, ?)", postings
+            )
+            self._counts.subtract(gone)
+            self.db.execute("DELETE FROM units WHERE id BETWEEN ? AND ?", ids)
+            key = name.encode("utf-8", "surrogatepass")
+            self.db.execute("DELETE FROM files WHERE name = ?", (key,))
+
+    def move_to(self, position: Position) -> None:
+        self.db.execute("REPLACE INTO feed VALUES (1, ?, ?)", position)
+        self.position = position
+
+    def counts(self, terms: Collection[str], starts: Collection[str] = ()) -> dict[str, int]:
+        """In how many units each term is, and some of those that have one of these starts."""
+        sql = "SELECT term, count FROM counts WHERE term"
+        found = dict(self.db.execute(f"{sql} IN ({','.join('?' * len(terms))})", list(terms)))
+        for start in starts:
+            found.update(self.db.execute(f"{sql} > ? AND term < ? LIMIT 6", (start, start + "{")))
+        return {term: count for term, count in found.items() if count > 0}
+
+    def postings(self, terms: Sequence[str], limit: int = -1, where: str = "") -> list[int]:
+        """The rows of `search` that have all the terms; with a limit, the newest.
+
+        `where` is a condition on the columns of `units`.
+        """
+        sql = "SELECT search.rowid AS n FROM search"
+        if where:
+            sql += " CROSS JOIN units ON id = search.rowid >> 2"
+        sql += f" WHERE search MATCH ? AND {where or 1}"
+        if limit >= 0:
+            sql += f" ORDER BY search.rowid DESC LIMIT {limit}"
+        match = " AND ".join(f'"{term}"' for term in terms)
+        rows: list[int] = json.loads(
+            f"[{self.value(f'SELECT group_concat(n) FROM ({sql})', match) or ''}]"
+        )
+        is_all = len(terms) == 1 and limit < 0 and not where
+        if is_all and len(rows) != self.counts(terms).get(terms[0], 0):
+            raise Damaged
+        return rows
+
+    def units(self, ids: Iterable[int]) -> dict[int, Unit]:
+        """Those that exist."""
+        rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
+        return {row[0]: Unit._make(row) for row in rows}
+
+    def ids(self, where: str, limit: int) -> list[int]:
+        """The most substantial of the units that meet a condition."""
+        sql = f"SELECT id, length FROM units WHERE {where} LIMIT {20 * limit}"
+        rows = self.db.execute(f"SELECT id FROM ({sql}) ORDER BY length DESC LIMIT {limit}")
+        return [id_ for (id_,) in rows]
+
+    def _flush(self) -> None:
+        added, self._added = sorted(self._added), []
+        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", added)
+        postings = _postings(added, self._counts)
+        self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
+        counts, self._counts = self._counts, Counter()
+        self.db.executemany(
+            "INSERT INTO counts VALUES (?, ?) ON CONFLICT DO UPDATE SET count = count + ?2",
+            sorted(item for item in counts.items() if item[1]),
+        )
+        emptied = [(term,) for term, change in counts.items() if change < 0]
+        self.db.executemany("DELETE FROM counts WHERE term = ? AND count <= 0", emptied)
+
+
+def _postings(units: Sequence[Unit], counts: Counter[str]) -> list[tuple[int, str]]:
+    """The rows of `search` for these units, which are added to `counts`."""
+    rows = []
+    terms: list[str] = []
+    for unit in units:
+        text, length = f"{unit.said} {unit.asked} {unit.context}", unit.length
+        rows.append((unit.id << 2 | (length > 8) + (length > 20) + (length > 2 * LONG), text))
+        terms += set(text.split())
+    counts.update(terms)
+    counts[UNITS] += len(units)
+    counts[LENGTH] += sum(min(unit.length, LONG) for unit in units)
+    for (speaker, role), count in Counter((unit.speaker, unit.role) for unit in units).items():
+        if speaker:
+            counts[SPEAKER + speaker[:200]] += count
+            # An agent called "support" must not take that word out of every question.
+            if not speaker.islower() or (role == "person" and speaker != "owner"):
+                counts.update({NAMED + term: count for term in name_terms(speaker)})
+    return rows
+
+
+def name_terms(speaker: str) -> list[str]:
+    return terms_of(speaker.partition("@")[0][:200])

@@ -1,0 +1,244 @@
+"""One search within one read: all parts' candidates in one ranking, and the best shown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+
+from .._core.giving import give_name
+from .._core.layout import stem_of
+from .._core.reading import Reading
+from .._errors import UnreadableError
+from . import choosing
+from .choosing import Scored
+from .filters import Filters
+from .hits import Hit, Hits
+from .index import FILE_SHIFT, Index
+from .query import parse
+from .ranking import Candidate, Ranking
+from .reach import Indexes, parts
+from .showing import Place, Shower, Stale, needs_previous
+from .syncing import MESSAGE, Part, is_transcript_name, kind_in
+from .units import Unit
+from .weighing import counts_in, weigh
+from .weights import WEIGHTS
+
+if TYPE_CHECKING:
+    from .meaning import Meaning
+
+EXCERPT_BYTES = 1200
+_MIN_EXCERPT_BYTES = 60
+_BREADTH = 120
+_MAX_BREADTH = 40_000
+_MAX_REPAIRS = 3
+
+
+class Request(NamedTuple):
+    text: str
+    limit: int
+    filters: Filters = Filters()
+    people: bool = False
+    #: Before a turn: whether the agent has a note already, by its key.
+    is_known: Callable[[str], bool] | None = None
+    #: Before a turn: the name of the conversation, whose own messages the agent has.
+    conversation: str | None = None
+    max_bytes: int | None = None
+    #: What a reranker made of some texts' scores, by their keys.
+    factors: Mapping[str, float] | None = None
+
+
+class Search:
+    def __init__(
+        self, reading: Reading, indexes: Indexes, request: Request, meaning: Meaning | None = None
+    ) -> None:
+        self._reading, self._indexes, self._request = reading, indexes, request
+        self._meaning = meaning
+        self._query = parse(request.text, reading.now)
+        self._before_turn = request.is_known is not None
+        if self._before_turn and not self._query.is_about_the_past:
+            self._query = self._query._replace(spans=[])  # "today" asks for no memory of today
+        self._window = request.filters.window(reading.now.tzinfo)
+
+    def run(self) -> Hits:
+        if self._before_turn and self._query.is_small_talk:
+            return Hits()
+        self._indexes.begin(self._reading)
+        breadth, repairs = max(_BREADTH, min(3 * self._request.limit, _MAX_BREADTH)), 0
+        while True:
+            self._survey()
+            hits = self._show(self._rank(breadth))
+            if self._stale and repairs < _MAX_REPAIRS:
+                repairs += 1
+                for part, names in self._stale.items():
+                    self._indexes.distrust(self._reading, part, names)
+            elif self._wants_more and self._is_partial and breadth < _MAX_BREADTH:
+                breadth *= 5
+            else:
+                return hits
+
+    def _survey(self) -> None:
+        """Bring the indexes up to date, and weigh the query by all of them."""
+        reading, request = self._reading, self._request
+        self._counts: dict[Part, dict[str, int]] = {}
+        self._skipped: dict[str, str] = {}
+        self._covered = 0
+        total: Counter[str] = Counter()
+        for part in parts(reading, request.filters.kinds, request.people):
+            try:
+                if not self._indexes.has_files(reading, part):
+                    continue
+                counts, covered, problems = self._indexes.use(
+                    reading, part, partial(self._look, part)
+                )
+            except UnreadableError as error:
+                self._skipped[reading.shown(part.space.path(""))] = str(error)
+                continue
+            self._counts[part] = counts
+            self._covered += covered
+            total.update(counts)
+            for name, cause in problems.items():
+                if give_name(reading, path := part.space.path(name)):
+                    self._skipped[reading.shown(path)] = (
+                        f"Cannot read {reading.shown(path)}: {cause}"
+                    )
+        self._weighed = weigh(self._query, total, reading.audience)
+
+    def _look(self, part: Part, index: Index) -> tuple[dict[str, int], int, dict[str, str]]:
+        filters, progress = self._request.filters, index.progress
+        covered = len(index.files)
+        if filters.tags or not filters.kinds >= part.kinds:
+            covered = sum(map(filters.admits, index.files.values()))
+        problems = {
+            name: cause
+            for name, cause in progress.problems.items()
+            if progress.notes.get(name, MESSAGE) in filters.kinds
+        }
+        return counts_in(index, self._query, self._reading.audience), covered, problems
+
+    def _rank(self, breadth: int) -> list[Scored]:
+        self._is_partial = False
+        found: list[tuple[Part, str, Candidate, float]] = []
+        for part in self._counts:
+            close = self._meaning.closest(self._reading, part, breadth) if self._meaning else {}
+            work = partial(self._candidates, part, breadth, close)
+            found += self._indexes.use(self._reading, part, work)
+        best = max((one.match for _, _, one, _ in found), default=0) or 1
+        best_file = max((one.file_match for _, _, one, _ in found), default=0) or 1
+        closest = max((closeness for *_, closeness in found), default=0) or 1
+        scored = []
+        for part, name, one, closeness in found:
+            score = one.match / best + WEIGHTS.file * one.file_match / best_file
+            score += WEIGHTS.in_period * one.timely + WEIGHTS.meaning * closeness / closest
+            score *= one.factor * (1 + WEIGHTS.period * one.timely)
+            if score > 0:
+                scored.append(Scored(score, part, name, one))
+        scored.sort(
+            key=lambda it: (it.score, it.found.unit.at or 0, it.found.unit.id), reverse=True
+        )
+        if self._before_turn:
+            sure = self._meaning.is_sure if self._meaning else None
+            relevant = choosing.worth_saying(scored, self._query, self._weighed, sure)
+            self._is_partial &= len(relevant) == len(scored)
+            return relevant
+        return scored
+
+    def _candidates(
+        self, part: Part, breadth: int, close: Mapping[int, float], index: Index
+    ) -> list[tuple[Part, str, Candidate, float]]:
+        reading, request = self._reading, self._request
+        without = None
+        if request.conversation and part.space == reading.access.own:
+            entry = index.files.get(f"conversations/{request.conversation}.jsonl")
+            without = entry.id if entry else None
+        where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
+        ranking = Ranking(index, self._query, self._weighed, breadth)
+        counts = counts_in(index, self._query, reading.audience)
+        candidates = ranking.candidates(counts, where, without, close)
+        self._is_partial |= ranking.is_partial
+        return [
+            (part, index.names[one.unit.id >> FILE_SHIFT], one, close.get(one.unit.id, 0.0))
+            for one in candidates
+        ]
+
+    def _show(self, scored: list[Scored]) -> Hits:
+        reading, request = self._reading, self._request
+        self._stale: dict[Part, set[str]] = {}
+        self._withheld = 0
+        worth = {
+            term.text: term.share * self._weighed.in_notes[term.main]
+            for term in self._weighed.terms
+        }
+        shower = Shower(reading, worth)
+        size = EXCERPT_BYTES
+        if request.max_bytes is not None:
+            share = max(request.max_bytes // max(request.limit, 1), min(request.max_bytes, 300))
+            size = max(min(share, size), _MIN_EXCERPT_BYTES)
+        shown: list[tuple[Scored, Hit]] = []
+        # A little past the limit, where a correction of one of the best may be.
+        for pair in self._hits(scored, shower, size):
+            shown.append(pair)
+            if len(shown) >= max(request.limit, 20 if request.factors else choosing.RIVALS):
+                break
+        self._wants_more = len(shown) < request.limit
+        hits = choosing.corrections_first(shown)
+        if request.factors:
+            hits = choosing.rescored(hits, request.factors)
+        kept, cut = choosing.within(hits[: request.limit], request.max_bytes)
+        notices = self._meaning.notices if self._meaning else []
+        return Hits(tuple(kept), self._covered, self._skipped, self._withheld, cut, tuple(notices))
+
+    def _hits(
+        self, scored: list[Scored], shower: Shower, size: int
+    ) -> Iterator[tuple[Scored, Hit]]:
+        reading, request = self._reading, self._request
+        seen: set[str] = set()
+        for one in scored:
+            score, part, name, found = one
+            is_message = found.unit.role is not None
+            kind = MESSAGE if is_message else kind_in(reading, part, name)
+            try:
+                if kind not in part.kinds or is_message != is_transcript_name(name):
+                    raise Stale
+                place = Place(part.space, name, kind, found.unit)
+                if is_message:
+                    hit: Hit | None = shower.message(place, self._previous(one), score, size)
+                else:
+                    hit = shower.note(place, score, size)
+            except Stale:
+                self._stale.setdefault(part, set()).add(name)
+                continue
+            if hit is None or not self._is_new(hit, place, seen):
+                continue
+            if not is_message:
+                hit = attrs.evolve(hit, at=shower.time_of(place))
+            if self._window and not (
+                hit.at and self._window[0] <= hit.at.timestamp() <= self._window[1]
+            ):
+                continue
+            if not request.filters.admits_speaker(hit.speaker, hit.role):
+                continue
+            if hit.outside and reading.withholds:
+                self._withheld += 1
+                continue
+            seen.update(hit._keys)
+            yield one, hit
+
+    def _is_new(self, hit: Hit, place: Place, seen: set[str]) -> bool:
+        request = self._request
+        if request.is_known is None:
+            return True
+        is_own = place.space == self._reading.access.own and place.kind == "digest"
+        if is_own and stem_of(place.name) == request.conversation:
+            return False
+        is_echo = hit.kind == MESSAGE and hit.text.strip() == request.text.strip()
+        return not (is_echo or any(key in seen or request.is_known(key) for key in hit._keys))
+
+    def _previous(self, one: Scored) -> Unit | None:
+        unit, id_ = one.found.unit, one.found.unit.id - 1
+        previous = self._indexes.use(self._reading, one.part, lambda it: it.units([id_]).get(id_))
+        has_terms = one.found.own.keys() >= one.found.near.keys()
+        return previous if previous and needs_previous(unit, previous, has_terms) else None
