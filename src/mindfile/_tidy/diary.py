@@ -1,0 +1,165 @@
+"""What each run did. A space has one file of diaries for each day, one JSON object a line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal, get_args
+
+import attrs
+
+from .._core.draft import Draft
+from .._core.layout import Space
+from .._core.reading import Reading
+from .._core.records import to_json
+from .._memory.budget import Meter
+from .._text.encoding import readable
+from .._text.quoting import one_line
+from .._text.secrets import mask_secrets
+from ..storage import Append
+from .operations import Merge, Move, Operation, Rejected, Reword, id_of
+from .outcome import Outcome
+from .rules import CHANGED
+from .shelf import is_erased
+
+FOLDER = "diaries"
+Status = Literal["applied", "unchanged", "held", "failed"]
+_MAX_LINES = 500
+
+
+@attrs.frozen(kw_only=True)
+class Diary:
+    """One run of tidy. `str()` gives it as Markdown."""
+
+    at: datetime
+    status: Status
+    #: The briefing's meter; None if the run failed before it could be read.
+    before: Meter | None = None
+    after: Meter | None = None
+    #: A line for each operation that was applied or is held, and for each that was refused.
+    changes: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+    #: Why the run was held or failed.
+    problem: str | None = None
+    #: What the run did not cover, such as a topic that could not be read.
+    remarks: tuple[str, ...] = ()
+    #: The id of the run's change, which `journal.undo` takes, for as long as the journal has it.
+    change: str | None = None
+
+    def __str__(self) -> str:
+        parts = [f"# Tidy of {self.at:%Y-%m-%d %H:%M}: {self.status}", self.problem or ""]
+        if self.before:
+            parts.append(f"Briefing before: {self.before}\nBriefing after: {self.after}")
+        title = "Proposed" if self.status == "held" else "Changed"
+        lists = {title: self.changes, "Refused": self.refused, "Remarks": self.remarks}
+        for title, lines in lists.items():
+            if lines:
+                parts.append(f"## {title}\n\n" + "\n".join(f"- {line}" for line in lines))
+        parts.append(f"Undo it with the id {self.change}." if self.change else "")
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def of_outcome(
+    outcome: Outcome, status: Status, rejected: Sequence[Rejected], remarks: Sequence[str]
+) -> Diary:
+    changes = [_told(outcome, step.operation) for step in outcome.steps[:_MAX_LINES]]
+    refused = [_refusal(outcome, one) for one in rejected[:_MAX_LINES]]
+    return Diary(
+        at=outcome.shelf.reading.now,
+        status=status,
+        before=outcome.before,
+        after=outcome.after if status == "applied" else outcome.before,
+        changes=_lines(changes, len(outcome.steps)),
+        refused=_lines(refused, len(rejected)),
+        problem=f"Held for review: {outcome.held}." if status == "held" else None,
+        remarks=_lines(remarks, len(remarks)),
+    )
+
+
+def keep(draft: Draft, space: Space, diary: Diary) -> None:
+    if is_erased(draft, space):
+        return
+    stored = {**attrs.asdict(diary), "at": diary.at.isoformat()}
+    # The change has no id yet. It is the first by tidy after this one.
+    stored["follows"] = draft.history(space).last_id
+    del stored["change"]
+    path = space.data(f"{FOLDER}/{diary.at.date()}.jsonl")
+    found = draft.view.stat(path)
+    is_torn = found and found.size and draft.view.read(path, found.size - 1) != b"\n"
+    draft.keep(space, Append(path, b"\n" * bool(is_torn) + to_json(stored) + b"\n"))
+
+
+def newest_first(reading: Reading, space: Space) -> Iterator[tuple[Diary, str]]:
+    """Each diary, with the id of the last change before its run."""
+    folder = space.data(FOLDER)
+    for name in sorted(reading.children(folder), reverse=True):
+        data = reading.view.read(f"{folder}/{name}") if name.endswith(".jsonl") else None
+        yield from filter(None, map(_decoded, reversed((data or b"").split(b"\n"))))
+
+
+def with_changes(reading: Reading, space: Space, found: list[tuple[Diary, str]]) -> list[Diary]:
+    oldest = min((after for diary, after in found if diary.status == "applied"), default=None)
+    runs: dict[datetime, list[str]] = {}
+    for record in reading.history(space).newest_first(lambda data: b'"by":"tidy"' in data):
+        if oldest is None or record.id <= oldest:
+            break
+        if not record.base and record.reason == "tidy":
+            runs.setdefault(record.at, []).append(record.id)
+    return [
+        attrs.evolve(
+            diary, change=min((i for i in runs.get(diary.at, ()) if i > after), default=None)
+        )
+        if diary.status == "applied"
+        else diary
+        for diary, after in found
+    ]
+
+
+def _decoded(line: bytes) -> tuple[Diary, str] | None:
+    try:
+        stored = json.loads(line)
+        before, after = (
+            Meter(**stored[key]) if stored[key] else None for key in ("before", "after")
+        )
+        diary = Diary(
+            at=datetime.fromisoformat(stored["at"]),
+            status=stored["status"],
+            before=before,
+            after=after,
+            changes=tuple(map(str, stored["changes"])),
+            refused=tuple(map(str, stored["refused"])),
+            problem=stored["problem"] and str(stored["problem"]),
+            remarks=tuple(map(str, stored["remarks"])),
+        )
+        return (diary, str(stored["follows"])) if diary.status in get_args(Status) else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _told(outcome: Outcome, operation: Operation) -> str:
+    entries = [entry for note in operation.notes if (entry := outcome.rules.find(id_of(note)))]
+    notes = " + ".join(dict.fromkeys(f'"{entry.block.text}"' for entry in entries))
+    files = ", ".join(dict.fromkeys(outcome.shelf.space.name(entry.path) for entry in entries))
+    told = f"{type(operation).__name__} {notes} in {files}"
+    if isinstance(operation, Merge | Reword):
+        told += f' as "{operation.text}"'
+    elif isinstance(operation, Move):
+        told += f" to the topic {operation.topic}"
+    return f"{told} ({operation.reason})"
+
+
+def _refusal(outcome: Outcome, rejected: Rejected) -> str:
+    operation = rejected.operation
+    ids = [id_of(note) for note in operation.notes]
+    if ids and all(map(outcome.rules.find, ids)):
+        return f"{_told(outcome, operation)}: {rejected.reason}"
+    # A note that is gone may have been purged, and then its words must not be stored again.
+    is_gone = any(outcome.rules.was_shown(id_) and not outcome.rules.find(id_) for id_ in ids)
+    named = ", ".join(id_[:10] for id_ in ids)
+    return f"{type(operation).__name__} {named}: {CHANGED if is_gone else rejected.reason}"
+
+
+def _lines(lines: Sequence[str], total: int) -> tuple[str, ...]:
+    more = [f"... and {total - len(lines):,} more"] if total > len(lines) else []
+    return tuple(one_line(mask_secrets(readable(line))) for line in (*lines, *more))

@@ -1,0 +1,86 @@
+"""What a policy may propose. A note is named by the `Note` itself or by its id."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import attrs
+
+from .._core.limits import checked_list
+from .._errors import MindfileError
+from .._memory.notes import Note
+
+
+class PolicyError(MindfileError):
+    """A tidy policy raised an error, or gave what is no operation. Nothing was changed."""
+
+
+def _several(notes: Iterable[Note | str]) -> tuple[Note | str, ...]:
+    return tuple(checked_list(notes, "The notes of a Merge"))  # type: ignore[arg-type]
+
+
+@attrs.frozen
+class _OnOneNote:
+    note: Note | str
+
+    @property
+    def notes(self) -> tuple[Note | str, ...]:
+        """The notes that the operation names."""
+        return (self.note,)
+
+
+@attrs.frozen
+class Archive(_OnOneNote):
+    """Take a note out, and keep it in the archive."""
+
+    reason: str
+
+
+@attrs.frozen
+class Reword(_OnOneNote):
+    """Say the same in fewer words. The old words go to the archive."""
+
+    #: Without a bullet.
+    text: str
+    reason: str = "reworded"
+
+
+@attrs.frozen
+class Move(_OnOneNote):
+    """Move a note as it is to a topic, made if missing, under the same headings."""
+
+    topic: str
+    reason: str = "moved"
+    #: Whether the briefing gets a link to the topic, and loses the headings that this empties.
+    pointer: bool = attrs.field(default=False, kw_only=True)
+
+
+@attrs.frozen
+class Merge:
+    """Put one note in the place of the first of several. The old ones go to the archive.
+
+    If `text` is that of one of the notes, that note stays as it is and where it is.
+    """
+
+    notes: tuple[Note | str, ...] = attrs.field(converter=_several)
+    text: str
+    reason: str = "merged"
+
+
+Operation: TypeAlias = Archive | Merge | Reword | Move
+
+
+@attrs.frozen
+class Rejected:
+    """An operation that broke a rule, or whose note changed before it could be applied."""
+
+    operation: Operation
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{type(self.operation).__name__} rejected: {self.reason}"
+
+
+def id_of(note: Note | str) -> str:
+    return note.id if isinstance(note, Note) else str(note)

@@ -1,0 +1,124 @@
+"""A plan: what a policy proposed and the rules let through, to look at and to apply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import attrs
+
+from .._core.changes import Change, ProposedFile
+from .._core.draft import Draft
+from .._errors import InvalidInputError, Refused
+from .._memory.budget import Meter
+from .._text.blocks import key_of, without_bullet
+from . import diary, state
+from .diary import Diary
+from .operations import Operation, Rejected
+from .outcome import Outcome
+from .shelf import is_erased
+from .view import Session
+
+
+class Plan:
+    """Nothing is written until `apply`."""
+
+    def __init__(
+        self, session: Session, operations: Sequence[Operation], rejected: Sequence[Rejected] = ()
+    ) -> None:
+        self._session = session
+        outcome = session.scope.read(lambda reading: session.outcome(reading, operations))
+        #: The operations that passed the rules, in order.
+        self.operations: tuple[Operation, ...] = tuple(step.operation for step in outcome.steps)
+        #: The others, each with its reason.
+        self.rejected: tuple[Rejected, ...] = (*rejected, *outcome.rejected)
+        #: Why a person must review the plan before it is applied, or None.
+        self.held: str | None = outcome.held
+        #: The briefing's meter now, and as the plan would leave it.
+        self.before: Meter = outcome.before
+        self.after: Meter = outcome.after
+        #: What the plan does not cover, such as a topic that could not be read.
+        self.remarks: tuple[str, ...] = tuple(session.remarks)
+        self._files = [
+            ProposedFile(session.space.name(path), old.text if old else None, text)
+            for path, text in outcome.texts.items()
+            for old in [outcome.shelf.reading.file(path)]
+        ]
+
+    def __repr__(self) -> str:
+        held = ", held" if self.held else ""
+        return f"<Plan: {len(self.operations)} operations, {len(self.rejected)} rejected{held}>"
+
+    @cached_property
+    def diff(self) -> str:
+        """A unified diff of the briefing and the topics. What leaves them goes to the archive."""
+        return "".join(file.diff for file in self._files)
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        """The new text of the briefing and of each topic that would change, by its path."""
+        return {file.path: file.after or "" for file in self._files}
+
+    def without(self, *operations: Operation | int) -> Plan:
+        """The same plan but for these operations, or those at these places in `operations`."""
+        dropped = set()
+        places = {id(operation): at for at, operation in enumerate(self.operations)}
+        for one in operations:
+            try:
+                if isinstance(one, int):
+                    dropped.add(range(len(self.operations))[one])
+                else:
+                    dropped.add(
+                        places[id(one)] if id(one) in places else self.operations.index(one)
+                    )
+            except (IndexError, ValueError):
+                raise InvalidInputError(
+                    f"{one!r:.80} is not in this plan. Give one of plan.operations, or its index."
+                ) from None
+        kept = [one for at, one in enumerate(self.operations) if at not in dropped]
+        return Plan(self._session, kept, self.rejected)
+
+    def apply(self, *, reviewed: bool = False) -> Change:
+        """Apply the plan as one change, without the operations whose notes have changed since.
+
+        A plan that is held raises `Refused`, unless a person has `reviewed` it.
+        """
+        change, entry = self._run(reviewed)
+        if entry.status == "held":
+            raise Refused(
+                f"{entry.problem} Nothing was changed. Read plan.diff, then drop operations with "
+                "plan.without() or call plan.apply(reviewed=True)."
+            )
+        return change
+
+    def _run(self, reviewed: bool) -> tuple[Change, Diary]:
+        session, written = self._session, []
+
+        def build(draft: Draft) -> None:
+            outcome = session.outcome(draft, self.operations)
+            draft.by = "tidy"
+            status: diary.Status = "applied" if outcome.steps else "unchanged"
+            if outcome.held and not reviewed:
+                status = "held"
+            else:
+                outcome.write(draft)
+                self._note_reviewed(draft, outcome)
+            entry = diary.of_outcome(
+                outcome, status, [*self.rejected, *outcome.rejected], self.remarks
+            )
+            diary.keep(draft, session.space, entry)
+            written.append(entry)
+            counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
+            if self.operations:
+                draft.summary = f"Applied {counts}. The briefing is at {outcome.after}."
+
+        change = session.scope.change("tidy", build, [session.space])
+        return change, attrs.evolve(written[-1], change=change.id if change.changed else None)
+
+    def _note_reviewed(self, draft: Draft, outcome: Outcome) -> None:
+        """So that the model is not asked again about what it has seen, or has written itself."""
+        session = self._session
+        if session.has_asked and not is_erased(draft, session.space):
+            keys = session.reviewed & {entry.block.key for entry in session.entries.values()}
+            keys.update(key_of(without_bullet(s.source)) for s in outcome.steps if s.source)
+            state.save(draft, session.space, "reviewed", {"keys": " ".join(sorted(keys))})

@@ -1,0 +1,159 @@
+"""The rules that every operation passes, whoever proposed it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .._core.guards import refuse_secrets
+from .._core.limits import MAX_TITLE_BYTES, checked_text
+from .._errors import Refused, UnreadableError
+from .._memory.notes import is_pinned
+from .._memory.remembering import note_text
+from .._text import expiry
+from .._text.blocks import parse
+from .._text.diffs import terminated
+from .._text.editing import same_title
+from .facts import gist, problem_with
+from .operations import Archive, Merge, Move, Operation, Reword, id_of
+from .shelf import Entry, Shelf
+from .splicing import folded_trail, source_for
+
+#: A plan may always remove this many notes, whatever share of them that is.
+FEW = 3
+CHANGED = "its note was changed or removed in the meantime"
+
+
+class Step(NamedTuple):
+    """An operation that passed."""
+
+    operation: Operation
+    #: The notes that leave their place.
+    taken: list[Entry]
+    #: The Markdown that takes the place of the first, and whether it is from outside.
+    source: str | None = None
+    outside: bool = False
+    #: The topic's file that the note goes to. All other notes that leave go to the archive.
+    target: str | None = None
+    #: The notes that the agent will no longer have, as opposed to expired and repeated ones.
+    lost: Sequence[Entry] = ()
+
+
+class Rules:
+    def __init__(self, shelf: Shelf, paths: Mapping[str, str]) -> None:
+        """`paths` has the file of every note that the policy was shown."""
+        self._shelf, self._paths = shelf, paths
+        self._taken: set[str] = set()
+
+    def was_shown(self, id_: str) -> bool:
+        return id_ in self._paths
+
+    def find(self, id_: str) -> Entry | None:
+        try:
+            return self._shelf.entries(self._paths[id_]).get(id_) if id_ in self._paths else None
+        except UnreadableError:
+            return None
+
+    def check(self, operation: Operation) -> Step:
+        """Raises a MindfileError with the reason."""
+        entries = [self._entry(id_of(note)) for note in operation.notes]
+        self._guard(checked_text(operation.reason, "The reason", MAX_TITLE_BYTES), entries)
+        if isinstance(operation, Archive):
+            step = Step(operation, entries, lost=self._unexpired(entries))
+        elif isinstance(operation, Move):
+            step = self._move(operation, entries[0])
+        else:
+            step = self._rewrite(operation, entries)
+        self._taken.update(entry.id for entry in step.taken)
+        return step
+
+    def _entry(self, id_: str) -> Entry:
+        if not self.was_shown(id_):
+            raise Refused(f"no note of this view has the id {id_!r:.40}")
+        if (entry := self.find(id_)) is None:
+            raise Refused(CHANGED)
+        if is_pinned(entry.block):
+            raise Refused("the note is pinned")
+        if id_ in self._taken:
+            raise Refused("an earlier operation already changes the note")
+        if not _is_closed(entry.block.source):
+            raise Refused("the note is a fence or a comment that is never closed")
+        return entry
+
+    def _move(self, move: Move, entry: Entry) -> Step:
+        self._guard(checked_text(move.topic, "The topic's name", MAX_TITLE_BYTES), [entry])
+        target = self._shelf.topic(move.topic)
+        if target == entry.path:
+            raise Refused("the note is in that topic already")
+        self._shelf.reading.text(target)  # it must be readable
+        self._claim_label(target, entry.block.key, entry.outside)
+        return Step(move, [entry], target=target, outside=entry.outside)
+
+    def _rewrite(self, operation: Merge | Reword, entries: list[Entry]) -> Step:
+        words, olds = note_text(operation.text, None), [entry.block.text for entry in entries]
+        if isinstance(operation, Reword) and len(words) >= len(olds[0]):
+            raise Refused("a reword must be shorter than the note")
+        if isinstance(operation, Merge) and not 1 < len({e.id for e in entries}) == len(entries):
+            raise Refused("a merge needs two or more different notes")
+        twins = (entry for entry in entries if entry.block.text == words)
+        kept = min(twins, key=lambda entry: entry.outside, default=None)
+        home, essence = kept or entries[0], gist(words)
+        differing = [entry for entry in entries if gist(entry.block.text) != essence]
+        if differing and (problem := problem_with(words, olds)):
+            raise Refused(problem)
+        _check_headings(home, entries, words)
+        outside = kept.outside if kept else any(entry.outside for entry in entries)
+        if outside and not all(entry.outside for entry in entries):
+            raise Refused("a trusted note cannot be merged with one from outside")
+        source = home.block.source if kept else source_for(home.block, words)
+        block, *more = parse(source)
+        if more or block.kind != "note" or is_pinned(block) or not _is_closed(source):
+            raise Refused("the text must be one note, and not a pinned one")
+        if len({expiry.until(one) for one in (block, *(e.block for e in entries))}) > 1:
+            raise Refused("it changes the day on which a note expires, its (until ...)")
+        if kept:
+            taken = [entry for entry in entries if entry is not kept]
+            return Step(operation, taken, lost=self._unexpired(differing))
+        self._guard(words, entries)
+        self._claim_label(home.path, block.key, outside)
+        return Step(operation, entries, source, outside, lost=self._unexpired(entries[1:]))
+
+    def _claim_label(self, path: str, key: str, outside: bool) -> None:
+        if not self._shelf.claim_label(path, key, outside):
+            raise Refused("the file would hold the same words both as trusted and as from outside")
+
+    def _guard(self, text: str, entries: list[Entry]) -> None:
+        if self._shelf.settings.guard_secrets:
+            refuse_secrets(text, already_in="".join(entry.block.source for entry in entries))
+
+    def _unexpired(self, entries: list[Entry]) -> list[Entry]:
+        today = self._shelf.reading.now.date()
+        return [entry for entry in entries if (expiry.until(entry.block) or today) >= today]
+
+
+def reason_to_hold(shelf: Shelf, steps: Sequence[Step], total: int) -> str | None:
+    """Why a person must review these steps: they remove too much of one file, or of all."""
+    lost = Counter(entry.path for step in steps for entry in step.lost)
+    counts = [(n, len(shelf.entries(path)), shelf.space.name(path)) for path, n in lost.items()]
+    share = shelf.settings.tidy_max_share
+    for removed, had, where in [*counts, (lost.total(), total, "this memory")]:
+        if removed > max(FEW, share * had):
+            return f"it would remove {removed} of the {had} notes of {where}, over {share:.0%}"
+    return None
+
+
+def _check_headings(home: Entry, entries: list[Entry], words: str) -> None:
+    """Under "Acme", `prefers email` is about Acme, and must not end up under "Birch"."""
+    for entry in entries:
+        if folded_trail(entry.trail) != folded_trail(home.trail):
+            for title in entry.trail:
+                is_above = any(same_title(title, other) for other in home.block.headings)
+                if not is_above and title.casefold() not in words.casefold():
+                    raise Refused(f"it takes a note from under {title!r} and drops that name")
+
+
+def _is_closed(source: str) -> bool:
+    if not source.lstrip(" ").startswith(("```", "~~~", "<")):
+        return True
+    return len(parse(terminated(source) + "\n# x\n")) > 1
