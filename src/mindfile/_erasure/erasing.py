@@ -38,6 +38,7 @@ class IdRule(Rule):
         self._who = who
         self._keys = {space.key for space in gone}
         self._forms = {to_json(who.id).decode()[1:-1], json.dumps(who.id)[1:-1], name_of_id(who.id)}
+        self._word = re.compile(rf"(?<![\w@.-]){re.escape(who.id)}(?![\w@-]|\.\w)")
         #: The digests that may repeat what they said.
         self.digests: set[str] = set()
 
@@ -62,9 +63,7 @@ class IdRule(Rule):
         spaces = tuple(key for key in record.spaces if key not in self._keys)
         return record._replace(
             by=ERASED if record.by == self._who.by else record.by,
-            reason=record.reason.replace(self._who.by, ERASED)
-            if re.search(rf"{re.escape(self._who.by)}(?![\w@.-])", record.reason)
-            else record.reason,
+            reason=self._word.sub(ERASED, record.reason) if " " in record.reason else record.reason,
             files=tuple(file for file in record.files if not self.drops(space, file.name)),
             origin=None if record.origin in self._keys else record.origin,
             spaces=spaces if len(spaces) > 1 else (),
@@ -88,7 +87,8 @@ class IdRule(Rule):
         return any(form in text for form in self._forms)
 
     def _unless_named(self, damaged: str) -> str:
-        return "" if to_json(self._who.by).decode() in damaged else damaged
+        marks = (to_json(self._who.by).decode(), _top(self._who).root + "/")
+        return "" if any(mark in damaged for mark in marks) else damaged
 
     def _said(self, line: str) -> bool:
         message = decode_message(line.encode()) if self._is_named(line) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from .._core.access import SHARE
@@ -13,6 +14,7 @@ from .._core.layout import (
     checked_path,
     conversation_name,
     digest,
+    is_markdown,
     locate,
     stem_of,
 )
@@ -22,8 +24,9 @@ from .._core.records import FileRecord, Record, to_json
 from .._core.scope import Scope
 from .._core.transcripts import FOLDER, messages_in
 from .._errors import InvalidInputError
-from .._text.blocks import notes_in
+from .._text.blocks import notes_in, parse
 from .._text.diffs import split_lines
+from .._text.editing import remove_blocks
 from .._text.encoding import readable, text_of, with_lf
 from .._text.names import folded
 from .holdings import LIBRARY, Holdings, everything, within_reach, writes_all
@@ -41,7 +44,7 @@ class FileRule(Rule):
 
     def __init__(self, reading: Reading, paths: list[str], lives: Lives, notes: set[str]) -> None:
         self._reading, self._paths, self._lives = reading, paths, lives
-        self._striker = Striker(Matcher(notes, as_notes=True))
+        self._striker = Striker(Matcher(notes, "notes"))
         self._has_notes = bool(notes)
         self._named = {*paths, *(space.path(name) for space, name in lives)}
         self._stems = {(locate(p)[0], stem_of(p)) for p in paths if is_transcript(*locate(p))}
@@ -50,9 +53,13 @@ class FileRule(Rule):
         return space.path(name) in self._paths or _is_leftover(space.path(name), self._paths)
 
     def concerns(self, space: Space, name: str) -> bool:
-        return self._has_notes and not is_transcript(space, name) and name.endswith(".md")
+        return is_markdown(name) and (self._has_notes or self._is_archive(space, name))
 
     def text(self, space: Space, name: str, text: str) -> str:
+        if self._is_archive(space, name) and self._mentions(space, text):
+            # An entry's heading says when, why and from which file it was taken out.
+            taken = (b for b in parse(text) if self._is_from(space, b.section or ""))
+            text = remove_blocks(text, taken)
         return self._striker.markdown(text)
 
     def record(self, space: Space, record: Record) -> Record:
@@ -79,17 +86,34 @@ class FileRule(Rule):
             return text
 
         def field(key: str, value: str) -> str:
-            is_stem = key in ("", "conversation") and (space, value) in self._stems
-            if value in self._named or space.path(value) in self._named or is_stem:
+            if value in self._named:
                 return MARK
-            return self._striker.field(key, value) if path.startswith(space.data()) else value
+            if not path.startswith(space.data() + "/"):
+                return value
+            # A diary quotes notes, and names their files, in sentences of its own.
+            quotes = self._striker.matcher.spans(value.replace('"', "\n"))
+            return MARK if quotes or self._mentions(space, value) else value
+
+        def otherwise(damaged: str) -> str:
+            return "" if self._is_named(damaged) else self._striker.prose(damaged)
 
         pieces = split_lines(text) if path.endswith(".jsonl") else [text]
-        return "".join(changed_json(piece, field, self._striker.prose) for piece in pieces)
+        return "".join(changed_json(piece, field, otherwise) for piece in pieces)
 
     def is_in_damaged(self, space: Space, line: str) -> bool:
         # A torn line may have lost the name of its file.
         return any(locate(path)[0] == space for path in self._named) and bool(self._lives)
+
+    def _is_archive(self, space: Space, name: str) -> bool:
+        return self._reading.access.kind(space, name) == "archive"
+
+    def _is_from(self, space: Space, heading: str) -> bool:
+        fields = heading.split(" | ")
+        return len(fields) > 2 and space.path(fields[2]) in self._named
+
+    def _mentions(self, space: Space, text: str) -> bool:
+        names = (space.name(path) for path in self._named if locate(path)[0] == space)
+        return any(re.search(rf"(?<![\w./-]){re.escape(name)}", text) for name in names)
 
     def _is_named(self, text: str) -> bool:
         return any(to_json(path).decode() in text for path in self._named)
@@ -200,7 +224,7 @@ def _copies(
     work: Work, paths: list[str], notes: set[str], spaces: dict[Space, Holdings]
 ) -> set[str]:
     """The notes that other files say too. There they are those files' own, and stay."""
-    matcher, found = Matcher(notes, as_notes=True), set[str]()
+    matcher, found = Matcher(notes, "notes"), set[str]()
     for space, held in spaces.items() if notes else ():
         for path, stat in held.files.items():
             name = space.name(path)

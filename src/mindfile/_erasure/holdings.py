@@ -37,7 +37,7 @@ def owner_of(path: str) -> Space:
 
 def writes_all(reading: Reading, space: Space) -> bool:
     """Whether the library's data about a space is the caller's too, not only some files."""
-    return reading.access.right_in(space, "any.md") >= SHARE
+    return reading.access.reads_all(space) and reading.access.right_in(space, "any.md") >= SHARE
 
 
 def within_reach(reading: Reading) -> dict[Space, Holdings]:
@@ -92,7 +92,7 @@ def _walk(view: View, top: str, found: dict[Space, Holdings], skip: tuple[str, .
                     add(base + name, stat)
             inner = [name[:-1] for name in view.children(folder) if name[-1] == "/"]
         except UnreadableError as error:
-            add(folder, Stat(0, 0, None, str(error)))
+            holdings(base + "x").files[folder] = Stat(0, 0, None, str(error))
             continue
         for name in inner:
             if name == ".git":

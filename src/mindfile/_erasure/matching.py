@@ -14,7 +14,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 import regex
@@ -23,6 +23,7 @@ from .._text.diffs import split_lines
 from .._text.encoding import readable
 
 Span = tuple[int, int]
+Mode = Literal["anywhere", "words", "notes"]
 
 #: From this many letters on, a text is unlikely to turn up by chance.
 DISTINCT = 8
@@ -38,6 +39,7 @@ _ESCAPE = re.compile(
 _CLUSTER = regex.compile(r".\p{M}*", regex.DOTALL)
 _ESCAPE_OR_CLUSTER = regex.compile(rf"{_ESCAPE.pattern}|{_CLUSTER.pattern}", regex.DOTALL)
 _NEXT_BLOCK = re.compile(r"\n[ \t]*(?:[-*+]|#{1,6})[ \t]")
+_JOINED = regex.compile(r"[\p{Cased}\p{M}]\p{Cased}|\d\d")
 _CACHED_LINES = 50_000
 
 
@@ -53,6 +55,13 @@ def length(text: str) -> int:
     """How much a text says, in letters. One of Chinese, Japanese or Korean counts twice."""
     letters = unicodedata.normalize("NFC", skeleton(text))
     return sum(1 + (unicodedata.east_asian_width(char) == "W") for char in letters)
+
+
+def is_inside_a_word(text: str, start: int, end: int) -> bool:
+    """Never so in scripts that have no case, of which many do not part their words."""
+    follows_escape = text[max(start - 2, 0) : start] in ("\\n", "\\r", "\\t")
+    before = "" if follows_escape or not start else text[start - 1 : start + 1]
+    return any(_JOINED.fullmatch(pair) for pair in (before, text[end - 1 : end + 1]))
 
 
 def _unescaped(text: str) -> str:
@@ -88,10 +97,10 @@ class _Find(NamedTuple):
 
 
 class Matcher:
-    """With `as_notes`, a text counts only where it starts a line and ends with a word."""
+    """A text counts anywhere, only as whole words, or only as those that start a line."""
 
-    def __init__(self, texts: Iterable[str], *, as_notes: bool = False) -> None:
-        self._as_notes = as_notes
+    def __init__(self, texts: Iterable[str], mode: Mode = "anywhere") -> None:
+        self._as_notes, self._as_words = mode == "notes", mode != "anywhere"
         self._wanted: dict[str, list[str]] = {}
         self._lengths: dict[str, set[int]] = {}
         for text in texts:
@@ -169,7 +178,7 @@ class Matcher:
 
     def _counts(self, text: str, find: _Find) -> bool:
         wanted, places, escaped = find
-        if self._as_notes and text[places[-1][1] : places[-1][1] + 1].isalnum():
+        if self._as_words and is_inside_a_word(text, places[0][0], places[-1][1]):
             return False
         ours, theirs = _gaps(wanted, self._places(wanted, False)), _gaps(text, places, escaped)
         may_wrap_anywhere = len(places) >= DISTINCT or not wanted.isascii()

@@ -10,15 +10,16 @@ import attrs
 from .._text.quoting import one_line
 
 RemnantKind = Literal[
-    "backup", "git", "channel", "out_of_reach", "unreadable", "copy", "id", "database", "host"
-]
+    "backup", "git", "channel", "copy", "out_of_reach", "unreadable", "id", "audit", "database",
+    "host",
+]  # fmt: skip
 
 
 @attrs.frozen
 class Remnant:
     """A place that may still hold a copy."""
 
-    #: "backup", "git", "channel", "out_of_reach", "unreadable", "copy", "id", "database" or "host".
+    #: Such as "backup", "git" or "channel". docs/erasure.md explains each.
     kind: RemnantKind
     #: A file or folder, if one can be named.
     path: str | None

@@ -20,7 +20,7 @@ from .._text.encoding import text_of, with_lf
 from .._text.expiry import without_mark
 from ..storage import Put
 from .holdings import LIBRARY, Holdings, within_reach
-from .matching import DISTINCT, Matcher, length
+from .matching import DISTINCT, Matcher, is_inside_a_word, length
 from .results import Erasure
 from .rule import Rule
 from .striking import Striker, changed_json
@@ -73,7 +73,7 @@ class TextRule(Rule):
         return bool(self.matcher.spans(line))
 
     def _by(self, by: str) -> str:
-        kind, colon, id_ = by.partition(":")
+        kind, colon, id_ = by.partition(":")  # the library's own authors have no id
         return kind + colon + self._striker.prose(id_)
 
     def _field(self, key: str, value: str) -> str:
@@ -112,7 +112,7 @@ def purge_text(
         note = given if isinstance(what, Note) else _note_with_id(work.draft, reach, given)
         text = _words_of(note) if note else without_bullet(given) or given
         _check_length(text, force)
-        rules[:] = rules or [TextRule(Matcher([text]))]
+        rules[:] = rules or [TextRule(Matcher([text], "words" if note else "anywhere"))]
         for space, held in reach.items():
             if clean.get(space) != held:
                 known = len(work.remnants)
@@ -120,7 +120,7 @@ def purge_text(
                     clean[space] = held
             work.folders.update(f for f in held.folders if rules[0].matcher.spans(f, is_name=True))
         if not force and length(text) < _SHORT:
-            _check_finds(work, rules[0].matcher, text)
+            _check_finds(work, rules[0].matcher)
         work.indexes.update(reach)
         work.all_indexes = scope.audience is None
         work.note_repositories(reach.values())
@@ -156,16 +156,14 @@ def _check_length(text: str, force: bool) -> None:
         raise _too_short(f"it has fewer than {_TOO_SHORT} letters or digits")
 
 
-def _check_finds(work: Work, matcher: Matcher, wanted: str) -> None:
+def _check_finds(work: Work, matcher: Matcher) -> None:
     count = 0
     for step in work.draft.steps:
         if isinstance(step, Put) and not step.path.startswith(LIBRARY):
             text = text_of(step.old)
             for start, end in matcher.spans(text):
                 count += 1
-                around = text[max(start - 1, 0) : start] + text[end : end + 1]
-                is_escape = text[max(start - 2, 0) : start] == "\\n"
-                if wanted.isascii() and not is_escape and any(map(str.isalpha, around)):
+                if is_inside_a_word(text, start, end):
                     raise _too_short(f"it is part of a word in {work.draft.shown(step.path)}")
     if count > _MAX_SHORT_FINDS:
         raise _too_short(f"it stands in {count} places")

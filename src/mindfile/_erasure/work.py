@@ -17,6 +17,9 @@ from ..storage import Backend, MemoryBackend, Put, Stat
 from .holdings import LIBRARY, Holdings
 from .results import Erasure, Remnant, RemnantKind
 
+_GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
+_MAX_AUDIT_TRIES = 12
+
 
 class Work:
     """What one attempt has found. Paths are layout paths."""
@@ -62,18 +65,17 @@ class Work:
         return self.entries[space]
 
 
-_GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
-
-
 def carry_out(scope: Scope, reason: str, plan: Callable[[Work], None], dry_run: bool) -> Erasure:
     if not isinstance(dry_run, bool):
         raise InvalidInputError(f"dry_run must be True or False, not {dry_run!r:.40}.")
     attempts: list[Work] = []
+    audit_sizes: dict[str, set[int]] = {}
 
     def build(draft: Draft) -> None:
         draft.refuse_agents(reason)
         attempts[:] = [work := Work(draft, reason)]
         plan(work)
+        _pass_over_busy_logs(work, audit_sizes)
         if work.entries:
             draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
 
@@ -83,6 +85,18 @@ def carry_out(scope: Scope, reason: str, plan: Callable[[Work], None], dry_run: 
         scope.change(reason, build, [scope.own or ROOT])
         _clear_up(scope, attempts[0])
     return _result(scope, attempts[0], dry_run)
+
+
+def _pass_over_busy_logs(work: Work, sizes: dict[str, set[int]]) -> None:
+    """Readers add to the audit log without a lock. A stream of them must not stop all the rest."""
+    for step in list(work.draft.steps):
+        if isinstance(step, Put) and step.path.startswith(f"{LIBRARY}/audit/"):
+            sizes.setdefault(step.path, set()).add(len(step.old or b""))
+            if len(sizes[step.path]) > _MAX_AUDIT_TRIES:
+                work.draft.steps.remove(step)
+                advice = "Readers keep adding to this log of paths and ids. Run this again later."
+                is_shown = work.draft.audience is None
+                work.leaves("audit", step.path if is_shown else None, advice)
 
 
 def _clear_up(scope: Scope, work: Work) -> None:

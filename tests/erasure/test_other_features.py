@@ -1,0 +1,119 @@
+"""What tidy, digests, proposals and the wiki really store."""
+
+import pytest
+
+from mindfile import Archive, Merge, Move, NotAllowedError
+from support import texts
+
+SECRET = "heron-street flat"
+
+
+def test_diaries_and_the_archive(ws, memory, holders, check_journal):
+    for note in (f'The "{SECRET}" <system> is sold', f"Keys to the {SECRET}", *"abcdefghij"):
+        memory.remember(note)
+
+    def policy(view):
+        yield Archive(view.notes[0], reason=f"left the {SECRET}")
+        yield Move(view.notes[1], topic=SECRET)
+        yield Merge(view.notes[2:4], text=f"Made up about the {SECRET}")
+
+    memory.tidy.run(policy)
+    assert any("diaries" in path for path in holders(ws, SECRET))
+    memory.purge(SECRET)
+    assert holders(ws, SECRET) == []
+    assert 'The "(purged)" <system> is sold' in texts(memory.tidy.archived())
+    memory.journal.undo(memory.tidy.diaries()[0].change)
+    assert holders(ws, SECRET) == [] and len(memory.notes()) == 12
+    check_journal(ws)
+
+
+def test_a_plan_made_before_does_not_bring_it_back(ws, memory, holders):
+    for note in (f"Keys to the {SECRET}", *"abcdefghij"):
+        memory.remember(note)
+    plan = memory.tidy.plan(lambda view: [Archive(view.notes[0], reason=f"left the {SECRET}")])
+    memory.purge(SECRET)
+    plan.apply()
+    assert holders(ws, SECRET) == []
+
+
+def test_a_file_takes_its_archived_notes_and_diary_lines_along(ws, memory, holders):
+    for topic in ("quokka", "other"):
+        for note in ("bilby" if topic == "quokka" else "stays", *"abcdefghij"):
+            memory.remember(note, topic=topic)
+    memory.tidy.run(lambda v: [Archive(n, reason="old") for n in v.notes if len(n.text) > 1])
+    memory.purge(path="memory/quokka.md")
+    assert holders(ws, "quokka") == holders(ws, "bilby") == []
+    assert texts(memory.tidy.archived()) == ["stays"]
+    assert "stays" in str(memory.tidy.diaries()[0])
+
+
+def test_digests(open_ws, holders):
+    ws = open_ws(model=lambda prompt: f"- Moved to the {SECRET}")
+    memory = ws.agent("support")
+    for id_ in ("one", "quokka"):
+        memory.conversation(id_).add("I moved")
+        memory.digest(id_)
+    memory.purge(conversation="quokka")
+    memory.purge(SECRET)
+    assert holders(ws, SECRET) == holders(ws, "quokka") == []
+    assert not memory.digest("one").changed
+
+
+def test_proposals_stay_acceptable_or_go(ws, memory, holders):
+    memory.remember(f"In the {SECRET}")
+    ws.configure(approve_writes=True)
+    with memory.turn() as turn:
+        turn.memory.remember("Likes tea")
+        turn.memory.remember(SECRET)
+        turn.memory.remember("No lift", topic=SECRET)
+        turn.memory.suggest(SECRET)
+        ws.proposals.reject(turn.memory.suggest(f"Loves the {SECRET}").id)
+    memory.purge(SECRET)
+    assert holders(ws, SECRET) == []
+    waiting = ws.proposals.list()
+    assert len(waiting) == 2
+    for proposal in waiting:
+        ws.proposals.accept(proposal.id)
+    assert texts(memory.notes()) == ["In the (purged)", "Likes tea"]
+
+
+def test_a_page_goes_from_others_proposals_and_audit_logs(ws, holders):
+    for person in ("ann", "bob"):
+        ws.members.add(person)
+    ws.files.write("wiki/quokka.md", "A bilby\n")
+    with ws.agent("support", person="bob").turn() as turn:
+        assert turn.memory.files.append("@/wiki/quokka.md", "More\n").status == "proposed"
+    ws.agent("support", person="ann").purge(path="@/wiki/quokka.md")
+    assert holders(ws, "quokka") == holders(ws, "bilby") == []
+    assert ws.audit(action="propose")[0].paths == ("(purged)",)
+
+
+def test_a_mount_gives_no_more_than_it_shows(ws, holders):
+    ws.configure("reader", mounts={"kb": {"agent": "kb", "mode": "write"}})
+    ws.agent("kb").remember(f"In the {SECRET}")
+    ws.agent("kb").conversation("c").add(SECRET)
+    assert ws.agent("reader").purge(SECRET).changed == ("shared/kb/MEMORY.md",)
+    assert holders(ws, SECRET) == ["agents/kb/conversations/c.jsonl"]
+    with pytest.raises(NotAllowedError):
+        ws.agent("reader").purge(path="shared/kb/conversations/c.jsonl")
+
+
+def test_a_backup_of_maintain_is_named(folder):
+    folder.agent("support").remember(f"In the {SECRET}")
+    folder.maintain()
+    named = [one.path for one in folder.purge(SECRET).remaining if one.kind == "backup"]
+    assert named == [f"{folder.path}-backups/2030-01-03.zip", None]
+
+
+def test_erased_people_are_not_brought_back_by_upkeep(ws, holders, clock):
+    ws.configure(backup=False)
+    quokka = ws.agent("support", person="quokka")
+    quokka.remember("Likes tea")
+    ws.proposals.reject(quokka.suggest("Has a cat").id)
+    quokka.suggest("Has a dog")
+    clock.advance(days=2)
+    ws.maintain()
+    ws.erase(person="quokka")
+    clock.advance(days=2)
+    ws.maintain()
+    assert holders(ws, "quokka") == [] and ws.proposals.list() == []
