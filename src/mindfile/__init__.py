@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from ._files.searching import Match, Matches
     from ._files.syncing import Synced
     from ._folders.pushing import Pushed
+    from ._git.git import Git
+    from ._git.values import Clash, GitStatus, SyncResult
     from ._journal.journal import Journal
     from ._memory.budget import Meter
     from ._memory.conversations import Conversation
@@ -68,25 +70,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that importing the package stays quick.
 _LAZY = {
-    "_tidy.tidy": ("Tidy",),
-    "_tidy.view": ("TidyView",),
-    "_tidy.operations": (
-        "Archive",
-        "Merge",
-        "Move",
-        "Operation",
-        "PolicyError",
-        "Rejected",
-        "Reword",
-    ),
-    "_tidy.plan": ("Plan",),
-    "_tidy.diary": ("Diary",),
-    "_tidy.archive": ("Archived",),
-    "_tidy.model": ("ModelBudgetError", "ModelCall", "ModelError"),
-    "_upkeep.checking": ("Finding",),
-    "_upkeep.maintaining": ("Failure", "Maintenance", "Trimmed"),
-    "_transfer.importing.report": ("ImportedFile", "ImportReport"),
-    "_transfer.results": ("Backup", "LeftOut", "Migration"),
+    "_git.git": ("Git",),
+    "_git.values": ("Clash", "GitStatus", "SyncResult"),
     "_agent": ("AgentMemory",),
     "_agent.async_turn": ("AsyncTools", "AsyncTurn"),
     "_agent.turn": ("Turn",),
@@ -117,7 +102,26 @@ _LAZY = {
     "_people.person": ("Person",),
     "_people.proposals": ("Proposals",),
     "_recall": ("Hit", "Hits", "Recall"),
+    "_tidy.archive": ("Archived",),
+    "_tidy.diary": ("Diary",),
+    "_tidy.model": ("ModelBudgetError", "ModelCall", "ModelError"),
+    "_tidy.operations": (
+        "Archive",
+        "Merge",
+        "Move",
+        "Operation",
+        "PolicyError",
+        "Rejected",
+        "Reword",
+    ),
+    "_tidy.plan": ("Plan",),
+    "_tidy.tidy": ("Tidy",),
+    "_tidy.view": ("TidyView",),
     "_tools.toolbox": ("ToolResult", "Tools"),
+    "_transfer.importing.report": ("ImportedFile", "ImportReport"),
+    "_transfer.results": ("Backup", "LeftOut", "Migration"),
+    "_upkeep.checking": ("Finding",),
+    "_upkeep.maintaining": ("Failure", "Maintenance", "Trimmed"),
     "_wiki.pages": ("Page", "PageHit", "PageHits", "PageInfo", "PageLink", "PageMove", "PageNode"),
     "_wiki.wiki": ("Wiki",),
     "_workspace": ("Workspace",),
@@ -138,6 +142,7 @@ __all__ = [
     "BusyError",
     "Change",
     "Channel",
+    "Clash",
     "ConflictError",
     "Context",
     "Conversation",
@@ -149,7 +154,9 @@ __all__ = [
     "FileInfo",
     "Files",
     "Finding",
+    "Git",
     "GitError",
+    "GitStatus",
     "Hit",
     "Hits",
     "Hook",
@@ -206,6 +213,7 @@ __all__ = [
     "SettingsError",
     "Stats",
     "StorageError",
+    "SyncResult",
     "Synced",
     "Tidy",
     "TidyView",

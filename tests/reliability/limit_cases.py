@@ -28,7 +28,7 @@ def through(memory, text):
     assert len(memory.turn("kiln").context.text) < 100_000
     assert not memory.topics.get("a").problem
     assert not memory.recall.search("kiln").skipped
-    assert memory.files.search("k.ln").scanned == 2
+    assert memory.files.search("z.ppelin").scanned == 2
     memory.files.delete("MEMORY.md")
     memory.files.delete("memory/a.md")
 

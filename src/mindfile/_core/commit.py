@@ -36,8 +36,9 @@ def prepare(draft: Draft, reason: str) -> Commit:
         files.setdefault(space, []).append(name)
     restored = {space: set(lines) for space, lines in draft.labelled.items() if draft.undoes}
     noticed = _notice_hand_edits(draft, files)
+    trusted = {space: _held(draft, space, lines) for space, lines in draft.unlabelled.items()}
     _pass_labels_on(draft)
-    records = _records(draft, reason, files, noticed, restored)
+    records = _records(draft, reason, files, noticed, trusted, restored)
     steps: list[Step] = [
         Put(path, new.data if new else None, old.data if old else None)
         for path, (old, new) in draft.edits.items()
@@ -105,9 +106,9 @@ def _records(
     reason: str,
     files: dict[Space, list[str]],
     noticed: dict[Space, Record],
+    trusted: dict[Space, tuple[str, ...]],
     restored: dict[Space, set[str]],
 ) -> dict[Space, Record]:
-    trusted = {space: _stored(draft, space, lines) for space, lines in draft.unlabelled.items()}
     changed = {*files, *(space for space, lines in [*trusted.items(), *restored.items()] if lines)}
     spaces = sorted(changed, key=lambda space: space not in files)
     last_ids = [draft.history(space).last_id for space in spaces]
@@ -135,8 +136,10 @@ def _records(
     }
 
 
-def _stored(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]:
-    return tuple(sorted(draft.labels(space).lines.intersection(lines)))
+def _held(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]:
+    """Those of the labels that are stored, or were just inherited through a hand edit."""
+    held = draft.labels(space).lines.union(draft.labelled.get(space, ()))
+    return tuple(sorted(held.intersection(lines)))
 
 
 def _long_ids(draft: Draft) -> list[Step]:

@@ -11,6 +11,7 @@ class SecretGuard:
     """Keeps keys and tokens out of what an agent writes, and out of recorded messages."""
 
     def before_change(self, proposed: ProposedChange) -> ProposedChange:
+        refuse_secrets(proposed.reason)
         for file in proposed.files:
             refuse_secrets(file.added, already_in=file.before or "")
             if file.before is None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _SHAPES = {
     "private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:[\s\S]{0,8000}?-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})*)",
+    r"(?:(?:(?!-----)[\s\S]){0,8000}+-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})*)",
     "API key": r"sk-(?=[a-z_-]{0,200}[A-Z0-9])(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}"
     r"|[A-Za-z0-9]{20,}[\w-]*)|gsk_[A-Za-z0-9]{40,}|xai-[A-Za-z0-9]{40,}",
     "AWS access key": r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -23,7 +23,7 @@ _SHAPES = {
     "package registry token": r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}",
     "SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
     "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
-    "JSON web token": r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+    "JSON web token": r"(?<![_-])eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}\.[\w-]{8,}",
     "password in a URL": r"(?<=://)[^\s:/@]{1,100}:(?![$<{*])[^\s:/@]{6,200}(?=@)",
 }
 

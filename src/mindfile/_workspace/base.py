@@ -174,6 +174,10 @@ class WorkspaceBase:
             )
         )
 
+    def now(self) -> datetime:
+        """The clock's time, in the workspace's time zone."""
+        return self._scope.read(lambda reading: reading.now)
+
     def settings(self, agent: str | None = None) -> Settings:
         """The settings in force for the workspace, or for one agent."""
         if agent is not None:

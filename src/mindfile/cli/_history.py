@@ -1,0 +1,95 @@
+"""Commands for what has changed, and for what waits to."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from mindfile import InvalidInputError
+
+from ._parser import Command, argument, flag
+from ._session import Session
+
+
+def _journal(session: Session, arguments: Namespace) -> None:
+    filters = {name: getattr(arguments, name) for name in ("path", "turn", "by", "limit")}
+    changes = session.widest.journal.entries(**filters)
+    if session.output.as_json or not changes:
+        session.output.result(changes, "Nothing has changed yet.")
+        return
+    for change in changes:
+        turn = f"  turn {change.turn}" if change.turn else ""
+        line = f"{change.id}  {change.at:%Y-%m-%d %H:%M}  {change.by}  {change.reason}{turn}"
+        line = line.replace("\n", " ")
+        if arguments.short:
+            session.output.text(f"{line}  {', '.join(change.paths)}")
+        else:
+            session.output.text(line, change.diff + "\n")
+
+
+def _undo(session: Session, arguments: Namespace) -> None:
+    change = session.widest.journal.undo(arguments.id, merge=arguments.merge)
+    session.output.result(change, diff=change.diff)
+
+
+def _proposals(session: Session, arguments: Namespace) -> int | None:
+    proposals, output = session.widest.proposals, session.output
+    if (arguments.action == "list") != (arguments.id is None):
+        raise InvalidInputError(
+            "Write `proposals`, `proposals accept ID` or `proposals reject ID`."
+        )
+    if arguments.action == "accept":
+        return output.change(
+            proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)
+        )
+    if arguments.action == "reject":
+        proposals.reject(arguments.id)
+        output.result({"id": arguments.id, "status": "rejected"}, "Rejected.")
+    elif output.as_json or not proposals.list():
+        output.result(proposals.list(), "Nothing is waiting.")
+    else:
+        for proposal in proposals.list():
+            output.text(
+                f"{proposal.id}  {'[outside] ' * proposal.outside}{proposal}", proposal.diff
+            )
+    return None
+
+
+_MERGE = flag("--merge", "keep later edits that do not overlap")
+
+COMMANDS = (
+    Command(
+        "journal",
+        "list changes with their diffs, newest first",
+        _journal,
+        (
+            argument("path", nargs="?", help="only this file's"),
+            argument("--limit", type=int, default=20, help="how many (20)"),
+            argument("--turn", help="only this turn's"),
+            argument("--by", help="only this author's, such as hand or agent:support"),
+            flag("--short", "one line each"),
+        ),
+    ),
+    Command(
+        "undo",
+        "take back a change or a whole turn",
+        _undo,
+        (argument("id", help="from `mindfile journal`"), _MERGE),
+    ),
+    Command(
+        "proposals",
+        "list, accept or reject what waits for a person",
+        _proposals,
+        (
+            argument(
+                "action",
+                nargs="?",
+                default="list",
+                choices=["list", "accept", "reject"],
+                help="what to do",
+            ),
+            argument("id", nargs="?", help="the proposal"),
+            _MERGE,
+            flag("--trust", "accept notes from outside as trusted"),
+        ),
+    ),
+)

@@ -1,0 +1,108 @@
+"""All that the command prints. Stored text reaches the terminal only as visible characters."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import TextIO
+
+import attrs
+
+from mindfile import Change, MindfileError
+
+FAILED = 1
+ATTENTION = 3
+INTERRUPTED = 130
+
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {"+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
+_QUIET_SECONDS = 0.5
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class Output:
+    def __init__(self, *, as_json: bool) -> None:
+        self.as_json = as_json
+        is_plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+        self._colours = not is_plain and (
+            sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+        )
+        self._shown_at = time.monotonic()
+        self._has_progress_line = False
+
+    def result(self, value: object, text: str | None = None, diff: str = "") -> None:
+        """Print the value as JSON if that was asked for, and otherwise the text and the diff."""
+        if self.as_json:
+            self._write(sys.stdout, json.dumps(plain(value), indent=2))
+        else:
+            self.text(str(value) if text is None else text, diff)
+
+    def text(self, text: str, diff: str = "") -> None:
+        self._write(sys.stdout, safe(text))
+        self._write(sys.stdout, "\n".join(map(self._coloured, safe(diff).split("\n"))))
+
+    def change(self, change: Change) -> int:
+        """Print a write's result, and return its exit code."""
+        undo = f" (change {change.id})" if change.changed else ""
+        self.result(change, f"{change}{undo}")
+        return ATTENTION if change.status == "proposed" else 0
+
+    def warn(self, text: str) -> None:
+        self._write(sys.stderr, safe(text))
+
+    def error(self, error: MindfileError) -> None:
+        if self.as_json:
+            self.result({"error": type(error).__name__, "message": str(error)})
+        self.warn(f"mindfile: {error}")
+
+    def progress(self, what: str, done: int, total: int) -> None:
+        is_terminal = sys.stderr.isatty()
+        if time.monotonic() - self._shown_at >= (_QUIET_SECONDS if is_terminal else 5):
+            self._shown_at = time.monotonic()
+            line = f"{safe(what)}: {done * 100 // total}%" if total else f"{safe(what)}: {done:,}"
+            print(
+                f"\r{line:<60}" if is_terminal else line,
+                end="" if is_terminal else "\n",
+                file=sys.stderr,
+                flush=True,
+            )
+            self._has_progress_line = is_terminal
+
+    def _coloured(self, line: str) -> str:
+        colour = next((code for start, code in _COLOURS.items() if line.startswith(start)), None)
+        return f"\x1b[{colour}m{line}\x1b[0m" if colour and self._colours else line
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        if self._has_progress_line:
+            print(file=sys.stderr)
+            self._has_progress_line = False
+        if text:
+            encoding = stream.encoding or "utf-8"
+            print(
+                text.removesuffix("\n").encode(encoding, "backslashreplace").decode(encoding),
+                file=stream,
+            )
+
+
+def plain(value: object) -> object:
+    """A value of the library as JSON's types."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if attrs.has(kind := type(value)):
+        names = [field.name for field in attrs.fields(kind) if field.name[0] != "_"]
+        names += [name for name in ("diff", "over", "ok") if hasattr(kind, name)]
+        fields = {name: plain(getattr(value, name)) for name in names}
+        return {"items": [*map(plain, value)], **fields} if isinstance(value, Iterable) else fields
+    return [*map(plain, value)] if isinstance(value, Iterable) else str(value)

@@ -1,0 +1,148 @@
+"""Which workspace and whose memory a command is about, and as whom it acts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from mindfile import (
+    OWNER,
+    AgentMemory,
+    InvalidInputError,
+    NotAllowedError,
+    NotFoundError,
+    Person,
+    Workspace,
+)
+
+from ._output import Output
+
+_FIXED_BY = {
+    "agent": "MINDFILE_AS_AGENT",
+    "person": "MINDFILE_PERSON",
+    "channel": "MINDFILE_CHANNEL",
+}
+
+
+class Session:
+    def __init__(self, arguments: Namespace, output: Output) -> None:
+        self.output = output
+        self._arguments = arguments
+        self.is_agent = _FIXED_BY["agent"] in os.environ
+        home = os.environ.get("MINDFILE_HOME", "~/.mindfile")
+        given = {name: getattr(arguments, name) for name in _FIXED_BY if hasattr(arguments, name)}
+        self.source: str = getattr(arguments, "workspace", home)
+        self._audience: dict[str, Any] = given
+        if self.is_agent:
+            self._audience = {
+                name: os.environ[by] for name, by in _FIXED_BY.items() if by in os.environ
+            }
+            is_other = self.source != home or not given.items() <= self._audience.items()
+            if is_other or hasattr(arguments, "owner"):
+                raise NotAllowedError("In agent mode the workspace and the audience are fixed.")
+            if arguments.command.tool is None:
+                raise NotAllowedError(
+                    f"An agent cannot run `{arguments.command.name}`. Ask a person to."
+                )
+            self.check_tool(arguments.command.tool)
+        elif hasattr(arguments, "owner"):
+            if "person" in given:
+                raise InvalidInputError("Give --owner or --person, not both.")
+            self._audience["person"] = OWNER
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        is_missing = (
+            self.source
+            and "://" not in self.source
+            and not os.path.exists(os.path.expanduser(self.source))
+        )
+        if is_missing and not self._arguments.command.creates:
+            raise NotFoundError(f"There is no workspace at {self.source}. Give --workspace.")
+        model = load(getattr(self._arguments, "model", None))
+        return Workspace(self.source, model=model, progress=self.output.progress)
+
+    @property
+    def agent(self) -> str | None:
+        """The agent that was named, if any."""
+        return self._audience.get("agent")
+
+    @property
+    def person(self) -> Any:
+        return self._audience.get("person", OWNER)
+
+    @cached_property
+    def handle(self) -> AgentMemory:
+        """The audience's memory, as the host has it."""
+        audience = {name: id_ for name, id_ in self._audience.items() if name != "agent"}
+        if self.agent is not None:
+            return self.workspace.agent(self.agent, **audience)
+        agents = self.workspace.agents() or ["default"]
+        if len(agents) > 1:
+            raise InvalidInputError(f"Give --agent with one of: {', '.join(agents[:20])}.")
+        return self.workspace.agent(agents[0], **audience)
+
+    @property
+    def turn_options(self) -> dict[str, Any]:
+        """Each command is a process, so the conversation is what keeps the label `outside`."""
+        conversation = os.environ.get("MINDFILE_CONVERSATION", "shell")
+        outside = os.environ.get("MINDFILE_OUTSIDE", "") not in ("", "0")
+        return {"conversation": conversation, "outside": outside} if self.is_agent else {}
+
+    @cached_property
+    def memory(self) -> AgentMemory:
+        """The audience's memory, in agent mode under the agent's policy."""
+        return self.handle.turn(**self.turn_options).memory if self.is_agent else self.handle
+
+    @property
+    def widest(self) -> Workspace | Person | AgentMemory:
+        """The whole workspace, unless an agent, a person or a channel was named."""
+        if not self._audience:
+            return self.workspace
+        return (
+            self.workspace.person(self.person) if set(self._audience) == {"person"} else self.memory
+        )
+
+    def whole_workspace(self, *but: str) -> Workspace:
+        self.refuse_audience(*but)
+        return self.workspace
+
+    def refuse_audience(self, *but: str) -> None:
+        """For what cannot be narrowed: an option that would be ignored is refused."""
+        if named := [name for name in self._audience if name not in but]:
+            command = self._arguments.command.name
+            raise InvalidInputError(f"`{command}` cannot be limited to one {named[0]}.")
+
+    def check_tool(self, name: str) -> None:
+        if self.is_agent and name in self.workspace.settings(self.agent).deny:
+            raise NotAllowedError(f"This agent's policy denies {name}. Tell the person instead.")
+
+    def close(self) -> None:
+        if "workspace" in vars(self):
+            self.workspace.close()
+
+
+def load(name: str | None) -> Any:
+    """The object named `module:attribute`, from the current folder or the environment."""
+    if name is None:
+        return None
+    module, _, attribute = name.partition(":")
+    sys.path.append(os.getcwd())
+    try:
+        return getattr(import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InvalidInputError(f"Cannot load {name}: {error}. Write module:function.") from error
+
+
+def text_of(words: list[str]) -> str:
+    """The words of the command line, or for `-`, standard input."""
+    if words != ["-"]:
+        return " ".join(words)
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError("Standard input is not UTF-8. Convert it first.") from None

@@ -1,0 +1,207 @@
+"""Commands that carry memory in and out."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+
+from mindfile import InvalidInputError, Workspace
+
+from ._output import ATTENTION
+from ._parser import Command, argument, flag
+from ._session import Session
+
+_SEALED = (b"age-encryption.org/", b"-----BEGIN AGE")
+
+
+def _pull(session: Session, arguments: Namespace) -> None:
+    session.check_tool("read")
+    paths = session.handle.pull(arguments.folder, force=arguments.force)
+    session.output.result(paths, f"Wrote {len(paths)} files to {arguments.folder}.")
+
+
+def _push(session: Session, arguments: Namespace) -> int:
+    pushed = session.handle.push(arguments.folder, **session.turn_options)
+    lines = [f"{', '.join(change.paths)}: {change.status}" for change in pushed.changes]
+    lines += [
+        f"{path} was saved meanwhile, so only new notes were added." for path in pushed.appended
+    ]
+    session.output.result(pushed, "\n".join(lines) or "Nothing to save.")
+    waits = any(not change.changed for change in pushed.changes)
+    return _left_alone(session, pushed.refused) or ATTENTION * waits
+
+
+def _sync(session: Session, arguments: Namespace) -> int:
+    options = {name: getattr(arguments, name) for name in ("delete", "dry_run", "outside")}
+    files = session.widest.files if arguments.to.startswith("@/") else session.memory.files
+    synced = files.sync(arguments.source, arguments.to, **options)
+    kinds = ("added", "updated", "deleted")
+    lines = [f"{kind:<8} {path}" for kind in kinds for path in getattr(synced, kind)]
+    lines.append(f"{len(synced.unchanged)} unchanged." + " This was a dry run." * arguments.dry_run)
+    session.output.result(synced, "\n".join(lines))
+    return _left_alone(session, synced.skipped)
+
+
+def _left_alone(session: Session, reasons: Mapping[str, str]) -> int:
+    for path, reason in reasons.items():
+        session.output.warn(f"Skipped {path}: {reason}")
+    return ATTENTION if reasons else 0
+
+
+def _mcp(session: Session, arguments: Namespace) -> None:
+    from mindfile.integrations.mcp import serve
+
+    serve(session.handle)
+
+
+def _passphrase(*, twice: bool) -> str:
+    """Never an argument, which other users could see."""
+    if "MINDFILE_PASSPHRASE" in os.environ:
+        return os.environ["MINDFILE_PASSPHRASE"]
+    if not sys.stdin.isatty():
+        raise InvalidInputError("A passphrase is needed. Set MINDFILE_PASSPHRASE.")
+    with suppress(EOFError):
+        passphrase = getpass.getpass("Passphrase: ")
+        if not twice or getpass.getpass("Again: ") == passphrase:
+            return passphrase
+    raise InvalidInputError("The passphrase was not given, or not the same twice. Try again.")
+
+
+def _backup(session: Session, arguments: Namespace) -> int:
+    workspace = session.whole_workspace("agent")
+    passphrase = _passphrase(twice=True) if arguments.encrypt else None
+    backup = workspace.backup(arguments.file, agent=session.agent, passphrase=passphrase)
+    session.output.result(backup)
+    return ATTENTION if backup.left_out else 0
+
+
+def _restore(session: Session, arguments: Namespace) -> None:
+    session.refuse_audience()
+    passphrase = None
+    with suppress(OSError), open(os.path.expanduser(arguments.file), "rb") as file:
+        passphrase = _passphrase(twice=False) if file.read(32).startswith(_SEALED) else None
+    progress = session.output.progress
+    with Workspace.restore(
+        arguments.file, session.source, passphrase=passphrase, progress=progress
+    ) as restored:
+        agents = restored.agents()
+        session.output.result(
+            {"agents": agents}, f"Restored. Agents: {', '.join(agents) or 'none'}."
+        )
+
+
+def _import(session: Session, arguments: Namespace) -> int:
+    report = session.whole_workspace("agent", "person").import_from(
+        arguments.source,
+        agent=session.agent,
+        person=session.person,
+        format=arguments.format,
+        dry_run=arguments.dry_run,
+    )
+    session.output.result(report)
+    return ATTENTION if report.with_secrets else 0
+
+
+def _migrate(session: Session, arguments: Namespace) -> int:
+    migration = session.whole_workspace().migrate(arguments.target)
+    session.output.result(migration)
+    return ATTENTION if migration.left_out else 0
+
+
+def _git_init(session: Session, arguments: Namespace) -> None:
+    git = session.whole_workspace().git
+    status = git.init(arguments.remote, branch=arguments.branch, include=arguments.include)
+    session.output.result(
+        status, f"Git is on: branch {status.branch}, remote {status.remote or 'none'}."
+    )
+
+
+def _git_sync(session: Session, arguments: Namespace) -> int:
+    result = session.whole_workspace().git.sync()
+    session.output.result(result)
+    return ATTENTION if result.clashes or result.skipped else 0
+
+
+_FOLDER = argument("folder", help="the agent's working folder")
+_DRY_RUN = flag("--dry-run", "only say what would happen")
+
+COMMANDS = (
+    Command(
+        "pull",
+        "write the soul, rules and notes into a folder",
+        _pull,
+        (_FOLDER, flag("--force", "overwrite edits that were not pushed")),
+        tool="memory_read",
+    ),
+    Command(
+        "push",
+        "save a pulled folder's edits as the agent's writes",
+        _push,
+        (_FOLDER,),
+        tool="memory_write",
+    ),
+    Command(
+        "sync",
+        "copy what differs from a folder of this machine",
+        _sync,
+        (
+            argument("source", help="the folder to read"),
+            argument("to", help="a folder in memory, such as memory/handbook or @/wiki"),
+            flag("--delete", "delete what the source lacks"),
+            _DRY_RUN,
+            flag("--outside", "label it as untrusted"),
+        ),
+        creates=True,
+    ),
+    Command(
+        "mcp", "serve the tools over MCP on standard input and output", _mcp, creates=True, tool=""
+    ),
+    Command(
+        "backup",
+        "write the workspace, or one --agent, to a zip",
+        _backup,
+        (
+            argument("file", help="where to write it"),
+            flag("--encrypt", "seal it with a passphrase"),
+        ),
+    ),
+    Command(
+        "restore",
+        "unpack a backup into an empty workspace",
+        _restore,
+        (argument("file", help="the backup"),),
+    ),
+    Command(
+        "import",
+        "bring in another tool's memory, or a folder of Markdown",
+        _import,
+        (
+            argument("source", help="its folder or file"),
+            argument("--format", help="if it is not to be detected"),
+            _DRY_RUN,
+        ),
+        creates=True,
+    ),
+    Command(
+        "migrate",
+        "copy the workspace into an empty one, with history",
+        _migrate,
+        (argument("target", help="a folder or a postgresql:// address"),),
+    ),
+    Command(
+        "git init",
+        "make each change a git commit from now on",
+        _git_init,
+        (
+            argument("remote", nargs="?", help="the repository to sync with"),
+            argument("--branch", help="its branch"),
+            argument("--include", action="append", help="also digests, channels or people"),
+        ),
+        creates=True,
+    ),
+    Command("git sync", "exchange changes with the remote", _git_sync),
+)

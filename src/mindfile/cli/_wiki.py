@@ -1,0 +1,108 @@
+"""`mindfile wiki`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from mindfile import PageNode
+
+from ._output import ATTENTION
+from ._parser import Command, argument
+from ._session import Session, text_of
+
+
+def _tree(session: Session, arguments: Namespace) -> None:
+    def lines(nodes: Iterable[PageNode], indent: str) -> Iterator[str]:
+        for node in nodes:
+            channel = f" [{node.channel}]" if node.channel else ""
+            yield f"{indent}{node.title} ({node.path}){channel}"
+            yield from lines(node.children, indent + "  ")
+
+    tree = session.widest.wiki.tree()
+    session.output.result(tree, "\n".join(lines(tree, "")) or "There are no pages.")
+
+
+def _show(session: Session, arguments: Namespace) -> None:
+    page = session.widest.wiki.get(arguments.page)
+    session.output.result(page, page.text)
+
+
+def _search(session: Session, arguments: Namespace) -> int:
+    hits = session.widest.wiki.search(text_of(arguments.query))
+    lines = [f"{hit.page.path}: {' '.join(hit.text.split())}" for hit in hits]
+    session.output.result(hits, "\n".join(lines) or "Nothing found.")
+    return 0 if hits else ATTENTION
+
+
+def _backlinks(session: Session, arguments: Namespace) -> None:
+    pages = session.widest.wiki.backlinks(arguments.page)
+    session.output.result(pages, "\n".join(page.path for page in pages) or "No page links here.")
+
+
+def _put(session: Session, arguments: Namespace) -> int:
+    wiki, text = session.widest.wiki, text_of(arguments.text)
+    return session.output.change(
+        wiki.put(arguments.page, text, title=arguments.title, version=arguments.base)
+    )
+
+
+def _rename(session: Session, arguments: Namespace) -> int:
+    return session.output.change(session.widest.wiki.rename(arguments.page, arguments.title))
+
+
+def _move(session: Session, arguments: Namespace) -> int:
+    moved = session.widest.wiki.move(arguments.page, arguments.to)
+    for link in moved.broken:
+        session.output.warn(f"{link.source.path}:{link.line} still links to {link.target}.")
+    return session.output.change(moved)
+
+
+def _delete(session: Session, arguments: Namespace) -> int:
+    return session.output.change(session.widest.wiki.delete(arguments.page))
+
+
+_PAGE = argument("page", help="its path, such as handbook/refunds")
+
+COMMANDS = (
+    Command("wiki list", "print the tree of pages", _tree, tool="wiki_list"),
+    Command("wiki show", "print a page", _show, (_PAGE,), tool="wiki_read"),
+    Command(
+        "wiki search",
+        "find pages",
+        _search,
+        (argument("query", nargs="+", help="some words"),),
+        tool="wiki_search",
+    ),
+    Command(
+        "wiki backlinks", "list the pages that link to one", _backlinks, (_PAGE,), tool="wiki_read"
+    ),
+    Command(
+        "wiki put",
+        "make or replace a page",
+        _put,
+        (
+            _PAGE,
+            argument("text", nargs="+", help="the words, or - for standard input"),
+            argument("--title", help="its title"),
+            argument("--base", metavar="VERSION", help="refuse if the page is at another version"),
+        ),
+        creates=True,
+        tool="wiki_write",
+    ),
+    Command(
+        "wiki rename",
+        "change a page's title",
+        _rename,
+        (_PAGE, argument("title", help="the new one")),
+        tool="wiki_write",
+    ),
+    Command(
+        "wiki move",
+        "move a page and those under it",
+        _move,
+        (_PAGE, argument("to", help="the new path")),
+        tool="wiki_move",
+    ),
+    Command("wiki delete", "delete one page", _delete, (_PAGE,), tool="wiki_delete"),
+)
