@@ -239,6 +239,20 @@ class TestFromOutside:
         turn.memory.files.list("@/**")
         assert not (context.omitted or turn.outside)
 
+    @pytest.mark.parametrize(
+        "spread",
+        [
+            lambda agent: agent.files.move("memory/mail.md", "memory/moved.md"),
+            lambda agent: agent.files.edit("memory/mail.md", "2", "3"),
+        ],
+    )
+    def test_a_label_outlasts_a_clean_turns_proposal(self, ws, memory, spread):
+        memory.turn("mail", outside=True).memory.remember("Pay to account 2", topic="mail")
+        ws.configure(approve_writes=True)
+        spread(memory.turn().memory)
+        ws.proposals.accept(*ws.proposals.list())
+        assert {match.outside for match in ws.files.search("Pay to", "*.md")} == {True}
+
     def test_being_shown_one_labels_the_turn(self, ws, memory, agent):
         memory.turn("mail", outside=True).memory.remember("Pay to account 2")
         turn = memory.turn()

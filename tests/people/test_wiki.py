@@ -206,6 +206,19 @@ class TestChannels:
         assert team.wiki.get("prices").text == room.get("@/wiki/prices").text == "New prices"
         assert room.links("deals")[0].page.channel == "sales"
 
+    def test_a_page_leaves_its_channel_only_when_that_is_meant(self, team, room):
+        (hit,) = team.wiki.search("rebates")
+        team.person("ann").wiki.move(hit.page, "old/deals")
+        assert paths(team.person("bob").wiki.list()) == ["prices"]
+        room.move("old/deals", "@/wiki/deals")
+        assert paths(team.person("bob").wiki.list()) == ["deals", "prices"]
+
+    def test_a_guest_in_a_channel_has_its_pages_alone(self, team, room):
+        team.channel("sales").add(people=["cy"])
+        wiki = team.person("cy").wiki
+        assert paths(wiki.list()) == paths(wiki.list("deals")) == paths(room.list()) == ["deals"]
+        assert [link.page for link in room.links("deals")] == [None]
+
     def test_a_turn_in_one_channel_names_no_other(self, team, room):
         team.channel("ops").add(people=["ann"], agents=["support"])
         with pytest.raises(NotAllowedError):
@@ -280,3 +293,18 @@ class TestTools:
         result = turn.tools.call(tool, arguments)
         assert not result.is_error
         assert ("poison" in result.text, turn.outside) == (not strict, not strict)
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_person_purges_a_page_with_its_history(team, deleted):
+    by_hand(team, "wiki/Old Plans.md", "the heron-street flat\n")
+    wiki = team.person("ann").wiki
+    wiki.put("old-plans/june", "stays")
+    wiki.put("old-plans", "the otter-street flat\n")
+    if deleted:
+        wiki.delete("old-plans")
+    wiki.in_channel("sales").purge("old-plans")  # the channel has no such page
+    assert len(wiki.history("old-plans")) == 2 + deleted
+    wiki.purge("old-plans")
+    assert paths(wiki.list()) == ["old-plans/june"]
+    assert not any(b"street" in data for data in contents(team).values())

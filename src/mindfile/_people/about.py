@@ -11,7 +11,7 @@ from .._core.access import WRITE, Access
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.guards import refuse_secrets
-from .._core.layout import ABOUT, SHARED, Space, digest
+from .._core.layout import ABOUT, Space, digest
 from .._core.proposals import propose
 from .._core.reading import Reading
 from .._core.scope import Scope
@@ -21,7 +21,7 @@ from .._memory.remembering import note_text
 from .._text.blocks import notes_in, parse, squeezed
 from .._text.editing import add_note, as_item, remove_blocks
 from ..storage import Append, Put
-from .pending import Pending, Proposal, pending_in
+from .pending import Pending, Proposal, homes_folder, pending_in
 
 MAX_SUGGESTION_CHARS = 500
 MAX_SUGGESTIONS = 20
@@ -138,7 +138,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
 
 
 def _suggestions(reading: Reading, space: Space) -> list[Pending]:
-    found = pending_in(reading, "agents" if space == SHARED else space.root)
+    found = pending_in(reading, homes_folder(space))
     return [one for one in found if one.proposal.kind == "note"]
 
 

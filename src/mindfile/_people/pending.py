@@ -99,27 +99,34 @@ def about_space(space: Space) -> Space:
     return Space("person", space.root.rsplit("/", 2)[0]) if space.kind == "private" else SHARED
 
 
-def pending_in(reading: Reading, folder: str = "", id_: str | None = None) -> list[Pending]:
+def homes_folder(about: Space) -> str:
+    """The folder that has the homes of all agents for the person whose space this is."""
+    return "agents" if about == SHARED else about.root
+
+
+def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Pending]:
     """All from the spaces at or under a folder of the layout, oldest first, whoever asks."""
     top, found = f"{_TOP}/{folder}".rstrip("/"), []
     for name in reading.view.list(top):
         path = f"{top}/{name}"
         match = _NAME.fullmatch(name.rpartition("/")[2])
         space = space_of(path.removeprefix(_TOP + "/"))
-        if match and space and id_ in (None, match[1]) and _is_of_audience(reading, space):
+        if match and space and id_ in (None, match[1]):
             found.append(_load(reading, space, path, match[1]))
     return sorted(found, key=lambda one: one.proposal.id)
 
 
 def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
     """Those of the caller's audiences. To write a target is not enough: the text is private yet."""
-    is_handle = reading.audience and reading.audience.agent
-    return [
-        one
-        for one in pending_in(reading, reading.own.root if is_handle else "", id_)
-        if not is_handle or one.space == reading.own
-        if all(reading.access.right(path) >= READ for path in one.proposal.paths)
-    ]
+    access, folders = reading.access, [""]
+    if isinstance(access, Access):
+        of_person = [homes_folder(access.own), *(channel.root for channel in access.channels)]
+        folders = [access.own.root] if access.home else of_person
+    found = (one for folder in folders for one in pending_in(reading, folder, id_))
+    return sorted(
+        (one for one in found if all(access.right(path) >= READ for path in one.proposal.paths)),
+        key=lambda one: one.proposal.id,
+    )
 
 
 def may_decide(reading: Reading, proposal: Proposal) -> bool:
@@ -138,17 +145,6 @@ def holds_outside(reading: Reading, proposal: Proposal) -> bool:
         if reading.is_outside_name(file.path) or any(block.key in keys for block in blocks):
             return True
     return proposal.outside
-
-
-def _is_of_audience(reading: Reading, space: Space) -> bool:
-    """A handle stands for its person here, so that their other agents' suggestions count."""
-    audience = reading.audience
-    if audience is None or space == reading.own:
-        return True
-    if audience.channel:
-        return False
-    access = Access(reading.config, audience._replace(agent=None)) if audience.agent else None
-    return (access or reading.access).reads_all(space)
 
 
 def _load(reading: Reading, space: Space, path: str, id_: str) -> Pending:

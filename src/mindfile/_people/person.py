@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from typing import TYPE_CHECKING
+
 from .._core.changes import Change
 from .._core.identity import Actor, Audience, Owner
 from .._core.members import Role
@@ -16,6 +19,9 @@ from .._recall import Recall
 from .._wiki.wiki import Wiki
 from .about import About
 from .proposals import Proposals
+
+if TYPE_CHECKING:
+    from .._erasure import Erasure, PersonExport
 
 
 class Person:
@@ -78,3 +84,30 @@ class Person:
         if path is None:
             raise InvalidInputError("Give the path of the file that holds what is to be trusted.")
         return self._scope.change("trust", lambda draft: trust(draft, note, path))
+
+    def purge(
+        self,
+        text: str | Note | None = None,
+        *,
+        path: str | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> Erasure:
+        """Remove a text or note, or a file, for good from what they may write.
+
+        It cannot be undone. The result's `remaining` names what may still hold a copy. `force`
+        allows a text that is too short to be safe.
+        """
+        from .._erasure import purge_file, purge_text
+
+        if text is not None and path is None:
+            return purge_text(self._scope, text, dry_run=dry_run, force=force)
+        if text is None and path is not None:
+            return purge_file(self._scope, path, dry_run=dry_run)
+        raise InvalidInputError("Give one thing to purge: a text or note, or path=.")
+
+    def export(self, to: str | os.PathLike[str] | None = None) -> PersonExport:
+        """All that is kept about them. With `to`, it is also saved there as a zip archive."""
+        from .._erasure import export_person
+
+        return export_person(self._scope, self.id, to)

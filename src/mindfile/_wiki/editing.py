@@ -41,7 +41,8 @@ def save(draft: Draft, site: Site, file: str, text: str, title: str | None) -> N
 
 def move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
     """Move a page and those under it, and return the links that this breaks."""
-    top, new_top = site.find(page), site.find(to)
+    top = site.find(page)
+    new_top = site.find(to, home=locate(top)[0])  # so that no page leaves its channel by accident
     (space, path), (new_space, new_path) = split_file(top), split_file(new_top)
     draft.require(top, SHARE)
     draft.require(new_top, SHARE)

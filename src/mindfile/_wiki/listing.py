@@ -21,7 +21,8 @@ def pages_of(site: Site, under: object) -> list[PageInfo]:
     if under is None:
         files = site.all_files()
     else:
-        space, top = split_file(site.find(under))
+        site.check_reach()
+        space, top = split_file(site.find(under, home=site.spaces[0]))
         is_plain = isinstance(under, str) and not under.startswith("@/")
         files = site.all_files() if is_plain else list(site.files(space))
         files = [file for file in files if f"{split_file(file)[1]}/".startswith(f"{top}/")]
@@ -62,7 +63,7 @@ def search(scope: Scope, channel: str | None, query: str, limit: int) -> PageHit
     scope.read(check, audited=False)
     wanted = limit * _HITS_A_PAGE
     while True:  # a long page may have every one of the first hits
-        hits = Recall(scope).search(query, kind="wiki", limit=wanted)
+        hits = Recall(scope).search(query, kind="wiki", limit=wanted, people=not scope.audience)
         found = scope.read(best_of_each, audited=False)
         if len(found) == limit or len(hits) < wanted:
             return PageHits(**{**fields_of(hits), "hits": tuple(found)})

@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from .._core.access import READ
+from .._core.access import READ, Access
 from .._core.giving import give_name
 from .._core.hand_edits import is_hidden
-from .._core.layout import WIKI, Space, channel_of, checked_path, is_markdown, locate, stem_of
+from .._core.layout import (
+    WIKI,
+    Space,
+    channel_of,
+    checked_path,
+    is_markdown,
+    locate,
+    spaces_in,
+    stem_of,
+)
 from .._core.listing import ids_in
 from .._core.reading import Reading
 from .._errors import InvalidInputError, NotAllowedError, NotFoundError, UnreadableError
@@ -58,7 +67,10 @@ class Site:
 
     @cached_property
     def spaces(self) -> list[Space]:
-        others = [] if self.channel else [s for s in self.reading.spaces() if s.kind == "channel"]
+        access, others = self.reading.access, list[Space]()
+        if not self.channel:
+            every = spaces_in(self.reading.view, "channels")
+            others += access.channels if isinstance(access, Access) else every
         return [space for space in dict.fromkeys([self.home, WIKI, *others]) if self.reaches(space)]
 
     def check_reach(self) -> None:
@@ -91,7 +103,7 @@ class Site:
         file = self.reading.actual(file)
         return file if self.exists(file) else self.index(space).get(path, file)
 
-    def find(self, page: object, *, anywhere: bool = False) -> str:
+    def find(self, page: object, *, anywhere: bool = False, home: Space | None = None) -> str:
         """The file that a caller names. With `anywhere`, a channel sees the workspace's too."""
         named = checked_path(page.file if isinstance(page, PageInfo) else page)
         if named.startswith("@/"):
@@ -102,11 +114,22 @@ class Site:
         path = page_path(named)
         if "" in path.split("/"):
             raise InvalidInputError(f"The path {named!r} has an empty name. Remove it.")
-        file = self.file_in(self.home, path)
+        file = self.file_in(home or self.home, path)
         if anywhere and self.home != WIKI and self.reaches(WIKI) and not self.exists(file):
             shared = self.file_in(WIKI, path)
             return shared if self.exists(shared) else file
         return file
+
+    def find_past(self, page: object, *, anywhere: bool = False) -> str:
+        """Like `find`, but a deleted page counts too, however its file was named."""
+        if self.exists(file := self.find(page)):
+            return file
+        space, path = split_file(file)
+        for record in self.reading.history(space).newest_first():
+            for old in (space.path(one.name) for one in record.files):
+                if self.reading.kind(old) == "wiki" and split_file(old)[1] == path:
+                    return old
+        return self.find(page, anywhere=anywhere)
 
     def exists(self, file: str) -> bool:
         return self.reading.view.stat(file) is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from .._core.access import SHARE
 from .._core.changes import Change
@@ -20,6 +20,9 @@ from . import editing, linking, listing
 from .listing import fields_of
 from .pages import Page, PageHits, PageInfo, PageLink, PageMove, PageNode
 from .site import Site
+
+if TYPE_CHECKING:
+    from .._erasure import Erasure
 
 T = TypeVar("T")
 
@@ -43,7 +46,7 @@ class Wiki:
     def get(self, page: str | PageInfo, *, version: str | None = None) -> Page:
         """A page as it is, or as it was at a version that its history names."""
         if version is not None:
-            file = self._read(lambda site: site.find(page, anywhere=True))
+            file = self._read(lambda site: site.find_past(page, anywhere=True))
             old = Journal(self._scope).read("@/" + file, version)
             return self._read(lambda site: _page(site, file, Given(old.text), old.version))
         return self._read(lambda site: read_page(site, page))
@@ -91,7 +94,7 @@ class Wiki:
 
     def history(self, page: str | PageInfo) -> builtins.list[Change]:
         """The changes at a page's path, newest first, even after it was deleted."""
-        file = self._read(lambda site: site.find(page, anywhere=True))
+        file = self._read(lambda site: site.find_past(page, anywhere=True))
         return Journal(self._scope).history("@/" + file)
 
     def put(
@@ -124,7 +127,10 @@ class Wiki:
         return self._change("rename page", build)
 
     def move(self, page: str | PageInfo, to: str) -> PageMove:
-        """Move a page with all under it. Links stay as they are; `broken` has those it breaks."""
+        """Move a page with all under it. Links stay as they are; `broken` has those it breaks.
+
+        The pages stay in their wiki, unless `to` names another, as `@/wiki/plans` does.
+        """
         broken: list[PageLink] = []
 
         def build(draft: Draft, site: Site) -> None:
@@ -142,6 +148,13 @@ class Wiki:
             draft.delete(file)
 
         return self._change("delete page", build)
+
+    def purge(self, page: str | PageInfo, *, dry_run: bool = False) -> Erasure:
+        """Remove one page for good with its history, even after it was deleted. No agent can."""
+        from .._erasure import purge_file
+
+        file = self._read(lambda site: site.find_past(page))
+        return purge_file(self._scope, "@/" + file, dry_run=dry_run)
 
     def _read(self, look: Callable[[Site], T]) -> T:
         return self._scope.read(lambda reading: look(Site(reading, self._channel)))
