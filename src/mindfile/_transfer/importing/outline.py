@@ -94,7 +94,7 @@ def _with_headings(entries: Iterable[Entry]) -> Iterator[str]:
     for entry in entries:
         if entry.headings != last:
             new = [heading for heading in entry.headings if heading not in last]
-            yield from (terminated(heading.source) for heading in new or entry.headings[-1:])
+            yield from (terminated(one.source.lstrip(" ")) for one in new or entry.headings[-1:])
         yield entry.source
         last = entry.headings
 
