@@ -85,11 +85,11 @@ class Memory(RuleBasedStateMachine):
         else:
             self.did(self.memory.forget(note).id, {path: self.without(path, note)})
 
-    @rule(source=files, target=files)
-    def move(self, source, target):
-        if source in self.notes and target not in self.notes:
-            change = self.memory.files.move(source, target)
-            self.did(change.id, {source: None, target: self.notes[source]})
+    @rule(source=files, to=files)
+    def move(self, source, to):
+        if source in self.notes and to not in self.notes:
+            change = self.memory.files.move(source, to)
+            self.did(change.id, {source: None, to: self.notes[source]})
 
     @rule(path=files, keep=st.integers(0, 3) | st.none(), look=st.booleans())
     def edit_by_hand(self, path, keep, look):
