@@ -26,6 +26,11 @@ def subjects(folder):
     return git(folder, "log", "--format=%s").split("\n")
 
 
+def overwrite(ws, path, text, **options):
+    version = ws.files.read(path).version if ws.files.exists(path) else None
+    return ws.files.write(path, text, version=version, **options)
+
+
 def push_by_hand(clone, files):
     """Commit and push these files, or with None their deletion, from a plain clone."""
     git(clone, "pull", "-q", "origin", "main")

@@ -15,7 +15,7 @@ from .._text.secrets import mask_secrets
 from . import labelling
 from .planning import Files, Plan, cursor_of
 from .repository import NewCommit, Repository, Tree
-from .selection import is_barred, labelled_space
+from .selection import Selection, is_barred, labelled_space
 from .state import State, save
 
 #: Every commit made here has a line that starts so, and a person's has none.
@@ -146,7 +146,12 @@ def _stage(repository: Repository, state: State, tip: str | None) -> None:
     tree = repository.tree(tip)
     entries = {path: tree.get(path) for path in state.unstaged}
     # These differ from the working files on purpose, which `git add -A` must not commit.
-    unwatched = [p for p in entries if p in tree and (p in state.apart or labelled_space(p))]
+    withholds = Selection(state.include).withholds
+    unwatched = [
+        path
+        for path in entries.keys() & tree.keys()
+        if path in state.apart or labelled_space(path) or withholds(path)
+    ]
     try:
         repository.stage(entries, unwatched)
     except GitError as error:  # most likely another git has the index; the next commit does it

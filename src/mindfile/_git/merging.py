@@ -103,7 +103,7 @@ class _Merge:
             if one in self.other.blocks or two in self.lead.blocks or not (one or two):
                 continue
             if one and two:
-                blend = diffs.merge(block.source, self.sources[one], self.sources[two])
+                blend = diffs.merge(block.source, self.sources[two], self.sources[one])
                 if blend and len(parse(blend)) == 1:
                     self.sources[one] = blend
                     del self.sources[two]
@@ -113,7 +113,10 @@ class _Merge:
             self.clashes.append((led, other) if self.lead is self.ours else (other, led))
 
     def _order(self) -> list[Id]:
-        ids = [id_ for id_ in self.lead.blocks if id_ in self.sources]
+        reworded = {
+            old: new for old, new in self.other_edits.items() if new not in self.lead.blocks
+        }
+        ids = [new for id_ in self.lead.blocks if (new := reworded.get(id_, id_)) in self.sources]
         following: dict[Id, Id | None] = dict(zip([_START, *ids], [*ids, None], strict=True))
         was = {new: old for old, new in self.other_edits.items()}
         at, orphaned = _START, list[Id]()

@@ -81,6 +81,7 @@ class Receiving:
         if offer.files or offer.new_labels:
             self._apply(offer, patient)
         self._untangle()
+        self._drop_idle_labels()
         self._record()
 
     def _set_apart(self, path: str, why: str) -> None:
@@ -91,7 +92,7 @@ class Receiving:
             self.skipped[path] = why
 
     def _unite_labels(self) -> dict[Space, set[str]]:
-        new = {}
+        new, in_use = {}, labelling.names_by_space(self._tree)
         for path in self._bases:
             if not (space := labelled_space(path)):
                 continue
@@ -105,9 +106,9 @@ class Receiving:
                 self._put(path, labelling.encode(ours | theirs))
             if not self._selection.has_space(space):
                 self._apart[path] = [ids[0] if seen_id is None else seen_id, "Not included."]
-            elif lines := (ours | theirs) - (
-                ours if seen_id is None else labelling.decode(stored.get(seen_id))
-            ):
+                continue
+            seen = ours if seen_id is None else labelling.decode(stored.get(seen_id))
+            if space in in_use and (lines := (ours | theirs) - seen):
                 new[space] = lines
         return new
 
@@ -204,6 +205,14 @@ class Receiving:
                     ours = folder if path in self._remote else path
                     del self._tree[ours]
                     self._apart[ours] = ["", "The remote has a file or a folder in its way."]
+
+    def _drop_idle_labels(self) -> None:
+        """A union must not bring back the labels, and so the name, of a space that was erased."""
+        in_use = labelling.names_by_space(self._tree)
+        for path in self._bases:
+            if (space := labelled_space(path)) and space not in in_use:
+                self._tree.pop(path, None)
+                self._apart.pop(path, None)
 
     def _record(self) -> None:
         repository, state, ours, theirs = self._repository, self._state, self._ours, self._theirs

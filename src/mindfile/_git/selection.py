@@ -74,6 +74,10 @@ class Selection:
             return "This machine does not include digests."
         return None
 
+    def withholds(self, path: str) -> bool:
+        """Whether the path would travel if more were included."""
+        return not self.has(path) and Selection(OPTIONAL).has(path)
+
     def ignored(self) -> list[str]:
         """The patterns for git."""
         left = [patterns for name, patterns in OPTIONAL.items() if name not in self._include]

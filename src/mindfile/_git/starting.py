@@ -64,6 +64,8 @@ def start(
         scope.read(lambda reading: _skip_the_past(reading, state, had))
         if is_new:
             _adopt(scope, repository, state, tip)
+        is_optional = Selection(()).withholds  # git must watch these only while they are included
+        state.unstaged += [p for p in repository.tree(tip) if is_optional(p) or labelled_space(p)]
         commit(scope, repository, state)
 
 
@@ -110,7 +112,6 @@ def _adopt(scope: Scope, repository: Repository, state: State, tip: str | None) 
 
     # As in a sparse clone. Taking these for deletions would delete them on every machine.
     state.apart = {path: ["", "It is not checked out."] for path in scope.read(never_here)}
-    state.unstaged = [path for path in tree if labelled_space(path)]
     if notes:
         scope.change("take out conflict markers", unmark)
     ignore = repository.folder / ".gitignore"

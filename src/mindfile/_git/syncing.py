@@ -76,7 +76,7 @@ class Syncing:
             if theirs and (is_new or state.apart):
                 arrived = self._receive(state, theirs)
                 files = arrived.change.files if arrived.change else ()
-                if arrived.skipped and any(file.after is None for file in files):
+                if arrived.skipped and any(file.version is None for file in files):
                     waiting = set(state.apart)
                     self._receive(state, theirs)  # a deletion may have freed a name
                     for path in waiting - state.apart.keys():
