@@ -26,7 +26,7 @@ def _every_file(ws):
                 else:
                     yield folder + name, view.read(folder + name)
     for path in ws.backend.cache_dir.rglob("*") if ws.backend.cache_dir else ():
-        yield str(path), _bytes(path) if path.is_file() else b""
+        yield os.path.relpath(path, ws.backend.cache_dir), _bytes(path) if path.is_file() else b""
 
 
 def _bytes(path):

@@ -154,3 +154,19 @@ def test_the_owners_export(ws):
     ws.agent("support", person="ann").remember("Has a numbat")
     everything = b"".join(ws.export_person(OWNER).files.values())
     assert b"Likes tea" in everything and b"numbat" not in everything
+
+
+def test_a_person_named_owner_is_not_the_owner(ws):
+    room = ws.agent("support", person=OWNER, channel="sales")
+    room.turn("Prices rise in May", conversation="c")
+    assert b"Prices" not in b"".join(ws.export_person("owner").files.values())
+    ws.erase(person="owner")
+    assert texts(room.conversation("c").messages()) == ["Prices rise in May"]
+
+
+def test_a_change_that_reached_into_their_memory_can_still_be_undone(ws, holders):
+    ws.files.write("wiki/a.md", "Refunds take a week.\n")
+    moved = ws.files.move("wiki/a.md", "people/quokka/a.md", reason="asked for by quokka.")
+    ws.erase(person="quokka")
+    assert ws.journal.undo(moved.id).paths == ("wiki/a.md",)
+    assert holders(ws, "quokka") == []

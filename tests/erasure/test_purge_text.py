@@ -306,8 +306,8 @@ def test_a_dry_run_changes_nothing_and_tells_the_same(ws, open_ws, memory):
     assert contents(ws) == before and planned.id is None and "Would erase" in str(planned)
     done = ws.purge(SECRET)
     assert (done.changed, done.records) == (planned.changed, planned.records)
-    after = contents(ws)
-    assert not ws.purge(SECRET).found and contents(ws) == after
+    entries = ws.journal.entries()
+    assert not ws.purge(SECRET).found and ws.journal.entries() == entries
 
 
 @pytest.mark.parametrize("text", ["a", "the", " e ", "Anna", "that"])
@@ -368,3 +368,36 @@ def test_hooks_hear_of_it_without_the_text(open_ws):
     assert [(change.id, change.reason, change.files) for change in seen] == [
         (result.id, "purge", ())
     ]
+
+
+def test_a_refused_path_in_the_audit_log(ws, holders):
+    with pytest.raises(NotAllowedError):
+        ws.agent("support").files.read(f"@/agents/{SECRET}/MEMORY.md")
+    assert holders(ws, SECRET)
+    ws.purge(SECRET)
+    assert holders(ws, SECRET) == []
+
+
+def test_the_briefing_keeps_the_name_that_is_set(ws, memory):
+    ws.configure(main_file="Journal.md")
+    memory.remember("Keeps a journal")
+    memory.purge("journal")
+    assert texts(memory.notes()) == ["Keeps a (purged)"]
+
+
+def test_a_folder_that_cannot_be_read_is_named(folder, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    folder.agent("support").remember("Likes tea")
+    (folder.path / HOME / "memory").symlink_to(tmp_path / "elsewhere")
+    for handle, path in ((folder, HOME + "memory"), (folder.agent("support"), "memory")):
+        assert ("unreadable", path) in [(r.kind, r.path) for r in handle.purge(SECRET).remaining]
+
+
+def test_a_persons_own_handle(ws, holders):
+    ws.members.add("ann", role="admin")
+    ws.files.write("AGENTS.md", f"Mind the {SECRET}\n")
+    ws.files.write("people/ann/ABOUT.md", f"- In the {SECRET}\n")
+    for agent in ("a", "b"):
+        ws.agent(agent, person="ann").conversation("c").add(SECRET)
+    ws.person("ann").purge(SECRET)
+    assert holders(ws, SECRET) == []

@@ -24,11 +24,10 @@ from .results import Erasure, RemnantKind
 from .rule import Rule
 from .striking import changed_json
 from .sweep import Sweep
-from .unlisting import Who
+from .who import Who
 from .work import Work, carry_out
 
 ERASED = "erased"
-_ROLES = {"person": ("person", "outside"), "agent": ("agent", "other_agent")}
 
 
 class IdRule(Rule):
@@ -92,8 +91,7 @@ class IdRule(Rule):
 
     def _said(self, line: str) -> bool:
         message = decode_message(line.encode()) if self._is_named(line) else None
-        roles = _ROLES[self._who.kind]
-        return message is not None and message.speaker == self._who.id and message.role in roles
+        return message is not None and self._who.said(message)
 
     def _field(self, key: str, value: str) -> str:
         kind, id_ = self._who

@@ -18,10 +18,11 @@ from .._core.limits import checked_id
 from .._core.reading import Reading
 from .._core.records import to_json
 from .._core.scope import Scope
-from .._core.transcripts import encode_message, messages_in
+from .._core.transcripts import Message, encode_message, messages_in
 from .._errors import InvalidInputError, NotAllowedError, StorageError, UnreadableError
 from .._memory.conversations import transcript_paths
 from .holdings import LIBRARY, of_spaces, spaces_under
+from .who import OWNER_SPEAKER, Who, is_from_person
 
 _BOOKKEEPING = ("/feed", "/labels", "/journal/epoch", "/journal/heads.json")
 
@@ -115,17 +116,22 @@ def _about(reading: Reading, person: str | Owner) -> bytes:
     return json.dumps(about, ensure_ascii=False, indent=1).encode() + b"\n"
 
 
+def _is_theirs(message: Message, person: str | Owner) -> bool:
+    if person is OWNER:
+        return is_from_person(message, OWNER_SPEAKER)
+    return Who("person", person).said(message)
+
+
 def _contributions(
     reading: Reading, space: Space, person: str | Owner
 ) -> Iterator[tuple[str, bytes]]:
     """What they said and wrote where others do too, without the others' words."""
-    speaker = "owner" if person is OWNER else person
     for path in transcript_paths(reading, space) if space.kind == "channel" else ():
         said = (message for _, _, message in messages_in(reading.view.read(path) or b""))
         own = [
             encode_message(attrs.evolve(message, at=message.at or reading.now))
             for message in said
-            if message.speaker == speaker and message.role in ("person", "outside")
+            if _is_theirs(message, person)
         ]
         if own:
             yield f"said/{path}", b"".join(own)

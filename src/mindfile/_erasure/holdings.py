@@ -80,7 +80,10 @@ def _walk(view: View, top: str, found: dict[Space, Holdings], skip: tuple[str, .
 
     def add(path: str, stat: Stat) -> None:
         held = holdings(path)
-        (held.data if path.startswith(LIBRARY + "/") else held.files)[path] = stat
+        if path.rpartition("/")[2] == ".git":  # a worktree's or a submodule's pointer
+            held.repositories.append(path)
+        else:
+            (held.data if path.startswith(LIBRARY + "/") else held.files)[path] = stat
 
     todo = [(top, 0)]
     for folder, depth in todo:

@@ -125,11 +125,7 @@ class Matcher:
     def spans(self, text: str, *, is_name: bool = False) -> list[Span]:
         """In order, and apart. A file's name may part its words anywhere."""
         merged: list[Span] = []
-        finds = (
-            find
-            for find in self._finds(text)
-            if (is_name and len(find.places) >= DISTINCT) or self._counts(text, find)
-        )
+        finds = (find for find in self._finds(text) if self._counts(text, find, is_name))
         for start, end in sorted(self._with_edges(text, find) for find in finds):
             if merged and start < merged[-1][1]:
                 merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
@@ -176,10 +172,12 @@ class Matcher:
                         yield at, whole[at : at + size]
             start += len(part)
 
-    def _counts(self, text: str, find: _Find) -> bool:
+    def _counts(self, text: str, find: _Find, is_name: bool = False) -> bool:
         wanted, places, escaped = find
         if self._as_words and is_inside_a_word(text, places[0][0], places[-1][1]):
             return False
+        if is_name and len(places) >= DISTINCT:
+            return True
         ours, theirs = _gaps(wanted, self._places(wanted, False)), _gaps(text, places, escaped)
         may_wrap_anywhere = len(places) >= DISTINCT or not wanted.isascii()
         for at in ours.keys() ^ theirs.keys():

@@ -8,12 +8,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._core.layout import ARCHIVE, OVERFLOW, digest, spelled
+from .._core.layout import ABOUT, ARCHIVE, BRIEFING, OVERFLOW, RULES, SETTINGS_FILE, SOUL, digest
 from .._core.records import to_json
 from .._text.blocks import parse
 from .._text.diffs import split_lines
 from .._text.editing import remove_blocks
 from .._text.expiry import without_mark
+from .._text.names import folded
 from .matching import Matcher, skeleton
 
 MARK = "(purged)"
@@ -25,6 +26,7 @@ _FIELD = re.compile(r"[a-z_]{1,16}")
 _OWN_VALUE = re.compile(r"[rt]?[0-9a-f]{10,20}|\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?")
 _OWN_FIELDS = ("role", "kind", "action", "status")
 _TEXT_FIELDS = ("text", "before", "after", "reason", "speaker")
+_OWN_NAMES = set(map(folded, (ABOUT, ARCHIVE, BRIEFING, OVERFLOW, RULES, SETTINGS_FILE, SOUL)))
 _OWN_FOLDER = re.compile(r"(?:memory/archive|memory|digests|conversations|wiki)/")
 _OWN_STEM = re.compile(r"\d{4}-\d\d(?:-\d\d)?|agent")
 _MAX_ROUNDS = 10
@@ -77,7 +79,7 @@ class Striker:
 
     def name(self, name: str) -> str:
         """A file's name in its space. Names that differ still do, and the layout's own stay."""
-        if spelled(name.swapcase()) != name.swapcase() or name in (ARCHIVE, OVERFLOW):
+        if folded(name) in _OWN_NAMES:
             return name
         own = _OWN_FOLDER.match(name)
         stem, suffix = os.path.splitext(name[own.end() if own else 0 :])

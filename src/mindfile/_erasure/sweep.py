@@ -95,7 +95,8 @@ class Sweep:
 
     def _name(self, name: str) -> str:
         if name not in self._renamed:
-            self._renamed[name] = self._rule.name(self._space, name)
+            is_set = self._draft.access.kind(self._space, name) == "briefing"  # by `main_file`
+            self._renamed[name] = name if is_set else self._rule.name(self._space, name)
             if self._renamed[name] != name:
                 self._relabelling.renamed(name, self._renamed[name])
         return self._renamed[name]

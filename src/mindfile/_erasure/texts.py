@@ -80,11 +80,13 @@ class TextRule(Rule):
         """Paths and whole files in the library's data change just as the files do."""
         if key == "by":
             return self._by(value)
-        if key in ("before", "after") and value.endswith("\n"):
+        if key in ("before", "after"):
             return self._striker.markdown(value)
         if key in ("path", "paths") or (key != "text" and _PATH.fullmatch(value)):
             space = space_of(value) or ROOT
-            return space.path(self._striker.name(space.name(value)))
+            path = space.path(self._striker.name(space.name(value)))
+            # A refused path may name a folder that never existed.
+            return path if key == "path" else self._striker.prose(path)
         return self._striker.field(key, value)
 
     def _is_void(self, proposal: str) -> bool:

@@ -6,23 +6,15 @@ import json
 import re
 import tomllib
 from copy import deepcopy
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import tomli_w
 
 from .._core.members import Channel, Members, decode_members
 from .._text.diffs import split_lines
+from .who import Who
 
 _TABLE_START = re.compile(r"(?m)^(?=[ \t]*\[[^\n,]*\][ \t]*(?:#.*)?$)")
-
-
-class Who(NamedTuple):
-    kind: Literal["person", "agent"]
-    id: str
-
-    @property
-    def by(self) -> str:
-        return f"{self.kind}:{self.id}"
 
 
 def from_members(who: Who, text: str) -> str:

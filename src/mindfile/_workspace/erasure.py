@@ -55,7 +55,7 @@ class ErasureCalls(WorkspaceBase):
         It cannot be undone. The result's `remaining` names what may still hold something.
         """
         from .._erasure.erasing import erase
-        from .._erasure.unlisting import Who
+        from .._erasure.who import Who
 
         given: object = person
         if given is OWNER:
