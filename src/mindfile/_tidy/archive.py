@@ -69,7 +69,7 @@ def add(draft: Draft, space: Space, notes: Sequence[tuple[Entry, str, bool]]) ->
     for entry, reason, is_exposed in notes:
         fields = (str(draft.now.date()), one_line(reason), space.name(entry.path), *entry.trail)
         title = " | ".join(one.replace("&#", "&#38;#").replace("|", "&#124;") for one in fields)
-        if is_exposed or entry.outside_titles or draft.is_outside_name(entry.path):
+        if is_exposed or draft.is_outside_name(entry.path):
             keys.add(parse(f"## {title}\n")[0].key)
         if entry.outside:
             keys.add(entry.block.key)

@@ -32,7 +32,7 @@ def fit_budget(view: TidyView) -> Iterator[Operation]:
     if not (view.meter.over or (has_overflowed and view.meter.share > _FULL)):
         return
     briefing = [note for note in view.notes if note.path == view.briefing]
-    heights = {note.id: min(below.line - note.line, 4) for note, below in pairwise(briefing)}
+    heights = {note.id: below.line - note.line for note, below in pairwise(briefing)}
     waiting, topics = deque(_batches(view, briefing)), _Topics(view, briefing)
     while waiting and view.meter.share > _ROOMY:
         lines = view.meter.lines - _ROOMY * view.meter.max_lines

@@ -74,7 +74,7 @@ class Outcome:
                 keys[path].update(b.key for b in parse(text) if b.kind == "frontmatter")
             write_labelled(draft, space, path, text, keys[path])
         archived = [
-            (entry, step.operation.reason, any(one.outside for one in step.taken))
+            (entry, step.operation.reason, step.exposed)
             for step in self.steps
             for entry in step.taken
             if not step.target
@@ -147,8 +147,7 @@ class Outcome:
                 is_outside = reading.is_outside_name(step.target)
             else:
                 trusted = (GENERAL, *set(entry.trail).difference(entry.outside_titles))
-                is_exposed = entry.outside or bool(entry.outside_titles)
-                is_outside = is_exposed and not any(same_title(move.topic, t) for t in trusted)
+                is_outside = step.exposed and not any(same_title(move.topic, t) for t in trusted)
             if is_outside:
                 names.add(step.target)
         return names

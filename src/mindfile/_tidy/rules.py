@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from .._core.guards import refuse_secrets
@@ -22,6 +24,8 @@ from .splicing import folded_trail, source_for
 
 #: A plan may always remove this many notes, whatever share of them that is.
 FEW = 3
+#: A note that is cut to less than this share of its length counts as removed.
+_GUTTED = 0.25
 CHANGED = "its note was changed or removed in the meantime"
 
 
@@ -38,6 +42,8 @@ class Step(NamedTuple):
     target: str | None = None
     #: The notes that the agent will no longer have, as opposed to expired and repeated ones.
     lost: Sequence[Entry] = ()
+    #: Whether its reason and its topic's name may have been drawn from outside text.
+    exposed: bool = False
 
 
 class Rules:
@@ -66,7 +72,23 @@ class Rules:
         else:
             step = self._rewrite(operation, entries)
         self._taken.update(entry.id for entry in step.taken)
-        return step
+        named = operation.topic if isinstance(operation, Move) else operation.reason
+        exposed = any(entry.outside or entry.outside_titles for entry in step.taken)
+        return step._replace(exposed=exposed or self._echoes_outside(named, entries))
+
+    @cached_property
+    def _outside_phrases(self) -> set[tuple[str, ...]]:
+        ids = self._paths if self._shelf.reading.labels(self._shelf.space).keys else ()
+        notes = (entry.block.text for entry in map(self.find, ids) if entry and entry.outside)
+        return {phrase for text in notes for n in (2, 3) for phrase in _phrases(text, n)}
+
+    def _echoes_outside(self, text: str, entries: list[Entry]) -> bool:
+        """Whether a policy took words from a labelled note and put them with these notes."""
+        if not self._outside_phrases:
+            return False
+        own = set(_words(" ".join(part for e in entries for part in (e.block.text, *e.trail))))
+        phrases = _phrases(text, 3) or _phrases(text, 2)
+        return any(not own.issuperset(one) for one in phrases & self._outside_phrases)
 
     def _entry(self, id_: str) -> Entry:
         if not self.was_shown(id_):
@@ -115,9 +137,13 @@ class Rules:
         if kept:
             taken = [entry for entry in entries if entry is not kept]
             return Step(operation, taken, lost=self._unexpired(differing))
+        if not outside and self._echoes_outside(words, entries):
+            raise Refused("it puts words of a note from outside into a trusted one")
         self._guard(words, entries)
         self._claim_label(home.path, block.key, outside)
-        return Step(operation, entries, source, outside, lost=self._unexpired(entries[1:]))
+        is_gutted = len(words) < _GUTTED * max(map(len, olds))
+        lost = self._unexpired(entries if is_gutted else entries[1:])
+        return Step(operation, entries, source, outside, lost=lost)
 
     def _claim_label(self, path: str, key: str, outside: bool) -> None:
         if not self._shelf.claim_label(path, key, outside):
@@ -151,6 +177,15 @@ def _check_headings(home: Entry, entries: list[Entry], words: str) -> None:
                 is_above = any(same_title(title, other) for other in home.block.headings)
                 if not is_above and title.casefold() not in words.casefold():
                     raise Refused(f"it takes a note from under {title!r} and drops that name")
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def _phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    words = _words(text)
+    return {tuple(words[at : at + length]) for at in range(len(words) - length + 1)}
 
 
 def _is_closed(source: str) -> bool:

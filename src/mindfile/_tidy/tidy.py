@@ -10,7 +10,6 @@ from .._core.layout import Space
 from .._core.limits import checked_count
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import MindfileError
 from . import archive, diary
 from .archive import Archived
 from .builtin import chain, default
@@ -58,7 +57,7 @@ class Tidy:
         self._scope.read(_for_hosts)
         try:
             return self.plan(combined)._run(reviewed=False)[1]
-        except MindfileError as error:
+        except Exception as error:  # a hook may raise anything
             now = self._scope.read(lambda reading: reading.now)
             failed = Diary(at=now, status="failed", problem=described(error))
         self._scope.change("tidy", lambda d: diary.keep(d, self._space, failed), [self._space])

@@ -35,7 +35,14 @@ def tidy_if_due(scope: Scope, space: Space, policy: Policy) -> Diary | None:
         if state.load(draft, space, "night").get("night") == str(claimed[-1]):
             state.save(draft, space, "night", {"night": str(claimed[-1])})
 
-    if not scope.read(lambda reading: _due_night(reading, space)):
+    def look(reading: Reading) -> tuple[date | None, bool]:
+        is_new = not reading.history(space).last_id and bool(reading.listing(space))
+        return _due_night(reading, space), is_new
+
+    due, is_new = scope.read(look)
+    if is_new:  # a folder made by hand: from now on it can miss a night
+        scope.notice_hand_edits([space])
+    if not due:
         return None
     scope.change("tidy", claim, [space])
     if not claimed[-1]:
