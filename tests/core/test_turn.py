@@ -158,6 +158,13 @@ def test_the_memory_tools(memory):
     )
 
 
+def test_a_write_that_will_not_show_says_so(memory):
+    late = memory.turn().tools.call("memory_write", {"text": "desk 4", "until": "2024-01-04"})
+    assert "today is 2030-01-03, so it has expired" in late.text
+    labelled = memory.turn(outside=True).tools.call("memory_write", {"text": "from the web"})
+    assert "until a person trusts it" in labelled.text
+
+
 def test_the_file_tools(ws):
     memory = ws.agent("support", tools=["files"])
     call = memory.turn().tools.call

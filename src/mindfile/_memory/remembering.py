@@ -75,6 +75,13 @@ def _remember(
         old = find_note(draft, replaces, named)
         path = old[0].path if topic is None else path
         _supersede(draft, old, path, words, section, topic)
+    last_day = expiry.until(parse(as_item(words))[0])
+    if last_day and last_day < draft.now.date():
+        draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
+    if draft.is_outside and draft.edits:
+        draft.summary += (
+            " It is marked as from outside, and only recalled until a person trusts it."
+        )
     if not draft.actor.is_agent:  # these are now the host's own words
         item = parse(as_item(words))[0]
         for one in {path, *draft.edits}:
