@@ -278,3 +278,10 @@ def test_what_is_no_longer_included_is_kept_from_git_add(folder):
     git(folder.path, "add", "-A")
     assert git(folder.path, "status", "--porcelain") == ""
     assert "no longer" not in git(folder.path, "log", "-p")
+
+
+def test_a_space_that_cannot_be_read_is_not_taken_for_deleted(laptop, tmp_path):
+    laptop.files.write("wiki/a.md", "a\n")
+    (laptop.path / "wiki").rename(tmp_path / "moved")
+    (laptop.path / "wiki").symlink_to(tmp_path / "moved")
+    assert laptop.git.commit() == [] and "wiki" in laptop.git.status().skipped

@@ -21,7 +21,7 @@ CASES = {
     "neighbours": ("- a\n- b\n", "- A\n- b\n", "- a\n- B\n", "- A\n- B\n"),
     "paragraphs": ("a\n", "a\n\nb\n", "a\n\nc\n", "a\n\nc\n\nb\n"),
     "moved and removed": ("- a\n- b\n- c\n", "- b\n- c\n- a\n", "- b\n- c\n", "- b\n- c\n"),
-    "moved and edited": ("- a\n- b\n- c\n", "- c\n- a\n- b\n", "- a\n- b\n- C\n", "- C\n- a\n- b\n"),
+    "moved, edited": ("- a\n- b\n- c\n", "- c\n- a\n- b\n", "- a\n- b\n- C\n", "- C\n- a\n- b\n"),
     "a new section": ("- a\n", "- a\n- b\n", "- a\n\n## S\n\n- c\n", "- a\n- b\n\n## S\n\n- c\n"),
     "the same section": ("", "## S\n\n- a\n", "## S\n\n- b\n", "## S\n\n- b\n- a\n"),
     "a renamed section": ("# S\n- a\n", "# S\n- b\n- a\n", "# T\n- a\n", "# T\n\n- b\n- a\n"),
@@ -35,7 +35,7 @@ CASES = {
         "---\ntags: [a]\n---\nx\n", "---\ntags: [a, b]\n---\nx\n", "---\ntags: [c]\n---\nx\n",
         "---\ntags: [c, b]\n---\nx\n",
     ),
-    "new headers": ("x\n", "---\na: p\n---\nx\n", "---\nb: q\n---\nx\n", "---\nb: q\na: p\n---\nx\n"),
+    "headers": ("x\n", "---\na: p\n---\nx\n", "---\nb: q\n---\nx\n", "---\nb: q\na: p\n---\nx\n"),
 }  # fmt: skip
 
 

@@ -96,3 +96,18 @@ def test_a_file_there_and_a_folder_here_both_survive(laptop, clone, remote):
     laptop.files.move("wiki/a.md/b.md", "wiki/b.md")
     laptop.git.sync()
     assert stored(laptop, "wiki/a.md") == b"theirs\n" and "wiki/b.md" in tracked(remote)
+
+
+@pytest.mark.parametrize(
+    "name", [b"x" * 300, b"caf\xe9", b"a\\b"], ids=["long", "latin-1", "slash"]
+)
+def test_a_folder_that_no_disk_should_hold_stops_nothing(laptop, clone, name):
+    blob = git(clone, "hash-object", "-w", "--stdin", feed=b"x\n").encode()
+    line = b"100644 %b\tagents/%b/MEMORY.md\0" % (blob, name)
+    git(clone, "update-index", "-z", "--index-info", feed=line)
+    git(clone, "commit", "-q", "-m", "odd")
+    git(clone, "push", "-q")
+    result = laptop.git.sync()
+    assert len(result.skipped) == 1 and str(result).encode()
+    laptop.agent("support").remember("more")
+    assert laptop.git.sync().sent == 1 and laptop.agents() == ["support"]

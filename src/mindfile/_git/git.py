@@ -12,7 +12,7 @@ from .._core.hand_edits import changed_names
 from .._core.limits import MAX_NAME_BYTES, checked_list, checked_text
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import GitError, InvalidInputError
+from .._errors import GitError, InvalidInputError, UnreadableError
 from . import committing
 from .planning import Plan
 from .remotes import Remote, checked_remote, url_of
@@ -142,9 +142,13 @@ def _unjournaled(reading: Reading, selection: Selection) -> tuple[set[str], set[
     edited, unusable = set[str](), set[str]()
     for space in filter(selection.has_space, reading.spaces()):
         changed = changed_names(reading, space)
-        unknown = reading.listing(space).keys() - reading.history(space).heads.keys() - {*changed}
         edited.update(filter(selection.has, map(space.path, changed)))
-        unusable.update(filter(selection.has, map(space.path, unknown)))
+        try:
+            unknown = reading.listing(space).keys() - {*reading.history(space).heads, *changed}
+        except UnreadableError:
+            unusable.add(space.root)
+        else:
+            unusable.update(filter(selection.has, map(space.path, unknown)))
     return edited, unusable
 
 

@@ -53,9 +53,12 @@ class Plan:
         names: dict[Space | None, list[str]] = {}
         for path in tree:
             names.setdefault(space_of(path), []).append(path)
-        for space in {*all_spaces(reading.view), *names} if spaces is None else spaces:
-            if space and self._selection.has_space(space):
-                self._add_space(space, names.get(space, []), whole=spaces is None)
+        whole = spaces is None
+        if spaces is None:  # a remote's paths may name folders that no disk can hold
+            known = (s for s, paths in names.items() if s and any(map(self._selection.has, paths)))
+            spaces = {*all_spaces(reading.view), *known}
+        for space in filter(self._selection.has_space, spaces):
+            self._add_space(space, names.get(space, []), whole=whole)
 
     def batches(self) -> list[Files]:
         return [self.unrecorded, *(files for _, files in self.changes.values())]

@@ -24,7 +24,7 @@ _DEFAULT_BRANCH = "main"
 _BEGIN, _END = "# mindfile: begin", "# mindfile: end"
 _BLOCK = re.compile(rf"(?ms)^{_BEGIN}\r?$.*?^{_END}\r?\n?")
 # Should a person merge with plain git, that too leaves no marker and converts no line end.
-_ATTRIBUTES = ("*.md -text merge=union", "/.mindfile/**/labels -text merge=union")
+_ATTRIBUTES = [f"{files} -text merge=union" for files in ("*.md", "*.markdown", "/.mindfile/**")]
 
 
 def start(
