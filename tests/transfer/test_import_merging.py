@@ -168,7 +168,7 @@ LINES = st.sampled_from(
     [
         "", "", "- tea", "* rum", "1. one", "  - nested", "  indented", "    code", "prose",
         "# Memory", "# Acme", "## Ann", "## Bob", "### Diet", "===", "---", "```", "~~~", "<!-- c",
-        "| a | b |", "|---|---|", "> quote", "k: v", "- [x](a.md)",
+        "| a | b |", "|---|---|", "> quote", "\tcode", "k: v", "- [x](a.md)",
     ]
 )  # fmt: skip
 MARKDOWN = st.lists(LINES, max_size=12).map("\n".join)

@@ -15,7 +15,7 @@ MANIFEST = f"{DATA}/manifest.json"
 #: The paths that a restore is writing, for the next one to clear away if it is killed.
 UNFINISHED = f"{DATA}/unfinished.json"
 #: What is in `.mindfile` for one host or one moment alone.
-LOCAL = ("cache", "locks", "pending", "git", "git.json", "manifest.json", "unfinished.json")
+LOCAL = ("cache", "locks", "pending", "manifest.json", "unfinished.json")
 
 _CREDENTIAL = re.compile(
     r".*\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|ppk)|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from ..._text.blocks import BULLET, Block, parse, squeezed
+from ..._text.blocks import Block, parse, squeezed
 from ..._text.diffs import split_lines, terminated
 from ..._text.editing import add_source, as_item
 
@@ -60,11 +61,15 @@ def with_entries(text: str, entries: Sequence[Entry]) -> str:
         if block.kind != "rule":
             section = _section(headings)
             ends |= {section[start:]: block for start in range(len(section) or 1)}
+    # An item put above an indented block would take it in, so such a place is not used.
+    starts = [None, *(block for block, _ in blocks)]
+    closed = {above for above, below in pairwise(starts) if below and below.source[0] in " \t"}
     inserted: dict[Block | None, list[Entry]] = {}
     tail: list[Entry] = []
     for entry in entries:
         after = ends.get(entry.key[0])
-        (tail if entry.key[0] and not after else inserted.setdefault(after, [])).append(entry)
+        has_no_place = after in closed or (entry.key[0] and not after)
+        (tail if has_no_place else inserted.setdefault(after, [])).append(entry)
     last = blocks[-1][0] if blocks else None
     ending = _joined([*(entry.source for entry in inserted.pop(last, ())), *_with_headings(tail)])
     lines = split_lines(text)
@@ -103,13 +108,11 @@ def _closed(block: Block) -> str:
     """The block as it can stand anywhere, without running into its neighbours."""
     source = terminated(block.source)
     is_open = source.lstrip(" ").startswith(("```", "~~~", "<")) and len(parse(source + "\nx")) < 2
-    if is_open:
+    is_code = source.expandtabs(4).startswith("    ")
+    if is_open or is_code:
         return as_item(source)
-    indent = len(source) - len(source.lstrip(" "))
-    if indent and (indent < 4 or not BULLET.match(source)):  # it would join the item above it
-        plain = re.sub(rf"(?m)^ {{1,{indent}}}", "", source)
-        return plain if indent < 4 else as_item(plain)
-    return source
+    indent = len(source) - len(source.lstrip(" "))  # it would join an item above it
+    return re.sub(rf"(?m)^ {{1,{indent}}}", "", source) if indent else source
 
 
 def _joined(sources: Iterable[str]) -> str:
