@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 from .base import AgentBase
 from .threads import async_form, in_thread
+from .upkeep import UpkeepCalls
 
 if TYPE_CHECKING:
     from .._core.changes import Change
@@ -36,6 +37,7 @@ class AsyncCalls(AgentBase):
     aforget = async_form(AgentBase.forget)
     anotes = async_form(AgentBase.notes)
     alog = async_form(AgentBase.log)
+    adigest = async_form(UpkeepCalls.digest)
 
     async def arecall(self, query: str, **options: Any) -> Hits:
         """`recall.search`, with the same options."""

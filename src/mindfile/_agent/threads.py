@@ -10,6 +10,8 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from .._core.host_loop import host_loop
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -17,7 +19,13 @@ _R = TypeVar("_R")
 async def in_thread(function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
     import asyncio  # slow to import, and a host with no event loop never needs it
 
-    return await asyncio.to_thread(function, *args, **kwargs)
+    loop = asyncio.get_running_loop()
+
+    def call() -> _R:
+        host_loop.set(loop)  # in the thread's own copy of the context
+        return function(*args, **kwargs)
+
+    return await asyncio.to_thread(call)
 
 
 def async_form(method: Callable[_P, _R]) -> Callable[_P, Coroutine[Any, Any, _R]]:

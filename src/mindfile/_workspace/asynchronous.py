@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from types import TracebackType
 from typing import Any, Self
 
 from .._agent.threads import async_form, in_thread
 from .base import Source, WorkspaceBase
+from .upkeep import UpkeepCalls
 
 
 class AsyncCalls(WorkspaceBase):
+    amaintain = async_form(UpkeepCalls.maintain)
     aclose = async_form(WorkspaceBase.close)
 
     @classmethod
@@ -20,10 +21,5 @@ class AsyncCalls(WorkspaceBase):
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *error: object) -> None:
         await self.aclose()

@@ -57,7 +57,9 @@ class Commands:
             for end in range(depth + 1, min(depth + 2, len(parts)) + 1):
                 sizes["/".join(parts[:end]) + "/" * (end < len(parts))] += file.size
         rows = [f"{_size(sum(file.size for file in inside))}\t{given}"]
-        rows += (f"{_size(size)}\t{ROOT}/{name}" for name, size in sorted(sizes.items()))
+        marks = {file.path: "\t(cannot be read)" for file in inside if file.problem}
+        for name, size in sorted(sizes.items()):
+            rows.append(f"{_size(size)}\t{ROOT}/{name}{marks.get(name, '')}")
         shown = _fitting(rows)
         if left := len(rows) - len(shown):
             shown.append(f"{left:,} more are left out. View a folder to see what is in it.")

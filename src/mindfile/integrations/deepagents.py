@@ -32,6 +32,8 @@ __all__ = ["MindfileBackend", "MindfileMiddleware"]
 #: For how many conversations the files that were shown are remembered.
 _MAX_CONVERSATIONS = 1000
 _MAX_MATCHES = 1000
+#: Matches are filtered by the framework's kind of glob afterwards, so more are looked for.
+_MAX_SCANNED = 20_000
 
 
 class MindfileBackend(protocol.BackendProtocol):
@@ -63,9 +65,12 @@ class MindfileBackend(protocol.BackendProtocol):
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         seen = self._seen()
         try:
-            text = seen.show(_relative(file_path)).text
+            document = seen.show(_relative(file_path))
         except MindfileError as error:
             return protocol.ReadResult(error=_said(error))
+        text = document.text
+        if document.withheld:
+            text += f"\n({document.withheld} notes from outside are withheld.)\n"
         return utils.slice_read_response(utils.create_file_data(text), offset, limit)
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
@@ -110,24 +115,23 @@ class MindfileBackend(protocol.BackendProtocol):
         max_count: int | None = None,
     ) -> protocol.GrepResult:
         seen, limit = self._seen(), _MAX_MATCHES if max_count is None else max_count
-        found: list[protocol.GrepMatch] = []
-        is_partial = False
+        base = _relative(path)
         try:
-            # File by file: a match in a file that was not asked for could mark the turn outside.
-            for file in _inside(seen, path, glob).values():
-                room = max(limit - len(found), 1)
-                matches = seen.files.search(pattern, _only(file.path), literal=True, limit=room)
-                is_partial |= bool(matches.truncated or matches.skipped or matches.withheld)
-                found += (
-                    {"path": f"/{match.path}", "line": match.line, "text": match.text}
-                    for match in matches
-                    if match.path == file.path
-                )
-                if len(found) > limit:
-                    return protocol.GrepResult(matches=found[:limit], truncated=True)
+            wanted = {file.path for file in _inside(seen, path, glob).values()}
+            is_file = base and seen.files.exists(base)
+            where = _escaped(base) if is_file else f"{_escaped(base)}/**".lstrip("/")
+            matches = seen.files.search(pattern, where, literal=True, limit=_MAX_SCANNED)
         except MindfileError as error:
             return protocol.GrepResult(error=_said(error))
-        return protocol.GrepResult(matches=found, truncated=is_partial)
+        found: list[protocol.GrepMatch] = [
+            {"path": f"/{match.path}", "line": match.line, "text": match.text}
+            for match in matches
+            if match.path in wanted
+        ]
+        has_gaps = matches.truncated or matches.withheld or wanted.intersection(matches.skipped)
+        return protocol.GrepResult(
+            matches=found[:limit], truncated=bool(has_gaps) or len(found) > limit
+        )
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
         seen = self._seen()
@@ -201,8 +205,8 @@ def _inside(seen: SeenFiles, path: str | None, glob: str | None = None) -> dict[
     return found
 
 
-def _only(path: str) -> str:
-    """A glob for this path."""
+def _escaped(path: str) -> str:
+    """The path as a glob."""
     return "".join(f"[{char}]" if char in "*?[" else char for char in path)
 
 

@@ -1,6 +1,7 @@
 """Memory as middleware for LangChain's `create_agent`, which runs on LangGraph."""
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -85,7 +86,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             return {"mindfile_run": run, "mindfile_turn": run.turn.id}
         last = state["messages"][-1] if state["messages"] else None
         asked = last if isinstance(last, HumanMessage) else None
-        said = {"message_id": asked.id} if asked else {}
+        said = {"message_id": _message_id(asked)} if asked else {}
         run = self._begin(state, runtime, str(asked.text) if asked else None, **said)
         update: dict[str, Any] = {"mindfile_run": run, "mindfile_turn": run.turn.id}
         if last and run.context.text:
@@ -216,6 +217,11 @@ class _Tool(BaseTool):
 
     async def _arun(self, /, **arguments: Any) -> str:
         return await asyncio.to_thread(lambda: self._run(**arguments))
+
+
+def _message_id(message: HumanMessage) -> str:
+    """A retry has the same one. A message that was edited under its old id has another."""
+    return hashlib.sha256(ascii((message.id, message.text)).encode()).hexdigest()[:20]
 
 
 def _with_guidance(system: SystemMessage | None, guidance: str) -> SystemMessage:

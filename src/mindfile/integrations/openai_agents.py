@@ -35,6 +35,8 @@ __all__ = ["MindfileAgent", "MindfileRunner"]
 _Context = TypeVar("_Context")
 _Input = str | list[TResponseInputItem] | RunState[Any]
 
+_NO_MESSAGE = "(There is no new message.)"
+
 # An agent is shared between runs and outlives them as `result.last_agent`, so it holds no turn.
 _current: ContextVar[Run] = ContextVar("mindfile.openai_agents")
 
@@ -114,11 +116,11 @@ class MindfileRunner:
         items: list[Any] = []
         if not isinstance(input, RunState):
             items = [user_message(input)] if isinstance(input, str) else list(input)
-        message = items.pop() if items and field(items[-1], "role") == "user" else None
-        history = [*stored, *items]
+        at = _new_message(items)
+        history = [*stored, *items[:at]]
         run = Run(
             self._memory,
-            text_of(message),
+            None if at is None else text_of(items[at]),
             conversation=self._conversation_of(options),
             contexts=() if _may_trim(options) else contexts_in(history),
             called=tools_called(history),
@@ -128,9 +130,12 @@ class MindfileRunner:
         self.turn = run.turn
         if isinstance(input, RunState):
             run.notice(tools_called(_items_of(input)))
-        if message is None:
             return run, input
-        return run, [*items, with_context(plain(message), run.context.text, "input_text")]  # type: ignore[list-item]
+        if at is not None:
+            items[at] = with_context(plain(items[at]), run.context.text, "input_text")
+        elif run.context.text:
+            items.append(with_context(user_message(_NO_MESSAGE), run.context.text, "input_text"))
+        return run, items
 
     def _conversation_of(self, options: dict[str, Any]) -> str | None:
         if self._conversation is not None:
@@ -189,6 +194,14 @@ def _tool(schema: dict[str, Any]) -> FunctionTool:
         invoke,
         strict_json_schema=False,
     )
+
+
+def _new_message(items: list[Any]) -> int | None:
+    """Where the person's message is, if only the host's own instructions come after it."""
+    for at in reversed(range(len(items))):
+        if (role := field(items[at], "role")) not in ("system", "developer"):
+            return at if role == "user" else None
+    return None
 
 
 def _limit(options: dict[str, Any]) -> int | None:

@@ -33,6 +33,7 @@ with needs_extra("pydantic-ai"):
         UserPromptPart,
     )
     from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.result import StreamedRunResult
 
 __all__ = ["Mindfile", "turn_id"]
 
@@ -83,6 +84,14 @@ class Mindfile(AbstractCapability[_Deps]):
             return None
         return FunctionToolset([_tool(run, schema) for schema in run.schemas], id=self.id)
 
+    async def process_history(
+        self, ctx: RunContext[_Deps], messages: list[ModelMessage]
+    ) -> list[ModelMessage]:
+        """The history carries the turn's id, for `turn_id` and for a run that is resumed."""
+        assert self._run
+        metadata = {**(messages[-1].metadata or {}), _TURN_KEY: self._run.turn.id}
+        return [*messages[:-1], replace(messages[-1], metadata=metadata)]
+
     async def before_model_request(
         self, ctx: RunContext[_Deps], request_context: ModelRequestContext
     ) -> ModelRequestContext:
@@ -105,7 +114,6 @@ class Mindfile(AbstractCapability[_Deps]):
     ) -> ModelResponse:
         assert self._run
         await asyncio.to_thread(self._run.notice, _called([response]))
-        response.metadata = {**(response.metadata or {}), _TURN_KEY: self._run.turn.id}
         return response
 
     async def after_run(
@@ -133,7 +141,7 @@ class Mindfile(AbstractCapability[_Deps]):
         )
 
 
-def turn_id(result: AgentRunResult[Any]) -> str:
+def turn_id(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> str:
     """What `journal.undo` takes to undo all that a run wrote."""
     if found := _last_turn(result.all_messages()):
         return found
@@ -141,9 +149,12 @@ def turn_id(result: AgentRunResult[Any]) -> str:
 
 
 def _last_turn(messages: Sequence[ModelMessage]) -> str | None:
-    responses = [message for message in messages if isinstance(message, ModelResponse)]
-    found = (responses[-1].metadata or {}).get(_TURN_KEY) if responses else None
-    return found if isinstance(found, str) else None
+    for message in reversed(messages):
+        if message.run_id != messages[-1].run_id:
+            break
+        if isinstance(found := (message.metadata or {}).get(_TURN_KEY), str):
+            return found
+    return None
 
 
 def _tool(run: Run, schema: dict[str, Any]) -> Tool[Any]:

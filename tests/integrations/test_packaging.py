@@ -1,0 +1,63 @@
+import ast
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import mindfile
+from support import REPOSITORY
+
+FRAMEWORKS = [
+    "agents", "anthropic", "deepagents", "langchain", "langchain_core", "langgraph", "mcp",
+    "openai", "pydantic", "pydantic_ai",
+]  # fmt: skip
+WITHOUT_FRAMEWORKS = f"import sys; sys.modules.update(dict.fromkeys({FRAMEWORKS}))\n"
+EXTRAS = ["anthropic", "deepagents", "langchain", "mcp", "openai-agents", "pydantic-ai"]
+EXAMPLES = sorted((REPOSITORY / "examples" / "integrations").glob("with_*.py"))
+
+
+def python(*arguments, **options):
+    environment = {**os.environ, "PYTHONUTF8": "1"}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, **options)
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_a_missing_framework_names_its_extra(extra):
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    assert extra in project["optional-dependencies"]
+    done = python(
+        "-c", f"{WITHOUT_FRAMEWORKS}import mindfile.integrations.{extra.replace('-', '_')}"
+    )
+    assert done.stderr.endswith(f"pip install 'mindfile[{extra}]'\n")
+
+
+def test_the_core_and_plain_chat_need_no_framework():
+    program = (
+        "import mindfile; assert 'asyncio' not in sys.modules\n"
+        "from mindfile.integrations.chat import OpenAIChat\n"
+        "OpenAIChat(mindfile.Workspace.in_memory().agent('a')).begin('Hello')"
+    )
+    assert python("-c", WITHOUT_FRAMEWORKS + program).stderr == ""
+
+
+def test_adapters_import_only_the_public_api():
+    public = {*mindfile.__all__, "__version__"}
+    imports = [
+        node
+        for path in (REPOSITORY / "src/mindfile/integrations").glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom)
+    ]
+    ours = [node for node in imports if node.level > 1 or node.module.startswith("mindfile")]
+    assert {node.module for node in ours} == {"mindfile"}
+    assert {alias.name for node in ours for alias in node.names} <= public
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_remembers_across_conversations(example, tmp_path):
+    done = python(example, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[1:] == ["I do not know.", "Your berth is D14."]
