@@ -187,7 +187,11 @@ def _plan(work: Work, paths: list[str]) -> None:
         advice = "Notes that were written during the conversation stay. Purge each by its text."
         work.leaves("copy", None, advice)
     elif work.entries:
-        work.leaves("copy", None, "Copies in other memories, and in other words, stay.")
+        work.leaves(
+            "copy",
+            None,
+            "What says the same in another memory, or in other words.",
+        )
 
 
 def _drop_mentions(draft: Draft, rule: Rule, space: Space, held: Holdings) -> None:

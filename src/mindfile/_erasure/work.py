@@ -143,11 +143,11 @@ def _beyond(backend: Backend) -> Iterator[Remnant]:
     elif not isinstance(backend, MemoryBackend):
         advice = "The database's own logs, dead rows, replicas and dumps keep it until they expire."
         yield Remnant("database", None, advice)
-    yield Remnant("backup", None, "Backups, exports and synced copies kept elsewhere still do.")
+    yield Remnant("backup", None, "Backups, exports and synced copies that are kept elsewhere.")
     yield Remnant(
         "host",
         None,
-        "So may your own logs and chat histories, a model's provider, running processes and "
+        "Your own logs and chat histories, a model's provider, running processes and "
         "the freed blocks of a disk.",
     )
 
