@@ -269,3 +269,11 @@ def test_a_workspace_is_not_migrated_into_itself(folder):
     for place in (folder, folder.path, folder.path / "inner"):
         with pytest.raises(InvalidInputError, match="this workspace"):
             folder.migrate(place)
+
+
+def test_a_database_is_filled_by_its_address(archive, postgres_url, tmp_path):
+    with Workspace.restore(archive, postgres_url) as restored:
+        restored.migrate(tmp_path / "back")
+        with pytest.raises(ConflictError, match="not empty"):
+            restored.migrate(postgres_url)
+    assert texts(Workspace(tmp_path / "back").agent("support").notes()) == ["Tea"]

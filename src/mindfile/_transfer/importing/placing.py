@@ -37,13 +37,12 @@ class Placer:
 
     def place(self, name: str, text: str) -> Place:
         """`name` is the wanted path under `memory/`."""
-        plain = without_targets(text)
-        places = (self._try(path, plain) for path in self._candidates(name))
+        places = (self._try(path, text) for path in self._candidates(name))
         found = next(filter(None, places))
         self._taken.add(folded(found.path))
         return found
 
-    def _try(self, path: str, plain: str) -> Place | None:
+    def _try(self, path: str, text: str) -> Place | None:
         draft = self._draft
         folder, _, name = path.rpartition("/")
         is_reserved = _OVERFLOW.fullmatch(self._space.name(path)) or draft.kind(path) not in (
@@ -57,9 +56,14 @@ class Placer:
             file = draft.file(path)
         except UnreadableError:
             return None
+        if file is None and path not in self._earlier.paths:
+            return Place(path, "nothing")
+        if file and file.text == text:
+            return Place(path, "the same")
+        plain = without_targets(text)
         if file and without_targets(file.text) == plain:
             return Place(path, "the same")
-        past = [without_targets(text) for text in self._earlier.texts(path)]
+        past = [without_targets(version) for version in self._earlier.texts(path)]
         if plain in past:
             return Place(path, "the same")
         if past:
