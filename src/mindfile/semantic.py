@@ -87,14 +87,14 @@ class _OnnxModel:
         cached = try_to_load_from_cache(self._model, file)  # no request once it is here
         return cached if isinstance(cached, str) else hf_hub_download(self._model, file)
 
-    def _run(self, inputs: Sequence[tuple[str, ...]]) -> Iterator[tuple[list[int], Any, Any]]:
+    def _run(self, inputs: Sequence[str | tuple[str, str]]) -> Iterator[tuple[list[int], Any, Any]]:
         """For each batch of like length: the inputs' places, the model's output, and the mask."""
         import numpy as np
 
         self.load()
         assert self._loaded
         tokenizer, session = self._loaded
-        encoded = [tokenizer.encode(*texts) for texts in inputs]
+        encoded = [tokenizer.encode(one, encode_special_tokens=True) for one in inputs]
         order = sorted(range(len(encoded)), key=lambda at: len(encoded[at].ids))
         for start in range(0, len(order), _BATCH):
             places = order[start : start + _BATCH]
@@ -143,7 +143,7 @@ class LocalEmbedder(_OnnxModel):
 
     def _embed(self, prefix: str, texts: Sequence[str]) -> list[list[float]]:
         vectors: dict[int, list[float]] = {}
-        for places, output, mask in self._run([(prefix + text,) for text in _listed(texts)]):
+        for places, output, mask in self._run([prefix + text for text in _listed(texts)]):
             if output.ndim == 3:
                 is_mean = self._pooling == "mean"
                 output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]

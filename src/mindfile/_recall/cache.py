@@ -26,6 +26,7 @@ from .._core.store import Store
 from .._errors import MindfileError, StorageError
 from ..storage import FolderBackend, MemoryBackend
 from .database import Damaged, Database
+from .terms import forget_words
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
@@ -103,6 +104,7 @@ class Cache:
     def forget(self, keys: Collection[str] | None) -> None:
         """Destroy the databases of the spaces with these keys, or of all."""
         self._forgettings += 1
+        forget_words()
         folder = None if self._read_only else self._folder
         if folder:
             self._record("forgotten", os.urandom(8).hex())

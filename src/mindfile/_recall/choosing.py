@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 import attrs
@@ -18,7 +19,6 @@ from .weighing import Weighed
 RIVALS = 4
 _ENOUGH_OF_THE_QUERY = 0.4
 _ENOUGH_OF_THE_BEST = 0.3
-_ENOUGH_TERMS = 3
 
 
 class Scored(NamedTuple):
@@ -27,6 +27,9 @@ class Scored(NamedTuple):
     #: Of its file, in the space.
     name: str
     found: Candidate
+
+
+Shown = tuple[Scored, Hit]
 
 
 def worth_saying(
@@ -64,43 +67,44 @@ def worth_saying(
     ]
 
 
-def corrections_first(shown: Sequence[tuple[Scored, Hit]]) -> list[Hit]:
+def corrections_first(
+    shown: Sequence[Shown], time_of: Callable[[Scored, Hit], datetime | None]
+) -> list[Shown]:
     """Of two statements about the same thing, the later one takes the better place."""
+
+    def is_later(new: Shown, old: Shown) -> bool:
+        at, before = time_of(*new), time_of(*old)
+        if at and at == before and new[1].path == old[1].path:
+            return new[0].found.unit.id > old[0].found.unit.id
+        return bool(at and before and at > before)
+
     order = list(shown)
     for at in range(1, min(len(order), 2 * RIVALS)):
         for ahead in range(at):
-            if _corrects(order[at], order[ahead]):
+            if _restates(order[at], order[ahead]) and is_later(order[at], order[ahead]):
                 order.insert(ahead, order.pop(at))
                 break
     return [
-        hit if hit.score == was.score else attrs.evolve(hit, score=was.score)
-        for (_, hit), (_, was) in zip(order, shown, strict=True)
+        (one, hit if hit.score == was.score else attrs.evolve(hit, score=was.score))
+        for (one, hit), (_, was) in zip(order, shown, strict=True)
     ]
 
 
-def _corrects(later: tuple[Scored, Hit], earlier: tuple[Scored, Hit]) -> bool:
-    (new, new_hit), (old, old_hit) = later, earlier
-    if not (new_hit.at and old_hit.at and new.found.own) or new_hit.outside > old_hit.outside:
+def _restates(newer: Shown, older: Shown) -> bool:
+    """Whether one says nearly what the other does, or says that it has changed."""
+    (new, new_hit), (old, old_hit) = (newer[0].found, newer[1]), (older[0].found, older[1])
+    if not new.own or not new.own.keys() >= old.own.keys() or new.timely < old.timely:
         return False
-    is_same_file = new_hit.path == old_hit.path
-    if (new_hit.at, is_same_file * new.found.unit.id) <= (
-        old_hit.at,
-        is_same_file * old.found.unit.id,
-    ):
+    if new.unit.traits & Trait.QUESTION or new_hit.outside > old_hit.outside:
         return False
-    if (
-        new_hit.role
-        and old_hit.role
-        and (new_hit.speaker, new_hit.role) != (old_hit.speaker, old_hit.role)
-    ):
-        return False
-    if not new.found.own.keys() >= old.found.own.keys() or new.found.unit.traits & Trait.QUESTION:
-        return False
-    one, other = set(new.found.unit.said.split()), set(old.found.unit.said.split())
+    voices = {(hit.speaker, hit.role) for hit in (new_hit, old_hit) if hit.role}
+    one, other = set(new.unit.said.split()), set(old.unit.said.split())
     shared = len(one & other)
-    if new.found.unit.traits & Trait.CORRECTION:
-        return one != other and 3 * shared >= min(len(one), len(other)) > 0
-    return one != other and shared >= 2 and 2 * shared >= len(one | other)
+    if len(voices) > 1 or one == other:
+        return False
+    if new.unit.traits & Trait.CORRECTION:
+        return 3 * shared >= min(len(one), len(other)) > 0
+    return shared >= 2 and 2 * shared >= len(one | other)
 
 
 def rescored(hits: Sequence[Hit], factors: Mapping[str, float]) -> list[Hit]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .._core.feed import Position
 from ..storage import Stat
-from .database import Damaged, Database
+from .database import Database
 from .terms import LONG, terms_of
 from .units import Unit
 
@@ -171,9 +171,6 @@ class Index(Database):
         rows: list[int] = json.loads(
             f"[{self.value(f'SELECT group_concat(n) FROM ({sql})', match) or ''}]"
         )
-        is_all = len(terms) == 1 and limit < 0 and not where
-        if is_all and len(rows) != self.counts(terms).get(terms[0], 0):
-            raise Damaged
         return rows
 
     def units(self, ids: Iterable[int]) -> dict[int, Unit]:
@@ -194,7 +191,7 @@ class Index(Database):
         self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
         counts, self._counts = self._counts, Counter()
         self.db.executemany(
-            "INSERT INTO counts VALUES (?, ?) ON CONFLICT DO UPDATE SET count = count + ?2",
+            "INSERT INTO counts VALUES (?, ?) ON CONFLICT(term) DO UPDATE SET count = count + ?2",
             sorted(item for item in counts.items() if item[1]),
         )
         emptied = [(term,) for term, change in counts.items() if change < 0]

@@ -7,11 +7,8 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-FIRST_PERSON = _words("i me my mine myself we us our ours ourselves im ive")
-SECOND_PERSON = _words("you your yours yourself yourselves u ur youre")
-
-STOP = FIRST_PERSON | SECOND_PERSON
-STOP |= _words("""
+STOP = _words("""
+    i me my mine myself we us our ours ourselves im ive you your yours yourself yourselves u ur
     a about above after again against all also am an and any anything are as at be because been
     before being below between both but by can cannot could did do does doing done down during each
     either else ever few for from further had has have having he her here hers herself him himself

@@ -72,7 +72,9 @@ def parse(text: str, now: datetime) -> Query:
     framing, small_talk = _stems(lexicon.FRAMING), _stems(lexicon.SMALL_TALK)
     names = frozenset(terms_of(" ".join(_NAME_LIKE.findall(text)))) - dating
     kept = [term for term in every if term not in framing or term in names]
-    terms = {term: _weight(term, every) for term in kept or ([] if period else every)}
+    # One letter of a longer run says little by itself.
+    letters = {letter for term in every if len(term) > 1 and is_unspaced(term) for letter in term}
+    terms = {term: 0.3 if term in letters else 1.0 for term in kept or ([] if period else every)}
     pronoun = _PRONOUN.search(_POLITE.sub("", lower))
     spans = [
         (
@@ -107,12 +109,6 @@ def _asks_something(lower: str, names_past_days: bool, terms: list[str]) -> bool
     asks = re.search(r"\b(?:what|where|which|who|when)\b", lower)
     is_personal = re.search(r"\b(?:my|(?:do|did) (?:i|we))\b", lower) and terms
     return bool(asks and (names_past_days or is_personal))
-
-
-def _weight(term: str, every: list[str]) -> float:
-    """One letter of a longer run says little by itself."""
-    is_part = len(term) == 1 and is_unspaced(term) and any(term in t != term for t in every)
-    return 0.3 if is_part else 1.0
 
 
 def _without_particles(text: str) -> str:

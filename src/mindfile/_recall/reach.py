@@ -106,8 +106,8 @@ class Indexes:
             Address(part.space, name, "1", reading.settings.index == "disk"), kind, work
         )
 
-    def advance(self, reading: Reading, part: Part, allowance: int) -> int:
-        """Index about so many bytes. Returns how many files are still to do."""
+    def advance(self, reading: Reading, part: Part, allowance: int) -> tuple[int, int]:
+        """Index about so many bytes. Returns how many files that was, and how many are left."""
         return self._cache.use(
             self._address(reading, part),
             Index,

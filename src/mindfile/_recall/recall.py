@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import attrs
@@ -127,25 +128,24 @@ def _prepare(scope: Scope, request: Request) -> tuple[Indexes, Meaning | None]:
     store, indexes = scope.store, Indexes(scope.store)
 
     def advance(reading: Reading) -> int:
+        """Returns how many files are left in the first part that has any."""
+        nonlocal done
         indexes.begin(reading)
         for part in parts(reading, request.filters.kinds, request.people):
-            try:
-                if indexes.has_files(reading, part) and (
-                    left := indexes.advance(reading, part, _BYTES_BETWEEN_REPORTS)
-                ):
-                    return left
-            except UnreadableError:
-                continue  # the search reports it
+            with suppress(UnreadableError):  # the search reports it
+                if indexes.has_files(reading, part):
+                    count, left = indexes.advance(reading, part, _BYTES_BETWEEN_REPORTS)
+                    done += count
+                    if left:
+                        return left
         return 0
 
-    if store.progress:
-        done = last = 0
-        while left := scope.read(advance, audited=False):
-            done += last - left if left < last else last
-            store.progress("index", done, done + left)
-            last = left
-        if last:
-            store.progress("index", done + last, done + last)
+    done, is_long = 0, False
+    while store.progress and (left := scope.read(advance, audited=False)):
+        store.progress("index", done, done + left)
+        is_long = True
+    if store.progress and is_long:
+        store.progress("index", done, done)
     if not store.embedder:
         return indexes, None
     from .meaning import Meaning

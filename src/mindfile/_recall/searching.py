@@ -21,7 +21,8 @@ from .index import FILE_SHIFT, Index
 from .query import parse
 from .ranking import Candidate, Ranking
 from .reach import Indexes, parts
-from .showing import Place, Shower, Stale, needs_previous
+from .reranking import DEPTH
+from .showing import Place, Shower, Stale, leans_on, may_lean_on_previous
 from .syncing import MESSAGE, Part, is_transcript_name, kind_in
 from .units import Unit
 from .weighing import counts_in, weigh
@@ -155,9 +156,10 @@ class Search:
             entry = index.files.get(f"conversations/{request.conversation}.jsonl")
             without = entry.id if entry else None
         where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
+        by_speaker = bool(request.filters.speakers or request.filters.roles)
         ranking = Ranking(index, self._query, self._weighed, breadth)
         counts = counts_in(index, self._query, reading.audience)
-        candidates = ranking.candidates(counts, where, without, close)
+        candidates = ranking.candidates(counts, where, without, close, by_speaker)
         self._is_partial |= ranking.is_partial
         return [
             (part, index.names[one.unit.id >> FILE_SHIFT], one, close.get(one.unit.id, 0.0))
@@ -181,10 +183,13 @@ class Search:
         # A little past the limit, where a correction of one of the best may be.
         for pair in self._hits(scored, shower, size):
             shown.append(pair)
-            if len(shown) >= max(request.limit, 20 if request.factors else choosing.RIVALS):
+            if len(shown) >= max(request.limit, DEPTH if request.factors else choosing.RIVALS):
                 break
         self._wants_more = len(shown) < request.limit
-        hits = choosing.corrections_first(shown)
+        shown = choosing.corrections_first(shown, lambda *pair: _dated(shower, *pair).at)
+        hits = [
+            _dated(shower, *pair) for pair in shown[: None if request.factors else request.limit]
+        ]
         if request.factors:
             hits = choosing.rescored(hits, request.factors)
         kept, cut = choosing.within(hits[: request.limit], request.max_bytes)
@@ -213,12 +218,10 @@ class Search:
                 continue
             if hit is None or not self._is_new(hit, place, seen):
                 continue
-            if not is_message:
-                hit = attrs.evolve(hit, at=shower.time_of(place))
-            if self._window and not (
-                hit.at and self._window[0] <= hit.at.timestamp() <= self._window[1]
-            ):
-                continue
+            if self._window:
+                at = _dated(shower, one, hit).at
+                if not (at and self._window[0] <= at.timestamp() <= self._window[1]):
+                    continue
             if not request.filters.admits_speaker(hit.speaker, hit.role):
                 continue
             if hit.outside and reading.withholds:
@@ -238,7 +241,16 @@ class Search:
         return not (is_echo or any(key in seen or request.is_known(key) for key in hit._keys))
 
     def _previous(self, one: Scored) -> Unit | None:
-        unit, id_ = one.found.unit, one.found.unit.id - 1
+        if not may_lean_on_previous(one.found):
+            return None
+        id_ = one.found.unit.id - 1
         previous = self._indexes.use(self._reading, one.part, lambda it: it.units([id_]).get(id_))
-        has_terms = one.found.own.keys() >= one.found.near.keys()
-        return previous if previous and needs_previous(unit, previous, has_terms) else None
+        return previous if previous and leans_on(one.found, previous) else None
+
+
+def _dated(shower: Shower, one: Scored, hit: Hit) -> Hit:
+    """A note's time takes a look at the journal, so it is found only when it is needed."""
+    if hit.kind == MESSAGE:
+        return hit
+    place = Place(one.part.space, one.name, hit.kind, one.found.unit)
+    return attrs.evolve(hit, at=shower.time_of(place))

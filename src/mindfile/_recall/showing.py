@@ -17,12 +17,14 @@ from .._text import expiry
 from .._text.blocks import Block, key_of, parse, without_bullet
 from .excerpts import ending, excerpt
 from .hits import Hit
+from .ranking import Candidate
 from .syncing import file_time
 from .terms import Trait, terms_of
 from .units import Unit, description, digest_of, wording
 
 _BEFORE_BYTES = 240
 _SHORT_REPLY_TERMS = 8
+_BULK = 50
 _LOG_TIME = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s")
 
 
@@ -120,13 +122,15 @@ class Shower:
         """When a note was written: by its log, else by the journal, else by its file."""
         reading, (space, name, kind, unit) = self._reading, place
         block, file = self._blocks[place.path][unit.start], reading.existing(place.path)
-        changed = file_time(reading, space, name, file.version)
+        changed = file_time(reading, space, name, kind, file.version)
         if kind == "log":
             hour, minute = map(int, at.groups()) if (at := _LOG_TIME.match(block.text)) else (0, 0)
             return changed and changed.replace(hour=hour, minute=minute)
         history = reading.history(space)
         if not (head := history.heads.get(name)):
             return changed
+        if not head.weight and sum(one.at == head.at for one in history.heads.values()) > _BULK:
+            return changed  # made with many others, as by an import: that record is slow to read
         key = ("note times", place.path, file.version, head, history.epoch)
         times: dict[int, datetime] | None = reading.store.cache.get(key)
         if times is None:
@@ -143,7 +147,10 @@ class Shower:
         return not self._labelled[path].isdisjoint(shown) or self._reading.is_outside_name(path)
 
 
-def needs_previous(unit: Unit, previous: Unit, has_terms: bool) -> bool:
-    """Whether a message makes little sense without the one before it."""
-    is_short_reply = previous.traits & Trait.QUESTION and unit.length <= _SHORT_REPLY_TERMS
-    return bool(is_short_reply) or not has_terms
+def may_lean_on_previous(found: Candidate) -> bool:
+    return found.unit.length <= _SHORT_REPLY_TERMS or len(found.own) < len(found.near)
+
+
+def leans_on(found: Candidate, previous: Unit) -> bool:
+    """Whether such a message makes little sense without the one before it."""
+    return bool(previous.traits & Trait.QUESTION or (found.near and not found.own))

@@ -65,24 +65,27 @@ class Sync:
         self._reading, self._part, self._index = reading, part, index
         self._view, self._space = reading.view, part.space
 
-    def run(self, before_writing: Callable[[], None], allowance: int | None = None) -> int:
-        """Returns how many files are left once `allowance` bytes have been indexed."""
+    def run(
+        self, before_writing: Callable[[], None], allowance: int | None = None
+    ) -> tuple[int, int]:
+        """Stops after about `allowance` bytes. Returns the counts of files done and left."""
         index = self._index
         index.refresh()
-        plan = self._plan()
+        plan, done = self._plan(), 0
         if plan.files or plan.position != index.position:
             before_writing()
             with index.writing():
                 if index.refresh():
                     plan = self._plan()
-                if left := self._apply(plan, allowance):
-                    return left
+                done, left = self._apply(plan, allowance)
+            if left:
+                return done, left
         progress = index.progress
         progress.listing = self._reading.listing(self._space)
         progress.transcripts, progress.folder_stamp = plan.transcripts, plan.folder_stamp
         if plan.swept:
             progress.swept_at = time.monotonic()
-        return 0
+        return done, 0
 
     def _plan(self) -> _Plan:
         plan = (
@@ -147,16 +150,16 @@ class Sync:
                     if entry is None or stat.stamp is None or entry.stamp != stat.stamp:
                         files[name] = stat
                 names = set(stats)
-            elif stamp is None or announced or progress.listing is None:
-                found = {_PREFIX + name for name in self._view.children(folder)} if (
-                    stamp is None or progress.listing is None
-                ) else names | announced  # fmt: skip
+            elif (must_list := stamp is None or progress.listing is None) or announced - names:
+                listed = self._view.children(folder) if must_list else ()
+                found = {_PREFIX + name for name in listed} if must_list else names | announced
                 new = set(filter(is_transcript_name, found - names))
                 names = (names & found) | new
                 files = {name: self._stat(name) for name in new}
         except UnreadableError as error:
             progress.problems[FOLDER], names, stamp = _cause(error), set(), None
-        files |= dict.fromkeys(progress.transcripts - names)
+        if names is not progress.transcripts:
+            files |= dict.fromkeys(progress.transcripts - names)
         for name in announced & names - files.keys():
             # The feed may be a moment ahead of the file, so its stamp is not trusted this time.
             found_now = self._stat(name)
@@ -166,15 +169,15 @@ class Sync:
             files[name] = found_now._replace(stamp=None) if found_now and is_same else found_now
         return _Plan(files, position, names, stamp, sweeps)
 
-    def _apply(self, plan: _Plan, allowance: int | None) -> int:
-        index, progress = self._index, self._index.progress
+    def _apply(self, plan: _Plan, allowance: int | None) -> tuple[int, int]:
+        index, progress, done = self._index, self._index.progress, 0
         # Oldest first, so that a higher id mostly means a newer unit.
         order = sorted(
             plan.files.items(), key=lambda it: (it[1].modified_ns if it[1] else 0, it[0])
         )
-        for done, (name, stat) in enumerate(order):
+        for at, (name, stat) in enumerate(order):
             if allowance is not None and allowance <= 0:
-                return len(order) - done
+                return done, len(order) - at
             before = index.files.get(name)
             progress.problems.pop(name, None)
             try:
@@ -189,11 +192,12 @@ class Sync:
             is_unsure = name in progress.problems or (stat and stat.stamp is None)
             (progress.unsure.add if is_unsure else progress.unsure.discard)(name)
             after = index.files.get(name)
-            if allowance and after and (not before or before.checksum != after.checksum):
-                allowance -= after.size
+            if after and (not before or before.checksum != after.checksum):
+                done += 1
+                allowance = allowance and allowance - after.size
         if plan.position and plan.position != index.position:
             index.move_to(plan.position)
-        return 0
+        return done, 0
 
     def _notes(self, name: str, stat: Stat) -> bool:
         index, kind = self._index, self._index.progress.notes[name]
@@ -207,7 +211,7 @@ class Sync:
         tags = frontmatter.tags_of(frontmatter.split(file.text)[0])
         listed = "\n".join(["", *map(folded, tags), ""])
         entry = Entry(index.new_id(), kind, stat.stamp, len(file.data), checksum, 0, 0, listed)
-        at = file_time(self._reading, self._space, name, file.version)
+        at = file_time(self._reading, self._space, name, kind, file.version)
         units = note_units(name, kind, file.text, at and at.timestamp(), entry.first_unit)
         index.put(name, entry, units)
         return True
@@ -243,11 +247,13 @@ class Sync:
         return True
 
 
-def file_time(reading: Reading, space: Space, name: str, version: str) -> datetime | None:
+def file_time(
+    reading: Reading, space: Space, name: str, kind: str, version: str
+) -> datetime | None:
     """A log's day at noon, or when any other file last changed."""
     zone = reading.now.tzinfo
     try:
-        if reading.access.kind(space, name) == "log" and (day := day_of(stem_of(name))):
+        if kind == "log" and (day := day_of(stem_of(name))):
             return datetime(max(day.year, 2), day.month, day.day, 12, tzinfo=zone)
         head = reading.history(space).heads.get(name)
         if head and head.version == version:

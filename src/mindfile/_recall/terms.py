@@ -26,35 +26,24 @@ _MAX_REMEMBERED = 60_000
 class Trait(enum.IntEnum):
     """Bits that tell what sort of statement a text is."""
 
-    FIRST_PERSON = 1
-    SECOND_PERSON = 2
-    TIME = 4
-    NUMBER = 8
-    CORRECTION = 16
-    NAME = 32
-    QUESTION = 64
+    TIME = 1
+    NUMBER = 2
+    CORRECTION = 4
+    NAME = 8
+    QUESTION = 16
 
 
 # On the way, a text is a string of terms and marks: these, "^" for a capital, and "." or "?".
-_MARKS = {"<": 1, ">": 2, "@": 4, "#": 8, "~": 16}
-_MARKS_OF: dict[str, str] = {}
-for _mark, _list in zip(
-    _MARKS,
-    (
-        lexicon.FIRST_PERSON,
-        lexicon.SECOND_PERSON,
-        lexicon.TIME_WORDS,
-        lexicon.NUMBERS,
-        lexicon.CORRECTIONS,
-    ),
-    strict=True,
-):
-    _MARKS_OF |= dict.fromkeys(_list, _mark + " ")
-_WITHOUT_MARKS = dict.fromkeys(map(ord, "<>@#~^.?"))
-_INNER_CAPITAL = re.compile(r"[^.?] \^")
+_MARKS = (("@", Trait.TIME.value), ("#", Trait.NUMBER.value), ("~", Trait.CORRECTION.value))
+_MARKS_OF = dict.fromkeys(lexicon.TIME_WORDS, "@ ") | dict.fromkeys(lexicon.NUMBERS, "# ")
+_MARKS_OF |= dict.fromkeys(lexicon.CORRECTIONS, "~ ")
+_NAME, _QUESTION = Trait.NAME.value, Trait.QUESTION.value
+_INNER_CAPITAL = re.compile(r" \^(?<![.?] \^)")
 _PLAIN = {ord(a): b for a, b in zip("’‘ʼ。؟।łøđıё–—", "'''.?.lodiе  ", strict=True)}
 _PLAIN |= {ord("æ"): "ae", ord("œ"): "oe", 0xAD: "", 0x200C: "", 0x200D: "", 0xFEFF: ""}
+_ENDINGS = {",": "", ".": ". ", "!": ". ", "?": "? "}
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
+_ASCII, _NOT_ASCII = re.compile(r"[\0-\x7f]+"), re.compile(r"[^\0-\x7f]+")
 _CONTRACTION = re.compile(r"\b\w+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
 _COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]+(?:[-_.'][a-z0-9]+)+")
 _LANGUAGE = re.compile(r"\b([cf])(\+\+|#)")
@@ -71,13 +60,13 @@ class Analysis(NamedTuple):
 
 def analyse(text: str) -> Analysis:
     marked = _marked(text)
-    traits = Trait.NAME.value if _INNER_CAPITAL.search(marked) else 0
-    for mark, bit in _MARKS.items():
+    traits = _NAME if _INNER_CAPITAL.search(marked) else 0
+    for mark, bit in _MARKS:
         if mark in marked:
             traits |= bit
     asked: list[str] = []
     if "?" in marked:
-        traits |= Trait.QUESTION
+        traits |= _QUESTION
         *questions, last = marked.split("?")
         parts = [question.rpartition(".") for question in questions]
         asked = _bare("".join(question for _, _, question in parts))
@@ -118,7 +107,10 @@ class _Chunks(dict[str, str]):
     def __missing__(self, chunk: str) -> str:
         if len(self) > _MAX_REMEMBERED:
             self.clear()
-        marked = _marked_chunk(chunk)
+        if chunk[-1] in ",.!?" and (word := chunk[:-1]).isalpha():
+            marked = self[word] + _ENDINGS[chunk[-1]]
+        else:
+            marked = _marked_chunk(chunk)
         if len(chunk) <= 32:
             self[chunk] = marked
         return marked
@@ -132,7 +124,7 @@ def _marked(text: str) -> str:
 
 
 def _bare(marked: str) -> list[str]:
-    return marked.translate(_WITHOUT_MARKS).split()
+    return marked.encode().translate(None, b"@#~^.?").decode().split()
 
 
 def _in_passages(marked: str) -> str:
@@ -148,7 +140,9 @@ def _in_passages(marked: str) -> str:
 
 def _marked_chunk(chunk: str) -> str:
     text = fold(chunk)
-    end = text.rstrip("\"')]*_”»")[-2:]
+    if not text.isascii() and not any(map(str.isalnum, _ASCII.sub("", text))):
+        text = _NOT_ASCII.sub(" ", text)  # quotation marks and emoji need no Unicode tables
+    end = text.rstrip("\"')]*_”» ")[-2:]
     ending = "? " if end in ("?!", "?.") or end[-1:] == "?" else ". " * end.endswith((".", "!"))
     if text.isascii() and text.isalpha():
         words = [text]

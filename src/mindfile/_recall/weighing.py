@@ -62,9 +62,7 @@ def weigh(query: Query, counts: Mapping[str, int], audience: Audience | None) ->
 
     def rarity(term: str) -> float:
         count = min(counts.get(term, 1), units)
-        return float(
-            log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5)) ** WEIGHTS.rarity
-        )
+        return log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5))
 
     worth = {term: share * rarity(term) for term, share in query.terms.items()}
     if len(worth) > _MAX_TERMS:

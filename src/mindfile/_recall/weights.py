@@ -26,7 +26,6 @@ class Weights:
     # BM25.
     saturation = 0.8
     length = 0.4
-    rarity = 1.0
 
     # Added to the match, of which the best is 1.
     file = 0.2
@@ -37,20 +36,11 @@ class Weights:
     # Factors.
     period = 2.0
     week_after = 0.5
-    told_after = 0.5
     other_speaker = 0.67
     note = 1.2
+    #: For a time word where the query asks when, and a number or name where it asks for one.
     wanted_time = 1.5
-    wanted_number = 1.2
-    wanted_name = 1.2
-    first_person = 1.0
-    second_person = 1.0
-    time = 1.0
-    name = 1.0
-    question = 1.0
-    opening = 1.0
-    #: The exponent of a message's length.
-    substance = 0.0
+    wanted_detail = 1.2
 
 
 WEIGHTS = Weights()

@@ -1,0 +1,186 @@
+"""The ways in which search over Markdown memory usually fails."""
+
+import os
+import shutil
+import unicodedata
+
+import pytest
+
+from mindfile import Workspace
+from support import HOME, by_hand, texts
+
+OTHERS = ["明天早上开会", "점심은 김밥이다", "วันนี้ฝนตกหนัก", "आज बारिश होगी", "завтра будет дождь"]
+
+
+@pytest.mark.parametrize(
+    ("note", "queries"),
+    [
+        ("周五下午检查备份", ["备份", "我们什么时候检查备份？"]),
+        ("我的猫叫小白", ["猫", "我的猫叫什么名字？"]),
+        ("회의는 금요일에 한다", ["회의", "회의가 언제인가요?"]),
+        ("ชอบดื่มกาแฟตอนเช้า", ["กาแฟ", "ฉันชอบดื่มอะไรตอนเช้า"]),
+        ("毎朝コーヒーを飲みます", ["コーヒー", "ｺｰﾋｰ", "いつコーヒーを飲みますか？"]),
+        ("用Python写脚本", ["python"]),
+        ("किताब मेज़ पर है", ["किताब", "किताबें", "मेज"]),
+        ("crème brûlée", ["creme", unicodedata.normalize("NFD", "CRÈME")]),
+        (unicodedata.normalize("NFD", "crème brûlée"), ["crème"]),
+        ("Haupt Straße 5", ["strasse", "STRASSE"]),
+        ("Haupt strasse 5", ["Straße"]),
+        ("Встреча с бухгалтером в Москве", ["бухгалтер", "Москва", "Когда встречи в Москву?"]),
+        ("Łódź, Việt Nam, Αθήνα", ["lodz", "viet", "αθηνα"]),
+        ("kiln-07 runs hot", ["kiln-07", "kiln07", "kiln: hot?", "why's the kiln so hot"]),
+        ("She bought three bicycles", ["buying a bicycle", "bike"]),
+        ("Ann writes C++ at the IT desk", ["c++", "IT"]),
+    ],
+)
+def test_a_note_is_found_in_any_script(note, queries):
+    memory = Workspace.in_memory().agent("support")
+    for text in [*OTHERS, note]:
+        memory.remember(text, topic="x")
+    for query in queries:
+        assert memory.recall.search(query)[0].text == note, query
+        assert memory.context(query).recalled[0].text == note, query
+
+
+@pytest.mark.parametrize(
+    ("filler", "sentence", "query"),
+    [
+        ("今天天气很好我们去公园散步", "周五下午检查备份", "备份"),
+        ("วันนี้ฝนตกหนักมาก", "ชอบดื่มกาแฟตอนเช้า", "กาแฟ"),
+        ("We walked along the river. ", "The spare key is under the pot. ", "spare key"),
+    ],
+)
+def test_the_excerpt_of_a_long_text_shows_the_match(memory, filler, sentence, query):
+    text = filler * 300 + sentence + filler * 300
+    memory.remember(text, topic="diary")
+    memory.conversation("a").add(text)
+    hits = memory.recall.search(query)
+    assert len(hits) == 2
+    for hit in hits:
+        assert query in hit.text and len(hit.text.encode()) <= 1200
+        assert hit.text.strip("…") in text
+
+
+def test_hindi_words_that_differ_in_their_marks_differ(memory):
+    memory.remember("काम")
+    assert texts(memory.recall.search("कम")) == []
+
+
+@pytest.mark.parametrize("query", ['"', "'", "", " ", "*", "\0", "\ud800", "(", "NEAR(", "a:b OR"])
+def test_query_syntax_is_only_text(memory, query):
+    memory.remember("kiln-07 runs hot")
+    assert texts(memory.recall.search(query)) == []
+
+
+@pytest.mark.parametrize("is_settled", [False, True])
+def test_a_hand_edit_of_the_same_size_and_time_shows_at_once(folder, monkeypatch, is_settled):
+    if is_settled:
+        monkeypatch.setattr("mindfile.storage._disk.SETTLE_NS", -(10**9))
+    recall, path = folder.agent("support").recall, folder.path / HOME / "memory/door.md"
+    by_hand(folder, HOME + "memory/door.md", "The door is red\n")
+    assert texts(recall.search("red")) == ["The door is red"]
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        path.write_text("The door is tan\n")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert texts(recall.search("tan")) == ["The door is tan"]
+    assert texts(recall.search("red")) == []
+    path.unlink()
+    assert texts(recall.search("tan")) == []
+
+
+@pytest.mark.parametrize("message", ["ok thanks", "Hi, how are you?", "Sounds good!", "👍", "谢谢"])
+def test_small_talk_recalls_nothing(memory, message):
+    memory.conversation("old").add(f"{message} The parcel came.")
+    assert memory.context(message, conversation="new").recalled == ()
+
+
+def test_what_the_agent_has_is_not_recalled(memory):
+    memory.remember("Acme prefers email")
+    memory.remember("Acme prefers email", topic="clients")
+    memory.remember("Acme pays late", topic="clients")
+    first = memory.context("Tell me about Acme", conversation="t")
+    assert texts(first.recalled) == ["Acme pays late"]
+    assert memory.context("Acme again", conversation="t", since=first.cursor).recalled == ()
+
+
+def test_a_replaced_note_gives_way_with_its_date(memory, clock):
+    memory.conversation("old").add("my desk is on floor 2", speaker="Sam")
+    memory.remember("desk on floor 2", topic="office")
+    clock.advance(days=40)
+    memory.remember("desk on floor 5", topic="office", replaces="desk on floor 2")
+    written = clock.now
+    clock.advance(days=3)
+    memory.remember("lunch is at noon", topic="office")
+    hits = memory.recall.search("which floor is my desk on?")
+    assert (hits[0].text, hits[0].at) == ("desk on floor 5", written)
+    assert "desk on floor 2" not in texts(hits)
+
+
+@pytest.mark.parametrize(
+    "later", ["my desk is on floor 5", "Actually, after the big reshuffle my desk moved to floor 5"]
+)
+def test_a_correction_outranks_what_it_corrects(memory, clock, later):
+    memory.conversation("a").add("my desk is on floor 2", speaker="Sam")
+    clock.advance(days=9)
+    memory.conversation("b").add(later, speaker="Sam")
+    assert texts(memory.recall.search("desk floor", limit=1)) == [later]
+    scores = [hit.score for hit in memory.recall.search("desk floor")]
+    assert scores == sorted(scores, reverse=True)
+
+
+def test_the_journal_and_the_archive_are_not_recalled(ws, memory):
+    memory.remember("a zeppelin", topic="x")
+    memory.forget("a zeppelin", topic="x")
+    by_hand(ws, HOME + "memory/archive.md", "- an old gondola\n")
+    assert texts(memory.recall.search("zeppelin gondola")) == []
+    assert memory.context("the zeppelin and gondola").recalled == ()
+    (hit,) = memory.recall.search("zeppelin gondola", archive=True)
+    assert (hit.text, hit.kind) == ("an old gondola", "archive")
+
+
+def test_recalled_text_is_not_recorded_again(memory):
+    memory.remember("The zeppelin is in hangar nine", topic="fleet")
+    context = memory.context("Where is the zeppelin?")
+    assert context.recalled
+    memory.turn(context.text + "Where is it?", conversation="t")
+    assert [hit.kind for hit in memory.recall.search("hangar")] == ["topic"]
+
+
+def _junk(path):
+    path.write_bytes(b"junk" * 3000)
+
+
+def _folder_in_its_place(path):
+    path.unlink()
+    path.mkdir()
+
+
+def _file_for_the_cache(path):
+    shutil.rmtree(path.parents[2])
+    path.parents[2].write_text("")
+
+
+@pytest.mark.parametrize("reopens", [False, True])
+@pytest.mark.parametrize(
+    ("harm", "is_rebuilt"),
+    [
+        (_junk, True),
+        (os.unlink, True),
+        (lambda path: os.truncate(path, 0), True),
+        (lambda path: os.truncate(path, 5000), True),
+        (lambda path: path.chmod(0o444), True),
+        (_folder_in_its_place, True),
+        (_file_for_the_cache, False),
+    ],
+)
+def test_search_works_whatever_happens_to_the_index(folder, harm, is_rebuilt, reopens):
+    memory = folder.agent("support")
+    memory.remember("kiln-07 runs hot")
+    memory.recall.search("kiln")
+    (index,) = folder.path.rglob("*.db")
+    harm(index)
+    memory.conversation("a").add("the kiln is cold")
+    with Workspace(folder.path) if reopens else folder as ws:
+        assert len(ws.agent("support").recall.search("kiln")) == 2
+    assert not is_rebuilt or index.read_bytes().startswith(b"SQLite")

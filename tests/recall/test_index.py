@@ -1,0 +1,278 @@
+"""The index is only a hint: it follows the files, and may fail in any way."""
+
+import json
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mindfile import Workspace
+from mindfile._core.layout import home_of
+from mindfile._recall import cache, forget_spaces, syncing
+from mindfile.storage import MemoryBackend
+from support import HOME, by_hand, stored, texts
+
+SEARCHER = """
+import sys
+from mindfile import Workspace
+recall = Workspace(sys.argv[1]).agent("support").recall
+for line in sys.stdin:
+    print(len(recall.search(line)), flush=True)
+"""
+
+
+class Host:
+    """One of several machines that share a backend, each with a cache folder of its own."""
+
+    def __init__(self, backend, cache_dir):
+        self.view, self.lock, self.jot = backend.view, backend.lock, backend.jot
+        self.cache_dir = cache_dir
+
+
+def transcript(*messages):
+    return "".join(json.dumps({"text": text}) + "\n" for text in messages)
+
+
+def cached_bytes(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.fixture(params=["few", "many"])
+def transcripts(request, monkeypatch):
+    """With many transcripts, a call does not look at them all."""
+    if request.param == "many":
+        monkeypatch.setattr(syncing, "_FEW_TRANSCRIPTS", 0)
+        monkeypatch.setattr(syncing, "_SWEEP_SECONDS_EACH", 1e9)
+        monkeypatch.setattr(syncing, "_LONG_TRANSCRIPT", 20)
+        monkeypatch.setattr(syncing, "_TAIL_BYTES", 10)
+
+
+def test_a_transcript_changed_by_hand_is_never_quoted_stale(ws, memory, transcripts):
+    path = HOME + "conversations/a.jsonl"
+    memory.conversation("a").add("the door is red")
+    memory.conversation("b").add("the roof is flat")
+    assert texts(memory.recall.search("door")) == ["the door is red"]
+    by_hand(ws, path, stored(ws, path).replace(b"red", b"tan"))
+    assert texts(memory.recall.search("door")) == ["the door is tan"]
+    by_hand(ws, HOME + "conversations/c.jsonl", transcript("a dropped door"))
+    by_hand(ws, path, None)
+    hits = memory.recall.search("door")
+    assert (texts(hits), hits.covered) == (["a dropped door"], 2)
+
+
+def test_messages_arrive_and_are_rewound(memory, open_ws, transcripts):
+    other = open_ws().agent("support").conversation("a")
+    for count in range(1, 4):
+        other.add(f"kiln {count}", id=str(count))
+        assert len(memory.recall.search("kiln")) == count
+    other.rewind("1")
+    other.add("glaze 2")
+    assert texts(memory.recall.search("glaze")) == ["glaze 2"]
+    assert texts(memory.recall.search("kiln")) == ["kiln 1"]
+
+
+def test_a_search_reads_only_what_changed_and_what_it_shows(monkeypatch):
+    ws = Workspace.in_memory()
+    memory = ws.agent("support")
+    for number in range(100):
+        memory.conversation(f"c{number}").add(f"message {number}")
+    memory.recall.search("message")
+    memory.conversation("c7").add("a zeppelin")
+    touched = []
+
+    def watched(real):
+        return lambda view, path, *more: touched.append(path) or real(view, path, *more)
+
+    with ws.backend.view() as view:
+        for name in ("read", "stat", "list"):
+            monkeypatch.setattr(type(view), name, watched(getattr(type(view), name)))
+    monkeypatch.setattr(syncing, "_SWEEP_SECONDS_EACH", 1e9)
+    assert texts(memory.recall.search("zeppelin")) == ["a zeppelin"]
+    assert {path for path in touched if "conversations" in path} == {
+        HOME + "conversations/c7.jsonl"
+    }
+
+
+WORDS = st.lists(st.sampled_from(["kiln", "glaze", "clay", "wheel?"]), min_size=1, max_size=3)
+STEPS = st.tuples(
+    st.sampled_from(["note", "drop", "say", "edit", "rewind"]), st.sampled_from("ab"), WORDS
+)
+
+
+@given(st.lists(STEPS, max_size=8))
+def test_an_index_kept_up_to_date_ranks_like_a_new_one(steps):
+    ws = Workspace.in_memory()
+    memory = ws.agent("support")
+
+    def ranked(memory):
+        hits = memory.recall.search("kiln glaze wheel", limit=99)
+        return sorted((hit.path, hit.text) for hit in hits), sorted(round(h.score, 6) for h in hits)
+
+    for action, name, words in steps:
+        if action == "say":
+            memory.conversation(name).add(" ".join(words))
+        elif action == "rewind":
+            memory.conversation(name).rewind(None)
+        elif action == "edit":
+            by_hand(ws, f"{HOME}conversations/{name}.jsonl", transcript(*words).rstrip())
+        else:
+            by_hand(ws, f"{HOME}memory/{name}.md", "\n\n".join(words) if action == "note" else None)
+        assert ranked(memory) == ranked(Workspace(ws.backend).agent("support"))
+
+
+def test_flipped_bytes_give_no_wrong_text_and_no_error(folder):
+    said = [f"kiln {number} runs hot" for number in range(40)]
+    by_hand(folder, HOME + "conversations/a.jsonl", transcript(*said[:20]))
+    by_hand(folder, HOME + "memory/a.md", "\n\n".join(said[20:]))
+    folder.agent("support").recall.search("kiln")
+    folder.close()
+    (index,) = folder.path.rglob("*.db")
+    good, dice = index.read_bytes(), random.Random(1)
+    used = [at for at, byte in enumerate(good) if byte]
+    for _ in range(40):
+        data = bytearray(good)
+        for at in dice.sample(used, 3):
+            data[at] = dice.randrange(256)
+        index.write_bytes(data)
+        with Workspace(folder.path) as ws:
+            found = texts(ws.agent("support").recall.search("hot kiln", limit=50))
+        assert found and set(found) <= set(said)
+
+
+@pytest.mark.parametrize("options", [{"read_only": True}, {"settings": {"index": "memory"}}])
+@pytest.mark.parametrize("has_index", [False, True])
+def test_an_index_in_memory_writes_nothing(folder, options, has_index):
+    folder.agent("support").remember("kiln one")
+    if has_index:
+        folder.agent("support").recall.search("kiln")
+    folder.agent("support").remember("kiln two")
+
+    def state():
+        return {path: path.is_file() and path.read_bytes() for path in folder.path.rglob("*")}
+
+    before = state()
+    with Workspace(folder.path, **options) as ws:
+        assert len(ws.agent("support").recall.search("kiln")) == 2
+    assert state() == before
+
+
+def test_a_locked_index_reaches_no_caller(folder, monkeypatch):
+    monkeypatch.setattr("mindfile._recall.database.BUSY_SECONDS", 0.01)
+    memory = folder.agent("support")
+    memory.remember("kiln one")
+    memory.recall.search("kiln")
+    memory.remember("kiln two")
+    with closing(sqlite3.connect(next(folder.path.rglob("*.db")))) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert len(memory.recall.search("kiln")) == 2
+
+
+def test_writers_and_searchers_at_once_each_find_their_own(open_ws):
+    shared = open_ws()
+
+    def work(number):
+        memory = (shared if number % 2 else open_ws()).agent("support")
+        for turn in range(8):
+            word = f"w{number}x{turn}"
+            memory.conversation(f"c{turn % 2}").add(word)
+            memory.remember(word, topic=f"t{number}")
+            assert texts(memory.recall.search(word)) == [word, word]
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts open files in /proc")
+def test_open_files_are_bounded(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_OPEN", 4)
+    before = len(os.listdir("/proc/self/fd"))
+    for number in range(20):
+        by_hand(folder, f"agents/a{number}/MEMORY.md", "- kiln\n")
+    assert len(folder.recall.search("kiln", limit=50)) == 20
+    assert len(os.listdir("/proc/self/fd")) <= before + 4
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_searches_too(folder):
+    memory = folder.agent("support")
+    memory.remember("kiln one")
+    memory.recall.search("kiln")
+    if not (child := os.fork()):
+        try:
+            memory.remember("kiln two")
+            os._exit(len(memory.recall.search("kiln")))
+        finally:
+            os._exit(9)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert len(memory.recall.search("kiln")) == 2
+
+
+def test_a_long_rebuild_reports_progress(open_ws, monkeypatch):
+    monkeypatch.setattr("mindfile._recall.recall._BYTES_BETWEEN_REPORTS", 30)
+    calls = []
+    ws = open_ws(progress=lambda *call: calls.append(call))
+    for number in range(5):
+        by_hand(ws, f"{HOME}memory/t{number}.md", "- a note about the kiln and its glaze\n")
+        by_hand(ws, f"{HOME}conversations/c{number}.jsonl", transcript("a word about the kiln"))
+    assert len(ws.agent("support").recall.search("kiln")) == 10
+    assert calls == [("index", done, 10) for done in range(1, 11)]
+    assert ws.agent("support").context("the kiln").recalled and len(calls) == 10
+
+
+def test_forgetting_leaves_no_byte_while_another_process_has_the_index_open(folder):
+    by_hand(folder, HOME + "memory/quokka.md", "- zebrafish\n")
+    by_hand(folder, HOME + "memory/kept.md", "- kiln\n")
+    command = [sys.executable, "-c", SEARCHER, folder.path]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, bufsize=1) as other:
+
+        def found(word):
+            print(word, file=other.stdin)
+            return int(other.stdout.readline())
+
+        assert found("zebrafish") == 1 and b"zebrafish" in cached_bytes(folder.backend.cache_dir)
+        by_hand(folder, HOME + "memory/quokka.md", None)
+        forget_spaces(folder._store, [home_of("support")])
+        assert b"zebrafish" not in cached_bytes(folder.backend.cache_dir)
+        assert (found("zebrafish"), found("kiln")) == (0, 1)
+    left = cached_bytes(folder.backend.cache_dir)
+    assert b"kiln" in left and b"zebrafish" not in left and b"quokka" not in left
+
+
+def test_another_host_forgets_on_its_next_call_about_anyone(tmp_path):
+    backend = MemoryBackend()
+    one, other = (Workspace(Host(backend, tmp_path / name)) for name in ("one", "other"))
+    for agent in ("support", "sales", "legal"):
+        by_hand(one, f"agents/{agent}/MEMORY.md", f"- kiln of {agent}x\n")
+    other.recall.search("kiln")
+    for agent in ("support", "legal"):
+        assert f"{agent}x".encode() in cached_bytes(tmp_path / "other")
+        by_hand(one, f"agents/{agent}/MEMORY.md", None)
+        forget_spaces(one._store, [home_of(agent)])
+        other.agent("nobody").recall.search("kiln")
+        left = cached_bytes(tmp_path / "other")
+        assert b"salesx" in left and f"{agent}x".encode() not in left
+        other = Workspace(other.backend)  # as after a restart
+
+
+def test_a_search_that_a_purge_overtakes_stores_none_of_the_text(tmp_path, monkeypatch):
+    ws = Workspace(Host(MemoryBackend(), tmp_path))
+    by_hand(ws, HOME + "MEMORY.md", "- zebrafish\n- kiln\n")
+    has_files = "mindfile._recall.reach.Indexes.has_files"
+
+    def purge_meanwhile(*_):
+        monkeypatch.undo()
+        by_hand(ws, HOME + "MEMORY.md", "- kiln\n")
+        forget_spaces(ws._store, [home_of("support")])
+        return True
+
+    monkeypatch.setattr(has_files, purge_meanwhile)
+    assert texts(ws.agent("support").recall.search("kiln")) == ["kiln"]
+    assert b"zebrafish" not in cached_bytes(tmp_path)

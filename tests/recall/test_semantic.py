@@ -1,0 +1,120 @@
+import pytest
+
+from mindfile import NotFoundError, Workspace
+from mindfile._core.layout import home_of
+from mindfile._recall import forget_spaces
+from mindfile.semantic import LocalEmbedder
+from support import texts
+
+pytest.importorskip("numpy")
+
+NOTES = ["Sam cannot eat peanuts", "The boiler was serviced in May", "Rent is due on the first"]
+
+
+class Letters:
+    """Texts are close if they have the same letters."""
+
+    def __init__(self, name="letters"):
+        self.name, self.seen = name, []
+
+    def __call__(self, texts):
+        self.seen += texts
+        return [[text.count(letter) for letter in "abcdefghijklmnopqrstuvwxyz"] for text in texts]
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    pytest.importorskip("onnxruntime")
+    embedder = LocalEmbedder()
+    try:
+        embedder.load()
+    except NotFoundError as error:
+        pytest.skip(str(error))
+    return embedder
+
+
+def furnished(ws):
+    memory = ws.agent("support")
+    for number, note in enumerate(NOTES):
+        memory.remember(note, topic=f"t{number}")
+    return memory
+
+
+def test_minilm_finds_what_shares_no_word(open_ws, minilm):
+    memory = furnished(open_ws(embedder=minilm))
+    memory.conversation("a").add("My violin needs new strings", speaker="Ann")
+    assert not open_ws().agent("support").recall.search("heating maintenance")
+    assert memory.recall.search("heating maintenance")[0].text == NOTES[1]
+    assert memory.recall.search("orchestra")[0].speaker == "Ann"
+    assert memory.recall.search("orchestra", kind="topic", tag="none").covered == 0
+    assert texts(memory.context("Does Sam have a nut allergy?").recalled) == [NOTES[0]]
+    assert memory.context("Explain how volcanoes form").recalled == ()
+
+
+def test_a_vector_does_not_depend_on_its_batch(minilm):
+    alone, (_, beside) = minilm(["a dog"])[0], minilm(["long words " * 900, "a dog"])
+    assert alone == pytest.approx(beside, abs=1e-4)
+
+
+def test_a_missing_model_is_named(tmp_path):
+    pytest.importorskip("onnxruntime")
+    with pytest.raises(NotFoundError, match="tokenizer.json"):
+        LocalEmbedder(tmp_path).load()
+
+
+def test_vectors_are_kept_by_content_and_model(folder):
+    memory = furnished(folder)
+
+    def embedded(name="letters"):
+        embedder = Letters(name)
+        with Workspace(folder.path, embedder=embedder) as ws:
+            assert ws.agent("support").recall.search("peanuts")[0].text == NOTES[0]
+        return len(embedder.seen) - 1
+
+    assert (embedded(), embedded(), embedded("other")) == (3, 0, 3)
+    memory.remember("One more", topic="t0")
+    assert embedded() == 1
+    forget_spaces(folder._store, [home_of("support")])
+    assert not list(folder.path.rglob("*.db")) and embedded() == 4
+
+
+def test_the_embedder_sees_only_what_the_caller_may_read(open_ws):
+    embedder = Letters()
+    ws = open_ws(embedder=embedder, settings={"public_notes": True})
+    furnished(ws).conversation("a").add("a secret")
+    ws.agent("support", person="ann").recall.search("peanuts")
+    assert len(embedder.seen) == 4 and "secret" not in " ".join(embedder.seen)
+
+
+def broken(*_):
+    raise RuntimeError("no connection")
+
+
+@pytest.mark.parametrize(
+    "embedder",
+    [
+        broken,
+        lambda texts: None,
+        lambda texts: [[1.0]],
+        lambda texts: [[float("nan")]] * len(texts),
+        lambda texts: [[1.0] * len(texts)] * len(texts),
+    ],
+)
+def test_recall_goes_on_without_a_failing_embedder_and_says_so(open_ws, embedder):
+    memory = open_ws(embedder=embedder).agent("support")
+    memory.files.write("memory/all.md", "\n\n".join(NOTES))
+    hits = memory.recall.search("peanuts")
+    assert texts(hits) == [NOTES[0]] and "The embedder failed" in hits.notices[0]
+    assert texts(memory.context("peanuts").recalled) == [NOTES[0]]
+
+
+def test_a_reranker_reorders_searches_and_turns(open_ws):
+    plain = open_ws().agent("support")
+    plain.remember("kiln", topic="a")
+    plain.remember("the kiln needs a new shelf", topic="b")
+    assert texts(plain.recall.search("kiln", limit=1)) == ["kiln"]
+    memory = open_ws(reranker=lambda query, texts: map(len, texts)).agent("support")
+    assert texts(memory.recall.search("kiln", limit=1)) == ["the kiln needs a new shelf"]
+    assert memory.context("kiln").recalled[0].text == "the kiln needs a new shelf"
+    hits = open_ws(reranker=broken).agent("support").recall.search("kiln", limit=1)
+    assert texts(hits) == ["kiln"] and "no connection" in hits.notices[0]
