@@ -6,11 +6,11 @@ It starts its own cluster on loopback, with fsync on. Usage: postgres.py [turn] 
 from __future__ import annotations
 
 import multiprocessing
+import resource
 import statistics
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections import Counter
 from pathlib import Path
 
@@ -160,15 +160,23 @@ def size(cluster, scratch):
         times = medians(lambda n: take_turn(many, n), lambda n: take_turn(one, n), rounds=100)
         report_ratio(f"{CROWD:,} people: a warm turn, against one person", *times)
         report(f"{CROWD:,} people: listing them", seconds(ws.people), "s")
-    backend = PostgresBackend(url)
-    tracemalloc.start()
-    for person in range(CROWD):
-        with backend.view() as view:
-            assert all(view.read(path.replace("/template/", f"/p{person}/")) for path in files)
-    held = tracemalloc.get_traced_memory()[0] / 1e6
-    tracemalloc.stop()
+    with multiprocessing.get_context("forkserver").Pool(1) as fresh:  # no inherited peak
+        half, whole = fresh.apply(read_everyone, (url, [p for p in files if p[0] != "."]))
+    detail = f"{half:,.0f} MB after half of them"
+    report(f"{CROWD:,} people: a host's growth from reading all", whole, "MB", detail=detail)
+
+
+def read_everyone(url, paths):
+    """How many MB the process has grown by, halfway and at the end."""
+    backend, peaks = PostgresBackend(url), []
+    for person in range(CROWD + 1):
+        if person % (CROWD // 2) == 0:
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        if person < CROWD:
+            with backend.view() as view:
+                assert all(view.read(path.replace("/template/", f"/p{person}/")) for path in paths)
     backend.close()
-    report(f"{CROWD:,} people: backend's memory after reading all", held, "MB", at_most=40)
+    return [(peak - peaks[0]) / (1e6 if sys.platform == "darwin" else 1e3) for peak in peaks[1:]]
 
 
 def main():

@@ -341,6 +341,15 @@ def test_threads_that_wait_for_one_space_leave_connections_for_others(connect):
     assert read(backend, "a") == b"......"
 
 
+def test_more_names_than_the_server_has_locks_for(connect):
+    backend, other = connect(), connect(lock_timeout=0.2)
+    with backend.lock([f"people/{number}" for number in range(50_000)]) as transaction:
+        with pytest.raises(BusyError, match="people/7"):
+            commit(other, Append("a", b"2"), name="people/7")
+        transaction.commit([Append("a", b"1")])
+    assert read(other, "a") == b"1"
+
+
 # Lost connections
 
 
@@ -504,6 +513,17 @@ def test_reading_a_listing_takes_few_round_trips(connect, relay):
     with connect(relay).view() as view:
         before = relay.trips
         assert {path: view.read(f"home/{path}") for path in sorted(view.list("home"))} == files
+        assert relay.trips - before < 20
+
+
+def test_a_walk_over_many_people_takes_few_round_trips(connect, relay):
+    expected = {f"p{n}/": {f"a{k}/" for k in range(60 if n == 99 else n % 3)} for n in range(600)}
+    steps = [Append(f"people/{person}ABOUT.md", b"") for person in expected]
+    steps += [Append(f"people/{p}agents/{a}x", b"") for p in expected for a in expected[p]]
+    commit(connect(), *steps)
+    with connect(relay).view() as view:
+        before, people = relay.trips, sorted(view.children("people"))
+        assert {p: set(view.children(f"people/{p}agents")) for p in people} == expected
         assert relay.trips - before < 20
 
 

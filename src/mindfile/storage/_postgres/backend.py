@@ -17,8 +17,9 @@ from .jots import Jots
 from .locks import Holders, LocalLocks
 from .schema import open_workspace
 from .server import Lost, Server
+from .snapshot import PostgresSnapshot
 from .transaction import PostgresTransaction, check_path
-from .view import Host, PostgresSnapshot, PostgresView
+from .view import Host, PostgresView
 
 _CACHE_BYTES = 32 * 1024 * 1024
 

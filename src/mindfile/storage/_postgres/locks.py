@@ -12,7 +12,7 @@ from .schema import LOCK_CLASS
 from .server import encoded, numbers
 
 #: The server's table of locks is small. For more names, the whole workspace is locked.
-_MAX_NAMES = 256
+_MAX_NAMES = 1000
 
 
 class Holders(threading.Semaphore):

@@ -12,11 +12,11 @@ from .server import Row, decoded, encoded, literal, numbers
 MAX_CHANGES = 2000
 
 
-def changes(workspace: int, since: Position | None, question: str) -> str:
-    """One statement, so that the changes and the answer come from the same snapshot."""
+def changes(workspace: int, since: Position | None, questions: Iterable[str]) -> str:
+    """One statement, so that the changes and the answers come from the same snapshot."""
     snapshot = f"'{since.snapshot}'" if since else "NULL"
-    feed = f"SELECT * FROM mindfile.changes({workspace}, {snapshot}, {MAX_CHANGES})"
-    return f"{feed} UNION ALL SELECT * FROM {question}" if question else feed
+    feed = f"mindfile.changes({workspace}, {snapshot}, {MAX_CHANGES})"
+    return " UNION ALL ".join(f"SELECT * FROM {source}" for source in (feed, *questions))
 
 
 def changes_in(

@@ -101,7 +101,6 @@ DECLARE
     now pg_snapshot := pg_current_snapshot();
     low xid8 := pg_snapshot_xmax(since);
     high xid8 := pg_snapshot_xmax(now);  -- rows restored from a dump may lie in the future
-    slow xid8[];
     gone record;
     seen integer;
 BEGIN
@@ -110,21 +109,21 @@ BEGIN
     IF since IS NULL OR since::text = now::text THEN
         RETURN;
     END IF;
-    slow := ARRAY(SELECT pg_snapshot_xip(since));
     RETURN QUERY
         SELECT 'changed', f.folder, f.name, f.size, f.modified_ns, f.stamp, f.body, NULL::bytea
         FROM mindfile.files f WHERE f.xid >= low AND f.xid < high AND f.workspace + 0 = ws
         UNION ALL
         SELECT 'changed', f.folder, f.name, f.size, f.modified_ns, f.stamp, f.body, NULL::bytea
-        FROM mindfile.files f WHERE f.xid = ANY (slow) AND f.workspace + 0 = ws
+        FROM pg_snapshot_xip(since) slow, LATERAL (  -- OFFSET makes it one probe for each
+            SELECT * FROM mindfile.files WHERE xid = slow AND workspace + 0 = ws OFFSET 0) f
         LIMIT most;
     GET DIAGNOSTICS seen = ROW_COUNT;
     FOR gone IN
         SELECT r.folder, r.name FROM mindfile.removals r
         WHERE r.workspace = ws AND r.xid >= low AND r.xid < high
         UNION ALL
-        SELECT r.folder, r.name FROM mindfile.removals r
-        WHERE r.workspace = ws AND r.xid = ANY (slow)
+        SELECT r.folder, r.name FROM pg_snapshot_xip(since) slow, LATERAL (
+            SELECT * FROM mindfile.removals WHERE workspace = ws AND xid = slow OFFSET 0) r
         LIMIT most
     LOOP
         seen := CASE WHEN gone.name = '' THEN most ELSE seen + 1 END;

@@ -156,8 +156,8 @@ def check_path(path: str) -> None:
 
 def _writes(steps: Sequence[Step], jots: Sequence[Append]) -> list[_Write]:
     """Deletions first, to make room for a folder of the same name; then in one order for all."""
-    writes = [_Write("jot", *jot) for jot in jots]
-    writes += [_Write("put" if isinstance(step, Put) else "append", *step) for step in steps]
+    writes = [_Write("put" if isinstance(step, Put) else "append", *step) for step in steps]
+    writes += [_Write("jot", *jot) for jot in jots]  # newer than what a put of that file has read
     writes.sort(key=lambda write: (write.data is not None, write.path))
     return [part for write in writes for part in _parts(write)]
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..._errors import StorageError
 from .._protocol import Stat
 from . import queries
+from .ahead import ReadAhead
 from .cache import BLOCK, Cache, Entry, Folder, Position
 from .jots import Jots
 from .locks import Holders
@@ -16,10 +16,10 @@ from .server import Link, Lost, Row, Server
 
 #: A folder with more names is not fetched whole for the sake of one.
 _SMALL_FOLDER = 500
+_SMALL_GUESS = 40
 _FOLDERS_A_TRIP = 1000
 _TRIPS_UNPINNED = 3
 _MAX_ATTEMPTS = 8
-_READ_AHEAD_FILES = 256
 _BYTES_A_TRIP = 4 * 1024 * 1024
 MAX_CACHED_READ = 1024 * 1024
 PIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
@@ -50,9 +50,7 @@ class PostgresView:
         self._trips = 0
         self._link: Link | None = None
         self._is_holder = False
-        self._listed: Mapping[str, Entry] = {}
-        self._ahead: Iterable[Entry] = ()
-        self._ahead_count = 0
+        self._ahead = ReadAhead()
 
     def open(self) -> None:
         self._ask()
@@ -91,12 +89,14 @@ class PostgresView:
                         files[path + name] = entry
                     elif name[0] != "." and not (path == base and name[:-1] in skip):
                         level.append(path + name)
-        if len(files) > 1:
-            self._listed, self._ahead, self._ahead_count = files, (), 0
+        self._ahead.saw_listing(files)
         return {path[len(base) :]: entry.stat for path, entry in files.items()}
 
     def children(self, folder: str) -> Collection[str]:
-        return self._folder(folder + "/" if folder else "").entries.keys()
+        path = folder + "/" if folder else ""
+        names = self._folder(path).entries.keys()
+        self._ahead.saw_children(path, names)
+        return names
 
     def folder_stamp(self, folder: str) -> int | None:
         return self._folder(folder + "/" if folder else "").stamp
@@ -126,14 +126,25 @@ class PostgresView:
             return self._load(paths, name)
         self._folders |= found
         if missing := [path for path in paths if path not in found or not found[path].knows(name)]:
-            asked = sum(len(found[path].entries) for path in missing if path in found)
-            most = None if name is None or asked >= _SMALL_FOLDER else 0 if asked else _SMALL_FOLDER
-            rows = self._ask(queries.entries(self._host.workspace, missing, most, name))
-            for path, folder in queries.folders_in(rows, missing, name).items():
-                if not folder.is_complete and path in self._folders:
-                    folder = Folder(self._folders[path].entries | folder.entries, False)
-                self._folders[path] = found[path] = folder
+            found |= self._fetch_folders(missing, name)
+        return found
+
+    def _fetch_folders(self, paths: Sequence[str], name: str | None) -> dict[str, Folder]:
+        asked = len(self._folders[paths[0]].entries) if paths[0] in self._folders else 0
+        most = None if name is None or asked >= _SMALL_FOLDER else 0 if asked else _SMALL_FOLDER
+        questions = [queries.entries(self._host.workspace, paths, most, name)]
+        guessed = self._ahead.folders(paths[0]) if len(paths) == 1 else []
+        if guessed := [path for path in guessed if not self._cache.folder(path, self._at)]:
+            questions.append(queries.entries(self._host.workspace, guessed, _SMALL_GUESS, name))
+        found = queries.folders_in(self._ask(*questions), [*paths, *guessed], name)
+        for path in guessed:
+            if (folder := found.pop(path)).is_complete:
                 self._cache.keep_folder(path, folder, self._at)
+        for path, folder in found.items():
+            if not folder.is_complete and path in self._folders:
+                folder = Folder(self._folders[path].entries | folder.entries, False)
+            self._folders[path] = found[path] = folder
+            self._cache.keep_folder(path, folder, self._at)
         return found
 
     def _lacks_jots(self, path: str, known: Folder | None) -> bool:
@@ -155,33 +166,22 @@ class PostgresView:
         else:
             first = start - start % BLOCK
             spans = [(entry.body, first, min(end + -end % BLOCK, entry.stat.size))]
-            spans += [(one.body, 0, one.stat.size) for one in self._next_listed(path, entry)]
+            more = self._ahead.files(path, self._is_unread)
+            spans += [(one.body, 0, one.stat.size) for one in more if one.body != entry.body]
             found = queries.bytes_in(self._ask(queries.spans(spans)))
             for body, offset, _ in spans:
                 self._cache.keep_bytes(self._at, body, offset, found.get(body, b""))
             data = found.get(entry.body, b"")[start - first : end - first]
         return data if len(data) == end - start else None
 
-    def _next_listed(self, path: str, wanted: Entry) -> Sequence[Entry]:
-        """Who reads several files of a listing likely reads the rest: fetch ever more of them."""
-        if path not in self._listed:
-            return ()
-        if not self._ahead_count:
-            self._ahead = (self._listed[name] for name in sorted(self._listed))
-        count, self._ahead_count = self._ahead_count, self._ahead_count * 2 + 1
-        unread = (
-            one
-            for one in self._ahead
-            if 0 < one.stat.size <= BLOCK // 2 and one.body != wanted.body
-            if self._cache.read(self._at, one.body, 0, one.stat.size) is None
-        )
-        return tuple(islice(unread, min(count, _READ_AHEAD_FILES)))
+    def _is_unread(self, entry: Entry) -> bool:
+        return self._cache.read(self._at, entry.body, 0, entry.stat.size) is None
 
     def _catch_up(self) -> None:
         self._let_go()
         self._ask()
 
-    def _ask(self, question: str = "") -> Sequence[Row]:
+    def _ask(self, *questions: str) -> Sequence[Row]:
         """One round trip, which also moves the view on to the snapshot that answers it."""
         self._trips += 1
         for attempt in range(_MAX_ATTEMPTS, 0, -1):
@@ -189,7 +189,7 @@ class PostgresView:
             link = self._link = self._link or self._host.server.borrow()
             since = self._at if hasattr(self, "_at") else self._cache.position
             try:
-                rows = link.run(begin + queries.changes(self._host.workspace, since, question))
+                rows = link.run(begin + queries.changes(self._host.workspace, since, questions))
             except Lost:  # the view goes on, and the new era tells it that it is no longer whole
                 self._let_go()
                 if attempt == 1:
@@ -224,25 +224,3 @@ class PostgresView:
         link, self._link = self._link, None
         if link:
             self._host.server.give_back(link)
-
-
-class PostgresSnapshot(PostgresView):
-    """Pinned from the start, and with a small cache of its own, so a backup evicts nothing."""
-
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._cache, self._jotted = Cache(8 * 1024 * 1024), ()
-
-    def open(self) -> None:
-        self._is_holder = self._host.holders.wait()
-        self._ask()
-
-    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
-        if len(self._folders) > _FOLDERS_A_TRIP:  # they cannot change, so need not be watched
-            self._folders = {}
-        return super()._load(paths, name)
-
-    def _beginning(self) -> str:
-        if hasattr(self, "_at"):
-            raise StorageError("The snapshot has ended with its connection. Take a new one.")
-        return PIN + "SET LOCAL idle_in_transaction_session_timeout = 0;"
