@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mindfile import InvalidInputError, NotAllowedError, ReadOnlyError
+from mindfile import OWNER, InvalidInputError, NotAllowedError, ReadOnlyError
 from support import HOME, by_hand, contents, texts
 
 
@@ -37,6 +37,15 @@ def test_a_turn_records_who_said_what(ws, clock):
         ("ann", "person", "hi", clock.now, turn.id),
         ("support", "agent", "hello", clock.now, turn.id),
     ]
+
+
+def test_no_id_passes_for_the_owner_in_a_channel(ws):
+    for person in (OWNER, "owner", "person:owner"):
+        ws.agent("support", channel="sales", person=person).turn("hi", conversation="c")
+    said = ws.agent("support", channel="sales").conversation("c")
+    assert [m.speaker for m in said.messages()] == ["owner", "person:owner", "person:person:owner"]
+    ws.erase(person="owner")
+    assert [m.speaker for m in said.messages()] == ["owner", "person:person:owner"]
 
 
 def test_an_exception_keeps_the_writes_and_a_retry_adds_no_twin(memory):

@@ -217,6 +217,7 @@ def _units_key(section: Section, shown_digest: str) -> tuple[object, ...]:
 def _omitted_by_recall(hits: Hits, count: int, named: list[Omitted]) -> list[Omitted]:
     unread = {one.path for one in named if one.reason == "unreadable"}
     found = [Omitted(p, "unreadable", 1, why) for p, why in hits.skipped.items() if p not in unread]
+    found += [Omitted("recall", "failed", 1, notice) for notice in hits.notices]
     found += [Omitted(hit.path, "over budget") for hit in hits[count:]]
     counted = [
         Omitted("recall", "outside", hits.withheld),

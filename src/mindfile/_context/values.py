@@ -9,7 +9,9 @@ import attrs
 if TYPE_CHECKING:
     from .._recall import Hit
 
-Reason = Literal["over limit", "over budget", "expired", "outside", "unreadable", "too long"]
+Reason = Literal[
+    "over limit", "over budget", "expired", "outside", "unreadable", "too long", "failed"
+]
 
 
 @attrs.frozen
@@ -17,8 +19,8 @@ class Omitted:
     """Something that the context leaves out."""
 
     path: str
-    #: "over limit" is the file's own limit, "over budget" the host's total one, and "too long"
-    #: a change that is named instead of shown.
+    #: "over limit" is the file's own limit, "over budget" the host's total one, "too long" a
+    #: change that is named instead of shown, and "failed" the work of an embedder or a reranker.
     reason: Reason
     #: How many notes, names or excerpts.
     count: int = 1

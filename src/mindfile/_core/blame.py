@@ -27,8 +27,10 @@ def blame(history: History, blocks: Mapping[str, Sequence[Block]]) -> dict[Place
         return len(wanted) > 8 or mentioning(wanted)(data)
 
     for record in history.newest_first(may_matter):
-        removed = {line: file.name for file in record.files for line in _lines(file, "-")}
-        for file in record.files:
+        files = [file for file in record.files if file.name in wanted]
+        older = [file for file in record.files if file.before] if files else []
+        removed = {line: file.name for file in older for line in _lines(file, "-")}
+        for file in files:
             for line in _lines(file, "+") & wanted.get(file.name, {}).keys():
                 if record.undoes and line not in removed:
                     restored |= dict.fromkeys(wanted[file.name][line], record)

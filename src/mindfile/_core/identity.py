@@ -30,7 +30,14 @@ class Audience(NamedTuple):
 
     @property
     def speaker(self) -> str | None:
-        return "owner" if self.person is OWNER else self.person
+        return None if self.person is None else speaker_of(self.person)
+
+
+def speaker_of(person: str | Owner) -> str:
+    """A person's name in transcripts. No id can pass for the owner."""
+    if person is OWNER:
+        return "owner"
+    return f"person:{person}" if person.rpartition(":")[2].strip().lower() == "owner" else person
 
 
 class Actor:

@@ -22,7 +22,7 @@ from .._core.transcripts import Message, encode_message, messages_in
 from .._errors import InvalidInputError, NotAllowedError, StorageError, UnreadableError
 from .._memory.conversations import transcript_paths
 from .holdings import LIBRARY, of_spaces, spaces_under
-from .who import OWNER_SPEAKER, Who, is_from_person
+from .who import Who, is_from_person
 
 _BOOKKEEPING = ("/feed", "/labels", "/journal/epoch", "/journal/heads.json")
 
@@ -118,7 +118,7 @@ def _about(reading: Reading, person: str | Owner) -> bytes:
 
 def _is_theirs(message: Message, person: str | Owner) -> bool:
     if person is OWNER:
-        return is_from_person(message, OWNER_SPEAKER)
+        return is_from_person(message, OWNER)
     return Who("person", person).said(message)
 
 

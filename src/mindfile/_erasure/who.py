@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from .._core.identity import Owner, speaker_of
 from .._core.transcripts import Message
-
-OWNER_SPEAKER = "owner"
 
 
 class Who(NamedTuple):
@@ -20,9 +19,8 @@ class Who(NamedTuple):
     def said(self, message: Message) -> bool:
         if self.kind == "agent":
             return message.speaker == self.id and message.role in ("agent", "other_agent")
-        # The owner's messages have that speaker too, and the two cannot be told apart.
-        return self.id != OWNER_SPEAKER and is_from_person(message, self.id)
+        return is_from_person(message, self.id)
 
 
-def is_from_person(message: Message, speaker: str) -> bool:
-    return message.speaker == speaker and message.role in ("person", "outside")
+def is_from_person(message: Message, person: str | Owner) -> bool:
+    return message.speaker == speaker_of(person) and message.role in ("person", "outside")

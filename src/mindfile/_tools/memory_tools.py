@@ -102,7 +102,8 @@ def _forget(
 def _recall(call: Call, query: str, limit: int = 5) -> str:
     hits = Recall(call.scope).search(query, limit=min(checked_count(limit, "limit", 1), _MAX_HITS))
     found = excerpts(hits).rstrip() or f"Nothing found in {hits.covered:,} files. Try other words."
-    return found + withheld_line(hits.withheld) + skipped_lines(hits.skipped)
+    weaker = "\nA part of the search failed, so it may have missed something." * bool(hits.notices)
+    return found + withheld_line(hits.withheld) + skipped_lines(hits.skipped) + weaker
 
 
 def _log(call: Call, text: str) -> str:
