@@ -230,7 +230,10 @@ def check_turn(memory, rights):
     assert (memory.stats().files, memory.stats().conversations) in [(6, 1), (7, 1)]
 
 
-@pytest.mark.parametrize("seed", range(4))
+# Access is decided above the backend, and each seed makes many thousands of calls.
+@pytest.mark.parametrize(
+    ("backend", "seed"), [("folder", 0), *(("memory", n) for n in (1, 2, 3))], indirect=["backend"]
+)
 def test_every_audience_finds_exactly_the_words_that_the_table_allows(ws, seed):
     world = World(ws, seed)
     for person in (OWNER, *PEOPLE):

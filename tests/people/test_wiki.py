@@ -109,6 +109,15 @@ def test_pages_dropped_in_by_hand_are_pages(ws, wiki, encoding):
     assert saved == text.replace("See [[Home]]", "Open").encode(encoding)
 
 
+def test_two_files_of_one_path_are_both_within_reach(ws, wiki):
+    by_hand(ws, "wiki/a b.md", "spaced")
+    by_hand(ws, "wiki/a-b.md", "exact")
+    listed = ws.agent("support", tools=["wiki"]).turn().tools.call("wiki_list").text
+    assert [wiki.get(at).text for at in re.findall(r"> (.*):", listed)] == ["spaced", "exact"]
+    with pytest.raises(ConflictError):
+        wiki.move("a-b", "c")
+
+
 def test_pages_nest_as_a_tree_and_delete_keeps_those_under(ws, wiki):
     for path in ("a/b/c", "a", "a-z", "a/b", "x/y"):
         wiki.put(path, "text")

@@ -33,13 +33,16 @@ def links_of(site: Site, file: str) -> list[Link]:
 def destination(site: Site, index: Index, source: str, link: Link) -> str | None:
     """A wiki link starts from the top of the page's own wiki, and then of the workspace's."""
     if link.kind == "wiki":
-        places = [(space, page_path(link.target)) for space in (locate(source)[0], WIKI)]
+        wanted = page_path(link.target)
+        places = [(locate(source)[0], wanted), (WIKI, wanted)]
     else:
         file = joined(source, link.target if is_markdown(link.target) else link.target + ".md")
         is_page = file and space_of(file) and site.reading.kind(file) == "wiki"
         places = [split_file(file)] if file and is_page else []
-    found = (index(space).get(path) for space, path in places if site.reaches(space))
-    return next(filter(None, found), None)
+    for space, path in places:
+        if site.reaches(space) and (found := index(space).get(path)):
+            return found
+    return None
 
 
 def all_links(site: Site) -> Iterator[tuple[str, Link, str]]:

@@ -30,7 +30,14 @@ from .pages import PageInfo
 def page_path(name: str) -> str:
     """`Handbook/Refund Policy.md` is the page `handbook/refund-policy`."""
     stem = name.strip().rpartition(".")[0] if is_markdown(name.strip()) else name
-    return "/".join("-".join(part.split()) for part in folded(stem).lower().strip("/").split("/"))
+    return _normal(stem.strip("/"))
+
+
+def _normal(path: str) -> str:
+    path = folded(path).lower()
+    if len(path.split()) == 1 and path == path.strip():
+        return path
+    return "/".join("-".join(part.split()) for part in path.split("/"))
 
 
 def folder_of(space: Space) -> str:
@@ -53,6 +60,8 @@ class Site:
 
     def __init__(self, reading: Reading, channel: str | None) -> None:
         self.reading = reading
+        self._reached: dict[Space, bool] = {}
+        self._indexes: dict[Space, dict[str, str]] = {}
         self.channel = channel or (reading.audience.channel if reading.audience else None)
         self.home = channel_of(self.channel) if self.channel else WIKI
         if channel and not self.reaches(self.home):
@@ -60,10 +69,11 @@ class Site:
                 f"The channel {channel!r:.80} is not allowed: it is not this audience's.",
                 folder_of(self.home),
             )
-        self._indexes: dict[Space, dict[str, str]] = {}
 
     def reaches(self, space: Space) -> bool:
-        return bool(self.reading.access.right(f"{folder_of(space)}/page.md"))
+        if space not in self._reached:
+            self._reached[space] = bool(self.reading.access.right(f"{folder_of(space)}/page.md"))
+        return self._reached[space]
 
     @cached_property
     def spaces(self) -> list[Space]:
@@ -101,7 +111,25 @@ class Site:
         file = checked_path(f"{folder_of(space)}/{path}.md")
         self.reading.require(file, READ, f"The page {path}")
         file = self.reading.actual(file)
-        return file if self.exists(file) else self.index(space).get(path, file)
+        return file if self.exists(file) else min(self._named_by_hand(space, path), default=file)
+
+    def _named_by_hand(self, space: Space, path: str) -> list[str]:
+        """Folder by folder, so that making a page does not cost a listing of the whole wiki."""
+        *above, last = path.split("/")
+        folders, children = [folder_of(space)], self.reading.children
+        for part in above:
+            folders = [
+                f"{folder}/{name[:-1]}"
+                for folder in folders
+                for name in children(folder)
+                if name[-1] == "/" and _normal(name[:-1]) == part
+            ]
+        return [
+            f"{folder}/{name}"
+            for folder in folders
+            for name in children(folder)
+            if is_markdown(name) and not is_hidden(name) and page_path(name) == last
+        ]
 
     def find(self, page: object, *, anywhere: bool = False, home: Space | None = None) -> str:
         """The file that a caller names. With `anywhere`, a channel sees the workspace's too."""
@@ -155,7 +183,8 @@ class Site:
     def address(self, file: str) -> str:
         """The shortest way for this caller to name a page."""
         space, path = split_file(file)
-        if self.exists(file) and (self.index(space).get(path) != file or is_markdown(path)):
+        is_exact = file == f"{folder_of(space)}/{path}.md"
+        if is_markdown(path) or not (is_exact or self._named_by_hand(space, path) == [file]):
             return "@/" + file
         return path if space == self.home and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
 
