@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from .._core.records import to_json
 from .._errors import SettingsError
 
 _KIND = "mindfile-backup"
@@ -27,15 +29,13 @@ class Manifest(NamedTuple):
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
 
-    def encode(self) -> bytes:
-        stored = {
-            "format": _KIND,
-            "version": _VERSION,
-            "at": self.at.isoformat(),
-            "agent": self.agent,
-            "files": {path: file._asdict() for path, file in self.files.items()},
-        }
-        return json.dumps(stored, ensure_ascii=False).encode() + b"\n"
+    def lines(self) -> Iterator[bytes]:
+        """As JSON with a line for each file, so that it is never held whole."""
+        head = {"format": _KIND, "version": _VERSION, "at": self.at.isoformat()}
+        yield to_json({**head, "agent": self.agent})[:-1] + b',"files":{'
+        for at, (path, file) in enumerate(self.files.items()):
+            yield b"%s\n%s:%s" % (b"," if at else b"", to_json(path), to_json(file._asdict()))
+        yield b"\n}}\n"
 
 
 def decode_manifest(data: bytes) -> Manifest | None:

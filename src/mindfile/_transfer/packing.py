@@ -126,7 +126,8 @@ def _pack(
             manifest.files[item.path] = Listed(
                 entry.file_size, digest.hexdigest(), item.modified_ns
             )
-        archive.writestr(_entry(MANIFEST, now.timestamp()), manifest.encode())
+        with archive.open(_entry(MANIFEST, now.timestamp()), "w") as inside:
+            inside.writelines(manifest.lines())
     tally.finish()
     return manifest
 
