@@ -95,9 +95,16 @@ def test_each_request_is_a_prefix_of_the_next_across_a_write(host, ann, clock):
 def test_the_messages_are_recorded_without_their_context(host, ann):
     ann.remember("Berth is D14")
     host.say("Hello", host.bad_call, "Hi.")
-    host.say("Bye", "Bye now.")
+    seen = host.say("Bye", "Bye now.").seen()
+    assert (seen.count("Hello"), seen.count("Bye")) == (1, 1)
     said = [(message.role, message.text) for message in ann.conversation("ann-c1").messages()]
     assert said == [("person", "Hello"), ("agent", "Hi."), ("person", "Bye"), ("agent", "Bye now.")]
+
+
+def test_the_same_words_said_twice_are_recorded_twice(host, ann):
+    for _ in range(2):
+        host.say("Yes", "Good.")
+    assert texts(ann.conversation("ann-c1").messages()) == ["Yes", "Good."] * 2
 
 
 def test_one_undo_takes_back_a_run(host, ann):

@@ -6,9 +6,11 @@ interface never shows it, and whatever drops the message drops its context too.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from uuid import uuid4
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 _KEY = "mindfile_context"
 
@@ -19,6 +21,18 @@ def holding(message: AnyMessage, context: str) -> AnyMessage:
     return message.model_copy(
         update={"additional_kwargs": {**kept, _KEY: _context_of(message) + context}}
     )
+
+
+def storing(messages: Sequence[AnyMessage], context: str) -> list[AnyMessage | RemoveMessage]:
+    """The update to the graph's messages that keeps a context with the last of them."""
+    if not messages:
+        return []
+    last = holding(messages[-1], context) if context else messages[-1]
+    if last.id:
+        return [last] if context else []
+    # deepagents gives no id to a message passed as a tuple, and only an id can replace one.
+    last = last.model_copy(update={"id": str(uuid4())})
+    return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *messages[:-1], last]
 
 
 def contexts_in(messages: Iterable[AnyMessage]) -> Iterator[str]:

@@ -30,7 +30,7 @@ with needs_extra("langchain"):
     from langgraph.types import Command
     from pydantic import PrivateAttr
 
-    from ._langchain_messages import contexts_in, holding, tools_called, unfolded
+    from ._langchain_messages import contexts_in, holding, storing, tools_called, unfolded
 
 __all__ = ["MindfileMiddleware"]
 
@@ -86,11 +86,11 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             return {"mindfile_run": run, "mindfile_turn": run.turn.id}
         last = state["messages"][-1] if state["messages"] else None
         asked = last if isinstance(last, HumanMessage) else None
-        said = {"message_id": _message_id(asked)} if asked else {}
+        said = {"message_id": _message_id(asked)} if asked and asked.id else {}
         run = self._begin(state, runtime, str(asked.text) if asked else None, **said)
         update: dict[str, Any] = {"mindfile_run": run, "mindfile_turn": run.turn.id}
-        if last and run.context.text:
-            update["messages"] = [holding(last, run.context.text)]
+        if changes := storing(state["messages"], run.context.text):
+            update["messages"] = changes
         return update
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
@@ -170,9 +170,8 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         )
         if messages and find_cursor(contexts_in(messages)) is None:  # lost, say to a summary
             context = run.full_context()
-            kept = [
-                holding(m, context) for m in request.state["messages"] if m.id == messages[-1].id
-            ]
+            stored = {m.id: m for m in request.state["messages"] if m.id}.get(messages[-1].id)
+            kept = [holding(stored, context)] if stored else []
             command = Command(update={"messages": kept}) if kept else None
             messages[-1] = holding(messages[-1], context)
         request = request.override(
