@@ -168,3 +168,13 @@ def test_a_digest_needs_a_model_and_a_host(open_ws):
         memory.digest("t")
     with pytest.raises(NotAllowedError):
         turn.memory.digest("t")
+
+
+def test_a_remark_does_not_replace_a_digest(memory, model):
+    model.reply("- The kiln runs hot\n" * 12, "quota used up")
+    memory.conversation("c").add("one")
+    memory.digest("c")
+    memory.conversation("c").add("two")
+    with pytest.raises(ModelError, match="old one is kept"):
+        memory.digest("c")
+    assert "kiln" in memory.files.read("digests/c.md").text

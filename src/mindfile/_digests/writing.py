@@ -19,7 +19,7 @@ from .._core.transcripts import Message, messages_in, transcript_path
 from .._errors import ConflictError
 from .._memory.conversations import conversation_id
 from .._text import frontmatter
-from .._text.blocks import parse
+from .._text.blocks import BULLET, parse
 from .._text.encoding import with_lf
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
@@ -29,6 +29,7 @@ from .._tidy.shelf import settings_for
 _PIECE_CHARS = 48_000
 _MAX_ID_CHARS = 1000
 _MAX_RESTARTS = 3
+_SUBSTANTIAL_CHARS = 200
 _FENCED = re.compile(r"```(?:markdown|md)?\n((?:(?!```).)*)```", re.DOTALL)
 
 _TASK = """\
@@ -49,6 +50,7 @@ class _Piece(NamedTuple):
     #: The digest's version, and the transcript's bytes up to `through`, as they were read.
     version: str | None
     transcript: bytes
+    so_far: str
 
 
 def digest_path(reading: Reading, space: Space, stem: str) -> str:
@@ -80,7 +82,7 @@ def update(scope: Scope, space: Space, stem: str) -> Change:
     (is_on, change), restarts = scope.read(begin), 0
     scope.store.check_writable()
     while is_on and (piece := scope.read(lambda reading: _next_piece(reading, space, stem))):
-        body = _body(ask(scope.store, space, "digest", piece.prompt))
+        body = _body(ask(scope.store, space, "digest", piece.prompt), piece.so_far)
         try:
             change = _save(scope, space, stem, piece, body)
         except ConflictError:
@@ -114,7 +116,7 @@ def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
     prompt = f"{_TASK}\n{earlier if so_far else ''}{body}"
     reading.audit("read", transcript_path(space, stem), digest=True)
     file = reading.file(path)
-    return _Piece(prompt, through, outside, file and file.version, data[:end])
+    return _Piece(prompt, through, outside, file and file.version, data[:end], so_far)
 
 
 def _quoted(message: Message) -> str:
@@ -126,7 +128,7 @@ def _quoted(message: Message) -> str:
     return element("excerpt", quoted(text), role=message.role, speaker=speaker, at=at)
 
 
-def _body(reply: str) -> str:
+def _body(reply: str, so_far: str) -> str:
     text = with_lf(reply).strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
@@ -135,6 +137,12 @@ def _body(reply: str) -> str:
     if not text or len(text.encode()) > MAX_NOTE_BYTES:
         problem = "is over 64 KiB" if text else "is empty"
         raise ModelError(f"The model's digest {problem}. The old one is kept.")
+    # A provider's error, or a refusal, often comes back as if it were the answer.
+    is_one_remark = (
+        len(so_far) >= _SUBSTANTIAL_CHARS and "\n" not in text and not BULLET.match(text)
+    )
+    if is_one_remark and len(text) * 4 < len(so_far):
+        raise ModelError("The model's reply is a remark, not a digest. The old one is kept.")
     return text + "\n"
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 
 from .._core.draft import Draft
+from .._core.host_loop import host_loop
 from .._core.layout import ROOT, Space
 from .._core.scope import Scope
 from .._core.store import Store
@@ -126,7 +127,8 @@ class _Loops:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            pass
+            if (loop := host_loop.get()) and loop.is_running():
+                return _on_host_loop(loop, awaitable)
         else:  # this thread's loop is waiting for this very call
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(copy_context().run, self._run, awaitable).result()
@@ -144,6 +146,21 @@ class _Loops:
             return loop.run_until_complete(awaitable)
         finally:
             self._idle.append((os.getpid(), loop))
+
+
+def _on_host_loop(loop: AbstractEventLoop, awaitable: Awaitable[object]) -> object:
+    """The host's client is bound to the loop that awaits this call."""
+    import asyncio
+    from concurrent.futures import wait
+
+    async def awaited() -> object:
+        return await awaitable
+
+    future = asyncio.run_coroutine_threadsafe(awaited(), loop)
+    while not wait([future], 0.2).done and not future.cancelled():
+        if not loop.is_running():
+            raise RuntimeError("the event loop stopped before it answered")
+    return future.result()
 
 
 def _close(idle: list[tuple[int, AbstractEventLoop]]) -> None:

@@ -17,6 +17,7 @@ from .._core.layout import Space, all_spaces
 from .._core.scope import Scope
 from .._digests.idle import idle_stems, update_once
 from .._errors import MindfileError
+from .._git.git import Git
 from .._tidy import diary
 from .._tidy.diary import Diary
 from .._tidy.model import ModelBudgetError, ModelError, described
@@ -27,7 +28,7 @@ from .forgetting import trim_history
 from .logs import clean_logs, old_logs
 from .nights import tidy_if_due
 
-Task = Literal["tidy", "digest", "logs", "history", "diaries", "audit", "backup"]
+Task = Literal["tidy", "digest", "logs", "history", "diaries", "audit", "backup", "git"]
 #: After so many failures in a row the model is taken to be down, and digests wait.
 _MAX_MODEL_FAILURES = 3
 
@@ -110,6 +111,9 @@ class _Round:
         spaces = scope.read(lambda reading: all_spaces(reading.view))
         with self._task("backup", None):  # first, so that it holds what the rest takes out
             backup = backup_if_due(scope)
+        with self._task("git", None):  # before retention drops what has no commit yet
+            if (git := Git(scope, getattr(scope.store.backend, "path", None))).enabled:
+                git.commit()
         for done, space in enumerate(spaces, 1):
             if space.is_memory:
                 self._look_after(space)
