@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .._text.names import is_hashed
 from ..storage import Put, Step
 from . import feed
 from .draft import Draft
@@ -16,6 +14,7 @@ from .history import is_transcript
 from .identity import new_id
 from .labels import Edit, inherited, name_label, note_label
 from .layout import Space, locate, stem_of
+from .listing import long_id_steps
 from .records import HAND, Record
 
 #: Names that the library chooses, and that so say nothing which came from outside.
@@ -52,7 +51,9 @@ def prepare(draft: Draft, reason: str) -> Commit:
             steps += draft.labels(space).step(added, removed)
         if rewound := [name for name in files.get(space, ()) if is_transcript(space, name)]:
             steps.append(feed.announce(draft.view, space, rewound))
-    return Commit(steps + _long_ids(draft) if steps else [], records, noticed)
+    if steps and draft.audience and draft.own in draft.touched:
+        steps += long_id_steps(draft, draft.own, draft.audience)
+    return Commit(steps, records, noticed)
 
 
 def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Space, Record]:
@@ -140,13 +141,3 @@ def _held(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]
     """Those of the labels that are stored, or were just inherited through a hand edit."""
     held = draft.labels(space).lines.union(draft.labelled.get(space, ()))
     return tuple(sorted(held.intersection(lines)))
-
-
-def _long_ids(draft: Draft) -> list[Step]:
-    """A folder named by a hash cannot be listed as its id, unless the id is written down."""
-    own, audience = draft.access.own, draft.audience
-    if not (own and audience and is_hashed(own.root) and own in draft.touched):
-        return []
-    named = [audience.channel] if audience.channel else [audience.agent, audience.person]
-    data = json.dumps([id_ for id_ in named if isinstance(id_, str)], ensure_ascii=False).encode()
-    return [] if draft.view.stat(own.data("ids.json")) else [Put(own.data("ids.json"), data, None)]

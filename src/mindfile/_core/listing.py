@@ -6,8 +6,11 @@ import json
 from collections.abc import Iterable
 
 from .._text.names import id_of_name, is_hashed, name_of_id
+from ..storage import Put
+from .identity import Audience
 from .layout import Space
 from .reading import Reading
+from .records import to_json
 
 
 def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:
@@ -17,6 +20,14 @@ def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:
         name = space.root.split("/")[depth]
         found[name] = found.get(name) or id_of_name(name) or _long_id(reading, space, name)
     return set(filter(None, found.values()))
+
+
+def long_id_steps(reading: Reading, space: Space, audience: Audience) -> list[Put]:
+    """A folder named by a hash cannot be listed as its id, unless the id is written down."""
+    if not is_hashed(space.root) or reading.view.stat(space.data("ids.json")):
+        return []
+    named = [audience.channel] if audience.channel else [audience.agent, audience.person]
+    return [Put(space.data("ids.json"), to_json([i for i in named if isinstance(i, str)]), None)]
 
 
 def _long_id(reading: Reading, space: Space, name: str) -> str | None:

@@ -124,7 +124,7 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
                 _Span("heading", 0, 1, source, len(simple[1]), source.lstrip("#").strip())
             ], False
     lines = split_lines(piece)
-    tokens = _parser().parse(piece.replace("\r", " "))
+    tokens = block_parser().parse(piece.replace("\r", " "))
     starts: dict[int, tuple[Kind, int, str]] = {}
     unclosed = False
     for index, token in enumerate(tokens):
@@ -150,7 +150,7 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def block_parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     # Without the reference rule, a link definition is a paragraph and so a note like any other.

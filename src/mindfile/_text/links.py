@@ -5,11 +5,11 @@ from __future__ import annotations
 import posixpath
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from .blocks import _parser
+from .blocks import block_parser
 from .diffs import split_lines
 from .frontmatter import header_length
 
@@ -27,6 +27,7 @@ _LINK = re.compile(
 )
 _NOT_RELATIVE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|/|www\.")
 _MARK = re.compile(r"\\[\\`<]|`+|<!--")
+_TARGET = {"wiki": re.compile(r"(?:(?!\\\|)[^#|])*"), "markdown": re.compile(r"<?([^#?>]*)")}
 _RAW_HTML = re.compile(r"\s*<(?:pre|script|style|textarea)\b", re.IGNORECASE)
 
 
@@ -56,6 +57,27 @@ def links_in(text: str) -> list[Link]:
             if link := _link(match, prose, line):
                 links.append(link)
     return links
+
+
+def retargeted(text: str, new_target: Callable[[Link], str | None]) -> str:
+    """The text with other targets for its links. Labels, anchors, titles and code stay."""
+    if not any(mark in text for mark in ("[[", "](", "]:")):
+        return text
+    pieces, at = [], 0
+    for start, prose in _prose(text):
+        for match in _LINK.finditer(_without_code(prose)):
+            link = _link(match, prose, 0)
+            if link is None or (target := new_target(link)) in (None, link.target):
+                continue
+            group = next(name for name in ("wiki", "to", "defined") if match[name])
+            typed = _TARGET[link.kind].match(prose, *match.span(group))
+            assert typed and target
+            first, end = typed.span(typed.lastindex or 0)
+            if link.kind == "markdown":
+                target = re.sub(r"[\s%()<>#?]", lambda char: quote(char[0]), target)
+            pieces += [text[at : start + first], target]
+            at = start + end
+    return "".join(pieces) + text[at:]
 
 
 def joined(source: str, target: str) -> str | None:
@@ -92,7 +114,7 @@ def _prose(text: str) -> Iterator[tuple[int, str]]:
     for line in split_lines(text[header:]):
         starts.append(starts[-1] + len(line))
     done = 0
-    for token in _parser().parse(text[header:].replace("\r", " ")):
+    for token in block_parser().parse(text[header:].replace("\r", " ")):
         is_html = token.type == "html_block" and not _RAW_HTML.match(token.content)
         if (token.type == "inline" or is_html) and token.map and token.map[0] >= done:
             first, done = token.map[0], min(token.map[1], len(starts) - 1)

@@ -3,36 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Callable, Mapping
-from urllib.parse import quote
+from collections.abc import Mapping
 
 from ..._core.layout import is_markdown, stem_of
-from ..._text.links import _LINK, Link, _link, _prose, _without_code, joined
+from ..._text.links import Link, joined, retargeted
 from ..._text.names import folded
-
-_TARGET = {"wiki": re.compile(r"(?:(?!\\\|)[^#|])*"), "markdown": re.compile(r"<?([^#?>]*)")}
-
-
-def retargeted(text: str, new_target: Callable[[Link], str | None]) -> str:
-    """The text with other targets for its links. Labels, anchors, titles and code stay."""
-    if not any(mark in text for mark in ("[[", "](", "]:")):
-        return text
-    pieces, at = [], 0
-    for start, prose in _prose(text):
-        for match in _LINK.finditer(_without_code(prose)):
-            link = _link(match, prose, 0)
-            if link is None or (target := new_target(link)) in (None, link.target):
-                continue
-            group = next(name for name in ("wiki", "to", "defined") if match[name])
-            typed = _TARGET[link.kind].match(prose, *match.span(group))
-            assert typed and target
-            first, end = typed.span(typed.lastindex or 0)
-            if link.kind == "markdown":
-                target = re.sub(r"[\s%()<>#?]", lambda char: quote(char[0]), target)
-            pieces += [text[at : start + first], target]
-            at = start + end
-    return "".join(pieces) + text[at:]
 
 
 def without_targets(text: str) -> str:

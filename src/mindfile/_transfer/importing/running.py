@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,15 +9,14 @@ import attrs
 
 from ..._core.draft import Draft
 from ..._core.identity import OWNER, Audience, Owner
-from ..._core.layout import Space, own_space
+from ..._core.layout import own_space
 from ..._core.limits import checked_id
+from ..._core.listing import long_id_steps
 from ..._core.scope import Scope
 from ..._core.store import Progress
 from ..._errors import InvalidInputError, NotFoundError
 from ..._text.encoding import readable
-from ..._text.names import is_hashed
 from ..._text.secrets import find_secrets, mask_secrets
-from ...storage import Put
 from ..cargo import checked_progress
 from ..names import local_path
 from .dialects import Part
@@ -70,7 +68,7 @@ def run(scope: Scope, request: Request, progress: Progress | None) -> ImportRepo
             space, edited = own_space(audience), len(draft.edits)
             merged.extend(Merger(draft, space, again=request.again).merge(own))
             if len(draft.edits) > edited:
-                _write_down_long_ids(draft, space, audience)
+                draft.keep(space, *long_id_steps(draft, space, audience))
 
     if request.dry_run:
         change, proposed = None, scope.preview(build).proposed("")
@@ -138,13 +136,6 @@ def _agents(
     if None in found:
         return {**own, None: given}
     return {given: given} if given in own else dict.fromkeys(own, given)
-
-
-def _write_down_long_ids(draft: Draft, space: Space, audience: Audience) -> None:
-    """The core does this for a handle's own space, and the host's scope has none."""
-    if is_hashed(space.root) and not draft.view.stat(space.data("ids.json")):
-        ids = [id_ for id_ in audience if isinstance(id_, str)]
-        draft.keep(space, Put(space.data("ids.json"), json.dumps(ids).encode(), None))
 
 
 def _presentable(file: ImportedFile) -> ImportedFile:

@@ -1,0 +1,158 @@
+"""Write docs/api.md from the source, and with --pin, the list of signatures that a test holds."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+import mindfile
+import mindfile.integrations
+
+REPOSITORY = Path(__file__).parent.parent
+REFERENCE = REPOSITORY / "docs/api.md"
+PINNED = REPOSITORY / "tests/compatibility/public_api.txt"
+
+_CORE = ("", ".policies", ".semantic", ".storage", ".testing")
+_FIELD = re.compile(r"((?:^ *#:.*\n)*) +(?:self\.)?([a-z]\w*)(?:: .+| = .+)$", re.MULTILINE)
+_INTRODUCTION = """\
+# API reference
+
+Every public name. `python scripts/api_reference.py` writes this page from the source, where the types
+are. A name or a module that starts with `_` is private.
+"""
+
+
+class Entry(NamedTuple):
+    name: str
+    signature: str
+    doc: str
+    members: tuple[Entry, ...] = ()
+
+
+class _Shown(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def modules() -> list[str]:
+    found = pkgutil.iter_modules(mindfile.integrations.__path__)
+    adapters = [f".integrations.{one.name}" for one in found if one.name[0] != "_"]
+    return ["mindfile" + name for name in (*_CORE, *adapters)]
+
+
+def entries(module_name: str) -> Iterator[Entry]:
+    module = importlib.import_module(module_name)
+    for name in sorted(module.__all__, key=str.lower):
+        value = getattr(module, name)
+        if inspect.isclass(value):
+            yield Entry(name, _constructor(value), _doc(value), tuple(_members(value)))
+        elif inspect.isfunction(value):
+            yield Entry(name, _signature(value), _doc(value))
+        else:
+            yield Entry(name, "", "")
+
+
+def _is_ours(value: Any) -> bool:
+    return value.__module__.startswith("mindfile")
+
+
+def _doc(value: Any) -> str:
+    return inspect.cleandoc(value.__doc__ or "")
+
+
+def _signature(function: Any) -> str:
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        default = parameter.default
+        if default is not parameter.empty:
+            is_plain = default is None or isinstance(
+                default, str | int | float | tuple | mindfile.Owner
+            )
+            default = default if is_plain else _Shown("...")
+        if parameter.name not in ("self", "cls"):
+            parameters.append(parameter.replace(annotation=parameter.empty, default=default))
+    return str(inspect.Signature(parameters))
+
+
+def _constructor(kind: type) -> str:
+    """Empty for what only the library makes."""
+    if (
+        not inspect.isfunction(kind.__init__)
+        or not _is_ours(kind.__init__)
+        or getattr(kind, "_is_protocol", False)
+    ):
+        return ""
+    if attrs.has(kind) and not (issubclass(kind, mindfile.Operation) or kind is mindfile.Message):
+        return ""
+    signature = _signature(kind.__init__)
+    return (
+        ""
+        if re.match(r"\((scope|session|call|turn|tools)\b", signature) and _is_core(kind)
+        else signature
+    )
+
+
+def _is_core(kind: type) -> bool:
+    return kind.__module__.startswith("mindfile._")
+
+
+def _members(kind: type) -> Iterator[Entry]:
+    found: dict[str, Entry] = {}
+    for base in filter(_is_ours, reversed(kind.__mro__)):
+        source = inspect.getsource(base)
+        declared = {
+            *vars(base).get("__annotations__", ()),
+            *re.findall(r"self\.(\w+)(?::.*)? = ", source),
+        }
+        for comment, name in _FIELD.findall(source):
+            if name in declared and not (name in found and found[name].doc):
+                found[name] = Entry(name, "", " ".join(comment.replace("#:", " ").split()))
+        for name, value in vars(base).items():
+            value = getattr(value, "__func__", value)
+            if name[0] != "_" and isinstance(value, property | cached_property):
+                found[name] = Entry(name, "", _doc(value))
+            elif name[0] != "_" and inspect.isfunction(value):
+                found[name] = Entry(name, _signature(value), _doc(value))
+    yield from sorted(found.values(), key=lambda entry: bool(entry.signature))
+
+
+def reference() -> str:
+    lines = [_INTRODUCTION]
+    for module in modules():
+        lines.append(f"## `{module}`\n")
+        for entry in entries(module):
+            lines.append(f"### `{entry.name}`\n")
+            lines += [f"`{entry.name}{entry.signature}`\n"] * bool(entry.signature)
+            lines += [entry.doc + "\n"] * bool(entry.doc)
+            bare = [f"`{one.name}`" for one in entry.members if not (one.doc or one.signature)]
+            lines += [f"- {', '.join(bare)}"] * bool(bare)
+            for one in entry.members:
+                if one.doc or one.signature:
+                    doc = " ".join(one.doc.partition("\n\n")[0].split())
+                    lines.append(f"- `{one.name}{one.signature}`" + f": {doc}" * bool(doc))
+            lines += [""] * bool(entry.members)
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def signatures() -> str:
+    lines = []
+    for module in modules():
+        for entry in entries(module):
+            lines.append(f"{module}.{entry.name}{entry.signature}")
+            lines += [f"{module}.{entry.name}.{m.name}{m.signature}" for m in entry.members]
+    return "\n".join(sorted(lines)) + "\n"
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(reference(), encoding="utf-8")
+    if "--pin" in sys.argv:
+        PINNED.write_text(signatures(), encoding="utf-8")
