@@ -170,8 +170,8 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         )
         if messages and find_cursor(contexts_in(messages)) is None:  # lost, say to a summary
             context = run.full_context()
-            stored = {m.id: m for m in request.state["messages"] if m.id}.get(messages[-1].id)
-            kept = [holding(stored, context)] if stored else []
+            stored = (m for m in request.state["messages"] if m.id and m.id == messages[-1].id)
+            kept = [holding(message, context) for message in stored]
             command = Command(update={"messages": kept}) if kept else None
             messages[-1] = holding(messages[-1], context)
         request = request.override(
