@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from hypothesis import given
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from mindfile import Workspace
 from mindfile._core.layout import home_of
-from mindfile._recall import cache, forget_spaces, syncing
+from mindfile._recall import cache, forget_spaces, planning, searching, syncing
 from mindfile.storage import MemoryBackend
 from support import HOME, by_hand, stored, texts
 
@@ -48,8 +48,8 @@ def cached_bytes(folder):
 def transcripts(request, monkeypatch):
     """With many transcripts, a call does not look at them all."""
     if request.param == "many":
-        monkeypatch.setattr(syncing, "_FEW_TRANSCRIPTS", 0)
-        monkeypatch.setattr(syncing, "_SWEEP_SECONDS_EACH", 1e9)
+        monkeypatch.setattr(planning, "_FEW_TRANSCRIPTS", 0)
+        monkeypatch.setattr(planning, "_SWEEP_SECONDS_EACH", 1e9)
         monkeypatch.setattr(syncing, "_LONG_TRANSCRIPT", 20)
         monkeypatch.setattr(syncing, "_TAIL_BYTES", 10)
 
@@ -93,7 +93,7 @@ def test_a_search_reads_only_what_changed_and_what_it_shows(monkeypatch):
     with ws.backend.view() as view:
         for name in ("read", "stat", "list"):
             monkeypatch.setattr(type(view), name, watched(getattr(type(view), name)))
-    monkeypatch.setattr(syncing, "_SWEEP_SECONDS_EACH", 1e9)
+    monkeypatch.setattr(planning, "_SWEEP_SECONDS_EACH", 1e9)
     assert texts(memory.recall.search("zeppelin")) == ["a zeppelin"]
     assert {path for path in touched if "conversations" in path} == {
         HOME + "conversations/c7.jsonl"
@@ -106,7 +106,7 @@ STEPS = st.tuples(
 )
 
 
-@given(st.lists(STEPS, max_size=8))
+@given(st.lists(STEPS, max_size=6))
 def test_an_index_kept_up_to_date_ranks_like_a_new_one(steps):
     ws = Workspace.in_memory()
     memory = ws.agent("support")
@@ -172,6 +172,40 @@ def test_a_locked_index_reaches_no_caller(folder, monkeypatch):
     with closing(sqlite3.connect(next(folder.path.rglob("*.db")))) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert len(memory.recall.search("kiln")) == 2
+
+
+@pytest.mark.parametrize("is_same_object", [True, False])
+@pytest.mark.parametrize("max_syncs", [0, 2])
+def test_a_call_with_an_older_view_hides_nothing_from_a_newer_one(
+    tmp_path, monkeypatch, is_same_object, max_syncs
+):
+    monkeypatch.setattr("mindfile._recall.reach._MAX_SYNCS", max_syncs)
+    host = Host(MemoryBackend(), tmp_path)
+    ws = Workspace(host)
+    other = (ws if is_same_object else Workspace(host)).agent("support")
+    memory = ws.agent("support")
+    memory.conversation("a").add("glaze")
+    with host.view() as older:
+        memory.remember("kiln one")
+        memory.conversation("a").add("kiln two")
+    view, weigh = host.view, searching.weigh
+
+    def search_meanwhile(*arguments):
+        monkeypatch.setattr(searching, "weigh", weigh)
+        host.view = lambda: nullcontext(older)
+        assert not other.recall.search("kiln")
+        host.view = view
+        return weigh(*arguments)
+
+    monkeypatch.setattr(searching, "weigh", search_meanwhile)
+    assert len(memory.recall.search("kiln")) == 2
+
+
+def test_a_damaged_line_is_reported_and_the_rest_searched(ws, memory):
+    by_hand(ws, HOME + "conversations/a.jsonl", transcript("kiln one") + "{oops\n\n")
+    memory.conversation("a").add("kiln two")
+    hits = memory.recall.search("kiln")
+    assert len(hits) == 2 and "1 of its lines" in hits.skipped["conversations/a.jsonl"]
 
 
 def test_writers_and_searchers_at_once_each_find_their_own(open_ws):

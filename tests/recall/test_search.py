@@ -239,3 +239,38 @@ def test_any_text_can_be_stored_and_asked(text, query):
 def test_an_excerpt_is_a_piece_of_the_text_within_its_limit(text, limit):
     shown, _ = excerpt(text, {"ab": 1}, limit)
     assert len(shown.encode()) <= limit and shown.strip("…") in text
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("cp1252"),
+        lambda text: text.rstrip().encode(),
+        lambda text: text.encode("utf-16"),
+    ],
+)
+def test_files_read_the_same_however_they_were_saved(ws, memory, save):
+    by_hand(ws, HOME + "memory/a.md", save("---\ntags: [x]\n---\n# Menu\n- crème brûlée\n"))
+    (hit,) = memory.recall.search("creme", tag="x")
+    assert (hit.text, hit.line, hit.headings) == ("crème brûlée", 5, ("Menu",))
+
+
+def test_one_clause_of_a_long_message_is_enough(memory):
+    memory.remember("Dentist on 12 March", topic="health")
+    memory.remember("The bank of the river floods", topic="garden")
+    message = (
+        "Call the bank, fix the bike, write a report, buy milk, and I forgot about the dentist"
+    )
+    assert texts(memory.context(message).recalled) == ["Dentist on 12 March"]
+
+
+def test_thanking_someone_by_name_recalls_nothing(memory):
+    talk(memory, "a", "Sam: Thanks, call me Sam")
+    assert memory.context("thanks Sam", conversation="b").recalled == ()
+    assert memory.context("Tell me about Sam", conversation="b").recalled
+
+
+def test_a_query_of_only_common_words_says_so(memory):
+    memory.remember("It is what it is")
+    assert "too common" in memory.recall.search("what is it").notices[0]

@@ -174,7 +174,8 @@ class Cache:
     def _borrow(self, address: Address) -> _Slot:
         key = (address.space.key, address.name)
         with self._lock:
-            slot = self._slots[key] = self._slots.pop(key, None) or _Slot()
+            slot = self._slots.setdefault(key, _Slot())
+            self._slots.move_to_end(key)
             slot.users += 1
             if (excess := len(self._slots) - MAX_OPEN) > 0:
                 for idle in [key for key, old in self._slots.items() if not old.users][:excess]:

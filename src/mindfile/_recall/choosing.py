@@ -9,15 +9,16 @@ from typing import NamedTuple
 import attrs
 
 from .hits import Hit
+from .planning import Part
 from .query import Query
 from .ranking import Candidate
-from .syncing import Part
 from .terms import Trait
 from .weighing import Weighed
 
 #: How many of the best are compared for corrections.
 RIVALS = 4
 _ENOUGH_OF_THE_QUERY = 0.4
+_ENOUGH_OF_A_CLAUSE = 0.6
 _ENOUGH_OF_THE_BEST = 0.3
 
 
@@ -39,9 +40,21 @@ def worth_saying(
     is_close: Callable[[Part, int], bool] | None,
 ) -> list[Scored]:
     """Before a turn nobody has asked for a search, so a weak match is worse than none."""
+    if (
+        query.chatter
+        and "?" not in query.text
+        and query.terms.keys() <= query.chatter | weighed.people
+    ):
+        return []  # "thanks, Sam"
+    telling = (query.names & weighed.rare) - weighed.people
     worth = {term: value for term, value in weighed.in_messages.items() if term not in query.dating}
-    # A long message is about several things, and a note need only be about one.
     needed = _ENOUGH_OF_THE_QUERY * sum(sorted(worth.values())[-8:])
+
+    def answers(clause: frozenset[str], found: Candidate) -> bool:
+        """A long message is about several things, and a note need only be about one."""
+        has = clause.intersection(found.own)
+        is_rare = not weighed.rare.isdisjoint(has - weighed.people)
+        return is_rare and len(has) >= _ENOUGH_OF_A_CLAUSE * len(clause - weighed.people)
 
     def is_relevant(one: Scored) -> bool:
         found = one.found
@@ -52,7 +65,8 @@ def worth_saying(
             found.timely == 1
             or (covered >= needed and found.near)
             or (titled and 2 * covered >= needed)
-            or not weighed.telling.isdisjoint(found.own)
+            or not telling.isdisjoint(found.own)
+            or any(answers(clause, found) for clause in query.clauses)
             or (is_close and is_close(one.part, found.unit.id))
         )
 
@@ -60,10 +74,12 @@ def worth_saying(
     if first is None:
         return []
     least = _ENOUGH_OF_THE_BEST * scored[0].score
+    # A message that ranks above a relevant one is most often the answer to it.
     return [
         one
         for one in scored
-        if one.score >= least and (one.score >= first.score or is_relevant(one))
+        if one.score >= least
+        and ((one.found.unit.role and one.score >= first.score) or is_relevant(one))
     ]
 
 

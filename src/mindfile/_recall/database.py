@@ -57,6 +57,9 @@ class Database:
 
     @contextmanager
     def transaction(self, mode: str = "DEFERRED") -> Iterator[None]:
+        if self.db.in_transaction:
+            yield
+            return
         self.db.execute(f"BEGIN {mode}")
         try:
             yield

@@ -11,7 +11,7 @@ from .._core.transcripts import ROLES
 from .._errors import InvalidInputError
 from .._text.names import folded
 from .index import FILE_SHIFT, Entry, Index
-from .syncing import MESSAGE
+from .planning import MESSAGE
 
 KINDS = (MESSAGE, "topic", "log", "digest", "wiki", "briefing", "about", "file", "archive")
 
@@ -100,5 +100,5 @@ def _moment(value: Moment, what: str) -> date | None:
 
 def _timestamp(moment: date | None, hour: time, zone: tzinfo | None) -> float | None:
     if moment is None or isinstance(moment, datetime):
-        return moment and moment.timestamp()
+        return moment.timestamp() if moment else None
     return datetime.combine(moment, hour, zone).timestamp()

@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     units: int
     #: Folded, each between line ends.
     tags: str
+    #: How many lines of a transcript are no messages.
+    damaged: int = 0
 
     @property
     def first_unit(self) -> int:
@@ -63,7 +65,7 @@ class Index(Database):
     # there is the unit's id and two bits for its length, so that no row is read to rank seeds.
     SCHEMA = (
         "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
-        " tail, units, tags) WITHOUT ROWID",
+        " tail, units, tags, damaged) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
         " role, said, asked, length, traits, context)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
@@ -79,6 +81,9 @@ class Index(Database):
         self.names: dict[int, str] = {}
         self.position: Position | None = None
         self.progress = Progress()
+        self.damaged: set[str] = set()
+        #: Changes whenever the units may have.
+        self.revision = object()
         self._loaded: object = None
         self._next_id = 1
         self._counts: Counter[str] = Counter()
@@ -97,6 +102,8 @@ class Index(Database):
             for row in self.db.execute("SELECT * FROM files")
         }
         self.names = {entry.id: name for name, entry in self.files.items()}
+        self.damaged = {name for name, entry in self.files.items() if entry.damaged}
+        self.revision = object()
         self._next_id = max(self.names, default=0) + 1
         self._loaded, self.progress.listing = version, None
         self.progress.unsure |= {name for name, entry in self.files.items() if entry.stamp is None}
@@ -121,17 +128,22 @@ class Index(Database):
         """Record a file, and add to the units that it has."""
         before = len(self._added)
         self._added += units
+        if len(self._added) > before:
+            self.revision = object()
         entry = entry._replace(units=entry.units + len(self._added) - before)
         if entry != self.files.get(name):
             key = name.encode("utf-8", "surrogatepass")
-            self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?)", (key, *entry))
+            self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?)", (key, *entry))
             self.files[name], self.names[entry.id] = entry, name
+            self.damaged.update([name] if entry.damaged else ())
         if len(self._added) > 5000:
             self._flush()
 
     def remove(self, name: str) -> None:
         if entry := self.files.pop(name, None):
             del self.names[entry.id]
+            self.damaged.discard(name)
+            self.revision = object()
             ids = (entry.first_unit, entry.first_unit + (1 << FILE_SHIFT) - 1)
             rows = self.db.execute("SELECT * FROM units WHERE id BETWEEN ? AND ?", ids)
             gone: Counter[str] = Counter()

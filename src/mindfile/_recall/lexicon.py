@@ -47,6 +47,8 @@ SMALL_TALK = _words("""
     continue ahead wait moment second minute sec let think guess maybe understand understood noted
     work look like love glad happy hear meet try still enough gotcha totally absolutely definitely
     course anyway fair idea job one back bit keep way stuff pretty fun funny cheer need want
+    best check long time feel forget mean expect wrong quick late reply hilarious short shorter
+    longer bad tired busy ready start stop done fast slow clear real kidding joke please pls
     谢谢 好的 你好 再见 ありがとう こんにちは はい 감사합니다 안녕하세요 네 ขอบคุณ สวัสดี
     спасибо привет пока хорошо ладно gracias hola vale danke hallo merci bonjour salut
 """)

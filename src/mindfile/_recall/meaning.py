@@ -11,11 +11,11 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import UnreadableError
 from .index import FILE_SHIFT, Index
+from .planning import MESSAGE, Part, is_transcript_name, kind_in
 from .query import parse
 from .reach import Indexes, parts
 from .reranking import failure
 from .showing import Place, Shower, Stale
-from .syncing import MESSAGE, Part, is_transcript_name, kind_in
 from .units import Unit, wording
 from .vectors import Vectors, as_matrix, model_key
 from .weighing import counts_in, speakers_named

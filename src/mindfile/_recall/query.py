@@ -28,6 +28,7 @@ _WANTS = {
     Trait.NUMBER: re.compile(r"\bhow (?:many|much|old|long)\b"),
     Trait.NAME: re.compile(r"^(?:where|who)\b|\b(?:names?|called|city|cities|country|countries)\b"),
 }  # fmt: skip
+_CLAUSE_BREAK = re.compile(r"[.!?,;:]\s| (?:and also|but|because) |[。！？，]")
 _NAME_LIKE = re.compile(r"(?<=[^.!?\s] )[A-Z][^\s,.?!]+|\b(?=[\w-]*\d)[^\W\d][\w-]+")
 
 
@@ -49,6 +50,10 @@ class Query(NamedTuple):
     wants: int
     is_about_the_past: bool
     is_small_talk: bool
+    #: The terms that small talk is made of.
+    chatter: frozenset[str]
+    #: If the text has several clauses, the other terms of each.
+    clauses: list[frozenset[str]]
 
     def without(self, terms: Iterable[str]) -> str:
         """The text without these terms and without the period's, if that leaves anything."""
@@ -69,7 +74,8 @@ def parse(text: str, now: datetime) -> Query:
     if period and named.startswith("on ") and not is_past:
         period, named = None, ""  # "on Friday" may well be the next one
     dating = frozenset(terms_of(named))
-    framing, small_talk = _stems(lexicon.FRAMING), _stems(lexicon.SMALL_TALK)
+    framing = _stems(lexicon.FRAMING, True)
+    small_talk = _stems(lexicon.SMALL_TALK, all(map(str.isascii, every)))
     names = frozenset(terms_of(" ".join(_NAME_LIKE.findall(text)))) - dating
     kept = [term for term in every if term not in framing or term in names]
     # One letter of a longer run says little by itself.
@@ -90,6 +96,8 @@ def parse(text: str, now: datetime) -> Query:
         if other not in terms and term not in names | dating
     }
     is_idle = all(term in small_talk or term in framing or term in dating for term in every)
+    topical = frozenset(terms) - small_talk - dating
+    clauses = _CLAUSE_BREAK.split(text)
     return Query(
         text=text,
         terms=terms,
@@ -100,6 +108,8 @@ def parse(text: str, now: datetime) -> Query:
         role=None if not pronoun else "person" if pronoun[1] else "agent",
         wants=sum(trait for trait, pattern in _WANTS.items() if pattern.search(lower)),
         is_about_the_past=is_past,
+        chatter=small_talk.intersection(terms),
+        clauses=[topical.intersection(terms_of(one)) for one in clauses if len(clauses) > 1],
         is_small_talk=is_idle and not _asks_something(lower, bool(spans) and is_past, every),
     )
 
@@ -118,10 +128,9 @@ def _without_particles(text: str) -> str:
 
 
 @cache
-def _stems(words: frozenset[str]) -> frozenset[str]:
-    plain = " ".join(word for word in words if word.isascii())
-    others = " ".join(word for word in words if not word.isascii())
-    return frozenset(terms_of(plain)) | frozenset(terms_of(others))
+def _stems(words: frozenset[str], only_ascii: bool) -> frozenset[str]:
+    """Leaving out other scripts spares loading their tables."""
+    return frozenset(terms_of(" ".join(word for word in words if word.isascii() or not only_ascii)))
 
 
 @cache

@@ -13,7 +13,8 @@ from .._errors import UnreadableError
 from .cache import Address, Cache
 from .database import Database
 from .index import VERSION, Index
-from .syncing import MESSAGE, Part, Sync, kind_in
+from .planning import MESSAGE, Part, kind_in
+from .syncing import Sync
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
@@ -27,6 +28,7 @@ _SAMPLES = (
     "ABOUT.md",
     "a/a.md",
 )
+_MAX_SYNCS = 2
 _MEMORY_KINDS = frozenset({MESSAGE, "briefing", "topic", "log", "digest", "wiki", "file"})
 _KINDS = {"wiki": {"wiki"}, "root": {"file"}, "person": {"about", "file"}}
 
@@ -65,7 +67,7 @@ class Indexes:
     def __init__(self, store: Store) -> None:
         self._cache = store.service(Cache)
         self._generation = self._cache.generation()
-        self._current: dict[Part, Index] = {}
+        self._current: dict[Part, object] = {}
 
     def begin(self, reading: Reading) -> None:
         self._current.clear()
@@ -90,11 +92,17 @@ class Indexes:
         """Run `work` on an index that is up to date."""
 
         def run(index: Index) -> T:
-            if self._current.get(part) is not index:
-                Sync(reading, part, index).run(self.check_not_overtaken)
-                self._current[part] = index
-            with index.transaction():
+            # Another call may take the index back to what its own, older view holds.
+            for _ in range(_MAX_SYNCS):
+                if self._current.get(part) is not index.revision:
+                    Sync(reading, part, index).run(self.check_not_overtaken)
+                    self._current[part] = index.revision
+                with index.transaction():
+                    if not index.refresh():
+                        return work(index)
+            with index.writing():  # the others wait this time
                 index.refresh()
+                Sync(reading, part, index).run(self.check_not_overtaken)
                 return work(index)
 
         return self._cache.use(self._address(reading, part), Index, run)

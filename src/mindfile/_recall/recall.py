@@ -126,6 +126,7 @@ class TurnRecall:
 def _prepare(scope: Scope, request: Request) -> tuple[Indexes, Meaning | None]:
     """Do what needs the host's code, which cannot be called within a read."""
     store, indexes = scope.store, Indexes(scope.store)
+    done, is_long = 0, False
 
     def advance(reading: Reading) -> int:
         """Returns how many files are left in the first part that has any."""
@@ -140,7 +141,6 @@ def _prepare(scope: Scope, request: Request) -> tuple[Indexes, Meaning | None]:
                         return left
         return 0
 
-    done, is_long = 0, False
     while store.progress and (left := scope.read(advance, audited=False)):
         store.progress("index", done, done + left)
         is_long = True

@@ -18,12 +18,12 @@ from .choosing import Scored
 from .filters import Filters
 from .hits import Hit, Hits
 from .index import FILE_SHIFT, Index
+from .planning import MESSAGE, Part, is_transcript_name, kind_in
 from .query import parse
 from .ranking import Candidate, Ranking
 from .reach import Indexes, parts
 from .reranking import DEPTH
 from .showing import Place, Shower, Stale, leans_on, may_lean_on_previous
-from .syncing import MESSAGE, Part, is_transcript_name, kind_in
 from .units import Unit
 from .weighing import counts_in, weigh
 from .weights import WEIGHTS
@@ -68,7 +68,8 @@ class Search:
         if self._before_turn and self._query.is_small_talk:
             return Hits()
         self._indexes.begin(self._reading)
-        breadth, repairs = max(_BREADTH, min(3 * self._request.limit, _MAX_BREADTH)), 0
+        limit, repairs = self._request.limit, 0
+        breadth = min(max(_BREADTH if limit > 5 else _BREADTH * 2 // 3, 3 * limit), _MAX_BREADTH)
         while True:
             self._survey()
             hits = self._show(self._rank(breadth))
@@ -118,6 +119,9 @@ class Search:
             for name, cause in progress.problems.items()
             if progress.notes.get(name, MESSAGE) in filters.kinds
         }
+        for name in index.damaged if MESSAGE in filters.kinds else ():
+            count = index.files[name].damaged
+            problems[name] = f"{count} of its lines are no messages. The rest were searched."
         return counts_in(index, self._query, self._reading.audience), covered, problems
 
     def _rank(self, breadth: int) -> list[Scored]:
@@ -193,7 +197,9 @@ class Search:
         if request.factors:
             hits = choosing.rescored(hits, request.factors)
         kept, cut = choosing.within(hits[: request.limit], request.max_bytes)
-        notices = self._meaning.notices if self._meaning else []
+        notices = list(self._meaning.notices) if self._meaning else []
+        if not (kept or self._query.terms or self._query.spans or reading.actor.is_agent):
+            notices.append("The query has only words too common to search for. Add a rarer one.")
         return Hits(tuple(kept), self._covered, self._skipped, self._withheld, cut, tuple(notices))
 
     def _hits(
@@ -216,7 +222,7 @@ class Search:
             except Stale:
                 self._stale.setdefault(part, set()).add(name)
                 continue
-            if hit is None or not self._is_new(hit, place, seen):
+            if not (hit and hit.text.strip()) or not self._is_new(hit, place, seen):
                 continue
             if self._window:
                 at = _dated(shower, one, hit).at

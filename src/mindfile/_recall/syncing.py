@@ -1,63 +1,25 @@
-"""Bringing an index up to date with the files, reading as few as possible."""
+"""Bringing an index up to date with the files."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime
-from typing import NamedTuple
 from zlib import crc32
 
-from .._core import feed
-from .._core.hand_edits import is_hidden
-from .._core.layout import Space, is_markdown, stem_of
+from .._core.layout import Space, stem_of
 from .._core.reading import Reading
-from .._core.transcripts import FOLDER
 from .._errors import UnreadableError
 from .._text import frontmatter
 from .._text.names import day_of, folded
 from ..storage import Stat
 from .index import Entry, Index
+from .planning import MESSAGE, Part, Plan, Planner, cause_of
 from .units import message_units, note_units
 
-MESSAGE = "message"
-_PREFIX = FOLDER + "/"
-#: Up to so many transcripts, every call looks at each. With more, it does so now and then.
-_FEW_TRANSCRIPTS = 40
-_SWEEP_SECONDS_EACH = 0.01
 _LONG_TRANSCRIPT = 256 * 1024
 _TAIL_BYTES = 4096
-
-
-class Part(NamedTuple):
-    """The files of some kinds in one space. Each part has an index of its own, so that what a
-    caller may not read cannot even sway a score."""
-
-    space: Space
-    kinds: frozenset[str]
-    name: str
-
-
-class _Plan(NamedTuple):
-    #: The files to look at; None for one that is gone.
-    files: dict[str, Stat | None]
-    position: feed.Position | None
-    transcripts: set[str]
-    folder_stamp: int | None
-    swept: bool
-
-
-def is_transcript_name(name: str) -> bool:
-    rest = name.removeprefix(_PREFIX)
-    return rest != name and rest.endswith(".jsonl") and "/" not in rest and rest[0] != "."
-
-
-def kind_in(reading: Reading, part: Part, name: str) -> str | None:
-    """The kind of a note file, if it belongs to the part."""
-    if is_hidden(name) or not is_markdown(name):
-        return None
-    kind = reading.access.kind(part.space, name)
-    return kind if kind in part.kinds else None
+_BLANK = b" \t\r\0\xef\xbb\xbf"
 
 
 class Sync:
@@ -69,14 +31,14 @@ class Sync:
         self, before_writing: Callable[[], None], allowance: int | None = None
     ) -> tuple[int, int]:
         """Stops after about `allowance` bytes. Returns the counts of files done and left."""
-        index = self._index
+        index, planner = self._index, Planner(self._reading, self._part, self._index)
         index.refresh()
-        plan, done = self._plan(), 0
+        plan, done = planner.plan(), 0
         if plan.files or plan.position != index.position:
             before_writing()
             with index.writing():
                 if index.refresh():
-                    plan = self._plan()
+                    plan = planner.plan()
                 done, left = self._apply(plan, allowance)
             if left:
                 return done, left
@@ -87,89 +49,7 @@ class Sync:
             progress.swept_at = time.monotonic()
         return done, 0
 
-    def _plan(self) -> _Plan:
-        plan = (
-            self._transcripts() if MESSAGE in self._part.kinds else _Plan({}, None, set(), 0, False)
-        )
-        reading, index, progress = self._reading, self._index, self._index.progress
-        listing = reading.listing(self._space)
-        main_file = reading.config.settings.main_file(self._space)
-        if listing != progress.listing or main_file != progress.notes_key:
-            known = progress.notes if main_file == progress.notes_key else {}
-            progress.notes_key, progress.listing = main_file, None
-            progress.notes = notes = {
-                name: kind
-                for name, stat in listing.items()
-                if (kind := known.get(name) or self._kind(name, stat))
-            }
-            for name, kind in notes.items():
-                entry, stat = index.files.get(name), listing[name]
-                if (
-                    not entry
-                    or stat.stamp is None
-                    or (entry.stamp, entry.kind) != (stat.stamp, kind)
-                ):
-                    plan.files[name] = stat
-            for name in index.files.keys() - notes.keys() - plan.transcripts:
-                plan.files[name] = None
-        for name in progress.unsure:
-            if name not in plan.files:
-                is_there = name in plan.transcripts or name in progress.notes
-                plan.files[name] = (listing.get(name) or self._stat(name)) if is_there else None
-        return plan
-
-    def _kind(self, name: str, stat: Stat) -> str | None:
-        """A folder that cannot be read counts as one of the files that it may hold."""
-        inside = stat.problem and "." not in name.rpartition("/")[2]
-        return kind_in(self._reading, self._part, f"{name}/a.md" if inside else name)
-
-    def _stat(self, name: str) -> Stat | None:
-        return self._view.stat(self._space.path(name))
-
-    def _transcripts(self) -> _Plan:
-        index, progress, folder = self._index, self._index.progress, self._space.path(FOLDER)
-        changed, position = feed.changed_since(self._view, self._space, index.position)
-        stamp, names = self._view.folder_stamp(folder), progress.transcripts
-        waited = time.monotonic() - (progress.swept_at or 0)
-        sweeps = (
-            changed is None
-            or progress.swept_at is None
-            or len(names) <= _FEW_TRANSCRIPTS
-            or waited > len(names) * _SWEEP_SECONDS_EACH
-            or stamp not in (None, progress.folder_stamp)
-        )
-        announced = set(filter(is_transcript_name, changed or ()))
-        files: dict[str, Stat | None] = {}
-        progress.problems.pop(FOLDER, None)
-        try:
-            if sweeps:
-                listing: Mapping[str, Stat] = self._view.list(folder)
-                stats = {n: s for k, s in listing.items() if is_transcript_name(n := _PREFIX + k)}
-                for name, stat in stats.items():
-                    entry = index.files.get(name)
-                    if entry is None or stat.stamp is None or entry.stamp != stat.stamp:
-                        files[name] = stat
-                names = set(stats)
-            elif (must_list := stamp is None or progress.listing is None) or announced - names:
-                listed = self._view.children(folder) if must_list else ()
-                found = {_PREFIX + name for name in listed} if must_list else names | announced
-                new = set(filter(is_transcript_name, found - names))
-                names = (names & found) | new
-                files = {name: self._stat(name) for name in new}
-        except UnreadableError as error:
-            progress.problems[FOLDER], names, stamp = _cause(error), set(), None
-        if names is not progress.transcripts:
-            files |= dict.fromkeys(progress.transcripts - names)
-        for name in announced & names - files.keys():
-            # The feed may be a moment ahead of the file, so its stamp is not trusted this time.
-            found_now = self._stat(name)
-            is_same = (
-                found_now and (entry := index.files.get(name)) and entry.stamp == found_now.stamp
-            )
-            files[name] = found_now._replace(stamp=None) if found_now and is_same else found_now
-        return _Plan(files, position, names, stamp, sweeps)
-
-    def _apply(self, plan: _Plan, allowance: int | None) -> tuple[int, int]:
+    def _apply(self, plan: Plan, allowance: int | None) -> tuple[int, int]:
         index, progress, done = self._index, self._index.progress, 0
         # Oldest first, so that a higher id mostly means a newer unit.
         order = sorted(
@@ -188,10 +68,10 @@ class Sync:
                     index.remove(name)
             except UnreadableError as error:
                 index.remove(name)
-                progress.problems[name] = _cause(error)
-            is_unsure = name in progress.problems or (stat and stat.stamp is None)
-            (progress.unsure.add if is_unsure else progress.unsure.discard)(name)
+                progress.problems[name] = cause_of(error)
             after = index.files.get(name)
+            is_unsure = name in progress.problems or (after and after.stamp is None)
+            (progress.unsure.add if is_unsure else progress.unsure.discard)(name)
             if after and (not before or before.checksum != after.checksum):
                 done += 1
                 allowance = allowance and allowance - after.size
@@ -212,7 +92,7 @@ class Sync:
         listed = "\n".join(["", *map(folded, tags), ""])
         entry = Entry(index.new_id(), kind, stat.stamp, len(file.data), checksum, 0, 0, listed)
         at = file_time(self._reading, self._space, name, kind, file.version)
-        units = note_units(name, kind, file.text, at and at.timestamp(), entry.first_unit)
+        units = note_units(name, kind, file.text, at.timestamp() if at else None, entry.first_unit)
         index.put(name, entry, units)
         return True
 
@@ -235,14 +115,17 @@ class Sync:
             data = (self._view.read(path) or b"") if start else data
             old, kept = Entry(index.new_id(), MESSAGE, None, 0, 0, 0, 0, ""), 0
         added = data[kept:]
+        units = list(message_units(added, old.size, old.first_unit + old.units))
+        lines = sum(1 for line in added.split(b"\n") if line.strip(_BLANK))
         entry = old._replace(
-            stamp=stat.stamp,
+            damaged=old.damaged + lines - len(units),
+            stamp=None if start and kept else stat.stamp,  # a quiet call checks all of it
             size=old.size + len(added),
             checksum=crc32(added, old.checksum),
             tail=crc32(data[-_TAIL_BYTES:]),
         )
-        index.put(name, entry, message_units(added, old.size, old.first_unit + old.units))
-        if not index.files[name].units and data.strip():
+        index.put(name, entry, units)
+        if entry.damaged and not index.files[name].units:
             raise UnreadableError(": none of its lines is a message.")
         return True
 
@@ -261,8 +144,3 @@ def file_time(
         return datetime.fromtimestamp(reading.listing(space)[name].modified_ns / 1e9, zone)
     except (ValueError, OverflowError, OSError, KeyError):
         return None
-
-
-def _cause(error: UnreadableError) -> str:
-    """The message without the path, which each audience names in its own way."""
-    return str(error).rpartition(": ")[2]

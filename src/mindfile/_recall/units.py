@@ -59,8 +59,9 @@ def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
 def note_units(name: str, kind: str, text: str, at: float | None, first_id: int) -> Iterator[Unit]:
     values = frontmatter.split(text)[0]
     title = [stem_of(name)] if kind in ("topic", "wiki", "file", "archive") else []
-    title += [frontmatter.text_value(values, "title") or "", *frontmatter.tags_of(values)]
-    title += frontmatter.tags_of({"tags": values.get("aliases")})
+    if values:
+        title += [frontmatter.text_value(values, "title") or "", *frontmatter.tags_of(values)]
+        title += frontmatter.tags_of({"tags": values.get("aliases")})
     contexts: dict[tuple[str, ...], str] = {}
     for id_, (block, words) in enumerate(findable(text), first_id):
         if (context := contexts.get(block.headings)) is None:

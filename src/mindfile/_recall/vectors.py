@@ -30,7 +30,7 @@ class Changes(NamedTuple):
 def model_key(embedder: object, width: int) -> int:
     """An embedder says which model it is by its `name`; a plain function, by its own."""
     named = embedder if hasattr(embedder, "__qualname__") else type(embedder)
-    name = getattr(embedder, "name", None) or f"{named.__module__}.{named.__qualname__}"  # type: ignore[attr-defined]
+    name = getattr(embedder, "name", None) or f"{named.__module__}.{named.__qualname__}"
     return digest_of(f"{name} {width}")
 
 

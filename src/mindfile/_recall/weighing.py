@@ -32,8 +32,9 @@ class Weighed(NamedTuple):
     #: What each of the query's own terms is worth in a note, and in a message.
     in_notes: dict[str, float]
     in_messages: dict[str, float]
-    #: The terms that are too rare to be there by chance, and written like a name.
-    telling: frozenset[str]
+    #: The terms that few units have, and those that name a speaker or the agent.
+    rare: frozenset[str]
+    people: frozenset[str]
     mean_length: float
     #: The term of the first speaker named, or else who "I" or "you" is.
     named: str | None
@@ -92,11 +93,8 @@ def weigh(query: Query, counts: Mapping[str, int], audience: Audience | None) ->
         terms=terms,
         in_notes=worth,
         in_messages={term: value * shares.get(term, 1) for term, value in worth.items()},
-        telling=frozenset(
-            term
-            for term in query.names.difference(speakers)
-            if counts.get(term, 0) <= 5 + units / 50
-        ),
+        rare=frozenset(term for term in worth if counts.get(term, 0) <= 5 + units / 200),
+        people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
         mean_length=max(counts.get(LENGTH, 0) / max(units, 1), 4),
         named=speakers[0] if speakers else None,
         speaker=speaker if SPEAKER + speaker in counts and audience and audience.channel else None,
