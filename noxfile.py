@@ -24,6 +24,9 @@ def tests(session: nox.Session) -> None:
     """Every test, with every extra. Arguments after -- go to pytest."""
     install(session, ".[all]", "test")
     session.run("pytest", *(session.posargs or ["-n", "auto"]))
+    if not session.posargs:
+        on_git = {"MINDFILE_TEST_BACKENDS": "git"}
+        session.run("pytest", "-n", "auto", "-k", "git", "tests/cases", "tests/core", env=on_git)
 
 
 @nox.session(python=["3.11", "3.12", "3.13"])

@@ -26,8 +26,8 @@ _FIELD = re.compile(r"((?:^ *#:.*\n)*) +(?:self\.)?([a-z]\w*)(?:: .+| = .+)$", r
 _INTRODUCTION = """\
 # API reference
 
-Every public name. `python scripts/api_reference.py` writes this page from the source, where the types
-are. A name or a module that starts with `_` is private.
+Every public name. `python scripts/api_reference.py` writes this page from the source, where the
+types are. A name or a module that starts with `_` is private.
 """
 
 

@@ -7,10 +7,12 @@ from urllib.parse import quote
 
 import pytest
 
+from git_support import git_backend
 from mindfile import storage
 from postgres_cluster import Cluster, find_binaries
 
-# For a quicker run: MINDFILE_TEST_BACKENDS=folder
+# For a quicker run: MINDFILE_TEST_BACKENDS=folder. The kind "git" suits tests/cases and
+# tests/core, which do not need an empty backend.
 KINDS = os.environ.get("MINDFILE_TEST_BACKENDS", "folder,memory,postgres").split(",")
 
 
@@ -56,6 +58,8 @@ def open_backend(request, tmp_path):
             made = storage.PostgresBackend(cluster.url(), workspace=workspace, **options)
         elif request.param == "memory":
             made = opened[0] if opened else storage.MemoryBackend(**options)
+        elif request.param == "git":
+            made = git_backend(tmp_path / "workspace", **options)
         else:
             made = storage.FolderBackend(tmp_path / "workspace", **options)
         opened.append(made)

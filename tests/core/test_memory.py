@@ -40,6 +40,12 @@ def test_replaces_supersedes_in_place_wherever_the_note_is(memory):
     assert change.paths == ("memory/office.md", "memory/home.md")
 
 
+def test_replacing_a_paragraph_touches_no_other_line(memory):
+    memory.files.write("MEMORY.md", "# Desk\nFloor 2.\n# Lamp\n")
+    memory.remember("Floor 5.", replaces="Floor 2.")
+    assert memory.files.read("MEMORY.md").text == "# Desk\nFloor 5.\n# Lamp\n"
+
+
 def test_the_line_budget_and_another_main_file(ws, memory):
     ws.configure("support", main_file="memory/INDEX.md", max_lines=2)
     changes = [memory.remember(f"note {n}") for n in range(3)]

@@ -162,7 +162,9 @@ class Reading:
             try:
                 data = self.view.read(path, 0, MAX_FILE_BYTES + 1)
             except UnreadableError as error:
-                raise UnreadableError(str(error).replace(path, self.shown(path), 1)) from error
+                # The cause may be a folder on the way, which the message then names instead.
+                cause = str(error).partition(": ")[2]
+                raise UnreadableError(f"Cannot read {self.shown(path)}: {cause}") from error
             is_huge = data is not None and len(data) > MAX_FILE_BYTES
             file = None if data is None or is_huge else File.of(data)
             if data is not None and file is None:

@@ -59,7 +59,8 @@ def replace_note(text: str, block: Block, note: str) -> str:
     plain = [found.source for found in parse(note + "\n") if found.kind == "note"]
     if not bullet and plain == [note + "\n"] and not _swallows_what_follows(parse(note)[0]):
         source = plain[0]
-    if not bullet:
+    bare = "".join([*lines[: block.start], source, *lines[block.end :]])
+    if not bullet and len(parse(bare)) != len(parse(text)):  # it would join a neighbour
         if block.start and lines[block.start - 1].strip():
             source = "\n" + source
         if block.end < len(lines) and lines[block.end].strip():

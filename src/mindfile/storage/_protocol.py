@@ -59,7 +59,7 @@ class View(Protocol):
         """The names directly in a folder; those of folders end in `/`."""
 
     def folder_stamp(self, folder: str) -> int | None:
-        """Like `Stat.stamp`, but for the set of names directly in a folder."""
+        """Like `Stat.stamp`, but for the set of names directly in a folder; 0 if it is missing."""
 
     def is_whole(self) -> bool:
         """False if the reads so far may have seen part of a commit. The caller starts again."""
@@ -71,7 +71,8 @@ class Transaction(View, Protocol):
     def commit(self, steps: Sequence[Step]) -> None:
         """Apply all steps durably, or none. At most once, and with one step for each path.
 
-        Raises ConflictError if a `Put` finds other bytes than it expects.
+        The locks may end with it. Raises ConflictError if a `Put` finds other bytes than it
+        expects, or if the locks were lost and what was read has changed.
         """
 
 
@@ -92,7 +93,10 @@ class Backend(Protocol):
         """A view that later commits do not change, however long it is kept."""
 
     def jot(self, path: str, data: bytes) -> None:
-        """Append cheaply, with no lock and no promise of durability."""
+        """Append cheaply, with no lock and no promise of durability.
+
+        It may buffer, if its own views see the bytes and `close` sends them.
+        """
 
     def scrub(self, folders: Collection[str]) -> None:
         """Destroy what is left of deleted and replaced bytes, and these folders if empty."""
