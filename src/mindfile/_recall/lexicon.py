@@ -100,21 +100,21 @@ SYNONYMS = _words("""
     doctor/physician sick/ill/illness injury/injure/hurt exercise/workout/gym food/meal/dish
     university/college class/course/lesson phone/mobile email/mail cost/price salary/pay/wage
     recommend/suggest advice/tip receive/get attend/go/join like/enjoy/love favorite/prefer
-    fix/repair/mend problem/issue/trouble meeting/appointment competition/contest/tournament
+    fix/repair/mend problem/issue/trouble meeting/appointment competition/contest
     gift/present marry/marriage/wedding birthday/bday/born name/call create/make tv/television
-    child/childhood/young allergy/allergic afraid/scared/fear goal/aim/dream concert/gig
+    allergy/allergic afraid/scared/fear goal/aim/dream
     die/death live/move/reside
 """)
 
 #: A word for a kind of thing, then its commonest members: one asks about the first, and says
 #: the others.
 KINDS = _words("""
-    pet/dog/cat/puppy/kitten/hamster/rabbit/parrot/turtle/snake/fish
+    pet/dog/cat/puppy/kitten/hamster/rabbit/parrot/fish
     animal/pet/dog/cat/bird/horse family/mom/dad/mother/father/sister/brother/kid/wife/husband
     child/son/daughter/baby parent/mom/dad/mother/father sibling/brother/sister
     relative/aunt/uncle/cousin/grandma/grandpa
-    sport/football/soccer/basketball/tennis/baseball/golf/swimming/hockey/volleyball/surfing
-    exercise/run/yoga/swim/walk/hike/weights instrument/guitar/piano/violin/drums/flute/cello
+    sport/football/soccer/basketball/tennis/baseball/golf/swimming/hockey/volleyball
+    exercise/run/yoga/swim/walk/hike instrument/guitar/piano/violin/drums/flute/cello
     music/song/band/album/concert art/painting/drawing/sculpture book/read/author
     food/eat/cook/dinner/lunch/breakfast/recipe drink/coffee/tea/beer/wine/juice
     dessert/cake/pie/cookie/chocolate fruit/apple/banana/orange/berry/mango
