@@ -21,7 +21,7 @@ words = st.lists(st.sampled_from(LINES), min_size=1, max_size=4).map("\n".join).
 
 
 def keys(text):
-    return [block.key for block in blocks.parse(text)]
+    return [block.key for block in blocks.parse(text) if block.source != blocks.SEPARATOR]
 
 
 @given(documents)
@@ -40,10 +40,18 @@ def test_adding_a_note_leaves_every_other_block(text, note, section):
 
 
 @given(documents, st.data())
-def test_removing_a_note_loses_no_other_word(text, data):
-    gone = data.draw(st.sampled_from(blocks.notes_in(text)))
-    rest = "".join(block.source + "\n" for block in blocks.parse(text) if block != gone)
-    assert editing.remove_blocks(text, [gone]).split() == rest.split()
+def test_removing_notes_leaves_every_other_block(text, data):
+    gone = data.draw(st.sets(st.sampled_from(blocks.notes_in(text)), min_size=1, max_size=3))
+    rest = [block.key for block in blocks.parse(text) if block not in gone]
+    assert keys(editing.remove_blocks(text, gone)) == rest
+
+
+@given(documents, words, st.data())
+def test_replacing_a_note_leaves_every_other_block(text, note, data):
+    old = data.draw(st.sampled_from(blocks.notes_in(text)))
+    before, after = keys(text), keys(editing.replace_note(text, old, note.strip()))
+    at = blocks.parse(text).index(old)
+    assert after[:at] + after[at + 1 :] == before[:at] + before[at + 1 :]
 
 
 @given(texts, texts)

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 Kind = Literal["note", "heading", "frontmatter", "rule"]
 
-BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|(?=\n)|\Z)")
+BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|(?=\n)|\Z)")
+#: Markdown's way to end a list before an indented block. It is no note.
+SEPARATOR = "<!-- -->\n"
+_PASTED_SPACE = re.compile(r"(?m)^( *(?:[-*+]|\d{1,9}[.)]|#{1,6}))\xa0")  # as web pages have it
+_INTERRUPTS = re.compile(r"[-*+] +\S|#{1,6} ")
 _FRESH_START = re.compile(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
 _ONE_LINE = re.compile(r"(?:(?:[-*+] )?(?:[^\W\d_]|\[[ xX]\] )|- \d\d:\d\d |(#{1,6}) )[^\n]*\n*")
 _CACHED_CHARS = 100_000
@@ -86,6 +90,17 @@ def notes_in(text: str) -> list[Block]:
     return [block for block in parse(text) if block.kind == "note"]
 
 
+def stay_apart(above: str, gap: str, below: str) -> bool:
+    """Whether two pieces of Markdown keep their blocks with only this gap between them."""
+    if _INTERRUPTS.match(below) and "<" not in above:
+        return True
+
+    def sources(piece: str) -> list[str]:
+        return [span.source for span in _spans(piece)[0] if span.source != SEPARATOR]
+
+    return sources(above + gap + below) == sources(above) + sources(below)
+
+
 def _parse(text: str) -> tuple[Block, ...]:
     at = header_length(text)
     line = text.count("\n", 0, at)
@@ -124,7 +139,7 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
                 _Span("heading", 0, 1, source, len(simple[1]), source.lstrip("#").strip())
             ], False
     lines = split_lines(piece)
-    tokens = block_parser().parse(piece.replace("\r", " "))
+    tokens = block_parser().parse(_PASTED_SPACE.sub(r"\1 ", piece.replace("\r", " ")))
     starts: dict[int, tuple[Kind, int, str]] = {}
     unclosed = False
     for index, token in enumerate(tokens):
@@ -136,7 +151,8 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
         if token.type == "heading_open":
             starts[token.map[0]] = ("heading", int(token.tag[1]), tokens[index + 1].content)
         else:
-            starts[token.map[0]] = ("rule" if token.type == "hr" else "note", 0, "")
+            is_rule = token.type == "hr" or lines[token.map[0]].rstrip() == SEPARATOR.rstrip()
+            starts[token.map[0]] = ("rule" if is_rule else "note", 0, "")
     spans = []
     for (start, (kind, level, title)), end in zip(
         starts.items(), [*starts, len(lines)][1:], strict=True

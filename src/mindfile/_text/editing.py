@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
 
-from .blocks import BULLET, Block, parse, squeezed
-from .diffs import split_lines
+from .blocks import BULLET, SEPARATOR, Block, parse, squeezed, stay_apart
+from .diffs import split_lines, terminated
 from .encoding import with_lf
+from .frontmatter import header_length
 
 
 def as_item(text: str, bullet: str = "- ") -> str:
@@ -36,7 +38,7 @@ def add_source(text: str, source: str, after: Block | None = None) -> str:
     """Put Markdown after a block, by default the last, without joining it to its neighbours."""
     blocks = parse(text)
     if not blocks:
-        return (text if text.endswith("\n") else "") + source
+        return terminated(text) + source
     after = after or blocks[-1]
     lines = split_lines(text)
     at, above = after.end, after.source
@@ -48,33 +50,37 @@ def add_source(text: str, source: str, after: Block | None = None) -> str:
         source = "\n" + source
     if at < len(lines) and lines[at].strip() and not BULLET.match(lines[at]):
         source += "\n"
+    if below := _next_block(blocks, at):
+        source += _barrier(source, "".join(lines[at : below.start]), below.source)
     return "".join([*lines[:at], source, *lines[at:]])
 
 
 def replace_note(text: str, block: Block, note: str) -> str:
     """Put new words in a note's place, keeping its bullet or number."""
     bullet = BULLET.match(block.source)
-    lines = split_lines(text)
+    lines, blocks = split_lines(text), parse(text)
     source = as_item(note, bullet[0].rstrip() + " " if bullet else "- ")
     plain = [found.source for found in parse(note + "\n") if found.kind == "note"]
     if not bullet and plain == [note + "\n"] and not _swallows_what_follows(parse(note)[0]):
         source = plain[0]
-    bare = "".join([*lines[: block.start], source, *lines[block.end :]])
-    if not bullet and len(parse(bare)) != len(parse(text)):  # it would join a neighbour
-        if block.start and lines[block.start - 1].strip():
-            source = "\n" + source
-        if block.end < len(lines) and lines[block.end].strip():
-            source += "\n"
-    lines[block.start : block.end] = [source]
-    return "".join(lines)
+    before = after = ""
+    if above := _previous_block(blocks, block.start):
+        before = _barrier(above.source, "".join(lines[above.end : block.start]), source)
+    if below := _next_block(blocks, block.end):
+        after = _barrier(source, "".join(lines[block.end : below.start]), below.source)
+    lines[block.start : block.end] = [before, source, after]
+    return _with_no_new_header(text, "".join(lines))
 
 
 def remove_blocks(text: str, blocks: Iterable[Block]) -> str:
     """Take blocks out, each with the blank line that only it needed."""
-    lines = split_lines(text)
+    spans = sorted({(block.start, block.end) for block in blocks})
+    if not spans:
+        return text
+    lines, neighbours = split_lines(text), _neighbours(parse(text), set(spans))
     out: list[str] = []
     at = 0
-    for start, end in sorted({(block.start, block.end) for block in blocks}):
+    for start, end in spans:
         out += lines[at:start]
         at = end
         blank_above = not out or not out[-1].strip()
@@ -85,7 +91,47 @@ def remove_blocks(text: str, blocks: Iterable[Block]) -> str:
             at += blank_above
         elif not blank_above and not (BULLET.match(lines[end]) or lines[end].startswith("#")):
             out.append("\n")  # or the neighbours would run together into one block
-    return "".join(out + lines[at:])
+        if end in neighbours:
+            above, below = neighbours[end]
+            gap = "" if out[-1].strip() and at == below.start else "\n"
+            out += split_lines(_barrier(above.source, gap, below.source))
+    return _with_no_new_header(text, "".join(out + lines[at:]))
+
+
+def _barrier(above: str, gap: str, below: str) -> str:
+    """What to put between two blocks, besides the blank lines in `gap`, to keep them two."""
+    for barrier in ("", "\n", SEPARATOR):
+        if stay_apart(above, gap + barrier, below):
+            return barrier
+    return f"\n{SEPARATOR}"
+
+
+def _with_no_new_header(old: str, new: str) -> str:
+    """Notes between two rules must not turn into frontmatter."""
+    return "\n" + new if header_length(new) and not header_length(old) else new
+
+
+def _previous_block(blocks: tuple[Block, ...], line: int) -> Block | None:
+    found = next((block for block in reversed(blocks) if block.end <= line), None)
+    return None if found is None or found.kind == "frontmatter" else found
+
+
+def _next_block(blocks: tuple[Block, ...], line: int) -> Block | None:
+    if not blocks or line > blocks[-1].start:
+        return None
+    return next(block for block in blocks if block.start >= line)
+
+
+def _neighbours(
+    blocks: tuple[Block, ...], gone: set[tuple[int, int]]
+) -> dict[int, tuple[Block, Block]]:
+    """The blocks that a removal brings together, by the line at which the removal ends."""
+    runs = [list(run) for _, run in groupby(blocks, key=lambda b: (b.start, b.end) in gone)]
+    return {
+        run[-1].end: (above[-1], below[0])
+        for above, run, below in zip(runs, runs[1:], runs[2:], strict=False)
+        if (run[0].start, run[0].end) in gone and above[-1].kind != "frontmatter"
+    }
 
 
 def _last_of_section(blocks: tuple[Block, ...], section: str) -> Block | None:
