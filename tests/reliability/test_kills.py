@@ -2,8 +2,11 @@
 
 import os
 import random
+import shutil
 import signal
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +74,28 @@ def test_a_disk_that_fills_up(folder):
     memory.remember("last")
     assert len(memory.notes()) == len(memory.journal.entries()) > 3
     assert os.listdir(folder.path / ".mindfile/pending") == []
+
+
+@pytest.mark.skipif(
+    "MINDFILE_SMALL_DISK" not in os.environ, reason="MINDFILE_SMALL_DISK is not set"
+)
+@pytest.mark.parametrize("free_blocks", range(0, 40, 2))
+def test_a_small_disk_that_is_really_full(free_blocks, figure):
+    """The variable names a folder on a file system of under 10 MB, such as a tmpfs."""
+    disk = os.environ["MINDFILE_SMALL_DISK"]
+    assert shutil.disk_usage(disk).total < 10_000_000
+    with tempfile.TemporaryDirectory(dir=disk) as top, Workspace(f"{top}/memory") as ws:
+        memory, saved = ws.agent("a"), ["first"]
+        memory.remember("first", topic="t")
+        filler = Path(top, "filler")
+        filler.write_bytes(b"x" * (shutil.disk_usage(disk).free - 4096 * free_blocks))
+        with pytest.raises(StorageError, match="No space left"):  # noqa: PT012
+            for number in range(1000):
+                memory.remember(note := f"note {number} {'x' * 900}", topic="t")
+                saved.append(note)
+        assert texts(memory.notes(topic="t")) == saved
+        assert texts(memory.recall.search("first")) == ["first"]
+        filler.unlink()
+        memory.remember("last", topic="t")
+        assert [change.by for change in memory.journal.entries()] == ["host"] * (len(saved) + 1)
+    figure("full disks", 1)
