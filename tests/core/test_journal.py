@@ -138,3 +138,49 @@ def test_a_change_across_spaces_needs_the_right_to_all(ws):
         ws.agent("other", person="ann").journal.undo(move.id)
     ws.journal.undo(move.id)
     assert [file.path for file in ws.files.list("a.md")] == [HOME + "a.md"]
+
+
+@pytest.mark.parametrize("topic", [None, "Ann's diet"])
+def test_a_merged_undo_leaves_later_notes_under_their_heading(memory, topic):
+    memory.remember("tea", section="Likes", topic=topic)
+    first = memory.remember("milk", section="Allergies", topic=topic)
+    memory.remember("nuts", section="Allergies", topic=topic)
+    memory.journal.undo(first.id, merge=True)
+    notes = [(note.section, note.text) for note in memory.notes(topic=topic)]
+    assert notes == [("Likes", "tea"), ("Allergies", "nuts")]
+
+
+def test_a_merged_undo_keeps_a_new_topics_title_and_takes_back_added_tags(memory):
+    first = memory.remember("tea", topic="Ann's diet")
+    memory.remember("nuts", topic="Ann's diet")
+    memory.journal.undo(first.id, merge=True)
+    assert memory.topics.get("Ann's diet").title == "Ann's diet"
+    version = memory.topics.write("boat", "- oars\n").files[0].version
+    tagged = memory.topics.write("boat", "- oars\n", version=version, tags=["sea"])
+    memory.remember("sail", topic="boat")
+    memory.journal.undo(tagged.id, merge=True)
+    assert memory.files.read("memory/boat.md").text == "- oars\n- sail\n"
+
+
+def test_a_merged_undo_does_not_hand_a_notes_later_children_to_its_neighbour(memory):
+    memory.remember("Ann")
+    change = memory.remember("Bob")
+    memory.files.append("MEMORY.md", "  - owes money")
+    with pytest.raises(ConflictError, match="overlap"):
+        memory.journal.undo(change.id, merge=True)
+
+
+def test_a_note_that_a_merged_undo_puts_together_keeps_its_label(memory):
+    memory.turn(outside=True).memory.remember("web one\nl2\nl3\nl4\nl5\nl6")
+    change = memory.files.edit("MEMORY.md", "one", "two")
+    memory.files.edit("MEMORY.md", "l6", "l7")
+    memory.journal.undo(change.id, merge=True)
+    assert [(note.text[:7], note.outside) for note in memory.notes()] == [("web one", True)]
+
+
+def test_an_undo_makes_no_twin_that_differs_only_in_case(memory):
+    memory.files.write("Plan.md", "old")
+    deletion = memory.files.delete("Plan.md")
+    memory.files.write("plan.md", "new")
+    with pytest.raises(ConflictError, match="has taken that name"):
+        memory.journal.undo(deletion.id)

@@ -40,7 +40,7 @@ class Journal:
     ) -> list[Change]:
         """Changes, newest first: all, or those of one file, turn or author, or from a time on."""
         if limit is not None:
-            checked_count(limit, "limit")
+            limit = checked_count(limit, "limit")
         if since is not None:
             checked_moment(since, "since")
         named = [checked_id(id_, "turn or author") for id_ in (turn, by) if id_ is not None]

@@ -5,11 +5,14 @@ from __future__ import annotations
 from .._core.access import SHARE
 from .._core.draft import Draft
 from .._core.history import is_transcript, mentioning
-from .._core.layout import Space, spaces_in
+from .._core.labels import Edit, inherited, note_label
+from .._core.layout import Space, is_markdown, spaces_in
 from .._core.records import File, FileRecord, Record
 from .._core.versions import rebuild
 from .._errors import ConflictError, NotAllowedError, NotFoundError
 from .._text import diffs
+from .._text.blocks import parse
+from .merging import without_change
 from .reach import journal_spaces, visible_part
 
 Found = list[tuple[Space, Record]]
@@ -34,6 +37,7 @@ def undo(draft: Draft, id_: str, *, merge: bool) -> None:
             draft.label(space, record.trusted)
         if record.distrusted:
             draft.unlabel(space, record.distrusted)
+    _check_names_are_free(draft)
     names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
     draft.summary = f"Undone in {names}." if names else ""
 
@@ -65,6 +69,14 @@ def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> N
         raise ConflictError("A part of this change is no longer kept, so it cannot be undone.")
 
 
+def _check_names_are_free(draft: Draft) -> None:
+    """Names that differ only in case are one file."""
+    for path, (old, _) in draft.edits.items():
+        if not old and (twin := draft.actual(path)) != path and draft.file(twin):
+            shown = draft.shown(twin)
+            raise ConflictError(f"{shown} has taken that name, so nothing was undone.", shown)
+
+
 def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> None:
     path = space.path(record.name)
     if is_transcript(space, record.name):
@@ -86,11 +98,23 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
         return
     after = _version(draft, path, record.after)
     texts = [file.text if file else "" for file in (after, before, current)]
-    merged = diffs.merge(*texts) if current and after else None
+    take_back = without_change if is_markdown(path) else diffs.merge
+    merged = take_back(*texts) if current and after else None
     if merged is None:
         problem = f"Later edits to {shown} overlap this change, so nothing was undone."
         raise ConflictError(f"{problem} Edit the file instead.", shown, version)
     draft.write(path, merged)
+    _label_blends(draft, space, record.name, Edit(texts[2], merged, ()), texts[1])
+
+
+def _label_blends(draft: Draft, space: Space, name: str, edit: Edit, restored: str) -> None:
+    """A note that a merge puts together from two versions has no label of its own yet."""
+    labels, drafted = draft.labels(space), draft.labelled.get(space, ())
+    keys = {block.key for block in parse(edit.before) if note_label(name, block.key) in drafted}
+    if keys := keys | draft.outside_keys(space.path(name)):
+        (new,) = inherited([edit._replace(labelled=keys)], labels.keys, outside=False)
+        new -= {block.key for block in parse(restored)}
+        draft.label(space, (note_label(name, key) for key in new))
 
 
 def _version(draft: Draft, path: str, version: str | None) -> File | None:
