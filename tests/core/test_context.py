@@ -170,3 +170,63 @@ def test_recall_can_be_switched_off(ws, filled):
     assert filled.context("Where is the zeppelin?").recalled == ()
     ws.configure("support", recall=True)
     assert len(filled.context("Where is the zeppelin?").recalled) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "removed", "added"),
+    [
+        ("- tea\n- tea\n", "- tea\n", [], []),
+        ("- tea\n- and so on…\n", "- tea\n", ["- and so on…"], []),
+        ("# A\n- no\n# B\n- no\n- x\n", "# A\n- no\n# B\n- x\n", ["- no"], []),
+        ("- tea\n", "- tea\n\nOne.\n\nTwo.\n", [], ["One.", "", "Two."]),
+        ("- tea\n", "- tea\n\n## Closed on Friday\n", [], ["## Closed on Friday"]),
+        ("- tea\n", "- n\n" * 200 + "- tea\n", [], ["- n"] * 200),
+    ],
+)
+def test_removed_means_no_longer_there(ws, memory, before, after, removed, added):
+    by_hand(ws, HOME + "MEMORY.md", before)
+    first = memory.context()
+    by_hand(ws, HOME + "MEMORY.md", after)
+    second = memory.context(since=first.cursor)
+    assert (lines(second, "removed"), lines(second, "added")) == (removed, added)
+
+
+def test_a_note_that_was_shown_in_part_is_reported_when_it_goes(ws, memory):
+    ws.configure(max_bytes=30)
+    by_hand(ws, HOME + "MEMORY.md", "- " + "long " * 20)
+    first = memory.context()
+    by_hand(ws, HOME + "MEMORY.md", "- tea\n")
+    assert lines(memory.context(since=first.cursor), "removed")[0].startswith("- long")
+
+
+def test_a_note_that_goes_to_a_topic_is_not_called_removed(memory):
+    for note in ("tea", "oars"):
+        memory.remember(note)
+    first = memory.context()
+    memory.remember("oars", topic="boat", replaces="oars")
+    memory.forget("tea")
+    second = memory.context(since=first.cursor)
+    assert (lines(second, "moved"), lines(second, "removed")) == (["- oars"], ["- tea"])
+
+
+def test_a_deleted_log_makes_the_context_start_again_and_an_old_one_does_not(ws, memory, clock):
+    memory.log("wrong")
+    by_hand(ws, HOME + "memory/2030-01-03-pier.md", "- moored\n")
+    clock.advance(days=1)
+    first = memory.context()
+    clock.advance(days=5)
+    assert not memory.context(since=first.cursor).full
+    clock.advance(days=-5)
+    memory.files.delete("memory/2030-01-03.md")
+    assert memory.context(since=first.cursor).full
+
+
+def test_logs_that_are_only_named_count_as_omitted(ws, memory):
+    for n in range(5):
+        by_hand(ws, f"{HOME}memory/2030-01-03-{n}.md", "- x\n")
+    assert [one.path for one in memory.context().omitted] == ["memory/2030-01-03-4.md"]
+
+
+def test_a_rule_that_shows_how_to_write_a_mark_does_not_expire(ws, memory):
+    ws.files.write("AGENTS.md", "End a passing fact with `(until 2020-01-31)`.\n")
+    assert "passing fact" in memory.context().text

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import TYPE_CHECKING, Literal, Self, cast
 
+import attrs
+
 from .._core.changes import Change
 from .._core.identity import Actor, Owner
 from .._core.limits import checked_count, checked_id, checked_list
@@ -130,6 +132,7 @@ class AgentBase:
 
     def notes(self, *, topic: str | None = None, path: str | None = None) -> list[Note]:
         """The notes of the briefing, of a topic or of any file, expired and labelled ones too."""
+        from .._core.giving import outside_titles
         from .._memory.notes import describe, placed_notes
         from .._memory.topic_names import existing_topic
 
@@ -144,6 +147,8 @@ class AgentBase:
                 reading.existing(found)
             notes = describe(reading, placed_notes(reading, found))
             notes = [note for note in notes if not (note.outside and reading.withholds)]
+            if reading.actor.is_agent and (titles := outside_titles(reading, found)):
+                notes = [attrs.evolve(n, section=None) if n.section in titles else n for n in notes]
             reading.gave_outside |= any(note.outside for note in notes)
             reading.audit("read", found)
             return notes

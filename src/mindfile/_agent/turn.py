@@ -87,7 +87,10 @@ class Turn:
 
     @property
     def memory(self) -> AgentMemory:
-        """The handle as the agent has it, for tools of your own: its policy and labels apply."""
+        """The handle as the agent has it, for tools of your own: its policy and labels apply.
+
+        The `Change` that a write returns is the host's. Show the model only its `summary`.
+        """
         return self._handle(self._scope)
 
     @property

@@ -11,6 +11,7 @@ from .._core.hand_edits import changed_names, differs
 from .._core.layout import Space, locate
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._errors import InvalidInputError
 from .._recall import Hit, Hits, TurnRecall
 from .._text.quoting import element
 from .._tools.offer import offered_names
@@ -19,7 +20,7 @@ from .cursors import Cursor, Slot, short_key, slot_name
 from .guidance import guidance
 from .rendering import Part
 from .sections import Section, Unit, first_units
-from .standing import gather, shown_in
+from .standing import gather, keys_moved_to_topics, logs_rolled_out, shown_in
 from .values import Context, Included, Omitted
 
 #: When the files alone are over the host's budget, they get this much of it and recall the rest.
@@ -40,6 +41,10 @@ class _Standing(NamedTuple):
     sections: list[Section]
     #: What each changed section showed last time; None where that is not known.
     old: dict[str, Sequence[Unit] | None]
+    #: The keys of the notes that left a section for a topic, and so still hold.
+    moved: set[str]
+    #: What the context builds on; None if it must be complete.
+    last: Cursor | None
     today: date
     guidance: str
     recalls: bool
@@ -73,7 +78,7 @@ class Builder:
 
         standing, hits = scope.read(look, audited=scope.actor.turn is not None)
         if request.budget is None:
-            context = self._context(standing, hits, len(hits or ()), self._last)
+            context = self._context(standing, hits, len(hits or ()), standing.last)
         else:  # the host's counter runs between reads, so that no lock can be held
             standing = self._fitted(standing, request.budget)
             hits = scope.read(lambda reading: find(reading, standing), audited=False)
@@ -94,13 +99,15 @@ class Builder:
             reading.audit("read", *files, context=True)
             self.edited = {s for s, name in map(locate, files) if differs(reading, s, name)}
             self.edited |= {reading.own} if changed_names(reading, reading.own) else set()
-        old = {s.path: self._old_units(reading, s) for s in sections} if self._last else {}
+        last = self._last if self._last and _fits(reading, self._last, sections) else None
+        old = {s.path: self._old_units(reading, s) for s in sections} if last else {}
+        moved = _moved(reading, last, sections, old) if last else set()
         settings = reading.settings
         recalls = (
             settings.recall and settings.recall_limit > 0 and bool(self._request.message.strip())
         )
         told = guidance(reading, offered_names(reading, self._request.tools))
-        return _Standing(sections, old, reading.now.date(), told, recalls)
+        return _Standing(sections, old, moved, last, reading.now.date(), told, recalls)
 
     def _old_units(self, reading: Reading, section: Section) -> Sequence[Unit] | None:
         assert self._last
@@ -134,9 +141,9 @@ class Builder:
         return first(max(bisect_right(range(total), room, key=size) - 1, 0))
 
     def _within_budget(self, standing: _Standing, hits: Hits | None, budget: int) -> Context:
-        for last in dict.fromkeys([self._last is not None, False]):
+        for last in dict.fromkeys([standing.last is not None, False]):
             for count in range(len(hits or ()), -1, -1):
-                context = self._context(standing, hits, count, self._last if last else None)
+                context = self._context(standing, hits, count, standing.last if last else None)
                 if not context.text or self._size(context.text) <= budget:
                     return context
         nothing = standing._replace(sections=[first_units(s, 0) for s in standing.sections])
@@ -145,7 +152,11 @@ class Builder:
 
     def _size(self, text: str) -> int:
         counter = self._request.count_tokens
-        return counter(text) if counter else len(text.encode())
+        size = counter(text) if counter else len(text.encode())
+        if not hasattr(size, "__float__"):
+            kind = type(size).__name__
+            raise InvalidInputError(f"count_tokens must return a number, not {kind}.")
+        return size
 
     def _context(
         self, standing: _Standing, hits: Hits | None, count: int, last: Cursor | None
@@ -195,6 +206,26 @@ class Builder:
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
+def _fits(reading: Reading, last: Cursor, sections: list[Section]) -> bool:
+    """Not if a file that was given has left the context, other than by age: no change says so."""
+    missing = last.slots.keys() - {slot_name(section.path) for section in sections}
+    if not missing or any(section.is_partial for section in sections):
+        return True
+    return missing <= set(map(slot_name, logs_rolled_out(reading, last.day)))
+
+
+def _moved(
+    reading: Reading, last: Cursor, sections: list[Section], old: dict[str, Sequence[Unit] | None]
+) -> set[str]:
+    keys: set[str] = set()
+    for section in sections:
+        units = old[section.path] if section.kind.endswith("briefing") else None
+        if units and units is not section.shown.units and rendering.gone(section, units):
+            version = last.slots[slot_name(section.path)].version
+            keys |= keys_moved_to_topics(reading, section.path, version)
+    return keys
+
+
 def _part(section: Section, standing: _Standing, last: Cursor | None) -> Part:
     slot = last.slots.get(slot_name(section.path)) if last else None
     if last is None:
@@ -207,7 +238,7 @@ def _part(section: Section, standing: _Standing, last: Cursor | None) -> Part:
         return Part(section.source, section.kind, "")
     if section.problem:  # its notes still hold
         return rendering.whole(section)
-    return rendering.changed(section, standing.old[section.path])
+    return rendering.changed(section, standing.old[section.path], standing.moved)
 
 
 def _units_key(section: Section, shown_digest: str) -> tuple[object, ...]:

@@ -15,6 +15,8 @@ from datetime import date
 from typing import NamedTuple
 
 from .._core.layout import digest
+from .._core.limits import checked_list
+from .._errors import InvalidInputError
 from .._text.quoting import CONTEXT_BLOCK, without_context
 
 #: How many recalled notes a cursor remembers.
@@ -89,7 +91,8 @@ def find_cursor(texts: Iterable[str]) -> str | None:
     None if the full context, on which the later ones build, is no longer among them.
     """
     cursor = None
-    for text in [texts] if isinstance(texts, str) else texts:
+    for given in [texts] if isinstance(texts, str) else checked_list(texts, "texts"):
+        text = _as_text(given)
         for block in CONTEXT_BLOCK.finditer(text) if "</memory>" in text else ():
             link = _SINCE.search(block[1])
             if not link or (cursor and cursor.startswith(link[1])):
@@ -99,4 +102,10 @@ def find_cursor(texts: Iterable[str]) -> str | None:
 
 def strip_context(text: str) -> str:
     """A message without the contexts that were put into it."""
-    return without_context(text)
+    return without_context(_as_text(text))
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"Give a message's text, not {type(value).__name__}.")
+    return value

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._text.quoting import element, one_line, quoted
-from .sections import INSTRUCTIONS, Section, Unit
+from .sections import INSTRUCTIONS, Section, Unit, joined
 from .values import Omitted
 
 if TYPE_CHECKING:
@@ -36,19 +35,23 @@ def whole(section: Section, *, replacing: bool = False) -> Part:
     else:
         source, updated = section.source, section.updated
         text = element("notes", body, source=source, kind=kind, updated=updated, replaces=replaces)
-    return Part(section.source, kind, text + _notices(section))
+    return Part(section.source, kind, text + _notices(section, replacing=replacing))
 
 
-def changed(section: Section, old: Sequence[Unit] | None) -> Part:
-    """What the agent needs to get from the old blocks, None if they are not known, to the new."""
+def changed(section: Section, old: Sequence[Unit] | None, moved: Collection[str]) -> Part:
+    """What the agent needs to get from the old blocks, None if they are not known, to the new.
+
+    `moved` has the keys of the notes that went to a topic.
+    """
     if old is None or section.kind in INSTRUCTIONS:
         part = whole(section, replacing=True)
         if old is None and section.kind not in INSTRUCTIONS:
             return part  # the change itself may be small, so it must not go unseen
     else:
-        gone = [u for u in _without(old, section.shown.units) if _is_gone(section, u)]
-        added = _without(section.shown.units, old)
-        text = _grouped("removed", section, gone) + _grouped("added", section, added)
+        left = gone(section, old)
+        text = _grouped("removed", section, [u for u in left if u.key not in moved])
+        text += _grouped("moved", section, [u for u in left if u.key in moved])
+        text += _grouped("added", section, _without(section.shown.units, old))
         part = Part(section.source, f"{section.kind} changed", text + _notices(section))
     if len(part.text) <= MAX_CHANGE_CHARS:
         return part
@@ -79,35 +82,46 @@ def excerpts(hits: Iterable[Hit]) -> str:
 
 def omitted_in(section: Section) -> list[Omitted]:
     found = [Omitted(section.source, reason, count) for reason, count in section.shown.left_out]
-    return found + [Omitted(section.source, "unreadable", 1, section.problem or "")] * bool(
-        section.problem
-    )
-
-
-def _without(units: Sequence[Unit], others: Sequence[Unit]) -> list[Unit]:
-    spare = Counter((unit.section, unit.source) for unit in others)
-    found = []
-    for unit in units:
-        spare[unit.section, unit.source] -= 1
-        if unit.is_note and spare[unit.section, unit.source] < 0:
-            found.append(unit)
+    found += [Omitted(log, "over limit", 1, "only named") for log in section.only_named]
+    if section.problem:
+        found.append(Omitted(section.source, "unreadable", 1, section.problem))
     return found
 
 
-def _is_gone(section: Section, unit: Unit) -> bool:
+def gone(section: Section, old: Sequence[Unit]) -> list[Unit]:
     """A note that no longer fits is still true. One under another heading is shown anew."""
-    is_moved = any(unit.source == one.source for one in section.shown.units)
-    return is_moved or (unit.source not in section.shown.live and not unit.source.endswith("…\n"))
+    shown = section.shown
+    left = [u for u in _without(old, shown.units) if (u.section, _all_of(u)) not in shown.live]
+    if not left or section.is_partial:
+        return []
+    only_cut = {source for _, source in shown.live}.difference(map(_all_of, shown.units))
+    return [unit for unit in left if _all_of(unit) not in only_cut]
+
+
+def _all_of(unit: Unit) -> str:
+    return unit.uncut or unit.source
+
+
+def _without(units: Sequence[Unit], others: Sequence[Unit]) -> list[Unit]:
+    """The notes that `others` lacks, and the headings that say something by standing alone."""
+    known = {(unit.section, unit.source) for unit in others}
+    over_notes = {unit.section for unit in (*units, *others) if unit.is_note}
+    return [
+        unit
+        for unit in units
+        if (unit.section, unit.source) not in known
+        and (unit.is_note or (unit.source[0] == "#" and unit.section not in over_notes))
+    ]
 
 
 def _grouped(tag: str, section: Section, units: Sequence[Unit]) -> str:
     return "".join(
-        element(tag, quoted("".join(u.source for u in group)), source=section.source, section=title)
+        element(tag, quoted(joined(list(group))), source=section.source, section=title)
         for title, group in groupby(units, key=lambda unit: unit.section)
     )
 
 
-def _notices(section: Section) -> str:
+def _notices(section: Section, *, replacing: bool = False) -> str:
     counts = dict(section.shown.left_out)
     if section.problem:
         return _notice(f"{section.source} exists but could not be read. Tell the person.")
@@ -117,7 +131,7 @@ def _notices(section: Section) -> str:
     if cut:
         ask = " Shorten it: forget what is stale, or move notes to topics." * section.is_writable
         return _notice(f"{section.source} is over its limit, so {cut:,} notes are left out.{ask}")
-    if "over budget" in counts and section.shown.units:
+    if "over budget" in counts and (section.shown.units or replacing):
         return _notice(f"{counts['over budget']:,} notes of {section.source} are left out.")
     return ""
 

@@ -28,6 +28,12 @@ class Unit(NamedTuple):
     is_note: bool = True
     #: The note's key, if it is shown whole, so that recall need not bring it.
     key: str | None = None
+    #: All of it, if `source` is only its start.
+    uncut: str | None = None
+
+
+#: Sources with their sections.
+Live = frozenset[tuple[str | None, str]]
 
 
 class Limit(NamedTuple):
@@ -40,7 +46,7 @@ class Limit(NamedTuple):
 class Shown(NamedTuple):
     units: tuple[Unit, ...]
     #: Every block that holds, cut or not: one that is merely cut has not been removed.
-    live: frozenset[str]
+    live: Live
     left_out: tuple[tuple[Reason, int], ...]
     body: str
     digest: str
@@ -60,12 +66,17 @@ class Section(NamedTuple):
     problem: str | None = None
     #: Whether the agent could shorten the file.
     is_writable: bool = False
+    #: For the names: whether a folder could not be listed, and the logs that are only named.
+    is_partial: bool = False
+    only_named: tuple[str, ...] = ()
 
 
-def shown_of(
-    units: Sequence[Unit], kind: str, live: frozenset[str], left_out: Counter[Reason]
-) -> Shown:
-    text = "".join("\n" * (unit.gap and at > 0) + unit.source for at, unit in enumerate(units))
+def joined(units: Sequence[Unit]) -> str:
+    return "".join("\n" * (unit.gap and at > 0) + unit.source for at, unit in enumerate(units))
+
+
+def shown_of(units: Sequence[Unit], kind: str, live: Live, left_out: Counter[Reason]) -> Shown:
+    text = joined(units)
     body = defused(text) if kind in INSTRUCTIONS else quoted(text)
     keys = frozenset(unit.key for unit in units if unit.key)
     return Shown(tuple(units), live, tuple((+left_out).items()), body, digest(body), keys)
@@ -92,7 +103,7 @@ def select(text: str, kind: str, limit: Limit, today: date, labelled: Collection
             kept.pop()
         whole = sum(unit.is_note and unit.key is not None for unit in kept)
         left_out["over limit"] = max(sum(unit.is_note for unit in units) - whole, 1)
-    return shown_of(kept, kind, frozenset(unit.source for unit in units), left_out)
+    return shown_of(kept, kind, frozenset((u.section, u.source) for u in units), left_out)
 
 
 def first_units(section: Section, count: int) -> Section:
@@ -123,7 +134,8 @@ def _within(units: Sequence[Unit], limit: Limit) -> list[Unit]:
             if (is_giant or is_first) and bytes_left > 8 and lines_left > 0:
                 head = "".join(split_lines(unit.source)[:lines_left]).encode()[: bytes_left - 6]
                 start = head.decode("utf-8", "ignore").rstrip()
-                kept.append(unit._replace(source=f"{start} \N{HORIZONTAL ELLIPSIS}\n", key=None))
+                source = f"{start} \N{HORIZONTAL ELLIPSIS}\n"
+                kept.append(unit._replace(source=source, key=None, uncut=unit.source))
             break
         kept.append(unit)
         bytes_left, lines_left = bytes_left - size, lines_left - lines

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from heapq import nlargest
 from typing import NamedTuple
@@ -15,9 +16,10 @@ from .._core.reading import Reading
 from .._core.records import File
 from .._errors import NotAllowedError, UnreadableError
 from .._memory.logs import log_paths
+from .._text.blocks import notes_in
 from .._text.quoting import one_line
 from ..storage import Stat
-from .sections import Limit, Section, Shown, Unit, select, shown_of
+from .sections import Limit, Live, Section, Shown, Unit, select, shown_of
 from .values import Reason
 
 INSTRUCTIONS_LIMIT = Limit(64 * 1024)
@@ -36,7 +38,9 @@ class _Overview(NamedTuple):
     logs: dict[date, list[str]]
     #: Topics and top-level files, newest first.
     names: list[str]
-    live: frozenset[str]
+    live: Live
+    #: Why each of its folders of notes that cannot be listed cannot.
+    closed: dict[str, str]
 
 
 def gather(reading: Reading, instructions: str | None) -> list[Section]:
@@ -73,9 +77,38 @@ def gather(reading: Reading, instructions: str | None) -> list[Section]:
             sections.setdefault(path, _section(reading, path, "log", LOG_LIMIT))
     if settings.daily_log_days:  # so that its deletion shows as a change
         path = own.path(f"memory/{today}.md")
-        if today not in overview.logs:
+        if today not in overview.logs and not overview.closed:
             sections[path] = Section(path, reading.shown(path), "log", LOG_LIMIT, _NOTHING)
+    for path, problem in overview.closed.items():
+        sections[path] = Section(
+            path, reading.shown(path), "folder", LOG_LIMIT, _NOTHING, problem=problem
+        )
     return [*sections.values(), _names(reading, overview, unshown, sections)]
+
+
+def logs_rolled_out(reading: Reading, since: date) -> set[str]:
+    """The paths of the logs that may have been in the context of that day, and are too old now."""
+    days, logs = reading.settings.daily_log_days, _overview(reading, reading.own).logs
+    last = min(reading.now.date().toordinal() - days, since.toordinal())
+    dates = map(date.fromordinal, range(max(since.toordinal() - days, 0) + 1, last + 1))
+    plain = {day: reading.own.path(f"memory/{day}.md") for day in dates}
+    return {path for day in plain for path in (plain[day], *logs.get(day, ()))}
+
+
+def keys_moved_to_topics(reading: Reading, path: str, version: str) -> set[str]:
+    """The notes of the topics that changed together with this file since it had this version."""
+    space, name = locate(path)
+    others: set[str] = set()
+    for record, file in reading.history(space).of_file(name):
+        if (file.after or "").startswith(version):
+            break
+        others.update(space.path(one.name) for one in record.files if one.name != name)
+    keys: set[str] = set()
+    for other in others:
+        if reading.kind(other) == "topic" and reading.access.right(other):
+            with suppress(UnreadableError):
+                keys.update(block.key for block in notes_in(reading.text(other)))
+    return keys
 
 
 def shown_in(reading: Reading, section: Section, file: File, today: date) -> Shown:
@@ -147,8 +180,9 @@ def _overview(reading: Reading, space: Space) -> _Overview:
     ]
     newest = nlargest(4 * MAX_NAMES, names, key=lambda name: (listing[name].modified_ns, name))
     rest = sorted(set(names).difference(newest))
-    live = frozenset(map(_name_line, names))
-    overview = _Overview(listing, main_file, log_paths(reading, space), newest + rest, live)
+    live = frozenset((None, _name_line(name)) for name in names)
+    logs, closed = log_paths(reading, space), reading.closed_folders(space)
+    overview = _Overview(listing, main_file, logs, newest + rest, live, closed)
     reading.store.cache.put(("overview", space), overview, 400 * len(listing))
     return overview
 
@@ -184,9 +218,14 @@ def _names(
                 lines.append(_name_line(name if space == own else reading.shown(path)))
                 room -= len(lines[-1].encode())
     units = [Unit(line) for line in sorted(lines)]
-    names_shown = shown_of(units, "names", overview.live, left_out)
-    return Section(own.path(""), "file names", "names", NAMES_LIMIT, names_shown)
+    live = overview.live
+    for space, names in groups[1:] if left_out["over limit"] else ():
+        live |= {(None, _name_line(reading.shown(space.path(name)))) for name in names}
+    names_shown = shown_of(units, "names", live, left_out)
+    section = Section(own.path(""), "file names", "names", NAMES_LIMIT, names_shown)
+    only_named = tuple(map(reading.shown, logs))
+    return section._replace(is_partial=bool(overview.closed), only_named=only_named)
 
 
 def _name_line(name: str) -> str:
-    return one_line(name.encode("utf-8", "replace").decode()) + "\n"
+    return one_line(name) + "\n"

@@ -29,6 +29,11 @@ def outside_blocks(reading: Reading, path: str) -> list[Block]:
     return [block for block in parse(reading.text(path)) if block.key in keys] if keys else []
 
 
+def outside_titles(reading: Reading, path: str) -> set[str]:
+    """The headings from outside. A trusted note under one must not bring it along."""
+    return {block.text for block in outside_blocks(reading, path) if block.kind == "heading"}
+
+
 def trusted_text(reading: Reading, path: str) -> str:
     return remove_blocks(reading.text(path), outside_blocks(reading, path))
 

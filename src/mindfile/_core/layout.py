@@ -199,7 +199,7 @@ def conversation_name(conversation: str | None) -> str:
 
 def checked_path(value: object) -> str:
     """A relative path that stays where it starts, decided from its text alone."""
-    value = os.fspath(value).replace(os.sep, "/") if isinstance(value, os.PathLike) else value
+    value = os.fsdecode(value).replace(os.sep, "/") if isinstance(value, os.PathLike) else value
     path = checked_text(value, "The path", MAX_PATH_BYTES)
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if _CONTROL.search(path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from datetime import date, datetime
 
@@ -49,15 +50,22 @@ def checked_day(value: object, what: str) -> date:
         raise InvalidInputError(f"{what} must be a date such as 2030-01-31, not {shown}.") from None
 
 
+def fits_every_zone(moment: datetime) -> bool:
+    """At the very ends of the calendar, `astimezone` overflows."""
+    return 1 < moment.year < 9999
+
+
 def checked_moment(value: object, what: str) -> datetime:
     if isinstance(value, datetime) and value.utcoffset() is not None:
+        if not fits_every_zone(value):
+            raise InvalidInputError(f"{what} must be in the years 2 to 9998, not {value.year}.")
         return value
     raise InvalidInputError(f"{what} must be a datetime with a time zone, not {value!r:.80}.")
 
 
 def checked_count(value: object, what: str, least: int = 0) -> int:
     if isinstance(value, int) and not isinstance(value, bool) and value >= least:
-        return value
+        return min(value, sys.maxsize)
     raise InvalidInputError(f"{what} must be a whole number from {least} up, not {value!r:.40}.")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import NotAllowedError
-from .._text.blocks import notes_in, parse
+from .._text.blocks import Block, notes_in, parse
 from .._text.names import day_of
 from .access import SHARE
 from .changes import ProposedChange
@@ -50,13 +50,26 @@ def _alters_trusted(draft: Draft, proposed: ProposedChange) -> bool:
     for file in proposed.files:
         if draft.kind(file.path) == "soul":
             return True
-        labelled = draft.outside_keys(file.path)
-        old = [block for block in parse(file.before or "") if can_be_labelled(block)]
-        # In order, and with their headings: a note moved under another heading is altered too.
-        new = iter([(block.key, block.headings) for block in parse(file.after or "")])
-        if not all((b.key, b.headings) in new for b in old if b.key not in labelled):
-            return True
+        labelled, before, after = draft.outside_keys(file.path), file.before or "", file.after or ""
+        trusted = [block for block in parse(before) if block.key not in labelled]
+        if any(map(can_be_labelled, trusted)):
+            # What gets no label must stay just as it is: padding would push notes over the limit.
+            keys = {block.key for block in trusted}
+            kept = [b for b in parse(after) if b.key in keys or not can_be_labelled(b)]
+            if _as_placed(kept) != _as_placed(trusted) or _padding(after) > _padding(before):
+                return True
     return False
+
+
+def _as_placed(blocks: list[Block]) -> list[tuple[str, tuple[str, ...]]]:
+    return [(block.source.rstrip("\n"), block.headings) for block in blocks]
+
+
+def _padding(text: str) -> int:
+    """How many blank lines there are beyond two between any two blocks."""
+    blocks = parse(text)
+    ends, starts = [0, *(b.end for b in blocks)], [*(b.start for b in blocks), text.count("\n")]
+    return sum(max(start - end - 2, 0) for end, start in zip(ends, starts, strict=True))
 
 
 def _has_other_readers(draft: Draft) -> bool:

@@ -145,6 +145,14 @@ class Reading:
             self._listings[space] = self.view.list(space.root, skip)
         return self._listings[space]
 
+    def closed_folders(self, space: Space) -> dict[str, str]:
+        """The folders of topics and logs that `listing` could not look into, each with why."""
+        return {
+            space.path(name): f"Cannot read {self.shown(space.path(name))}: {stat.problem}."
+            for name, stat in self.listing(space).items()
+            if stat.problem and "." not in name and folded(name).partition("/")[0] == "memory"
+        }
+
     def readable(self, space: Space) -> Mapping[str, Stat]:
         """The files of `listing` that the caller may read, dot files included."""
         access = self.access
@@ -190,6 +198,8 @@ class Reading:
     def suggestion(self, path: str) -> str:
         from difflib import get_close_matches
 
+        if self.actor.is_agent and "list" in self.settings.deny:
+            return "Check the path."
         space, name = locate(path)
         known = [n for n in self.readable(space) if not self.is_outside_name(space.path(n))]
         close = [self.shown(space.path(n)) for n in get_close_matches(name, known, 3, 0.8)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .._text.diffs import Hunk, make_hunks
 from .._text.encoding import Raw, clean, from_bytes, version_of
+from .limits import fits_every_zone
 
 HAND = "hand"
 _ID = re.compile(r"[0-9a-f]{20}")
@@ -92,7 +93,7 @@ def decode_record(line: bytes) -> Record | None:
     try:
         stored = json.loads(line)
         at = datetime.fromisoformat(stored["at"])
-        if at.utcoffset() is None or not _ID.fullmatch(stored["id"]):
+        if at.utcoffset() is None or not fits_every_zone(at) or not _ID.fullmatch(stored["id"]):
             return None
         return Record(
             stored["id"],

@@ -23,6 +23,7 @@ TOOL_NAMES = (
     "suggest_note", "propose_setting",
 )  # fmt: skip
 
+_NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _WINDOW = re.compile(r"([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d")
 
 
@@ -86,7 +87,9 @@ def _list_of(rule: _Rule) -> _Rule:
 
 
 _FLAG = _Rule("true or false", lambda it: isinstance(it, bool))
-_TEXT = _Rule("text", lambda it: isinstance(it, str) and it.strip() != "" and "\0" not in it)
+_TEXT = _Rule(
+    "text", lambda it: isinstance(it, str) and bool(it.strip()) and not _NO_TEXT.search(it)
+)
 _SECONDS = _Rule("a number of seconds, or inf", lambda it: type(it) in (int, float) and it >= 0)
 _SHARE = _Rule("a number from 0 to 1", lambda it: type(it) in (int, float) and 0 <= it <= 1)
 _HOURS = _Rule('like "01:00-05:00"', lambda it: isinstance(it, str) and _WINDOW.fullmatch(it))

@@ -9,13 +9,16 @@ from typing import Literal, get_args
 
 import attrs
 
+from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .layout import Space
+from .limits import fits_every_zone
 from .records import to_json
 
 Role = Literal["person", "agent", "other_agent", "outside"]
 ROLES: tuple[Role, ...] = get_args(Role)
 FOLDER = "conversations"
+_WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
 
 @attrs.frozen
@@ -51,7 +54,7 @@ def decode_message(line: bytes) -> Message | None:
     """None for a line that is blank or damaged. Only `text` is needed of one written by hand."""
     try:
         try:
-            stored = json.loads(line.decode("utf-8-sig"))
+            stored = json.loads(line.decode(_wide_codec(line) or "utf-8").lstrip("\ufeff"))
         except UnicodeDecodeError:
             stored = json.loads(raw.text if (raw := from_bytes(line)) else "")
         text, given = stored["text"], stored.get("role", "person")
@@ -67,10 +70,29 @@ def decode_message(line: bytes) -> Message | None:
 
 def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message]]:
     """Each message with the offsets of its line, counted from `start`."""
-    for line in data.split(b"\n"):
-        if line and (message := decode_message(line)):
-            yield start, start + len(line) + 1, message
-        start += len(line) + 1
+    codec = _wide_codec(data)
+    for line in _wide_lines(data, codec) if codec else data.splitlines(keepends=True):
+        if message := decode_message(line):
+            is_open = not codec and line[-1] not in b"\r\n"  # the next message will end it
+            yield start, start + len(line) + is_open, message
+        start += len(line)
+
+
+def as_continuation(lines: bytes, head: bytes, tail: bytes) -> bytes:
+    """New lines as they must be in a transcript that starts and ends with these two bytes."""
+    if codec := _wide_codec(head):
+        return ("\n" * (tail != "\n".encode(codec)) + lines.decode()).encode(codec)
+    return b"\n" + lines if tail and not tail.endswith(b"\n") else lines
+
+
+def _wide_codec(data: bytes) -> str | None:
+    """Windows tools save as UTF-16."""
+    return _WIDE_STARTS.get(data[:2])
+
+
+def _wide_lines(data: bytes, codec: str) -> Iterator[bytes]:
+    text = data[: len(data) // 2 * 2].decode(codec, "surrogatepass")
+    return (line.encode(codec, "surrogatepass") for line in split_lines(text))
 
 
 def _as_text(value: object) -> str | None:
@@ -82,4 +104,4 @@ def _moment(value: object) -> datetime | None:
         at = datetime.fromisoformat(str(value))
     except ValueError:
         return None
-    return None if not 1 < at.year < 9999 else at if at.tzinfo else at.replace(tzinfo=UTC)
+    return None if not fits_every_zone(at) else at if at.tzinfo else at.replace(tzinfo=UTC)

@@ -175,7 +175,7 @@ class Files:
 
         def build(draft: Draft, path: str) -> None:
             check_version(draft, path, version)
-            draft.from_outside = outside
+            draft.from_outside = bool(outside)
             draft.restore(path, file.data)
 
         return self._change("put", local.name if path is None else path, build)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .._core.layout import Space
 from .._core.limits import MAX_PATH_BYTES, checked_text
 from .._core.reading import Reading
 from .._core.transcripts import FOLDER
@@ -21,7 +20,7 @@ def find(reading: Reading, glob: str) -> dict[str, Stat]:
     pattern = glob.removeprefix("@/") or "**"
     found = {}
     for space in reading.spaces():
-        if in_layout and not _may_be_inside(pattern, space):
+        if in_layout and not _may_be_inside(pattern, space.root):
             continue
         if not in_layout and space.kind != "home" and space != reading.own:
             continue
@@ -33,13 +32,16 @@ def find(reading: Reading, glob: str) -> dict[str, Stat]:
             path = space.path(name)
             shown = path if in_layout else reading.shown(path)
             is_hidden = name.rpartition("/")[2].startswith(".") or shown.startswith("@/")
-            if not is_hidden and (pattern == "**" or matches(pattern, shown)):
+            if is_hidden:
+                continue
+            is_closed = stat.problem and "." not in name and _may_be_inside(pattern, shown)
+            if pattern == "**" or is_closed or matches(pattern, shown):
                 found[path] = stat
     return dict(sorted(found.items(), key=lambda item: (-item[1].modified_ns, item[0])))
 
 
-def _may_be_inside(pattern: str, space: Space) -> bool:
-    for wanted, name in zip(pattern.split("/")[:-1], space.root.split("/"), strict=False):
+def _may_be_inside(pattern: str, folder: str) -> bool:
+    for wanted, name in zip(pattern.split("/")[:-1], folder.split("/"), strict=False):
         if set(wanted) & set("*?["):
             break
         if wanted.lower() != name.lower():

@@ -15,7 +15,7 @@ LocalPath = str | os.PathLike[str]
 def local_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise InvalidInputError(f"{value!r:.80} is not a path on this machine.")
-    return Path(os.path.expanduser(value))
+    return Path(os.path.expanduser(os.fsdecode(value)))
 
 
 def read_local(path: Path) -> File:

@@ -99,9 +99,11 @@ def search(
     skipped: dict[str, str] = {}
     scanned = withheld = 0
     deadline = time.monotonic() + timeout
-    for path in find(reading, glob):
+    for path, stat in find(reading, glob).items():
         try:
             text = reading.text(path)
+            if stat.problem:  # a folder or a pipe reads as no file
+                raise UnreadableError(f"Cannot read {reading.shown(path)}: {stat.problem}.")
         except UnreadableError as error:
             if give_name(reading, path):
                 skipped[reading.shown(path)] = str(error)

@@ -42,7 +42,7 @@ def sync(
     results: list[Synced] = []
 
     def build(draft: Draft) -> None:
-        draft.from_outside = outside
+        draft.from_outside = bool(outside)
         top = draft.resolve(f"{folder}/x.md", SHARE).rpartition("/")[0]
         skipped = dict(unread)
         brought = _bring(draft, folder, files, skipped)

@@ -30,6 +30,7 @@ from .._core.transcripts import (
     ROLES,
     Message,
     Role,
+    as_continuation,
     encode_message,
     messages_in,
     transcript_path,
@@ -110,6 +111,8 @@ class Conversation:
 
         A digest that covers a dropped message goes too.
         """
+        if to is not None:
+            checked_id(to, "message")
 
         def build(draft: Draft) -> None:
             draft.refuse_agents("rewind a conversation")
@@ -149,7 +152,11 @@ class Conversation:
             raise InvalidInputError(
                 f"role must be one of {', '.join(ROLES)}, not {message.role!r}."
             )
-        for what, id_ in (("speaker", message.speaker), ("message", message.id)):
+        for what, id_ in (
+            ("speaker", message.speaker),
+            ("message", message.id),
+            ("turn", message.turn),
+        ):
             if id_ is not None:
                 checked_id(id_, what)
         if message.at is not None:
@@ -193,8 +200,10 @@ class Conversation:
 
     def _write(self, draft: Draft, data: bytes) -> None:
         found = draft.view.stat(self._path)
-        if found and found.size and draft.view.read(self._path, found.size - 1) != b"\n":
-            data = b"\n" + data  # an editor may have dropped the last line end
+        if found and found.size:  # an editor may have dropped the last line end, or used UTF-16
+            tail = draft.view.read(self._path, max(found.size - 2, 0)) or b""
+            head = tail if tail == b"}\n" else draft.view.read(self._path, 0, 2) or b""
+            data = as_continuation(data, head, tail)
         announcement = feed.announce(draft.view, self._space, [self._space.name(self._path)])
         draft.keep(self._space, Append(self._path, data), announcement)
         if not found and is_hashed(self._stem) and self.id:

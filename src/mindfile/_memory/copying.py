@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from .._core.changes import Change
 from .._core.draft import Draft
+from .._core.giving import outside_titles
 from .._core.labels import name_label, note_label
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import ConflictError
 from .._text.blocks import Block, parse
 from .._text.editing import as_item
-from .notes import Note, find_note
+from .notes import Note, Placed, find_note
 from .remembering import add
 from .topic_names import existing_topic
 
@@ -25,10 +26,23 @@ class _Topic(NamedTuple):
     has_outside_name: bool
 
 
+class _Chosen(NamedTuple):
+    block: Block
+    section: str | None
+    is_outside: bool
+
+
+def _chosen(reading: Reading, note: Placed) -> _Chosen:
+    """A heading that may be from outside stays behind."""
+    is_outside = note.block.key in reading.outside_keys(note.path)
+    is_unsafe = is_outside or note.block.section in outside_titles(reading, note.path)
+    return _Chosen(note.block, None if is_unsafe else note.block.section, is_outside)
+
+
 def copy(
     source: Scope, target: Scope, topics: Iterable[str], notes: Iterable[str | Note]
 ) -> Change:
-    def look(reading: Reading) -> tuple[list[_Topic], list[tuple[Block, bool]]]:
+    def look(reading: Reading) -> tuple[list[_Topic], list[_Chosen]]:
         reading.refuse_agents("copy memory to another agent")
         paths = [existing_topic(reading, name) for name in topics]
         found = [find_note(reading, note)[0] for note in notes]
@@ -39,7 +53,7 @@ def copy(
                 _Topic(own.name(p), reading.text(p), outside(p), reading.is_outside_name(p))
                 for p in paths
             ],
-            [(note.block, note.block.key in outside(note.path)) for note in found],
+            [_chosen(reading, note) for note in found],
         )
 
     files, blocks = source.read(look)
@@ -55,9 +69,7 @@ def copy(
                 draft.write(path, topic.text)
                 draft.label(own, (note_label(own.name(path), key) for key in topic.outside_keys))
                 draft.label(own, [name_label(own.name(path))] * topic.has_outside_name)
-        for block, is_outside in blocks:
-            # A heading may itself be from outside, so a labelled note comes without one.
-            section = None if is_outside else block.section
+        for block, section, is_outside in blocks:
             if (path_ := add(draft, draft.briefing(own), block.text, section)) and is_outside:
                 draft.label(own, [note_label(own.name(path_), parse(as_item(block.text))[0].key)])
         if draft.edits and not draft.overflowed:

@@ -46,7 +46,7 @@ class Logs:
 
         def look(reading: Reading) -> str:
             reading.allow("read")
-            paths = log_paths(reading, reading.own).get(wanted or reading.now.date(), [])
+            paths = all_log_paths(reading).get(wanted or reading.now.date(), [])
             reading.audit("read", *paths)
             return "\n".join(terminated(give(reading, path).text) for path in paths)
 
@@ -58,9 +58,15 @@ class Logs:
         def look(reading: Reading) -> list[date]:
             reading.allow("list")
             reading.audit("list")
-            return sorted(log_paths(reading, reading.own), reverse=True)
+            return sorted(all_log_paths(reading), reverse=True)
 
         return self._scope.read(look)
+
+
+def all_log_paths(reading: Reading) -> dict[date, list[str]]:
+    """The audience's own logs, or an error: a folder that cannot be read is not an empty one."""
+    reading.children(reading.actual(reading.own.path("memory")))
+    return log_paths(reading, reading.own)
 
 
 def log_paths(reading: Reading, space: Space) -> dict[date, list[str]]:

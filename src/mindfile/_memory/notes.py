@@ -156,7 +156,7 @@ def _matching(notes: list[Placed], wanted: str) -> list[Placed]:
         return by_id
     # The context shows a note with its bullet and behind a quote mark, and a model may copy both.
     bare = without_bullet(re.sub(r"(?m)^> ?", "", wanted))
-    for form in (squeezed, _folded, _unmarked):
+    for form in (squeezed, _folded, _unmarked, one_line):
         texts = [form(note.block.text) for note in notes]
         for one in (form(wanted), form(bare), form("\\" + wanted)):  # as `as_item` escapes it
             if one and one in texts:

@@ -69,6 +69,11 @@ class Topics:
                 if has_tag and give_name(reading, path):
                     topics.append(topic if may_read else _bare(reading, path))
                     reading.gave_outside |= topics[-1].outside
+            for path, problem in reading.closed_folders(reading.own).items():
+                name = reading.own.name(path) + "/"
+                topics.append(
+                    Topic(name=name, path=reading.shown(path), title=name, problem=problem)
+                )
             reading.audit("list", scanned=len(paths), **({"tag": tag} if topics and tag else {}))
             return topics
 

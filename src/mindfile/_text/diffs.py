@@ -122,6 +122,7 @@ def replay(lines: list[str], hunks: Sequence[Hunk], *, backwards: bool = False) 
 
 
 def unified(path: str, hunks: Sequence[Hunk], *, created: bool, deleted: bool) -> str:
+    path = path.replace("\n", "\\n").replace("\t", "\\t")  # a file made by hand may have any name
     old_name = "/dev/null" if created else f"a/{path}"
     new_name = "/dev/null" if deleted else f"b/{path}"
     out = [f"--- {old_name}\n+++ {new_name}\n"]

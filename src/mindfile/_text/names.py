@@ -68,7 +68,7 @@ def day_of(stem: str) -> date | None:
 def _escaped(char: str) -> str:
     if "A" <= char <= "Z":
         return "+" + char.lower()
-    return "".join(f"%{byte:02x}" for byte in char.encode())
+    return "".join(f"%{byte:02x}" for byte in char.encode("utf-8", "surrogatepass"))
 
 
 def _fits_a_slug(char: str) -> bool:
@@ -76,4 +76,4 @@ def _fits_a_slug(char: str) -> bool:
 
 
 def _digest(text: str, length: int) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:length]

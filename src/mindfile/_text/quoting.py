@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-_TAGS = "memory|rules|soul|notes|added|removed|files|recalled|excerpt|before|notice"
+_TAGS = "memory|rules|soul|notes|added|removed|moved|files|recalled|excerpt|before|notice"
 _ROLES = r"system|user|assistant|human|\|"
 _FILLER = r"[\s/\u200b-\u200f\u2060\ufeff]{0,20}"
 _TAG_START = re.compile(rf"[<\uff1c](?={_FILLER}(?:{_TAGS}|{_ROLES}))", re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]")
 _ENTITIES = {ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
 
 #: One whole block of context as `Context.text` holds it. Stored text cannot contain these tags.

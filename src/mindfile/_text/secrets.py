@@ -26,6 +26,8 @@ _SHAPES = {
     "JSON web token": r"(?<![_-])eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}\.[\w-]{8,}",
     "password in a URL": r"(?<=://)[^\s:/@]{1,100}:(?![$<{*])[^\s:/@]{6,200}(?=@)",
 }
+# An escape ends a word too, as in pasted JSON or a URL.
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
 
 
 class Secret(NamedTuple):
@@ -49,4 +51,4 @@ def _kind(match: re.Match[str]) -> str:
 @cache
 def _pattern() -> re.Pattern[str]:
     shapes = "|".join(f"({shape})" for shape in _SHAPES.values())
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{shapes})", re.ASCII)
+    return re.compile(rf"{_WORD_START}(?:{shapes})", re.ASCII)

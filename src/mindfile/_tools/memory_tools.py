@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from .._context.rendering import excerpts
 from .._core.giving import give
+from .._core.layout import SOUL, Space, home_of
 from .._core.limits import checked_count, checked_day
 from .._core.reading import Reading
-from .._errors import InvalidInputError
+from .._errors import InvalidInputError, NotFoundError
 from .._memory import remembering
 from .._memory.budget import measure
-from .._memory.logs import Logs, log_paths
-from .._memory.topic_names import existing_topic, topic_name, topic_paths
+from .._memory.logs import Logs, all_log_paths
+from .._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
 from .._memory.topics import Topics
 from .._recall import Recall
 from .._text.quoting import element, quoted
@@ -49,7 +50,7 @@ def _read(call: Call, topic: str | None = None, date: str | None = None, offset:
             meter = measure(reading.text(briefing), reading.settings)
             return f"{_file(reading, briefing, offset)}\nBudget: {meter}.\n{_topic_list(reading)}"
         day = checked_day(date, "date")
-        paths = log_paths(reading, reading.own).get(day, [])[:10]
+        paths = all_log_paths(reading).get(day, [])[:10]
         return (
             "\n".join(_file(reading, p, offset) for p in paths) or f"Nothing was logged on {day}."
         )
@@ -65,8 +66,23 @@ def _topic_or_public(reading: Reading, topic: str) -> str:
     ):
         reading.existing(path)
         return path
-    briefing = reading.briefing(reading.own)
-    return briefing if topic == reading.shown(briefing) else existing_topic(reading, topic)
+    briefing, home = reading.briefing(reading.own), _public_home(reading)
+    if topic == reading.shown(briefing):
+        return briefing
+    if topic == SOUL and reading.file(soul := reading.resolve(SOUL)):
+        return soul
+    if home and not reading.file(topic_path(reading, topic)):
+        public = topic_path(reading, topic, home)
+        if reading.access.right(public) and reading.file(public):
+            return public
+    return existing_topic(reading, topic)
+
+
+def _public_home(reading: Reading) -> Space | None:
+    """The agent's home, where this audience may read its notes but has a space of its own."""
+    agent = reading.audience and reading.audience.agent
+    home = home_of(agent) if agent and reading.settings.public_notes else None
+    return None if home == reading.own else home
 
 
 def _file(reading: Reading, path: str, offset: int) -> str:
@@ -82,18 +98,27 @@ def _topic_list(reading: Reading) -> str:
     paths = topic_paths(reading)
     # A name from outside would label the turn, which only asked for the briefing.
     names = [topic_name(reading.own.name(p)) for p in paths if not reading.is_outside_name(p)]
+    if home := _public_home(reading):
+        paths += (public := topic_paths(reading, home))
+        names += [reading.shown(p) for p in public if not reading.is_outside_name(p)]
     more = len(paths) - len(names[:_MAX_TOPICS])
     listed = (
         element("files", quoted("\n".join(names[:_MAX_TOPICS])), kind="topics") if names else ""
     )
-    return listed + (f"{more} more topics are not named. Recall finds them." if more else "")
+    unnamed = f"{more} more topics are not named. Recall finds them." if more else ""
+    return listed + unnamed + skipped_lines(reading.closed_folders(reading.own))
 
 
 def _forget(
     call: Call, text: str | None = None, topic: str | None = None, section: str | None = None
 ) -> str:
     if text is not None:
-        return remembering.forget(call.scope, text, topic, section).summary
+        try:
+            return remembering.forget(call.scope, text, topic, section).summary
+        except NotFoundError as error:
+            raise NotFoundError(
+                f"{error} A note whose source starts with @/ cannot be forgotten here."
+            ) from None
     if topic is None or section is not None:
         raise InvalidInputError("Give the text of a note, or only a topic to forget all of it.")
     return Topics(call.scope).forget(topic).summary
