@@ -110,9 +110,24 @@ def test_two_proposals_for_one_note_conflict(ws, memory, agent):
         ws.proposals.accept(second)
 
 
-def test_accepting_says_when_the_briefing_is_over_its_budget(ws, agent):
+@pytest.mark.parametrize("audience", [{}, {"person": "ann"}, {"channel": "sales"}])
+@pytest.mark.parametrize("outside", [False, True])
+def test_an_accepted_note_with_no_room_goes_to_the_overflow(team, audience, outside):
+    team.configure("support", max_lines=1, approve_writes=True)
+    memory = team.agent("support", **audience)
+    agent = memory.turn(outside=outside).memory
+    ids = [agent.remember(word).id for word in ("one", "two", "three")]
+    proposals = team.person("ann" if audience else OWNER).proposals
+    changes = [proposals.accept(id_) for id_ in ids]
+    assert [change.overflowed for change in changes] == [False, True, True]
+    assert [note.text for note in memory.notes()] == ["one"]
+    kept = [(note.text, note.outside) for note in memory.notes(topic="overflow")]
+    assert kept == [("two", outside), ("three", outside)]
+
+
+def test_accepting_an_edit_says_when_the_briefing_is_over_its_budget(ws, agent):
     ws.configure("support", max_lines=1)
-    ids = [agent.remember(word).id for word in ("one", "two")]
+    ids = [agent.files.append("MEMORY.md", f"- {word}").id for word in ("one", "two")]
     assert ["over budget" in ws.proposals.accept(id_).summary for id_ in ids] == [False, True]
 
 

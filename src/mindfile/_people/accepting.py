@@ -7,9 +7,12 @@ from collections import Counter
 from .._core.changes import ProposedFile
 from .._core.draft import Draft
 from .._core.labels import name_label
-from .._core.layout import locate
+from .._core.layout import Space, locate
+from .._core.settings import Settings
 from .._errors import ConflictError
 from .._memory.budget import measure
+from .._memory.remembering import overflow_with_room
+from .._memory.topic_names import overflow_paths
 from .._text import diffs
 from .._text.blocks import Block, notes_in, parse
 from .._text.editing import add_note, same_title
@@ -25,6 +28,8 @@ def apply_change(draft: Draft, proposal: Proposal, *, merge: bool, trust: bool) 
         text = _text_to_save(draft, path, file, proposal.id, merge)
         if text is None:
             draft.delete(path)
+        elif notes := _without_room(draft, proposal, path, file, text):
+            _overflow(draft, locate(path)[0], notes)
         else:
             draft.write(path, text)
     finish(draft, proposal, trust=trust)
@@ -32,7 +37,7 @@ def apply_change(draft: Draft, proposal: Proposal, *, merge: bool, trust: bool) 
 
 def finish(draft: Draft, proposal: Proposal, *, trust: bool) -> None:
     """Settle the labels of what the draft adds, and say what was done."""
-    notices = []
+    notices = ["The briefing is full, so it is kept where recall finds it."] * draft.overflowed
     for path, (old, new) in draft.edits.items():
         space, name = locate(path)
         if new is None:
@@ -45,12 +50,42 @@ def finish(draft: Draft, proposal: Proposal, *, trust: bool) -> None:
         elif proposal.outside and not draft.from_outside:
             draft.from_outside = True
             notices.append("What it adds is labelled as from outside.")
-        meter = measure(new.text, draft.config.settings.of_space(space))
+        meter = measure(new.text, _settings(draft, proposal, space))
         if draft.kind(path) in ("briefing", "about") and meter.over:
             notices.append(f"{draft.shown(path)} now has {meter}. Shorten it.")
     names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
     done = f"Accepted in {names}." if names else "Accepted. It was already so."
     draft.summary = " ".join([done, *notices])
+
+
+def _settings(draft: Draft, proposal: Proposal, space: Space) -> Settings:
+    """A channel has no settings of its own, so its budget is that of the agent that writes."""
+    if space.kind == "channel":
+        return draft.config.settings.of_agent(proposal.by.removeprefix("agent:"))
+    return draft.config.settings.of_space(space)
+
+
+def _without_room(
+    draft: Draft, proposal: Proposal, path: str, file: ProposedFile, text: str
+) -> list[Block]:
+    """The remembered notes that had room in the briefing when proposed, and have none now."""
+    if proposal.reason != "remember" or draft.kind(path) != "briefing" or text == draft.text(path):
+        return []
+    is_over = measure(text, _settings(draft, proposal, locate(path)[0])).over
+    return _appended(file) if is_over else []
+
+
+def _overflow(draft: Draft, space: Space, notes: list[Block]) -> None:
+    draft.overflowed = True
+    for note in notes:
+        if not any(_has(draft.text(path), note) for path in overflow_paths(draft, space)):
+            path = overflow_with_room(draft, space)
+            draft.write(path, add_note(draft.text(path), note.text, note.section))
+
+
+def _has(text: str, note: Block) -> bool:
+    twins = (other for other in notes_in(text) if other.key == note.key)
+    return any(not note.section or same_title(twin.section, note.section) for twin in twins)
 
 
 def _text_to_save(draft: Draft, path: str, file: ProposedFile, id_: str, merge: bool) -> str | None:
@@ -77,8 +112,7 @@ def _merged(draft: Draft, path: str, file: ProposedFile, text: str) -> str | Non
     if draft.kind(path) in ("briefing", "topic", "log") and (notes := _appended(file)):
         # Note by note, so that two proposals which each start a section share its heading.
         for note in notes:
-            twins = (other for other in notes_in(text) if other.key == note.key)
-            if not any(not note.section or same_title(t.section, note.section) for t in twins):
+            if not _has(text, note):
                 text = add_note(text, note.text, note.section)
         return text
     return None if file.before is None else diffs.merge(file.before, file.after, text)
