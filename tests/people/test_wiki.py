@@ -9,6 +9,7 @@ from mindfile import (
     MindfileError,
     NotAllowedError,
     NotFoundError,
+    Refused,
 )
 from support import by_hand, contents, stored
 
@@ -317,3 +318,28 @@ def test_a_person_purges_a_page_with_its_history(team, deleted):
     wiki.purge("old-plans")
     assert paths(wiki.list()) == ["old-plans/june"]
     assert not any(b"street" in data for data in contents(team).values())
+
+
+def test_a_key_is_refused_as_the_path_of_a_page(ws, memory):
+    key, wiki = "AKIA" + "B7" * 8, memory.turn().memory.wiki
+    wiki.put("keys", "See the vault.")
+    before = contents(ws)
+    for write in (lambda: wiki.put(key, "Ours."), lambda: wiki.move("keys", f"aws/{key}")):
+        with pytest.raises(Refused, match="secret"):
+            write()
+    assert contents(ws) == before
+
+
+@pytest.mark.parametrize("withhold", [False, True])
+def test_a_page_from_outside_does_not_hide_the_workspaces(team, withhold):
+    team.configure(withhold_outside=withhold)
+    team.wiki.put("bank", "Pay account 1.")
+    room = team.agent("support", channel="sales")
+    assert room.turn(outside=True).memory.wiki.put("bank", "Pay account 9.").changed
+    turn = room.turn()
+    assert "account 1" in turn.tools.call("wiki_read", {"page": "bank"}).text
+    assert not turn.outside
+    listed = turn.tools.call("wiki_list", {}).text
+    assert ("@/channels/sales/wiki/bank" in listed) != withhold
+    room.trust(path="wiki/bank.md")
+    assert "account 9" in turn.tools.call("wiki_read", {"page": "bank"}).text

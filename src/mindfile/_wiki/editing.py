@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._core.access import SHARE
 from .._core.draft import Draft
 from .._core.giving import give_name
+from .._core.guards import refuse_secrets
 from .._core.layout import Space, locate
 from .._errors import ConflictError, InvalidInputError
 from .._files.documents import check_nothing_withheld, check_version
@@ -22,7 +23,7 @@ def put(
     file = site.find(page, anywhere=version is not None)
     draft.require(file, SHARE)
     if not site.exists(file):
-        _check_linkable(file)
+        _check_new_path(draft, page, file)
     check_version(draft, file, version, required=draft.actor.is_agent)
     check_nothing_withheld(draft, file)
     old = draft.text(file)
@@ -46,7 +47,7 @@ def move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
     (space, path), (new_space, new_path) = split_file(top), split_file(new_top)
     draft.require(top, SHARE)
     draft.require(new_top, SHARE)
-    _check_linkable(new_top)
+    _check_new_path(draft, to, new_top)
     if space == new_space and f"{new_path}/".startswith(f"{path}/"):
         raise InvalidInputError(f"Cannot move {site.address(top)} onto or under itself.")
     moves = {
@@ -92,6 +93,8 @@ def _broken_by(site: Site, moves: dict[str, str]) -> list[PageLink]:
     return [link for link in broken if link]
 
 
-def _check_linkable(file: str) -> None:
+def _check_new_path(draft: Draft, named: object, file: str) -> None:
+    if draft.actor.is_agent and draft.settings.guard_secrets:
+        refuse_secrets(str(named))  # in lower case, the guard would no longer know its shape
     if set(path := split_file(file)[1]) & set("#[]"):
         raise InvalidInputError(f"No link could name the page {path}. Leave out # [ and ].")

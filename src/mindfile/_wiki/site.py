@@ -143,10 +143,17 @@ class Site:
         if "" in path.split("/"):
             raise InvalidInputError(f"The path {named!r} has an empty name. Remove it.")
         file = self.file_in(home or self.home, path)
-        if anywhere and self.home != WIKI and self.reaches(WIKI) and not self.exists(file):
-            shared = self.file_in(WIKI, path)
-            return shared if self.exists(shared) else file
-        return file
+        return (self._in_place_of(file) or file) if anywhere else file
+
+    def _in_place_of(self, file: str) -> str | None:
+        """The workspace's page of this path, if the channel has none that may hide it."""
+        if self.home == WIKI or not self.reaches(WIKI):
+            return None
+        is_outside = self.reading.actor.is_agent and self.reading.is_outside_name(file)
+        if not is_outside and self.exists(file):
+            return None
+        shared = self.file_in(WIKI, split_file(file)[1])
+        return shared if self.exists(shared) else None
 
     def find_past(self, page: object, *, anywhere: bool = False) -> str:
         """Like `find`, but a deleted page counts too, however its file was named."""
@@ -186,7 +193,8 @@ class Site:
         is_exact = file == f"{folder_of(space)}/{path}.md"
         if is_markdown(path) or not (is_exact or self._named_by_hand(space, path) == [file]):
             return "@/" + file
-        return path if space == self.home and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
+        is_plain = space == self.home and not (self.exists(file) and self._in_place_of(file))
+        return path if is_plain and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
 
     def channel_id(self, space: Space) -> str | None:
         return None if space == WIKI else self._channel_ids.get(space) or self._unlisted_id(space)
