@@ -170,3 +170,22 @@ def test_a_change_that_reached_into_their_memory_can_still_be_undone(ws, holders
     ws.erase(person="quokka")
     assert ws.journal.undo(moved.id).paths == ("wiki/a.md",)
     assert holders(ws, "quokka") == []
+
+
+def test_an_id_that_another_typed_in_a_refused_path_goes_too(ws, holders):
+    ws.agent("support", person="Quokka@example.com").remember("Likes tea")
+    bob = ws.agent("support", person="bob", tools=["files"]).turn()
+    assert bob.tools.call("read_file", {"path": "@/people/Quokka@example.com/ABOUT.md"}).is_error
+    ws.erase(person="Quokka@example.com")
+    assert holders(ws, "quokka") == []
+    assert [entry.paths for entry in ws.audit(person="bob", action="refuse")] == [("erased",)]
+
+
+def test_an_export_has_no_words_of_others_from_a_proposal(ws):
+    ws.channel("sales").add(people=["ann", "bob"], agents=["support"])
+    ws.agent("support", channel="sales", person="bob").remember("Bob's bilby is ill")
+    agent = ws.agent("support", person="ann").turn().memory
+    assert agent.files.append("@/channels/sales/MEMORY.md", "- Has a numbat").status == "proposed"
+    ws.channel("sales").remove(people=["ann"])
+    exported = b"".join(ws.person("ann").export().files.values())
+    assert b"numbat" in exported and b"bilby" not in exported

@@ -141,6 +141,24 @@ def test_beside_a_reader_that_keeps_adding_to_the_audit_log(ws, open_ws, memory,
     assert holders(ws, "quokka") == []
 
 
+@pytest.mark.parametrize("what", [{"text": "quokka"}, {"path": "agents/support/memory/quokka.md"}])
+def test_reads_made_while_it_searches_are_struck_from_the_audit_log(
+    open_ws, clock, memory, holders, what
+):
+    memory.remember("Likes tea", topic="quokka")
+    reads = []
+
+    def clock_that_reads():  # it is asked once in every attempt, after the log has been read
+        reads.append(memory.files.exists("memory/quokka.md") and memory.notes(topic="quokka"))
+        return clock()
+
+    ws = open_ws(clock=clock_that_reads)
+    result = ws.purge(**what)
+    assert "audit" not in [one.kind for one in result.remaining]
+    assert holders(ws, "quokka") == []
+    assert len(ws.audit(action="read")) == sum(map(bool, reads)) > 0
+
+
 DIES = """
 import os, sys, mindfile
 ws, left = mindfile.Workspace(sys.argv[1]), int(sys.argv[2])

@@ -16,7 +16,7 @@ from .._core.transcripts import decode_message
 from .._recall import forget_spaces
 from .._text.diffs import split_lines
 from .._text.encoding import readable, text_of
-from .._text.names import name_of_id
+from .._text.names import id_of_name, name_of_id
 from ..storage import Put
 from . import unlisting
 from .holdings import LIBRARY, Holdings, areas, everything, spaces_under
@@ -96,17 +96,24 @@ class IdRule(Rule):
     def _field(self, key: str, value: str) -> str:
         kind, id_ = self._who
         holds_ids = key in (kind, "people" if kind == "person" else "agents")
-        is_theirs = "\n" not in value and self.owns(space_of(value + "/x"))
+        is_theirs = "\n" not in value and (self.owns(space_of(value + "/x")) or self._spells(value))
         return (
             ERASED if value == self._who.by or (holds_ids and value == id_) or is_theirs else value
         )
+
+    def _spells(self, path: str) -> bool:
+        """A refused path may have the id as it is, where its folder has it escaped."""
+        kind, id_ = self._who
+        is_a_folder = id_of_name(id_.partition("/")[0]) is not None  # and then maybe another's
+        top = "people" if kind == "person" else "agents"
+        return not is_a_folder and f"/{top}/{id_}/" in f"/{path}/"
 
 
 def erase(scope: Scope, who: Who, *, dry_run: bool = False) -> Erasure:
     def plan(work: Work) -> None:
         draft, held = work.draft, everything(work.draft.view)
         gone = [space for space in held if _owns(who, space)]
-        rule = IdRule(who, gone)
+        work.rule = rule = IdRule(who, gone)
         for space in gone:
             _remove(work, space, held[space])
         for space in (space for space in held if not _owns(who, space)):

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import attrs
 
+from .._core.changes import ProposedFile
 from .._core.history import mentioning
 from .._core.identity import OWNER, Actor, Owner
-from .._core.layout import SHARED, Space, all_spaces, person_of
+from .._core.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._core.limits import checked_id
 from .._core.reading import Reading
 from .._core.records import to_json
@@ -76,7 +77,9 @@ def export_person(
                 if path.startswith(LIBRARY) and path.endswith(_BOOKKEEPING):
                     continue
                 try:
-                    files[_exported(path)] = reading.view.read(path) or b""
+                    data = reading.view.read(path) or b""
+                    is_proposal = path.startswith(f"{LIBRARY}/proposals/")
+                    files[_exported(path)] = _own_part(data, spaces) if is_proposal else data
                 except UnreadableError:
                     unreadable.append(path)
         for space in all_spaces(reading.view):
@@ -102,6 +105,19 @@ def _exported(path: str) -> str:
     if not path.startswith(LIBRARY + "/"):
         return f"files/{path}"
     return "records/" + path.removeprefix(LIBRARY + "/").removeprefix("spaces/")
+
+
+def _own_part(proposal: bytes, spaces: list[Space]) -> bytes:
+    """A proposal holds whole files. Of a shared one, only the lines that it adds are theirs."""
+    try:
+        stored = json.loads(proposal)
+        for file in stored.get("files", ()):
+            if space_of(file["path"]) not in spaces:
+                sides = file.pop("before"), file.pop("after")
+                file["added"] = ProposedFile(file["path"], *sides).added
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise UnreadableError("The proposal is damaged.") from error
+    return to_json(stored)
 
 
 def _about(reading: Reading, person: str | Owner) -> bytes:

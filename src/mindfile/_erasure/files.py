@@ -173,7 +173,7 @@ def _plan(work: Work, paths: list[str]) -> None:
     lives, records = lives_of(draft, paths, list(reach))
     spaces = {space: reach.get(space, Holdings()) for space in (home, *(s for s, _ in lives))}
     notes = _notes(work, paths, records, spaces[home])
-    rule = FileRule(draft, paths, lives, notes - _copies(work, paths, notes, spaces))
+    work.rule = rule = FileRule(draft, paths, lives, notes - _copies(work, paths, notes, spaces))
     for space, held in spaces.items():
         Sweep(work, rule, space, held).run()
     swept = [space for space in spaces if writes_all(draft, space)]

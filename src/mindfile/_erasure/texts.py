@@ -115,6 +115,7 @@ def purge_text(
         text = _words_of(note) if note else without_bullet(given) or given
         _check_length(text, force)
         rules[:] = rules or [TextRule(Matcher([text], "words" if note else "anywhere"))]
+        work.rule = rules[0]
         for space, held in reach.items():
             if clean.get(space) != held:
                 known = len(work.remnants)

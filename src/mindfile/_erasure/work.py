@@ -13,9 +13,10 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, UnreadableError
 from .._recall import forget_spaces
 from .._recall.cache import Cache
-from ..storage import Backend, MemoryBackend, Put, Stat
-from .holdings import LIBRARY, Holdings
+from ..storage import Backend, MemoryBackend, Put, Stat, Step
+from .holdings import LIBRARY, Holdings, owner_of
 from .results import Erasure, Remnant, RemnantKind
+from .rule import Rule
 
 _GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
 _MAX_AUDIT_TRIES = 12
@@ -26,6 +27,8 @@ class Work:
 
     def __init__(self, draft: Draft, reason: str) -> None:
         self.draft, self.reason = draft, reason
+        #: What goes. The plan sets it before it adds any step.
+        self.rule = Rule()
         self.changed: list[str] = []
         self.removed: list[str] = []
         self.renamed: dict[str, str] = {}
@@ -75,7 +78,7 @@ def carry_out(scope: Scope, reason: str, plan: Callable[[Work], None], dry_run: 
         draft.refuse_agents(reason)
         attempts[:] = [work := Work(draft, reason)]
         plan(work)
-        _pass_over_busy_logs(work, audit_sizes)
+        _settle_busy_logs(work, audit_sizes)
         if work.entries:
             draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
 
@@ -87,16 +90,29 @@ def carry_out(scope: Scope, reason: str, plan: Callable[[Work], None], dry_run: 
     return _result(scope, attempts[0], dry_run)
 
 
-def _pass_over_busy_logs(work: Work, sizes: dict[str, set[int]]) -> None:
+def _settle_busy_logs(work: Work, sizes: dict[str, set[int]]) -> None:
     """Readers add to the audit log without a lock. A stream of them must not stop all the rest."""
-    for step in list(work.draft.steps):
-        if isinstance(step, Put) and step.path.startswith(f"{LIBRARY}/audit/"):
-            sizes.setdefault(step.path, set()).add(len(step.old or b""))
-            if len(sizes[step.path]) > _MAX_AUDIT_TRIES:
-                work.draft.steps.remove(step)
-                advice = "Readers keep adding to this log of paths and ids. Run this again later."
-                is_shown = work.draft.audience is None
-                work.leaves("audit", step.path if is_shown else None, advice)
+    steps: list[Step] = []
+    for step in work.draft.steps:
+        if not (isinstance(step, Put) and step.path.startswith(f"{LIBRARY}/audit/")):
+            steps.append(step)
+            continue
+        sizes.setdefault(step.path, set()).add(len(step.old or b""))
+        if len(sizes[step.path]) <= _MAX_AUDIT_TRIES:
+            steps.append(_caught_up(work, step))
+        else:
+            advice = "Readers keep adding to this log of paths and ids. Run this again later."
+            work.leaves("audit", step.path if work.draft.audience is None else None, advice)
+    work.draft.steps = steps
+
+
+def _caught_up(work: Work, step: Put) -> Put:
+    """With the lines added during the search, so that only one added during the commit clashes."""
+    old = step.old or b""
+    if not (added := work.draft.view.read(step.path, len(old))):
+        return step
+    text = work.rule.data(owner_of(step.path), step.path, added.decode("utf-8", "replace")) or ""
+    return Put(step.path, None if step.data is None else step.data + text.encode(), old + added)
 
 
 def _clear_up(scope: Scope, work: Work) -> None:
