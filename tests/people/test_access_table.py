@@ -3,10 +3,12 @@
 import random
 import re
 from contextlib import suppress
+from itertools import cycle
 from typing import NamedTuple
 
 import pytest
 
+from backends import KINDS
 from mindfile import OWNER, MindfileError, NotAllowedError
 
 AGENTS = ("support", "research")
@@ -156,6 +158,11 @@ def words_of(rights, *kinds):
     return {it.word for it, right in rights.items() if right and it.kind in kinds}
 
 
+def queries_for(rights, size):
+    words = [it.word for it in rights]
+    return [" ".join(words[at : at + size]) for at in range(0, len(words), size)]
+
+
 FILES = ("rules", "soul", "about", "briefing", "topic", "log", "digest", "file", "wiki")
 NAMED = ("topic", "digest", "file", "wiki")
 RECALLED = ("about", "briefing", "topic", "log", "digest", "wiki", "message")
@@ -174,7 +181,7 @@ def check_calls(handle, rights):
     mistyped = [lambda it=it: files.read("@/" + it.path.replace("zq", "z")) for it in rights]
     assert words_in(*mistyped) <= words_of(rights, *FILES)
 
-    queries = [" ".join(everything.split()[at : at + 20]) for at in range(0, len(rights), 20)]
+    queries = queries_for(rights, 20)
     recalled = words_in(lambda: [handle.recall.search(query, limit=100) for query in queries])
     assert words_of(rights, *RECALLED) <= recalled <= words_of(rights, *FILES, "message")
 
@@ -205,8 +212,8 @@ def check_turn(memory, rights):
         asked = set(WORD.findall(str(arguments))) if result.is_error else set()
         return set(WORD.findall(result.text)) - asked
 
-    def through_each(tool, name, values):
-        return set().union(*(through(tool, **{name: value}) for value in values))
+    def through_each(tool, name, values, **others):
+        return set().union(*(through(tool, **{name: value}, **others) for value in values))
 
     paths = ["@/" + it.path for it in rights]
     assert through_each("read_file", "path", paths) == words_of(rights, *FILES)
@@ -214,7 +221,7 @@ def check_turn(memory, rights):
     assert through("list_files", glob="@/**") == words_of(rights, *NAMED)
     opened = through_each("memory_read", "topic", [*paths, None])
     assert words_of(rights, "briefing", "topic") <= opened <= readable
-    recalled = through_each("recall", "query", [it.word for it in rights])
+    recalled = through_each("recall", "query", queries_for(rights, 10), limit=20)
     assert words_of(rights, *RECALLED) <= recalled <= readable
     pages = words_of(rights, "wiki")
     assert through_each("wiki_read", "page", paths) == pages
@@ -230,9 +237,9 @@ def check_turn(memory, rights):
     assert (memory.stats().files, memory.stats().conversations) in [(6, 1), (7, 1)]
 
 
-# Access is decided above the backend, and each seed makes many thousands of calls.
+# Each seed makes many thousands of calls, so the backends take turns.
 @pytest.mark.parametrize(
-    ("backend", "seed"), [("folder", 0), *(("memory", n) for n in (1, 2, 3))], indirect=["backend"]
+    ("open_backend", "seed"), list(zip(cycle(KINDS), range(4))), indirect=["open_backend"]
 )
 def test_every_audience_finds_exactly_the_words_that_the_table_allows(ws, seed):
     world = World(ws, seed)
