@@ -87,6 +87,25 @@ def test_relative_dates_go_by_the_clock(memory, clock):
 
 
 @pytest.mark.parametrize(
+    "question",
+    [
+        "What did we talk about last time?",
+        "Where did we leave off?",
+        "Sum up our last conversation",
+    ],
+)
+def test_last_time_is_the_conversation_before(memory, clock, question):
+    assert not memory.context(question).recalled
+    for name, said in [("old", "My toaster smokes"), ("last", "My kettle leaks"), ("now", "Hello")]:
+        clock.advance(days=9)
+        memory.turn(said, conversation=name)
+    assert [hit.text for hit in memory.context(question, conversation="now").recalled] == [
+        "My kettle leaks"
+    ]
+    assert not memory.context("When was the last time it rained?", conversation="now").recalled
+
+
+@pytest.mark.parametrize(
     ("text", "first", "last"),
     [
         ("last tuesday", "2030-01-01", "2030-01-01"),

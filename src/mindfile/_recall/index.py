@@ -21,6 +21,7 @@ VERSION = 1
 FILE_SHIFT = 24
 # Beside the terms, the table of counts has these.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
+_SITTING_SECONDS = 6 * 3600
 
 
 class Entry(NamedTuple):
@@ -119,6 +120,21 @@ class Index(Database):
             self._loaded, self._added, self._counts = None, [], Counter()
             self.progress = Progress()
             raise
+
+    def last_talk(self, without: int | None) -> tuple[float, float] | None:
+        """When the latest conversation but this one took place; of a long one, its last hours."""
+        last = self.db.execute(
+            "SELECT id, at FROM units WHERE role IS NOT NULL AND at IS NOT NULL"
+            f" AND id >> {FILE_SHIFT} IS NOT ? ORDER BY at DESC LIMIT 1",
+            (without,),
+        ).fetchone()
+        if not last:
+            return None
+        (first,) = self.db.execute(
+            "SELECT min(at) FROM units WHERE id BETWEEN ? AND ? AND at >= ?",
+            (last[0] >> FILE_SHIFT << FILE_SHIFT, last[0], last[1] - _SITTING_SECONDS),
+        ).fetchone()
+        return float(first), float(last[1]) + 1
 
     def new_id(self) -> int:
         self._next_id += 1

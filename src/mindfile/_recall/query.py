@@ -22,6 +22,10 @@ _POLITE = re.compile(
 )
 _PRONOUN = re.compile(r"\b(?:(i|my|me|mine)|you|your)\b")
 _PAST = re.compile(r"\b(?:did|was|were|had|said|told|went|have (?:i|we|you)|\w{3,}ed)\b")
+_LAST_TALK = re.compile(
+    r"\b(?:(?:last|previous) (?:conversation|chat|session)|(?:leave|left) off"
+    r"|(?<!the )(?<!'s )last time(?! (?:i|he|she|they|it)\b))\b"
+)
 _WANTS = {
     Trait.TIME: re.compile(r"^when\b|\bwhen (?:did|was|is|will)|how long|(?:what|which) "
                            r"(?:year|month|day|date|time)"),
@@ -49,6 +53,8 @@ class Query(NamedTuple):
     #: The traits that an answer is likely to have.
     wants: int
     is_about_the_past: bool
+    #: Whether its period is that of the conversation before, which only the index knows.
+    is_about_last_talk: bool
     is_small_talk: bool
     #: The terms that small talk is made of.
     chatter: frozenset[str]
@@ -73,6 +79,8 @@ def parse(text: str, now: datetime) -> Query:
     named = lower[period.start : period.end] if period else ""
     if period and named.startswith("on ") and not is_past:
         period, named = None, ""  # "on Friday" may well be the next one
+    if last_talk := None if period else _LAST_TALK.search(lower):
+        named, is_past = last_talk[0], True
     dating = frozenset(terms_of(named))
     framing = _stems(lexicon.FRAMING, True)
     small_talk = _stems(lexicon.SMALL_TALK, all(map(str.isascii, every)))
@@ -108,9 +116,10 @@ def parse(text: str, now: datetime) -> Query:
         role=None if not pronoun else "person" if pronoun[1] else "agent",
         wants=sum(trait for trait, pattern in _WANTS.items() if pattern.search(lower)),
         is_about_the_past=is_past,
+        is_about_last_talk=bool(last_talk),
         chatter=small_talk.intersection(terms),
         clauses=[topical.intersection(terms_of(one)) for one in clauses if len(clauses) > 1],
-        is_small_talk=is_idle and not _asks_something(lower, bool(spans) and is_past, every),
+        is_small_talk=is_idle and not _asks_something(lower, bool(named) and is_past, every),
     )
 
 

@@ -72,6 +72,8 @@ class Search:
         breadth = min(max(_BREADTH if limit > 5 else _BREADTH * 2 // 3, 3 * limit), _MAX_BREADTH)
         while True:
             self._survey()
+            if self._query.is_about_last_talk:
+                self._query = self._query._replace(spans=self._last_talk())
             hits = self._show(self._rank(breadth))
             if self._stale and repairs < _MAX_REPAIRS:
                 repairs += 1
@@ -124,6 +126,20 @@ class Search:
             problems[name] = f"{count} of its lines are no messages. The rest were searched."
         return counts_in(index, self._query, self._reading.audience), covered, problems
 
+    def _last_talk(self) -> list[tuple[float, float]]:
+        own = [part for part in self._counts if part.space == self._reading.access.own]
+        found = (
+            self._indexes.use(self._reading, part, lambda it: it.last_talk(self._own_file(it)))
+            for part in own
+        )
+        return [span for span in found if span]
+
+    def _own_file(self, index: Index) -> int | None:
+        """The number of the turn's own transcript."""
+        name = self._request.conversation
+        entry = index.files.get(f"conversations/{name}.jsonl") if name else None
+        return entry.id if entry else None
+
     def _rank(self, breadth: int) -> list[Scored]:
         self._is_partial = False
         found: list[tuple[Part, str, Candidate, float]] = []
@@ -155,10 +171,7 @@ class Search:
         self, part: Part, breadth: int, close: Mapping[int, float], index: Index
     ) -> list[tuple[Part, str, Candidate, float]]:
         reading, request = self._reading, self._request
-        without = None
-        if request.conversation and part.space == reading.access.own:
-            entry = index.files.get(f"conversations/{request.conversation}.jsonl")
-            without = entry.id if entry else None
+        without = self._own_file(index) if part.space == reading.access.own else None
         where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
         by_speaker = bool(request.filters.speakers or request.filters.roles)
         ranking = Ranking(index, self._query, self._weighed, breadth)
