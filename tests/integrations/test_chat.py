@@ -7,7 +7,7 @@ import pytest
 from scripted import client, play
 
 from mindfile import InvalidInputError, LimitError
-from mindfile.integrations.chat import AnthropicChat, OpenAIChat
+from mindfile.integrations.chat import AnthropicChat, OpenAIChat, OpenAIResponses
 from support import texts
 
 WEATHER = {"name": "weather", "description": "", "parameters": {"type": "object"}}
@@ -131,3 +131,31 @@ def test_mistakes_of_the_host_are_named(memory, folder):
     ]:
         with pytest.raises(InvalidInputError, match=says):
             mistake()
+
+
+@pytest.mark.parametrize("before", [(), (("log", {"text": "Looked"}),)])
+def test_a_retry_after_an_error_goes_on_with_the_turn(memory, before):
+    tools = OpenAIChat.definitions([WEATHER])
+    chat = OpenAIChat(memory, conversation="c", tools=tools, run_tool=lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        gpt(chat, "Go", *before, ("weather", {}))
+    turn = chat.turn
+    gpt(chat, "Go", "Done.")
+    assert chat.turn is turn
+    assert [message["role"] for message in chat.messages].count("user") == 1
+    gpt(chat, "Go", "Again.")
+    assert texts(memory.conversation("c").messages()) == ["Go", "Done.", "Go", "Again."]
+
+
+def test_asend_names_a_client_that_is_not_async(memory):
+    with pytest.raises(InvalidInputError, match="not async"):
+        asyncio.run(OpenAIChat(memory).asend("Hi", lambda **_: {}))
+
+
+def test_a_refusal_is_the_answer(memory):
+    message = {"role": "assistant", "content": None, "refusal": "I cannot."}
+    item = {"type": "message", "role": "assistant"}
+    item["content"] = [{"type": "refusal", "refusal": "I cannot."}]
+    completion = {"choices": [{"message": message}]}
+    assert OpenAIChat(memory).send("Hi", lambda **_: completion) == "I cannot."
+    assert OpenAIResponses(memory).send("Hi", lambda **_: {"output": [item]}) == "I cannot."

@@ -94,3 +94,11 @@ def test_a_missing_person_ends_the_run_before_the_model_is_asked(folder):
     capability = Mindfile(lambda ctx: folder.agent("support", person=ctx.deps))
     with pytest.raises(InvalidInputError, match="person"):
         run(Agent(chat_model(), capabilities=[capability]), "Hello")
+
+
+def test_an_async_function_cannot_pick_the_handle(memory):
+    async def pick(ctx):
+        return memory
+
+    with pytest.raises(InvalidInputError, match="Drop `async`"):
+        Mindfile(pick)

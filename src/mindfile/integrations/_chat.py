@@ -15,6 +15,7 @@ from ._messages import (
     Content,
     contexts_in,
     field,
+    parts_of,
     plain,
     text_of,
     tools_called,
@@ -65,6 +66,8 @@ class Chat(ABC):
         self._own_names = [field(tool.get("function", tool), "name") for tool in self._tools]
         self._untrusted, self._max_steps = tool_names(untrusted), max_steps
         self._begun: Run | None = None
+        #: The message of a turn that has no answer yet, and the last entry of its history.
+        self._unanswered: tuple[Json, object] | None = None
 
     @classmethod
     def definitions(cls, schemas: Iterable[Mapping[str, Any]]) -> list[Json]:
@@ -77,9 +80,13 @@ class Chat(ABC):
         return self._run.turn
 
     def send(self, message: Content, create: Callable[..., Any], /, **options: Any) -> str:
-        """Take a whole turn and return the answer. `options`, such as `model`, go to `create`."""
+        """Take a whole turn and return the answer. `options`, such as `model`, go to `create`.
+
+        After an error, sending the same message again goes on with its turn.
+        """
         self._check_options(options)
-        self.begin(message)
+        if not self._is_retry(message):
+            self.begin(message)
         for _ in range(self._max_steps):
             if not self.receive(_not_awaitable(create(**self.request(), **options), "create")):
                 return self.reply
@@ -90,9 +97,13 @@ class Chat(ABC):
     ) -> str:
         """`send`, with an async client."""
         self._check_options(options)
-        await self.abegin(message)
+        if not self._is_retry(message):
+            await self.abegin(message)
         for _ in range(self._max_steps):
-            if not await self.areceive(await create(**self.request(), **options)):
+            response = create(**self.request(), **options)
+            if not inspect.isawaitable(response):
+                raise InvalidInputError("create is not async. Use send, or the async client.")
+            if not await self.areceive(await response):
                 return self.reply
         raise self._too_many_steps()
 
@@ -101,11 +112,11 @@ class Chat(ABC):
 
         `options`, such as `outside` or `budget`, go to `memory.turn`.
         """
-        return self._add(*self._prepare(message, options))
+        return self._add(message, *self._prepare(message, options))
 
     async def abegin(self, message: Content, **options: Any) -> Turn:
         """`begin`, without blocking the event loop."""
-        return self._add(*await asyncio.to_thread(self._prepare, message, options))
+        return self._add(message, *await asyncio.to_thread(self._prepare, message, options))
 
     def request(self) -> Json:
         """The arguments for the next request: the system text, the messages and the tools."""
@@ -163,8 +174,15 @@ class Chat(ABC):
         run.refuse_clashes(self._own_names)
         return run, with_context(message, run.context.text, self._text_type)
 
-    def _add(self, run: Run, message: Json) -> Turn:
+    def _is_retry(self, content: Content) -> bool:
+        if self._unanswered is None or not self.messages:
+            return False
+        asked, last = self._unanswered
+        return self.messages[-1] is last and user_message(content) == asked
+
+    def _add(self, content: Content, run: Run, message: Json) -> Turn:
         self._begun, self.reply = run, ""
+        self._unanswered = user_message(content), message
         self.messages.append(message)
         return run.turn
 
@@ -180,7 +198,7 @@ class Chat(ABC):
         run.notice(tools_called(said))
         goes_on = bool(calls) or data.get("stop_reason") == "pause_turn"
         if not goes_on:
-            self.reply = "\n".join(text_of(m) for m in said if m.get("role") == "assistant")
+            self.reply = "\n".join(_answer_in(m) for m in said if m.get("role") == "assistant")
             run.reply(self.reply)
         return said, calls, goes_on
 
@@ -202,6 +220,8 @@ class Chat(ABC):
         """All at once: an API refuses a history that holds a call without its result."""
         answered = list(zip(calls, map(_as_result, results), strict=True))
         self.messages.extend([*said, *(self._answers(answered) if calls else ())])
+        waiting = self._unanswered if goes_on else None
+        self._unanswered = waiting and (waiting[0], self.messages[-1])
         return goes_on
 
     def _check_options(self, options: Json) -> None:
@@ -216,6 +236,12 @@ class Chat(ABC):
             f"The model still calls tools after {self._max_steps} requests. "
             "What it saved is kept. Raise max_steps to let it go on."
         )
+
+
+def _answer_in(message: Json) -> str:
+    """OpenAI puts a refusal beside the text, and the person must not get an empty answer."""
+    refusals = (field(one, "refusal") for one in (message, *parts_of(message)))
+    return text_of(message) or "\n".join(filter(None, refusals))
 
 
 def _as_result(result: object) -> ToolResult:

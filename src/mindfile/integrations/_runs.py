@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -24,6 +25,8 @@ def checked_memory(memory: object) -> AgentMemory:
 
 
 def checked_source(source: MemorySource[_T]) -> MemorySource[_T]:
+    if inspect.iscoroutinefunction(source):
+        raise InvalidInputError("The function that picks a handle runs on a thread. Drop `async`.")
     return source if callable(source) else checked_memory(source)
 
 

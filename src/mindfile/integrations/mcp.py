@@ -11,6 +11,7 @@ from mindfile import (
     AgentMemory,
     InvalidInputError,
     MindfileError,
+    NotAllowedError,
     NotFoundError,
     StorageError,
     ToolResult,
@@ -109,6 +110,8 @@ class _Session:
         return types.CallToolResult(content=[content], is_error=result.is_error)
 
     def list_resources(self, params: object) -> types.ListResourcesResult:
+        turn = self._memory.turn()
+        topics = turn.memory.topics.list() if _may_read_topics(turn) else []
         # Clients list unasked, so this gives no text from outside and labels nothing.
         resources = [
             types.Resource(
@@ -118,7 +121,7 @@ class _Session:
                 description=topic.problem or (None if topic.outside else topic.description),
                 mime_type=_MARKDOWN,
             )
-            for topic in self._memory.turn().memory.topics.list()
+            for topic in topics
         ]
         return types.ListResourcesResult(resources=resources)
 
@@ -135,6 +138,8 @@ class _Session:
         if not params.uri.startswith(_ENTRY):
             raise NotFoundError(f"There is no resource {params.uri!r:.80}. Use {_ENTRY}<topic>.")
         turn = self._memory.turn()
+        if not _may_read_topics(turn):
+            raise NotAllowedError("This agent's policy denies reading topics.")
         topic = turn.memory.topics.get(unquote(params.uri.removeprefix(_ENTRY)))
         self._keep_label(turn)
         contents = types.TextResourceContents(
@@ -148,6 +153,11 @@ class _Session:
     def _keep_label(self, turn: Turn) -> None:
         if turn.outside:
             self._outside = True
+
+
+def _may_read_topics(turn: Turn) -> bool:
+    """A resource must be no way around a tool that is denied by its name."""
+    return not {"memory_read", "read_file"}.isdisjoint(turn.tools.names())
 
 
 def _context(turn: Turn, arguments: dict[str, Any]) -> ToolResult:
