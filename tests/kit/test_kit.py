@@ -1,5 +1,6 @@
 """The testing kit, as a user's own suite meets it."""
 
+import asyncio
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -7,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from mindfile import InvalidInputError, UnreadableError
 from mindfile.testing import (
     Clock,
     ScriptedModel,
@@ -95,3 +97,22 @@ def test_the_plugin_loads_by_itself_and_is_cheap_unused(tmp_path):
         [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
     )
     assert "2 passed" in done.stdout, done.stdout
+
+
+def test_recall_is_asserted_on_an_async_turn_and_not_on_a_handle(memory_workspace):
+    memory = memory_workspace.agent("support")
+    memory.remember("Acme prefers phone", topic="acme")
+    assert_recalled(asyncio.run(memory.aturn("How do I reach Acme?")), "phone")
+    for mistake in (memory, ""):
+        with pytest.raises(InvalidInputError, match="Give a turn"):
+            assert_not_recalled(mistake, "phone")
+
+
+def test_not_remembered_does_not_pass_for_want_of_looking(memory_workspace):
+    memory = memory_workspace.agent("support")
+    seed(memory, {"memory/acme-corp.md": ["Pays late"]})
+    with pytest.raises(AssertionError, match="Pays late"):
+        assert_not_remembered(memory, "late", topic="Acme Corp")
+    (memory_workspace.path / "agents/support/memory/big.md").write_text("- tea\n" * 800_000)
+    with pytest.raises(UnreadableError):
+        assert_not_remembered(memory, "tea")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import SequenceMatcher
 
 from mindfile import (
     AgentMemory,
+    AsyncTurn,
     Context,
     Hit,
     InvalidInputError,
     Note,
+    NotFoundError,
     ProposedFile,
     Turn,
     UnreadableError,
@@ -37,7 +39,7 @@ def assert_not_remembered(memory: AgentMemory, text: str, *, topic: str | None =
         raise AssertionError(f"A note contains {text!r}.\n{_against(None, found)}")
 
 
-def assert_recalled(source: Turn | Context | Iterable[Hit], text: str) -> Hit:
+def assert_recalled(source: Turn | AsyncTurn | Context | Iterable[Hit], text: str) -> Hit:
     """Some hit of a turn, a context or a search contains the text."""
     hits = _hits(source)
     for hit in hits:
@@ -46,7 +48,7 @@ def assert_recalled(source: Turn | Context | Iterable[Hit], text: str) -> Hit:
     raise AssertionError(f"Nothing recalled contains {text!r}.\n{_against(text, hits)}")
 
 
-def assert_not_recalled(source: Turn | Context | Iterable[Hit], text: str) -> None:
+def assert_not_recalled(source: Turn | AsyncTurn | Context | Iterable[Hit], text: str) -> None:
     """No hit of a turn, a context or a search contains the text."""
     if found := [
         hit for hit in _hits(source) if _contains(f"{hit.before or ''}\n{hit.text}", text)
@@ -67,19 +69,26 @@ def assert_unchanged(target: Workspace | AgentMemory, glob: str | None = None) -
 
 
 def _notes(memory: AgentMemory, topic: str | None) -> list[Note]:
+    """A topic that cannot be read raises: it may hold the text."""
     topics = memory.topics.list()
+    paths = {
+        one.path for one in topics if topic is None or topic.casefold() == one.title.casefold()
+    }
     if topic is not None:
-        topics = [
-            one for one in topics if topic.casefold() in (one.name.casefold(), one.title.casefold())
-        ]
+        with suppress(NotFoundError):
+            paths.add(memory.topics.get(topic).path)
     notes = memory.notes() if topic is None else []
-    notes += [note for one in topics if not one.problem for note in memory.notes(path=one.path)]
+    notes += [note for path in sorted(paths) for note in memory.notes(path=path)]
     return [note for note in notes if not note.expired]
 
 
-def _hits(source: Turn | Context | Iterable[Hit]) -> list[Hit]:
-    context = source.context if isinstance(source, Turn) else source
-    return list(context.recalled if isinstance(context, Context) else context)
+def _hits(source: Turn | AsyncTurn | Context | Iterable[Hit]) -> list[Hit]:
+    context = source.context if isinstance(source, Turn | AsyncTurn) else source
+    if isinstance(context, Context):
+        return list(context.recalled)
+    if isinstance(context, str) or not isinstance(context, Iterable):
+        raise InvalidInputError(f"Give a turn, a context or a search's hits, not {source!r:.80}.")
+    return list(context)
 
 
 def _texts(target: Workspace | AgentMemory, glob: str | None) -> dict[str, str]:
