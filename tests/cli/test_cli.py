@@ -122,7 +122,11 @@ def test_stored_text_sends_no_control_code(run, home, command, as_json):
 
 
 def test_an_expected_error_is_one_line(run, tmp_path):
-    assert run("show", "nope") == (1, "", "mindfile: There is no topic 'nope'. List the topics.\n")
+    assert run("show", "nope") == (
+        1,
+        "",
+        "mindfile: There is no topic 'nope'. See `mindfile show topics`.\n",
+    )
     assert json.loads(run("show", "nope", "--json").out)["error"] == "NotFoundError"
     assert run("show", "--workspace", tmp_path / "typo").code == 1
     assert not (tmp_path / "typo").exists()
@@ -236,7 +240,7 @@ def test_folders(run, home, tmp_path):
     run("remember", "tea")
     run("pull", "work")
     (tmp_path / "work/MEMORY.md").write_text("- coffee\n")
-    assert run("push", "work").out == "MEMORY.md: applied\n"
+    assert run("push", "work").out.startswith("MEMORY.md: applied\nUndo it with the id t")
     assert "dry run" in run("sync", "work", "memory/copy", "--dry-run").out
     assert "added    wiki/MEMORY.md" in run("sync", "work", "@/wiki").out
     assert (run("show").out, run("show", "topics").out) == ("- coffee\n", "There are no topics.\n")
@@ -272,3 +276,94 @@ def test_as_a_process_with_a_narrow_encoding_and_the_default_home(tmp_path):
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert done.stdout == "- \\u732b\n"
     assert (tmp_path / ".mindfile/agents/default/MEMORY.md").exists()
+
+
+def test_what_search_prints_covers_everyone_and_can_be_opened(run, home):
+    home.configure(require_audience=True)
+    ann = home.agent("a", person="ann")
+    ann.remember("The kettle leaks")
+    ann.turn("My toaster smokes", conversation="c")
+    assert run("search", "toaster").out.startswith("people/ann/agents/a/conversations/c.jsonl [")
+    for audience in ([], ["--person", "ann"]):
+        path = run("search", "kettle", *audience).out.split(":")[0]
+        assert run("show", path, *audience).out == "- The kettle leaks\n"
+    assert run("show", "people/ann/agents/a/MEMORY.md", "--person", "bob").code == 1
+
+
+def test_the_journal_takes_a_path_as_show_does(run):
+    run("remember", "tea")
+    assert "+- tea" in run("journal", "MEMORY.md").out
+    assert run("journal", "--by", "hand").out == "No change matches.\n"
+
+
+def test_a_mistyped_id_is_not_just_an_empty_memory(run, home):
+    home.agent("support", person="ann@example.com").remember("tea")
+    assert "Did you mean ann@example.com?" in run("show", "--person", "ann").err
+    assert "Did you mean support?" in run("remember", "x", "--agent", "suport").err
+    assert run("remember", "x", "--agent", "support", "--person", "bo").err == ""
+
+
+def test_advice_names_options_and_not_python(run, home, tmp_path):
+    first = home.agent("a").remember("tea")
+    home.agent("a").remember("milk")
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/kiln.md").write_text("hot\n")
+    for words, advice in {
+        "git sync": "Run `mindfile git init`", "import notes": "--agent", "cleanup": "--keep-days",
+        "tidy --restore x": "show archive", "tidy --drop 4": "--drop",
+        f"undo {first.id}": "--merge",
+    }.items():  # fmt: skip
+        assert advice in run(*words.split()).err
+    home.configure(require_audience=True)
+    assert "--owner" in run("show").err
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["forget", "proposals accept", "search --regex x --kind log", "edit today --topic x",
+     "show x --topic y", "show --owner --person ann", "maintain --person ann"],
+)  # fmt: skip
+def test_arguments_that_do_not_go_together_are_wrong_usage(run, words):
+    assert run(*words.split()).code == 2
+
+
+def test_a_tidy_can_be_read_and_taken_back_from_what_is_printed(run, home):
+    home.agent("a").remember("Desk 4", until="2001-01-01")
+    assert run("tidy").out.startswith('0. Archive "Desk 4 (until 2001-01-01)"')
+    id_ = run("tidy", "--apply").out.split("(change ")[1].split(")")[0]
+    archived = run("show", "archive").out
+    assert archived.endswith("  Desk 4 (until 2001-01-01)\n")
+    undo = run("undo", id_).out.split("(change ")[1].split(")")[0]
+    assert run("undo", undo).code == run("tidy", "--restore", archived.split()[0]).code == 0
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_an_interrupt_that_the_editor_survives_loses_nothing(run, monkeypatch, tmp_path):
+    interrupt = "import os, time; os.kill(os.getppid(), 2); time.sleep(0.4)"
+    editor(monkeypatch, tmp_path, f"{interrupt}; file.write_text('- typed')")
+    assert run("edit").code == 0
+    assert run("show").out == "- typed\n"
+
+
+@pytest.mark.parametrize("command", ["check", "journal", "maintain"])
+def test_some_other_folder_is_not_taken_for_a_workspace(run, tmp_path, command):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/README.md").write_text("Hello\n")
+    assert "no workspace" in run(command, "--workspace", "project").err
+    assert os.listdir("project") == ["README.md"]
+
+
+def test_bad_text_and_a_broken_policy_are_named(run, tmp_path):
+    assert "not UTF-8" in run("remember", "caf\udce9").err
+    (tmp_path / "broken.py").write_text("def (")
+    assert "broken.py, line 1" in run("tidy", "--policy", "broken:x").err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("words", "code"), [("show >/dev/full", 1), ("show >&-", 0), ("remember - <&-", 1)]
+)
+def test_a_stream_that_is_full_or_closed_gives_no_traceback(home, words, code):
+    command = ["sh", "-c", f'"$0" -m mindfile {words}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (code, code), done.stderr

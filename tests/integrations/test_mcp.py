@@ -135,3 +135,35 @@ def test_reading_outside_content_labels_every_later_write(memory, by_resource):
 def test_a_client_can_be_untrusted_from_the_start(memory):
     in_process(memory, lambda client: call(client, "memory_write", text="Closed"), outside=True)
     assert texts(note for note in memory.notes() if note.outside) == ["Closed"]
+
+
+def test_a_resource_is_no_way_around_a_denied_tool(ws, memory):
+    memory.remember("Skiff", topic="boats")
+    ws.configure(deny=["memory_read"])
+
+    async def use(client):
+        assert (await client.list_resources()).resources == []
+        with pytest.raises(MCPError, match="denies reading"):
+            await client.read_resource("memory://entry/boats")
+
+    in_process(memory, use)
+
+
+@pytest.mark.parametrize(
+    ("words", "env"),
+    [
+        (["--agent", "a", "--outside"], {}),
+        ([], {"MINDFILE_AS_AGENT": "a", "MINDFILE_OUTSIDE": "1"}),
+    ],
+)
+def test_the_command_serves_an_untrusted_client(folder, words, env):
+    arguments = ["-m", "mindfile", "mcp", *words]
+    env = {**env, "MINDFILE_HOME": str(folder.path)}
+
+    async def run():
+        server = StdioServerParameters(command=sys.executable, args=arguments, env=env)
+        async with Client(server) as client:
+            await call(client, "memory_write", text="Closed")
+
+    asyncio.run(run())
+    assert [note.outside for note in folder.agent("a").notes()] == [True]

@@ -10,15 +10,19 @@ from contextlib import closing
 from mindfile import MindfileError
 
 from . import _history, _notes, _transfer, _upkeep, _wiki
-from ._output import FAILED, INTERRUPTED, Output
+from ._output import FAILED, INTERRUPTED, USAGE, Output
 from ._parser import build_parser
 from ._session import Session
+from ._wording import UsageError
 
 __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by whoever started this
+            setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
     commands = [*_notes.COMMANDS, *_history.COMMANDS, *_upkeep.COMMANDS, *_wiki.COMMANDS]
     parser = build_parser([*commands, *_transfer.COMMANDS])
     arguments = parser.parse_args(argv)
@@ -29,10 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except MindfileError as error:
         output.error(error)
-        return FAILED
+        return USAGE if isinstance(error, UsageError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except OSError as error:  # the library raises none, so this is the command's own I/O
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+            output.warn(f"mindfile: {error}")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     return code or 0

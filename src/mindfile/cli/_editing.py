@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,11 +41,15 @@ def edit_in_editor(files: Files, path: str, if_new: str = "") -> Change | None:
 def _run_editor(copy: Path) -> None:
     usual = "notepad" if os.name == "nt" else "vi"
     editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or usual
+    # Ctrl-C is the editor's. Here it would kill the editor, and lose what was typed.
+    on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         words = [editor] if shutil.which(editor) else shlex.split(editor, posix=os.name != "nt")
         code = subprocess.run([*words, str(copy)], check=False).returncode
     except (OSError, ValueError) as error:
         raise InvalidInputError(f"Cannot run the editor {editor!r}: {error}. Set EDITOR.") from None
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
     if code:
         raise InvalidInputError(f"The editor ended with code {code}, so nothing was saved.")
 

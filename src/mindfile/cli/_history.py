@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from contextlib import suppress
 
 from mindfile import InvalidInputError
 
 from ._parser import Command, argument, flag
 from ._session import Session
+from ._wording import UsageError
 
 
 def _journal(session: Session, arguments: Namespace) -> None:
     filters = {name: getattr(arguments, name) for name in ("path", "turn", "by", "limit")}
     changes = session.widest.journal.entries(**filters)
+    if arguments.path and not changes:  # it may be a path as `show` takes it
+        with suppress(InvalidInputError):
+            changes = session.memory.journal.entries(**filters)
     if session.output.as_json or not changes:
-        session.output.result(changes, "Nothing has changed yet.")
+        is_narrowed = arguments.path or arguments.turn or arguments.by or not arguments.limit
+        none = "No change matches." if is_narrowed else "Nothing has changed yet."
+        session.output.result(changes, none)
         return
     for change in changes:
         turn = f"  turn {change.turn}" if change.turn else ""
@@ -26,17 +33,15 @@ def _journal(session: Session, arguments: Namespace) -> None:
             session.output.text(line, change.diff + "\n")
 
 
-def _undo(session: Session, arguments: Namespace) -> None:
+def _undo(session: Session, arguments: Namespace) -> int:
     change = session.widest.journal.undo(arguments.id, merge=arguments.merge)
-    session.output.result(change, diff=change.diff)
+    return session.output.change(change, with_diff=True)
 
 
 def _proposals(session: Session, arguments: Namespace) -> int | None:
     proposals, output = session.widest.proposals, session.output
     if (arguments.action == "list") != (arguments.id is None):
-        raise InvalidInputError(
-            "Write `proposals`, `proposals accept ID` or `proposals reject ID`."
-        )
+        raise UsageError("Write `proposals`, `proposals accept ID` or `proposals reject ID`.")
     if arguments.action == "accept":
         return output.change(
             proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)

@@ -2,104 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
-from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 
-from mindfile import AgentMemory, Hit, InvalidInputError, UnreadableError
+from mindfile import (
+    Hit,
+    Workspace,
+)
 
 from ._editing import edit_in_editor
+from ._naming import day_named, file_named
 from ._output import ATTENTION
 from ._parser import Command, argument, flag
 from ._session import Session, text_of
-
-_BAR = 20
-
-
-def _day(session: Session, word: str) -> date | None:
-    if word in ("today", "yesterday"):
-        return session.workspace.now().date() - timedelta(word == "yesterday")
-    with suppress(ValueError):
-        return date.fromisoformat(word) if re.fullmatch(r"\d{4}-\d\d-\d\d", word) else None
-    return None
-
-
-def _briefing(session: Session) -> str:
-    memory = session.memory
-    return "MEMORY.md" if memory.channel else session.workspace.settings(memory.agent).main_file
-
-
-def _path(session: Session, word: str | None, topic: str | None) -> str:
-    """The file that a word on the command line means: a path, or else a topic."""
-    if topic is None and word in (None, "briefing"):
-        return _briefing(session)
-    if topic is None and word and ("." in word or "/" in word):
-        with suppress(InvalidInputError):
-            if word.lower().endswith(".md") or session.memory.files.exists(word):
-                return word
-    return session.memory.topics.get(topic or word or "").path
-
-
-def _show(session: Session, arguments: Namespace) -> int | None:
-    what, output = arguments.what or "briefing", session.output
-    if arguments.topic is None and what in _VIEWS:
-        return _VIEWS[what](session, session.memory)
-    if arguments.topic is None and (day := _day(session, what)):
-        text = session.memory.logs.read(day)
-        output.result({"date": day, "text": text}, text or f"Nothing was logged on {day}.")
-        return None if text else ATTENTION
-    files = session.widest.files if what.startswith("@/") else session.memory.files
-    path = what if what.startswith("@/") else _path(session, what, arguments.topic)
-    if what == "briefing" and arguments.topic is None and not files.exists(path):
-        output.result({"path": path, "text": ""}, "The briefing is empty.")
-        return None
-    document = files.read(path)
-    output.result(document, document.text)
-    if document.guessed:
-        output.warn(f"{path} was read as {document.encoding}, which is a guess.")
-    if document.outside:
-        output.warn(f"Some of {path} came from outside.")
-    return None
-
-
-def _show_stats(session: Session, memory: AgentMemory) -> None:
-    stats = memory.stats()
-    bar = ("#" * round(min(stats.meter.share, 1) * _BAR)).ljust(_BAR, ".")
-    counts = ("notes", "topics", "logs", "digests", "conversations", "files", "bytes")
-    lines = [f"{name:<14}{getattr(stats, name):,}" for name in counts]
-    session.output.result(stats, "\n".join([f"{'briefing':<14}[{bar}] {stats.meter}", *lines]))
-
-
-def _show_topics(session: Session, memory: AgentMemory) -> None:
-    topics = memory.topics.list()
-    lines = (
-        f"{t.name}  {t.problem or ' '.join('#' + tag for tag in t.tags)}".strip() for t in topics
-    )
-    session.output.result(topics, "\n".join(lines) or "There are no topics.")
-
-
-def _show_notes(session: Session, memory: AgentMemory) -> None:
-    notes = memory.notes()
-    lines = (f"{n.id}  {n.by or '':<14} {'[outside] ' * n.outside}{n.text}" for n in notes)
-    session.output.result(notes, "\n".join(lines) or "The briefing is empty.")
-
-
-def _show_all(session: Session, memory: AgentMemory) -> int:
-    documents, unread = [], []
-    files = sorted(memory.files.list(), key=lambda file: (file.kind != "briefing", file.path))
-    for file in files:
-        try:
-            documents.append(memory.files.read(file.path))
-        except UnreadableError as error:
-            session.output.warn(str(error))
-            unread.append(file.path)
-    text = "\n".join(f"==> {one.path} <==\n{one.text.rstrip()}\n" for one in documents)
-    session.output.result(documents, text or "There are no files.")
-    return ATTENTION if unread else 0
-
-
-_VIEWS = {"stats": _show_stats, "topics": _show_topics, "notes": _show_notes, "all": _show_all}
+from ._showing import show
+from ._wording import UsageError
 
 
 def _remember(session: Session, arguments: Namespace) -> int:
@@ -117,7 +34,7 @@ def _forget(session: Session, arguments: Namespace) -> int:
         note = text_of(arguments.text)
         return session.output.change(memory.forget(note, topic=topic, section=arguments.section))
     if topic is None or arguments.section is not None:
-        raise InvalidInputError("Give a note's whole text or id, or only --topic to forget it all.")
+        raise UsageError("Give a note's whole text or id, or only --topic to forget it all.")
     return session.output.change(memory.topics.forget(topic))
 
 
@@ -127,15 +44,10 @@ def _trust(session: Session, arguments: Namespace) -> int:
 
 
 def _edit(session: Session, arguments: Namespace) -> int | None:
-    what = arguments.what or ""
-    if what.startswith("@/"):
-        change = edit_in_editor(session.widest.files, what)
-    elif day := _day(session, what):
+    if arguments.topic is None and (day := day_named(session, arguments.what or "")):
         change = edit_in_editor(session.memory.files, f"memory/{day}.md", f"# {day}\n\n")
     else:
-        change = edit_in_editor(
-            session.memory.files, _path(session, arguments.what, arguments.topic)
-        )
+        change = edit_in_editor(*file_named(session, arguments.what, arguments.topic))
     if change:
         return session.output.change(change)
     session.output.result({"status": "unchanged"}, "Nothing changed.")
@@ -144,7 +56,10 @@ def _edit(session: Session, arguments: Namespace) -> int | None:
 
 def _search(session: Session, arguments: Namespace) -> int:
     query, limit = text_of(arguments.query), arguments.limit
+    filters = {name: getattr(arguments, name) for name in ("kind", "since", "until", "archive")}
     if arguments.regex:
+        if any(filters.values()):
+            raise UsageError("--regex goes with none of --kind, --since, --until and --archive.")
         session.check_tool("search_files")
         matches = session.widest.files.search(query, limit=limit)
         lines = [f"{match.path}:{match.line}: {match.text}" for match in matches]
@@ -155,8 +70,8 @@ def _search(session: Session, arguments: Namespace) -> int:
         problems = list(matches.skipped.values())
     else:
         session.check_tool("recall")
-        filters = {name: getattr(arguments, name) for name in ("kind", "since", "until", "archive")}
-        hits = session.widest.recall.search(query, limit=limit, **filters)
+        people = isinstance(session.widest, Workspace)
+        hits = session.widest.recall.search(query, limit=limit, people=people, **filters)
         lines = [_hit(hit) for hit in hits]
         session.output.result(hits, "\n".join(lines) or f"Nothing found in {hits.covered:,} files.")
         problems = [*hits.skipped.values(), *hits.notices]
@@ -167,7 +82,8 @@ def _search(session: Session, arguments: Namespace) -> int:
 
 def _hit(hit: Hit) -> str:
     about = [hit.at and hit.at.date(), hit.speaker, "outside" * hit.outside]
-    place = " ".join([f"{hit.path}:{hit.line}", *(f"[{one}]" for one in about if one)])
+    where = f"{hit.path}:{hit.line}" if hit.line else hit.path
+    place = " ".join([where, *(f"[{one}]" for one in about if one)])
     return place + "".join(f"\n    {line}" for line in hit.text.split("\n"))
 
 
@@ -192,12 +108,12 @@ COMMANDS = (
     Command(
         "show",
         "print the briefing, a day's log, a topic, a file, or all",
-        _show,
+        show,
         (
             argument(
                 "what",
                 nargs="?",
-                help="all, stats, topics, notes, today, a date, a topic or a path",
+                help="all, stats, topics, notes, archive, today, a date, a topic or a path",
             ),
             _TOPIC,
         ),

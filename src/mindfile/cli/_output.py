@@ -15,7 +15,10 @@ import attrs
 
 from mindfile import Change, MindfileError
 
+from ._wording import reworded
+
 FAILED = 1
+USAGE = 2
 ATTENTION = 3
 INTERRUPTED = 130
 
@@ -49,19 +52,20 @@ class Output:
         self._write(sys.stdout, safe(text))
         self._write(sys.stdout, "\n".join(map(self._coloured, safe(diff).split("\n"))))
 
-    def change(self, change: Change) -> int:
+    def change(self, change: Change, *, with_diff: bool = False) -> int:
         """Print a write's result, and return its exit code."""
         undo = f" (change {change.id})" if change.changed else ""
-        self.result(change, f"{change}{undo}")
+        self.result(change, f"{change}{undo}", change.diff if with_diff else "")
         return ATTENTION if change.status == "proposed" else 0
 
     def warn(self, text: str) -> None:
         self._write(sys.stderr, safe(text))
 
     def error(self, error: MindfileError) -> None:
+        message = reworded(str(error))
         if self.as_json:
-            self.result({"error": type(error).__name__, "message": str(error)})
-        self.warn(f"mindfile: {error}")
+            self.result({"error": type(error).__name__, "message": message})
+        self.warn(f"mindfile: {message}")
 
     def progress(self, what: str, done: int, total: int) -> None:
         is_terminal = sys.stderr.isatty()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from difflib import get_close_matches
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -20,12 +21,21 @@ from mindfile import (
 )
 
 from ._output import Output
+from ._wording import UsageError
 
 _FIXED_BY = {
     "agent": "MINDFILE_AS_AGENT",
     "person": "MINDFILE_PERSON",
     "channel": "MINDFILE_CHANNEL",
 }
+_SIGNS_OF_A_WORKSPACE = (
+    "mindfile.toml",
+    ".mindfile/spaces",
+    "agents",
+    "people",
+    "channels",
+    "wiki",
+)
 
 
 class Session:
@@ -51,20 +61,33 @@ class Session:
             self.check_tool(arguments.command.tool)
         elif hasattr(arguments, "owner"):
             if "person" in given:
-                raise InvalidInputError("Give --owner or --person, not both.")
+                raise UsageError("Give --owner or --person, not both.")
             self._audience["person"] = OWNER
 
     @cached_property
     def workspace(self) -> Workspace:
-        is_missing = (
-            self.source
-            and "://" not in self.source
-            and not os.path.exists(os.path.expanduser(self.source))
-        )
-        if is_missing and not self._arguments.command.creates:
-            raise NotFoundError(f"There is no workspace at {self.source}. Give --workspace.")
+        if not self._arguments.command.creates and _holds_no_workspace(self.source):
+            raise NotFoundError(
+                f"There is no workspace at {self.source}. Check --workspace or MINDFILE_HOME."
+            )
         model = load(getattr(self._arguments, "model", None))
-        return Workspace(self.source, model=model, progress=self.output.progress)
+        workspace = Workspace(self.source, model=model, progress=self.output.progress)
+        if not self.is_agent:
+            self._mention_unknown_ids(workspace)
+        return workspace
+
+    def _mention_unknown_ids(self, workspace: Workspace) -> None:
+        """Any id is valid, so one that is mistyped would look like a memory that is empty."""
+        kinds = {"agent": workspace.agents}
+        if not (creates := self._arguments.command.creates):
+            kinds |= {"person": workspace.people, "channel": workspace.channels}
+        for kind, ids in kinds.items():
+            if isinstance(id_ := self._audience.get(kind), str) and id_ not in (known := ids()):
+                close = get_close_matches(id_, known, 3)
+                close = close or [one for one in known if id_.lower() in one.lower()][:3]
+                hint = f" Did you mean {' or '.join(close)}?" if close else ""
+                if id_ and (close or not creates):
+                    self.output.warn(f"Nothing is kept for the {kind} {id_!r} so far.{hint}")
 
     @property
     def agent(self) -> str | None:
@@ -115,7 +138,7 @@ class Session:
         """For what cannot be narrowed: an option that would be ignored is refused."""
         if named := [name for name in self._audience if name not in but]:
             command = self._arguments.command.name
-            raise InvalidInputError(f"`{command}` cannot be limited to one {named[0]}.")
+            raise UsageError(f"`{command}` cannot be limited to one {named[0]}.")
 
     def check_tool(self, name: str) -> None:
         if self.is_agent and name in self.workspace.settings(self.agent).deny:
@@ -126,6 +149,14 @@ class Session:
             self.workspace.close()
 
 
+def _holds_no_workspace(source: str) -> bool:
+    """Opening some other folder would journal its files, and report that all is well."""
+    if not source or "://" in source:
+        return False
+    folder = os.path.expanduser(source)
+    return not any(os.path.exists(os.path.join(folder, name)) for name in _SIGNS_OF_A_WORKSPACE)
+
+
 def load(name: str | None) -> Any:
     """The object named `module:attribute`, from the current folder or the environment."""
     if name is None:
@@ -134,15 +165,14 @@ def load(name: str | None) -> Any:
     sys.path.append(os.getcwd())
     try:
         return getattr(import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
+    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
         raise InvalidInputError(f"Cannot load {name}: {error}. Write module:function.") from error
 
 
 def text_of(words: list[str]) -> str:
     """The words of the command line, or for `-`, standard input."""
-    if words != ["-"]:
-        return " ".join(words)
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidInputError("Standard input is not UTF-8. Convert it first.") from None
+        data = sys.stdin.buffer.read() if words == ["-"] else " ".join(words).encode()
+        return data.decode("utf-8-sig")
+    except UnicodeError:
+        raise InvalidInputError("The text is not UTF-8. Convert it first.") from None

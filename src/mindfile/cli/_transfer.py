@@ -30,6 +30,8 @@ def _push(session: Session, arguments: Namespace) -> int:
     lines += [
         f"{path} was saved meanwhile, so only new notes were added." for path in pushed.appended
     ]
+    if any(change.changed for change in pushed.changes):
+        lines.append(f"Undo it with the id {pushed.id}.")
     session.output.result(pushed, "\n".join(lines) or "Nothing to save.")
     waits = any(not change.changed for change in pushed.changes)
     return _left_alone(session, pushed.refused) or ATTENTION * waits
@@ -55,7 +57,8 @@ def _left_alone(session: Session, reasons: Mapping[str, str]) -> int:
 def _mcp(session: Session, arguments: Namespace) -> None:
     from mindfile.integrations.mcp import serve
 
-    serve(session.handle)
+    has_seen = session.is_agent and session.handle.turn(**session.turn_options).outside
+    serve(session.handle, outside=arguments.outside or has_seen)
 
 
 def _passphrase(*, twice: bool) -> str:
@@ -158,7 +161,12 @@ COMMANDS = (
         creates=True,
     ),
     Command(
-        "mcp", "serve the tools over MCP on standard input and output", _mcp, creates=True, tool=""
+        "mcp",
+        "serve the tools over MCP on standard input and output",
+        _mcp,
+        (flag("--outside", "label all that the client saves as untrusted"),),
+        creates=True,
+        tool="",
     ),
     Command(
         "backup",

@@ -20,12 +20,12 @@ def _tidy(session: Session, arguments: Namespace) -> int:
         output.result(diaries, "\n\n".join(map(str, diaries)) or "No tidy has run.")
         return 0
     plan = tidy.plan(load(arguments.policy)).without(*arguments.drop)
+    for remark in plan.remarks:
+        output.warn(remark)
     if arguments.apply and (arguments.reviewed or not plan.held):
-        change = plan.apply(reviewed=arguments.reviewed)
-        output.result(change, diff=change.diff)
-        return 0
+        return output.change(plan.apply(reviewed=arguments.reviewed), with_diff=True)
     lines = [f"{at}. {operation}" for at, operation in enumerate(plan.operations)]
-    lines += [f"Rejected: {one}" for one in plan.rejected]
+    lines += map(str, plan.rejected)
     if plan.held:
         lines.append(f"Held for review: {plan.held} Apply it with --apply --reviewed.")
     else:
