@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mindfile import MindfileError, UnreadableError, find_cursor, strip_context
+from mindfile import MindfileError, UnreadableError, Workspace, find_cursor, strip_context
 from mindfile._text.secrets import find_secrets
 from support import HOME, by_hand, stored, texts
 
@@ -81,6 +81,7 @@ def test_a_folder_that_cannot_be_read_is_not_taken_for_an_empty_one(folder, tmp_
 @pytest.mark.parametrize(
     "call",
     [
+        lambda ws, memory: Workspace("\ud800"),
         lambda ws, memory: find_cursor(None),
         lambda ws, memory: find_cursor([{"role": "user"}]),
         lambda ws, memory: strip_context(None),
@@ -133,3 +134,17 @@ def test_a_customers_agent_can_list_and_read_public_topics(ws, memory):
     ws.configure(public_notes=True)
     assert "3 days" in tools.call("memory_read", {"topic": "shipping"}).text
     assert "@/agents/support/memory/shipping.md" in tools.call("memory_read").text
+
+
+def test_a_label_follows_a_note_that_is_renamed_and_reworded_by_hand(ws, memory):
+    memory.turn(outside=True).memory.remember("a note from the web", topic="a")
+    by_hand(ws, HOME + "memory/a.md", None)
+    by_hand(ws, HOME + "memory/b.md", "- some notes from the web\n")
+    assert [match.outside for match in memory.files.search("web")] == [True]
+
+
+def test_a_resumed_turn_with_no_conversation_keeps_its_label(memory):
+    labelled, plain = memory.turn(outside=True), memory.turn()
+    labelled.memory.remember("web")
+    plain.memory.remember("tea")
+    assert [memory.turn(resume=one.id).outside for one in (labelled, plain)] == [True, False]

@@ -70,7 +70,8 @@ class AgentBase:
         A retry with the same `message_id` records the message once. `budget` limits the
         context's text, in bytes or in what `count_tokens` counts. With no message, nothing is
         recorded or recalled, and the turn only groups tool calls. `resume` is the id of an
-        earlier turn to go on with, so that one undo covers both.
+        earlier turn to go on with, so that one undo covers both. Name a conversation if it may
+        see content from outside: without one, that is remembered only once the turn has written.
         """
         from .turn import Turn
 

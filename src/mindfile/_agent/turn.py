@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import takewhile
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
@@ -12,6 +13,7 @@ from .._context.building import Builder, Request
 from .._context.values import Context
 from .._core.identity import Actor, new_id
 from .._core.layout import digest
+from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.transcripts import Message, Role
 from .._errors import InvalidInputError
@@ -52,6 +54,8 @@ class Turn:
             conversation=request.conversation,
             on_outside=self._label_conversation,
         )
+        if resume and request.conversation is None:  # else the conversation carries the label
+            self._actor.outside = scope.read(lambda reading: _wrote_as_outside(reading, resume))
         self._scope = scope.acting_as(self._actor)
         self._handle = handle
         #: The tools that the agent may call in this turn.
@@ -113,8 +117,8 @@ class Turn:
     def _begin(self, message: str | None, role: Role, speaker: str | None, outside: bool) -> None:
         if role not in ("person", "other_agent", "outside"):
             raise InvalidInputError(f"role must be person, other_agent or outside, not {role!r}.")
-        outside = outside or role == "outside"
-        self._actor.outside = outside
+        outside = bool(outside) or role == "outside"
+        self._actor.outside |= outside
         if message is None:
             if outside:
                 self.mark_outside()
@@ -132,3 +136,9 @@ class Turn:
     def _label_conversation(self) -> None:
         if self.conversation is not None and not self._host.store.read_only:
             self._messages.mark_outside()
+
+
+def _wrote_as_outside(reading: Reading, turn: str) -> bool:
+    records = reading.history(reading.own).newest_first()
+    since = takewhile(lambda record: record.id[:13] >= turn[1:14], records)  # ids sort by time
+    return any(record.turn == turn and record.outside for record in since)

@@ -56,6 +56,7 @@ class Reading:
         self._listings: dict[Space, Mapping[str, Stat]] = {}
         self._histories: dict[Space, History] = {}
         self._labels: dict[Space, Labels] = {}
+        self._deletions: dict[Space, list[Edit]] = {}
 
     @cached_property
     def now(self) -> datetime:
@@ -243,7 +244,19 @@ class Reading:
             return keys
         old = self.earlier(path, head.version) if head else None
         edit = Edit(old.text if old else "", file.text, keys)
-        return keys | inherited([edit], labels.keys, outside=False)[0]
+        return keys | inherited([edit, *self._vanished(space)], labels.keys, outside=False)[0]
+
+    def _vanished(self, space: Space) -> list[Edit]:
+        """The labelled files that were deleted or renamed by hand, and not yet journaled."""
+        if space not in self._deletions:
+            heads = self.history(space).heads
+            self._deletions[space] = [
+                Edit(old.text, "", keys)
+                for name in heads.keys() - self.listing(space).keys()
+                if (keys := self.labels(space).keys_in(name))
+                and (old := self.earlier(space.path(name), heads[name].version))
+            ]
+        return self._deletions[space]
 
     def is_outside_name(self, path: str) -> bool:
         space, name = locate(path)

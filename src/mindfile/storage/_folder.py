@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,7 +27,8 @@ class FolderBackend:
     """Keeps a workspace in a folder, which threads, processes and editors may share."""
 
     def __init__(self, path: str | os.PathLike[str], *, lock_timeout: float = 60) -> None:
-        if not os.fspath(path) or "\0" in os.fspath(path):
+        path = os.fsdecode(path)
+        if not path or re.search(r"[\0\ud800-\udc7f\udd00-\udfff]", path):  # no disk has such names
             raise InvalidInputError(f"{path!r} is not a folder. Give a path such as './memory'.")
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         if os.path.exists(self.path) and not os.path.isdir(self.path):
