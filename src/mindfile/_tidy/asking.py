@@ -93,7 +93,7 @@ def read_reply(reply: str) -> list[Operation]:
     """The one plan in a reply, whatever is said around it. Part of a plan is no plan."""
     text, plans, at = _THINKING.sub("", reply), [], 0
     try:
-        while match := _PLAN_START.search(text, at):
+        while len(plans) < 2 and (match := _PLAN_START.search(text, at)):
             value, at = json.JSONDecoder(strict=False).raw_decode(text, match.start())
             plan = value.get("operations") if isinstance(value, dict) else value
             if isinstance(plan, list) and plan not in plans:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import count, pairwise
 
 from .._memory.notes import Note
-from .facts import gist
 from .operations import Merge, Move, Operation
-from .outcome import GENERAL, POINTER
+from .outcome import POINTER
+from .rules import GENERAL
 from .splicing import folded_trail
 from .view import TidyView
+from .wording import gist
 
 #: Shares of the budget: when a briefing counts as full, and what it is brought down to.
 _FULL, _ROOMY = 0.9, 0.8
@@ -19,6 +21,7 @@ _FULL, _ROOMY = 0.9, 0.8
 _PART = 0.25
 _POINTER_BYTES = 80
 _TOPIC_CHARS = 256 * 1024
+_STEP = re.compile(r" {0,3}\d+[.)]\s")
 _REASON = "to fit the briefing's budget"
 
 
@@ -53,43 +56,74 @@ def _batches(view: TidyView, briefing: list[Note]) -> Iterator[list[Note]]:
     def written(note: Note) -> float:
         return note.at.timestamp() if note.at else 0
 
+    entries = view._session.entries
     sections: dict[tuple[str, ...], list[Note]] = {}
+    staying = {note.id for note in briefing if note.pinned or POINTER.fullmatch(note.text)}
+    needed = {entries[id_].lead for id_ in staying} - {None}
     for note in briefing:
-        if not note.pinned and not POINTER.fullmatch(note.text):
+        if note.id not in staying and entries[note.id].block not in needed:
             sections.setdefault(folded_trail(view.headings(note)[:1]), []).append(note)
-    batches = []
-    for title, notes in sections.items():
+
+    def is_large(notes: list[Note]) -> bool:
         lines = sum(note.text.count("\n") + 1 for note in notes) / view.meter.max_lines
         size = sum(len(note.text.encode()) for note in notes) / view.meter.max_bytes
-        is_whole = title and max(lines, size) <= _PART
-        batches += [notes] if is_whole else [[note] for note in notes]
-    # The agent is not shown notes from outside in its briefing, so they are the first to go.
-    yield from sorted(
-        batches, key=lambda notes: (not all(n.outside for n in notes), max(map(written, notes)))
-    )
+        return max(lines, size) > _PART
+
+    def turn(notes: list[Note]) -> tuple[bool, bool, float]:
+        # The agent is not shown notes from outside in its briefing, so they are the first to go.
+        is_shown = not all(note.outside for note in notes)
+        is_bound = entries[notes[0].id].lead in needed  # to a lead-in that stays
+        return is_shown, is_bound or (len(notes) > 1 and is_large(notes)), max(map(written, notes))
+
+    batches = []
+    for title, notes in sections.items():
+        is_whole = title and not is_large(notes) and len({note.outside for note in notes}) == 1
+        batches += [notes] if is_whole else _inseparable(view, notes)
+    yield from sorted(batches, key=turn)
+
+
+def _inseparable(view: TidyView, notes: list[Note]) -> list[list[Note]]:
+    """A lead-in stays with its list, and a step with the other steps."""
+    runs: list[list[Note]] = []
+    last: object = None
+    for note in notes:
+        entry = view._session.entries[note.id]
+        bond = entry.lead or (_STEP.match(entry.block.source) and (entry.trail,))
+        if not bond or bond != last:
+            runs.append([])
+        runs[-1].append(note)
+        last = bond
+    return runs
 
 
 class _Topics:
     """Chooses each note's topic."""
 
     def __init__(self, view: TidyView, briefing: list[Note]) -> None:
-        self._view, self._session = view, view._session
+        self._session = view._session
         self._pointers = [note.text for note in briefing if POINTER.fullmatch(note.text)]
         most = _PART * min(view.meter.max_lines, view.meter.max_bytes / _POINTER_BYTES)
         self._room = most - 1 - len(self._pointers)
         self._chosen: dict[str, tuple[str, str]] = {}
+        self._leads = {
+            entry.block.key: note.text.strip("*_:")
+            for note in briefing
+            if (entry := self._session.entries[note.id]).lead == entry.block and not note.outside
+        }
         self._sizes: Counter[str] = Counter()
         self._notes: dict[object, Note] = {}
         for note in view.notes[len(briefing) :]:
             self._sizes[note.path] += len(note.text)
-            if not note.pinned:
+            if not note.pinned and not self._session.entries[note.id].is_in_sequence:
                 self._notes[self._place(note.path, note)] = note
 
     def operation_for(self, note: Note) -> Operation:
         entry = self._session.entries[note.id]
         title = entry.trail[0] if entry.trail and entry.trail[0] not in entry.outside_titles else ""
+        if entry.lead and not entry.trail:  # or others would join its list
+            title = self._leads.get(entry.lead.key, "")
         topic, path = self._topic(title[:200].strip() or GENERAL)
-        if twin := self._notes.get(self._place(path, note)):
+        if not entry.is_in_sequence and (twin := self._notes.get(self._place(path, note))):
             return Merge([twin, note], twin.text, "duplicate")
         self._sizes[path] += len(note.text)
         return Move(note, topic, _REASON, pointer=True)
@@ -109,4 +143,4 @@ class _Topics:
         return self._chosen[title]
 
     def _place(self, path: str, note: Note) -> object:
-        return path, folded_trail(self._view.headings(note)), gist(note.text), note.outside
+        return path, self._session.entries[note.id].setting, gist(note.text), note.outside

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Iterable, Iterator
 
 from .._errors import InvalidInputError
 from .._memory.notes import Note
 from .asking import with_model
 from .budgeting import fit_budget
-from .facts import gist
 from .operations import Archive, Merge, Operation
-from .splicing import folded_trail
 from .view import Policy, TidyView, proposals
-
-#: A step, a fence, a table or a lead-in means something where it stands, however often it recurs.
-_IN_SEQUENCE = re.compile(r"\A(?: {0,3}(?:\d+[.)]\s|```|~~~|[|<])| {4}|\t)|:\s*\Z")
+from .wording import gist
 
 
 def expired(view: TidyView) -> Iterator[Operation]:
@@ -27,12 +22,12 @@ def expired(view: TidyView) -> Iterator[Operation]:
 
 
 def duplicates(view: TidyView) -> Iterator[Operation]:
-    """Keep one of the notes in a section that differ only in case, punctuation or articles."""
+    """Keep one of the notes in a section that differ only in case, stops or articles."""
     groups: dict[object, list[Note]] = {}
     for note in view.notes:
         entry = view._session.entries[note.id]
-        if not note.pinned and not _IN_SEQUENCE.search(entry.block.source):
-            key = (note.path, folded_trail(entry.trail), gist(note.text))
+        if not note.pinned and not entry.is_in_sequence:
+            key = (note.path, entry.setting, gist(note.text))
             groups.setdefault(key, []).append(note)
     for notes in groups.values():
         if len(notes) > 1:

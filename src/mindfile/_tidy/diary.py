@@ -18,7 +18,7 @@ from .._text.encoding import readable
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
 from ..storage import Append
-from .operations import Merge, Move, Operation, Rejected, Reword, id_of
+from .operations import Operation, Rejected, id_of, told
 from .outcome import Outcome
 from .rules import CHANGED
 from .shelf import is_erased
@@ -139,14 +139,8 @@ def _decoded(line: bytes) -> tuple[Diary, str] | None:
 
 def _told(outcome: Outcome, operation: Operation) -> str:
     entries = [entry for note in operation.notes if (entry := outcome.rules.find(id_of(note)))]
-    notes = " + ".join(dict.fromkeys(f'"{entry.block.text}"' for entry in entries))
-    files = ", ".join(dict.fromkeys(outcome.shelf.space.name(entry.path) for entry in entries))
-    told = f"{type(operation).__name__} {notes} in {files}"
-    if isinstance(operation, Merge | Reword):
-        told += f' as "{operation.text}"'
-    elif isinstance(operation, Move):
-        told += f" to the topic {operation.topic}"
-    return f"{told} ({operation.reason})"
+    notes = [(f'"{entry.block.text}"', outcome.shelf.space.name(entry.path)) for entry in entries]
+    return told(operation, notes)
 
 
 def _refusal(outcome: Outcome, rejected: Rejected) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,108 +9,94 @@ import regex
 
 from .._text.blocks import squeezed
 from .._text.expiry import UNTIL
-
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_NEGATIONS = _set(
-    "no not never none nobody nothing nowhere neither nor cannot without except unless avoid "
-    "avoids dont doesnt cant wont isnt non nicht nie niemals kein keine keinen keinem keiner ohne "
-    "pas jamais sans aucun aucune ni nunca sin não nem sem senza niet geen nooit zonder inte "
-    "ikke aldrig ej bez değil yok asla không tidak bukan jangan не нет ни никогда нельзя без ні "
-    "δεν μην όχι"
+from .relations import distortion
+from .wording import (
+    CLAUSE,
+    COMMON,
+    COUNTS,
+    DAYS,
+    NAMING,
+    UNSPACED,
+    WORD,
+    bare,
+    is_name,
+    is_negation,
+    normal,
+    stem,
 )
-_COUNTS = _set(
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety "
-    "hundred thousand million billion dozen half once twice first second third fourth fifth"
-)
-_DAYS = _set(
-    "monday tuesday wednesday thursday friday saturday sunday january february march april june "
-    "july august september october november december today tomorrow yesterday tonight noon "
-    "midnight daily weekly monthly yearly weekday weekend"
-)
-#: Words that are capitalised only because a sentence starts with them.
-_COMMON = _set(
-    "a an the this that these those it its he she they we you i his her their our your my there "
-    "here is are was were be been has have had do does did and or but so also then if when while "
-    "as at by for from in of on to with about after before because please note remember reminder "
-    "user always usually often sometimes really very just actually apparently basically currently "
-    "generally prefer prefers like likes want wants need needs use uses make keep all any some "
-    "each every what which who how should must can could would longer more ever"
-)
+
+_SHORT = {"hr": "hour", "h": "hour", "min": "minute", "sec": "second", "%": "percent"}
 _UNITS = (
     "[ap]\\.?m|[kmcµn]?[gmlsw]|[kmgt]i?b|k?wh|[kmg]?hz|mcg|h|hrs?|mins?|secs?|lbs?|oz|ft|mi|k|"
     "(?:second|minute|hour|day|week|month|year|mile|metre|meter|euro|dollar|pound|cent)s?|"
     "percent|usd|eur|gbp|°[cf]?"
 )
-_UNSPACED = r"\p{Han}\p{Katakana}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
-_ALNUM = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--[{_UNSPACED}]]"
-_WORD = regex.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|[{_UNSPACED}]", regex.V1)
-_CLAUSE = regex.compile(r"[.;!?\n](?=\s|\Z)|\n|\bbut\b")
+_ALNUM = rf"[[\p{{L}}\p{{M}}\p{{N}}_]--[{UNSPACED}]]"
 _LITERAL = regex.compile(
     rf"""`(?P<code>[^`\n]+)`
     |(?P<url>\b(?:[a-z][a-z0-9+]{{1,20}}://|www\.)[^\s<>"`]*[^\s<>"`.,;:!?)\]*'])
+    |(?<!\w)["“](?P<code>[^"“”\n]{{1,60}}?)[.,]?["”]
+    |~~|(?<!\S)(?:[<>!=]=|[<>≤≥≠])(?=\ [-\d\p{{Sc}}])|!=|≠
     |(?P<box>\[[\ xX]\])
     |(?P<token>(?:(?<![\w)])(?:--?|[~.]{{0,2}}/|[+−<>≤≥.@\#])|\p{{Sc}})?
         {_ALNUM}++(?:(?:[-./:@+=\\]{{1,3}}|(?<=\d),(?=\d)){_ALNUM}++)*+(?:[%\p{{Sc}}\#]|\+\+?)?)""",
     regex.V1 | regex.VERBOSE,
 )
-_PLAIN = regex.compile(r"[\p{L}\p{M}]+(?:-[\p{L}\p{M}]+)?")
-_MEASURE = regex.compile(rf"(?<![\w.,])(\d[\d.,:]*+) ?({_UNITS}|[%\p{{Sc}}])(?!\w)", regex.I)
+_PLAIN = regex.compile(
+    r"[\p{L}\p{M}]+(?:(?:-(?:to|of|the|and|in|by|a))*-[\p{L}\p{M}]+)?|and/or|e\.g|i\.e"
+)
+_MEASURE = regex.compile(
+    rf"(?<![\w.,-])(-?\d[\d.,:]*+(?:-\d[\d.,:]*+)?)[ -]?({_UNITS}|[%\p{{Sc}}])(?![\w-])", regex.I
+)
+_AMOUNT = r"(?:(?<![\w.,:/-])\p{Sc}?\d[\d.,]*+(?<![.,])|\b\L<counts>)"
+#: Where a plain word carries a fact: as a unit, a bound, an identifier or an item of a list.
+_TELLING = regex.compile(
+    rf"""(?<!\b(?:in|since)\ ){_AMOUNT}(?=\ (?P<word>\p{{L}}+))
+    |\b(?P<word>before|after|least|most|above|below|under|over|more|less)(?:\ than)?(?=\ {_AMOUNT})
+    |\b\L<naming>(?=(?:\ is|:|\ =)\ (?P<word>\p{{L}}+))
+    |\b(?:called|named)(?=\ (?P<word>\p{{L}}+))
+    |\b(?P<word>\p{{L}}++)(?=-\p{{L}})|(?<=\p{{L}}-)(?P<word>\p{{L}}+)
+    |(?<=,\ |\band\ |\bor\ )(?P<word>\p{{L}}++)(?=[,.;](?!\w)|\ and\b|\ or\b|$)""",
+    regex.I | regex.M | regex.VERBOSE,
+    counts=COUNTS - {"one", "first", "second", "once"},
+    naming=NAMING,
+)
 _STREET = regex.compile(
     r"\b\d+\w? (?:[\p{L}'-]+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|ln|drive|square|close)\b",
     regex.I,
 )
+_JOINT = regex.compile(
+    r"(?<=(?<!\S)\p{Sc}?[\d.,]{1,20})/(?=(?:hour|day|week|month|year)\b)"
+    r"|(?<=(?<!\S)\d\d?:\d\d)\p{Pd}(?=\d\d?:\d\d)"
+)
 _ENUMERATOR = regex.compile(r"(?m)^\s*[-*+] ")
 
 
-def problem_with(text: str, originals: Sequence[str]) -> str | None:
-    """Why `text` cannot stand for these notes, or None if it can."""
-    new, olds = _normal(text), [_normal(original) for original in originals]
-    literals, words = _literals(new), set(map(_bare, _WORD.findall(new)))
+def problem_with(text: str, originals: Sequence[str], titles: Sequence[str] = ()) -> str | None:
+    """Why `text` cannot stand for these notes, or None if it can. It may name their `titles`."""
+    new, olds = _spelled_out(text), [_spelled_out(original) for original in originals]
+    literals, words = _literals(new), _forms(new)
     known: Counter[str] = Counter()
     for old in olds:
         known |= (had := _literals(old))
         lost = [fact for fact, count in had.items() if literals[fact] < _needed(fact, count)]
-        lost += [word for word in _marked_words(old) if _bare(word) not in words]
+        lost += [word for word in _marked_words(old) if _form(word) not in words]
+        lost += [word for word in _telling_words(old) if _form(word) not in words]
         if lost:
             return f"it drops {_listed(lost)}"
-    if invented := [fact for fact in literals if fact not in known]:
+    if lost := _lost_endings(new, olds):
+        return f"it drops {_listed(lost)}"
+    sayable = _forms(normal("\n".join((*olds, *titles))))
+    invented = [fact for fact in literals if fact not in known]
+    invented += [word for word in _marked_words(new, surely=True) if _form(word) not in sayable]
+    if invented:
         return f"it adds {_listed(invented)}, which no note says"
-    before, after = [scope for old in olds for scope in _negated(old)], list(_negated(new))
-    if word := _unmatched(before, after):
-        return f"it drops the negation {word!r}"
-    if word := _unmatched(after, before):
-        return f"it adds the negation {word!r}"
-    return None
+    return distortion(new, olds)
 
 
-def gist(text: str) -> str:
-    """The same for two notes that differ only in case, spacing, punctuation and articles."""
-    if "`" in text or "|" in text:
-        return text  # in code and tables, every character counts
-    words = _normal(text).replace("can't", "can not").replace("n't", " not").split()
-    kept = []
-    for at, word in enumerate(words):
-        core = word[2:-2] if word[:2] == word[-2:] == "**" else word
-        core = core.removesuffix(".") if core.strip(".") else core
-        if core.rstrip(",;:!").isalpha() and core.rstrip(",;:!").casefold() not in _NEGATIONS:
-            core = core.rstrip(",;:!")
-        follows_number = at > 0 and words[at - 1][-1].isdigit()  # 5 Mb is not 5 mb
-        if core.isalpha() and core.istitle() and not follows_number and (len(core) > 1 or not at):
-            core = core.lower()
-        is_article = core in ("a", "an", "the") and (word.islower() or word == "The")
-        if not is_article or follows_number or at == len(words) - 1 or not word.isalpha():
-            kept.append(core)
-    return " ".join(kept)
-
-
-def _normal(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("’", "'")
+def _spelled_out(text: str) -> str:
+    """`$9/month` and `9:00-17:00` as the facts that they are made of."""
+    return _JOINT.sub(" / ", regex.sub(r"\b([Ee])-mail", r"\1mail", normal(text)))
 
 
 def _literals(text: str) -> Counter[str]:
@@ -119,12 +104,19 @@ def _literals(text: str) -> Counter[str]:
     found = Counter(squeezed(match[0]).lower() for match in UNTIL.finditer(text))
     text = squeezed(_ENUMERATOR.sub("", UNTIL.sub(" ", text)))
     found.update(match[0].lower() for match in _STREET.finditer(text))
-    found.update(f"{number} {unit}" for number, unit in _MEASURE.findall(text))
-    for match in _LITERAL.finditer(_MEASURE.sub(r"\1 \2", text)):
+    found.update(f"{number} {_unit(unit)}" for number, unit in _MEASURE.findall(text))
+    for match in _LITERAL.finditer(_MEASURE.sub(r"\1 ", text)):
         token = match["code"] or match[0]
         if not match["token"] or not _PLAIN.fullmatch(token):
             found[token.lower() if match["box"] else token] += 1
     return found
+
+
+def _unit(unit: str) -> str:
+    """One spelling of each. Case counts in the short ones, as in `Mb` and `MB`."""
+    word = unit.lower().replace(".", "")
+    word = word.removesuffix("s") if len(word) > 2 else word
+    return _SHORT.get(word) or (word if len(word) > 3 or word in ("am", "pm", "day") else unit)
 
 
 def _needed(fact: str, count: int) -> int:
@@ -132,41 +124,46 @@ def _needed(fact: str, count: int) -> int:
     return count if fact.isdigit() else 1
 
 
-def _marked_words(text: str) -> Iterator[str]:
-    """Names, days and numbers in words. In a script without capitals, any word may be a name."""
-    for clause in _CLAUSE.split(UNTIL.sub(" ", text)):
-        for at, word in enumerate(_WORD.findall(clause)):
-            bare = _bare(word)
-            is_common = bare in _COMMON and (at == 0 or bare == "i") and not word[1:].isupper()
-            is_name = not (word.islower() or is_common or _is_negation(word))
-            if is_name or bare in _COUNTS or bare.removesuffix("s") in _DAYS:
+def _marked_words(text: str, *, surely: bool = False) -> Iterator[str]:
+    """Names, days and numbers in words. `surely` leaves out what only may be a name."""
+    for clause in CLAUSE.split(_prose(text)):
+        for at, word in enumerate(WORD.findall(clause)):
+            is_sure = at > 0 and word.istitle() and bare(word) not in COMMON
+            is_named = is_name(word, at) and (is_sure or not surely)
+            if is_named or (not surely and bare(word) in COUNTS) or _form(word) in DAYS:
                 yield word
 
 
-def _bare(word: str) -> str:
-    return word.casefold().removesuffix("'s")
+def _telling_words(text: str) -> Iterator[str]:
+    for match in _TELLING.finditer(_prose(text)):
+        word = match["word"]
+        is_bound = word.lower() in ("before", "after", "more")
+        is_verb = len(word) > 5 and word.endswith(("ed", "ly"))
+        if is_bound or not (bare(word) in COMMON or is_negation(word) or is_verb):
+            yield word
 
 
-def _is_negation(word: str) -> bool:
-    return word.casefold() in _NEGATIONS or word.casefold().endswith("n't")
+def _lost_endings(new: str, olds: Sequence[str]) -> list[str]:
+    """Notes that are the same but for their last word each say a thing of their own."""
+    endings: dict[tuple[str, ...], dict[str, str]] = {}
+    for words in filter(None, (WORD.findall(_prose(old)) for old in olds)):
+        endings.setdefault(tuple(map(bare, words[:-1])), {})[stem(words[-1])] = words[-1]
+    kept = set(map(stem, WORD.findall(new)))
+    differing = (one for start, one in endings.items() if start and len(one) > 1)
+    return [word for one in differing for key, word in one.items() if key not in kept]
 
 
-def _negated(text: str) -> Iterator[tuple[str, set[str]]]:
-    """Each negation, with the stems of the words after it in its clause."""
-    for clause in _CLAUSE.split(text):
-        words = _WORD.findall(clause)
-        for at, word in enumerate(words):
-            if _is_negation(word):
-                after = (one.casefold() for one in words[at + 1 : at + 12])
-                yield word, {one[:4] for one in after if one not in _COMMON}
+def _prose(text: str) -> str:
+    """Without the marks and units that are compared as literals."""
+    return _MEASURE.sub(r"\1 _", UNTIL.sub(" ", text))
 
 
-def _unmatched(these: list[tuple[str, set[str]]], those: list[tuple[str, set[str]]]) -> str | None:
-    covered = set[str]().union(*(stems for _, stems in those))
-    for word, stems in these:
-        if not those or (stems and stems.isdisjoint(covered)):
-            return word
-    return None
+def _form(word: str) -> str:
+    return bare(word).removesuffix("s")
+
+
+def _forms(text: str) -> set[str]:
+    return set(map(_form, WORD.findall(text)))
 
 
 def _listed(facts: list[str]) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias, cast
 
 import attrs
 
 from .._core.limits import checked_list
 from .._errors import MindfileError
 from .._memory.notes import Note
+from .._text.quoting import one_line
 
 
 class PolicyError(MindfileError):
@@ -20,8 +21,20 @@ def _several(notes: Iterable[Note | str]) -> tuple[Note | str, ...]:
     return tuple(checked_list(notes, "The notes of a Merge"))  # type: ignore[arg-type]
 
 
+class _Printable:
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        operation = cast("Operation", self)
+        notes = [
+            (f'"{note.text}"', note.path) if isinstance(note, Note) else (id_of(note), "")
+            for note in operation.notes
+        ]
+        return one_line(told(operation, notes))
+
+
 @attrs.frozen
-class _OnOneNote:
+class _OnOneNote(_Printable):
     note: Note | str
 
     @property
@@ -57,7 +70,7 @@ class Move(_OnOneNote):
 
 
 @attrs.frozen
-class Merge:
+class Merge(_Printable):
     """Put one note in the place of the first of several. The old ones go to the archive.
 
     If `text` is that of one of the notes, that note stays as it is and where it is.
@@ -79,7 +92,19 @@ class Rejected:
     reason: str
 
     def __str__(self) -> str:
-        return f"{type(self.operation).__name__} rejected: {self.reason}"
+        return f"{self.operation} rejected: {self.reason}"
+
+
+def told(operation: Operation, notes: Sequence[tuple[str, str]]) -> str:
+    """The operation in words, given what to call each of its notes and their files."""
+    named = " + ".join(dict.fromkeys(name for name, _ in notes))
+    files = ", ".join(dict.fromkeys(path for _, path in notes if path))
+    words = f"{type(operation).__name__} {named}" + f" in {files}" * bool(files)
+    if isinstance(operation, Merge | Reword):
+        words += f' as "{operation.text}"'
+    elif isinstance(operation, Move):
+        words += f" to the topic {operation.topic}"
+    return f"{words} ({operation.reason})"
 
 
 def id_of(note: Note | str) -> str:

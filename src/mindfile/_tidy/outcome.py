@@ -15,18 +15,17 @@ from .._errors import MindfileError
 from .._memory.budget import measure
 from .._memory.remembering import titled
 from .._memory.topic_names import topic_name
-from .._text.blocks import key_of, parse, squeezed, without_bullet
+from .._text.blocks import BULLET, key_of, parse, squeezed, without_bullet
 from .._text.editing import same_title
 from . import archive
 from .operations import Move, Operation, Rejected
-from .rules import Rules, Step, reason_to_hold
+from .rules import GENERAL, Rules, Step, parting, reason_to_hold
 from .shelf import Shelf, write_labelled
 from .splicing import Edits, spliced
 
-#: The topic for notes that have no section to name one after.
-GENERAL = "notes"
 POINTER = re.compile(r"See \[[^\n]*\]\([^\s()]+\)")
 _MAX_TRIALS = 64
+_PARTS = "it would part a list from the line that leads in to it"
 _UNSOUND = "it would run two blocks of Markdown together, or make a file too large"
 
 
@@ -48,7 +47,9 @@ class Outcome:
                 passed.append(self.rules.check(operation))
             except MindfileError as error:
                 self.rejected.append(Rejected(operation, str(error)))
-        self._admit(passed)
+        parted = parting(shelf, passed)
+        self.rejected += [Rejected(s.operation, _PARTS) for s in passed if s.taken[0].id in parted]
+        self._admit([step for step in passed if step.taken[0].id not in parted])
         self.held = reason_to_hold(shelf, self.steps, len(paths))
         text = shelf.reading.text(shelf.briefing)
         self.before = measure(text, shelf.settings)
@@ -105,6 +106,8 @@ class Outcome:
                     edits[entry.path].removed.append(entry.block)
             if step.target and isinstance(move := step.operation, Move):
                 edits[step.target].added.append((first.trail, first.block.source))
+                if not first.lead and BULLET.match(first.block.source):
+                    edits[step.target].loose.add(first.block.source)
                 edits[first.path].vacating += [first.block] if move.pointer else []
                 if step.target not in starts and reading.file(step.target) is None:
                     starts[step.target] = titled(
@@ -112,6 +115,7 @@ class Outcome:
                     )
         for pointer in self._pointers(steps).values():
             edits[self.shelf.briefing].added.append(((), pointer))
+            edits[self.shelf.briefing].loose.add(pointer)
         texts = {}
         for path, inside in edits.items():
             text = spliced(starts.get(path) or reading.text(path), inside)

@@ -13,18 +13,22 @@ from .._core.limits import MAX_TITLE_BYTES, checked_text
 from .._errors import Refused, UnreadableError
 from .._memory.notes import is_pinned
 from .._memory.remembering import note_text
+from .._memory.topic_names import topic_name
 from .._text import expiry
-from .._text.blocks import parse
+from .._text.blocks import Block, parse
 from .._text.diffs import terminated
 from .._text.editing import same_title
-from .facts import gist, problem_with
+from .facts import problem_with
 from .operations import Archive, Merge, Move, Operation, Reword, id_of
 from .shelf import Entry, Shelf
-from .splicing import folded_trail, source_for
+from .splicing import source_for
+from .wording import WORD, gist, is_negation, normal, stems
 
 #: A plan may always remove this many notes, whatever share of them that is.
 FEW = 3
-#: A note that is cut to less than this share of its length counts as removed.
+#: The topic for notes that have no section to name one after.
+GENERAL = "notes"
+#: A note that keeps less than this share of its length, or of its words, counts as removed.
 _GUTTED = 0.25
 CHANGED = "its note was changed or removed in the meantime"
 
@@ -95,7 +99,7 @@ class Rules:
             raise Refused(f"no note of this view has the id {id_!r:.40}")
         if (entry := self.find(id_)) is None:
             raise Refused(CHANGED)
-        if is_pinned(entry.block):
+        if entry.pinned:
             raise Refused("the note is pinned")
         if id_ in self._taken:
             raise Refused("an earlier operation already changes the note")
@@ -122,15 +126,21 @@ class Rules:
         kept = min(twins, key=lambda entry: entry.outside, default=None)
         home, essence = kept or entries[0], gist(words)
         differing = [entry for entry in entries if gist(entry.block.text) != essence]
-        if differing and (problem := problem_with(words, olds)):
+        titles = [title for entry in entries for title in self._titles(entry)]
+        if differing and (problem := problem_with(words, olds, titles)):
             raise Refused(problem)
-        _check_headings(home, entries, words)
+        self._check_titles(home, entries, words)
         outside = kept.outside if kept else any(entry.outside for entry in entries)
         if outside and not all(entry.outside for entry in entries):
             raise Refused("a trusted note cannot be merged with one from outside")
         source = home.block.source if kept else source_for(home.block, words)
         block, *more = parse(source)
-        if more or block.kind != "note" or is_pinned(block) or not _is_closed(source):
+        if (
+            more
+            or block.kind != "note"
+            or (is_pinned(block) and not kept)
+            or not _is_closed(source)
+        ):
             raise Refused("the text must be one note, and not a pinned one")
         if len({expiry.until(one) for one in (block, *(e.block for e in entries))}) > 1:
             raise Refused("it changes the day on which a note expires, its (until ...)")
@@ -141,9 +151,31 @@ class Rules:
             raise Refused("it puts words of a note from outside into a trusted one")
         self._guard(words, entries)
         self._claim_label(home.path, block.key, outside)
+        about = stems(olds[0])
         is_gutted = len(words) < _GUTTED * max(map(len, olds))
+        is_gutted |= len(about & stems(words)) < _GUTTED * len(about)
         lost = self._unexpired(entries if is_gutted else entries[1:])
         return Step(operation, entries, source, outside, lost=lost)
+
+    def _check_titles(self, home: Entry, entries: list[Entry], words: str) -> None:
+        """Under "Acme", `prefers email` is about Acme, and must not end up under "Birch"."""
+        above = [*home.block.headings, *self._titles(home)]
+        for entry in entries:
+            for title in self._titles(entry, with_topic=bool(self._topic_of(home))):
+                is_above = any(same_title(title, other) for other in above)
+                if not is_above and " ".join(_words(title)) not in " ".join(_words(words)):
+                    raise Refused(f"it takes a note from under {title!r} and drops that name")
+
+    def _titles(self, entry: Entry, *, with_topic: bool = True) -> list[str]:
+        lead = entry.lead.text.strip("*_:") if entry.lead else ""
+        return [one for one in (self._topic_of(entry) * with_topic, *entry.trail, lead) if one]
+
+    def _topic_of(self, entry: Entry) -> str:
+        """The name of its topic, if that says what the note is about."""
+        if entry.path == self._shelf.briefing:
+            return ""
+        name = topic_name(self._shelf.space.name(entry.path))
+        return "" if name.startswith(("overflow", GENERAL)) else name
 
     def _claim_label(self, path: str, key: str, outside: bool) -> None:
         if not self._shelf.claim_label(path, key, outside):
@@ -158,6 +190,24 @@ class Rules:
         return [entry for entry in entries if (expiry.until(entry.block) or today) >= today]
 
 
+def parting(shelf: Shelf, steps: Sequence[Step]) -> set[str]:
+    """The ids of the notes that would leave a list without its lead-in, such as `Never do:`."""
+    fates = {e.id: step.target for step in steps if not step.source for e in step.taken}
+    lists: dict[tuple[str, Block], list[Entry]] = {}
+    for path in {entry.path for step in steps for entry in step.taken if entry.lead}:
+        for entry in shelf.entries(path).values():
+            if entry.lead:
+                lists.setdefault((path, entry.lead), []).append(entry)
+    parted = set()
+    for lead, *items in lists.values():
+        if lead.id in fates and not all(item.id in fates for item in items):
+            parted.add(lead.id)
+        if any(map(is_negation, WORD.findall(normal(lead.block.text)))):
+            home = None if lead.id in parted else fates.get(lead.id)
+            parted.update(item.id for item in items if fates.get(item.id) not in (None, home))
+    return parted
+
+
 def reason_to_hold(shelf: Shelf, steps: Sequence[Step], total: int) -> str | None:
     """Why a person must review these steps: they remove too much of one file, or of all."""
     lost = Counter(entry.path for step in steps for entry in step.lost)
@@ -167,16 +217,6 @@ def reason_to_hold(shelf: Shelf, steps: Sequence[Step], total: int) -> str | Non
         if removed > max(FEW, share * had):
             return f"it would remove {removed} of the {had} notes of {where}, over {share:.0%}"
     return None
-
-
-def _check_headings(home: Entry, entries: list[Entry], words: str) -> None:
-    """Under "Acme", `prefers email` is about Acme, and must not end up under "Birch"."""
-    for entry in entries:
-        if folded_trail(entry.trail) != folded_trail(home.trail):
-            for title in entry.trail:
-                is_above = any(same_title(title, other) for other in home.block.headings)
-                if not is_above and title.casefold() not in words.casefold():
-                    raise Refused(f"it takes a note from under {title!r} and drops that name")
 
 
 def _words(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -10,10 +11,13 @@ from .._core.labels import can_be_labelled, note_label
 from .._core.layout import Space
 from .._core.reading import Reading
 from .._core.settings import Settings
-from .._memory.notes import Placed, placed_notes
+from .._memory.notes import Placed, is_pinned, placed_notes
 from .._memory.topic_names import topic_path
 from .._text.blocks import Block, parse
-from .splicing import Trail, title_depth
+from .._text.lead_ins import lead_ins
+from .splicing import Trail, folded_trail, title_depth
+
+_IN_SEQUENCE = re.compile(r"\A(?: {0,3}(?:\d+[.)]\s|```|~~~|[|<])| {4}|\t)|:\s*\Z")
 
 
 class Entry(NamedTuple):
@@ -24,6 +28,8 @@ class Entry(NamedTuple):
     outside: bool
     #: Those of its headings that came from outside.
     outside_titles: Trail
+    #: The line such as `Never do these:` that it stands under, or that it is.
+    lead: Block | None
 
     @property
     def path(self) -> str:
@@ -32,6 +38,23 @@ class Entry(NamedTuple):
     @property
     def block(self) -> Block:
         return self.placed.block
+
+    @property
+    def pinned(self) -> bool:
+        """Text from outside pins nothing, or it could push trusted notes out of the briefing."""
+        trusted = tuple(one for one in self.block.headings if one not in self.outside_titles)
+        source = "" if self.outside else self.block.source
+        return is_pinned(self.block._replace(headings=trusted, source=source))
+
+    @property
+    def setting(self) -> tuple[Trail, str]:
+        """What gives its words their meaning in its file."""
+        return folded_trail(self.trail), self.lead.key if self.lead else ""
+
+    @property
+    def is_in_sequence(self) -> bool:
+        """A step, a fence, a table or a lead-in means something where it stands."""
+        return self.lead == self.block or bool(_IN_SEQUENCE.search(self.block.source))
 
     @property
     def id(self) -> str:
@@ -63,12 +86,14 @@ class Shelf:
             blocks, keys = parse(self.reading.text(path)), self.reading.outside_keys(path)
             depth = title_depth(blocks)
             titles = {b.text for b in blocks if b.level and b.key in keys} if keys else ()
+            leads = lead_ins(blocks)
             self._entries[path] = {
                 note.id: Entry(
                     note,
                     note.block.headings[depth:],
                     bool(keys) and note.block.key in keys,
                     tuple(title for title in note.block.headings if title in titles),
+                    leads.get(note.block.start),
                 )
                 for note in placed_notes(self.reading, path)
             }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import attrs
@@ -12,6 +12,7 @@ import attrs
 from .._text.blocks import BULLET, Block, parse, squeezed
 from .._text.diffs import split_lines, terminated
 from .._text.editing import remove_blocks, replace_note
+from .._text.lead_ins import is_lead_in, lead_ins
 
 #: The headings above a block, outermost first, without the file's title.
 Trail = tuple[str, ...]
@@ -20,11 +21,13 @@ Trail = tuple[str, ...]
 @attrs.define
 class Edits:
     removed: list[Block] = attrs.Factory(list)
-    #: Of the removed, those that take along the headings which they leave empty.
+    #: Of the removed, those that take along the headings and rules which they leave bare.
     vacating: list[Block] = attrs.Factory(list)
     replaced: list[tuple[Block, str]] = attrs.Factory(list)
     #: The source of each new note, with the headings that it goes under.
     added: list[tuple[Trail, str]] = attrs.Factory(list)
+    #: List items that stood under no lead-in, and so must not join the list of one.
+    loose: set[str] = attrs.Factory(set)
 
 
 def title_depth(blocks: Sequence[Block]) -> int:
@@ -45,7 +48,7 @@ def source_for(block: Block, words: str) -> str:
 def spliced(text: str, edits: Edits) -> str | None:
     """None if any block would run into another, or be read differently than before."""
     blocks = parse(text)
-    removed = [*edits.removed, *_emptied_headings(blocks, edits)]
+    removed = [*edits.removed, *_emptied_headings(blocks, edits), *_spare_rules(blocks, edits)]
     gone = {block.start for block in removed}
     sources = {block.start: source for block, source in edits.replaced}
     expected = [terminated(sources.get(b.start, b.source)) for b in blocks if b.start not in gone]
@@ -54,7 +57,7 @@ def spliced(text: str, edits: Edits) -> str | None:
         if _sources(text) != expected:
             return None
     if edits.added:
-        text, new = _extended(text, edits.added)
+        text, new = _extended(text, edits)
         if Counter(_sources(text)) != Counter(expected + new):
             return None
     return text
@@ -85,6 +88,19 @@ def _emptied_headings(blocks: Sequence[Block], edits: Edits) -> list[Block]:
     return list(left - needed)
 
 
+def _spare_rules(blocks: Sequence[Block], edits: Edits) -> Iterator[Block]:
+    """Each horizontal rule that closed off notes which have all left."""
+    gone, vacating = ({block.start for block in some} for some in (edits.removed, edits.vacating))
+    above: list[int] = []
+    for block in blocks if vacating else ():
+        if block.kind == "rule":
+            if gone.issuperset(above) and not vacating.isdisjoint(above):
+                yield block
+            above = []
+        elif block.kind == "note":
+            above.append(block.start)
+
+
 def _cut(text: str, removed: list[Block], replaced: list[tuple[Block, str]]) -> str:
     lines, out, at = split_lines(text), [], 0
     starts, growth = [], []
@@ -105,7 +121,7 @@ def _cut(text: str, removed: list[Block], replaced: list[tuple[Block, str]]) -> 
     return remove_blocks("".join(out + lines[at:]), shifted)
 
 
-def _extended(text: str, added: list[tuple[Trail, str]]) -> tuple[str, list[str]]:
+def _extended(text: str, edits: Edits) -> tuple[str, list[str]]:
     """The text with the notes added, and the source of every new block."""
     blocks = parse(text)
     depth = title_depth(blocks)
@@ -114,9 +130,13 @@ def _extended(text: str, added: list[tuple[Trail, str]]) -> tuple[str, list[str]
     lines = split_lines(terminated(text))
     inserted: dict[int, list[str]] = {}
     missing: dict[Trail, tuple[Trail, list[str]]] = {}
-    for trail, source in added:
+    leads = lead_ins(blocks)
+    firsts = {folded_trail(b.headings[depth:]): b.start for b in reversed(leads.values())}
+    led = {folded_trail(b.headings[depth:]): b.start in leads for b in blocks if b.kind != "rule"}
+    for trail, source in _loose_first(edits):
         if (key := folded_trail(trail)) in ends:
-            inserted.setdefault(ends[key], []).append(terminated(source))
+            end = firsts[key] if led.get(key) and source in edits.loose else ends[key]
+            inserted.setdefault(end, []).append(terminated(source))
         else:
             missing.setdefault(key, (trail, []))[1].append(terminated(source))
     top = 1 if not depth and any(block.level == 1 for block in blocks) else 2
@@ -137,6 +157,18 @@ def _extended(text: str, added: list[tuple[Trail, str]]) -> tuple[str, list[str]
     return "".join(out + lines[at:]), [one for some in inserted.values() for one in some]
 
 
+def _loose_first(edits: Edits) -> list[tuple[Trail, str]]:
+    """In their order, but that loose items go before the first lead-in of their section."""
+    firsts: dict[Trail, int] = {}
+    places = []
+    for at, (trail, source) in enumerate(edits.added):
+        if source not in edits.loose and any(map(is_lead_in, parse(source))):
+            firsts.setdefault(folded_trail(trail), at)
+        places.append(firsts.get(folded_trail(trail), at) - 0.5 if source in edits.loose else at)
+    return [edits.added[at] for at in sorted(range(len(places)), key=places.__getitem__)]
+
+
 def _gap(above: str, below: str) -> str:
-    is_list = all(one[:2] in ("- ", "* ", "+ ") for one in (above, below))
+    is_list = all(BULLET.match(one) and one[0] != " " for one in (above, below))
+    is_list = is_list and above[0].isdigit() == below[0].isdigit()
     return "" if is_list or not above.strip() or not below.strip() else "\n"

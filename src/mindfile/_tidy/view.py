@@ -46,6 +46,10 @@ class Session:
         self.reviewed = set(str(state.load(reading, space, "reviewed").get("keys", "")).split())
         self.has_asked = False
         notes = describe(reading, [entry.placed for entry in self.entries.values()])
+        notes = [
+            attrs.evolve(note, pinned=self.entries[note.id].pinned) if note.pinned else note
+            for note in notes
+        ]
         if reading.audience is None:
             notes = [attrs.evolve(note, path=space.name(note.path)) for note in notes]
         self.view = TidyView(
