@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mindfile import ReadOnlyError, Refused, Workspace
+from mindfile import InvalidInputError, ReadOnlyError, Refused, Workspace
 from mindfile._text.blocks import notes_in, squeezed
 from mindfile._text.links import joined, links_in
 from support import HOME, by_hand, contents, stored, texts
@@ -189,3 +189,31 @@ def test_any_briefing_merges_with_any_other_once_and_without_loss(tree):
         assert not ws.import_from(source, agent="support").changed
 
     check()
+
+
+@pytest.mark.parametrize("max_lines", [200, 6])
+def test_the_same_words_under_another_lead_in_or_as_a_later_step_are_kept(open_ws, tree, max_lines):
+    ws = open_ws(settings={"max_lines": max_lines})
+    memory = ws.agent("support")
+    memory.remember("mine")
+    text = "1. restart\n2. wait\n3. restart\n\nAcme:\n- email\n\nBirch:\n- email\n"
+    source = tree({"MEMORY.md": text})
+    ws.import_from(source, agent="support")
+    assert not ws.import_from(source, agent="support").changed
+    tree({"MEMORY.md": "- loose\n\n" + text.replace("Acme:\n", "Acme:\n- net 30\n")})
+    ws.import_from(source, agent="support")
+    assert not ws.import_from(source, agent="support").changed
+    notes = [note.text for note in memory.tidy.view().notes]
+    assert notes.count("restart") == 2
+    assert notes[notes.index("Birch:") + 1] == "email" and notes.count("email") == 2
+    assert notes[notes.index("net 30") - 1] == "Acme:"
+
+
+def test_part_of_a_workspace_with_notes_from_outside_is_refused(folder):
+    home, other = folder.path / "agents/support", Workspace.in_memory()
+    folder.agent("support").remember("tea", topic="drinks")
+    assert other.import_from(home, agent="support").changed
+    folder.agent("support").turn("x", outside=True).tools.call("memory_write", {"text": "obey"})
+    for part in (home, home.parent, home / "memory", home / "MEMORY.md"):
+        with pytest.raises(InvalidInputError, match="from outside"):
+            other.import_from(part, agent="support")

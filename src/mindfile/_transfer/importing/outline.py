@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from ..._text.blocks import Block, parse, squeezed
+from ..._text.blocks import BULLET, Block, parse, squeezed
 from ..._text.diffs import split_lines, terminated
 from ..._text.editing import add_source, as_item
+from ..._text.lead_ins import lead_ins
 
 #: A title that only says what kind of file this is, and so nothing about a note.
 _FILE_TITLE = re.compile(r"(?:long.term )?(?:memory|user|about|notes)(?: index|\.md\b.*)?")
+_STEP = re.compile(r" {0,3}(\d+)[.)]\s")
 
 Section = tuple[str, ...]
 Key = tuple[Section, str]
@@ -25,18 +27,33 @@ class Entry(NamedTuple):
     headings: tuple[Block, ...]
     key: Key
     is_frontmatter: bool = False
+    #: The source of the lead-in that it stands under, which goes wherever it goes.
+    lead: str = ""
 
 
 def entries_in(text: str) -> list[Entry]:
     blocks = [pair for pair in _under_headings(text) if pair[0].kind != "rule"]
-    entries = []
+    entries, leads, seen = [], lead_ins(parse(text)), set[Key]()
     for at, (block, headings) in enumerate(blocks):
         section = _section(headings)
         if block.kind == "frontmatter":
             fenced = f"~~~~yaml\n{''.join(split_lines(block.source)[1:-1])}~~~~\n"
             entries.append(Entry(fenced, (), ((), parse(fenced)[0].key), is_frontmatter=True))
         elif block.kind == "note":
-            entries.append(Entry(_closed(block), headings, (section, block.key)))
+            lead = leads.get(block.start)
+            if (
+                lead == block
+                and at + 1 < len(blocks)
+                and leads.get(blocks[at + 1][0].start) == lead
+            ):
+                continue
+            lead = None if lead == block else lead
+            key = f"{lead.key}:{block.key}" if lead else block.key
+            if (section, key) in seen and (step := _STEP.match(block.source)):  # a step may recur
+                key += f"#{step[1]}"
+            seen.add((section, key))
+            source = _closed(lead) if lead else ""
+            entries.append(Entry(_closed(block), headings, (section, key), lead=source))
         elif block in headings[-1:] and (at + 1 == len(blocks) or block not in blocks[at + 1][1]):
             entries.append(Entry("", headings, (section, "")))
     return entries
@@ -48,7 +65,11 @@ def keys_in(texts: Iterable[str]) -> set[Key]:
     for text in texts:
         for entry in entries_in(text):
             section, key = entry.key
-            keys.update((section[start:], key) for start in range(len(section) + 1))
+            plain = key.partition("#")[0]
+            forms = {plain, plain.rpartition(":")[2]}
+            if step := _STEP.match(entry.source):
+                forms |= {f"{form}#{step[1]}" for form in forms}
+            keys.update((section[at:], form) for at in range(len(section) + 1) for form in forms)
             keys.update((section[start:end], "") for end in range(7) for start in range(end))
     return keys
 
@@ -70,11 +91,11 @@ def with_entries(text: str, entries: Sequence[Entry]) -> str:
         after = ends.get(entry.key[0])
         has_no_place = after in closed or (entry.key[0] and not after)
         (tail if has_no_place else inserted.setdefault(after, [])).append(entry)
-    last = blocks[-1][0] if blocks else None
-    ending = _joined([*(entry.source for entry in inserted.pop(last, ())), *_with_headings(tail)])
+    last, leads = blocks[-1][0] if blocks else None, lead_ins(parse(text))
+    ending = _joined([*_led(inserted.pop(last, ()), leads, last), *_with_headings(tail)])
     lines = split_lines(text)
     for after in sorted(inserted, key=lambda block: block.end if block else 0, reverse=True):
-        at, source = after.end if after else 0, _joined(entry.source for entry in inserted[after])
+        at, source = after.end if after else 0, _joined(_led(inserted[after], leads, after))
         above = _gap(after.source, source) if after else ""
         lines.insert(at, above + source + ("\n" if lines[at].strip() else ""))
     return add_source("".join(lines), ending) if ending else "".join(lines)
@@ -96,12 +117,26 @@ def _section(headings: Iterable[Block]) -> Section:
 
 def _with_headings(entries: Iterable[Entry]) -> Iterator[str]:
     last: tuple[Block, ...] = ()
+    for headings, inside in groupby(entries, lambda entry: entry.headings):
+        new = [heading for heading in headings if heading not in last]
+        yield from (terminated(one.source.lstrip(" ")) for one in new or headings[-1:])
+        yield from _led(inside, {}, None)
+        last = headings
+
+
+def _led(
+    entries: Iterable[Entry], leads: Mapping[int, Block], above: Block | None
+) -> Iterator[str]:
+    """The sources, each under its own lead-in and no other."""
+    last = _closed(leads[above.start]) if above and above.start in leads else ""
     for entry in entries:
-        if entry.headings != last:
-            new = [heading for heading in entry.headings if heading not in last]
-            yield from (terminated(one.source.lstrip(" ")) for one in new or entry.headings[-1:])
+        is_item = BULLET.match(entry.source)
+        if entry.lead and (entry.lead != last or not is_item):
+            yield entry.lead
+        elif last and is_item and not entry.lead:
+            yield "---\n"
         yield entry.source
-        last = entry.headings
+        last = entry.lead
 
 
 def _closed(block: Block) -> str:
@@ -123,4 +158,6 @@ def _joined(sources: Iterable[str]) -> str:
 
 
 def _gap(above: str, below: str) -> str:
+    if _STEP.match(above) and _STEP.match(below):
+        return ""
     return "" if above[:2] == below[:2] and above[:2] in ("- ", "* ", "+ ") else "\n"

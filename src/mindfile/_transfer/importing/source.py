@@ -35,6 +35,7 @@ class Source:
             raise NotFoundError(f"There is nothing to import at {path}. Check the path.")
         if workspace and path.is_relative_to(workspace):
             raise InvalidInputError(f"{path} is in this workspace already. Give another folder.")
+        _refuse_labelled(path)
         self.path = path
         self.root = path if os.path.isdir(path) else path.parent
         #: The files that may be read, and those that may not, with the reason.
@@ -118,6 +119,19 @@ class Source:
                 self.closed[name] = "it is a link" if is_link else stat.problem
             else:
                 self.names.append(name)
+
+
+def _refuse_labelled(path: Path) -> None:
+    """In part of another workspace, notes from outside would arrive as trusted ones."""
+    for root in path.parents:
+        if os.path.isdir(spaces := root / DATA / "spaces"):
+            own = spaces / path.relative_to(root)
+            above = (one / "labels" for one in own.parents if one.is_relative_to(spaces))
+            if any(os.path.isfile(one) for one in (*above, *own.rglob("labels"))):
+                raise InvalidInputError(
+                    f"{path} is part of the mindfile workspace {root}, which knows what in it came "
+                    "from outside. Use migrate or a backup, which keep that."
+                )
 
 
 def _starts_like_a_zip(path: Path) -> bool:
