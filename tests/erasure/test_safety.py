@@ -141,6 +141,8 @@ def test_beside_a_reader_that_keeps_adding_to_the_audit_log(ws, open_ws, memory,
     assert holders(ws, "quokka") == []
 
 
+# Only a folder shows a writer the lines that were added after it took its locks.
+@pytest.mark.parametrize("open_backend", ["folder"], indirect=True)
 @pytest.mark.parametrize("what", [{"text": "quokka"}, {"path": "agents/support/memory/quokka.md"}])
 def test_reads_made_while_it_searches_are_struck_from_the_audit_log(
     open_ws, clock, memory, holders, what
