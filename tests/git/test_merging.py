@@ -29,6 +29,12 @@ CASES = {
     "one text in two sections": (
         "# A\n# B\n", "# A\n- x\n# B\n", "# A\n# B\n- x\n", "# A\n- x\n# B\n- x\n",
     ),
+    "one text in two lists": (
+        "A:\n- a\n\nB:\n- b\n", "A:\n- a\n- x\n\nB:\n- b\n", "A:\n- a\n\nB:\n- b\n- x\n",
+        "A:\n- a\n- x\n\nB:\n- b\n- x\n",
+    ),
+    "two new lists": ("", "A:\n- x\n", "B:\n- x\n", "B:\n- x\n\nA:\n- x\n"),
+    "a new list": ("- a\n", "- a\n- b\n", "- a\n\nNever:\n- c\n", "- a\n- b\n\nNever:\n- c\n"),
     "a log": ("", "- 09:00 a\n- 11:00 c\n", "- 10:00 b\n", "- 09:00 a\n- 10:00 b\n- 11:00 c\n"),
     "rows": (TABLE, TABLE + "| 1 | 2 |\n", TABLE + "| 3 | 4 |\n", TABLE + "| 3 | 4 |\n| 1 | 2 |\n"),
     "tags": (

@@ -16,9 +16,10 @@ from typing import NamedTuple
 from .._text import diffs
 from .._text.blocks import BULLET, Block, parse
 from .._text.frontmatter import header_length
+from .._text.lead_ins import is_lead_in, lead_ins
 from .headers import merge_header
 
-#: A block's key; and where that alone does not tell it apart, its headings and its number there.
+#: A block's key; and where that does not tell it apart, what it is under and its number there.
 Id = tuple[str, tuple[str, ...], int]
 
 _START: Id = ("", (), -1)
@@ -38,10 +39,11 @@ class _Side:
         #: The blank lines between each two neighbours.
         self.gaps: dict[tuple[Id, Id], str] = {}
         lines, seen = diffs.split_lines(text), Counter[tuple[str, tuple[str, ...]]]()
-        last, end = _START, 0
+        last, end, leads = _START, 0, lead_ins(parse(text))
         for block in _body(text):
             key = block.key
-            place = (key, () if key in plain else block.headings)
+            lead = (leads[block.start].key,) if block.start in leads else ()
+            place = (key, () if key in plain else block.headings + lead)
             id_ = (*place, seen[place])
             seen[place] += 1
             self.blocks[id_] = block
@@ -143,12 +145,14 @@ class _Merge:
         return order
 
     def _passes(self, block: Block, id_: Id) -> bool:
-        """Whether a new block goes behind this one: it stays in its section, and a log in order."""
+        """Whether a new block goes behind this one: it keeps to its section, list and time."""
         there = self.lead.blocks.get(id_)
         if there is None or id_ in self.other.blocks:
             return False
         if there.level:
             return 0 < block.level < there.level
+        if is_lead_in(there):
+            return bool(block.level) or is_lead_in(block)
         mine, other = _TIME.match(block.source), _TIME.match(there.source)
         return not (mine and other and mine[1] < other[1])
 

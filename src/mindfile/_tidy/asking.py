@@ -91,7 +91,8 @@ def with_model(
 
 def read_reply(reply: str) -> list[Operation]:
     """The one plan in a reply, whatever is said around it. Part of a plan is no plan."""
-    text, plans, at = _THINKING.sub("", reply), [], 0
+    text, at = _THINKING.sub("", reply), 0
+    plans: list[list[Any]] = []
     try:
         while len(plans) < 2 and (match := _PLAN_START.search(text, at)):
             value, at = json.JSONDecoder(strict=False).raw_decode(text, match.start())
