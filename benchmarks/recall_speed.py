@@ -12,6 +12,7 @@ import argparse
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,13 @@ COMMON_WORDS = "the i to and a you it that of is my for in so have with what was
 #: Files younger than this are read again by every call.
 SETTLE_SECONDS = 2.1
 
+FIRST_SEARCH = """
+import sys, time
+from mindfile import Workspace
+start = time.perf_counter()
+Workspace(sys.argv[1]).agent("a").recall.search(sys.argv[2])
+print(time.perf_counter() - start)
+"""
 FIRST_CONTEXT = """
 import sys
 from mindfile import Workspace
@@ -172,6 +180,12 @@ def first_index(folder: Path, words: Words) -> None:
 
     times = medians(ours, baseline, rounds=rounds)
     report_ratio("First index of 1,000 notes, to plain FTS5", *times, 15)
+    cold = []
+    for at in range(rounds):
+        shutil.rmtree(folder / f"{at}/.mindfile/cache")
+        command = [sys.executable, "-c", FIRST_SEARCH, str(folder / str(at)), words.questions[at]]
+        cold.append(float(subprocess.check_output(command)))
+    report_ratio("First index in a new process, lazy imports included", sorted(cold)[2], times[1])
 
 
 def crowd(folder: Path, words: Words) -> None:

@@ -221,7 +221,7 @@ class TestWhoDecides:
             for call in (other.proposals.get, other.proposals.accept, other.proposals.reject):
                 with pytest.raises(NotFoundError):
                     call(id_)
-        assert people[deciders.pop()].proposals.accept(id_).changed
+        assert people[min(deciders, key=str)].proposals.accept(id_).changed
 
     def test_it_takes_the_right_to_write_at_that_moment(self, team):
         agent = team.agent("support", person="ann").turn().memory

@@ -44,7 +44,7 @@ class Note:
     by: str | None = None
     #: Whether it came from outside, and no person has trusted it since.
     outside: bool = False
-    #: Marked `(pinned)`, or under a heading "Pinned". Tidy leaves it alone.
+    #: Marked `(pinned)`, or under a heading "Pinned". Tidy heeds no mark that came from outside.
     pinned: bool = False
     #: The last day on which it holds.
     until: date | None = None
