@@ -67,3 +67,12 @@ def test_a_held_tidy_is_reported_until_one_goes_through(memory):
     assert found(memory) == [("tidy", "MEMORY.md", None)]
     memory.tidy.run()
     assert found(memory) == []
+
+
+@pytest.mark.parametrize(
+    ("encoding", "end"), [("utf-16", "\r\n"), ("utf-8", "\r"), ("utf-8", "\n")]
+)
+def test_only_the_damaged_line_of_a_transcript_is_named_however_it_was_saved(ws, encoding, end):
+    lines = ['{"text": "one"}', "", '{"text": "two"}', "oops", '{"text": "three"}', ""]
+    by_hand(ws, path := HOME + "conversations/t.jsonl", end.join(lines).encode(encoding))
+    assert found(ws) == [("damaged", path, 4)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import attrs
@@ -14,11 +15,12 @@ from .._core.listing import ids_in
 from .._core.reading import Reading
 from .._core.records import decode_record
 from .._core.scope import Scope
-from .._core.transcripts import decode_message
+from .._core.transcripts import Message, messages_in
 from .._errors import UnreadableError
 from .._memory.budget import measure
 from .._memory.conversations import transcript_paths
-from .._text.encoding import readable
+from .._text.diffs import split_lines
+from .._text.encoding import from_bytes, readable, text_of
 from .._text.names import id_of_name, is_hashed, name_of_id
 from .._text.quoting import one_line
 from .._text.secrets import find_secrets, mask_secrets
@@ -125,15 +127,25 @@ def _in_file(reading: Reading, space: Space, path: str, links: DeadLinks) -> Ite
 
 
 def _in_transcript(reading: Reading, path: str) -> Iterator[Finding]:
-    for number, line in enumerate((reading.view.read(path) or b"").split(b"\n"), 1):
-        if (message := decode_message(line)) is None:
-            if line.strip():
-                advice = "This line is no message, and is skipped. Mend or remove it."
-                yield Finding("damaged", reading.shown(path), advice, number)
-        elif secrets := find_secrets(message.text):
-            yield Finding("secret", reading.shown(path), _about_secret(secrets[0].kind), number)
+    for number, line in enumerate(_lines_of(reading.view.read(path) or b""), 1):
+        if isinstance(line, Message):
+            if secrets := find_secrets(line.text):
+                yield Finding("secret", reading.shown(path), _about_secret(secrets[0].kind), number)
+        elif line.strip():
+            advice = "This line is no message, and is skipped. Mend or remove it."
+            yield Finding("damaged", reading.shown(path), advice, number)
     if not is_hashed(stem := stem_of(path)) and stem != "agent" and not id_of_name(stem, "agent"):
         yield Finding("unreachable", reading.shown(path), _about_name(stem, ".jsonl"))
+
+
+def _lines_of(data: bytes) -> Iterator[Message | str]:
+    """Each line of a transcript: its message, or else its text."""
+    at = 0
+    for start, end, message in chain(messages_in(data), [(len(data), len(data), None)]):
+        if skipped := data[at:start]:
+            yield from split_lines(text_of(skipped) if from_bytes(skipped) else "not text")
+        yield from [message] if message else []
+        at = end
 
 
 def _damaged(
