@@ -183,8 +183,7 @@ def first_index(folder: Path, words: Words) -> None:
     cold = []
     for at in range(rounds):
         shutil.rmtree(folder / f"{at}/.mindfile/cache")
-        command = [sys.executable, "-c", FIRST_SEARCH, str(folder / str(at)), words.questions[at]]
-        cold.append(float(subprocess.check_output(command)))
+        cold.append(float(python(FIRST_SEARCH, folder / str(at), words.questions[at])))
     report_ratio("First index in a new process, lazy imports included", sorted(cold)[2], times[1])
 
 
