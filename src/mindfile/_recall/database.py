@@ -30,7 +30,7 @@ class Database:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
         self.db = sqlite3.connect(
-            path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             self._identity = _identity(path)
