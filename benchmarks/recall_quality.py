@@ -1,6 +1,6 @@
 """Evidence recall@10 on LoCoMo, through the public API, beside plain FTS5 and bm25s.
 
-    python benchmarks/recall_quality.py locomo10.json [--semantic] [--reranker MODEL]
+    python benchmarks/recall_quality.py locomo10.json [--semantic]
 
 The figure is the mean share of a question's evidence messages among the first ten hits.
 """
@@ -71,20 +71,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("locomo", help="the path of LoCoMo's JSON file")
     parser.add_argument("--semantic", action="store_true", help="also with the local embedder")
-    parser.add_argument("--reranker", help="also with this cross-encoder, a name or a folder")
     given = parser.parse_args()
     histories = load(given.locomo)
     measure("plain FTS5", histories, plain_fts5)
     measure("bm25s", histories, stemmed_bm25s)
     measure("mindfile", histories, mindfile, 80)
-    if given.semantic or given.reranker:
-        from mindfile.semantic import LocalEmbedder, LocalReranker
+    if given.semantic:
+        from mindfile.semantic import LocalEmbedder
 
         embedded = partial(mindfile, embedder=LocalEmbedder())
         measure("mindfile with embeddings", histories, embedded, 82)
-        if given.reranker:
-            reranked = partial(embedded, reranker=LocalReranker(given.reranker))
-            measure("mindfile with embeddings and a reranker", histories, reranked)
 
 
 if __name__ == "__main__":

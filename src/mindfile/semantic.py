@@ -1,8 +1,8 @@
-"""Search by meaning, and reranking: what a model must do, and local ones that need no torch.
+"""Search by meaning, and reranking: what a model must do, and a local embedder with no torch.
 
     ws = Workspace("./memory", embedder=LocalEmbedder())
 
-The local models need `pip install "mindfile[semantic]"`.
+The local embedder needs `pip install "mindfile[semantic]"`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any, Literal, Protocol
 
 from ._errors import InvalidInputError, MindfileError, NotFoundError
 
-__all__ = ["Embedder", "LocalEmbedder", "LocalReranker", "Reranker"]
+__all__ = ["Embedder", "LocalEmbedder", "Reranker"]
 
 _BATCH = 32
 
@@ -38,21 +38,57 @@ class Reranker(Protocol):
     def __call__(self, query: str, texts: list[str], /) -> Iterable[float]: ...
 
 
-class _OnnxModel:
-    def __init__(self, model: str | os.PathLike[str], file: str, max_tokens: int) -> None:
+class LocalEmbedder:
+    """A sentence model in ONNX form, run on the CPU. The default is for English.
+
+    `model` is a name on Hugging Face, downloaded on first use, or a folder. `pooling` and the
+    two prefixes are as the model's card says.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "Xenova/all-MiniLM-L6-v2",
+        *,
+        file: str = "onnx/model.onnx",
+        pooling: Literal["mean", "cls"] = "mean",
+        query_prefix: str = "",
+        text_prefix: str = "",
+        max_tokens: int = 256,
+    ) -> None:
         needed = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
         if missing := [name for name in needed if not find_spec(name)]:
             raise MindfileError(
-                f'{type(self).__name__} needs {missing[0]}: pip install "mindfile[semantic]".'
+                f'LocalEmbedder needs {missing[0]}: pip install "mindfile[semantic]".'
             )
         if not isinstance(model, str | os.PathLike) or not os.fspath(model):
             raise InvalidInputError(f"model must be a folder or a model's name, not {model!r:.80}.")
         self._model, self._file, self._max_tokens = os.fspath(model), file, max_tokens
         self._loaded: tuple[Any, Any] | None = None
         self._lock = threading.Lock()
+        if pooling not in ("mean", "cls"):
+            raise InvalidInputError(f"pooling must be mean or cls, not {pooling!r:.40}.")
+        self._pooling, self._query_prefix, self._text_prefix = pooling, query_prefix, text_prefix
+        #: What its vectors are cached under.
+        self.name = f"{self._model} {file} {pooling} {max_tokens} {text_prefix}"
+
+    def __call__(self, texts: Sequence[str], /) -> list[list[float]]:
+        return self._embed(self._text_prefix, texts)
+
+    def embed_queries(self, texts: Sequence[str], /) -> list[list[float]]:
+        return self._embed(self._query_prefix, texts)
+
+    def _embed(self, prefix: str, texts: Sequence[str]) -> list[list[float]]:
+        vectors: dict[int, list[float]] = {}
+        for places, output, mask in self._run([prefix + text for text in _listed(texts)]):
+            if output.ndim == 3:
+                is_mean = self._pooling == "mean"
+                output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]
+            lengths = (output * output).sum(axis=1, keepdims=True) ** 0.5
+            vectors.update(zip(places, (output / lengths.clip(1e-12)).tolist(), strict=True))
+        return [vectors[at] for at in range(len(vectors))]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._model!r})"
+        return f"LocalEmbedder({self._model!r})"
 
     def load(self) -> None:
         """Download and load the model now, rather than in the first search."""
@@ -87,7 +123,7 @@ class _OnnxModel:
         cached = try_to_load_from_cache(self._model, file)  # no request once it is here
         return cached if isinstance(cached, str) else hf_hub_download(self._model, file)
 
-    def _run(self, inputs: Sequence[str | tuple[str, str]]) -> Iterator[tuple[list[int], Any, Any]]:
+    def _run(self, inputs: Sequence[str]) -> Iterator[tuple[list[int], Any, Any]]:
         """For each batch of like length: the inputs' places, the model's output, and the mask."""
         import numpy as np
 
@@ -109,66 +145,6 @@ class _OnnxModel:
             given = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
             feed = {wanted.name: given[wanted.name] for wanted in session.get_inputs()}
             yield places, session.run(None, feed)[0], mask
-
-
-class LocalEmbedder(_OnnxModel):
-    """A sentence model in ONNX form, run on the CPU. The default is for English.
-
-    `model` is a name on Hugging Face, downloaded on first use, or a folder. `pooling` and the
-    two prefixes are as the model's card says.
-    """
-
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "Xenova/all-MiniLM-L6-v2",
-        *,
-        file: str = "onnx/model.onnx",
-        pooling: Literal["mean", "cls"] = "mean",
-        query_prefix: str = "",
-        text_prefix: str = "",
-        max_tokens: int = 256,
-    ) -> None:
-        super().__init__(model, file, max_tokens)
-        if pooling not in ("mean", "cls"):
-            raise InvalidInputError(f"pooling must be mean or cls, not {pooling!r:.40}.")
-        self._pooling, self._query_prefix, self._text_prefix = pooling, query_prefix, text_prefix
-        #: What its vectors are cached under.
-        self.name = f"{self._model} {file} {pooling} {max_tokens} {text_prefix}"
-
-    def __call__(self, texts: Sequence[str], /) -> list[list[float]]:
-        return self._embed(self._text_prefix, texts)
-
-    def embed_queries(self, texts: Sequence[str], /) -> list[list[float]]:
-        return self._embed(self._query_prefix, texts)
-
-    def _embed(self, prefix: str, texts: Sequence[str]) -> list[list[float]]:
-        vectors: dict[int, list[float]] = {}
-        for places, output, mask in self._run([prefix + text for text in _listed(texts)]):
-            if output.ndim == 3:
-                is_mean = self._pooling == "mean"
-                output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]
-            lengths = (output * output).sum(axis=1, keepdims=True) ** 0.5
-            vectors.update(zip(places, (output / lengths.clip(1e-12)).tolist(), strict=True))
-        return [vectors[at] for at in range(len(vectors))]
-
-
-class LocalReranker(_OnnxModel):
-    """A cross-encoder in ONNX form, run on the CPU. `model` is as for `LocalEmbedder`."""
-
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "cross-encoder/ms-marco-MiniLM-L6-v2",
-        *,
-        file: str = "onnx/model.onnx",
-        max_tokens: int = 256,
-    ) -> None:
-        super().__init__(model, file, max_tokens)
-
-    def __call__(self, query: str, texts: Sequence[str], /) -> list[float]:
-        scores: dict[int, float] = {}
-        for places, output, _ in self._run([(query, text) for text in _listed(texts)]):
-            scores.update(zip(places, output.reshape(len(places), -1)[:, -1].tolist(), strict=True))
-        return [scores[at] for at in range(len(scores))]
 
 
 def _listed(texts: Sequence[str]) -> Sequence[str]:
