@@ -140,7 +140,7 @@ class Memory(RuleBasedStateMachine):
         if self.ws.backend.cache_dir:
             shutil.rmtree(self.ws.backend.cache_dir, ignore_errors=True)
 
-    @precondition(lambda self: self.entries)
+    @precondition(lambda self: self.notes)
     @rule()
     def back_up_and_restore(self):
         archive, target = (self.tmp_path / f"{next(self.words)}{suffix}" for suffix in (".zip", ""))
