@@ -26,7 +26,8 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", *(session.posargs or ["-n", "auto"]))
     if not session.posargs:
         on_git = {"MINDFILE_TEST_BACKENDS": "git"}
-        session.run("pytest", "-n", "auto", "-k", "git", "tests/cases", "tests/core", env=on_git)
+        suites = ["tests/cases", "tests/core", "tests/reliability/test_model.py"]
+        session.run("pytest", "-n", "auto", "-k", "git", *suites, env=on_git)
 
 
 @nox.session(python=["3.11", "3.12", "3.13"])
