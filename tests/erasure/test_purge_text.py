@@ -297,6 +297,21 @@ def test_the_result_names_what_may_still_hold_it(folder):
     assert (folder.path / ".git/COMMIT_EDITMSG").read_text() == SECRET
 
 
+def test_a_persons_own_result_has_no_path_of_the_server(folder):
+    backups = folder.path.with_name("folder-backups")
+    backups.mkdir()
+    for name in ("monday.zip", "tuesday.zip"):
+        (backups / name).write_bytes(b"PK")
+    by_hand(folder, ".git/COMMIT_EDITMSG", SECRET)
+    folder.agent("support", person="ann").remember(f"Lives at {SECRET}")
+    result = folder.person("ann").purge(SECRET)
+    assert str(folder.path.parent) not in str(result)
+    assert [one.kind for one in result.remaining if "Ask its owner" in one.advice] == [
+        "backup",
+        "git",
+    ]
+
+
 def test_a_dry_run_changes_nothing_and_tells_the_same(ws, open_ws, memory):
     memory.remember(f"In the {SECRET}")
     before, reader = contents(ws), open_ws(read_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .._core.draft import Draft
-from .._core.identity import new_id
+from .._core.identity import OWNER, new_id
 from .._core.layout import ROOT, Space
 from .._core.records import Record
 from .._core.scope import Scope
@@ -19,6 +19,10 @@ from .results import Erasure, Remnant, RemnantKind
 from .rule import Rule
 
 _GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
+_ASK_THE_OWNER = {
+    "backup": "The workspace's daily backups may hold it. Ask its owner to delete them.",
+    "git": "The workspace's git history may hold it. Ask its owner to rewrite that.",
+}
 _MAX_AUDIT_TRIES = 12
 
 
@@ -140,8 +144,18 @@ def _result(scope: Scope, work: Work, dry_run: bool) -> Erasure:
         removed=tuple(sorted(map(shown, work.removed))),
         renamed={shown(old): shown(new) for old, new in sorted(work.renamed.items())},
         records=work.records,
-        remaining=(*work.remnants, *_beyond(scope.store.backend)),
+        remaining=(*work.remnants, *_beyond_for(scope)),
         dry_run=dry_run,
+    )
+
+
+def _beyond_for(scope: Scope) -> Iterable[Remnant]:
+    """A member's result may be shown to them, and the server's paths are not theirs to know."""
+    remnants = _beyond(scope.store.backend)
+    if scope.actor.kind != "person" or (scope.audience and scope.audience.person is OWNER):
+        return remnants
+    return dict.fromkeys(
+        Remnant(one.kind, None, _ASK_THE_OWNER[one.kind]) if one.path else one for one in remnants
     )
 
 
