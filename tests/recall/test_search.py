@@ -68,6 +68,16 @@ def test_in_a_channel_i_is_who_speaks(ws):
         assert recall.search("Which soup did I praise?")[0].speaker == who
 
 
+def test_in_a_room_i_is_the_turns_speaker(memory):
+    talk(memory, "a", "Ann: The lentil soup is best")
+    talk(memory, "b", "Bo: The onion soup is best")
+    for who in ("Ann", "Bo"):
+        context = memory.context("Which soup is best for me?", speaker=who, conversation="c")
+        turn = memory.turn("Which soup is best for me?", speaker=who, conversation="c")
+        assert context.recalled[0].speaker == who
+        assert turn.context.recalled == context.recalled
+
+
 def test_an_agents_name_stays_a_word(memory):
     talk(memory, "a", "support: The contract is signed")
     talk(memory, "b", "owner: The support contract is signed")

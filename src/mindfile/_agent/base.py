@@ -75,14 +75,14 @@ class AgentBase:
         """
         from .turn import Turn
 
-        request = self._request(message, conversation, since, budget, count_tokens)
+        request = self._request(message, conversation, since, speaker, budget, count_tokens)
         if message_id is not None:
             checked_id(message_id, "message")
         if self._scope.actor.is_agent:
             raise InvalidInputError("This handle is already a turn's. Use the host's own.")
         handle = cast("Callable[[Scope], AgentMemory]", self._with_scope)
         turn = Turn(self._scope, request, handle, message_id, resume)
-        turn._begin(message, role, speaker, outside)
+        turn._begin(message, role, outside)
         return turn
 
     def context(
@@ -91,13 +91,14 @@ class AgentBase:
         *,
         conversation: str | None = None,
         since: str | None = None,
+        speaker: str | None = None,
         budget: int | None = None,
         count_tokens: Callable[[str], int] | None = None,
     ) -> Context:
         """The context that a turn would get, recording nothing."""
         from .._context.building import Builder
 
-        request = self._request(message, conversation, since, budget, count_tokens)
+        request = self._request(message, conversation, since, speaker, budget, count_tokens)
         as_agent = self._scope.acting_as(Actor("agent", f"agent:{self.agent}"))
         context = Builder(as_agent, request).build()
         if context.outside and self._scope.actor.is_agent:
@@ -285,6 +286,7 @@ class AgentBase:
         message: str | None,
         conversation: str | None,
         since: str | None,
+        speaker: str | None,
         budget: int | None,
         count_tokens: Callable[[str], int] | None,
     ) -> Request:
@@ -293,10 +295,14 @@ class AgentBase:
 
         if conversation is not None:
             checked_id(conversation, "conversation")
+        if speaker:
+            checked_id(speaker, "speaker")
         if budget is not None:
             checked_count(budget, "budget")
         if count_tokens is not None and (budget is None or not callable(count_tokens)):
             raise InvalidInputError("count_tokens must be a function, and needs a budget.")
         text = "" if message is None else message_text(message)
         instructions = self._instructions or ""
-        return Request(text, conversation, since, instructions, self._tools, budget, count_tokens)
+        return Request(
+            text, conversation, since, instructions, self._tools, budget, count_tokens, speaker
+        )

@@ -114,7 +114,7 @@ class Turn:
             message_id = "r" + digest(f"{self._message_id}\n{self._replies}\n{text}")
         return self._record(text, self._audience.agent, "agent", message_id, self._actor.outside)
 
-    def _begin(self, message: str | None, role: Role, speaker: str | None, outside: bool) -> None:
+    def _begin(self, message: str | None, role: Role, outside: bool) -> None:
         if role not in ("person", "other_agent", "outside"):
             raise InvalidInputError(f"role must be person, other_agent or outside, not {role!r}.")
         outside = bool(outside) or role == "outside"
@@ -124,7 +124,7 @@ class Turn:
                 self.mark_outside()
             return
         _ = self.context  # first, so that the message is not recalled to itself
-        speaker = speaker or (self._audience.speaker if role == "person" else None)
+        speaker = self._request.speaker or (self._audience.speaker if role == "person" else None)
         self._record(self._request.message, speaker, role, self._message_id, outside)
 
     def _record(

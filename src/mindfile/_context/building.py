@@ -35,6 +35,7 @@ class Request(NamedTuple):
     tools: tuple[str, ...] | None
     budget: int | None = None
     count_tokens: Callable[[str], int] | None = None
+    speaker: str | None = None
 
 
 class _Standing(NamedTuple):
@@ -63,7 +64,7 @@ class Builder:
 
     def build(self) -> Context:
         request, scope = self._request, self._scope
-        recall = TurnRecall(scope, request.message, request.conversation)
+        recall = TurnRecall(scope, request.message, request.conversation, request.speaker)
 
         def find(reading: Reading, standing: _Standing) -> Hits | None:
             given = set(self._last.given if self._last else ())

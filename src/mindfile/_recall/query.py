@@ -60,6 +60,8 @@ class Query(NamedTuple):
     chatter: frozenset[str]
     #: If the text has several clauses, the other terms of each.
     clauses: list[frozenset[str]]
+    #: Who asks, if the turn names someone. Otherwise it is the audience's person.
+    asker: str | None = None
 
     def without(self, terms: Iterable[str]) -> str:
         """The text without these terms and without the period's, if that leaves anything."""

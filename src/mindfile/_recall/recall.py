@@ -88,11 +88,13 @@ class Recall:
 class TurnRecall:
     """Recall before a turn. It is made outside any read, so it may call the host's code."""
 
-    def __init__(self, scope: Scope, message: str, conversation: str | None) -> None:
+    def __init__(
+        self, scope: Scope, message: str, conversation: str | None, speaker: str | None
+    ) -> None:
         store = scope.store
         # Turns that name no conversation share no history, so they may recall one another.
         name = None if conversation is None else conversation_name(conversation)
-        self._request = Request(without_context(message), 0, conversation=name)
+        self._request = Request(without_context(message), 0, conversation=name, asker=speaker)
         self._notices: tuple[str, ...] = ()
         self._meaning: Meaning | None = None
         calls_host = store.progress or store.embedder or store.reranker

@@ -47,6 +47,8 @@ class Request(NamedTuple):
     is_known: Callable[[str], bool] | None = None
     #: Before a turn: the name of the conversation, whose own messages the agent has.
     conversation: str | None = None
+    #: Before a turn: who speaks, if the host has said so.
+    asker: str | None = None
     max_bytes: int | None = None
     #: What a reranker made of some texts' scores, by their keys.
     factors: Mapping[str, float] | None = None
@@ -58,7 +60,7 @@ class Search:
     ) -> None:
         self._reading, self._indexes, self._request = reading, indexes, request
         self._meaning = meaning
-        self._query = parse(request.text, reading.now)
+        self._query = parse(request.text, reading.now)._replace(asker=request.asker)
         self._before_turn = request.is_known is not None
         if self._before_turn and not self._query.is_about_the_past:
             self._query = self._query._replace(spans=[])  # "today" asks for no memory of today

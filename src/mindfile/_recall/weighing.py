@@ -89,6 +89,7 @@ def weigh(query: Query, counts: Mapping[str, int], audience: Audience | None) ->
     if worth.keys() - speakers:
         shares |= dict.fromkeys(speakers, WEIGHTS.speaker_name)
     speaker = _pointed_at(query, audience)
+    is_one_of_several = bool(query.asker or (audience and audience.channel))
     return Weighed(
         terms=terms,
         in_notes=worth,
@@ -97,7 +98,7 @@ def weigh(query: Query, counts: Mapping[str, int], audience: Audience | None) ->
         people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
         mean_length=max(counts.get(LENGTH, 0) / max(units, 1), 4),
         named=speakers[0] if speakers else None,
-        speaker=speaker if SPEAKER + speaker in counts and audience and audience.channel else None,
+        speaker=speaker if SPEAKER + speaker in counts and is_one_of_several else None,
         role=query.role,
     )
 
@@ -113,4 +114,4 @@ def _has_kin(term: str, query: Query) -> bool:
 def _pointed_at(query: Query, audience: Audience | None) -> str:
     if audience is None or query.role is None:
         return ""
-    return (audience.speaker if query.role == "person" else audience.agent) or ""
+    return ((query.asker or audience.speaker) if query.role == "person" else audience.agent) or ""
