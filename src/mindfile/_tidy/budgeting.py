@@ -35,19 +35,37 @@ def fit_budget(view: TidyView) -> Iterator[Operation]:
     if not (view.meter.over or (has_overflowed and view.meter.share > _FULL)):
         return
     briefing = [note for note in view.notes if note.path == view.briefing]
-    heights = {note.id: below.line - note.line for note, below in pairwise(briefing)}
+    heights = _heights(view, briefing)
     waiting, topics = deque(_batches(view, briefing)), _Topics(view, briefing)
     while waiting and view.meter.share > _ROOMY:
         lines = view.meter.lines - _ROOMY * view.meter.max_lines
         size = view.meter.bytes - _ROOMY * view.meter.max_bytes
         operations: list[Operation] = []
         while waiting and (lines > 0 or size > 0):
+            room = topics.room
             for note in waiting.popleft():
                 operations.append(topics.operation_for(note))
-                lines -= max(heights.get(note.id, 1), note.text.count("\n") + 1)
+                lines -= heights.get(note.id) or _lines(note)
                 size -= len(note.text.encode()) + 3
+            lines += room - topics.room  # the new pointers
         yield from operations
-        view = view.after(operations)  # pointers take room too, so it may need another round
+        view = view.after(operations)  # that was an estimate, so it may need another round
+
+
+def _heights(view: TidyView, briefing: list[Note]) -> dict[str, int]:
+    """The lines from each note to the next, without the notes that earlier policies took."""
+    left = {note.id for note in briefing}
+    places, gone = [], 0
+    for note in view._session.view.notes:
+        if note.id in left:
+            places.append((note.id, note.line - gone))
+        elif note.path == view.briefing:
+            gone += _lines(note)
+    return {id_: below - line for (id_, line), (_, below) in pairwise(places)}
+
+
+def _lines(note: Note) -> int:
+    return note.text.count("\n") + 1
 
 
 def _batches(view: TidyView, briefing: list[Note]) -> Iterator[list[Note]]:
@@ -65,7 +83,7 @@ def _batches(view: TidyView, briefing: list[Note]) -> Iterator[list[Note]]:
             sections.setdefault(folded_trail(view.headings(note)[:1]), []).append(note)
 
     def is_large(notes: list[Note]) -> bool:
-        lines = sum(note.text.count("\n") + 1 for note in notes) / view.meter.max_lines
+        lines = sum(map(_lines, notes)) / view.meter.max_lines
         size = sum(len(note.text.encode()) for note in notes) / view.meter.max_bytes
         return max(lines, size) > _PART
 
@@ -103,7 +121,8 @@ class _Topics:
         self._session = view._session
         self._pointers = [note.text for note in briefing if POINTER.fullmatch(note.text)]
         most = _PART * min(view.meter.max_lines, view.meter.max_bytes / _POINTER_BYTES)
-        self._room = most - 1 - len(self._pointers)
+        #: How many more pointers the briefing may get.
+        self.room = most - 1 - len(self._pointers)
         self._chosen: dict[str, tuple[str, str]] = {}
         self._leads = {
             entry.block.key: note.text.strip("*_:")
@@ -130,9 +149,9 @@ class _Topics:
 
     def _topic(self, title: str) -> tuple[str, str]:
         if title not in self._chosen and title != GENERAL:
-            if self._room < 1 and not any(f"[{title}]" in one for one in self._pointers):
+            if self.room < 1 and not any(f"[{title}]" in one for one in self._pointers):
                 return self._topic(GENERAL)
-            self._room -= 1
+            self.room -= 1
         if title not in self._chosen or self._sizes[self._chosen[title][1]] >= _TOPIC_CHARS:
             for number in count(1):
                 topic = title if number == 1 else f"{title} {number}"
