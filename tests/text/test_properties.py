@@ -1,6 +1,6 @@
 """Laws of the pure text functions, on generated input."""
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from unidiff import PatchSet
 
@@ -29,6 +29,15 @@ def test_parsing_in_pieces_equals_parsing_whole(text):
     whole, _ = blocks._spans(text)
     assert [block[:4] for block in blocks.parse(text)] == [span[:4] for span in whole]
     assert "".join(block.source for block in blocks.parse(text)).split() == text.split()
+
+
+@given(st.text("-*+_#`>|<[]x1. \t\xa0", max_size=7), st.sampled_from(["", "- ", "* ", "+ "]))
+@example("- -", "- ")
+@example("*\t*", "* ")
+@example("**x**", "- ")
+def test_a_single_line_reads_as_the_parser_has_it(rest, bullet):
+    line = f"{bullet}{rest}\n"
+    assert blocks._spans(line)[0] == blocks._spans(line + " ")[0]  # too long for the short cut
 
 
 @given(documents, words, st.sampled_from([None, "Two", "New"]))

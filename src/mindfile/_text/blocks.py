@@ -26,7 +26,8 @@ SEPARATOR = "<!-- -->\n"
 _PASTED_SPACE = re.compile(r"(?m)^( *(?:[-*+]|\d{1,9}[.)]|#{1,6}))\xa0")  # as web pages have it
 _INTERRUPTS = re.compile(r"[-*+] +\S|#{1,6} ")
 _FRESH_START = re.compile(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
-_ONE_LINE = re.compile(r"(?:(?:[-*+] )?(?:[^\W\d_]|\[[ xX]\] )|- \d\d:\d\d |(#{1,6}) )[^\n]*\n*")
+#: A paragraph, a list item that is no rule, or a heading.
+_ONE_LINE = re.compile(r"(?:[^\W\d_]|[-*+] [-* ]*+[^\s]|(#{1,6}) )[^\n]*\n*")
 _CACHED_CHARS = 100_000
 
 
