@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
 import subprocess
@@ -42,6 +43,8 @@ def draw(results: Path) -> None:
 def main(names: list[str]) -> None:
     if unknown := set(names) - ARGUMENTS.keys():
         sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(ARGUMENTS)}.")
+    # As pip does on installing. Otherwise a new process may spend its time compiling.
+    compileall.compile_dir(HERE.parent / "src", quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.jsonl")
         for name in names or ARGUMENTS:
