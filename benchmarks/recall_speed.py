@@ -21,6 +21,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
+from statistics import median
 
 from locomo import PlainSearch, load
 from measuring import medians, report, report_ratio
@@ -180,11 +181,13 @@ def first_index(folder: Path, words: Words) -> None:
 
     times = medians(ours, baseline, rounds=rounds)
     report_ratio("First index of 1,000 notes, to plain FTS5", *times, 15)
-    cold = []
+    cold, plain = [], []
     for at in range(rounds):
         shutil.rmtree(folder / f"{at}/.mindfile/cache")
+        (folder / f"{at}.db").unlink()
         cold.append(float(python(FIRST_SEARCH, folder / str(at), words.questions[at])))
-    report_ratio("First index in a new process, lazy imports included", sorted(cold)[2], times[1])
+        plain += medians(lambda _, at=at: baseline(at), rounds=1)
+    report_ratio("First index in a new process, lazy imports included", median(cold), median(plain))
 
 
 def crowd(folder: Path, words: Words) -> None:
