@@ -7,6 +7,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 #: Where `nox -s benchmarks` collects every figure for the plot.
@@ -24,9 +25,7 @@ def medians(*actions: Callable[[int], object], rounds: int) -> list[float]:
     times: list[list[float]] = [[] for _ in actions]
     for round_ in range(rounds):
         for action, own in zip(actions, times, strict=True):
-            start = time.perf_counter()
-            action(round_)
-            own.append(time.perf_counter() - start)
+            own.append(seconds(partial(action, round_)))
     return [statistics.median(own) for own in times]
 
 

@@ -19,12 +19,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
 from locomo import PlainSearch, load
-from measuring import medians, report, report_ratio
+from measuring import medians, report, report_ratio, seconds
 from mindfile import AgentMemory, Message, Workspace
 
 COMMON_WORDS = "the i to and a you it that of is my for in so have with what was on are did when"
@@ -186,7 +187,7 @@ def first_index(folder: Path, words: Words) -> None:
         shutil.rmtree(folder / f"{at}/.mindfile/cache")
         (folder / f"{at}.db").unlink()
         cold.append(float(python(FIRST_SEARCH, folder / str(at), words.questions[at])))
-        plain += medians(lambda _, at=at: baseline(at), rounds=1)
+        plain.append(seconds(partial(baseline, at)))
     report_ratio("First index in a new process, lazy imports included", median(cold), median(plain))
 
 
