@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ._async import AsyncTools, AsyncTurn
     from ._backup.results import Backup, LeftOut, Migration
     from ._core.changes import Change, FileChange, ProposedChange, ProposedFile
-    from ._core.hooks import AnyHook, Hook, ToolCall
+    from ._core.hooks import AnyHook, Hook
     from ._core.model import ModelBudgetError, ModelCall, ModelError
     from ._core.origin import Origin
     from ._erasure.export import PersonExport
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from ._prompt.context import Context, Included
     from ._prompt.cursor import find_cursor, strip_context
     from ._prompt.sections import Omitted
-    from ._prompt.tools import ToolResult, Tools
+    from ._prompt.tools import ToolCall, ToolResult, Tools
     from ._recall.hits import Hit, Hits
     from ._recall.recall import Recall
     from ._tidy.archive import Archived
@@ -93,7 +93,7 @@ _LAZY = {
     "_async": ("AsyncTools", "AsyncTurn"),
     "_backup.results": ("Backup", "LeftOut", "Migration"),
     "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile"),
-    "_core.hooks": ("AnyHook", "Hook", "ToolCall"),
+    "_core.hooks": ("AnyHook", "Hook"),
     "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
     "_core.origin": ("Origin",),
     "_erasure.export": ("PersonExport",),
@@ -129,7 +129,7 @@ _LAZY = {
     "_prompt.context": ("Context", "Included"),
     "_prompt.sections": ("Omitted",),
     "_prompt.cursor": ("find_cursor", "strip_context"),
-    "_prompt.tools": ("ToolResult", "Tools"),
+    "_prompt.tools": ("ToolCall", "ToolResult", "Tools"),
     "_recall.hits": ("Hit", "Hits"),
     "_recall.recall": ("Recall",),
     "_tidy.archive": ("Archived",),

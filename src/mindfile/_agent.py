@@ -393,7 +393,8 @@ class AgentMemory:
 
     def conversations(self) -> list[str]:
         """The ids of the conversations that have messages."""
-        from ._memory.conversations import conversation_id, transcript_paths
+        from ._core.state import conversation_id
+        from ._memory.conversations import transcript_paths
 
         def look(reading: Reading) -> list[str]:
             reading.refuse_agents("list conversations")
@@ -628,7 +629,7 @@ class AgentMemory:
         budget: int | None,
         count_tokens: Callable[[str], int] | None,
     ) -> ContextRequest:
-        from ._memory.conversations import message_text
+        from ._format.transcripts import message_text
         from ._prompt.context import ContextRequest
 
         if conversation is not None:

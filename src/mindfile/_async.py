@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import mindfile
 
-from ._core.model import host_loop
+from ._core.store import host_loop
 from ._public import public
 
 _P = ParamSpec("_P")

@@ -19,8 +19,8 @@ from ._core.store import IncognitoStore
 from ._errors import InvalidInputError
 from ._format.identity import Actor, new_id
 from ._format.layout import digest
-from ._format.transcripts import Message, Role
-from ._memory.conversations import Conversation, message_text
+from ._format.transcripts import Message, Role, message_text
+from ._memory.conversations import Conversation
 from ._memory.retries import UNFINISHED
 from ._prompt.context import Context, ContextBuilder, ContextRequest
 from ._prompt.tools import Caller, Tools

@@ -28,6 +28,7 @@ from ._core.store import Progress, Store
 from ._errors import InvalidInputError, NotFoundError
 from ._format.checks import MAX_FILE_BYTES, checked_id, checked_list, checked_text
 from ._format.choices import ToolGroup
+from ._format.config import NEW_SETTINGS
 from ._format.identity import OWNER, Audience, Owner, new_id
 from ._format.layout import (
     ANOTHER_TOOL,
@@ -38,8 +39,9 @@ from ._format.layout import (
     spaces_in,
 )
 from ._format.records import File, FileRecord, Record
-from ._format.settings import FORMAT, TOOL_GROUPS, Settings, checked_layer
+from ._format.settings import TOOL_GROUPS, Settings, checked_layer
 from ._public import public
+from ._text.patterns import pattern
 from .storage import Backend, FolderBackend, MemoryBackend, Put
 from .storage._protocol import folder_of, recover
 
@@ -49,7 +51,7 @@ Source = str | os.PathLike[str] | Backend
 
 _MAX_UNPACKED_BYTES = 16 * 1024**3
 #: libpq's keywords, the like from .NET, or a URL that `Path` has taken a slash from.
-_MEANT_FOR_POSTGRES = re.compile(
+_MEANT_FOR_POSTGRES = pattern(
     r"\s*(?:(?:host|hostaddr|port|dbname|database|server|user|password|service|sslmode)\s*="
     r"|(?:\w+\s*=\s*\S+\s+)+(?:host|dbname)\s*=|postgres(?:ql)?:[/\\])",
     re.IGNORECASE,
@@ -680,12 +682,9 @@ def checked_person(person: object) -> str | Owner:
 
 
 def _write_settings_file(draft: Draft) -> None:
-    import tomli_w
-
     if draft.view.stat(SETTINGS_FILE) is None:
-        data = tomli_w.dumps({"format": FORMAT}).encode()
-        draft.write_unjournaled(ROOT, Put(SETTINGS_FILE, data, None))
-        draft.keep(ROOT, *draft.history(ROOT).append([_base(draft, data)]))
+        draft.write_unjournaled(ROOT, Put(SETTINGS_FILE, NEW_SETTINGS, None))
+        draft.keep(ROOT, *draft.history(ROOT).append([_base(draft, NEW_SETTINGS)]))
 
 
 def _base(draft: Draft, data: bytes) -> Record:

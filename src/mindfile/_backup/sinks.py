@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._core.write import lock_names
 from .._errors import InvalidInputError, StorageError
 from .._format.layout import ROOT
 from .._format.stored import LIBRARY
@@ -65,7 +64,7 @@ class Sink:
 
     def commit(self, steps: Sequence[Step]) -> None:
         if steps:
-            with self.backend.lock(lock_names([ROOT])) as transaction:
+            with self.backend.lock([ROOT.lock]) as transaction:
                 transaction.commit(steps)
 
     def clear_traces(self) -> None:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+import mindfile
+
 from .._errors import InvalidInputError, LimitError
 from .._format.checks import MAX_FILE_BYTES, checked_text
 from .._format.config import toml_layer
@@ -18,7 +20,6 @@ from .._text.encoding import encode_like, with_lf
 from .._text.names import is_portable
 from ..storage import Put, Step, View
 from .access import SHARE
-from .changes import ProposedChange, ProposedFile
 from .reading import Reading
 from .store import Store
 
@@ -129,7 +130,9 @@ class Draft(Reading):
         retracting = (self.retracted, self.unretracted, self.echoes, self.lapsed)
         return edited.union(self.needs, self.labelled, self.unlabelled, self.noticing, *retracting)
 
-    def proposed(self, reason: str) -> ProposedChange:
+    def proposed(self, reason: str) -> mindfile.ProposedChange:
+        from .changes import ProposedChange, ProposedFile
+
         files = tuple(
             ProposedFile(path, old.text if old else None, new.text if new else None)
             for path, (old, new) in self.edits.items()

@@ -44,18 +44,19 @@ from .._lru import Lru
 from .._text.blocks import BULLET, Block, squeezed
 from .._text.diffs import replay, split_lines
 from .._text.encoding import from_bytes, readable, to_bytes
+from .._text.patterns import pattern
 from ..storage import Append, Put, Step, View
 from .journal_map import Mention, SegmentMap, spans_of
 
 SEGMENT_BYTES = 256 * 1024
-_SEGMENT = re.compile(r"(\d{6,12})\.jsonl", re.ASCII)
+_SEGMENT = pattern(r"(\d{6,12})\.jsonl", re.ASCII)
 _TAIL_BYTES = 4096
 _FEW = 8
 #: So many of the newest segments are kept in memory, once `touching` has needed them.
 _SEGMENTS_AT_HAND = 16
 #: A file whose records weigh less than this has all its notes dated at once.
 _SHORT_HISTORY = 2000
-_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
+_PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 _SHORT_REPLAY = 32 * 1024
 LinePlace = tuple[str, int]  # a file's name and a block's first line
 

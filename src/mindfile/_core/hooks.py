@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import attrs
@@ -14,27 +14,12 @@ import mindfile
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
 from .._public import public
-from .changes import Change, ProposedChange
-from .origin import Origin, origin_of, running_for
 
 if TYPE_CHECKING:
     from .reading import Reading
     from .scope import Scope
 
 T = TypeVar("T")
-
-
-@public
-@attrs.frozen(kw_only=True)
-class ToolCall:
-    """One call through `turn.tools`, as `on_tool_call` gets it."""
-
-    #: As the model gave it, so it may name no tool.
-    name: str
-    #: As they were passed: a mapping, its JSON, or None.
-    arguments: Mapping[str, Any] | str | None = attrs.field(repr=False, hash=False)
-    result: mindfile.ToolResult = attrs.field(repr=False)
-    seconds: float
 
 
 @public
@@ -46,7 +31,7 @@ class Hook:
     call it runs for.
     """
 
-    def before_change(self, proposed: ProposedChange) -> ProposedChange | None:
+    def before_change(self, proposed: mindfile.ProposedChange) -> mindfile.ProposedChange | None:
         """Return the change (or None), return a rewritten one, or raise `Refused`.
 
         It is asked again if another writer makes the change come out differently.
@@ -55,7 +40,7 @@ class Hook:
     def before_message(self, text: str) -> str | None:
         """Return the text to record in a conversation (or None to keep it), or raise `Refused`."""
 
-    def after_change(self, change: Change) -> None:
+    def after_change(self, change: mindfile.Change) -> None:
         """A change was committed, or a hand edit was noticed."""
 
     def on_context(self, context: mindfile.Context) -> None:
@@ -64,7 +49,7 @@ class Hook:
     def on_recall(self, hits: mindfile.Hits) -> None:
         """A search, or the recall before a turn, found these `Hits`."""
 
-    def on_tool_call(self, call: ToolCall) -> None:
+    def on_tool_call(self, call: mindfile.ToolCall) -> None:
         """The agent called one of `turn.tools`, with or without success."""
 
     def on_model_call(self, call: mindfile.ModelCall) -> None:
@@ -72,7 +57,9 @@ class Hook:
 
 
 class _BeforeChange(Protocol):
-    def before_change(self, proposed: ProposedChange, /) -> ProposedChange | None: ...
+    def before_change(
+        self, proposed: mindfile.ProposedChange, /
+    ) -> mindfile.ProposedChange | None: ...
 
 
 class _BeforeMessage(Protocol):
@@ -80,7 +67,7 @@ class _BeforeMessage(Protocol):
 
 
 class _AfterChange(Protocol):
-    def after_change(self, change: Change, /) -> object: ...
+    def after_change(self, change: mindfile.Change, /) -> object: ...
 
 
 class _OnContext(Protocol):
@@ -92,7 +79,7 @@ class _OnRecall(Protocol):
 
 
 class _OnToolCall(Protocol):
-    def on_tool_call(self, call: ToolCall, /) -> object: ...
+    def on_tool_call(self, call: mindfile.ToolCall, /) -> object: ...
 
 
 class _OnModelCall(Protocol):
@@ -165,6 +152,8 @@ def _run(
     call: Scope | Reading | None,
     details: dict[str, Any],
 ) -> Any:
+    from .origin import Origin, origin_of, running_for
+
     token = running_for.set(attrs.evolve(origin_of(call), **details) if call else Origin())
     try:
         return method(value)

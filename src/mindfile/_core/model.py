@@ -5,12 +5,10 @@ from __future__ import annotations
 import inspect
 import json
 import os
-import re
 import time
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,21 +18,21 @@ from .._errors import MindfileError
 from .._format.layout import ROOT, Space
 from .._public import public
 from .._text.encoding import readable
+from .._text.patterns import pattern
 from .._text.quoting import one_line, without_thoughts
 from .._text.secrets import mask_secrets
 from . import state
 from .draft import Draft
 from .scope import Scope
-from .store import Store
+from .store import Store, host_loop
 from .tracing import traced
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-host_loop: ContextVar[AbstractEventLoop | None] = ContextVar("mindfile.host_loop", default=None)
 Model = Callable[[str], Any]
-_JSON_START = re.compile(r'\{\s*"|\[\s*\{\s*"')
-_EMPTY_LIST = re.compile(r"(?:\A|```(?:json)?)\s*\[\s*\]\s*(?:```|\Z)")
+_JSON_START = pattern(r'\{\s*"|\[\s*\{\s*"')
+_EMPTY_LIST = pattern(r"(?:\A|```(?:json)?)\s*\[\s*\]\s*(?:```|\Z)")
 
 
 @public

@@ -9,6 +9,7 @@ from .._format.identity import new_id
 from .._format.labels import can_be_labelled
 from .._format.layout import Space, digest, stem_of
 from .._format.records import to_json
+from .._format.stored import PROPOSALS_AREA
 from .._text.blocks import Block, notes_in, parse
 from .._text.names import day_of
 from .._text.secrets import find_secrets, mask_secrets
@@ -17,7 +18,6 @@ from .access import SHARE
 from .changes import ProposedChange
 from .draft import Draft
 
-PROPOSALS_AREA = "proposals"
 MAX_PENDING = 100
 ALL_WRITES_WAIT = "every write of this agent needs approval"
 HIDES = "this conversation holds content from outside, and the change hides what was said"

@@ -35,16 +35,16 @@ from typing import TypeVar
 
 import attrs
 
+import mindfile
+
 from .._errors import BusyError, MindfileError, NotFoundError, Refused, StorageError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
 from .._format.identity import Actor, Audience, new_id
 from .._format.layout import ROOT, Space, own_space
 from .._format.records import File, FileRecord, Record
-from . import audit, write
-from .changes import Change, FileChange
+from . import audit
 from .draft import Draft
 from .hand_edits import changed_names
-from .policy import HOW_TO_APPROVE
 from .reading import Reading, StaleView
 from .store import Store
 from .tracing import traced
@@ -96,8 +96,12 @@ class Scope:
 
     def change(
         self, reason: str, build: Callable[[Draft], object], spaces: Iterable[Space] = ()
-    ) -> Change:
+    ) -> mindfile.Change:
         """Make one change. `spaces` spares a retry where they are not the audience's own."""
+        # A process that only reads never loads the write path.
+        from . import write
+        from .policy import HOW_TO_APPROVE
+
         self.store.check_writable()
         checked_text(reason, "The reason", MAX_TITLE_BYTES, may_be_blank=True)
         with self._auditing_refusals(True), traced("commit", self) as facts:
@@ -123,7 +127,9 @@ class Scope:
             self.note_spaces(next(iter(done.records.values())).id, done.records)
             change = self.describe(done.records, draft.shown, edits)
             return attrs.evolve(change, summary=draft.summary, overflowed=draft.overflowed)
-        change = Change(id=new_id(), at=draft.now, by=draft.by, reason=reason, turn=draft.turn)
+        change = mindfile.Change(
+            id=new_id(), at=draft.now, by=draft.by, reason=reason, turn=draft.turn
+        )
         if not waiting:
             summary = draft.summary or "Nothing changed."
             return attrs.evolve(
@@ -158,7 +164,7 @@ class Scope:
         records: Mapping[Space, Record],
         shown: Callable[[str], str] = str,
         edits: Mapping[str, tuple[File | None, File | None]] | None = None,
-    ) -> Change:
+    ) -> mindfile.Change:
         """The change that has these records. `edits` spares rebuilding texts that are at hand."""
         record = next(iter(records.values()))
         files = tuple(
@@ -167,7 +173,7 @@ class Scope:
             for file in inside.files
             if (path := space.path(file.name))
         )
-        return Change(
+        return mindfile.Change(
             id=record.id,
             at=record.at,
             by=record.by,
@@ -184,7 +190,7 @@ class Scope:
         record: FileRecord,
         shown: Callable[[str], str],
         at_hand: Iterable[File | None],
-    ) -> FileChange:
+    ) -> mindfile.FileChange:
         named = shown(path)
 
         def text_at(version: str) -> str:
@@ -193,7 +199,7 @@ class Scope:
                 return file.text
             raise NotFoundError(f"The journal no longer holds version {version} of {named}.")
 
-        return FileChange(named, record.before, record.after, record.hunks, text_at)
+        return mindfile.FileChange(named, record.before, record.after, record.hunks, text_at)
 
     def _look(self, kind: type[R], look: Callable[[R], T]) -> tuple[R, T]:
         self.store.check_open()
@@ -205,7 +211,9 @@ class Scope:
                     time.sleep(0.001)
                     if 0 < len(wanted) <= _MAX_READ_LOCKS and not self.store.read_only:
                         with suppress(StorageError):
-                            view = stack.enter_context(backend.lock(write.lock_names(wanted)))
+                            view = stack.enter_context(
+                                backend.lock({space.lock for space in wanted})
+                            )
                             locked = set(wanted)
                 opened = view or stack.enter_context(backend.view())
                 reading = kind(self.store, opened, self.audience, self.actor)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .. import _lru
 from .._errors import ReadOnlyError, StorageError
@@ -19,6 +20,11 @@ from ..storage import Backend, View
 from ..storage._protocol import follow_links
 from .hooks import Hooks
 
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+#: In the thread of an async call, the caller's loop. An async model is run on it.
+host_loop: ContextVar[AbstractEventLoop | None] = ContextVar("mindfile.host_loop", default=None)
 T = TypeVar("T")
 
 #: Called during long work with what is being done, how much is done, and of how much.

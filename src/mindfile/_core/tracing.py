@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Literal
 import mindfile
 
 from .._format.identity import speaker_of
-from .origin import origin_of
 
 if TYPE_CHECKING:
     from logging import Logger
@@ -42,6 +41,8 @@ def traced(step: Step, scope: Scope) -> AbstractContextManager[Facts]:
 def _reported(
     step: Step, scope: Scope, logger: Logger | None, tracer: Tracer | None
 ) -> Iterator[Facts]:
+    from .origin import origin_of
+
     origin = origin_of(scope)
     facts: Facts = {
         "agent": origin.agent,

@@ -18,8 +18,7 @@ So a note is never stored without its record and its label, wherever the process
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from .._errors import BusyError, ConflictError, InvalidInputError
@@ -30,6 +29,7 @@ from .._format.layout import Space, is_overflow, locate, stem_of
 from .._format.records import HAND, File, FileRecord, Record
 from .._format.retractions import RECORD_KINDS, sentences_of_file
 from .._text.diffs import merge
+from .._text.patterns import pattern
 from ..storage import Put, Step
 from . import policy
 from .changes import ProposedChange
@@ -44,7 +44,7 @@ from .withdrawn import retract_echoes
 
 _MAX_ATTEMPTS = 50
 #: Names that the library chooses, and that so say nothing which came from outside.
-_OWN_NAME = re.compile(r"memory/(?:archive|\d{4}-\d\d-\d\d)\.md")
+_OWN_NAME = pattern(r"memory/(?:archive|\d{4}-\d\d-\d\d)\.md")
 
 
 class Waiting(NamedTuple):
@@ -60,14 +60,6 @@ class _Verdict(NamedTuple):
     answered: ProposedChange
 
 
-def lock_name(space: Space) -> str:
-    return space.root or "workspace"
-
-
-def lock_names(spaces: Iterable[Space]) -> set[str]:
-    return set(map(lock_name, spaces))
-
-
 def write(
     store: Store,
     new_draft: Callable[..., Draft],
@@ -77,7 +69,7 @@ def write(
 ) -> tuple[Draft, Commit, Waiting | None]:
     verdict, conflict = None, None
     for _ in range(_MAX_ATTEMPTS):
-        with store.backend.lock(lock_names(locks)) as transaction:
+        with store.backend.lock({space.lock for space in locks}) as transaction:
             try:
                 draft = new_draft(view=transaction)
             except StaleView:

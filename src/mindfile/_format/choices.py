@@ -8,3 +8,25 @@ ToolGroup = Literal["memory", "files", "wiki", "about", "settings"]
 RecallKind = Literal[
     "message", "topic", "log", "digest", "wiki", "briefing", "about", "file", "archive"
 ]
+#: Each tool's group, and the action that policy may deny.
+TOOLS: dict[str, tuple[ToolGroup, str]] = {
+    "memory_write": ("memory", "write"),
+    "memory_read": ("memory", "read"),
+    "memory_forget": ("memory", "forget"),
+    "recall": ("memory", "search"),
+    "log": ("memory", "write"),
+    "read_file": ("files", "read"),
+    "write_file": ("files", "write"),
+    "edit_file": ("files", "write"),
+    "list_files": ("files", "list"),
+    "search_files": ("files", "search"),
+    "delete_file": ("files", "forget"),
+    "wiki_read": ("wiki", "read"),
+    "wiki_write": ("wiki", "write"),
+    "wiki_list": ("wiki", "list"),
+    "wiki_search": ("wiki", "search"),
+    "wiki_move": ("wiki", "write"),
+    "wiki_delete": ("wiki", "forget"),
+    "suggest_note": ("about", "suggest"),
+    "propose_setting": ("settings", "suggest"),
+}

@@ -13,9 +13,10 @@ from .checks import MAX_FILE_BYTES
 from .damage import DAMAGE
 from .layout import SETTINGS_FILE
 from .roster import MEMBERS_FILE, Roster, decode_roster
-from .settings import AllSettings, Layer, checked_layer
+from .settings import FORMAT, AllSettings, Layer, checked_layer
 
 ACCEPTED_FILE = ".mindfile/settings.json"
+NEW_SETTINGS = b"format = %d\n" % FORMAT
 _SOURCES = (SETTINGS_FILE, ACCEPTED_FILE, MEMBERS_FILE)
 
 
@@ -43,7 +44,7 @@ def load(view: View, given: Layer, last: Config | None) -> Config:
 
 
 def toml_layer(data: bytes | None) -> Layer:
-    if not data:
+    if not data or data == NEW_SETTINGS:  # which spares loading the parser
         return Layer({}, {})
     import tomllib
 

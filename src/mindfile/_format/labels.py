@@ -26,17 +26,17 @@ words with one that the same change removed.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from .._text.blocks import Block, parse
 from .._text.diffs import changed_ranges
 from .._text.names import day_of
+from .._text.patterns import pattern
 from .layout import Space, digest
 from .line_set import LineSet
 
-_WORD = re.compile(r"\w+")
+_WORD = pattern(r"\w+")
 _MAX_COMPARISONS = 100_000
 
 

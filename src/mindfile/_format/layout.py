@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from .._errors import InvalidInputError, LimitError, NotAllowedError, UnreadableError
 from .._text.names import day_of, folded, name_of_id
+from .._text.patterns import pattern
 from ..storage import View
 from .checks import MAX_NAME_BYTES, MAX_PATH_BYTES, MAX_PATH_DEPTH, checked_text
 from .identity import OWNER, Audience, Owner
@@ -35,8 +36,8 @@ FileKind = Literal[
 _RESERVED = (SETTINGS_FILE, RULES, SOUL, OWN_RULES, BRIEFING, ABOUT, ARCHIVE, "memory/archive")
 _FOLDERS = ("memory", "digests", "conversations", "wiki")
 _SPELLINGS = {folded(name): name for name in (*_RESERVED, *_FOLDERS)}
-_OVERFLOW = re.compile(r"memory/overflow(?:-(\d{1,9}))?\.md", re.IGNORECASE)
-_ANOTHER_TOOLS_NAME = re.compile(
+_OVERFLOW = pattern(r"memory/overflow(?:-(\d{1,9}))?\.md", re.IGNORECASE)
+_ANOTHER_TOOLS_NAME = pattern(
     r"(?:MEMORY|SOUL|USER|IDENTITY)\.md|(?:memory|memories|workspaces?|workspace-.+|projects)/",
     re.I,
 )
@@ -45,7 +46,7 @@ ANOTHER_TOOL = (
     "folder of its own. Then import this one (ws.import_from, or `mindfile import`), or use it in "
     "place (ws.link_folder, or `mindfile link`)."
 )
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL = pattern(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Space(NamedTuple):
@@ -70,6 +71,11 @@ class Space(NamedTuple):
     def key(self) -> str:
         """Stands for the space in other spaces' history, without telling whose it is."""
         return digest(self.root)
+
+    @property
+    def lock(self) -> str:
+        """The name of its lock."""
+        return self.root or "workspace"
 
     @property
     def agent_folder(self) -> str | None:

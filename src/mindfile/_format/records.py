@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-import re
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from .._text.diffs import Hunk, make_hunks
 from .._text.encoding import Raw, clean, from_bytes, version_of
+from .._text.patterns import pattern
 from .checks import fits_every_zone
 from .damage import read_json
 
 HAND = "hand"
-_ID = re.compile(r"[0-9a-f]{20}")
+_ID = pattern(r"[0-9a-f]{20}")
 
 
 class File(NamedTuple):

@@ -22,12 +22,12 @@ later, are a new fact.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._text.blocks import key_of
 from .._text.diffs import split_lines
+from .._text.patterns import pattern
 from .._text.statements import Statement, echoes, sentence_spans, statement_of
 from .layout import Space, digest, stem_of
 from .line_set import LineSet
@@ -35,7 +35,7 @@ from .transcripts import Message
 
 #: The kinds of file whose sentences can be retracted. Notes are simply removed.
 RECORD_KINDS = ("log", "digest", "archive")
-_LINE_START = re.compile(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*(\d\d:\d\d\s+)?")
+_LINE_START = pattern(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*(\d\d:\d\d\s+)?")
 
 
 class Sentence(NamedTuple):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
-from copy import copy
 from typing import Any, Literal, NamedTuple, get_args
 
 import attrs
@@ -13,21 +11,16 @@ from .._errors import MindfileError, SettingsError
 from .._public import public
 from .._text.encoding import code_page_named
 from .._text.names import folded, name_of_id
-from .choices import ToolGroup
+from .._text.patterns import pattern
+from .choices import TOOLS, ToolGroup
 from .layout import BRIEFING, Space, checked_path, is_markdown, kind_of
 
 FORMAT = 1
 TOOL_GROUPS: tuple[ToolGroup, ...] = get_args(ToolGroup)
 ACTIONS = ("read", "list", "search", "write", "forget", "suggest")
-TOOL_NAMES = (
-    "memory_write", "memory_read", "memory_forget", "recall", "log",
-    "read_file", "write_file", "edit_file", "list_files", "search_files", "delete_file",
-    "wiki_read", "wiki_write", "wiki_list", "wiki_search", "wiki_move", "wiki_delete",
-    "suggest_note", "propose_setting",
-)  # fmt: skip
 
-_NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
-_WINDOW = re.compile(r"([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d")
+_NO_TEXT = pattern(r"[\0\ud800-\udfff]")
+_WINDOW = pattern(r"([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d")
 
 
 class Mount(NamedTuple):
@@ -103,7 +96,8 @@ _MOUNTS = _Rule(
 
 
 def _setting(default: Any, rule: _Rule, only: Literal["workspace", "agent", None] = None) -> Any:
-    return attrs.field(factory=lambda: copy(default), metadata={"rule": rule, "only": only})
+    default = attrs.Factory(dict) if default == {} else default
+    return attrs.field(default=default, metadata={"rule": rule, "only": only})
 
 
 @public
@@ -145,7 +139,7 @@ class Settings:
     recall_bytes: int = _setting(2400, _count(0))
     recall_outside: bool = _setting(False, _FLAG)
     tools: tuple[str, ...] = _setting(("memory",), _list_of(_one_of(*TOOL_GROUPS)))
-    deny: tuple[str, ...] = _setting((), _list_of(_one_of(*ACTIONS, *TOOL_NAMES)))
+    deny: tuple[str, ...] = _setting((), _list_of(_one_of(*ACTIONS, *TOOLS)))
     approve_writes: bool = _setting(False, _FLAG)
     allow_shared_writes: bool = _setting(False, _FLAG)
     public_notes: bool = _setting(False, _FLAG)

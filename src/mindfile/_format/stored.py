@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from .layout import ROOT, Space, space_of
 
 LIBRARY = ".mindfile"
+PROPOSALS_AREA = "proposals"
 
 #: What a purge or an erasure does with a file in a space that stays. An erased space loses all.
 #:

@@ -12,7 +12,8 @@ import attrs
 from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
-from .checks import fits_every_zone
+from .._text.quoting import without_context
+from .checks import MAX_MESSAGE_BYTES, checked_text, fits_every_zone
 from .damage import DAMAGE, on_new_line
 from .layout import Space
 from .records import to_json
@@ -48,6 +49,13 @@ class Message:
 
 def transcript_path(space: Space, stem: str) -> str:
     return space.path(f"{FOLDER}/{stem}.jsonl")
+
+
+def message_text(text: object) -> str:
+    """A message as it is kept. What a person typed must never fail a turn by its characters."""
+    if isinstance(text, str):
+        text = without_context(readable(text).replace("\0", "\N{REPLACEMENT CHARACTER}"))
+    return checked_text(text, "The message", MAX_MESSAGE_BYTES, may_be_blank=True)
 
 
 def encode_message(message: Message) -> bytes:

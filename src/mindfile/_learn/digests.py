@@ -14,13 +14,14 @@ from .._core.draft import Draft
 from .._core.model import ModelError, ask
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._core.state import conversation_id
 from .._errors import ConflictError, UnreadableError
 from .._format.checks import MAX_NOTE_BYTES
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import OWN_CONVERSATION, Space, digest_path, stem_of
 from .._format.transcripts import Message, messages_in, transcript_path
-from .._memory.conversations import conversation_id, transcript_paths
+from .._memory.conversations import transcript_paths
 from .._text import frontmatter
 from .._text.blocks import BULLET, parse
 from .._text.encoding import with_lf

@@ -8,10 +8,10 @@ from datetime import date
 from typing import NamedTuple
 
 from .._format.transcripts import Message
-from .._memory.notes import without_pin
 from .._memory.remember import note_text
 from .._text import expiry
 from .._text.blocks import squeezed, without_bullet
+from .._text.pins import without_pin
 from .._text.secrets import find_secrets, mask_secrets
 from .._text.statements import is_question, sentences_in
 from .evidence import Quote, find_quote, objection, without_name

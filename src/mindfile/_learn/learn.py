@@ -21,13 +21,13 @@ from .._core.draft import Draft
 from .._core.model import ModelBudgetError, ModelError, ask
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._core.state import conversation_id
 from .._errors import ConflictError, NotAllowedError, Refused
 from .._format.checks import MAX_NOTE_BYTES, checked_text
 from .._format.identity import Actor, new_id
 from .._format.layout import digest
 from .._format.settings import Settings
 from .._format.transcripts import Message, messages_in, transcript_path
-from .._memory.conversations import conversation_id
 from .._memory.provenance import LEARN
 from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact

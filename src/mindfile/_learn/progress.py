@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._core.state import conversation_id
 from .._format.damage import read_json
 from .._format.layout import Space, digest, stem_of
 from .._format.records import to_json
 from .._format.transcripts import FOLDER, Message, transcript_path
-from .._memory.conversations import conversation_id
 from .._text.secrets import mask_secrets
 from ..storage import Put
 from .results import LearnedFact, LearningDiary

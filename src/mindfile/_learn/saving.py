@@ -13,7 +13,7 @@ from .._errors import InvalidInputError, LimitError, NotAllowedError, Unreadable
 from .._format.layout import digest, is_overflow, locate
 from .._format.records import HAND
 from .._format.sources import Citation, Sources, replaces_line
-from .._memory.notes import is_pinned, own_words
+from .._memory.notes import own_words
 from .._memory.provenance import Source, Tracer, Written
 from .._memory.remember import add, correct
 from .._memory.topic_names import topic_path
@@ -21,6 +21,7 @@ from .._text import expiry
 from .._text.blocks import parse, without_bullet
 from .._text.editing import as_item
 from .._text.likeness import have_one_subject, meaning_of, says_already
+from .._text.pins import is_pinned
 from .._text.statements import words_in
 from .evidence import without_name
 from .facts import GroundedFact, starts_with_name

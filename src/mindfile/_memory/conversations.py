@@ -17,22 +17,17 @@ from .._core.withdrawn import end_watches, retract_echoes
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format import feed
 from .._format.checks import (
-    MAX_MESSAGE_BYTES,
     checked_id,
     checked_list,
     checked_moment,
-    checked_text,
 )
 from .._format.identity import new_id
 from .._format.labels import conversation_label
 from .._format.layout import (
-    OWN_CONVERSATION,
     Space,
     conversation_name,
     digest,
     digest_path,
-    locate,
-    stem_of,
 )
 from .._format.records import File
 from .._format.retractions import sentences_of_message
@@ -43,14 +38,14 @@ from .._format.transcripts import (
     Role,
     as_continuation,
     encode_message,
+    message_text,
     messages_in,
     transcript_path,
 )
 from .._public import public
 from .._text import frontmatter
-from .._text.encoding import readable
-from .._text.names import id_of_name, is_hashed
-from .._text.quoting import without_context, without_thoughts
+from .._text.names import is_hashed
+from .._text.quoting import without_thoughts
 from ..storage import Append, Put
 from .retries import recorded_already
 
@@ -296,21 +291,6 @@ class Conversation:
         size += len(data) - len(tail)
         cache.put(key, (size, data[-_TAIL_BYTES:], offsets), 200 * len(offsets))
         return offsets
-
-
-def message_text(text: object) -> str:
-    """A message as it is kept. What a person typed must never fail a turn by its characters."""
-    if isinstance(text, str):
-        text = without_context(readable(text).replace("\0", "\N{REPLACEMENT CHARACTER}"))
-    return checked_text(text, "The message", MAX_MESSAGE_BYTES, may_be_blank=True)
-
-
-def conversation_id(reading: Reading, path: str) -> str | None:
-    """The id of the conversation that has this transcript or digest; None for the agent's own."""
-    stem = stem_of(path)
-    if is_hashed(stem) and (data := reading.view.read(locate(path)[0].data(f"{FOLDER}/{stem}.id"))):
-        return data.decode("utf-8", "replace")
-    return None if stem == OWN_CONVERSATION else id_of_name(stem, OWN_CONVERSATION) or stem
 
 
 def transcript_paths(reading: Reading, space: Space) -> list[str]:

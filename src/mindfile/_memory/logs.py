@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from datetime import date
 
-from .._core.changes import Change
+import mindfile
+
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
@@ -16,10 +16,11 @@ from .._text.blocks import parse
 from .._text.diffs import terminated
 from .._text.editing import as_item, is_unclosed
 from .._text.names import day_of
+from .._text.patterns import pattern
 
-_HEADING = re.compile(r"(#{1,6})[ \t]+(\S[^\n]*)")
-_TIMED = re.compile(r"\[?\d\d?:\d\d\b")
-_TITLED_ENTRY = re.compile(_TIMED.pattern + r".*\w")
+_HEADING = pattern(r"(#{1,6})[ \t]+(\S[^\n]*)")
+_TIMED = pattern(r"\[?\d\d?:\d\d\b")
+_TITLED_ENTRY = pattern(_TIMED.pattern + r".*\w")
 
 
 @public
@@ -29,7 +30,7 @@ class Logs:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
-    def add(self, text: str) -> Change:
+    def add(self, text: str) -> mindfile.Change:
         """Add an entry with the time to today's log. One that starts with a heading stays so."""
         # Every context needs this module, but not what it takes to write a note.
         from .._text.insert import add_source

@@ -13,7 +13,6 @@ how close a sentence must be depends on whose it is and where it stands:
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -27,6 +26,7 @@ from .._format.sources import Sources
 from .._format.transcripts import Message, decode_message, messages_in
 from .._text import frontmatter
 from .._text.blocks import Block
+from .._text.patterns import pattern
 from .._text.statements import (
     Statement,
     echoes,
@@ -46,7 +46,7 @@ from .topic_names import topic_name
 #: A note in wholly other words than its message is taken to come from a message this short.
 _MAX_GUESSED_SENTENCES = 3
 #: A line break within a list item.
-_WRAP = re.compile(r"\n[ \t]+(?![-*+] |\d+[.)] )(?=\S)")
+_WRAP = pattern(r"\n[ \t]+(?![-*+] |\d+[.)] )(?=\S)")
 #: "message" is anyone's but the agent's.
 MentionKind = Literal["message", "reply", "log", "digest", "archive"]
 

@@ -24,14 +24,15 @@ from .._text.blocks import Block, notes_in, parse, squeezed, without_bullet
 from .._text.comments import without_comments
 from .._text.editing import remove_blocks, same_title
 from .._text.encoding import with_lf
+from .._text.patterns import pattern
+from .._text.pins import is_pinned, without_pin
 from .._text.quoting import one_line
 from .topic_names import existing_topic, overflow_paths, topic_paths
 
-_PIN = re.compile(r"\(\s{0,3}pinned\s{0,3}\)|<!--\s{0,3}pin(?:ned)?\s{0,3}-->|\N{PUSHPIN}", re.I)
 #: A note in the person's own words, as `quotations.py` writes it.
-QUOTATION = re.compile(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"')
+QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"')
 QUOTATIONS_SECTION = "Said once, in their own words"
-_ID = re.compile(r"[0-9a-f]{10}")
+_ID = pattern(r"[0-9a-f]{10}")
 
 
 @public
@@ -88,15 +89,6 @@ def own_words(note: str) -> str:
     """What a note says: of a quotation the words, and of any note without its pin or comments."""
     quotation = QUOTATION.fullmatch(note)
     return quotation[1] if quotation else without_pin(without_comments(note))
-
-
-def without_pin(note: str) -> str:
-    return _PIN.sub("", note).strip()
-
-
-def is_pinned(block: Block) -> bool:
-    under_pinned = any(same_title(h, "pinned") or _PIN.search(h) for h in block.headings)
-    return under_pinned or _PIN.search(block.source) is not None
 
 
 def describe(

@@ -13,6 +13,7 @@ import attrs
 from .._core.access import SHARE
 from .._core.history import blame
 from .._core.reading import Reading
+from .._core.state import conversation_id
 from .._errors import UnreadableError
 from .._format.layout import Space, digest, locate
 from .._format.records import Record
@@ -23,7 +24,7 @@ from .._public import public
 from .._text.blocks import Block, key_of, notes_in
 from .._text.quoting import one_line
 from .._text.statements import sentence_spans, statement_of
-from .conversations import conversation_id, transcript_paths
+from .conversations import transcript_paths
 from .mentions import messages_about
 from .notes import Note, describe, find_note, own_words
 from .retries import first_attempts

@@ -15,6 +15,7 @@ from .._format.layout import conversation_name
 from .._format.retractions import Sentence, sentences_of_message
 from .._format.transcripts import Message, transcript_path
 from .._text.blocks import BULLET, Block, squeezed
+from .._text.patterns import pattern
 from .._text.statements import sentences_in, statement_of, without_question, words_in
 from .mentions import messages_about
 from .notes import QUOTATION
@@ -22,7 +23,7 @@ from .notes import QUOTATION
 _MAX_SENTENCES = 3
 _MAX_CHARS = 500
 #: What a person passes on within a message: lines behind `>`, and fenced blocks.
-PASTED = re.compile(r"^ *>[^\n]*|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL)
+PASTED = pattern(r"^ *>[^\n]*|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def quotations_for(reading: Reading, note: str) -> list[str]:

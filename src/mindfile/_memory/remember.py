@@ -28,18 +28,9 @@ from .._text.editing import as_item, remove_blocks, replace_note, same_title
 from .._text.encoding import with_lf
 from .._text.insert import add_note
 from .._text.names import folded
+from .._text.pins import is_pinned, without_pin
 from .budget import measure
-from .notes import (
-    QUOTATION,
-    QUOTATIONS_SECTION,
-    Note,
-    Placed,
-    find_note,
-    is_pinned,
-    own_words,
-    remove_notes,
-    without_pin,
-)
+from .notes import QUOTATION, QUOTATIONS_SECTION, Note, Placed, find_note, own_words, remove_notes
 from .rivals import remark_on_rivals
 from .topic_names import next_overflow, overflow_paths, topic_name, topic_path
 

@@ -11,12 +11,12 @@ import attrs
 
 from .._core.access import READ, SHARE, Access
 from .._core.changes import ProposedFile
-from .._core.policy import PROPOSALS_AREA
 from .._core.reading import Reading
 from .._errors import MindfileError
 from .._format.damage import DAMAGE
 from .._format.identity import OWNER
 from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
+from .._format.stored import PROPOSALS_AREA
 from .._public import public
 from .._text.blocks import parse
 from .._text.editing import as_item

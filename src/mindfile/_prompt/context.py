@@ -19,8 +19,8 @@ from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
 from .._format.layout import Space, conversation_name, locate
 from .._format.transcripts import transcript_path
-from .._memory.notes import note_id, own_words
 from .._memory.recall_counter import Tally, save_tally, tally
+from .._prompt.guidance import offered_names
 from .._public import public
 from .._recall.hits import Hits
 from .._recall.recall import TurnRecall
@@ -30,11 +30,9 @@ from .._text.secrets import mask_secrets
 from . import render
 from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
 from .guidance import guidance
-from .recall_tool import excerpts
 from .render import RenderedSection
 from .sections import DIGEST, WAITING, Omitted, Section, ShownBlock, first_units
 from .sources import gather, keys_moved_to_topics, logs_rolled_out, shown_in
-from .tools import offered_names
 
 #: When the files alone are over the host's budget, they get this much of it and recall the rest.
 _STANDING_SHARE = 0.75
@@ -261,7 +259,7 @@ class ContextBuilder:
         included = [Included(part.source, part.why, len(part.text.encode())) for part in parts]
         body = "".join(part.text for part in parts)
         if recalled:
-            pieces = [excerpts([hit]) for hit in recalled]
+            pieces = [render.excerpts([hit]) for hit in recalled]
             body += element("recalled", "".join(pieces))
             sizes = (len(piece.encode()) for piece in pieces)
             included += map(Included, (hit.path for hit in recalled), ["recalled"] * count, sizes)
@@ -316,6 +314,8 @@ def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hi
     """One line for a turn's context, which names its files and what was recalled."""
     if reading.actor.turn is None or not reading.settings.audit:
         return
+    from .._memory.notes import note_id
+
     paths = [section.path for section in standing.sections if section.version]
     named = []
     for hit in recalled:
@@ -339,6 +339,8 @@ def _fits(reading: Reading, last: Cursor, sections: list[Section]) -> bool:
 def _lost_what_is_forgotten(reading: Reading, section: Section, old: Sequence[ShownBlock]) -> bool:
     if section.kind not in ("briefing", "public briefing", "log", "context file"):
         return False
+    from .._memory.notes import own_words
+
     retractions = reading.retractions(locate(section.path)[0])
     gone = render.gone(section, old) if retractions.lines else []
     if section.kind == "log":

@@ -25,7 +25,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import re
 import struct
 from collections.abc import Iterable
 from datetime import date
@@ -34,6 +33,7 @@ from typing import NamedTuple
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
 from .._format.layout import digest
+from .._text.patterns import pattern
 from .._text.quoting import CONTEXT_BLOCK, without_context
 
 #: How many recalled notes a cursor remembers.
@@ -49,7 +49,7 @@ _OFFSET = struct.Struct(">I")
 #: Set in the count of slots. A cursor without it has no `held_from`, and keys of two bytes. Those
 #: are too short to tell notes apart and are dropped: at worst, a note is recalled once more.
 _IS_LONG = 0x8000
-_SINCE = re.compile(r'since="([\w-]+)"')
+_SINCE = pattern(r'since="([\w-]+)"')
 
 
 class Slot(NamedTuple):

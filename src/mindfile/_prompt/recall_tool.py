@@ -1,44 +1,20 @@
-"""The `recall` tool, and how a hit is shown to the model."""
+"""The `recall` tool."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 from .._errors import InvalidInputError, MindfileError, StorageError
 from .._format.checks import checked_count
 from .._recall.filters import Filters
-from .._recall.hits import Hit
 from .._recall.recall import failed_search, search
 from .._recall.request import SearchRequest
 from .._recall.selection import EXCERPT_BYTES
-from .._recall.surroundings import reference, surroundings
-from .._text.quoting import element, one_line, quoted
+from .._recall.surroundings import surroundings
+from .._text.quoting import one_line
+from .render import excerpts
 from .replies import skipped_lines, withheld_line
 from .tools import Caller, Parameter, Tool
 
 _MAX_HITS = 20
-
-
-def excerpts(hits: Iterable[Hit]) -> str:
-    """Recalled text, each piece quoted with where, when and whose words."""
-    return "".join(
-        element(
-            "excerpt",
-            quoted(hit.text)
-            if hit.before is None
-            else element("before", quoted(hit.before)) + quoted(hit.text),
-            source=hit.path if hit.kind != "message" else None,
-            section=" > ".join(hit.headings) or None,
-            conversation=hit.conversation,
-            date=hit.at.date() if hit.at else None,
-            speaker=hit.speaker,
-            role=hit.role,
-            outside="true" if hit.outside else None,
-            times=hit.times if hit.times > 1 else None,
-            ref=reference(hit),
-        )
-        for hit in hits
-    )
 
 
 def _recall(

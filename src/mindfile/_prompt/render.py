@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from .._recall.hits import Hit, reference
 from .._text.quoting import element, one_line, quoted
 from .sections import INSTRUCTIONS, WAITING, Omitted, Section, ShownBlock, joined
 
@@ -153,3 +154,25 @@ def held_back(count: int, can_ask: bool) -> str:
 
 def speaker_notice(speaker: str) -> str:
     return element("notice", "The next message is from this speaker.\n", speaker=speaker[:200])
+
+
+def excerpts(hits: Iterable[Hit]) -> str:
+    """Recalled text, each piece quoted with where, when and whose words."""
+    return "".join(
+        element(
+            "excerpt",
+            quoted(hit.text)
+            if hit.before is None
+            else element("before", quoted(hit.before)) + quoted(hit.text),
+            source=hit.path if hit.kind != "message" else None,
+            section=" > ".join(hit.headings) or None,
+            conversation=hit.conversation,
+            date=hit.at.date() if hit.at else None,
+            speaker=hit.speaker,
+            role=hit.role,
+            outside="true" if hit.outside else None,
+            times=hit.times if hit.times > 1 else None,
+            ref=reference(hit),
+        )
+        for hit in hits
+    )

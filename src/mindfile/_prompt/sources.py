@@ -10,7 +10,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from .._core.access import SHARE, Access
-from .._core.policy import PROPOSALS_AREA
 from .._core.reading import Reading
 from .._errors import NotAllowedError, UnreadableError
 from .._format.labels import Labels
@@ -26,6 +25,7 @@ from .._format.layout import (
     locate,
 )
 from .._format.records import File
+from .._format.stored import PROPOSALS_AREA
 from .._format.transcripts import messages_in, transcript_path
 from .._memory.logs import log_paths
 from .._text.blocks import notes_in

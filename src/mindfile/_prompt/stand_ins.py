@@ -12,6 +12,7 @@ from contextlib import suppress
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import MindfileError
+from .._text.patterns import pattern
 from .._text.quoting import CONTROL, TAG_AHEAD, TAG_START
 
 _BRACKETS = {"<": "‹", "\uff1c": "〈"}
@@ -20,7 +21,7 @@ _CONTROLS = {chr(code): chr(0x2400 + code) for code in range(0x20)} | {
     chr(code): chr(0xF000 + code) for code in range(0x7F, 0xA0)
 }
 _ORIGINALS = {shown: real for real, shown in (_BRACKETS | _CONTROLS).items()}
-_STAND_IN = re.compile(rf"[‹〈]{TAG_AHEAD}|[\u2400-\u241f\uf07f-\uf09f]", re.IGNORECASE)
+_STAND_IN = pattern(rf"[‹〈]{TAG_AHEAD}|[\u2400-\u241f\uf07f-\uf09f]", re.IGNORECASE)
 
 EXPLANATION = (
     "In tags, ‹ stands for the opening bracket, and signs such as ␛ for control codes. "

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from .._core.access import NO, READ, SHARE, Access
-from .._core.hooks import ToolCall
-from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, MindfileError
-from .._format.layout import WIKI
+from .._format.choices import TOOLS
 from .._public import public
 from .._text.encoding import readable
+from .guidance import offered_names
 
 #: Where the code of each group of tools is. It is imported when one of them is first needed.
 _MODULES = {
@@ -27,28 +25,6 @@ _MODULES = {
     "wiki": "wiki_tools",
     "about": "proposal_tools",
     "settings": "proposal_tools",
-}
-#: Each tool's group, and the action that policy may deny.
-TOOLS = {
-    "memory_write": ("memory", "write"),
-    "memory_read": ("memory", "read"),
-    "memory_forget": ("memory", "forget"),
-    "recall": ("memory", "search"),
-    "log": ("memory", "write"),
-    "read_file": ("files", "read"),
-    "write_file": ("files", "write"),
-    "edit_file": ("files", "write"),
-    "list_files": ("files", "list"),
-    "search_files": ("files", "search"),
-    "delete_file": ("files", "forget"),
-    "wiki_read": ("wiki", "read"),
-    "wiki_write": ("wiki", "write"),
-    "wiki_list": ("wiki", "list"),
-    "wiki_search": ("wiki", "search"),
-    "wiki_move": ("wiki", "write"),
-    "wiki_delete": ("wiki", "forget"),
-    "suggest_note": ("about", "suggest"),
-    "propose_setting": ("settings", "suggest"),
 }
 
 
@@ -133,26 +109,6 @@ class Tool(NamedTuple):
         return InvalidInputError(f"{problem}. Call {self.name}({usage}).")
 
 
-def offered_names(reading: Reading, groups: Collection[str] | None) -> list[str]:
-    access, denied = reading.access, reading.settings.deny
-    assert isinstance(access, Access)
-    wanted = set(reading.settings.tools if groups is None else groups)
-    if access.about is None:
-        wanted.discard("about")
-    if access.own != access.home:
-        wanted.discard("settings")
-    wiki = NO
-    if "wiki" in wanted:
-        has_channel = access.own.kind == "channel" or access.channels
-        wiki = SHARE if has_channel else access.right_to(WIKI, "wiki")
-    return [
-        name
-        for name, (group, action) in TOOLS.items()
-        if group in wanted and name not in denied and action not in denied
-        if group != "wiki" or wiki >= (SHARE if action in ("write", "forget") else READ)
-    ]
-
-
 @public
 @attrs.frozen
 class ToolResult:
@@ -163,6 +119,19 @@ class ToolResult:
 
     def __str__(self) -> str:
         return self.text
+
+
+@public
+@attrs.frozen(kw_only=True)
+class ToolCall:
+    """One call through `turn.tools`, as `on_tool_call` gets it."""
+
+    #: As the model gave it, so it may name no tool.
+    name: str
+    #: As they were passed: a mapping, its JSON, or None.
+    arguments: Mapping[str, Any] | str | None = attrs.field(repr=False, hash=False)
+    result: ToolResult = attrs.field(repr=False)
+    seconds: float
 
 
 @public

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
+from .._text.patterns import pattern
 from .index import Unit
 from .terms import terms_of
 
@@ -14,7 +14,7 @@ SAMPLE = 20
 _MIN_MESSAGES = 3
 _SHARE_OF_MESSAGES = 0.6
 #: A group in brackets, which may span lines; or else up to the end of a line or a bar.
-_PIECE = re.compile(r"\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\[\]]*\]|[^\n|{]+\|?|\S)")
+_PIECE = pattern(r"\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\[\]]*\]|[^\n|{]+\|?|\S)")
 
 
 def may_be_wrapped(text: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -12,11 +11,12 @@ import attrs
 from .._core.disclosure import Quote
 from .._core.history import written_at
 from .._core.reading import Reading
+from .._core.state import conversation_id
 from .._errors import UnreadableError
 from .._format.layout import Space
 from .._format.transcripts import Message, decode_message
-from .._memory.conversations import conversation_id
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
+from .._text.patterns import pattern
 from .boilerplate import unwrapped
 from .hits import Hit
 from .index import Unit, description, digest_of, is_separate, wording
@@ -27,9 +27,9 @@ from .trimming import ending, excerpt, size
 
 _BEFORE_BYTES = 240
 _SHORT_REPLY_TERMS = 8
-_LOG_TIME = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s")
+_LOG_TIME = pattern(r"([01]\d|2[0-3]):([0-5]\d)\s")
 #: The first line of a table, or of an item with a list under it.
-_HEAD_LINE = re.compile(r"(.{1,200})\n\s*(?:[-*+] |\d+[.)] |\|? ?:?--)")
+_HEAD_LINE = pattern(r"(.{1,200})\n\s*(?:[-*+] |\d+[.)] |\|? ?:?--)")
 
 
 class Stale(Exception):

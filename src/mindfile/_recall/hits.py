@@ -70,3 +70,10 @@ class Hits(Sequence[Hit]):
 
     def __len__(self) -> int:
         return len(self._hits)
+
+
+def reference(hit: Hit) -> str:
+    """How the model names a hit, to read around it."""
+    if hit.kind == "message":
+        return f"{hit.path}#{hit.message_id}" if hit.message_id else hit.path
+    return f"{hit.path}:{hit.line}"

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from .._format.feed import FeedPosition
 from .._format.layout import stem_of
 from .._format.transcripts import Message, messages_in
-from .._memory.notes import without_pin
 from .._text import frontmatter
 from .._text.blocks import Block, lead_ins, parse, without_bullet
 from .._text.comments import without_comments
 from .._text.expiry import without_mark
+from .._text.pins import without_pin
 from ..storage import Stat
 from ..storage._listing import Listing
 from .databases import Database

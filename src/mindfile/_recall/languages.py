@@ -11,6 +11,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from .._text.patterns import pattern
 from . import lexicon
 from .terms import fold
 
@@ -167,9 +168,9 @@ LATIN = (
 )  # fmt: skip
 
 #: Anything between spaces, digits and punctuation. `\w` would break words at their vowel signs.
-WORD = re.compile(r"[^\s\d!-@\[-`{-~’‘“”«»¿¡…–—،؟।。，！？、：]+")
+WORD = pattern(r"[^\s\d!-@\[-`{-~’‘“”«»¿¡…–—،؟।。，！？、：]+")
 #: The same, but a code such as "A4Z" stays whole: its letters are not words of any language.
-_WORD_OR_CODE = re.compile(rf"(?a:\b(?=[a-zA-Z]*[0-9])[a-zA-Z0-9]+)|{WORD.pattern}")
+_WORD_OR_CODE = pattern(rf"(?a:\b(?=[a-zA-Z]*[0-9])[a-zA-Z0-9]+)|{WORD.pattern}")
 
 
 class Wording(NamedTuple):

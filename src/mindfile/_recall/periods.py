@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from calendar import monthrange
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from .._text.patterns import pattern
 from . import lexicon
 
 Days = tuple[date, date]  # the first and the last
@@ -58,13 +58,13 @@ _ANY_YEAR = rf"(?:,? ?(?:of |de )?{_YEAR})?"
 _COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)})"
 _UNIT = "(?P<unit>day|week|month|year)s?"
 #: Most messages name no period, and this spares them the longer patterns.
-_HINT = re.compile(
+_HINT = pattern(
     rf"\d|day|week|month|year|night|morning|noon|evening|{_YESTERDAY}"
     rf"|\b(?:{'|'.join([*_MONTHS, *_SEASONS])})"
 )
 #: `\b` would not do at a form's ends, since Chinese has no spaces.
 _LETTER = "[0-9a-z\u0370-\u06ff]"
-_BEFORE = re.compile(r"\b(?:before|prior to|by|as of) (?:the )?$")
+_BEFORE = pattern(r"\b(?:before|prior to|by|as of) (?:the )?$")
 
 
 class Period(NamedTuple):
@@ -86,8 +86,8 @@ def period_in(text: str, today: date, language: str | None = None) -> Period | N
     """`text` is folded, with single spaces."""
     if language == "french":  # in German, "hier" is "here"
         text = re.sub(r"\bhier\b", "ieri", text)
-    for pattern, read in _FORMS if _HINT.search(text) else ():
-        if match := re.search(rf"(?<!{_LETTER})(?:{pattern})(?!{_LETTER})", text):
+    for form, read in _FORMS if _HINT.search(text) else ():
+        if match := re.search(rf"(?<!{_LETTER})(?:{form})(?!{_LETTER})", text):
             with suppress(ValueError, OverflowError):
                 if spans := read(match.groupdict(""), today):
                     if _BEFORE.search(text, 0, match.start()):
@@ -97,6 +97,8 @@ def period_in(text: str, today: date, language: str | None = None) -> Period | N
 
 
 def _calendar(found: dict[str, str], today: date) -> list[Days]:
+    from calendar import monthrange  # only now, as it is slow to import
+
     named = found["month"]
     if named.isdigit():
         month = int(named)

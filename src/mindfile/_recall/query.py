@@ -8,6 +8,7 @@ from datetime import datetime, time, timedelta
 from functools import cache
 from typing import Literal, NamedTuple
 
+from .._text.patterns import pattern
 from . import lexicon, weights
 from .languages import WORD, read_wording
 from .periods import Period, period_in
@@ -16,17 +17,17 @@ from .terms import Trait, fold, is_unspaced, terms_of
 #: Of a longer text, the start and the end are searched for: that is where people ask.
 MAX_CHARS = 4000
 
-_POLITE = re.compile(
+_POLITE = pattern(
     r"\b(?:(?:can|could|would|will) you|do you (?:know|remember|recall)|(?:tell|remind|show|give"
     r"|help) me|thank you|i (?:wonder|was wondering|forgot|forget))\b"
 )
-_PRONOUN = re.compile(r"\b(?:(i|my|me|mine)|you|your)\b")
-_PAST = re.compile(r"\b(?:did|was|were|had|said|told|went|have (?:i|we|you)|\w{3,}ed)\b")
-_ASKS = re.compile(r"\b(?:what|where|which|who|when)\b")
-_PERSONAL = re.compile(r"\b(?:my|our|we|(?:did|do|have|had|am|was|should) i)\b")
-_ASKS_FOR_A_FACT = re.compile(r"\b(?:who|when|where|why|which|did|was|were)\b")
-_CONTINUES = re.compile(r"(?:and|also|what about|how about)\b")
-_LAST_TALK = re.compile(
+_PRONOUN = pattern(r"\b(?:(i|my|me|mine)|you|your)\b")
+_PAST = pattern(r"\b(?:did|was|were|had|said|told|went|have (?:i|we|you)|\w{3,}ed)\b")
+_ASKS = pattern(r"\b(?:what|where|which|who|when)\b")
+_PERSONAL = pattern(r"\b(?:my|our|we|(?:did|do|have|had|am|was|should) i)\b")
+_ASKS_FOR_A_FACT = pattern(r"\b(?:who|when|where|why|which|did|was|were)\b")
+_CONTINUES = pattern(r"(?:and|also|what about|how about)\b")
+_LAST_TALK = pattern(
     r"\b(?:(?:last|previous) (?:conversation|chat|session)|(?:leave|left) off"
     r"|(?<!the )(?<!'s )last time(?! (?:i|he|she|they|it)\b))\b"
 )
@@ -36,9 +37,9 @@ _WANTS = {
     Trait.NUMBER: re.compile(r"\bhow (?:many|much|old|long)\b"),
     Trait.NAME: re.compile(r"^(?:where|who)\b|\b(?:names?|called|city|cities|country|countries)\b"),
 }  # fmt: skip
-_CLAUSE_BREAK = re.compile(r"[.!?,;:]\s| (?:and also|but|because) |[。！？，]")
-_NAME_LIKE = re.compile(r"(?<=[^.!?\s] )[A-ZА-Я][^\s,.?!]+|\b(?=[\w-]*\d)[a-zA-Z][\w-]+")
-_UNSPACED_DATE = re.compile(r"(\d ?[日号號일])")
+_CLAUSE_BREAK = pattern(r"[.!?,;:]\s| (?:and also|but|because) |[。！？，]")
+_NAME_LIKE = pattern(r"(?<=[^.!?\s] )[A-ZА-Я][^\s,.?!]+|\b(?=[\w-]*\d)[a-zA-Z][\w-]+")
+_UNSPACED_DATE = pattern(r"(\d ?[日号號일])")
 
 
 class Query(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
@@ -10,6 +9,7 @@ from datetime import datetime
 import attrs
 
 from .._text.blocks import key_of
+from .._text.patterns import pattern
 from .hits import Hit
 from .indexer import MESSAGE
 from .ranking import Scored
@@ -18,8 +18,8 @@ from .updates import Shown
 
 #: Lines that differ only in their numbers are different facts, unless there are more than so many.
 _MAX_VARIANTS = 5
-_STAMP = re.compile(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
-_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+_STAMP = pattern(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
+_NUMBER = pattern(r"\d+(?:[.,:]\d+)*")
 
 
 def signature(one: Scored) -> Hashable:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import exp, isfinite
 
-from .._core.model import awaited
 from .._core.store import Store
 from .hits import Hit
 
@@ -22,6 +21,8 @@ def rerank_factors(
     hits = hits[:RERANK_DEPTH]
     if store.reranker is None or len(hits) < 2:
         return {}, ()
+    from .._core.model import awaited
+
     try:
         result = awaited(store, store.reranker(query, [_wording(hit) for hit in hits]))
         scores = [float(score) for score in result]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -10,13 +9,14 @@ from typing import NamedTuple
 import attrs
 
 from .._core.reading import Reading
+from .._core.state import conversation_id
 from .._errors import NotFoundError
 from .._format.layout import checked_path, locate
 from .._format.transcripts import messages_in
-from .._memory.conversations import conversation_id
 from .._text.blocks import lead_ins, parse
+from .._text.patterns import pattern
 from .filters import KINDS
-from .hits import Hit
+from .hits import Hit, reference
 from .indexer import MESSAGE, is_transcript_name, kind_in
 from .indexes import parts
 from .trimming import excerpt, size
@@ -24,7 +24,7 @@ from .trimming import excerpt, size
 #: For the hit itself, and for all that is on each side of it.
 _OWN_BYTES, _SIDE_BYTES = 12_000, 3000
 _SIDE_MESSAGES = 6
-_REFERENCE = re.compile(r"(?s)(?P<transcript>.+?\.jsonl)#(?P<id>.+)|(?P<file>.+):(?P<line>\d{1,9})")
+_REFERENCE = pattern(r"(?s)(?P<transcript>.+?\.jsonl)#(?P<id>.+)|(?P<file>.+):(?P<line>\d{1,9})")
 
 
 class Surroundings(NamedTuple):
@@ -34,13 +34,6 @@ class Surroundings(NamedTuple):
     #: The references of what comes next on each side, if anything does.
     earlier: str | None
     later: str | None
-
-
-def reference(hit: Hit) -> str:
-    """What `surroundings` takes."""
-    if hit.kind == MESSAGE:
-        return f"{hit.path}#{hit.message_id}" if hit.message_id else hit.path
-    return f"{hit.path}:{hit.line}"
 
 
 def surroundings(reading: Reading, ref: str) -> Surroundings:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._text.normal_forms import normalized
+from .._text.patterns import pattern
 from . import lexicon
 from .stems import stem
 
@@ -44,20 +45,18 @@ _MARKS = (("@", Trait.TIME.value), ("#", Trait.NUMBER.value), ("~", Trait.CORREC
 _MARKS_OF = dict.fromkeys(lexicon.TIME_WORDS, "@ ") | dict.fromkeys(lexicon.NUMBERS, "# ")
 _MARKS_OF |= dict.fromkeys(lexicon.CORRECTIONS, "~ ")
 _NAME, _QUESTION = Trait.NAME.value, Trait.QUESTION.value
-_INNER_CAPITAL = re.compile(r" \^(?<![.?] \^)")
+_INNER_CAPITAL = pattern(r" \^(?<![.?] \^)")
 _PLAIN = {ord(a): b for a, b in zip("’‘ʼ。؟।łøđıё–—", "'''.?.lodiе  ", strict=True)}
 _PLAIN |= {ord("æ"): "ae", ord("œ"): "oe", 0xAD: "", 0x200C: "", 0x200D: "", 0xFEFF: ""}
 _ENDINGS = {",": "", ".": ". ", "!": ". ", "?": "? "}
-_ASCII_WORD = re.compile(r"[a-z0-9]+")
-_ASCII, _NOT_ASCII = re.compile(r"[\0-\x7f]+"), re.compile(r"[^\0-\x7f]+")
-_CONTRACTION = re.compile(r"\b\w+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
-_COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]+(?:[-_.'][a-z0-9]+)+")
+_ASCII_WORD = pattern(r"[a-z0-9]+")
+_ASCII, _NOT_ASCII = pattern(r"[\0-\x7f]+"), pattern(r"[^\0-\x7f]+")
+_CONTRACTION = pattern(r"\b\w+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
+_COMPOUND = pattern(r"(?<![a-z0-9])[a-z0-9]+(?:[-_.'][a-z0-9]+)+")
 #: Where the words of an identifier meet: refresh|Access|Token, HTTP|Server, 50|mg.
-_JOINT = re.compile(
-    r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=\d)(?=[a-z]{2,4}\b)"
-)
+_JOINT = pattern(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=\d)(?=[a-z]{2,4}\b)")
 _ORDINALS = ("st", "nd", "rd", "th")
-_LANGUAGE = re.compile(r"\b([cf])(\+\+|#)")
+_LANGUAGE = pattern(r"\b([cf])(\+\+|#)")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 

@@ -17,25 +17,26 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from .diffs import split_lines
 from .frontmatter import header_length
 from .normal_forms import normalized
+from .patterns import pattern
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 Kind = Literal["note", "heading", "frontmatter", "rule"]
 
-BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|(?=\n)|\Z)")
+BULLET = pattern(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|(?=\n)|\Z)")
 #: Markdown's way to end a list before an indented block. It is no note.
 SEPARATOR = "<!-- -->\n"
-_PASTED_SPACE = re.compile(r"(?m)^( *(?:[-*+]|\d{1,9}[.)]|#{1,6}))\xa0")  # as web pages have it
-_INTERRUPTS = re.compile(r"[-*+] +\S|#{1,6} ")
-_FRESH_START = re.compile(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
+_PASTED_SPACE = pattern(r"(?m)^( *(?:[-*+]|\d{1,9}[.)]|#{1,6}))\xa0")  # as web pages have it
+_INTERRUPTS = pattern(r"[-*+] +\S|#{1,6} ")
+_FRESH_START = pattern(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
 #: A paragraph, a list item that is no rule, or a heading.
-_ONE_LINE = re.compile(r"(?:[^\W\d_]|[-*+] [-* ]*+[^\s]|(#{1,6}) )[^\n]*\n*")
+_ONE_LINE = pattern(r"(?:[^\W\d_]|[-*+] [-* ]*+[^\s]|(#{1,6}) )[^\n]*\n*")
 _CACHED_CHARS = 100_000
-_LINE_MARKS = re.compile(r"^[ \t>*+\d.)-]*", re.MULTILINE)
+_LINE_MARKS = pattern(r"^[ \t>*+\d.)-]*", re.MULTILINE)
 _MAX_QUOTE_CHANGES = 40
 _STRETCH_CHARS = 2000
-_LEAD_IN = re.compile(r"[^\n]*[:?\N{FULLWIDTH COLON}][*_]*|(\*\*|__)[^\n*_]+\1")
+_LEAD_IN = pattern(r"[^\n]*[:?\N{FULLWIDTH COLON}][*_]*|(\*\*|__)[^\n*_]+\1")
 
 
 class Block(NamedTuple):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
 from .blocks import without_bullet
+from .patterns import pattern
 
-_OPENER = re.compile(r"\\[\\`<]|`+|<!--")
-_CLOSER = re.compile(r"`+|-->")
+_OPENER = pattern(r"\\[\\`<]|`+|<!--")
+_CLOSER = pattern(r"`+|-->")
 
 
 def blotted(prose: str) -> str:

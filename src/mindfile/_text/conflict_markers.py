@@ -6,11 +6,12 @@ import re
 
 from .blocks import BULLET
 from .diffs import split_lines
+from .patterns import pattern
 
-_EDGE = re.compile(r"^(?:<{7,}|>{7,})(?: .*)?$", re.MULTILINE)
-_MIDDLE = re.compile(r"={7}[ \t]*$")
-_ANCESTOR = re.compile(r"\|{7,}(?: .*)?$")
-_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+_EDGE = pattern(r"^(?:<{7,}|>{7,})(?: .*)?$", re.MULTILINE)
+_MIDDLE = pattern(r"={7}[ \t]*$")
+_ANCESTOR = pattern(r"\|{7,}(?: .*)?$")
+_FENCE = pattern(r" {0,3}(`{3,}|~{3,})")
 
 
 def has_markers(text: str) -> bool:

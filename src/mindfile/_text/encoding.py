@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import codecs
 import hashlib
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from .diffs import changed_ranges, split_lines
+from .patterns import pattern
 
 _BOMS = {  # UTF-32 first: its little-endian mark starts with UTF-16's
     "utf-32-le": b"\xff\xfe\x00\x00",
@@ -23,7 +23,7 @@ _TO_1252 = {ord(char): byte for byte, char in _FROM_1252.items()}
 _STRAY_BYTES = {0xDC00 + byte: _FROM_1252[byte] for byte in range(128, 256)}
 #: The name of the guess. A code page that a setting names has Python's name for it, as "cp1252".
 _GUESS = "windows-1252"
-_CRLF = re.compile(r"(?<!\r)\r+\n")
+_CRLF = pattern(r"(?<!\r)\r+\n")
 
 
 class Raw(NamedTuple):

@@ -7,9 +7,10 @@ from datetime import date
 
 from .blocks import BULLET, Block
 from .diffs import split_lines
+from .patterns import pattern
 
 _NOT_AS_CODE = r"(?!(?<=`\()[^)\n]{0,30}\)`)"  # in backticks, it is an example of a mark
-UNTIL = re.compile(
+UNTIL = pattern(
     rf"\({_NOT_AS_CODE}" r"\s{0,3}until:?\s{1,3}(\d{4})-(\d\d?)-(\d\d?)\s{0,3}\)", re.IGNORECASE
 )
 _FENCE = ("```", "~~~")

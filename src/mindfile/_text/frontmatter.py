@@ -10,13 +10,14 @@ from functools import lru_cache
 from typing import Any
 
 from .diffs import split_lines
+from .patterns import pattern
 
 MAX_HEADER_CHARS = 16 * 1024
 MAX_DEPTH = 20
 
-_HEADER = re.compile(r"---(?:[ \t]+#.*|[ \t]*)\n((?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
+_HEADER = pattern(r"---(?:[ \t]+#.*|[ \t]*)\n((?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
 #: As in YAML, a key is quoted, or starts with none of its signs and ends at a colon and a space.
-_KEY = re.compile(
+_KEY = pattern(
     r"""("(?:[^"\\\n]|\\.)+"|'(?:[^'\n]|'')+'"""
     r"""|(?:[^\s"'#&*!|>%`,\[\]{}?:-]|[?:-](?=\w))(?:[^\s:]|:(?=\S)|[ \t]++(?![#:]))*+)"""
     r"""[ \t]*:(?:[ \t]+|(?=\n))"""
@@ -24,9 +25,9 @@ _KEY = re.compile(
 #: A block whose keys are all longer than this is taken for sentences between two rules.
 _MAX_KEY_WORDS = 3
 #: What may follow a key whose value is on the next lines: an anchor, a tag, a comment.
-_OPENS_A_LIST = re.compile(r"(?:[&!]\S*+[ \t]*+)*(?:#.*)?\n")
-_MARGIN = re.compile(r"^( *)[^\s#]", re.MULTILINE)
-_PLAIN = re.compile(r"[^\W\d_][\w .,/()-]*(?<! )")
+_OPENS_A_LIST = pattern(r"(?:[&!]\S*+[ \t]*+)*(?:#.*)?\n")
+_MARGIN = pattern(r"^( *)[^\s#]", re.MULTILINE)
+_PLAIN = pattern(r"[^\W\d_][\w .,/()-]*(?<! )")
 _YAML_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "null"})
 
 

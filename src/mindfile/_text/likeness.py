@@ -6,9 +6,9 @@ repeat is found only if it has the same words.
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 
+from .patterns import pattern
 from .statements import Statement, restates, statement_of, words_in
 
 #: The words of each group are taken for its first.
@@ -27,7 +27,7 @@ _FILLER = words_in(["currently follows diet named called owns"])
 #: Of these there is one at a time, so that a second note which has one contradicts the first.
 _SINGLE = words_in(["lives works prefers name born birthday age"])
 _VERBS = "is|was|has|had|does|lives|works|likes|loves|prefers|wants|needs|owns|uses|hates|eats"
-_SUBJECT = re.compile(rf"(?:(?i:my|our|the) )?(\w+)(?: [A-Z]\w+){{0,2}}(?:['’]s| (?:{_VERBS}))\b")
+_SUBJECT = pattern(rf"(?:(?i:my|our|the) )?(\w+)(?: [A-Z]\w+){{0,2}}(?:['’]s| (?:{_VERBS}))\b")
 #: Words that may stand before such a verb without being whom or what the note is about, and
 #: nouns that only name a side of the speaker.
 _NO_SUBJECT = words_in(

@@ -12,9 +12,10 @@ from .blocks import block_parser
 from .comments import blotted
 from .diffs import split_lines
 from .frontmatter import header_length
+from .patterns import pattern
 
-_ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])")
-_LINK = re.compile(
+_ESCAPED = pattern(r"\\([!-/:-@\[-`{-~])")
+_LINK = pattern(
     r"\\[\\\[\]!]"
     r"|(?P<bang>!?)(?:\[\[(?P<wiki>[^\[\]\n]{1,1000}+)\]\](?!\()"
     r"|\[(?P<label>(?:[^\[\]\\]|\\.|\[[^\[\]]{0,200}+\]){0,1000}+)\]\(\s{0,20}+"
@@ -25,11 +26,11 @@ _LINK = re.compile(
     r"""(?P<defined><[^<>\n]{1,2000}+>|\S{1,2000}+)(?:[ \t]+["'(].*)?[ \t]*$""",
     re.MULTILINE,
 )
-_NOT_RELATIVE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|/|www\.")
-_TARGET = {"wiki": re.compile(r"(?:(?!\\\|)[^#|])*"), "markdown": re.compile(r"<?([^#?>]*)")}
+_NOT_RELATIVE = pattern(r"[A-Za-z][A-Za-z0-9+.-]*:|/|www\.")
+_TARGET = {"wiki": pattern(r"(?:(?!\\\|)[^#|])*"), "markdown": pattern(r"<?([^#?>]*)")}
 #: OpenClaw's agents write these to steer its gateway, and they end up in its logs.
-_GATEWAY_TAG = re.compile(r"reply_to_current|audio_as_voice|(?:reply_to|/?tts) ?:.*|/?tts")
-_RAW_HTML = re.compile(r"\s*<(?:pre|script|style|textarea)\b", re.IGNORECASE)
+_GATEWAY_TAG = pattern(r"reply_to_current|audio_as_voice|(?:reply_to|/?tts) ?:.*|/?tts")
+_RAW_HTML = pattern(r"\s*<(?:pre|script|style|textarea)\b", re.IGNORECASE)
 
 
 class Link(NamedTuple):

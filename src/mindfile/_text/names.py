@@ -11,12 +11,13 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from .normal_forms import normalized
+from .patterns import pattern
 
 _MAX_NAME_BYTES = 100
-_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)", re.IGNORECASE)
-_UNSAFE_IN_ID = re.compile(r"[^a-z0-9_@.-]|\A[.@]|\.\Z")
-_UNPORTABLE = re.compile(r'[<>:"|?*]|[. ]\Z|~\d')
-_DATED = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[-_ T].*)?", re.ASCII)
+_DEVICE = pattern(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)", re.IGNORECASE)
+_UNSAFE_IN_ID = pattern(r"[^a-z0-9_@.-]|\A[.@]|\.\Z")
+_UNPORTABLE = pattern(r'[<>:"|?*]|[. ]\Z|~\d')
+_DATED = pattern(r"(\d{4})-(\d\d)-(\d\d)(?:[-_ T].*)?", re.ASCII)
 
 
 def name_of_id(id_: str, reserved: str = "") -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from typing import Literal
 
+from .patterns import pattern
+
 #: Python sorts a run of accents in quadratic time. No accent is ASCII, a space or (but for two
 #: half-width Japanese signs) a letter, so this matches any run that is long enough to matter.
-_LONG_RUN = re.compile(r"(?:[^\w\s\x00-\x7f]|[\uff9e\uff9f]){64}")
+_LONG_RUN = pattern(r"(?:[^\w\s\x00-\x7f]|[\uff9e\uff9f]){64}")
 
 
 def normalized(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import re
 
+from .patterns import pattern
+
 _TAGS = "memory|rules|soul|notes|added|removed|moved|files|recalled|excerpt|before|notice"
 _ROLES = r"system|user|assistant|human|\|"
 _FILLER = r"[\s/\u200b-\u200f\u2060\ufeff]{0,20}"
 TAG_AHEAD = rf"(?={_FILLER}(?:{_TAGS}|{_ROLES}))"
-TAG_START = re.compile(rf"[<\uff1c]{TAG_AHEAD}", re.IGNORECASE)
-CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]")
+TAG_START = pattern(rf"[<\uff1c]{TAG_AHEAD}", re.IGNORECASE)
+CONTROL = pattern(r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ud800-\udfff]")
 _ENTITIES = {ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
 
 #: One that is never closed was cut off. After a backtick, the tag is being talked about.
-_THOUGHT = re.compile(
+_THOUGHT = pattern(
     r"\A\s*<(think(?:ing)?)>.*?(?:</\1>|\Z)|(?<!`)<(think(?:ing)?)>(?:(?!<\2>).)*?</\2>",
     re.DOTALL | re.IGNORECASE,
 )
-_UNOPENED_THOUGHT = re.compile(r"</think>[ \t]*\n")
+_UNOPENED_THOUGHT = pattern(r"</think>[ \t]*\n")
 #: One whole block of context as `Context.text` holds it. Stored text cannot contain these tags.
 #: A person may type them, as in a virtual machine's XML, so the attributes must be ours too.
-CONTEXT_BLOCK = re.compile(
+CONTEXT_BLOCK = pattern(
     r'<memory (today="\d{4}-\d\d-\d\d \(\w{3,9}\)" (?:since="[\w-]{6}" )?)cursor="([\w-]+)">\n'
     r"(?:(?!<memory ).*\n)*?</memory>"
 )

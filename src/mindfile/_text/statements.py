@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from .expiry import without_mark
 from .normal_forms import normalized
+from .patterns import pattern
 
 
 def _set(words: str) -> frozenset[str]:
@@ -50,17 +51,16 @@ _ABBREVIATIONS = _set("mr mrs ms dr prof st vs etc no nr approx ca inc ltd jr sr
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 #: What `\w` leaves out of words: the vowel signs of Indic scripts, Arabic and Hebrew.
 _SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-# These three take milliseconds to compile, which `re` does when each is first used.
-_WORD = rf"[{_UNSPACED}]+|\d+(?:[.,:]\d+)+|(?:(?![{_UNSPACED}])[\w'{_SIGNS}])+"
-_IS_UNSPACED = f"[{_UNSPACED}]"
-_PARTICLES = "[的了是我你他她在吗呢吧对はがをにのでと]+|です|ます"
-_BREAK = re.compile(r"""(?<![.!?…])[.!?…]++["'”’»)\]*_]*+\s++|[。！？।]++\s*+|(?<!\s)\s*?\n\s*+""")
-_CLAUSE_BREAK = re.compile(r"[,;] |[，、；(]| (?:but|so|because|-|–|—) ")
+_WORD = pattern(rf"[{_UNSPACED}]+|\d+(?:[.,:]\d+)+|(?:(?![{_UNSPACED}])[\w'{_SIGNS}])+")
+_IS_UNSPACED = pattern(f"[{_UNSPACED}]")
+_PARTICLES = pattern("[的了是我你他她在吗呢吧对はがをにのでと]+|です|ます")
+_BREAK = pattern(r"""(?<![.!?…])[.!?…]++["'”’»)\]*_]*+\s++|[。！？।]++\s*+|(?<!\s)\s*?\n\s*+""")
+_CLAUSE_BREAK = pattern(r"[,;] |[，、；(]| (?:but|so|because|-|–|—) ")
 #: How a statement about oneself starts, where a question would start with its verb.
-_SAYS_I = re.compile(r"(?i)(?:i|im|my|we|our|ich|meine?|wir|je|j|mon|ma|soy|mi|я|у меня)\b|我|私")
-_LAST_WORD = re.compile(r"[\w.]{1,12}\Z")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|[esy]|ie[sd]|[аеиоуыьэюяй]{1,2}|[аое]м|[еёи]т)\Z")
-_AMOUNT = re.compile(r"([\d.,:]+)([a-z]{1,3})")
+_SAYS_I = pattern(r"(?i)(?:i|im|my|we|our|ich|meine?|wir|je|j|mon|ma|soy|mi|я|у меня)\b|我|私")
+_LAST_WORD = pattern(r"[\w.]{1,12}\Z")
+_ENDING = pattern(r"(?<=...)(?:ing|ed|es|[esy]|ie[sd]|[аеиоуыьэюяй]{1,2}|[аое]м|[еёи]т)\Z")
+_AMOUNT = pattern(r"([\d.,:]+)([a-z]{1,3})")
 _MAX_STEM_CHARS = 6
 
 
@@ -114,7 +114,7 @@ def statement_of(text: str) -> Statement:
     for sentence in sentences_in(normalized("NFC", without_mark(text))):
         before = ""
         for clause in _CLAUSE_BREAK.split(sentence.replace("’", "'")):
-            tokens = re.findall(_WORD, clause)
+            tokens = _WORD.findall(clause)
             for token in tokens:
                 stems = _stems(token)
                 is_owned = before.casefold() in _POSSESSIVES
@@ -190,13 +190,13 @@ def _ends_sentence(text: str, mark: re.Match[str]) -> bool:
 
 
 def _negates(token: str) -> bool:
-    if re.match(_IS_UNSPACED, token):
+    if _IS_UNSPACED.match(token):
         return "ない" in token or "ません" in token or not NEGATIONS.isdisjoint(token)
     return is_negation(token)
 
 
 def _stems(token: str) -> tuple[str, ...]:
-    if re.match(_IS_UNSPACED, token):
+    if _IS_UNSPACED.match(token):
         return tuple(_letter_pairs(token))
     return _stem(token[:40])
 
@@ -226,7 +226,7 @@ def _plain(text: str) -> str:
 
 
 def _letter_pairs(run: str) -> Iterator[str]:
-    for piece in re.split(_PARTICLES, run):
+    for piece in _PARTICLES.split(run):
         if len(piece) == 1:
             yield piece
         yield from (piece[at : at + 2] for at in range(len(piece) - 1))

@@ -12,11 +12,12 @@ from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import Space, digest, is_overflow, space_of
-from .._memory.notes import Placed, is_pinned, placed_notes
+from .._memory.notes import Placed, placed_notes
 from .._memory.topic_names import topic_name, topic_path, topic_paths
 from .._text.blocks import Block, key_of, lead_ins, notes_in, parse
 from .._text.insert import Trail, folded_trail, title_depth
 from .._text.names import folded
+from .._text.pins import is_pinned
 from .operations import Operation
 
 #: The link that stands in the briefing for notes which moved to a topic.

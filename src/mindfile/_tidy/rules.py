@@ -12,13 +12,14 @@ from .._core.policy import refuse_secrets
 from .._errors import Refused, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
-from .._memory.notes import QUOTATION, is_pinned
+from .._memory.notes import QUOTATION
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry
 from .._text.blocks import Block, parse
 from .._text.editing import as_item, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
+from .._text.pins import is_pinned
 from .._text.statements import is_negation
 from .edits import source_for
 from .facts import problem_with, problem_with_new

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from .._core.reading import Reading
 from .._core.store import Store
-from .._core.write import lock_name
 from .._errors import UnreadableError
 from .._format.layout import Space, all_spaces
 from .._learn.background import idle_timeout_of
@@ -65,7 +64,7 @@ class Rests:
         spaces = last.spaces if last and has_same_spaces else all_spaces(reading.view)
         if len(spaces) < _MANY_SPACES:
             return Survey(spaces, {}, {}, None, ())
-        found = commit_stamps(str(backend.path), map(lock_name, spaces))
+        found = commit_stamps(str(backend.path), (space.lock for space in spaces))
         stamps = dict(zip(spaces, found, strict=True))
         rests = {
             space: rest

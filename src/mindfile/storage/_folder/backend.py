@@ -13,12 +13,10 @@ from ..._errors import BusyError, InvalidInputError, StorageError
 from ..._public import public_in
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
 from . import durable as durable
-from .commit import cannot_write, commit
-from .disk import Disk
+from .disk import Disk, cannot_write
 from .intent import PENDING, Intent, pending
 from .locks import LOCKS, holding, lock_id, stamp_commit
 from .mounts import local_device
-from .recovery import settle
 from .view import FolderView, mark_quiet
 from .watching import HAS_NOTICES, WatchedDisk, release
 
@@ -131,6 +129,8 @@ class FolderBackend:
                     with suppress(PermissionError, FileNotFoundError):  # in use, or gone
                         os.unlink(f"{self._root}/{PENDING}/{name}")
             elif name.endswith(".intent"):
+                from .recovery import settle
+
                 intent = Intent(self._disk(), name)
                 if set(intent.locks) <= set(held):
                     settle(self._disk(), intent)
@@ -174,6 +174,8 @@ class _FolderTransaction(FolderView):
         self._locks = locks
 
     def commit(self, steps: Sequence[Step]) -> None:
+        from .commit import commit
+
         if steps:
             commit(self._backend._disk(), self._locks, steps, self._backend._must_wait)
             mark_quiet(self._backend._root)

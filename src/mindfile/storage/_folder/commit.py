@@ -6,11 +6,11 @@ import errno
 import os
 from collections.abc import Callable, Collection, Sequence
 
-from ..._errors import ConflictError, MindfileError, StorageError
+from ..._errors import ConflictError, MindfileError
 from ..._text.names import folded
 from .._protocol import Append, Put, Step
 from . import durable as durable
-from .disk import Disk, may_write
+from .disk import Disk, cannot_write, may_write
 from .intent import PENDING, Intent, Planned, encode
 from .recovery import settle
 from .replacement import Replacement
@@ -39,17 +39,6 @@ def commit(
             kept_open.add(refusal.path)
         except OSError as error:
             raise cannot_write(_named(steps), error) from error
-
-
-def cannot_write(what: str, error: OSError) -> StorageError:
-    cause = error.strerror or error
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        advice = "Free some space"
-    elif is_in_use(error):
-        advice = "Close any program that has it open, or mend its permissions,"
-    else:
-        advice = "Mend that"
-    return StorageError(f"Cannot write {what}: {cause}. Nothing was changed. {advice} and retry.")
 
 
 def _plan(disk: Disk, steps: Sequence[Step], kept_open: Collection[str]) -> list[Planned]:

@@ -9,10 +9,10 @@ import time
 import unicodedata
 from collections.abc import Collection, Mapping
 
-from ..._errors import InvalidInputError, UnreadableError
+from ..._errors import InvalidInputError, StorageError, UnreadableError
 from ..._text.names import is_portable
 from .._protocol import Stat
-from .sharing import SHORT_WAIT, patiently
+from .sharing import SHORT_WAIT, is_in_use, patiently
 
 # Two writes within one tick of the file system's clock get the same time, and a tick can be two
 # seconds. So a file that changed more recently than this has no stamp.
@@ -35,6 +35,17 @@ def fingerprint(found: os.stat_result) -> int:
 def unreadable(path: str, cause: object) -> UnreadableError:
     cause = getattr(cause, "strerror", None) or cause
     return UnreadableError(f"Cannot read {path}: {cause}. Nothing was changed; mend it and retry.")
+
+
+def cannot_write(what: str, error: OSError) -> StorageError:
+    cause = error.strerror or error
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        advice = "Free some space"
+    elif is_in_use(error):
+        advice = "Close any program that has it open, or mend its permissions,"
+    else:
+        advice = "Mend that"
+    return StorageError(f"Cannot write {what}: {cause}. Nothing was changed. {advice} and retry.")
 
 
 def may_write(place: str | os.PathLike[str]) -> bool:

@@ -1,0 +1,20 @@
+"""The marks that keep a note in the briefing."""
+
+from __future__ import annotations
+
+import re
+
+from .blocks import Block
+from .editing import same_title
+from .patterns import pattern
+
+_PIN = pattern(r"\(\s{0,3}pinned\s{0,3}\)|<!--\s{0,3}pin(?:ned)?\s{0,3}-->|\N{PUSHPIN}", re.I)
+
+
+def without_pin(note: str) -> str:
+    return _PIN.sub("", note).strip()
+
+
+def is_pinned(block: Block) -> bool:
+    under_pinned = any(same_title(h, "pinned") or _PIN.search(h) for h in block.headings)
+    return under_pinned or _PIN.search(block.source) is not None
