@@ -586,17 +586,9 @@ class AgentMemory:
             NotAllowedError: The file is not this audience's to write, or the handle is a
                 `turn.memory`.
         """
-        from ._erasure.purge_file import purge_conversation, purge_file
-        from ._erasure.purge_text import purge_text
+        from ._erasure.purge import purge
 
-        match text, path, conversation:
-            case _, None, None if text is not None:
-                return purge_text(self._scope, text, dry_run=dry_run, force=force)
-            case None, _, None if path is not None:
-                return purge_file(self._scope, path, dry_run=dry_run)
-            case None, None, _ if conversation is not None:
-                return purge_conversation(self._scope, conversation, dry_run=dry_run)
-        raise InvalidInputError("Give one thing to purge: a text or note, path= or conversation=.")
+        return purge(self._scope, text, path, conversation, dry_run=dry_run, force=force)
 
     aturn = _async_turn(turn)
     acontext = async_form(context)

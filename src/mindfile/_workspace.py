@@ -432,17 +432,9 @@ class Workspace:
         still hold a copy. `force` allows a text that is too short to be safe. A `conversation`
         must be the only one of its id in the workspace.
         """
-        from ._erasure.purge_file import purge_conversation, purge_file
-        from ._erasure.purge_text import purge_text
+        from ._erasure.purge import purge
 
-        match text, path, conversation:
-            case _, None, None if text is not None:
-                return purge_text(self._scope, text, dry_run=dry_run, force=force)
-            case None, _, None if path is not None:
-                return purge_file(self._scope, path, dry_run=dry_run)
-            case None, None, _ if conversation is not None:
-                return purge_conversation(self._scope, conversation, dry_run=dry_run)
-        raise InvalidInputError("Give one thing to purge: a text or note, path= or conversation=.")
+        return purge(self._scope, text, path, conversation, dry_run=dry_run, force=force)
 
     def erase(
         self,
