@@ -208,7 +208,8 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
 def _label_blends(draft: Draft, space: Space, name: str, edit: Edit, restored: str) -> None:
     """A note that a merge puts together from two versions has no label of its own yet."""
     labels, drafted = draft.labels(space), draft.labelled.get(space, ())
-    keys = {block.key for block in parse(edit.before) if note_label(name, block.key) in drafted}
+    blocks = parse(edit.before) if drafted else ()
+    keys = {block.key for block in blocks if note_label(name, block.key) in drafted}
     if keys := keys | draft.outside_keys(space.path(name)):
         (new,) = inherited([edit._replace(labelled=keys)], labels.keys, outside=False)
         new -= {block.key for block in parse(restored)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 #: old[start:end] became new[new_start:new_end]
@@ -33,11 +33,13 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
 
 
-def changed_ranges(old: Sequence[str], new: Sequence[str]) -> list[Range]:
+def changed_ranges(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Range]:
     return _ranges(old, new, (0, len(old), 0, len(new)), anchor=True)
 
 
-def _ranges(old: Sequence[str], new: Sequence[str], span: Range, *, anchor: bool) -> list[Range]:
+def _ranges(
+    old: Sequence[Hashable], new: Sequence[Hashable], span: Range, *, anchor: bool
+) -> list[Range]:
     start, end, new_start, new_end = span
     while start < end and new_start < new_end and old[start] == new[new_start]:
         start, new_start = start + 1, new_start + 1
@@ -67,7 +69,7 @@ def _ranges(old: Sequence[str], new: Sequence[str], span: Range, *, anchor: bool
     return found
 
 
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
     """The longest in-order run of lines that occur once on each side, as in a patience diff."""
     old_counts, new_counts = Counter(old), Counter(new)
     unique = {line: at for at, line in enumerate(new) if new_counts[line] == old_counts[line] == 1}

@@ -48,33 +48,41 @@ class Merged(NamedTuple):
 
 
 class _Side:
-    def __init__(self, text: str, keys: list[str], unique: Collection[str]) -> None:
+    def __init__(
+        self, text: str, body: list[Block], keys: list[str], unique: Collection[str]
+    ) -> None:
         self.blocks: dict[Id, Block] = {}
         #: The blank lines between each two neighbours.
         self.gaps: dict[tuple[Id, Id], str] = {}
         #: The headings above each block, outermost first, and the lead-in above those under one.
         self.headings: dict[Id, tuple[Id, ...]] = {}
         self.lead: dict[Id, Id] = {}
-        leads = lead_ins(parse(text))
+        leads = lead_ins(body)
         above: tuple[Id, ...] = ()
         lines, seen = diffs.split_lines(text), Counter[tuple[str, Trail]]()
         last = last_lead = _START
         end = text.count("\n", 0, header_length(text))
-        for block, key in zip(_body(text), keys, strict=True):
-            lead = (leads[block.start].key,) if block.start in leads else ()
-            place = (key, () if key in unique else folded_trail(block.headings) + lead)
-            id_ = (*place, seen[place])
-            seen[place] += 1
+        for block, key in zip(body, keys, strict=True):
+            lead = leads.get(block.start)
+            id_: Id = (key, (), 0)
+            if key not in unique:
+                place = (key, folded_trail(block.headings) + ((lead.key,) if lead else ()))
+                id_ = (*place, seen[place])
+                seen[place] += 1
             self.blocks[id_] = block
             self.gaps[last, id_] = "".join(lines[end : block.start])
             last, end = id_, block.end
             if block.level:
                 above = (*above[: len(block.headings) - 1], id_)
             self.headings[id_] = above[:-1] if block.level else above
-            if leads.get(block.start) == block:
+            if lead == block:
                 last_lead = id_
             elif lead:
                 self.lead[id_] = last_lead
+
+    def source(self, id_: Id) -> str | None:
+        block = self.blocks.get(id_)
+        return block.source if block else None
 
     def over(self, id_: Id) -> tuple[Id, ...]:
         """The headings and the lead-in that a block stands under."""
@@ -110,16 +118,15 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
         return None
     merge = _Merge(*_sides(base, ours, theirs))
     by_notes = merge.text(header)
-    moves = [_has_moved(merge.base, side) for side in (merge.ours, merge.theirs)]
     # A merge by line keeps every blank line, and both sides' moves. It is preferred wherever it
     # gives the same notes, and unless some were moved, in the same places.
     if by_lines == by_notes:
         return by_lines
     if by_lines is not None:
         one, other = ([block.key for block in parse(text)] for text in (by_lines, by_notes))
-        if one == other or (any(moves) and sorted(one) == sorted(other)):
+        if one == other or (any(merge.moves) and sorted(one) == sorted(other)):
             return by_lines
-    if all(moves):
+    if all(merge.moves):
         return None  # a merge by note keeps the order of one side only
     has_run_together = len(_body(by_notes)) != len(merge.sources)
     return None if merge.overlaps or has_run_together else by_notes
@@ -212,16 +219,14 @@ class _Merge:
         #: The Markdown of each block of the result.
         self.sources: dict[Id, str] = {}
         for id_ in {**theirs.blocks, **ours.blocks}:
-            old, mine, other = (
-                block.source if (block := side.blocks.get(id_)) else None
-                for side in (base, ours, theirs)
-            )
+            old, mine, other = base.source(id_), ours.source(id_), theirs.source(id_)
             if old is None or (mine and other):
                 self.sources[id_] = (mine if other in (old, None) else other) or ""
                 self.overlaps |= old is not None and len({old, mine, other}) == 3
-        # The side that moved notes about gives the order, and the other's notes are put into it.
-        moved = _has_moved(base, ours) and not _has_moved(base, theirs)
-        self.first, self.second = (ours, theirs) if moved else (theirs, ours)
+        #: Whether our side, and whether theirs, moved notes about.
+        self.moves = (_has_moved(base, ours), _has_moved(base, theirs))
+        # The side that moved notes gives the order, and the other's notes are put into it.
+        self.first, self.second = (ours, theirs) if self.moves == (True, False) else (theirs, ours)
         self.first_edits, replaced = _rewording(base, self.first)
         self.second_edits, also_replaced = _rewording(base, self.second)
         #: The first side's new wording of blocks that the second still has.
@@ -236,10 +241,10 @@ class _Merge:
         out = [header]
         for before, id_ in pairwise([_START, *self._order()]):
             source, pair = self.sources[id_], (before, id_)
-            gaps = [side.gaps[pair] for side in (self.theirs, self.ours) if pair in side.gaps]
-            if gaps:
-                gap = gaps[-1] if gaps[0] == self.base.gaps.get(pair) else gaps[0]
-            else:
+            gap, ours = self.theirs.gaps.get(pair), self.ours.gaps.get(pair)
+            if ours is not None and gap in (None, self.base.gaps.get(pair)):
+                gap = ours
+            if gap is None:
                 in_list = BULLET.match(out[-1]) and BULLET.match(source)
                 gap = "" if in_list or before == _START else "\n"
             out += [gap, source]
@@ -271,13 +276,14 @@ class _Merge:
         That is only for those which the other side removed with all that they held. If it kept
         some of that, it meant to be rid of the heading itself.
         """
+        removed = side.blocks.keys() - self.sources.keys() - kept_by_other
+        if not any(side.blocks[id_].level or is_lead_in(side.blocks[id_]) for id_ in removed):
+            return
         was = {new: old for old, new in edits.items()}
         needed, unwanted = set[Id](), set[Id]()
         for id_ in side.blocks:
             old = was.get(id_, id_)
-            for above in side.over(id_):
-                if above in self.sources or above in kept_by_other:
-                    continue
+            for above in removed.intersection(side.over(id_)):
                 if old in kept_by_other and above in self.base.over(old):
                     unwanted.add(above)
                 elif id_ in self.sources:
@@ -294,8 +300,9 @@ class _Merge:
         was = {new: old for old, new in self.second_edits.items()}
         at = _START
         for id_, block in self.second.blocks.items():
-            twin = id_ if id_ in following else self.first_edits.get(was.get(id_, id_))
-            if twin and twin in following and not self._has_left_section(id_, was.get(id_, id_)):
+            old_id = was.get(id_, id_)
+            twin = id_ if id_ in following else self.first_edits.get(old_id)
+            if twin and twin in following and not self._has_left_section(id_, old_id):
                 at = twin
             if id_ in following or id_ not in self.sources:
                 continue
@@ -340,10 +347,14 @@ def _headers(*texts: str) -> list[str]:
 def _sides(*texts: str) -> list[_Side]:
     """The base comes first."""
     whole = [diffs.terminated(text) for text in texts]
-    keys = [[block.key for block in _body(text)] for text in whole]
-    counts = [Counter(some) for some in keys]
-    unique = {key for key in counts[0] if all(count[key] <= 1 for count in counts)}
-    return [_Side(text, some, unique) for text, some in zip(whole, keys, strict=True)]
+    bodies = [_body(text) for text in whole]
+    # Most blocks are on every side, so each is hashed only once.
+    distinct = {block.source: block for body in bodies for block in body}
+    key_by_source = {source: block.key for source, block in distinct.items()}
+    keys = [[key_by_source[block.source] for block in body] for body in bodies]
+    repeated = {key for some in keys for key, count in Counter(some).items() if count > 1}
+    unique = set(keys[0]) - repeated
+    return [_Side(*side, unique) for side in zip(whole, bodies, keys, strict=True)]
 
 
 def _has_moved(base: _Side, side: _Side) -> bool:
@@ -355,7 +366,7 @@ def _rewording(base: _Side, side: _Side) -> _Rewording:
     old, new = list(base.blocks), list(side.blocks)
     found: dict[Id, Id] = {}
     replaced: set[Id] = set()
-    for start, end, new_start, new_end in diffs.changed_ranges([*map(str, old)], [*map(str, new)]):
+    for start, end, new_start, new_end in diffs.changed_ranges(old, new):
         gone = [id_ for id_ in old[start:end] if id_ not in side.blocks]
         come = [id_ for id_ in new[new_start:new_end] if id_ not in base.blocks]
         if come:
