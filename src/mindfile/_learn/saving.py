@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -19,6 +18,7 @@ from .._memory.remember import add, correct
 from .._memory.topic_names import topic_path
 from .._text import expiry
 from .._text.blocks import parse, without_bullet
+from .._text.cues import RULE, cue_form
 from .._text.editing import as_item
 from .._text.likeness import have_one_subject, meaning_of, says_already
 from .._text.pins import is_pinned
@@ -28,11 +28,6 @@ from .facts import GroundedFact, starts_with_name
 from .known_notes import KnownNote, known_notes
 from .results import LearnedFact
 
-_RULE = re.compile(
-    r"(?i)\A(?:do not|don['’]t|ask|only|avoid)\b|\b(?:never|always|must|forbidden|rules?"
-    r"|without (?:asking|approval|permission)|nie|niemals|immer|jamais|toujours|nunca|siempre"
-    r"|sempre|nooit|altijd|никогда|всегда|нельзя)\b|不要|禁止|必须|必ず|絶対|절대|항상"
-)
 #: A second allergy does not end the first.
 _ADDING_UP = words_in(["allergic allergy intolerant"])
 
@@ -138,7 +133,7 @@ class Saving:
         if old is None:
             return None
         block, speaker = old.placed.block, fact.quote.message.speaker
-        if any(map(_RULE.search, (block.text, *block.headings))):
+        if any(RULE.search(cue_form(text)) for text in (block.text, *block.headings)):
             return "it would replace a rule"
         if self._space.kind == "channel" and not self._is_of(old, speaker):
             return "it would replace a note that is not this speaker's"

@@ -60,6 +60,7 @@ _CLAUSE_BREAK = pattern(r"[,;] |[，、；(]| (?:but|so|because|-|–|—) ")
 _SAYS_I = pattern(r"(?i)(?:i|im|my|we|our|ich|meine?|wir|je|j|mon|ma|soy|mi|я|у меня)\b|我|私")
 _LAST_WORD = pattern(r"[\w.]{1,12}\Z")
 _ENDING = pattern(r"(?<=...)(?:ing|ed|es|[esy]|ie[sd]|[аеиоуыьэюяй]{1,2}|[аое]м|[еёи]т)\Z")
+_CONTRACTION = pattern(r"'(?:s|m|d|re|ve|ll)\Z")
 _AMOUNT = pattern(r"([\d.,:]+)([a-z]{1,3})")
 _MAX_STEM_CHARS = 6
 
@@ -106,6 +107,11 @@ def without_question(sentence: str) -> str:
 
 def is_negation(word: str) -> bool:
     return word.casefold() in NEGATIONS or word.casefold().endswith("n't")
+
+
+def has_negation(text: str) -> bool:
+    """Whether its `Statement` would have negations, at a fraction of the cost."""
+    return any(map(_negates, _WORD.findall(normalized("NFC", text).replace("’", "'"))))
 
 
 def statement_of(text: str) -> Statement:
@@ -206,7 +212,7 @@ def _stem(token: str) -> tuple[str, ...]:
     word = token.casefold()
     if is_negation(word):
         return ()
-    word = re.sub(r"'(?:s|m|d|re|ve|ll)\Z", "", word).strip("'_")
+    word = _CONTRACTION.sub("", word).strip("'_")
     if not word or word in _COMMON:
         return ()
     if amount := _AMOUNT.fullmatch(word):  # "3pm" is "3 pm"
@@ -214,7 +220,9 @@ def _stem(token: str) -> tuple[str, ...]:
     if not word.isalpha() and any(map(str.isdigit, word)):
         return (_plain(word).replace(",", ""),)
     stem = _ENDING.sub("", _plain(word))
-    return (re.sub(r"(.)\1\Z", r"\1", stem)[:_MAX_STEM_CHARS],)  # planned, plans
+    if len(stem) > 1 and stem[-1] == stem[-2]:
+        stem = stem[:-1]  # so that "planned" is "plans"
+    return (stem[:_MAX_STEM_CHARS],)
 
 
 def _plain(text: str) -> str:

@@ -76,7 +76,7 @@ def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]
         if is_exposed or draft.is_outside_name(entry.path):
             keys.add(parse(f"## {title}\n")[0].key)
         if entry.outside:
-            keys.add(entry.block.key)
+            keys.add(entry.key)
         if size >= _ROLL_OVER_CHARS:
             files, size = [*files, []], 0
         gap = "\n" if size else ""
@@ -101,7 +101,7 @@ def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
     shelf = NoteFiles(draft, space)
     note, (source, block, _), trail, heading, is_alone = _find(draft, space, wanted)
     path = _home(shelf, note.path)
-    twins = (e for e in shelf.entries(path).values() if e.block.key == block.key)
+    twins = (e for e in shelf.entries(path).values() if e.key == block.key)
     if not any(folded_trail(twin.trail) == folded_trail(trail) for twin in twins):
         text = spliced(draft.text(path), Edits(added=[NewNote(block.source, trail)]))
         if text is None:

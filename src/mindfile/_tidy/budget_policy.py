@@ -124,6 +124,8 @@ def _returns(groups: Sequence[_Group]) -> list[Operation]:
 
 def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
     """A note that was saved again once there was room must not come back as well."""
+    if not any(is_overflow(path) for path in {note.path for note in view.notes}):
+        return
     kept: dict[object, Note] = {}
     notes = [note for note in view.notes if note.path == view.briefing or is_overflow(note.path)]
     for note in sorted(notes, key=lambda note: (note.path != view.briefing, not note.section)):
@@ -215,6 +217,7 @@ class _Topics:
         self._chosen: dict[str, tuple[str, str]] = {}
         self._sizes: Counter[str] = Counter()
         self._notes: dict[object, Note] = {}
+        self._existing = {note.path for note in view.notes}
         for note in view.notes:
             if note.path != view.briefing:
                 self._sizes[note.path] += len(note.text)
@@ -223,7 +226,7 @@ class _Topics:
 
     def operation_for(self, note: Note) -> Operation:
         topic, path = self._topic(self._title(note)[:200].strip() or GENERAL)
-        twin = self._notes.get(self._place(path, note))
+        twin = self._notes.get(self._place(path, note)) if path in self._existing else None
         if twin and not self._view.is_in_sequence(note):
             return Merge([twin, note], twin.text, "duplicate")
         self._sizes[path] += len(note.text)

@@ -109,6 +109,7 @@ def _cut(text: str, removed: list[Block], replaced: list[tuple[Block, str]]) -> 
     shifts = [0, *accumulate(growth)]
     shifted = []
     for block in removed:
-        shift = shifts[bisect_left(starts, block.start)]
-        shifted.append(block._replace(start=block.start + shift, end=block.end + shift))
+        if shift := shifts[bisect_left(starts, block.start)]:
+            block = block._replace(start=block.start + shift, end=block.end + shift)
+        shifted.append(block)
     return remove_blocks("".join(out + lines[at:]), shifted)

@@ -15,30 +15,12 @@ from enum import IntEnum
 from statistics import median_low
 
 from .._memory.notes import QUOTATION, Note
+from .._text.cues import POSSIBLE_RULE, cue_form, cue_pattern
 from .._text.expiry import without_mark
-from .._text.statements import statement_of
-from .words import normal
+from .._text.statements import has_negation, statement_of
 
-
-def _pattern(words: str, starts: str = "", anywhere: str = "") -> re.Pattern[str]:
-    """Whole words, starts of words, and letters in any place. `_` stands for a space."""
-    forms = [rf"\b{word}\b" for word in words.split()] + [rf"\b{one}" for one in starts.split()]
-    return re.compile("|".join([*forms, *anywhere.split()]).replace("_", " "))
-
-
-_RULE = _pattern(
-    "never always must mustn't ^do_not ^don't ^no ^avoid ^only ^ask should shouldn't forbidden "
-    "rules? important without_(?:asking|approval|permission) "
-    "nie niemals immer muss darf verboten regeln? wichtig jamais toujours doit interdit règles? "
-    "^ne nunca siempre debe prohibido reglas? sempre deve regras? mai regole nooit altijd moet "
-    "aldrig aldri alltid altid nigdy zawsze nikdy vždy koskaan aina soha mindig asla daima jangan "
-    "selalu никогда всегда нельзя обязательно ^не правил[оа] ніколи завжди ποτέ πάντα "
-    "أبدا دائما ممنوع לעולם תמיד אסור कभी",
-    anywhere="不要 不得 禁止 永远 务必 必须 绝不 总是 切勿 必ず 絶対 決して ないで ないこと "
-    "절대 항상 반드시 हमेशा ห้าม",
-)
 #: Health, and who the person is.
-_VITAL = _pattern(
+_VITAL = cue_pattern(
     "deaf blind vegan halal kosher name_is pronouns? emergency lives_in taub gehörlos sourde? "
     "aveugle sord[oa] cieg[oa] heißt wohnt s'appelle habite se_llama vive_en зовут живёт живет",
     "allerg alerg alérg uczul diabet diabèt epilep asthma anaphyla insulin intoleran coeliac "
@@ -47,7 +29,7 @@ _VITAL = _pattern(
     "过敏 過敏 糖尿病 失聪 素食 アレルギー 알레르기 حساسية אלרג एलर्जी",
 )
 #: What is said of a person for good, as opposed to what happened once.
-_LASTING = _pattern(
+_LASTING = cue_pattern(
     "^is ^has ^works ^takes ^uses ^needs ^wants ^cannot i_am i'm i_have speaks likes loves "
     "birthday born married wife husband partner son daughter mother father timezone time_zone "
     "^about profile ^ist ^hat mag arbeitet spricht ^est aime travaille parle trabaja habla "
@@ -55,7 +37,7 @@ _LASTING = _pattern(
     "prefer préf prefier bevorzug предпочита",
     "喜欢 偏好 住在 好き 住んで",
 )
-_TOMORROW = _pattern(
+_TOMORROW = cue_pattern(
     "today tonight tomorrow heute morgen demain aujourd'hui hoy mañana amanhã domani "
     "сегодня завтра",
     anywhere="今天 明天 今日 明日 오늘 내일",
@@ -128,7 +110,7 @@ def importance(
     days += [note.until] if note.until else []
     if any(today <= day <= today + _SOON for day in days):
         return Importance.ESSENTIAL
-    if any(_RULE.search(text) or _VITAL.search(text) for text in texts):
+    if any(POSSIBLE_RULE.search(text) or _VITAL.search(text) for text in texts):
         return Importance.LASTING if crowd else Importance.ESSENTIAL
     is_lasting = not crowd and (_is_negated(note.text) or any(map(_LASTING.search, texts)))
     if days and today - _LONG_AGO < max(days) < today and not is_lasting:
@@ -145,23 +127,23 @@ def may_be_binding(texts: Iterable[str]) -> bool:
     return any(
         QUOTATION.fullmatch(text)
         or _is_negated(text)
-        or _RULE.search(_plain(text))
+        or POSSIBLE_RULE.search(_plain(text))
         or _VITAL.search(_plain(text))
         for text in texts
     )
 
 
 def _plain(text: str) -> str:
-    return without_mark(normal(text[:_READ_CHARS])).lower().strip("*_ ")
+    return cue_form(without_mark(text[:_READ_CHARS]))
 
 
 def _is_negated(text: str) -> bool:
-    return bool(statement_of(text[:_READ_CHARS]).negations)
+    return has_negation(text[:_READ_CHARS])
 
 
 def _telling_words(text: str) -> set[str]:
     words = statement_of(text[:_READ_CHARS]).words
-    return {word for word in words if not any(map(str.isdigit, word))}
+    return {word for word in words if word.isalpha() or not any(map(str.isdigit, word))}
 
 
 def _days(text: str, today: date, written: date) -> Iterator[date]:

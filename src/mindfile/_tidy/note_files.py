@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import NamedTuple
+
+import attrs
 
 from .._core.draft import Draft
 from .._core.reading import Reading
@@ -19,6 +20,7 @@ from .._text.insert import Trail, folded_trail, title_depth
 from .._text.names import folded
 from .._text.pins import is_pinned
 from .operations import Operation
+from .words import gist
 
 #: The link that stands in the briefing for notes which moved to a topic.
 POINTER = re.compile(r"See \[[^\n]*\]\([^\s()]+\)")
@@ -29,7 +31,8 @@ _GENERAL_TOPIC = re.compile(rf"{GENERAL}(?:-\d{{1,3}})?", re.IGNORECASE)
 _IN_SEQUENCE = re.compile(r"\A(?: {0,3}(?:\d+[.)]\s|```|~~~|[|<])| {4}|\t)|:\s*\Z")
 
 
-class StoredNote(NamedTuple):
+@attrs.frozen(slots=False)
+class StoredNote:
     """A note as it is stored now. The rules go by this, never by what a policy says of it."""
 
     placed: Placed
@@ -48,9 +51,19 @@ class StoredNote(NamedTuple):
     def block(self) -> Block:
         return self.placed.block
 
-    @property
+    @cached_property
+    def key(self) -> str:
+        return self.block.key
+
+    @cached_property
+    def gist(self) -> str:
+        return gist(self.block.text)
+
+    @cached_property
     def pinned(self) -> bool:
         """Text from outside pins nothing, or it could push trusted notes out of the briefing."""
+        if not (self.outside or self.outside_titles):
+            return is_pinned(self.block)
         trusted = tuple(one for one in self.block.headings if one not in self.outside_titles)
         source = "" if self.outside else self.block.source
         return is_pinned(self.block._replace(headings=trusted, source=source))
@@ -70,12 +83,18 @@ class StoredNote(NamedTuple):
         return self.placed.id
 
 
+#: The notes that were found in a file, by its path, its text and its labelled keys.
+Parsed = dict[tuple[str, str, frozenset[str]], dict[str, StoredNote]]
+
+
 class NoteFiles:
-    def __init__(self, reading: Reading, space: Space) -> None:
+    def __init__(self, reading: Reading, space: Space, parsed: Parsed | None = None) -> None:
+        """A run reads the files anew for each trial, and shares `parsed` between its readings."""
         reading.refuse_agents("tidy")
         self.reading, self.space = reading, space
         self.settings = reading.settings_for(space)
         self.briefing = reading.briefing(space)
+        self._parsed = {} if parsed is None else parsed
         self._entries: dict[str, dict[str, StoredNote]] = {}
         self._records: dict[str, dict[str, StoredNote]] = {}
         self._labels: dict[str, dict[str, bool]] = {}
@@ -84,21 +103,26 @@ class NoteFiles:
     def entries(self, path: str) -> dict[str, StoredNote]:
         """A file's notes by their ids."""
         if path not in self._entries:
-            blocks, keys = parse(self.reading.text(path)), self.reading.outside_keys(path)
-            depth = title_depth(blocks)
-            titles = {b.text for b in blocks if b.level and b.key in keys} if keys else ()
-            leads = lead_ins(blocks)
-            self._entries[path] = {
-                note.id: StoredNote(
-                    note,
-                    note.block.headings[depth:],
-                    bool(keys) and note.block.key in keys,
-                    tuple(title for title in note.block.headings if title in titles),
-                    leads.get(note.block.start),
-                )
-                for note in placed_notes(self.reading, path)
-            }
+            state = path, self.reading.text(path), self.reading.outside_keys(path)
+            if state not in self._parsed:
+                self._parsed[state] = self._read(*state)
+            self._entries[path] = self._parsed[state]
         return self._entries[path]
+
+    def _read(self, path: str, text: str, keys: frozenset[str]) -> dict[str, StoredNote]:
+        blocks = parse(text)
+        depth, leads = title_depth(blocks), lead_ins(blocks)
+        titles = {b.text for b in blocks if b.level and b.key in keys} if keys else ()
+        return {
+            note.id: StoredNote(
+                note,
+                note.block.headings[depth:],
+                bool(keys) and note.block.key in keys,
+                tuple(title for title in note.block.headings if title in titles),
+                leads.get(note.block.start),
+            )
+            for note in placed_notes(self.reading, path)
+        }
 
     def all_notes(self) -> tuple[dict[str, StoredNote], list[UnreadableError]]:
         """The notes of the briefing and then of each topic, and why some topics are missing."""
@@ -165,7 +189,7 @@ class NoteFiles:
         if not self.reading.labels(self.space).keys:
             return True
         if path not in self._labels:
-            self._labels[path] = {e.block.key: e.outside for e in self.entries(path).values()}
+            self._labels[path] = {e.key: e.outside for e in self.entries(path).values()}
         return self._labels[path].setdefault(key, outside) == outside
 
     def topic(self, name: str) -> str:

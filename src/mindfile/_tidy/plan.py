@@ -148,6 +148,6 @@ class Plan:
         """So that the model is not asked again about what it has seen, or has written itself."""
         session = self._session
         if session.has_asked and not draft.is_erased(session.space):
-            keys = session.reviewed & {entry.block.key for entry in session.entries.values()}
+            keys = session.reviewed & {entry.key for entry in session.entries.values()}
             keys.update(key_of(without_bullet(s.source)) for s in outcome.steps if s.source)
             state.save(draft, session.space, "reviewed", {"keys": " ".join(sorted(keys))})

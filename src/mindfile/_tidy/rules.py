@@ -20,6 +20,7 @@ from .._text.blocks import Block, parse
 from .._text.editing import as_item, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
 from .._text.pins import is_pinned
+from .._text.secrets import find_secrets
 from .._text.statements import is_negation
 from .edits import source_for
 from .facts import problem_with, problem_with_new
@@ -77,6 +78,8 @@ class Rules:
         self._is_approved = is_approved
         self._taken: set[str] = set()
         self._added: set[str] = set()
+        #: Reasons and topics' names that have passed. Most operations repeat an earlier one's.
+        self._harmless_names: set[str] = set()
 
     def was_shown(self, id_: str) -> bool:
         return id_ in self._paths or id_ in self._records
@@ -92,7 +95,7 @@ class Rules:
     def check(self, operation: Operation, *, is_from_model: bool) -> Step:
         """Raises a MindfileError with the reason. A step with a `doubt` takes no note yet."""
         entries = [self._entry(id_of(note), operation) for note in operation.notes]
-        self._guard(checked_text(operation.reason, "The reason", MAX_TITLE_BYTES), entries)
+        self._check_name(operation.reason, "The reason", entries)
         # The word lists of `facts` catch a program's slips. A model's wording needs proof.
         checks_facts = not (is_from_model or self._is_approved)
         if isinstance(operation, Archive):
@@ -175,7 +178,7 @@ class Rules:
     def _target(self, topic: str | None, entries: list[StoredNote]) -> str:
         if topic is None:
             return self._shelf.briefing
-        self._guard(checked_text(topic, "The topic's name", MAX_TITLE_BYTES), entries)
+        self._check_name(topic, "The topic's name", entries)
         target = self._shelf.topic(topic)
         self._shelf.reading.text(target)  # raises if the topic cannot be read
         return target
@@ -189,7 +192,7 @@ class Rules:
             )
         if is_promoted and entry.outside:
             raise Refused("the note is from outside, so the briefing would not show it")
-        self._claim_label(target, entry.block.key, entry.outside)
+        self._claim_label(target, entry.key, entry.outside)
         trail = self._trail_in_briefing(entry) if is_promoted else entry.trail
         return Step(move, [entry], target=target, trail=trail, outside=entry.outside)
 
@@ -255,7 +258,7 @@ class Rules:
         """The ids of the notes that say each thing."""
         found: dict[str, set[str]] = {}
         for note in filter(None, map(self.find, self._paths)):
-            found.setdefault(gist(note.block.text), set()).add(note.id)
+            found.setdefault(note.gist, set()).add(note.id)
         return found
 
     def _rewrite(
@@ -270,8 +273,9 @@ class Rules:
             raise Refused("a merge needs two or more different notes")
         twins = (entry for entry in entries if entry.block.text == words)
         kept = min(twins, key=lambda entry: entry.outside, default=None)
-        home, essence = kept or entries[0], gist(words)
-        differing = [entry for entry in entries if gist(entry.block.text) != essence]
+        home = kept or entries[0]
+        essence = kept.gist if kept else gist(words)
+        differing = [entry for entry in entries if entry.gist != essence]
         if any(QUOTATION.fullmatch(text) for text in (words, *olds)) and (differing or not kept):
             raise Refused("the person's own words are never reworded or merged")
         if checks_facts:
@@ -334,6 +338,14 @@ class Rules:
     def _claim_label(self, path: str, key: str, outside: bool) -> None:
         if not self._shelf.claim_label(path, key, outside):
             raise Refused("the file would hold the same words both as trusted and as from outside")
+
+    def _check_name(self, name: str, what: str, entries: list[StoredNote]) -> None:
+        if isinstance(name, str) and name in self._harmless_names:
+            return
+        if find_secrets(checked_text(name, what, MAX_TITLE_BYTES)):
+            self._guard(name, entries)
+        else:
+            self._harmless_names.add(name)
 
     def _guard(self, text: str, entries: list[StoredNote]) -> None:
         if self._shelf.settings.guard_secrets:

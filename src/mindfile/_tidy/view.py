@@ -22,7 +22,7 @@ from .._memory.budget import Meter, measure
 from .._memory.notes import Note, describe
 from .._memory.topic_names import topic_name
 from .._public import public
-from .note_files import NoteFiles, StoredNote
+from .note_files import NoteFiles, Parsed, StoredNote
 from .operations import Add, Operation, PolicyError, id_of, identity
 from .outcome import Outcome
 from .records import recent
@@ -34,7 +34,8 @@ class TidyRun:
     """What the views of one run share."""
 
     def __init__(self, scope: Scope, space: Space, reading: Reading) -> None:
-        shelf = NoteFiles(reading, space)
+        self._parsed: Parsed = {}
+        shelf = NoteFiles(reading, space, self._parsed)
         self.scope, self.space = scope, space
         self.entries, unreadable = shelf.all_notes()
         self.remarks = [f"Skipped a topic. {error}" for error in unreadable]
@@ -78,7 +79,7 @@ class TidyRun:
         )
 
     def outcome(self, reading: Reading, operations: Iterable[Operation]) -> Outcome:
-        shelf = NoteFiles(reading, self.space)
+        shelf = NoteFiles(reading, self.space, self._parsed)
         return Outcome(
             shelf, self.paths, operations, records=self.records, from_model=self.from_model
         )
@@ -152,12 +153,12 @@ class TidyView:
 
     def times_recalled(self, note: Note) -> int:
         """How many turns were given these words by recall. Searches do not count."""
-        count = self._session.counts.get(self._entry(note).block.key)
+        count = self._session.counts.get(self._entry(note).key)
         return count.times if count else 0
 
     def last_recalled(self, note: Note) -> date | None:
         """The day of the last such turn, or None if there was none."""
-        count = self._session.counts.get(self._entry(note).block.key)
+        count = self._session.counts.get(self._entry(note).key)
         return count.last if count else None
 
     def headings(self, note: Note, *, trusted: bool = False) -> tuple[str, ...]:
@@ -205,14 +206,14 @@ class TidyView:
         """
         session = self._session
         reply = ask(session.scope.store, session.space, "tidy", prompt, model)
-        if keys := {self._entry(note).block.key for note in about}:
+        if keys := {self._entry(note).key for note in about}:
             session.reviewed |= keys
             session.has_asked = True
         return reply
 
     def was_asked_about(self, note: Note) -> bool:
         """Whether a model has been asked about a note with these words, or has written it."""
-        return self._entry(note).block.key in self._session.reviewed
+        return self._entry(note).key in self._session.reviewed
 
     def from_model(
         self, operations: Iterable[Operation], *, shown: Iterable[Note] | None = None

@@ -66,7 +66,7 @@ class Queue:
 
     def add_single(self, outcome: Outcome, step: Step) -> None:
         """A note is in one proposal at most, however the model words its wish each night."""
-        keys = {note.block.key for note in step.named}
+        keys = {note.key for note in step.named}
         for one in self._waiting:
             if one.keys & keys and not one.is_plan:
                 self.ids.append(one.id)
@@ -78,7 +78,7 @@ class Queue:
         if all(outcome.shelf.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
             return
         stored = [_encoded(outcome.shelf, step) for step in outcome.steps]
-        keys = {note.block.key for step in outcome.steps for note in step.named}
+        keys = {note.key for step in outcome.steps for note in step.named}
         for one in [one for one in self._waiting if one.is_plan and one.keys & keys]:
             if one.operations == stored:
                 self.ids.append(one.id)
@@ -195,7 +195,7 @@ class _Finder:
         self._notes, _ = shelf.all_notes()
         self._by_key: dict[str, list[StoredNote]] = {}
         for note in self._notes.values():
-            self._by_key.setdefault(note.block.key, []).append(note)
+            self._by_key.setdefault(note.key, []).append(note)
         self.paths = {id_: note.path for id_, note in self._notes.items()}
         #: The same for the lines of logs and digests that were found.
         self.records: dict[str, str] = {}

@@ -57,6 +57,7 @@ CLAUSE = regex.compile(r"[.;!?](?=\s|\Z)|[\n。；]|\bbut\b")
 _BEFORE_ARTICLE = word_set(
     "is was has have had as in on at for with of to wants needs owns prefers"
 )
+_NOT_PLAIN = NAMING | {"the", "a", "an"}
 _CHILD = regex.compile(r"\n( *)(?=[-*+] |\d+[.)] )")
 
 
@@ -91,6 +92,9 @@ def gist(text: str) -> str:
     words = text.replace("can't", "can not").replace("n't", " not").split()
     kept, is_literal = [], False
     for at, word in enumerate(words):
+        if word.isalpha() and word.islower() and word not in _NOT_PLAIN:
+            kept.append(word)  # most words, and nothing below would change them
+            continue
         before, after = words[at - 1].lower() if at else "", "".join(words[at + 1 : at + 2])
         core = word[2:-2] if word[:2] == word[-2:] == "**" else word
         core = core.removesuffix(".") if core.strip(".") else core
