@@ -39,6 +39,7 @@ from ._format.layout import (
     spaces_in,
 )
 from ._format.records import File, FileRecord, Record
+from ._format.referrers import COMPLETE, Referrers
 from ._format.settings import TOOL_GROUPS, Settings, checked_layer
 from ._public import public
 from ._text.patterns import pattern
@@ -442,6 +443,7 @@ class Workspace:
         person: str | EllipsisType = ...,
         agent: str | EllipsisType = ...,
         dry_run: bool = False,
+        everywhere: bool = False,
     ) -> mindfile.Erasure:
         """Remove a person or an agent for good: their memory, messages in channels and id.
 
@@ -454,6 +456,8 @@ class Workspace:
 
         Args:
             dry_run: Report what would go, and change nothing.
+            everywhere: Search other people's own files for mentions of a person's id, even if
+                there are over 20 such people.
 
         Raises:
             InvalidInputError: Both or neither of `person` and `agent` are given, the id is None
@@ -468,8 +472,10 @@ class Workspace:
         if (person is ...) == (agent is ...):
             raise InvalidInputError("Give either person= or agent= to erase.")
         if person is ...:
-            return erase(self._scope, Subject("agent", checked_id(agent, "agent")), dry_run=dry_run)
-        return erase(self._scope, Subject("person", checked_id(person, "person")), dry_run=dry_run)
+            who = Subject("agent", checked_id(agent, "agent"))
+        else:
+            who = Subject("person", checked_id(person, "person"))
+        return erase(self._scope, who, dry_run=dry_run, everywhere=everywhere)
 
     def export_person(
         self, person: str | Owner, to: str | os.PathLike[str] | None = None
@@ -620,6 +626,7 @@ class Workspace:
         return Git(self._scope, self.path)
 
     amaintain = async_form(maintain)
+    aerase = async_form(erase)
     aclose = async_form(close)
 
     @classmethod
@@ -677,6 +684,7 @@ def _write_settings_file(draft: Draft) -> None:
     if draft.view.stat(SETTINGS_FILE) is None:
         draft.write_unjournaled(ROOT, Put(SETTINGS_FILE, NEW_SETTINGS, None))
         draft.keep(ROOT, *draft.history(ROOT).append([_base(draft, NEW_SETTINGS)]))
+        draft.keep(ROOT, *Referrers.load(draft.view, ROOT, draft.store.cache).step([COMPLETE], ()))
 
 
 def _base(draft: Draft, data: bytes) -> Record:

@@ -56,6 +56,13 @@ def test_an_erasure_names_one_person_or_agent(run, home, typed):
     assert run("erase", "--agent", "bot", "--yes").code == 0 and home.agents() == []
 
 
+def test_an_erasure_among_many_searches_the_others_if_asked(run, home):
+    for number in range(21):
+        home.files.write(f"people/p{number}/ABOUT.md", "- Knows ann\n")
+    assert "--everywhere" in run("erase", "--person", "ann").out
+    assert "people/p7/ABOUT.md" in run("erase", "--person", "ann", "--everywhere").out
+
+
 def test_settings_are_shown_changed_and_unset(run, home):
     assert "max_lines = 200\n" in run("config").out
     for name, value, shown in [

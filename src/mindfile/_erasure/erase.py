@@ -13,6 +13,7 @@ import tomli_w
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._errors import InvalidInputError
 from .._format.layout import (
     ROOT,
     SETTINGS_FILE,
@@ -33,6 +34,7 @@ from .._text.encoding import readable, text_of
 from .._text.names import id_of_name, name_of_id
 from ..storage import Put
 from .holdings import Holdings, areas, everything, spaces_under
+from .others import Others
 from .redact import changed_json
 from .results import Erasure, RemnantKind
 from .run import ErasureRule, ErasureRun, carry_out
@@ -127,9 +129,13 @@ class IdRule(ErasureRule):
         return not is_a_folder and f"/{top}/{id_}/" in f"/{path}/"
 
 
-def erase(scope: Scope, who: Subject, *, dry_run: bool = False) -> Erasure:
+def erase(scope: Scope, who: Subject, *, dry_run: bool, everywhere: bool) -> Erasure:
+    if not isinstance(everywhere, bool):
+        raise InvalidInputError(f"everywhere must be True or False, not {everywhere!r:.40}.")
+
     def plan(work: ErasureRun) -> None:
-        draft, held = work.draft, everything(work.draft.view)
+        draft, others = work.draft, Others(work, _top(who)) if who.kind == "person" else None
+        held = others.holdings(everywhere=everywhere) if others else everything(draft.view)
         gone = [space for space in held if _owns(who, space)]
         work.rule = rule = IdRule(who, gone)
         for space in gone:
@@ -140,6 +146,8 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool = False) -> Erasure:
             _note_mentions(work, rule, who, space, held[space])
         if draft.steps and ROOT not in work.entries:
             draft.keep(ROOT, *draft.history(ROOT).append([work.record_in(ROOT)]))
+        if others:
+            others.update_referrers(held)
         tops = [_top(who).root]
         if who.kind == "agent":
             tops += [space.path(tops[0]) for space in held if space.kind == "person"]
@@ -150,11 +158,14 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool = False) -> Erasure:
         advice = "What others wrote about them in channels and the wiki stays, as do pages and "
         work.leaves("channel", None, advice + "notes that they added there. Purge those by text.")
 
+    homes: list[Space] = []
     if dry_run is False:
         # Once the spaces are gone, a run that follows a crash could not name their indexes.
         scope.store.check_writable()
-        forget_spaces(scope.store, scope.read(lambda reading: _homes(reading, who)))
-    return carry_out(scope, "erase", plan, dry_run)
+        homes = scope.read(lambda reading: _homes(reading, who))
+        forget_spaces(scope.store, homes)
+    own = [_top(who), *homes] if who.kind == "person" and homes else []
+    return carry_out(scope, "erase", plan, dry_run, own)
 
 
 def _homes(reading: Reading, who: Subject) -> list[Space]:

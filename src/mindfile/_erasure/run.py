@@ -124,8 +124,13 @@ class ErasureRun:
 
 
 def carry_out(
-    scope: Scope, reason: str, plan: Callable[[ErasureRun], None], dry_run: bool
+    scope: Scope,
+    reason: str,
+    plan: Callable[[ErasureRun], None],
+    dry_run: bool,
+    spaces: Iterable[Space] = (),
 ) -> Erasure:
+    """`spaces` are likely to change. To lock them at once spares running the plan again."""
     if not isinstance(dry_run, bool):
         raise InvalidInputError(f"dry_run must be True or False, not {dry_run!r:.40}.")
     attempts: list[ErasureRun] = []
@@ -143,7 +148,7 @@ def carry_out(
     if dry_run:
         scope.preview(build)
     else:
-        scope.change(reason, build, [scope.own or ROOT])
+        scope.change(reason, build, [scope.own or ROOT, *spaces])
         _clear_up(scope, attempts[0])
     return _result(scope, attempts[0], dry_run)
 

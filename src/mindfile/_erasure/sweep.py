@@ -31,6 +31,7 @@ _WRITTEN_ANEW = (
     DataKind.SOURCES,
     DataKind.HEADS,
     DataKind.EPOCH,
+    DataKind.REFERRERS,
 )
 
 

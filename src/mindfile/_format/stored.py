@@ -56,6 +56,7 @@ class DataKind(Row, Enum):
     SOURCES = Row("spaces/<space>/sources", "rewrite", "rewrite", True, "all")
     FEED = Row("spaces/<space>/feed", "rewrite", "rewrite", False, "all")
     RECALLED = Row("spaces/<space>/recalled", "rewrite", "rewrite", True, "all")
+    REFERRERS = Row("spaces/<space>/referrers", "keep", "rewrite", False, "whole")
     DISMISSED = Row("spaces/<space>/dismissed", "keep", "keep", True, "all")
     IMPORTED = Row("spaces/<space>/imported", "keep", "keep", False, "all")
     SPACE_IDS = Row("spaces/<space>/ids.json", "keep", "keep", True, "all")

@@ -38,6 +38,7 @@ from .._format.checks import MAX_FILE_BYTES
 from .._format.identity import Actor
 from .._format.layout import ROOT, Space, locate
 from .._format.records import File
+from .._format.referrers import Referrers, keys_of, reason_names_a_person
 from .._text.quoting import one_line
 from . import incoming
 from .command import MAX_OUTPUT_BYTES
@@ -190,6 +191,7 @@ class Receiver:
 
     def _apply(self, offer: Offer, commit_first: bool) -> None:
         runs: list[Intake] = []
+        reason = self._reason()
 
         def build(draft: Draft) -> None:
             runs[:] = [Intake(draft, offer)]
@@ -198,11 +200,15 @@ class Receiver:
                 now = self._repository.entry(file.data, entry) if file else None
                 if now != entry and path not in self._state.not_checked_out:
                     raise UncommittedWrite
+            if reason_names_a_person(reason):
+                referrers = Referrers.load(draft.view, ROOT, draft.store.cache)
+                if steps := referrers.step(keys_of(draft.touched), ()):
+                    draft.keep(ROOT, *steps)
 
         remote = one_line(self._state.remote or "")
         scope = self._scope.acting_as(Actor(by=f"git:{remote}"))
         spaces = {locate(path)[0] for path in offer.files} | offer.new_labels.keys()
-        change = scope.change(self._reason(), build, spaces or [ROOT])
+        change = scope.change(reason, build, spaces or [ROOT])
         (intake,) = runs
         self.change = change if change.files else None
         dropped = intake.planned - intake.draft.edits.keys()

@@ -51,7 +51,8 @@ def _erase(session: Session, arguments: Namespace) -> int:
     whom = {name: getattr(arguments, name) for name in ("person", "agent") if name in arguments}
     if len(whom) != 1 or "owner" in arguments:
         raise UsageError("Give either --person or --agent to erase.")
-    return _after_asking(session, arguments, partial(session.whole_workspace(*whom).erase, **whom))
+    erase = partial(session.whole_workspace(*whom).erase, **whom, everywhere=arguments.everywhere)
+    return _after_asking(session, arguments, erase)
 
 
 def _after_asking(session: Session, arguments: Namespace, erase: Callable[..., Erasure]) -> int:
@@ -111,5 +112,10 @@ COMMANDS = (
             *_ASKING,
         ),
     ),
-    Command("erase", "destroy all that is kept of one --person or --agent", _erase, _ASKING),
+    Command(
+        "erase",
+        "destroy all that is kept of one --person or --agent",
+        _erase,
+        (flag("--everywhere", "search everyone else's files for the id"), *_ASKING),
+    ),
 )
