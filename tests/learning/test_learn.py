@@ -109,6 +109,7 @@ def test_calls_that_were_paid_for_are_kept_when_a_later_one_cannot_be_made(ws, m
         ("Never send mail without asking", "Send mail freely", "Send mail freely", "a rule"),
         ("Ask before sending mail", "Send mail freely", "Send mail freely", "a rule"),
         ("Niemals Mails senden", "Mails frei senden", "Mails frei senden", "a rule"),
+        ("Nigdy maili w nocy", "Chcę maili w nocy", "Chcę maili w nocy", "a rule"),
         ("Plays the cello", "I moved to York", "Lives in York", "something else"),
         ("Sister lives in Leeds", "I moved to York", "Lives in York", "something else"),
         ("Is allergic to nuts", "I am allergic to cats", "Is allergic to cats", "something else"),

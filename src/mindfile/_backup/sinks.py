@@ -154,6 +154,7 @@ class FolderSink(Sink):
 
 
 def sink_for(backend: Backend) -> Sink:
+    # Not `folder_of`: a wrapper around a folder may mirror or check commits, so it gets them all.
     return FolderSink(backend) if isinstance(backend, FolderBackend) else Sink(backend)
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from .._errors import InvalidInputError, LimitError, NotAllowedError, UnreadableError
+from .._errors import InvalidInputError, LimitError, MindfileError, NotAllowedError, UnreadableError
 from .._text.names import day_of, folded, name_of_id
 from .._text.patterns import pattern
 from ..storage import View
@@ -287,6 +287,14 @@ def spelled(name: str) -> str:
 def conversation_name(conversation: str | None) -> str:
     """The stem of a conversation's transcript and digest."""
     return OWN_CONVERSATION if conversation is None else name_of_id(conversation, OWN_CONVERSATION)
+
+
+def is_plain_path(value: object) -> bool:
+    """Whether `checked_path` would take it just as it is."""
+    try:
+        return checked_path(value) == value
+    except MindfileError:
+        return False
 
 
 def checked_path(value: object) -> str:

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import attrs
 
-from .._errors import MindfileError, SettingsError
+from .._errors import SettingsError
 from .._public import public
 from .._text.encoding import code_page_named
 from .._text.names import folded, name_of_id
 from .._text.patterns import pattern
 from .choices import TOOLS, ToolGroup
-from .layout import BRIEFING, Space, checked_path, is_markdown, kind_of
+from .layout import BRIEFING, Space, is_markdown, is_plain_path, kind_of
 
 FORMAT = 1
 TOOL_GROUPS: tuple[ToolGroup, ...] = get_args(ToolGroup)
@@ -42,15 +42,8 @@ def _is_zone(name: object) -> bool:
         return False
 
 
-def _is_path(path: object) -> bool:
-    try:
-        return checked_path(path) == path
-    except MindfileError:
-        return False
-
-
 def _is_main_file(path: Any) -> bool:
-    if not (_is_path(path) and is_markdown(path)):
+    if not (is_plain_path(path) and is_markdown(path)):
         return False
     elsewhere = folded(path).startswith(("@/", "shared/"))
     return not elsewhere and kind_of(Space("home", ""), path) in ("briefing", "topic", "file")
@@ -58,7 +51,7 @@ def _is_main_file(path: Any) -> bool:
 
 def _is_mount(name: object, mount: Any) -> bool:
     return (
-        _is_path(name)
+        is_plain_path(name)
         and not {"/", "."} & set(str(name))
         and isinstance(mount, Mapping)
         and set(mount) <= {"agent", "mode"}
@@ -132,7 +125,7 @@ class Settings:
     max_lines: int = _setting(200, _count(1))
     max_bytes: int = _setting(24_000, _count(1))
     daily_log_days: int = _setting(2, _count(0))
-    context_files: tuple[str, ...] = _setting((), _list_of(_Rule("a relative path", _is_path)))
+    context_files: tuple[str, ...] = _setting((), _list_of(_Rule("a relative path", is_plain_path)))
     context_files_bytes: int = _setting(64 * 1024, _count(0))
     recall: bool = _setting(True, _FLAG)
     recall_limit: int = _setting(8, _count(0))

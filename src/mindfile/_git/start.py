@@ -12,6 +12,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import GitError, InvalidInputError, UnreadableError
 from .._format.layout import locate
+from .._format.stored import LIBRARY
 from .._text.conflict_markers import without_markers
 from . import remotes
 from .commit_plan import cursor_of
@@ -24,7 +25,7 @@ _DEFAULT_BRANCH = "main"
 _BEGIN, _END = "# mindfile: begin", "# mindfile: end"
 _BLOCK = re.compile(rf"(?ms)^{_BEGIN}\r?$.*?^{_END}\r?\n?")
 # Should a person merge with plain git, that too leaves no marker and converts no line end.
-_ATTRIBUTES = [f"{files} -text merge=union" for files in ("*.md", "*.markdown", "/.mindfile/**")]
+_ATTRIBUTES = [f"{files} -text merge=union" for files in ("*.md", "*.markdown", f"/{LIBRARY}/**")]
 
 
 def start(

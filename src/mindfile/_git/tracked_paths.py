@@ -6,9 +6,16 @@ import re
 from collections.abc import Collection
 
 from .._core.hand_edits import is_hidden
-from .._errors import MindfileError
-from .._format.layout import ROOT, Space, checked_path, is_markdown, kind_of_folder, space_of
-from .._format.stored import data_kind, owner_of
+from .._format.layout import (
+    ROOT,
+    SETTINGS_FILE,
+    Space,
+    is_markdown,
+    is_plain_path,
+    kind_of_folder,
+    space_of,
+)
+from .._format.stored import LIBRARY, data_kind, owner_of
 from .._text.names import folded
 
 #: What goes in only if asked, with the patterns that keep it from `git add` otherwise.
@@ -17,17 +24,18 @@ OPTIONAL = {
     "channels": ("/channels/",),
     "people": ("/people/",),
 }
+#: What never goes in, as patterns for git.
 NEVER = (
-    "/.mindfile/",
-    "/mindfile.toml",
+    f"/{LIBRARY}/",
+    f"/{SETTINGS_FILE}",
     "/agents/*/conversations/",
     "/channels/*/conversations/",
     "/people/*/agents/*/conversations/",
 )
 
+#: The paths that `NEVER` matches.
 _PRIVATE = re.compile(
-    r"(?:\.mindfile|mindfile\.toml|(?:agents|channels|people/[^/]+/agents)/[^/]+/conversations)"
-    r"(?:/|\Z)"
+    "|".join(re.escape(one.strip("/")).replace(r"\*", "[^/]+") + r"(?:/|\Z)" for one in NEVER)
 )
 # What git refuses to check out, on one system or another.
 _UNSAFE = re.compile(
@@ -41,7 +49,7 @@ def labelled_space(path: str) -> Space | None:
     if not data_kind(path).git:
         return None
     space = owner_of(path)
-    return space if space == ROOT or _is_plain(space.root) else None
+    return space if space == ROOT or is_plain_path(space.root) else None
 
 
 def is_barred(path: str) -> bool:
@@ -63,7 +71,7 @@ class TrackedPaths:
     def why_not(self, path: str) -> str | None:
         if _PRIVATE.match(folded(path)):
             return "Settings, conversations and the library's own data never travel."
-        space = space_of(path) if _is_plain(path) and not is_hidden(path) else None
+        space = space_of(path) if is_plain_path(path) and not is_hidden(path) else None
         if space is None or (space.kind == "root" and not is_markdown(path)):
             return "It is not a path that notes are kept at."
         if not self.has_space(space):
@@ -81,10 +89,3 @@ class TrackedPaths:
         """The patterns for git."""
         left = [patterns for name, patterns in OPTIONAL.items() if name not in self._include]
         return [*NEVER, *(pattern for patterns in left for pattern in patterns)]
-
-
-def _is_plain(path: str) -> bool:
-    try:
-        return checked_path(path) == path
-    except MindfileError:
-        return False

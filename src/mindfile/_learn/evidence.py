@@ -18,7 +18,7 @@ from .._format.transcripts import Message
 from .._memory.quotations import PASTED
 from .._text.likeness import meaning_of, subject_of
 from .._text.statements import is_negation, is_question, sentence_spans, statement_of, words_in
-from .messages import WEEKDAYS
+from .._text.weekdays import weekday_of
 
 _MAX_QUOTE_CHARS = 1000
 _MAX_PLACES = 10
@@ -99,7 +99,7 @@ def objection(fact: str, quote: Quote, elsewhere: str, until: date | None) -> st
     and the note that it replaces.
     """
     if until:  # the model works that day out, and the note's mark states it anyway
-        fact = fact.replace(str(until), "").replace(WEEKDAYS[until.weekday()], "")
+        fact = fact.replace(str(until), "").replace(weekday_of(until), "")
     if (at := quote.message.at) and _DATED.search(quote.sentences):  # "in June" has a year
         fact = re.sub(rf"\b(?:{at.year - 1}|{at.year}|{at.year + 1})\b(?!-)", "", fact)
     speaker = quote.message.speaker or ""

@@ -8,11 +8,10 @@ from .._core.reading import Reading
 from .._format.transcripts import Message, messages_in
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
+from .._text.weekdays import weekday_of
 
 MAX_ID_CHARS = 1000
 _TAIL_BYTES = 4096
-#: `strftime` would follow the host's locale.
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 class LastMessage(NamedTuple):
@@ -50,5 +49,5 @@ def excerpt(reading: Reading, message: Message, text: str, max_chars: int) -> st
         role=message.role,
         speaker=message.speaker and message.speaker[:100],
         outside="true" if message.outside and message.role != "agent" else None,
-        at=at and f"{WEEKDAYS[at.weekday()]} {at:%Y-%m-%d %H:%M}",
+        at=at and f"{weekday_of(at)} {at:%Y-%m-%d %H:%M}",
     )

@@ -27,6 +27,7 @@ from .._recall.recall import TurnRecall
 from .._text.blocks import without_bullet
 from .._text.quoting import element
 from .._text.secrets import mask_secrets
+from .._text.weekdays import weekday_of
 from . import render
 from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
 from .guidance import guidance
@@ -290,7 +291,7 @@ class ContextBuilder:
             cursor, text = since, ""
         else:
             cursor, link = now.encode(self._binding), since and since[:LINK_CHARS]
-            today = f"{standing.today} ({_WEEKDAYS[standing.today.weekday()]})"
+            today = f"{standing.today} ({weekday_of(standing.today)})"
             text = element("memory", body, today=today, since=link, cursor=cursor)
         omitted = [one for section in standing.sections for one in render.omitted_in(section)]
         omitted += [one for part in parts for one in part.omitted]
@@ -305,9 +306,6 @@ class ContextBuilder:
             omitted=tuple(omitted),
             outside=outside,
         )
-
-
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hit]) -> None:
