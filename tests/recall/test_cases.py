@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import unicodedata
 
 import pytest
@@ -73,16 +74,24 @@ def test_query_syntax_is_only_text(memory, query):
 
 
 @pytest.mark.parametrize("is_settled", [False, True])
-def test_a_hand_edit_of_the_same_size_and_time_shows_at_once(folder, monkeypatch, is_settled):
-    if is_settled:
-        monkeypatch.setattr("mindfile.storage._folder.disk.SETTLE_NS", -(10**9))
+def test_a_hand_edit_of_the_same_size_and_time_shows_at_once(folder, is_settled):
+    def settle():
+        """Wait until the file is old enough for its stamp to be relied on."""
+        while is_settled:
+            with folder.backend.view() as view:
+                if view.stat(HOME + "memory/door.md").stamp is not None:
+                    return
+            time.sleep(0.02)
+
     recall, path = folder.agent("support").recall, folder.path / HOME / "memory/door.md"
     by_hand(folder, HOME + "memory/door.md", "The door is red\n")
+    settle()
     assert texts(recall.search("red")) == ["The door is red"]
     before = path.stat()
     while path.stat().st_ctime_ns == before.st_ctime_ns:
         path.write_text("The door is tan\n")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    settle()
     assert texts(recall.search("tan")) == ["The door is tan"]
     assert texts(recall.search("red")) == []
     path.unlink()

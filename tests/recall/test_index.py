@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -172,8 +172,8 @@ def test_an_index_in_memory_writes_nothing(folder, options, has_index):
     assert state() == before
 
 
-def test_a_locked_index_reaches_no_caller(folder, monkeypatch):
-    monkeypatch.setattr("mindfile._recall.databases.BUSY_SECONDS", 0.01)
+@pytest.mark.slow  # the search first waits for the lock
+def test_a_locked_index_reaches_no_caller(folder):
     memory = folder.agent("support")
     memory.remember("kiln one")
     memory.recall.search("kiln")
@@ -184,11 +184,9 @@ def test_a_locked_index_reaches_no_caller(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("is_same_object", [True, False])
-@pytest.mark.parametrize("max_syncs", [0, 2])
 def test_a_call_with_an_older_view_hides_nothing_from_a_newer_one(
-    tmp_path, monkeypatch, is_same_object, max_syncs
+    tmp_path, monkeypatch, is_same_object
 ):
-    monkeypatch.setattr("mindfile._recall.indexes._MAX_SYNCS", max_syncs)
     host = Host(MemoryBackend(), tmp_path)
     ws = Workspace(host)
     other = (ws if is_same_object else Workspace(host)).agent("support")
@@ -208,6 +206,34 @@ def test_a_call_with_an_older_view_hides_nothing_from_a_newer_one(
 
     monkeypatch.setattr(search, "weigh", search_meanwhile)
     assert len(memory.recall.search("kiln")) == 2
+
+
+def test_a_search_ends_while_another_process_keeps_writing_to_the_index(tmp_path):
+    backend = MemoryBackend()
+    host = Host(backend, tmp_path)
+    memory = Workspace(host).agent("support")
+    memory.remember("kiln one")
+    memory.conversation("a").add("kiln two")
+    memory.recall.search("kiln")
+    writes = []
+
+    class BusyView:
+        """Whenever the search looks at the files, the other process gets a write in if it can."""
+
+        def __init__(self, view):
+            self._view = view
+
+        def __getattr__(self, name):
+            for path in tmp_path.rglob("*.db"):
+                other = sqlite3.connect(path, timeout=0)
+                with closing(other), suppress(sqlite3.OperationalError):
+                    other.executescript("CREATE TABLE other (x); DROP TABLE other")
+                    writes.append(path)
+            return getattr(self._view, name)
+
+    with backend.view() as view:
+        host.view = lambda: nullcontext(BusyView(view))
+        assert len(memory.recall.search("kiln")) == 2 and writes
 
 
 def test_a_damaged_line_is_reported_and_the_rest_searched(ws, memory):

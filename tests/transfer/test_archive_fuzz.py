@@ -74,11 +74,10 @@ def test_a_damaged_export_is_imported_or_changes_nothing(tmp_path):
             assert (report and report.changed) or contents(ws) == before, seed
 
 
-@pytest.mark.usefixtures("quick_passphrases")
-def test_a_damaged_sealed_backup_is_refused(tmp_path):
+def test_a_damaged_sealed_backup_is_refused(tmp_path, seal_cheaply):
     with Workspace.in_memory() as source:
         source.agent("support").remember("Tea")
-        data = source.backup(tmp_path / "a.age", passphrase="x").path.read_bytes()
+        data = seal_cheaply(source.backup(tmp_path / "a.zip").path.read_bytes(), "x")
     chance = random.Random(0)
     for at in (*range(200), *chance.sample(range(len(data)), 20)):
         flipped = data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]

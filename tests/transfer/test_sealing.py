@@ -10,24 +10,31 @@ from mindfile._backup import encryption
 from support import by_hand, contents
 
 pyrage = pytest.importorskip("pyrage")
-pytestmark = pytest.mark.usefixtures("quick_passphrases")
 PHRASE = "crème brûlée for two"
 
 
 @pytest.fixture
-def sealed(folder, tmp_path):
+def sealed(folder, tmp_path, seal_cheaply):
     folder.agent("support").remember("The heron flat")
     by_hand(folder, "noise.bin", os.urandom(200_000))
-    return folder.backup(tmp_path / "all.zip.age", passphrase=PHRASE).path
+    path = folder.backup(tmp_path / "all.zip").path
+    path.write_bytes(seal_cheaply(path.read_bytes(), PHRASE))
+    return path
 
 
-def test_a_sealed_backup_is_restored_with_its_passphrase(ws, memory, target, tmp_path):
+def test_a_sealed_backup_is_restored_to_any_backend(folder, sealed, target):
+    assert contents(Workspace.restore(sealed, target, passphrase=PHRASE)) == contents(folder)
+
+
+def test_a_backup_is_sealed_with_a_passphrase(ws, memory, tmp_path):
     memory.remember("The heron flat")
     backup = ws.backup(tmp_path / "all.zip.age", passphrase=PHRASE)
     assert backup.sealed and b"MEMORY.md" not in backup.path.read_bytes()
-    assert contents(Workspace.restore(backup, target, passphrase=PHRASE)) == contents(ws)
+    with Workspace.restore(backup, tmp_path / "new", passphrase=PHRASE) as restored:
+        assert contents(restored) == contents(ws)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 1, 65535, 65536, 65537, 2 * 1024**2])
 def test_what_is_sealed_is_a_standard_age_file(size):
     data, sealed, plain = os.urandom(size), io.BytesIO(), io.BytesIO()
