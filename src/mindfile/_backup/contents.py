@@ -130,7 +130,7 @@ def _goes_with_homes(view: View, path: str, stat: Stat, homes: Collection[Space]
         return kind.backup == "all"
 
     def keeps_to_homes(proposal: Any) -> bool:
-        # A proposal for another space quotes that space's text.
+        # A proposal to change another space quotes its text, which this backup must not hold.
         return all(space_of(file["path"]) in homes for file in proposal.get("files", ()))
 
     return bool(read_json(view.read(path), keeps_to_homes))

@@ -68,7 +68,7 @@ def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migrati
     here, there = folder_of(store.backend), folder_of(target)
     if target is store.backend or (here and there and there.is_relative_to(here)):
         raise InvalidInputError("The target is this workspace, or inside it. Give another place.")
-    scope.read(lambda reading: None)  # the settings say which links to follow
+    scope.read(lambda reading: None)  # loads the settings, which say what links to follow
     with store.backend.snapshot() as view:
         items, left_out = whole_workspace(view)
         size = fill(target, items, "migrate", progress)
@@ -128,7 +128,8 @@ def _fill(
         _verify(sink.backend, hashes, Tally(progress, "verify", size))
         _exchange(sink, marks, {} if settings is None else {SETTINGS_FILE: settings})
     except BaseException:
-        with suppress(MindfileError, OSError):  # or the marks stay, for the next attempt
+        # If this fails too, the placeholder stays and the next attempt clears up.
+        with suppress(MindfileError, OSError):
             _take_back(sink, found.own, marks)
         raise
     for path, data in found.own.items():

@@ -165,11 +165,12 @@ def refusing_damage(name: str) -> Iterator[None]:
 def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
     """An entry's bytes, which are exactly as many as it states."""
     shown = f"{entry.filename!r:.200}"
-    # The other methods cannot be stopped at a given size.
+    # With other methods zipfile unpacks a whole block at once, however large it turns out.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
         raise refusal(name, f"{shown} is encrypted, or packed by another method than deflate")
     roomier = copy.copy(entry)
-    roomier.file_size += 1  # or zipfile would drop the excess in silence
+    # zipfile silently stops at the stated size. One more byte shows an entry that is longer.
+    roomier.file_size += 1
     size = 0
     with refusing_damage(name), archive.open(roomier) as inside:
         while piece := inside.read(PIECE_BYTES):

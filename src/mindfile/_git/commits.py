@@ -128,7 +128,8 @@ def _add_labels(repository: Repository, plan: CommitPlan, tree: Tree, batches: l
     for space, entry in entries.items():
         touching = [files for files in batches if any(space_of(path) == space for path in files)]
         known = incoming.decode_labels(stored.get(entry.id) if entry else None)
-        if space not in left:  # the path would still tell whose space it was
+        if space not in left:
+            # Its last file is gone. The labels go too, as their path names the space's owner.
             if entry:
                 (touching or batches)[-1][space.data("labels")] = None
         elif new := incoming.labels_of_files(plan.labels[space], ever[space]) - known:
@@ -154,7 +155,8 @@ def _stage(repository: Repository, state: State, tip: str | None) -> None:
         return
     tree = repository.tree(tip)
     entries = {path: tree.get(path) for path in state.unstaged}
-    # These differ from the working files on purpose, which `git add -A` must not commit.
+    # Files that the branch and the folder differ in on purpose. Git is told to overlook them, or
+    # a person's `git add -A` would commit the difference.
     withholds = TrackedPaths(state.include).withholds
     unwatched = [
         path

@@ -67,7 +67,8 @@ class Intake:
                 self._report(path, mine, other, both if mine and other else one)
         elif base and (merged := diffs.merge(base.text, ours.text, theirs.text)) is not None:
             self.draft.write(path, merged)
-        else:  # two versions in one file could break its format
+        else:
+            # Both versions in one file could break its format, so theirs goes beside it.
             folder, _, name = path.rpartition("/")
             stem, dot, suffix = name.partition(".")
             copy = f"{folder}/{stem[:60]}.clash-{theirs.version[:8]}{dot}{suffix[-20:]}"

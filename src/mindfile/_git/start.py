@@ -65,7 +65,8 @@ def start(
         scope.read(lambda reading: _skip_the_past(reading, state, had))
         if is_new:
             _adopt(scope, repository, state, tip)
-        # Git must watch the optional files only while they are included, so stage them anew.
+        # `include` may have changed. Staging the optional files again makes git watch those that
+        # are now included, and overlook the others.
         is_optional = TrackedPaths(include=()).withholds
         state.unstaged += [p for p in repository.tree(tip) if is_optional(p) or labelled_space(p)]
         commit(scope, repository, state)
@@ -113,14 +114,16 @@ def _adopt(scope: Scope, repository: Repository, state: State, tip: str | None) 
             if (cleaned := without_markers(text, in_code=False)) != text:
                 draft.write(path, cleaned)
 
-    # As in a sparse clone. Taking these for deletions would delete them on every machine.
+    # Files that git has and the folder never had, as after a sparse clone. Committing them as
+    # deleted would delete them on every machine.
     state.not_checked_out = {
         path: Skipped("", "It is not checked out.") for path in scope.read(never_here)
     }
     if notes:
         scope.change("take out conflict markers", unmark)
     ignore = repository.folder / ".gitignore"
-    if ".gitignore" not in tree and not os.path.lexists(ignore):  # it guards plain clones too
+    # A committed `.gitignore` keeps private data out even in a clone that never ran `init`.
+    if ".gitignore" not in tree and not os.path.lexists(ignore):
         data = "".join(f"{pattern}\n" for pattern in NEVER).encode()
         ignore.write_bytes(data)
         message = f"Keep mindfile's own data out of git\n\n{TRAILER}Kind: start\n"

@@ -33,7 +33,8 @@ class Syncer:
         try:
             sent = self._exchange()
         except GitError as error:
-            if self._clashes:  # the next sync has nothing left to report
+            # The clashes are merged by now, so no later sync would report them.
+            if self._clashes:
                 paths = ", ".join(sorted({clash.path for clash in self._clashes}))
                 raise GitError(f"{error} Before that, clashes were merged in {paths}.") from None
             raise
@@ -63,7 +64,7 @@ class Syncer:
                 self._report("synced", 3)
                 return self._repository.count(ours, theirs)
             if "rejected]" not in answer.text or refused_at.count(theirs) > 1:
-                break  # no other machine was in the way
+                break  # the cause is not another machine's push, so a retry would fail too
             refused_at.append(theirs)
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
         raise self._remote.failure("push to", answer)

@@ -182,7 +182,7 @@ def detect(source: Source, wanted: str | None, *, conversations: bool = False) -
             "Unpack it first, or if it is a backup, restore it."
         )
     for layout in _inside_a_tool(source):
-        # What Bloks keeps for a member is never read as anybody's plain folder.
+        # Whatever format was asked for, a Bloks member's folder must go to their private memory.
         is_private = layout.format == "bloks" and layout.above.startswith("people/")
         if is_private or (wanted in (None, layout.format) and any(map(layout.knows, source.names))):
             return layout
@@ -270,7 +270,8 @@ def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[S
         )
     convert = rule.convert or (lambda one: [one])
     parts = list(convert(part))
-    if misread:  # an import without the encoding may have brought that
+    if misread:
+        # An earlier import that guessed the encoding may have brought garbled notes. They must go.
         with suppress(Unusable, InvalidInputError):
             wrong = {one.role: one.text for one in convert(part._replace(text=misread))}
             parts = [one._replace(outdated=wrong.get(one.role, "") + one.outdated) for one in parts]

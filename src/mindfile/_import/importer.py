@@ -118,7 +118,8 @@ def _read(
 ) -> tuple[list[SourcePart], list[ImportedFile]]:
     skipped = [ImportedFile(name, "skipped", (), why) for name, why in source.closed.items()]
     parts: list[SourcePart] = []
-    # Where `people/ann.md` and `memory/people/ann.md` want one name, the tool's own keeps it.
+    # `people/ann.md` and `memory/people/ann.md` would get one name here. Files in `memory/` go
+    # first, and so keep theirs.
     names = sorted(source.names, key=lambda name: "/memory/" not in f"/{name}")
     for done, name in enumerate(names, 1):
         try:

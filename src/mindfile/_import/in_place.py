@@ -65,7 +65,8 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
     _make(place, new)
     scope.change("configure", build, [ROOT, home])
     scope.change("configure", build_own, [ROOT])
-    scope.notice_hand_edits([home])  # so that the first write can be undone by itself
+    # Journal the linked files now, so that undoing the first write leaves them as they are.
+    scope.notice_hand_edits([home])
     return {home.path(name): to for name, to in links.items()}
 
 
@@ -89,7 +90,8 @@ def _links(source: Source, layout: Layout) -> tuple[dict[str, Path], str]:
     if layout.format in ("claude-code", "viben") and briefing:
         links["memory"] = links.pop(BRIEFING).parent
         main_file = f"memory/{briefing.name}"
-    elif layout.format in ("openclaw", "bloks"):  # what the agent adds must arrive there too
+    elif layout.format in ("openclaw", "bloks"):
+        # Link these even if they are missing, so that the tool sees what the agent adds later.
         top = next(iter(links.values())).parent
         if top.is_relative_to(source.root):
             links = {BRIEFING: top / BRIEFING, "memory": top / "memory", **links}

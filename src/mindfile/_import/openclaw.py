@@ -106,10 +106,11 @@ def _leads_in(block: Block, below: Block | None) -> bool:
 
 def _without_empty_sections(text: str) -> str:
     empty: list[Block] = []
-    deepest = 0  # a heading holds the next note only if its level is below this
+    # Going upwards, a heading has a note under it only if its level is less than this.
+    deepest = 0
     for block in reversed(parse(text)):
         if block.kind == "note":
-            deepest = 7
+            deepest = 7  # any heading will do
         elif block.kind == "heading" and block.level < deepest:
             deepest = block.level
         elif block.kind == "heading" or (block.kind == "rule" and not deepest):

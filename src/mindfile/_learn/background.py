@@ -69,7 +69,8 @@ def learn_before_compaction(scope: Scope, stem: str) -> Learned | None:
         if not reading.settings.learn or _obstacle(reading, reading.settings):
             return False
         progress = load_progress(reading, reading.own, stem)
-        # A host that keeps a window of messages cuts its history in every turn.
+        # A host that keeps only the last messages compacts in every turn. Without a pause, each
+        # turn would then cost a model call.
         is_recent = progress.at and (reading.now - progress.at).total_seconds() < _IDLE_SECONDS
         return not (is_recent or progress.is_pausing(reading.now) or reading.store.read_only)
 
@@ -108,8 +109,8 @@ def obstacles(reading: Reading) -> Iterator[str]:
         if obstacle and obstacle not in found:
             whose = f" for the agent {agent!r}" if agent else ""
             yield f"The setting learn is on{whose}, but {obstacle}."
-        if agent is None:  # what holds for all is said once
-            found.add(obstacle)
+        if agent is None:
+            found.add(obstacle)  # so that the workspace's own is not repeated for each agent
 
 
 def _obstacle(reading: Reading, settings: Settings) -> str | None:

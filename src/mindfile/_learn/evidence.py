@@ -100,7 +100,8 @@ def objection(fact: str, quote: Quote, elsewhere: str, until: date | None) -> st
     """
     if until:  # the model works that day out, and the note's mark states it anyway
         fact = fact.replace(str(until), "").replace(weekday_of(until), "")
-    if (at := quote.message.at) and _DATED.search(quote.sentences):  # "in June" has a year
+    if (at := quote.message.at) and _DATED.search(quote.sentences):
+        # To a date such as "in June", the model may add a year next to that of the message.
         fact = re.sub(rf"\b(?:{at.year - 1}|{at.year}|{at.year + 1})\b(?!-)", "", fact)
     speaker = quote.message.speaker or ""
     fact = without_name(fact, speaker)
@@ -143,7 +144,9 @@ def _quote_at(message: Message, start: int, end: int) -> Quote:
 
 def _added(fact: str, quote: Quote, elsewhere: str) -> str | None:
     claim, here, there = meaning_of(fact), meaning_of(quote.sentences), meaning_of(elsewhere)
-    numbers = _numbers(fact) - ({"1"} - set(_NUMBER.findall(fact)))  # "one" is seldom a count
+    numbers = _numbers(fact)
+    if "1" not in _NUMBER.findall(fact):
+        numbers = numbers - {"1"}  # spelled out, it is seldom a count: "the red one"
     if _is_new(numbers, _numbers(quote.text), _numbers(quote.sentences), _numbers(elsewhere)):
         return "it has a number that the person did not give for this"
     names = {one for one in claim.names & claim.words if one.isalpha()}

@@ -115,7 +115,8 @@ class _Run:
             except ModelError as error:
                 if not any(one.messages for one in self._pieces[:done]):
                     raise
-                learned = self._save(self._pieces[done - 1])  # those calls are paid for
+                # Keep what the earlier calls found, so that they need not be paid for again.
+                learned = self._save(self._pieces[done - 1])
                 if isinstance(error, ModelBudgetError):
                     return learned
                 raise ModelError(
@@ -135,8 +136,8 @@ class _Run:
             if previous and said and len(excerpts) + len(shown) > _PIECE_CHARS:
                 yield previous
                 excerpts, said = "", []
-            elif len(excerpts) > _PIECE_CHARS:  # replies that no person answered
-                excerpts = ""
+            elif len(excerpts) > _PIECE_CHARS:
+                excerpts = ""  # it holds only the agent's messages, which are never a source
             excerpts += shown
             if shown and message.role == "person":
                 said = [*said, message]

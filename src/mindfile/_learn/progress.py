@@ -139,7 +139,7 @@ def _put(draft: Draft, space: Space, path: str, value: object) -> int:
 
 def _encoded(diary: LearningDiary) -> dict[str, object]:
     def fact(one: LearnedFact) -> dict[str, str]:
-        # An erasure looks for an id under the key "person".
+        # The speaker is stored as "person", the key under which erasure looks for ids.
         fields = {"text": one.text, "person": one.speaker, "replaces": one.replaces}
         return {k: mask_secrets(v) for k, v in {**fields, "reason": one.reason}.items() if v}
 

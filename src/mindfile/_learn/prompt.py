@@ -42,7 +42,7 @@ _IN_A_CHANNEL = """\
 Several people speak here. Start each text with its speaker's name, exactly as that is given, and
 replace only notes about that speaker.
 """
-#: A small model does what it read last.
+#: The task is repeated at the prompt's end, since a small model follows what it read last.
 _CLOSING = "Now give the JSON: only lasting facts that a person stated in earnest, or none.\n"
 
 

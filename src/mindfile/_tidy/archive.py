@@ -98,10 +98,10 @@ def archived(reading: Reading, space: Space) -> list[Archived]:
 
 
 def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
-    shelf = NoteFiles(draft, space)
+    files = NoteFiles(draft, space)
     note, (source, block, _), trail, heading, is_alone = _find(draft, space, wanted)
-    path = _home(shelf, note.path)
-    twins = (e for e in shelf.entries(path).values() if e.key == block.key)
+    path = _home(files, note.path)
+    twins = (e for e in files.entries(path).values() if e.key == block.key)
     if not any(folded_trail(twin.trail) == folded_trail(trail) for twin in twins):
         text = spliced(draft.text(path), Edits(added=[NewNote(block.source, trail)]))
         if text is None:
@@ -112,7 +112,7 @@ def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
         keys = {block.key} if note.outside else set()
         if heading and heading.key in draft.outside_keys(source):
             keys.update(map(key_of, trail))
-            if draft.file(path) is None and path != shelf.briefing:
+            if draft.file(path) is None and path != files.briefing:
                 draft.label(space, [name_label(space.name(path))])
         write_labelled(draft, space, path, text, keys)
         if note.outside:
@@ -133,13 +133,13 @@ def _find(reading: Reading, space: Space, wanted: str | Archived) -> _Stored:
     )
 
 
-def _home(shelf: NoteFiles, name: str) -> str:
+def _home(files: NoteFiles, name: str) -> str:
     """Anyone may have edited the heading, so it can name only a topic or the briefing."""
     try:
-        path = shelf.reading.actual(shelf.space.path(checked_path(name)))
+        path = files.reading.actual(files.space.path(checked_path(name)))
     except MindfileError:
-        return shelf.briefing
-    return path if shelf.reading.kind(path) == "topic" else shelf.briefing
+        return files.briefing
+    return path if files.reading.kind(path) == "topic" else files.briefing
 
 
 def _newest_first(reading: Reading, space: Space) -> Iterator[_Stored]:

@@ -83,7 +83,7 @@ def of_outcome(
     refused = [_refusal(outcome, one) for one in rejected[:_MAX_LINES]]
     waiting = [f"{_told(outcome, s.operation)}: {s.doubt}" for s in outcome.waiting[:_MAX_LINES]]
     return Diary(
-        at=outcome.shelf.reading.now,
+        at=outcome.files.reading.now,
         status=status,
         before=outcome.before,
         after=outcome.after if status == "applied" else outcome.before,
@@ -155,7 +155,7 @@ def _decoded(stored: Any) -> tuple[Diary, str] | None:
 
 def _told(outcome: Outcome, operation: Operation) -> str:
     entries = [entry for note in operation.notes if (entry := outcome.rules.find(id_of(note)))]
-    notes = [(f'"{entry.block.text}"', outcome.shelf.space.name(entry.path)) for entry in entries]
+    notes = [(f'"{entry.block.text}"', outcome.files.space.name(entry.path)) for entry in entries]
     return told(operation, notes)
 
 

@@ -36,7 +36,7 @@ class Outcome:
 
     def __init__(
         self,
-        shelf: NoteFiles,
+        files: NoteFiles,
         paths: Mapping[str, str],
         operations: Iterable[Operation],
         *,
@@ -45,8 +45,8 @@ class Outcome:
         is_approved: bool = False,
     ) -> None:
         """`from_model` has the `identity` of a model's operations, and any reason to reject one."""
-        self.shelf = shelf
-        self.rules = Rules(shelf, paths, records, is_approved=is_approved)
+        self.files = files
+        self.rules = Rules(files, paths, records, is_approved=is_approved)
         self.rejected: list[Rejected] = []
         self.steps: list[Step] = []
         #: The steps that wait for a person, each by itself.
@@ -61,20 +61,20 @@ class Outcome:
                 self.rejected.append(Rejected(operation, str(error)))
             else:
                 (self.waiting if step.doubt else passed).append(step)
-        parted, whole = parting(shelf, passed), []
+        parted, whole = parting(files, passed), []
         for step in passed:
             if step.taken and step.taken[0].id in parted:
                 self.rejected.append(Rejected(step.operation, _PARTS))
             else:
                 whole.append(step)
         self._admit(whole)
-        self.held = reason_to_hold(shelf, self.steps, len(paths))
-        text = shelf.reading.text(shelf.briefing)
-        self.before = measure(text, shelf.settings)
-        self.after = measure(self.texts.get(shelf.briefing, text), shelf.settings)
+        self.held = reason_to_hold(files, self.steps, len(paths))
+        text = files.reading.text(files.briefing)
+        self.before = measure(text, files.settings)
+        self.after = measure(self.texts.get(files.briefing, text), files.settings)
 
     def write(self, draft: Draft) -> None:
-        space, names = self.shelf.space, self._outside_names(self.steps)
+        space, names = self.files.space, self._outside_names(self.steps)
         keys: dict[str, set[str]] = defaultdict(set)
         for step in self.steps:
             first = (step.taken or step.named)[0]
@@ -86,7 +86,7 @@ class Outcome:
                 keys[step.target].update(map(key_of, set(step.trail) & set(first.outside_titles)))
         for path, pointer in self._pointers(self.steps).items():
             if path in names:
-                keys[self.shelf.briefing].add(key_of(without_bullet(pointer)))
+                keys[self.files.briefing].add(key_of(without_bullet(pointer)))
         for path, text in self.texts.items():
             if path in names and draft.file(path) is None:
                 draft.label(space, [name_label(space.name(path))])
@@ -121,7 +121,7 @@ class Outcome:
             self.rejected += [Rejected(step.operation, _UNSOUND) for step in steps]
 
     def _texts(self, steps: Sequence[Step]) -> dict[str, str] | None:
-        reading, space = self.shelf.reading, self.shelf.space
+        reading, space = self.files.reading, self.files.space
         edits: dict[str, Edits] = defaultdict(Edits)
         starts: dict[str, str] = {}
         targets = {(note.path, note.block): step.target for step in steps for note in step.taken}
@@ -143,7 +143,7 @@ class Outcome:
             if topic and step.target not in starts and reading.file(step.target) is None:
                 starts[step.target] = titled("", topic, topic_name(space.name(step.target)))
         for pointer in self._pointers(steps).values():
-            edits[self.shelf.briefing].added.append(NewNote(pointer))
+            edits[self.files.briefing].added.append(NewNote(pointer))
         texts = {}
         for path, inside in edits.items():
             text = spliced(starts.get(path) or reading.text(path), inside)
@@ -154,7 +154,7 @@ class Outcome:
 
     def _pointers(self, steps: Sequence[Step]) -> dict[str, str]:
         """The new link to each topic that is to have one."""
-        briefing, pointers = self.shelf.briefing, {}
+        briefing, pointers = self.files.briefing, {}
         topics = {
             step.target: move.topic
             for step in steps
@@ -164,14 +164,14 @@ class Outcome:
         for path, topic in topics.items():
             relative = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{briefing}"))
             link = re.sub(r"[\s()<>%#?]", lambda match: quote(match[0]), relative)
-            if f"]({link})" not in self.shelf.reading.text(briefing):
+            if f"]({link})" not in self.files.reading.text(briefing):
                 title = squeezed(re.sub(r"[\[\]()<>`\\]", " ", topic))[:60]
                 pointers[path] = f"- See [{title}]({link})\n"
         return pointers
 
     def _outside_names(self, steps: Sequence[Step]) -> set[str]:
         """The topics whose names came, or may have been drawn, from outside text."""
-        reading, names = self.shelf.reading, set()
+        reading, names = self.files.reading, set()
         for step in steps:
             if not (step.target and (topic := self._topic_of(step))):
                 continue
@@ -187,7 +187,7 @@ class Outcome:
 
     def _topic_of(self, step: Step) -> str | None:
         """The topic that a step's note goes to, as the policy named it."""
-        if isinstance(step.operation, Move | Add) and step.target != self.shelf.briefing:
+        if isinstance(step.operation, Move | Add) and step.target != self.files.briefing:
             return step.operation.topic
         return None
 

@@ -49,7 +49,7 @@ class Plan:
         self._files = [
             ProposedFile(session.space.name(path), old.text if old else None, text)
             for path, text in outcome.texts.items()
-            for old in [outcome.shelf.reading.file(path)]
+            for old in [outcome.files.reading.file(path)]
         ]
 
     def __repr__(self) -> str:

@@ -18,28 +18,28 @@ _LOGGED_AT = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s+")
 
 
 def recent(
-    shelf: NoteFiles, kind: Literal["log", "digest"], days: int
+    files: NoteFiles, kind: Literal["log", "digest"], days: int
 ) -> list[tuple[Note, StoredNote]]:
     """Those of the last so many days, oldest first. A file that cannot be read is skipped."""
-    reading, space = shelf.reading, shelf.space
+    reading, space = files.reading, files.space
     found: list[tuple[Note, StoredNote]] = []
     for name in sorted(reading.listing(space)):
         if reading.access.kind(space, name) != kind or not is_markdown(name):
             continue
         with suppress(UnreadableError):
-            written = _written(shelf, name, kind)
+            written = _written(files, name, kind)
             if written and (reading.now.date() - written.date()).days < days:
-                entries = shelf.records(space.path(name)).values()
+                entries = files.records(space.path(name)).values()
                 found += [(_as_note(entry, name, written, kind), entry) for entry in entries]
     return sorted(found, key=lambda pair: pair[0].at or reading.now)
 
 
-def _written(shelf: NoteFiles, name: str, kind: str) -> datetime | None:
-    zone = shelf.reading.now.tzinfo
+def _written(files: NoteFiles, name: str, kind: str) -> datetime | None:
+    zone = files.reading.now.tzinfo
     if kind == "log":
         day = day_of(stem_of(name))
         return datetime.combine(day, time(), zone) if day else None
-    values, _ = frontmatter.split(shelf.reading.text(shelf.space.path(name)))
+    values, _ = frontmatter.split(files.reading.text(files.space.path(name)))
     try:
         return datetime.fromisoformat(str(values.get("updated"))).astimezone(zone)
     except (ValueError, OverflowError):

@@ -65,7 +65,7 @@ class Step(NamedTuple):
 class Rules:
     def __init__(
         self,
-        shelf: NoteFiles,
+        files: NoteFiles,
         paths: Mapping[str, str],
         records: Mapping[str, str],
         *,
@@ -74,7 +74,7 @@ class Rules:
         """`paths` has the file of every note that the policy was shown, and `records` that of
         every line of a log or digest. A wording that a person has approved is not checked.
         """
-        self._shelf, self._paths, self._records = shelf, paths, records
+        self._files, self._paths, self._records = files, paths, records
         self._is_approved = is_approved
         self._taken: set[str] = set()
         self._added: set[str] = set()
@@ -87,8 +87,8 @@ class Rules:
     def find(self, id_: str) -> StoredNote | None:
         try:
             if id_ in self._records:
-                return self._shelf.records(self._records[id_]).get(id_)
-            return self._shelf.entries(self._paths[id_]).get(id_) if id_ in self._paths else None
+                return self._files.records(self._records[id_]).get(id_)
+            return self._files.entries(self._paths[id_]).get(id_) if id_ in self._paths else None
         except UnreadableError:
             return None
 
@@ -108,7 +108,7 @@ class Rules:
             step = self._add(operation, entries, checks_facts)
         else:
             step = self._rewrite(operation, entries, checks_facts)
-        if is_from_model and self._shelf.is_dismissed(operation, entries):
+        if is_from_model and self._files.is_dismissed(operation, entries):
             raise Refused("a person has rejected it")
         doubt = self._doubt(step, entries) if is_from_model else None
         if doubt is None:
@@ -136,7 +136,7 @@ class Rules:
             return None
         if isinstance(operation, Expire):
             return "a model sets the day on which a note stops being true"
-        is_in_view = first.path == self._shelf.briefing or is_overflow(self._name(first.path))
+        is_in_view = first.path == self._files.briefing or is_overflow(self._name(first.path))
         above = [*first.trail, first.lead.text if first.lead else ""]
         if (is_in_view or not step.target) and may_be_binding([first.block.text, *above]):
             return "a model takes out what may be a rule or a vital fact"
@@ -144,7 +144,7 @@ class Rules:
 
     @cached_property
     def _outside_phrases(self) -> set[tuple[str, ...]]:
-        has_labels = self._shelf.reading.labels(self._shelf.space).data
+        has_labels = self._files.reading.labels(self._files.space).data
         ids = [*self._paths, *self._records] if has_labels else []
         notes = (entry.block.text for entry in map(self.find, ids) if entry and entry.outside)
         return {phrase for text in notes for n in (2, 3) for phrase in _phrases(text, n)}
@@ -177,15 +177,15 @@ class Rules:
 
     def _target(self, topic: str | None, entries: list[StoredNote]) -> str:
         if topic is None:
-            return self._shelf.briefing
+            return self._files.briefing
         self._check_name(topic, "The topic's name", entries)
-        target = self._shelf.topic(topic)
-        self._shelf.reading.text(target)  # raises if the topic cannot be read
+        target = self._files.topic(topic)
+        self._files.reading.text(target)  # raises if the topic cannot be read
         return target
 
     def _move(self, move: Move | Promote, entry: StoredNote) -> Step:
         target = self._target(move.topic if isinstance(move, Move) else None, [entry])
-        is_promoted = target == self._shelf.briefing
+        is_promoted = target == self._files.briefing
         if target == entry.path:
             raise Refused(
                 f"the note is in {'the briefing' if is_promoted else 'that topic'} already"
@@ -200,7 +200,7 @@ class Rules:
         """Out of the topic "acme", `prefers email` needs that name above it."""
         trail = tuple(title for title in entry.trail if title not in entry.outside_titles)
         topic = self._topic_of(entry)
-        is_outside = topic in entry.outside_titles or self._shelf.reading.is_outside_name(
+        is_outside = topic in entry.outside_titles or self._files.reading.is_outside_name(
             entry.path
         )
         said = " ".join((*trail, entry.lead.text if entry.lead else entry.block.text))
@@ -212,7 +212,7 @@ class Rules:
     @cached_property
     def _sections(self) -> dict[Trail, Trail]:
         """The briefing's sections by their last heading. Without one, a note goes to the end."""
-        notes = self._shelf.entries(self._shelf.briefing).values()
+        notes = self._files.entries(self._files.briefing).values()
         trails = sorted((n.trail for n in notes if n.trail and not n.outside_titles), key=len)
         found = {folded_trail(trail[-1:]): trail for trail in reversed(trails)}
         return found | {(): (_OTHER_NOTES,) if trails else ()}
@@ -226,7 +226,7 @@ class Rules:
         if more or expiry.until(block) != day:
             raise Refused("the note cannot carry an (until ...)")
         self._claim_label(entry.path, block.key, entry.outside)
-        lost = self._unexpired([entry]) if day <= self._shelf.reading.now.date() else []
+        lost = self._unexpired([entry]) if day <= self._files.reading.now.date() else []
         return Step(operation, [entry], source, entry.outside, lost=lost)
 
     def _add(self, operation: Add, sources: list[StoredNote], checks_facts: bool) -> Step:
@@ -250,7 +250,7 @@ class Rules:
         outside = outside or self._echoes_outside(words, sources)
         self._claim_label(target, block.key, outside)
         self._added.add(gist(words))
-        trail = self._sections[()] if target == self._shelf.briefing else ()
+        trail = self._sections[()] if target == self._files.briefing else ()
         return Step(operation, [], source, outside, target, trail)
 
     @cached_property
@@ -310,7 +310,7 @@ class Rules:
         """Under "Acme", `prefers email` is about Acme, and must not end up under "Birch"."""
         above = [*home.block.headings, *self._titles(home)]
         # The briefing is in every turn, so a note that is also there is lost to no topic.
-        with_topic = home.path != self._shelf.briefing
+        with_topic = home.path != self._files.briefing
         for entry in entries:
             for title in self._titles(entry, with_topic=with_topic):
                 is_above = any(same_title(title, other) for other in above)
@@ -324,19 +324,19 @@ class Rules:
 
     def _topic_of(self, entry: StoredNote) -> str:
         """The name of its topic, if that says what the note is about, or else the file's title."""
-        if entry.path == self._shelf.briefing:
+        if entry.path == self._files.briefing:
             return ""
-        if not self._shelf.is_for_leftovers(entry.path):
+        if not self._files.is_for_leftovers(entry.path):
             return topic_name(self._name(entry.path))
         headings = entry.block.headings
         title = headings[0] if len(headings) > len(entry.trail) else ""
         return "" if is_generic(title) or same_title(title, "overflow") else title
 
     def _name(self, path: str) -> str:
-        return self._shelf.space.name(path)
+        return self._files.space.name(path)
 
     def _claim_label(self, path: str, key: str, outside: bool) -> None:
-        if not self._shelf.claim_label(path, key, outside):
+        if not self._files.claim_label(path, key, outside):
             raise Refused("the file would hold the same words both as trusted and as from outside")
 
     def _check_name(self, name: str, what: str, entries: list[StoredNote]) -> None:
@@ -348,20 +348,20 @@ class Rules:
             self._harmless_names.add(name)
 
     def _guard(self, text: str, entries: list[StoredNote]) -> None:
-        if self._shelf.settings.guard_secrets:
+        if self._files.settings.guard_secrets:
             refuse_secrets(text, already_in="".join(entry.block.source for entry in entries))
 
     def _unexpired(self, entries: list[StoredNote]) -> list[StoredNote]:
-        today = self._shelf.reading.now.date()
+        today = self._files.reading.now.date()
         return [entry for entry in entries if (expiry.until(entry.block) or today) >= today]
 
 
-def parting(shelf: NoteFiles, steps: Sequence[Step]) -> set[str]:
+def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     """The ids of the notes that would leave a list without its lead-in, such as `Never do:`."""
     fates = {e.id: step.target for step in steps if not step.source for e in step.taken}
     lists: dict[tuple[str, Block], list[StoredNote]] = {}
     for path in {entry.path for step in steps for entry in step.taken if entry.lead}:
-        for entry in shelf.entries(path).values():
+        for entry in files.entries(path).values():
             if entry.lead:
                 lists.setdefault((path, entry.lead), []).append(entry)
     parted = set()
@@ -374,11 +374,11 @@ def parting(shelf: NoteFiles, steps: Sequence[Step]) -> set[str]:
     return parted
 
 
-def reason_to_hold(shelf: NoteFiles, steps: Sequence[Step], total: int) -> str | None:
+def reason_to_hold(files: NoteFiles, steps: Sequence[Step], total: int) -> str | None:
     """Why a person must review these steps: they remove too much of one file, or of all."""
     lost = Counter(entry.path for step in steps for entry in step.lost)
-    counts = [(n, len(shelf.entries(path)), shelf.space.name(path)) for path, n in lost.items()]
-    share = shelf.settings.tidy_max_share
+    counts = [(n, len(files.entries(path)), files.space.name(path)) for path, n in lost.items()]
+    share = files.settings.tidy_max_share
     for removed, had, where in [*counts, (lost.total(), total, "this memory")]:
         if removed > max(FEW, share * had):
             return f"it would remove {removed} of the {had} notes of {where}, over {share:.0%}"

@@ -35,9 +35,9 @@ class TidyRun:
 
     def __init__(self, scope: Scope, space: Space, reading: Reading) -> None:
         self._parsed: Parsed = {}
-        shelf = NoteFiles(reading, space, self._parsed)
+        files = NoteFiles(reading, space, self._parsed)
         self.scope, self.space = scope, space
-        self.entries, unreadable = shelf.all_notes()
+        self.entries, unreadable = files.all_notes()
         self.remarks = [f"Skipped a topic. {error}" for error in unreadable]
         #: The `identity` of each operation that a model proposed, with any reason to reject it.
         self.from_model: dict[object, str | None] = {}
@@ -45,7 +45,7 @@ class TidyRun:
         self.paths = {id_: entry.path for id_, entry in self.entries.items()}
         self.records: dict[str, str] = {}
         self.record_entries: dict[str, StoredNote] = {}
-        topics = [space.name(path) for path in shelf.topic_paths]
+        topics = [space.name(path) for path in files.topic_paths]
         self._topic_paths = {topic_name(name): name for name in topics}
         #: The keys of the notes that the model has looked at, before this run and in it.
         self.reviewed = set(str(state.load(reading, space, "reviewed").get("keys", "")).split())
@@ -66,11 +66,11 @@ class TidyRun:
         self.view = TidyView(
             notes=tuple(notes),
             today=reading.now.date(),
-            meter=measure(reading.text(shelf.briefing), shelf.settings),
-            briefing=space.name(shelf.briefing),
+            meter=measure(reading.text(files.briefing), files.settings),
+            briefing=space.name(files.briefing),
             topics=tuple(map(topic_name, topics)),
             outside_paths=frozenset(n for n in topics if reading.is_outside_name(space.path(n))),
-            settings=shelf.settings,
+            settings=files.settings,
             has_model=scope.store.model is not None,
             agent=None if is_channel else _id_in(reading, space, -1),
             person=_id_in(reading, space, 1) if is_private else None,
@@ -79,9 +79,9 @@ class TidyRun:
         )
 
     def outcome(self, reading: Reading, operations: Iterable[Operation]) -> Outcome:
-        shelf = NoteFiles(reading, self.space, self._parsed)
+        files = NoteFiles(reading, self.space, self._parsed)
         return Outcome(
-            shelf, self.paths, operations, records=self.records, from_model=self.from_model
+            files, self.paths, operations, records=self.records, from_model=self.from_model
         )
 
     def recent(self, kind: Literal["log", "digest"], days: int) -> tuple[Note, ...]:

@@ -75,9 +75,9 @@ class Queue:
 
     def add_plan(self, outcome: Outcome) -> None:
         """A held plan takes the place of an earlier one about the same notes."""
-        if all(outcome.shelf.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
+        if all(outcome.files.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
             return
-        stored = [_encoded(outcome.shelf, step) for step in outcome.steps]
+        stored = [_encoded(outcome.files, step) for step in outcome.steps]
         keys = {note.key for step in outcome.steps for note in step.named}
         for one in [one for one in self._waiting if one.is_plan and one.keys & keys]:
             if one.operations == stored:
@@ -99,7 +99,7 @@ class Queue:
             why=why,
             outside=any(step.outside or step.exposed for step in steps),
             files=_excerpts(steps),
-            operations=[_encoded(outcome.shelf, step) for step in steps],
+            operations=[_encoded(outcome.files, step) for step in steps],
             is_plan=is_plan,
         )
         self.ids.append(id_)
@@ -122,14 +122,14 @@ class Queue:
 
 def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: bool) -> None:
     """Apply those of a proposal's operations whose notes are still there."""
-    shelf = NoteFiles(draft, space)
-    finder = _Finder(shelf)
+    files = NoteFiles(draft, space)
+    finder = _Finder(files)
     found = list(filter(None, map(finder.operation, operations)))
-    outcome = Outcome(shelf, finder.paths, found, records=finder.records, is_approved=True)
+    outcome = Outcome(files, finder.paths, found, records=finder.records, is_approved=True)
     if not outcome.steps:
         problem = outcome.rejected[0].reason if found else "its notes have changed or are gone"
         raise ConflictError(
-            f"The proposal cannot be applied: {problem}. Reject it.", draft.shown(shelf.briefing)
+            f"The proposal cannot be applied: {problem}. Reject it.", draft.shown(files.briefing)
         )
     outcome.write(draft)
     for step in outcome.steps:
@@ -151,7 +151,7 @@ def dismiss(draft: Draft, space: Space, operations: Sequence[Stored]) -> None:
     draft.keep(space, Append(space.data("dismissed"), lines.encode()))
 
 
-def _encoded(shelf: NoteFiles, step: Step) -> Stored:
+def _encoded(files: NoteFiles, step: Step) -> Stored:
     operation = step.operation
     stored: dict[str, Any] = {"op": type(operation).__name__, "reason": operation.reason}
     for name in ("text", "topic", "pointer"):
@@ -190,9 +190,9 @@ def _excerpts(steps: Iterable[Step]) -> list[dict[str, str]]:
 class _Finder:
     """Finds a stored operation's notes as they are now, also in a topic that they were moved to."""
 
-    def __init__(self, shelf: NoteFiles) -> None:
-        self._shelf = shelf
-        self._notes, _ = shelf.all_notes()
+    def __init__(self, files: NoteFiles) -> None:
+        self._files = files
+        self._notes, _ = files.all_notes()
         self._by_key: dict[str, list[StoredNote]] = {}
         for note in self._notes.values():
             self._by_key.setdefault(note.key, []).append(note)
@@ -211,14 +211,14 @@ class _Finder:
         id_, path = stored["id"], stored["path"]
         if id_ in self._notes:
             return str(id_)
-        if self._shelf.is_record(path):
+        if self._files.is_record(path):
             self.records[id_] = path
-            return str(id_) if id_ in self._shelf.records(path) else None
+            return str(id_) if id_ in self._files.records(path) else None
         same = [
             note
             for note in self._by_key.get(key_of(stored["text"]), ())
             if list(note.trail) == stored["headings"]
-            and self._shelf.was_moved_by_budget(path, note)
+            and self._files.was_moved_by_budget(path, note)
         ]
         return same[0].id if len(same) == 1 else None
 
