@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -137,5 +138,28 @@ def messages(folder: Path) -> None:
         report_ratio("Forgetting a note there, to saving one", forgotten, saved)
 
 
+def purge(folder: Path) -> None:
+    """A purge changes one of 1,000 topics, beside 10,000 messages."""
+    words, rounds = Words(), 3
+    aged(folder, words, 1000, 10_000)
+    with Workspace(folder) as ws:
+        memory = ws.agent(AGENT)
+        for at in range(rounds):
+            memory.remember(f"Keeps a quokka{at}", topic=f"topic-{at}")
+
+        def from_nothing(at: int) -> None:
+            shutil.rmtree(folder / ".mindfile" / "cache")
+            memory.recall.search(words.questions[at])
+
+        rebuilt, purged, searched = cpu_medians(
+            from_nothing,
+            lambda at: ws.purge(f"quokka{at}"),
+            lambda at: memory.recall.search(words.questions[at]),
+            rounds=rounds,
+        )
+    report_ratio("A purge among 10,000 messages, to building the index", purged, rebuilt)
+    report_ratio("The search after it, to building the index", searched, rebuilt, 0.1)
+
+
 if __name__ == "__main__":
-    run_named(topics, journal, first_index, messages)
+    run_named(topics, journal, first_index, messages, purge)

@@ -3,7 +3,7 @@
 What was learnt from them stays: notes, logs and digests. So does a conversation's label, since the
 host may still have the history that earned it.
 
-A purge rewrites the space's journal and drops its search index. Messages therefore go by whole
+A purge rewrites the space's journal and renews its search index. Messages therefore go by whole
 days, so that this happens once a day at most, however often `maintain` is called.
 """
 

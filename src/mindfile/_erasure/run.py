@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .._core.draft import Draft
+from .._core.history import History
 from .._core.scope import Scope
 from .._errors import InvalidInputError, UnreadableError
 from .._format.identity import OWNER, new_id
 from .._format.layout import ROOT, Space
 from .._format.records import Record
 from .._format.stored import DataKind, Treatment, data_kind, is_data, owner_of
-from .._recall.databases import Databases, forget_spaces
+from .._recall.salvage import renew_spaces
 from ..storage import Backend, MemoryBackend, Put, Stat, Step
 from ..storage._protocol import folder_of
 from .holdings import Holdings
@@ -77,7 +78,9 @@ class ErasureRun:
         self.records = 0
         self.remnants: dict[Remnant, None] = {}
         self.entries: dict[Space, Record] = {}
-        #: Spaces whose search index goes, and folders that go if they are empty.
+        #: The journals that are rewritten, as they were.
+        self.pasts: dict[Space, History] = {}
+        #: Spaces whose search index is renewed, and folders that go if they are empty.
         self.indexes: set[Space] = set()
         self.folders: set[str] = set()
         #: Also the indexes of spaces that were deleted by hand and have left no other trace.
@@ -186,9 +189,7 @@ def _clear_up(scope: Scope, work: ErasureRun) -> None:
     """Clear caches and empty folders. Do so even if nothing was found: a run may have died here."""
     store = scope.store
     store.cache.clear()
-    forget_spaces(store, work.indexes | work.entries.keys())
-    if work.all_indexes:
-        store.service(Databases).forget(None)
+    renew_spaces(store, work.indexes | work.entries.keys(), work.pasts, every=work.all_indexes)
     gone = (step.path for step in work.draft.steps if isinstance(step, Put) and step.data is None)
     store.backend.scrub(sorted(work.folders | {p.rpartition("/")[0] for p in gone} - {""}))
     if work.entries and store.hooks.has("after_change"):

@@ -198,8 +198,16 @@ class Databases:
         """Text that was read before this changed may have been purged, and must not be stored."""
         return self._forgettings, self._recorded("forgotten")
 
-    def forget(self, keys: Collection[str] | None) -> None:
-        """Destroy the databases of the spaces with these keys, or of all."""
+    def files_of(self, space: Space) -> dict[Path, int]:
+        """Its databases on disk, with their sizes."""
+        try:
+            paths = (self._folder / space.key).glob("*.db") if self._folder else ()
+            return {path: path.stat().st_size for path in paths}
+        except OSError:
+            return {}
+
+    def forget(self, keys: Collection[str] | None, but: Collection[str] = ()) -> None:
+        """Destroy the databases of the spaces with these keys, or of all but some."""
         self._forgettings += 1
         forget_words()
         folder = None if self._read_only else self._folder
@@ -207,8 +215,9 @@ class Databases:
             self._record("forgotten", os.urandom(8).hex())
         self._shut(keys)
         if folder and folder.is_dir():
-            every = (path.name for path in folder.iterdir() if path.is_dir())
-            for key in list(every) if keys is None else keys:
+            if keys is None:
+                keys = {path.name for path in folder.iterdir() if path.is_dir()}.difference(but)
+            for key in keys:
                 _destroy(folder / key)
 
     def discard(self, space: Space, name: str) -> None:

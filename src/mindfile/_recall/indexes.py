@@ -55,6 +55,14 @@ def parts(reading: Reading, kinds: Collection[str], people: bool) -> list[IndexP
     return found
 
 
+def part_named(space: Space, name: str) -> IndexPart:
+    return IndexPart(space, _kinds_of(space) if name == "all" else frozenset(name.split("-")), name)
+
+
+def version_of_index(epoch: bytes, code_page: str | None) -> str:
+    return f"{VERSION}-{digest(epoch.hex() + (code_page or ''))[:8]}"
+
+
 def _kinds_of(space: Space) -> frozenset[str]:
     if space.is_memory:
         return _MEMORY_KINDS - ({"wiki"} if space.kind != "channel" else set())
@@ -106,7 +114,10 @@ class Indexes:
                 return work(index)
 
         self._cache.make_room(len(self._current) + _SPARE_SLOTS)
-        return self._cache.use(self._address(reading, part), Index, run)
+        return self.use_as_it_is(reading, part, run)
+
+    def use_as_it_is(self, reading: Reading, part: IndexPart, work: Callable[[Index], T]) -> T:
+        return self._cache.use(self._address(reading, part), Index, work)
 
     def use_beside(
         self, reading: Reading, part: IndexPart, kind: type[D], work: Callable[[D], T]
@@ -119,9 +130,9 @@ class Indexes:
 
     def advance(self, reading: Reading, part: IndexPart, allowance: int) -> tuple[int, int]:
         """Index about so many bytes. Returns how many files that was, and how many are left."""
-        return self._cache.use(
-            self._address(reading, part),
-            Index,
+        return self.use_as_it_is(
+            reading,
+            part,
             lambda index: Indexer(reading, part, index).run(self.check_not_overtaken, allowance),
         )
 
@@ -135,7 +146,7 @@ class Indexes:
                     index.remove(name)
                 index.progress.unsure.update(names)
 
-        self._cache.use(self._address(reading, part), Index, drop)
+        self.use_as_it_is(reading, part, drop)
         self._current.pop(part, None)
 
     def check_not_overtaken(self) -> None:
@@ -145,6 +156,5 @@ class Indexes:
             raise StaleView
 
     def _address(self, reading: Reading, part: IndexPart) -> DatabaseKey:
-        epoch = reading.history(part.space).epoch
-        version = f"{VERSION}-{digest(epoch.hex() + (reading.code_page or ''))[:8]}"
+        version = version_of_index(reading.history(part.space).epoch, reading.code_page)
         return DatabaseKey(part.space, part.name, version, reading.settings.index == "disk")

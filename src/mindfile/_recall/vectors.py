@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -120,6 +120,13 @@ class Vectors(Database):
             self._keep(digest, vector)
             del self.missing[digest]
         self._layout = None
+
+    def adopt(self, other: Vectors, digests: Collection[int]) -> None:
+        """Store the vectors that another database has for these digests, of any model."""
+        rows = other.db.execute("SELECT model, digest, vector FROM vectors")
+        with self.transaction("IMMEDIATE"):
+            wanted = (row for row in rows if row[1] in digests)
+            self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", wanted)
 
     def closest(
         self, query: Matrix, count: int, sure_cosine: float, sure_deviations: float
