@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._errors import UnreadableError
 from .._format.checks import MAX_FILE_BYTES
-from .._format.layout import Space
+from .._format.layout import Space, is_hidden
 from .._format.records import File
 from .history import Head, is_transcript
 from .reading import Reading
@@ -27,11 +27,6 @@ class _Comparison(NamedTuple):
     heads: Mapping[str, Head]
     #: The files that differ from those heads, with their versions. None is for one that is gone.
     differing: Mapping[str, str | None]
-
-
-def is_hidden(name: str) -> bool:
-    """Dot files and editors' backups are nobody's notes."""
-    return name.rpartition("/")[2].startswith(".") or name.endswith("~")
 
 
 def changed_names(reading: Reading, space: Space) -> list[str]:

@@ -33,7 +33,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -54,9 +54,9 @@ _TAIL_BYTES = 4096
 _FEW = 8
 #: So many of the newest segments are kept in memory, once `touching` has needed them.
 _SEGMENTS_AT_HAND = 16
-#: A file whose records weigh less than this has all its notes dated at once.
-_SHORT_HISTORY = 2000
 _PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
+#: An added line in a record's JSON. No text can look like one, as its quotes are escaped.
+_ADDED = pattern(rb'[\[,] ?"\+([^"\\]*(?:\\.[^"\\]*)*)')
 _SHORT_REPLAY = 32 * 1024
 LinePlace = tuple[str, int]  # a file's name and a block's first line
 
@@ -146,12 +146,12 @@ class History:
             mapped = self._map(number)
             before = self._state.size if number == self._state.segment else mapped.size
             while mentions := _last_mentions(mapped, names, before):
-                before, path = mentions[0].start, self._path(number)
-                spans = spans_of(mentions)
+                before, spans = mentions[0].start, spans_of(mentions)
                 if mapped.data is None:
-                    line = b"".join(self._view.read(path, at, end - at) or b"" for at, end in spans)
+                    read = partial(self._view.read, self._path(number))
+                    line = b"".join([read(at, end - at) or b"" for at, end in spans])
                 else:
-                    line = b"".join(mapped.data[at:end] for at, end in spans)
+                    line = b"".join([mapped.data[at:end] for at, end in spans])
                 if (holding is None or holding(line)) and (record := decode_record(line)):
                     yield record
 
@@ -285,7 +285,7 @@ def _last_mentions(mapped: SegmentMap, names: Iterable[str], before: int) -> lis
         mentions = mapped.mentions.get(_in_json(name), ())
         if count := bisect_left(mentions, (before,)):
             found.append(mentions[count - 1])
-    return [one for one in found if one.start == max(found).start]
+    return found if len(found) < 2 else [one for one in found if one.start == max(found).start]
 
 
 _in_json = lru_cache(maxsize=256)(to_json)
@@ -399,13 +399,15 @@ def blame(
     found: dict[LinePlace, Record] = {}
     restored: dict[LinePlace, Record] = {}
     total = sum(map(len, blocks.values()))
-    records = history.touching(wanted, _may_hold(wanted.values()))
+    lines = [line for inside in wanted.values() for line in inside]
+    words = list(map(_plain_word, lines)) if len(lines) <= _FEW else []
+    records = history.touching(wanted, _may_add(words) if words else None)
     for record in filter(counts, records if len(wanted) <= _FEW else history.newest_first()):
         files = [file for file in record.files if file.name in wanted]
         older = [file for file in record.files if file.before] if files else []
-        removed = {line: file.name for file in older for line in _lines(file, "-")}
+        removed = {line: file.name for file in older for line in _lines(file, "-", words)}
         for file in files:
-            for line in _lines(file, "+") & wanted.get(file.name, {}).keys():
+            for line in _lines(file, "+", words) & wanted.get(file.name, {}).keys():
                 if record.undoes and line not in removed:
                     restored |= dict.fromkeys(wanted[file.name][line], record)
                     continue
@@ -439,10 +441,9 @@ def written_at(
     elif block.source in known:
         return known[block.source]
     if block.source not in known:
-        # The records are read anyway, so the other notes are dated too, unless that may take long
-        # and nobody has asked for a second one yet.
+        # Where many are asked for, one pass over the records dates all the rest.
         asked = [block]
-        if known or (head and head.weight < _SHORT_HISTORY):
+        if len(known) >= _FEW:
             asked = [one for one in blocks if one.kind == "note" and one.source not in known]
         found = {line: record.at for (_, line), record in blame(history, {name: asked}).items()}
         known = known | {one.source: found.get(one.start) for one in asked}
@@ -450,13 +451,16 @@ def written_at(
     return known[block.source]
 
 
-def _may_hold(wanted: Iterable[Collection[str]]) -> Callable[[bytes], bool] | None:
-    """A quick test of a record's bytes, if only a few lines are wanted."""
-    lines = [line for inside in wanted for line in inside]
-    if len(lines) > _FEW:
-        return None
-    needles = [_plain_word(line).encode() for line in lines]
-    return lambda data: any(needle in data for needle in needles)
+def _may_add(words: Iterable[str]) -> Callable[[bytes], bool]:
+    """A quick test of a record's bytes: whether it adds a line with any of these plain words."""
+    needles = [word.encode() for word in words]
+
+    def adds_one(data: bytes) -> bool:
+        # Most records that have the word have it in a line that only stands next to their change.
+        found = [needle for needle in needles if needle in data]
+        return bool(found) and any(n in line for line in _ADDED.findall(data) for n in found)
+
+    return adds_one
 
 
 def _plain_word(line: str) -> str:
@@ -468,8 +472,12 @@ def _lines_of(source: str) -> Iterator[str]:
     return filter(None, map(_words, source.split("\n")))
 
 
-def _lines(file: FileRecord, mark: str) -> set[str]:
-    return {_words(line[1:]) for hunk in file.hunks for line in hunk.lines if line[0] == mark}
+def _lines(file: FileRecord, mark: str, words: Collection[str] = ()) -> set[str]:
+    """Those with this mark. Any that have none of the `words` may be left out."""
+    lines = [line for hunk in file.hunks for line in hunk.lines if line[0] == mark]
+    if words:
+        lines = [line for line in lines for word in words if word in line]
+    return {_words(line[1:]) for line in lines}
 
 
 def _words(line: str) -> str:

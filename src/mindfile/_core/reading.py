@@ -23,6 +23,8 @@ from .._format.layout import (
     all_spaces,
     checked_path,
     conversation_name,
+    is_hidden,
+    kind_of,
     locate,
     space_of,
     spelled,
@@ -65,6 +67,7 @@ class Reading:
         self._files: dict[str, File | None] = {}
         self._children: dict[str, Collection[str]] = {}
         self._listings: dict[Space, Mapping[str, Stat]] = {}
+        self._kinds: dict[Space, Mapping[str, FileKind]] = {}
         self._histories: dict[Space, History] = {}
         self._labels: dict[Space, Labels] = {}
         self._retractions: dict[Space, Retractions] = {}
@@ -213,6 +216,23 @@ class Reading:
         if seen is not listing or value is not last:
             cache.put(key, (listing, value), min(250 * len(listing), _MAX_DERIVED_WEIGHT))
         return value
+
+    def kinds(self, space: Space) -> Mapping[str, FileKind]:
+        """What each file of `stats` is, but for hidden ones."""
+        if space not in self._kinds:
+            listing, main_file = self.stats(space), self.config.settings.main_file(space)
+
+            def update(last: dict[str, FileKind] | None, changed: set[str]) -> dict[str, FileKind]:
+                last = last or {}
+                moved = [name for name in changed if (name in listing) != (name in last)]
+                found = last.copy() if moved else last
+                for name in moved:
+                    if not found.pop(name, None) and not is_hidden(name):
+                        found[name] = kind_of(space, name, main_file)
+                return found
+
+            self._kinds[space] = self.derived(space, "kinds", update)
+        return self._kinds[space]
 
     def problems(self, space: Space) -> Mapping[str, str]:
         """Why each file or folder of `stats` that cannot be read cannot."""

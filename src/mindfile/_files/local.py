@@ -11,11 +11,10 @@ import attrs
 from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.draft import Draft
-from .._core.hand_edits import is_hidden
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES
-from .._format.layout import checked_path, space_of_folder
+from .._format.layout import checked_path, is_hidden, space_of_folder
 from .._format.records import File
 from .._public import public
 from .._text.names import folded

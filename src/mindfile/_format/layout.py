@@ -271,6 +271,11 @@ def digest_path(space: Space, stem: str) -> str:
     return space.path(f"digests/{stem}.md")
 
 
+def is_hidden(name: str) -> bool:
+    """Dot files and editors' backups are nobody's notes."""
+    return name.rpartition("/")[2].startswith(".") or name.endswith("~")
+
+
 def is_markdown(name: str) -> bool:
     return name.lower().endswith((".md", ".markdown"))
 

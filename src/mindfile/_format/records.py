@@ -13,6 +13,7 @@ from .checks import fits_every_zone
 from .damage import read_json
 
 HAND = "hand"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _ID = pattern(r"[0-9a-f]{20}")
 
 
@@ -94,8 +95,7 @@ class Record(NamedTuple):
 
 def to_json(value: object) -> bytes:
     # A stray byte of a damaged file is a lone surrogate, and its backslash form is valid JSON.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode("utf-8", "backslashreplace")
+    return _ENCODER.encode(value).encode("utf-8", "backslashreplace")
 
 
 def decode_record(line: bytes) -> Record | None:
@@ -115,13 +115,13 @@ def _decode_record(stored: Any) -> Record | None:
         tuple(map(_decode_file, stored["files"])),
         turn=_optional(stored, "turn"),
         origin=_optional(stored, "origin"),
-        spaces=tuple(map(_text, stored.get("spaces", ()))),
+        spaces=_texts(stored, "spaces"),
         undoes=_optional(stored, "undoes"),
         outside=bool(stored.get("outside")),
-        trusted=tuple(map(_text, stored.get("trusted", ()))),
-        distrusted=tuple(map(_text, stored.get("distrusted", ()))),
-        retracted=tuple(map(_text, stored.get("retracted", ()))),
-        unretracted=tuple(map(_text, stored.get("unretracted", ()))),
+        trusted=_texts(stored, "trusted"),
+        distrusted=_texts(stored, "distrusted"),
+        retracted=_texts(stored, "retracted"),
+        unretracted=_texts(stored, "unretracted"),
         base=bool(stored.get("base")),
     )
 
@@ -144,6 +144,10 @@ def _decode_file(stored: Any) -> FileRecord:
 def _without_defaults(value: Record | FileRecord) -> dict[str, object]:
     defaults = value._field_defaults
     return {k: v for k, v in value._asdict().items() if k not in defaults or v != defaults[k]}
+
+
+def _texts(stored: Any, key: str) -> tuple[str, ...]:
+    return tuple(map(_text, stored[key])) if key in stored else ()
 
 
 def _optional(stored: Any, key: str) -> str | None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from .._core.hand_edits import is_hidden
 from .._format.layout import (
     ROOT,
     SETTINGS_FILE,
     Space,
+    is_hidden,
     is_markdown,
     is_plain_path,
     kind_of_folder,

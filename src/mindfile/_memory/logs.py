@@ -10,7 +10,7 @@ from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.checks import checked_day
-from .._format.layout import Space, is_markdown, stem_of
+from .._format.layout import Space, stem_of
 from .._public import public
 from .._text.blocks import parse
 from .._text.diffs import terminated
@@ -95,15 +95,14 @@ def all_log_paths(reading: Reading) -> dict[date, list[str]]:
 
 def log_paths(reading: Reading, space: Space) -> dict[date, list[str]]:
     """Each day's logs, the plain one first. Archived ones are not among them."""
-    listing = reading.stats(space)
+    kinds = reading.kinds(space)
 
     def update(last: dict[date, list[str]] | None, changed: set[str]) -> dict[date, list[str]]:
         found = dict(last or {})
         for name in changed:
-            day = day_of(stem_of(name)) if "-" in name and is_markdown(name) else None
-            if day and reading.access.kind(space, name) == "log":
+            if kinds.get(name, "log") == "log" and (day := day_of(stem_of(name))):
                 paths = set(found.pop(day, ())) - {space.path(name)}
-                if name in listing:
+                if name in kinds:
                     paths.add(space.path(name))
                 if paths:
                     found[day] = sorted(paths, key=lambda path: (stem_of(path), path))

@@ -13,7 +13,6 @@ import attrs
 from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.draft import Draft
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import (
@@ -28,7 +27,7 @@ from .._errors import (
 from .._files.documents import UNSAVED
 from .._files.local import read_folder, read_local
 from .._format.damage import DAMAGE
-from .._format.layout import OWN_RULES, RULES, SOUL, checked_path, digest, home_of
+from .._format.layout import OWN_RULES, RULES, SOUL, checked_path, digest, home_of, is_hidden
 from .._format.records import to_json
 from .._public import public
 from .._text.insert import insert_notes

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import NamedTuple
 
 from .._core.access import Access
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._format.layout import Space
 from .._text.quoting import one_line
@@ -103,12 +102,10 @@ def names_section(
 
 
 def _nameable(reading: Reading, space: Space) -> _Nameable:
-    listing = reading.stats(space)
+    listing, kinds = reading.stats(space), reading.kinds(space)
 
     def is_nameable(name: str) -> bool:
-        if name not in listing or is_hidden(name):
-            return False
-        kind = reading.access.kind(space, name)
+        kind = kinds.get(name)
         return kind == "topic" or (kind in ("file", "briefing") and "/" not in name)
 
     def update(last: _Nameable | None, changed: set[str]) -> _Nameable:

@@ -155,6 +155,12 @@ class HitBuilder:
         lead = reading.disclose.block(place.path, lead_in)
         return self._after(hit, lead.text.strip(), lead.outside)
 
+    def key_of(self, place: UnitPlace) -> str:
+        """That of a note, at far less cost than its hit."""
+        block = self._reader.source(place)
+        assert isinstance(block, Block)
+        return block.key
+
     def trimmed(self, hit: Hit, limit: int) -> Hit:
         """The hit in at most `limit` bytes, with what stands before it."""
         if size(hit.text) + size(hit.before) <= limit:

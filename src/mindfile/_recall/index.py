@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._format.feed import FeedPosition
 from .._format.layout import stem_of
@@ -75,6 +76,8 @@ class Unit(NamedTuple):
     context: str
 
 
+#: `Unit._make` without its call into Python. A search makes hundreds.
+_as_unit: Callable[[Any], Unit] = partial(tuple.__new__, Unit)
 #: A unit's `start`, `end` and `digest`, by which it is known again.
 Mark = tuple[int, int, int]
 
@@ -302,7 +305,7 @@ class Index(Database):
         """What people said last, as far as it is among the newest units."""
         newest = f"SELECT * FROM units ORDER BY at DESC LIMIT {10 * count}"
         rows = self.db.execute(f"SELECT * FROM ({newest}) WHERE role = 'person' LIMIT {count}")
-        return list(map(Unit._make, rows))
+        return list(map(_as_unit, rows))
 
     def new_id(self) -> int:
         self._next_id += 1
@@ -349,7 +352,7 @@ class Index(Database):
         ids = (entry.first_unit + first, entry.first_unit + (1 << FILE_SHIFT) - 1)
         rows = self.db.execute("SELECT * FROM units WHERE id BETWEEN ? AND ?", ids)
         gone: Counter[str] = Counter()
-        postings = _postings(list(map(Unit._make, rows)), gone)
+        postings = _postings(list(map(_as_unit, rows)), gone)
         self.db.executemany(
             "INSERT INTO search(search, rowid, terms) VALUES ('delete', ?, ?)", postings
         )
@@ -390,7 +393,7 @@ class Index(Database):
     def units(self, ids: Iterable[int]) -> dict[int, Unit]:
         """Those that exist."""
         rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
-        return {row[0]: Unit._make(row) for row in rows}
+        return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
 
     def ids(self, where: str, limit: int) -> list[int]:
         """The most substantial of the units that meet a condition."""
@@ -401,7 +404,7 @@ class Index(Database):
     def _rows_agree(self) -> bool:
         if any(self.value(f"SELECT 1 FROM {rows} LIMIT 1") for rows in _MISSHAPEN_ROWS):
             return False
-        units = list(map(Unit._make, self.db.execute("SELECT * FROM units")))
+        units = list(map(_as_unit, self.db.execute("SELECT * FROM units")))
         files = {
             name.decode("utf-8", "surrogatepass"): (id_, count)
             for name, id_, count in self.db.execute("SELECT name, id, units FROM files")

@@ -9,11 +9,10 @@ from itertools import takewhile
 from typing import NamedTuple
 from zlib import crc32
 
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format import feed
-from .._format.layout import Space, is_markdown, stem_of
+from .._format.layout import Space, is_markdown, kind_of_folder, stem_of
 from .._format.transcripts import FOLDER
 from .._text.names import day_of, folded
 from ..storage import Stat
@@ -58,17 +57,19 @@ def is_transcript_name(name: str) -> bool:
 
 def kind_in(reading: Reading, part: IndexPart, name: str) -> str | None:
     """The kind of a note file, if it belongs to the part."""
-    if is_hidden(name) or not is_markdown(name):
-        return None
-    kind = reading.access.kind(part.space, name)
-    return kind if kind in part.kinds else None
+    kind = reading.kinds(part.space).get(name)
+    return kind if kind in part.kinds and is_markdown(name) else None
 
 
-class Planner:
+class _Pass:
+    """One look at a part's files, beside its index."""
+
     def __init__(self, reading: Reading, part: IndexPart, index: Index) -> None:
         self._reading, self._part, self._index = reading, part, index
         self._view, self._space = reading.view, part.space
 
+
+class Planner(_Pass):
     def plan(self) -> IndexPlan:
         plan = (
             self._transcripts()
@@ -106,8 +107,10 @@ class Planner:
 
     def _kind(self, name: str, stat: Stat) -> str | None:
         """A folder that cannot be read counts as one of the files that it may hold."""
-        inside = stat.problem and "." not in name.rpartition("/")[2]
-        return kind_in(self._reading, self._part, f"{name}/a.md" if inside else name)
+        if not stat.problem or "." in name.rpartition("/")[2]:
+            return kind_in(self._reading, self._part, name)
+        kind = kind_of_folder(self._space, name)
+        return kind if kind in self._part.kinds else None
 
     def _stat(self, name: str) -> Stat | None:
         return self._view.stat(self._space.path(name))
@@ -175,11 +178,7 @@ def cause_of(error: UnreadableError) -> str:
     return str(error).rpartition(": ")[2]
 
 
-class Indexer:
-    def __init__(self, reading: Reading, part: IndexPart, index: Index) -> None:
-        self._reading, self._part, self._index = reading, part, index
-        self._view, self._space = reading.view, part.space
-
+class Indexer(_Pass):
     def run(
         self, before_writing: Callable[[], None], allowance: int | None = None
     ) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from .._core.reading import Reading, StaleView
 from .._core.store import Store
 from .._errors import UnreadableError
-from .._format.layout import ROOT, SHARED, WIKI, Space, digest, spaces_in
+from .._format.layout import ROOT, SHARED, WIKI, FileKind, Space, digest, kinds_in, spaces_in
 from .._format.transcripts import FOLDER
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
@@ -17,20 +17,9 @@ from .indexer import MESSAGE, Indexer, IndexPart, kind_in
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
 
-#: A name for each kind of file, to ask the access table about. It answers by kind.
-_SAMPLES = (
-    "memory/a.md",
-    "memory/2000-01-01.md",
-    "digests/a.md",
-    "wiki/a.md",
-    "ABOUT.md",
-    "a/a.md",
-)
 _MAX_SYNCS = 2
 #: Beside the indexes of one search: those of other people's own spaces.
 _SPARE_SLOTS = 16
-_MEMORY_KINDS = frozenset({MESSAGE, "briefing", "topic", "log", "digest", "wiki", "file"})
-_KINDS = {"wiki": {"wiki"}, "root": {"file"}, "person": {"about", "file"}}
 
 
 def parts(reading: Reading, kinds: Collection[str], people: bool) -> list[IndexPart]:
@@ -44,9 +33,8 @@ def parts(reading: Reading, kinds: Collection[str], people: bool) -> list[IndexP
         every = readable = _kinds_of(space)
         has_archive = space.is_memory and "archive" in kinds
         if not access.reads_all(space):
-            names = (*_SAMPLES, reading.config.settings.main_file(space))
-            readable = every & {access.kind(space, n) for n in names if access.right_in(space, n)}
-            has_archive = has_archive and bool(access.right_in(space, "memory/archive.md"))
+            readable = frozenset(k for k in _filed_in(space) if access.right_to(space, k))
+            has_archive = has_archive and bool(access.right_to(space, "archive"))
         if not readable.isdisjoint(kinds):
             name = "all" if readable == every else "-".join(sorted(readable))
             found.append(IndexPart(space, readable, name))
@@ -63,10 +51,15 @@ def version_of_index(epoch: bytes, code_page: str | None) -> str:
     return f"{VERSION}-{digest(epoch.hex() + (code_page or ''))[:8]}"
 
 
+def _filed_in(space: Space) -> frozenset[FileKind]:
+    """The kinds of its files that are searched as notes."""
+    if space.kind == "wiki":
+        return frozenset({"wiki"})  # its other files are not Markdown
+    return kinds_in(space) - {"rules", "settings", "soul", "archive", "conversation"}
+
+
 def _kinds_of(space: Space) -> frozenset[str]:
-    if space.is_memory:
-        return _MEMORY_KINDS - ({"wiki"} if space.kind != "channel" else set())
-    return frozenset(_KINDS.get(space.kind, {"about", "briefing", "file"}))
+    return _filed_in(space).union([MESSAGE] if space.is_memory else [])
 
 
 class Indexes:

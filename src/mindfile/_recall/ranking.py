@@ -42,25 +42,29 @@ _POSTINGS = 3000
 _BY_LENGTH = (1.0, 0.95, 0.88, 0.75)
 #: How many messages after a question its reply may come.
 _REPLY_REACH = 4
+_AROUND = [step for step in range(-weights.REACH, weights.REACH + 1) if step]
 
 
 class UnitMatcher:
     def __init__(self, query: Query, weighed: WeightedQuery, indexed: Container[str]) -> None:
         self._query, self._weighed = query, weighed
-        self._terms = [term for term in weighed.terms if term.text in indexed]
+        self._terms = [
+            (text, main, share) for text, main, share in weighed.terms if text in indexed
+        ]
+        self._contexts: dict[str, Counts] = {}
         self._dating = query.dating.intersection(weighed.in_notes) if query.spans else frozenset()
         self._factors: dict[tuple[str | None, str | None, int], float] = {}
 
     def counts(self, unit: Unit) -> tuple[Counts, Counts]:
         """All its terms, and those of its questions."""
-        if unit.length > LONG:
-            terms = self._in_passages(unit)
-        else:
-            terms = self._count(unit.said, self._norm(unit.length))
-        if unit.context:
-            add(terms, self._count(unit.context, 1), weights.IN_HEADING)
-        asked = self._count(unit.asked, self._norm(unit.length)) if unit.asked else {}
-        add(terms, asked, weights.IN_QUESTION)
+        norm = self._norm(unit.length)
+        terms = self._in_passages(unit) if unit.length > LONG else self._count(unit.said, norm)
+        if unit.context not in self._contexts:
+            self._contexts[unit.context] = self._count(unit.context, 1)
+        if above := self._contexts[unit.context]:
+            add(terms, above, weights.IN_HEADING)
+        if asked := self._count(unit.asked, norm) if unit.asked else {}:
+            add(terms, asked, weights.IN_QUESTION)
         if self._dating and not terms.keys() >= self._dating:  # another day's log has the year too
             terms = {term: count for term, count in terms.items() if term not in self._dating}
         return terms, asked
@@ -169,12 +173,13 @@ def ranked(found: Sequence[Scored], weighed: WeightedQuery) -> list[Scored]:
     for one in found:
         it = one.found
         score = trust * (it.match / (best.match or 1) + weights.FILE * it.file_match / best_file)
-        score += weights.MEANING * one.closeness / (closest or 1)
-        # Of a day's messages, "ok" tells least.
-        score += weights.IN_PERIOD * it.timely * min(it.unit.length / weighed.mean_length, 1)
+        if closest:
+            score += weights.MEANING * one.closeness / closest
+        if it.timely:  # of a day's messages, "ok" tells least
+            score += weights.IN_PERIOD * it.timely * min(it.unit.length / weighed.mean_length, 1)
         score *= it.factor * (1 + weights.PERIOD * it.timely)
         if score > 0:
-            scored.append(Scored(score, *one[1:]))
+            scored.append(Scored(score, one.part, one.name, it, one.closeness))
     return sorted(scored, key=lambda it: (it.score, it.found.unit.at or 0, it.found.unit.id))[::-1]
 
 
@@ -235,10 +240,8 @@ class Ranking:
         if where and ids:
             ids = self._index.ids(f"id IN ({','.join(map(str, ids))}) AND {where}", len(ids))
         self._load(ids)
-        file_matches = {
-            file: sum(weighed.in_messages[term] for term in sorted(terms))
-            for file, terms in files.items()
-        }
+        worth = weighed.in_messages.__getitem__
+        file_matches = {file: sum(map(worth, sorted(terms))) for file, terms in files.items()}
         return [
             Candidate(
                 unit,
@@ -329,11 +332,12 @@ class Ranking:
         messages = [id_ for id_ in own if self._units[id_].role]
         messages.sort(key=lambda id_: -match(own[id_], False))
         for id_ in messages[: self._breadth // 2]:
-            for other in _around(id_):
-                add(near.setdefault(other, {}), own[id_], weights.NEARBY)
+            for step in _AROUND:
+                add(near.setdefault(id_ + step, {}), own[id_], weights.NEARBY)
+        units = self._units
         for id_ in own.keys() - messages:
-            for other in _around(id_):
-                if other in own and _share_a_passage(self._units[id_], self._units[other]):
+            for step in _AROUND:
+                if (other := id_ + step) in own and _share_a_passage(units[id_], units[other]):
                     add(near[other], own[id_], weights.NEARBY)
         asking = sorted(questions, key=lambda id_: -match(questions[id_], False))
         del asking[self._breadth // 6 :]
@@ -354,10 +358,6 @@ class Ranking:
             elif reply:
                 break
         return reply or [question.id + 1]
-
-
-def _around(id_: int) -> list[int]:
-    return [id_ + step for step in range(-weights.REACH, weights.REACH + 1) if step]
 
 
 def _share_a_passage(one: Unit, other: Unit) -> bool:

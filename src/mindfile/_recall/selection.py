@@ -137,7 +137,9 @@ class Selection:
         return hits
 
     def _sized(self, shown: Shown, limit: int) -> Hit:
-        return attrs.evolve(self._builder.trimmed(shown.hit, limit), at=self._time_of(shown))
+        why = "; ".join(filter(None, [why_chosen(shown.scored, self._query), shown.hit.why]))
+        hit = self._builder.trimmed(shown.hit, limit)
+        return attrs.evolve(hit, at=self._time_of(shown), why=why)
 
     def _shown(self, one: Scored) -> Shown | None:
         """The unit as a hit, unless it is gone, not wanted or not allowed."""
@@ -160,7 +162,7 @@ class Selection:
         if not self._reading.disclose.may_have(hit.outside):
             self.withheld += 1
             return None
-        return Shown(one, attrs.evolve(hit, why=why_chosen(one, self._query)))
+        return Shown(one, hit)
 
     def _read(self, one: Scored) -> Hit | None:
         is_message = one.found.unit.role is not None
@@ -172,6 +174,10 @@ class Selection:
             return None
         if is_message:
             return self._builder.from_message(place, self._previous(one), one.score)
+        # Each note of the briefing matches something, and the model has them all.
+        if self._request.is_before_turn and self._request.is_known(self._builder.key_of(place)):
+            self.known += 1
+            return None
         return self._builder.from_note(place, one.score)
 
     def _is_near_only_what_is_hidden(self, one: Scored, place: UnitPlace) -> bool:

@@ -152,6 +152,8 @@ def _in_passages(marked: str) -> str:
 
 
 def _marked_chunk(chunk: str) -> str:
+    if chunk.isascii() and chunk.isalpha() and chunk.islower():  # most are, and need no cutting
+        return _MARKS_OF.get(chunk, "") + ("" if chunk in lexicon.STOP else _term(chunk) + " ")
     text = fold(chunk)
     if not text.isascii() and not any(map(str.isalnum, _ASCII.sub("", text))):
         text = _NOT_ASCII.sub(" ", text)  # quotation marks and emoji need no Unicode tables
@@ -183,9 +185,12 @@ def _marked_chunk(chunk: str) -> str:
         if is_unspaced(word):
             marked += [gram + " " for gram in _grams(word)]
         else:
-            term = stem(lexicon.IRREGULAR.get(word, word)[:_MAX_TERM_CHARS])
-            marked.append(f"^{term} " if has_capital else term + " ")
+            marked.append(f"^{_term(word)} " if has_capital else _term(word) + " ")
     return "".join(marked) + ending
+
+
+def _term(word: str) -> str:
+    return stem(lexicon.IRREGULAR.get(word, word)[:_MAX_TERM_CHARS])
 
 
 def _grams(run: str) -> list[str]:

@@ -61,7 +61,7 @@ def updates_first(
         for ahead in range(at):
             if replaces(order[at], order[ahead]):
                 scored, hit = order.pop(at)
-                why = f"{hit.why}; is later than a like statement".removeprefix("; ")
+                why = "is later than a like statement"
                 order.insert(ahead, Shown(scored, attrs.evolve(hit, why=why)))
                 break
     return [

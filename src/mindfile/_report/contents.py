@@ -9,12 +9,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from .._core.changes import Change
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
 from .._errors import UnreadableError
-from .._format.layout import ROOT, Space, all_spaces, space_of_folder, stem_of
+from .._format.layout import ROOT, Space, all_spaces, is_hidden, space_of_folder, stem_of
 from .._format.stored import owner_of
 from .._learn.progress import diaries_of
 from .._learn.results import LearningDiary

@@ -33,6 +33,7 @@ _FRESH_START = pattern(r"\n(?=[-*+] +\S|#{1,6} )|\n\n(?=\S)")
 #: A paragraph, a list item that is no rule, or a heading.
 _ONE_LINE = pattern(r"(?:[^\W\d_]|[-*+] [-* ]*+[^\s]|(#{1,6}) )[^\n]*\n*")
 _CACHED_CHARS = 100_000
+_SHORT_CHARS = 2000
 _LINE_MARKS = pattern(r"^[ \t>*+\d.)-]*", re.MULTILINE)
 _MAX_QUOTE_CHANGES = 40
 _STRETCH_CHARS = 2000
@@ -58,7 +59,9 @@ class Block(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.text)
+        if self.kind == "heading" or len(self.source) > _SHORT_CHARS:
+            return key_of(self.text)
+        return _key_of_source(self.source)
 
 
 class _Span(NamedTuple):
@@ -96,6 +99,11 @@ def squeezed(text: str) -> str:
 def key_of(text: str) -> str:
     """What identifies a note wherever it is moved, and whatever its bullet."""
     return hashlib.sha256(squeezed(text).encode("utf-8", "replace")).hexdigest()[:16]
+
+
+@lru_cache(maxsize=4096)
+def _key_of_source(source: str) -> str:
+    return key_of(without_bullet(source))
 
 
 def parse(text: str) -> tuple[Block, ...]:
@@ -146,7 +154,7 @@ def _stretch(text: str, place: _Place) -> tuple[list[Block], _Place, bool]:
         while True:  # a fence or an HTML block may run past a cut
             stop = min(index + reach, last)
             piece = text[cuts[index] : cuts[stop]]
-            spans, unclosed = _spans_cached(piece) if len(piece) < 2000 else _spans(piece)
+            spans, unclosed = _spans_cached(piece) if len(piece) < _SHORT_CHARS else _spans(piece)
             if not unclosed or stop == last:
                 break
             reach *= 2
@@ -163,7 +171,7 @@ def _stretch(text: str, place: _Place) -> tuple[list[Block], _Place, bool]:
 def _spans(piece: str) -> tuple[list[_Span], bool]:
     """The blocks of a piece, and whether the last one may go on after it."""
     if simple := _ONE_LINE.fullmatch(piece):
-        source = split_lines(piece)[0]
+        source = piece[: piece.find("\n") + 1] or piece
         if not simple[1]:
             return [_Span("note", 0, 1, source)], False
         if not source.rstrip().endswith("#"):

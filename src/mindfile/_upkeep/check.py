@@ -11,7 +11,6 @@ from typing import Literal
 
 import attrs
 
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
@@ -22,6 +21,7 @@ from .._format.layout import (
     ROOT,
     SETTINGS_FILE,
     Space,
+    is_hidden,
     is_markdown,
     locate,
     signs_of_another_tool,

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from .._core.access import READ, Access
-from .._core.hand_edits import is_hidden
 from .._core.reading import Reading
 from .._core.state import ids_in
 from .._errors import InvalidInputError, NotAllowedError, NotFoundError, UnreadableError
@@ -15,6 +14,7 @@ from .._format.layout import (
     Space,
     channel_of,
     checked_path,
+    is_hidden,
     is_markdown,
     locate,
     spaces_in,
