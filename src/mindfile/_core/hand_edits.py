@@ -94,8 +94,7 @@ def _version(reading: Reading, space: Space, name: str) -> str | None:
     if stat.problem or stat.size > MAX_FILE_BYTES or is_hidden(name) or is_transcript(space, name):
         return None
     try:
-        data = reading.view.read(space.path(name), 0, MAX_FILE_BYTES)
+        file = reading.stored(space.path(name), keep=False)
     except UnreadableError:
         return None
-    file = None if data is None else File.of(data)
     return file.version if file else None

@@ -54,6 +54,8 @@ _TAIL_BYTES = 4096
 _FEW = 8
 #: So many of the newest segments are kept in memory, once `touching` has needed them.
 _SEGMENTS_AT_HAND = 16
+#: A file whose records weigh less than this has all its notes dated at once.
+_SHORT_HISTORY = 2000
 _PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 #: An added line in a record's JSON. No text can look like one, as its quotes are escaped.
 _ADDED = pattern(rb'[\[,] ?"\+([^"\\]*(?:\\.[^"\\]*)*)')
@@ -441,9 +443,9 @@ def written_at(
     elif block.source in known:
         return known[block.source]
     if block.source not in known:
-        # Where many are asked for, one pass over the records dates all the rest.
+        # One pass dates all the rest, which is worth it if it is short or many are asked for.
         asked = [block]
-        if len(known) >= _FEW:
+        if len(known) >= _FEW or (head and head.weight < _SHORT_HISTORY):
             asked = [one for one in blocks if one.kind == "note" and one.source not in known]
         found = {line: record.at for (_, line), record in blame(history, {name: asked}).items()}
         known = known | {one.source: found.get(one.start) for one in asked}

@@ -263,8 +263,11 @@ class Reading:
             return {space.name(soul): found} if found else {}
         return {n: stat for n, stat in self.listing(space).items() if access.right_in(space, n)}
 
-    def stored(self, path: str) -> File | None:
-        """The file as the backend has it. Raises UnreadableError for what is not text."""
+    def stored(self, path: str, *, keep: bool = True) -> File | None:
+        """The file as the backend has it. Raises UnreadableError for what is not text.
+
+        `keep=False` is for a pass over many files, which need not all stay in memory.
+        """
         if path not in self._files:
             try:
                 data = self.view.read(path, 0, MAX_FILE_BYTES + 1)
@@ -277,6 +280,8 @@ class Reading:
             if data is not None and file is None:
                 cause = "it is over 4 MiB. Split it" if is_huge else "it is not text"
                 raise UnreadableError(f"Cannot read {self.shown(path)}: {cause}.")
+            if not keep:
+                return file
             self._files[path] = file
         return self._files[path]
 

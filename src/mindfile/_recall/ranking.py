@@ -78,12 +78,15 @@ class UnitMatcher:
         return match
 
     def timely(self, unit: Unit) -> float:
-        if unit.at is None or not self._query.spans:
-            return 0.0
-        if any(first <= unit.at < last for first, last in self._query.spans):
-            return weights.UNDATED if unit.traits & Trait.UNDATED else 1.0
-        is_told_after = any(last <= unit.at < last + WEEK for _, last in self._query.spans)
-        return weights.WEEK_AFTER if is_told_after else 0.0
+        at, fit = unit.at, 0.0
+        if at is None:
+            return fit
+        for first, last in self._query.spans:
+            if first <= at < last:
+                return weights.UNDATED if unit.traits & Trait.UNDATED else 1.0
+            if last <= at < last + WEEK:
+                fit = weights.WEEK_AFTER
+        return fit
 
     def factor(self, unit: Unit) -> float:
         key = (unit.speaker, unit.role, unit.traits & self._query.wants)

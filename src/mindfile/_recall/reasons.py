@@ -5,7 +5,7 @@ They quote nothing but the query, so they cannot give away what a hit does not s
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from .query import Query
 from .ranking import Scored
@@ -48,8 +48,10 @@ def too_weak(best: Scored, query: Query) -> str:
     return f"The best match is too weak to give unasked: it {why_chosen(best, query)}{lacks}."
 
 
-def _listed(sentence: str, terms: Iterable[str], query: Query) -> str:
+def _listed(sentence: str, terms: Collection[str], query: Query) -> str:
     """The sentence with the words of these terms in the query's order; empty if there are none."""
+    if not terms:
+        return ""
     wanted = {term for term in terms if len(term) > 1 or not is_unspaced(term)} or set(terms)
     words = [f'"{query.words.get(term, term)}"' for term in query.terms if term in wanted]
     return sentence.format(", ".join(words[:_MAX_WORDS])) if words else ""

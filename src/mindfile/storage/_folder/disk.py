@@ -83,7 +83,7 @@ def read_file(place: str, start: int = 0, size: int | None = None) -> bytes | No
 
 
 class Disk:
-    """A plain view of a folder. It remembers which subfolders it has checked, so use it once."""
+    """A plain view of a folder. It remembers which names it has checked, so use it once."""
 
     def __init__(
         self, root: str, linked: tuple[str, ...] = (), local_device: int | None = None
@@ -91,15 +91,16 @@ class Disk:
         self.root = root
         self.linked = linked
         self._folders = {"": root}
+        self._files: dict[str, str] = {}
         self._local_device = local_device
         self._now = time.time_ns()
 
     def locate(self, path: str) -> str:
         """Where the file really is."""
-        return self._folders.get(path) or self._find(path)[0]
+        return self._folders.get(path) or self._files.get(path) or self._find(path)[0]
 
-    def _find(self, path: str) -> tuple[str, os.stat_result | None]:
-        """Where the file is, and its status if that was had on the way."""
+    def _find(self, path: str) -> tuple[str, os.stat_result | FileNotFoundError | None]:
+        """Where the file is, and its status or its absence if that was seen on the way."""
         parent, _, name = path.rpartition("/")
         if name in ("", ".", "..") or "\0" in name or (os.name == "nt" and "\\" in name):
             raise InvalidInputError(f"{path!r} is not a path inside the workspace.")
@@ -110,10 +111,14 @@ class Disk:
         place = folder + os.sep + name
         try:
             found = os.lstat(place)
+        except FileNotFoundError as error:
+            return place, error.with_traceback(None)
         except OSError:
             return place, None
         if not _is_link(found):
+            self._files[path] = place
             return place, found
+        self._files.pop(path, None)
         target = os.path.realpath(place)
         if not any((target + os.sep).startswith(allowed + os.sep) for allowed in self.linked):
             raise unreadable(path, _LINK_PROBLEM)
@@ -181,6 +186,8 @@ class Disk:
 
     def _status(self, path: str) -> os.stat_result:
         place, found = (self._folders[path], None) if path in self._folders else self._find(path)
+        if isinstance(found, FileNotFoundError):
+            raise FileNotFoundError(*found.args)
         return found or _stat_of(place)
 
     def _scan(self, place: str, base: str, prefix: str, stats: dict[str, Stat]) -> Collection[str]:

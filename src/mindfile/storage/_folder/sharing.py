@@ -33,27 +33,26 @@ def is_in_use(error: BaseException) -> bool:
 
 def patiently(action: Callable[[], T], seconds: float = LONG_WAIT) -> T:
     """Do something, and again for a while if it is refused because a file is in use."""
-    for _ in _attempts(seconds):
+    pauses = _pauses(seconds)
+    while True:
         try:
             return action()
         except OSError as error:
-            if not is_in_use(error):
+            if not (is_in_use(error) and next(pauses, False)):
                 raise
-    return action()
 
 
 def wait_for_writers(place: str, seconds: float) -> bool:
     """False if a program still has the file open for writing after so long. Only Linux tells."""
-    return any(not _has_writer(place) for _ in _attempts(seconds))
+    return not _has_writer(place) or any(not _has_writer(place) for _ in _pauses(seconds))
 
 
-def _attempts(seconds: float) -> Iterator[None]:
+def _pauses(seconds: float) -> Iterator[bool]:
     deadline, pause = time.monotonic() + seconds, 0.001
-    yield
     while time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
-        yield
+        yield True
 
 
 def _has_writer(place: str) -> bool:
