@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 from .._core.draft import Draft
 from .._errors import NotFoundError
@@ -183,16 +184,21 @@ def _what_was_hidden(hidden: Sequence[Mention]) -> str:
 def _what_stays(draft: Draft, space: Space, mentions: Sequence[Mentions]) -> str:
     notes = [note for each in mentions for note in each.similar]
     texts = [note.block.text for note in notes if draft.disclose.is_trusted(note.path, note.block)]
-    texts += [
+    said = (
         one.sentence.text
-        for each in mentions
-        for one in each.related
-        if draft.permits("search") and not (one.is_outside or _is_request(draft, one))
+        for each in (mentions if draft.permits("search") else ())
+        for one in each.related()
+        if not (one.is_outside or _is_request(draft, one))
         if one.sentence.key not in draft.retractions(space).ids
         if one.sentence.text not in draft.hidden_sentences
-    ]
-    named = [repr(one_line(text)[:300]) for text in dict.fromkeys(texts)][:_MAX_NAMED]
-    return f" These stay, so forget each that should go too: {'; '.join(named)}." if named else ""
+    )
+    named: dict[str, str] = {}
+    for text in chain(texts, said):
+        named[text] = repr(one_line(text)[:300])
+        if len(named) == _MAX_NAMED:
+            break
+    listed = "; ".join(named.values())
+    return f" These stay, so forget each that should go too: {listed}." if named else ""
 
 
 def _remove_twins(draft: Draft, space: Space, block: Block, but: Block | None = None) -> None:

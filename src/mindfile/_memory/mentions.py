@@ -13,8 +13,10 @@ how close a sentence must be depends on whose it is and where it stands:
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from .._core.history import blame
@@ -25,7 +27,7 @@ from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file, sen
 from .._format.sources import Sources
 from .._format.transcripts import Message, decode_message, messages_in
 from .._text import frontmatter
-from .._text.blocks import Block
+from .._text.blocks import Block, notes_in
 from .._text.patterns import pattern
 from .._text.statements import (
     Statement,
@@ -39,7 +41,7 @@ from .._text.statements import (
     words_in,
 )
 from .conversations import transcript_paths
-from .notes import Placed, own_words, placed_notes
+from .notes import Placed, own_words
 from .retries import first_attempts
 from .topic_names import topic_name
 
@@ -77,8 +79,9 @@ class Mention(NamedTuple):
 
 class Mentions(NamedTuple):
     found: list[Mention]
-    #: The person's other sentences that have one of the fact's names, or may be its source.
-    related: list[Mention]
+    #: Gives the person's other sentences that have one of the fact's names, or may be its source.
+    #: Each is compared with the notes, so take no more than are needed.
+    related: Callable[[], Iterator[Mention]]
     #: Other notes that say much the same.
     similar: list[Placed]
     #: The fact's names and numbers that nothing else has.
@@ -103,9 +106,8 @@ def facts_of(reading: Reading, path: str, notes: Collection[Block]) -> list[Fact
     return facts
 
 
-def messages_about(reading: Reading, path: str, probes: Collection[str]) -> Iterator[Message]:
+def messages_about(data: bytes, probes: Collection[str]) -> Iterator[Message]:
     """A transcript's messages that may hold any of these stems or ids. Few others are decoded."""
-    data = reading.view.read(path) or b""
     if b"\0" in data:  # UTF-16, whose lines cannot be tested as they are
         yield from (message for _, _, message in messages_in(data))
         return
@@ -116,6 +118,30 @@ def messages_about(reading: Reading, path: str, probes: Collection[str]) -> Iter
 
     if may_matter(data):
         yield from filter(None, map(decode_message, filter(may_matter, data.splitlines())))
+
+
+class _OtherNotes:
+    """Notes by their words. There may be thousands, so only those that matter are read in full."""
+
+    def __init__(self, notes: Iterable[Placed]) -> None:
+        self._notes = list(notes)
+        self._sizes: list[int] = []
+        #: For each word, the places in `_notes` of those that have it.
+        self.words: dict[str, list[int]] = {}
+        for at, note in enumerate(self._notes):
+            words = words_in([own_words(note.block.text)])
+            self._sizes.append(len(words))
+            for word in words:
+                self.words.setdefault(word, []).append(at)
+
+    def sharing(
+        self, words: Iterable[str], least: Callable[[int], float]
+    ) -> Iterator[tuple[Placed, Statement]]:
+        """Those that have enough of these words. `least` says how many, given a note's own."""
+        counts = Counter(chain.from_iterable(self.words.get(word, ()) for word in words))
+        for at in sorted(counts):
+            if counts[at] >= least(self._sizes[at]):
+                yield self._notes[at], statement_of(own_words(self._notes[at].block.text))
 
 
 class MentionFinder:
@@ -133,7 +159,7 @@ class MentionFinder:
             turn for turn in (self._request, *(fact.turn for fact in facts)) if turn
         }
         self._sentences = [*self._in_messages(turns), *self._in_records()]
-        self._notes = [pair for pair in self._other_notes() if pair[0].block.key != ignoring]
+        self._notes = _OtherNotes(self._other_notes(ignoring))
 
     def find(self, fact: Fact) -> Mentions:
         wanted = statement_of(fact.text)
@@ -148,7 +174,7 @@ class MentionFinder:
         others = [one for one in theirs if one.sentence not in hidden]
 
         known = {word for one in others for word in one.said.words}
-        known.update(word for _, said in self._notes for word in said.words)
+        known.update(self._notes.words)
         names = wanted.names.union(*(one.said.names & wanted.words for one in near))
         # Whom the fact is about is no secret, and their name is in many a reply.
         names -= self._speakers
@@ -173,15 +199,20 @@ class MentionFinder:
                 is_stated = echoes(one.said, wanted) or bool(one.said.words & giveaways)
             if is_stated or _is_same(one, fact):
                 found.append(one)
-        related = [one for one in others if one.said.words & names and not self._is_saved(one)]
         sources = [one for one in theirs if one.sentence in hidden and one.turn == fact.turn]
         unsaid = wanted.words.difference(*(one.said.words for one in sources))
-        if fact.is_from_person and 2 * len(unsaid) > len(wanted.words):
-            related += self._unclaimed(others, fact.turn)
+
+        def related() -> Iterator[Mention]:
+            yield from (one for one in others if one.said.words & names and not self._is_saved(one))
+            if fact.is_from_person and 2 * len(unsaid) > len(wanted.words):
+                yield from self._unclaimed(others, fact.turn)
+
+        # A sentence restates nothing of which it has less than half the words.
+        alike = self._notes.sharing(wanted.words, lambda _: len(wanted.words) / 2)
         return Mentions(
             list({one.sentence: one for one in found}.values()),
             related,
-            [note for note, said in self._notes if restates(said, wanted)],
+            [note for note, said in alike if restates(said, wanted)],
             names - known,
             guessed - known,
         )
@@ -226,18 +257,16 @@ class MentionFinder:
     def _is_saved(self, one: Mention, rival: Statement | None = None) -> bool:
         """Whether a note that stays accounts for the sentence, and better than its rival does."""
         least = len(one.said.words & rival.words) if rival else 0
-        return any(
-            len(one.said.words & said.words) > least and echoes(one.said, said)
-            for _, said in self._notes
-        )
+        # To echo a note, it must have two of its words or else all.
+        notes = self._notes.sharing(one.said.words, lambda size: max(least + 1, min(size, 2)))
+        return any(echoes(one.said, said) for _, said in notes)
 
     def _in_messages(self, turns: set[str]) -> Iterator[Mention]:
         for path in transcript_paths(self._reading, self._space):
             with suppress(UnreadableError):  # nothing is recalled from it either
-                retries = first_attempts(self._reading, path, turns)
-                for message in messages_about(
-                    self._reading, path, {*self._words, *turns, *retries}
-                ):
+                data = self._reading.view.read(path) or b""
+                retries = first_attempts(self._reading, path, data, turns)
+                for message in messages_about(data, {*self._words, *turns, *retries}):
                     turn = message.turn
                     if turn in retries and turn not in turns:  # it is the retry's message too
                         turn = retries[turn]
@@ -271,11 +300,12 @@ class MentionFinder:
                 if may_hold(whole, self._words):
                     yield Mention(name, sentence, statement_of(whole), kind)
 
-    def _other_notes(self) -> Iterator[tuple[Placed, Statement]]:
+    def _other_notes(self, ignoring: str) -> Iterator[Placed]:
         """Those of the briefing, and of the topics that have any of the facts' words."""
-        for name, _ in self._files(("briefing", "topic")):
-            for note in placed_notes(self._reading, self._space.path(name)):
-                yield note, statement_of(own_words(note.block.text))
+        for name, text in self._files(("briefing", "topic")):
+            for block in notes_in(text):
+                if not ignoring or block.key != ignoring:
+                    yield Placed(self._space.path(name), block, "")
 
     def _files(self, kinds: Collection[str]) -> Iterator[tuple[str, str]]:
         reading, space = self._reading, self._space

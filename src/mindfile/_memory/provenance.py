@@ -150,9 +150,10 @@ class Tracer:
         words = statement_of(own_words(note.text)).words
         for path in transcript_paths(self._reading, self._space):
             with suppress(UnreadableError):
-                retries = first_attempts(self._reading, path, [turn])
+                data = self._reading.view.read(path) or b""
+                retries = first_attempts(self._reading, path, data, [turn])
                 asked_in = next((first for first in retries if retries[first] == turn), turn)
-                for message in messages_about(self._reading, path, [asked_in.lower()]):
+                for message in messages_about(data, [asked_in.lower()]):
                     if message.turn == asked_in and message.role != "agent":
                         text = message.text
                         spans = sentence_spans(text)

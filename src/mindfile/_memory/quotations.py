@@ -33,7 +33,7 @@ def quotations_for(reading: Reading, note: str) -> list[str]:
     if reading.is_outside_name(path):
         return []
     found, claims = [], sentences_in(note)
-    for message in reversed(list(messages_about(reading, path, words_in([note])))):
+    for message in reversed(list(messages_about(reading.view.read(path) or b"", words_in([note])))):
         # Turns that name no conversation share a transcript, but no history.
         is_here = actor.conversation is not None or message.turn == actor.asked_in
         if not is_here or message.role != "person" or message.outside:

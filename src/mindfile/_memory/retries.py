@@ -27,12 +27,14 @@ def recorded_already(draft: Draft, path: str, messages: Sequence[Message]) -> li
     return []
 
 
-def first_attempts(reading: Reading, path: str, turns: Collection[str]) -> dict[str, str]:
+def first_attempts(
+    reading: Reading, path: str, data: bytes, turns: Collection[str]
+) -> dict[str, str]:
     """Those of the turns that were retries, each by the id of the attempt that has its message.
 
-    All that a retry leaves in the transcript is its reply, just after that message.
+    `data` is the transcript. All that a retry leaves in it is its reply, just after that message.
     """
-    data, actor, found = reading.view.read(path) or b"", reading.actor, {}
+    actor, found = reading.actor, {}
     if actor.turn and actor.asked_in:
         found[actor.asked_in] = actor.turn
     for turn in turns:

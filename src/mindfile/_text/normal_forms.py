@@ -16,6 +16,8 @@ def normalized(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
     """Like `unicodedata.normalize`, but an absurdly long run of accents goes in pieces."""
     if text.isascii():
         return text
-    ends = [run.end() for run in _LONG_RUN.finditer(text)] if len(text) > 256 else []
+    if len(text) <= 256 or b"?" * 64 not in text.encode("ascii", "replace"):
+        return unicodedata.normalize(form, text)  # all its runs of non-ASCII are short
+    ends = [run.end() for run in _LONG_RUN.finditer(text)]
     pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
     return "".join(unicodedata.normalize(form, piece) for piece in pieces)

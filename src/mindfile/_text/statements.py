@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from .expiry import without_mark
@@ -63,6 +62,19 @@ _ENDING = pattern(r"(?<=...)(?:ing|ed|es|[esy]|ie[sd]|[аеиоуыьэюяй]{1
 _CONTRACTION = pattern(r"'(?:s|m|d|re|ve|ll)\Z")
 _AMOUNT = pattern(r"([\d.,:]+)([a-z]{1,3})")
 _MAX_STEM_CHARS = 6
+_MAX_TOKEN_CHARS = 40
+_MAX_REMEMBERED = 20_000
+
+
+class _Token(NamedTuple):
+    """A word, or a run of letters in a script without spaces."""
+
+    stems: tuple[str, ...]
+    is_capital: bool
+    has_digit: bool
+    negates: bool
+    #: Whether it is a word such as "my".
+    owns: bool
 
 
 class Statement(NamedTuple):
@@ -111,39 +123,40 @@ def is_negation(word: str) -> bool:
 
 def has_negation(text: str) -> bool:
     """Whether its `Statement` would have negations, at a fraction of the cost."""
-    return any(map(_negates, _WORD.findall(normalized("NFC", text).replace("’", "'"))))
+    tokens = _WORD.findall(normalized("NFC", text).replace("’", "'"))
+    return any(_token(one).negates for one in tokens)
 
 
 def statement_of(text: str) -> Statement:
     words, names = set[str](), set[str]()
     subject, negations = None, list[frozenset[str]]()
-    for sentence in sentences_in(normalized("NFC", without_mark(text))):
-        before = ""
+    for sentence in sentences_in(_bare(text)):
+        before = None
         for clause in _CLAUSE_BREAK.split(sentence.replace("’", "'")):
-            tokens = _WORD.findall(clause)
+            tokens, count = list(map(_token, _WORD.findall(clause))), 0
             for token in tokens:
-                stems = _stems(token)
-                is_owned = before.casefold() in _POSSESSIVES
-                if stems and not words and (is_owned or token[0].isupper()):
+                stems, is_capital, has_digit, negates, _ = token
+                if stems and not words and (is_capital or (before and before.owns)):
                     subject = stems[0]
-                if (before and token[0].isupper()) or any(map(str.isdigit, token)):
+                if has_digit or (before and is_capital):
                     names.update(stems)
                 words.update(stems)
-                before = token
-            if count := sum(map(_negates, tokens)):
-                inside = frozenset(stem for token in tokens for stem in _stems(token))
-                negations += [inside] * count
+                before, count = token, count + negates
+            if count:
+                negations += [frozenset(stem for token in tokens for stem in token.stems)] * count
     return Statement(frozenset(words), frozenset(names), subject, tuple(negations))
 
 
 def may_hold(text: str, stems: Iterable[str]) -> bool:
     """A quick test that is True at least for every text that has one of the stems."""
     plain = _plain(text).replace(",", "")
-    return any(stem in plain for stem in stems)
+    return any(map(plain.__contains__, stems))
 
 
 def words_in(texts: Iterable[str | None]) -> frozenset[str]:
-    return frozenset(word for text in texts if text for word in statement_of(text).words)
+    """The `words` of their statements, at a fraction of the cost."""
+    found = (_WORD.findall(_bare(text).replace("’", "'")) for text in texts if text)
+    return frozenset[str]().union(*[_token(one).stems for each in found for one in each])
 
 
 def telling(names: frozenset[str]) -> frozenset[str]:
@@ -195,19 +208,35 @@ def _ends_sentence(text: str, mark: re.Match[str]) -> bool:
     return not (is_initial or word in _ABBREVIATIONS)
 
 
-def _negates(token: str) -> bool:
+def _bare(text: str) -> str:
+    return normalized("NFC", without_mark(text))
+
+
+def _read_token(token: str) -> _Token:
     if _IS_UNSPACED.match(token):
-        return "ない" in token or "ません" in token or not NEGATIONS.isdisjoint(token)
-    return is_negation(token)
+        stems = tuple(_letter_pairs(token))
+        negates = "ない" in token or "ません" in token or not NEGATIONS.isdisjoint(token)
+    else:
+        stems, negates = _stem(token[:_MAX_TOKEN_CHARS]), is_negation(token)
+    has_digit, owns = any(map(str.isdigit, token)), token.casefold() in _POSSESSIVES
+    return _Token(stems, token[0].isupper(), has_digit, negates, owns)
 
 
-def _stems(token: str) -> tuple[str, ...]:
-    if _IS_UNSPACED.match(token):
-        return tuple(_letter_pairs(token))
-    return _stem(token[:40])
+class _Tokens(dict[str, _Token]):
+    """Most words have been seen before."""
+
+    def __missing__(self, text: str) -> _Token:
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+        token = _read_token(text)
+        if len(text) <= _MAX_TOKEN_CHARS:
+            self[text] = token
+        return token
 
 
-@lru_cache(maxsize=4096)
+_token = _Tokens().__getitem__
+
+
 def _stem(token: str) -> tuple[str, ...]:
     word = token.casefold()
     if is_negation(word):
