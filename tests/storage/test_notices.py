@@ -5,6 +5,7 @@ import mmap
 import os
 import random
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -235,3 +236,41 @@ def test_only_a_large_space_is_watched_unless_asked(tmp_path):
 def test_watch_must_be_a_bool(tmp_path):
     with pytest.raises(InvalidInputError, match="watch"):
         FolderBackend(tmp_path, watch="no")
+
+
+def test_very_many_folders_are_followed_as_new_ones_come(tmp_path):
+    before = sum(watches())
+    watched, swept = FolderBackend(tmp_path, watch=True), FolderBackend(tmp_path, watch=False)
+    for number in range(120):
+        (folder := tmp_path / HOME / str(number) / "inner").mkdir(parents=True)
+        (folder / "a.md").write_text("x")
+        if number >= 100:
+            append(tmp_path / HOME / str(number - 1) / "inner/a.md", "more")
+            assert seen(watched) == seen(swept)
+    assert sum(watches()) - before in (0, 241)  # 0 where the temporary folder is not watched
+    watched.close()
+    assert sum(watches()) == before
+
+
+SHORT_OF_INSTANCES = """
+import os, resource, sys
+from pathlib import Path
+from mindfile import Workspace
+from mindfile.storage import FolderBackend
+
+topics = Path(sys.argv[1], "agents/a/memory")
+topics.mkdir(parents=True)
+memory = Workspace(FolderBackend(sys.argv[1], watch=True)).agent("a")
+resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 12,) * 2)
+for word in ("walrus", "heron", "otter", "stoat"):
+    (topics / "seen.md").write_text(f"- Saw a {word}")
+    assert word in memory.recall.search(word)[0].text
+links = (os.path.realpath(f"/proc/self/fd/{one}") for one in os.listdir("/proc/self/fd"))
+print(sum("inotify" in link for link in links))
+"""
+
+
+def test_with_few_instances_left_it_takes_none_and_sweeps(tmp_path):
+    """The kernel refuses in the same way when a process may open no more files."""
+    command = [sys.executable, "-c", SHORT_OF_INSTANCES, tmp_path]
+    assert subprocess.check_output(command, text=True) == "0\n"

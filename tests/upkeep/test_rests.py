@@ -59,3 +59,31 @@ def test_a_quiet_space_is_passed_over_until_the_hour_or_the_settings_change(crow
     assert not after(60).trimmed
     (ws.path / "mindfile.toml").write_text('timezone = "UTC"\nkeep_days = 1\n')
     assert [one.what for one in after(0).trimmed] == ["logs"]
+
+
+def test_a_new_process_takes_over_the_rests(crowd):
+    ws, after = crowd
+    ws.agent("a", person="ann").turn("Where is my boat?", conversation="c").reply("At the pier.")
+    assert after(11).digests_waiting == 1
+    (logs := ws.path / "people/ann/agents/a/memory").mkdir(exist_ok=True)
+    (logs / "2030-01-01.md").write_text("- Old\n")
+
+    def in_a_new_one(**options):
+        now = datetime(2030, 3, 10, 12, 12, tzinfo=UTC)
+        with Workspace(ws.path, clock=lambda: now, **options) as other:
+            return other.maintain()
+
+    done = in_a_new_one()
+    assert (done.digests_waiting, done.trimmed) == (1, ())
+    done = in_a_new_one(model=lambda prompt: "Asked where the boat is.")
+    assert len(done.digested) == 1 and [one.what for one in done.trimmed] == ["logs"]
+
+
+@pytest.mark.parametrize("damage", ["", "[1]", "{", '{"a": null}'])
+def test_damaged_rests_only_cost_a_look(crowd, damage):
+    ws, _ = crowd
+    (logs := ws.path / "people/ann/agents/a/memory").mkdir(exist_ok=True)
+    (logs / "2030-01-01.md").write_text("- Old\n")
+    (ws.path / ".mindfile/cache/rests.json").write_text(damage)
+    with Workspace(ws.path, clock=lambda: datetime(2030, 3, 10, 12, 1, tzinfo=UTC)) as other:
+        assert [one.what for one in other.maintain().trimmed] == ["logs"]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import heapq
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
-from itertools import groupby, islice
+from functools import cache
+from itertools import groupby, islice, starmap
 from operator import itemgetter
 
 from .._core.access import SHARE
@@ -22,8 +23,9 @@ from .._format.checks import checked_count, checked_day, checked_id, checked_mom
 from .._format.layout import Space, locate
 from .._format.records import Record
 from .._public import public
+from . import crowd
 from .notes import Note, describe, placed_notes
-from .undo import journal_spaces, undo, undo_night, visible_part
+from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
 
 _NOTED_CHANGES = 100
 
@@ -71,13 +73,13 @@ class Journal:
             reading.audit("list", journal=True)
             found = (
                 change
-                for change in self._changes(reading, path, named[:1])
+                for change in self._changes(reading, path, named[:1], last_ids)
                 if turn in (None, change.turn) and by in (None, change.by)
                 if since is None or change.at >= since
             )
             return list(islice(found, limit))
 
-        self._notice()
+        last_ids = self._notice(path)
         return self._scope.read(look)
 
     def get(self, id: str) -> Change:
@@ -85,7 +87,8 @@ class Journal:
         checked_id(id, "change")
 
         def look(reading: Reading) -> Change:
-            for change in self._changes(reading, None, [id]):
+            spaces = spaces_holding(reading, id)
+            for change in self._merged(reading, dict.fromkeys(spaces), None, [id]):
                 if change.id == id:
                     reading.audit("read", id=id)
                     return change
@@ -121,7 +124,7 @@ class Journal:
             reading.audit("read", found)
             return describe(reading, placed_notes(reading, found))
 
-        self._notice()
+        self._notice(path)
         return self._scope.read(look)
 
     def undo(self, id: str, *, merge: bool = False) -> Change:
@@ -162,28 +165,60 @@ class Journal:
         day = None if night is None else checked_day(night, "The night")
         return self._scope.change("undo", lambda draft: undo_night(draft, day, merge=merge))
 
-    def _notice(self) -> None:
+    def _notice(self, path: str | None) -> dict[Space, str] | None:
+        """Journal the hand edits that a call may list. Returns `crowd.last_ids`, if it asked."""
+        scope = self._scope
+        is_for_all = scope.audience is None and path is None
+        last_ids = crowd.last_ids(scope) if is_for_all else None
+
         def is_edited(reading: Reading, space: Space) -> bool:
-            with suppress(UnreadableError):  # `_changes` reports it
+            with suppress(UnreadableError):  # `_merged` reports it
                 return bool(changed_names(reading, space))
             return False
 
-        edited = self._scope.read(lambda r: [s for s in journal_spaces(r) if is_edited(r, s)])
-        self._scope.notice_hand_edits(edited)
+        def edited(reading: Reading) -> list[Space]:
+            if path is not None and scope.audience is None:
+                spaces = [locate(reading.resolve(path, SHARE))[0]]
+            else:
+                spaces = journal_spaces(reading, people=last_ids is None)
+            return [space for space in spaces if is_edited(reading, space)]
 
-    def _changes(self, reading: Reading, path: str | None, named: list[str]) -> Iterator[Change]:
-        spaces, name = journal_spaces(reading), None
+        scope.notice_hand_edits(scope.read(edited))
+        return last_ids
+
+    def _changes(
+        self,
+        reading: Reading,
+        path: str | None,
+        named: list[str],
+        people: Mapping[Space, str] | None,
+    ) -> Iterator[Change]:
         if path is not None:
+            reading.refuse_agents("use the journal")
             space, name = locate(reading.resolve(path, SHARE))
-            spaces, named = [space], [name]
+            return self._merged(reading, {space: None}, name, [name])
+        spaces = dict.fromkeys(journal_spaces(reading, people=people is None))
+        return self._merged(reading, {**spaces, **(people or {})}, None, named)
 
-        def records(space: Space) -> Iterator[tuple[str, Space, Record | None]]:
-            holding = mentioning(named) if named else None
+    def _merged(
+        self,
+        reading: Reading,
+        spaces: Mapping[Space, str | None],
+        name: str | None,
+        named: list[str],
+    ) -> Iterator[Change]:
+        """`spaces` has the id of each one's last record, where that is known without a read."""
+        holding = mentioning(named) if named else None
+
+        def records(
+            space: Space, last_id: str | None
+        ) -> Iterator[tuple[str, Space, Record | None]]:
             try:
                 # This holds the space's place, so its records are read only if they are reached.
-                yield reading.history(space).last_id, space, None
+                last_id = reading.history(space).last_id if last_id is None else last_id
+                yield last_id, space, None
                 for record in reading.history(space).newest_first(holding):
-                    seen = visible_part(reading, space, record)
+                    seen = visible_part(reading, space, record) if record.id <= last_id else None
                     if seen and (name is None or any(file.name == name for file in seen.files)):
                         yield seen.id, space, seen
             except UnreadableError as error:
@@ -191,9 +226,23 @@ class Journal:
                     raise
                 logging.getLogger("mindfile").warning("Some changes are not listed. %s", error)
 
-        merged = heapq.merge(*map(records, spaces), key=itemgetter(0), reverse=True)
+        @cache
+        def by_key() -> dict[str, Space]:
+            return {space.key: space for space in reading.spaces()}
+
+        def is_under_way(id_: str, keys: Collection[str]) -> bool:
+            """Whether the change came after one of its spaces was looked at, and so is in part."""
+            for space in filter(None, map(by_key().get, keys)) if any(spaces.values()) else ():
+                last_id = spaces.get(space, "")
+                if last_id is not None and last_id < id_ <= reading.history(space).last_id:
+                    return True
+            return False
+
+        merged = heapq.merge(*starmap(records, spaces.items()), key=itemgetter(0), reverse=True)
         for count, (id_, group) in enumerate(groupby(merged, key=itemgetter(0))):
-            if parts := {space: record for _, space, record in group if record}:
-                if count < _NOTED_CHANGES and reading.audience is None and path is None:
+            parts = {space: record for _, space, record in group if record}
+            keys = {key for record in parts.values() for key in record.spaces}
+            if parts and not (len(keys) > len(parts) and is_under_way(id_, keys)):
+                if count < _NOTED_CHANGES and reading.audience is None and name is None:
                     self._scope.note_spaces(id_, parts)
                 yield self._scope.describe(parts, reading.shown)

@@ -10,19 +10,63 @@ from .._core.history import is_transcript, mentioning, rebuild
 from .._core.reading import Reading
 from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.labels import Edit, inherited, note_label
-from .._format.layout import Space, is_markdown, space_of_folder, spaces_in
+from .._format.layout import ROOT, SHARED, WIKI, Space, is_markdown, space_of_folder, spaces_in
 from .._format.records import File, FileRecord, Record
 from .._text import diffs
 from .._text.blocks import parse
 from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
+from . import crowd
 
 Found = list[tuple[Space, Record]]
+#: How far the backend's clock may be behind that of the host that made an id.
+_CLOCK_SLACK_NS = 5 * 10**9
 
 
-def journal_spaces(reading: Reading) -> list[Space]:
+def journal_spaces(reading: Reading, *, people: bool = True) -> list[Space]:
+    """`people=False` is for the host, and leaves out the spaces under `people/`."""
     reading.refuse_agents("use the journal")
+    if not people:
+        inner = (*spaces_in(reading.view, "agents"), *spaces_in(reading.view, "channels"))
+        return [ROOT, SHARED, WIKI, *inner]
     return [space for space in reading.spaces() if reading.access.best_right(space) >= SHARE]
+
+
+def spaces_holding(reading: Reading, id_: str) -> list[Space]:
+    """The spaces within reach that may have a record of this change or turn."""
+    if reading.audience or reading.actor.is_agent:
+        return journal_spaces(reading)
+    if noted := reading.store.cache.get(("spaces of", id_)):
+        return list(noted)
+    times = crowd.journal_times(reading.view)
+    if times is None:
+        return journal_spaces(reading)
+    # Mostly it is a recent change, so go from the newest journal until a part of it is found.
+    shared = journal_spaces(reading, people=False)
+    found: Found = []
+    unread = []
+    for space in (*shared, *sorted(times, key=times.__getitem__, reverse=True)):
+        try:
+            if found := _records_in(reading, space, id_):
+                break
+        except UnreadableError:
+            unread.append(space)
+    if not found:
+        return unread
+    first, record = found[0]
+    if record.turn != id_:
+        return [first, *(s for s in (*shared, *times) if s != first and s.key in record.spaces)]
+    # A child turn may be another person's, so add all that were written to since the turn began.
+    began = min(_time_of(record.id), _time_of(id_[1:])) - _CLOCK_SLACK_NS
+    home = next((space for space in times if space.key == record.origin), first)
+    return shared + [s for s in times if times[s] >= began or _may_go_on_in(s, home, record, id_)]
+
+
+def _time_of(id_: str) -> int:
+    try:
+        return int(id_[:13], 16) * 1000
+    except ValueError:  # a record that was edited by hand
+        return 0
 
 
 def visible_part(reading: Reading, space: Space, record: Record) -> Record | None:
@@ -33,7 +77,7 @@ def visible_part(reading: Reading, space: Space, record: Record) -> Record | Non
 
 
 def undo(draft: Draft, id_: str, *, merge: bool) -> None:
-    spaces = _known_spaces(draft, id_) or journal_spaces(draft)
+    spaces = spaces_holding(draft, id_)
     found = _records_of(draft, spaces, id_)
     if not any(visible_part(draft, space, record) for space, record in found):
         raise NotFoundError(
@@ -99,11 +143,9 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
         draft.summary = "Undone."
 
 
-def _known_spaces(draft: Draft, id_: str) -> list[Space]:
-    """For the host, all the spaces of a change that this process has made or listed."""
-    if draft.audience or draft.actor.is_agent:
-        return []
-    return list(draft.store.cache.get(("spaces of", id_)) or ())
+def _records_in(reading: Reading, space: Space, id_: str) -> Found:
+    records = reading.history(space).newest_first(mentioning([id_]))
+    return [(space, one) for one in records if id_ in (one.id, one.turn) and not one.base]
 
 
 def _records_of(draft: Draft, spaces: list[Space], id_: str) -> Found:
@@ -112,11 +154,9 @@ def _records_of(draft: Draft, spaces: list[Space], id_: str) -> Found:
     unread: dict[Space, UnreadableError] = {}
     for space in spaces:
         try:
-            records = list(draft.history(space).newest_first(mentioning([id_])))
+            found += _records_in(draft, space, id_)
         except UnreadableError as error:
             unread[space] = error
-        else:
-            found += [(space, r) for r in records if id_ in (r.id, r.turn) and not r.base]
     for space, problem in unread.items():
         if not found or any(_may_go_on_in(space, *part, id_) for part in found):
             raise problem

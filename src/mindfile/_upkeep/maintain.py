@@ -167,7 +167,7 @@ class _Round:
                 self._visit(space, survey)
             if scope.store.progress:
                 scope.store.progress("maintain", done, len(survey.spaces))
-        rests.last = survey
+        rests.keep(survey)
         if is_whole_round:
             with self._task("audit", None):
                 self._trim_audit()

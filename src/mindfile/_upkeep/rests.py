@@ -3,7 +3,8 @@
 It matters to a host that has many people and calls `maintain` every few minutes. Work falls due
 through a commit, a change of settings or the clock, and each of those ends a rest. What leaves no
 such sign, as a hand edit or a growing audit log, is seen to when the hour changes. A small
-workspace, and one that is no folder, has no rests.
+workspace, and one that is no folder, has no rests. They are handed from process to process, since
+`mindfile maintain` is a new one each time.
 """
 
 from __future__ import annotations
@@ -11,12 +12,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .._core import hints
 from .._core.reading import Reading
 from .._core.store import Store
 from .._errors import UnreadableError
-from .._format.layout import Space, all_spaces
+from .._format.layout import Space, all_spaces, digest
 from .._learn.background import idle_timeout_of
 from .._learn.messages import last_message
 from .._memory.conversations import transcript_paths
@@ -24,6 +26,7 @@ from ..storage import FolderBackend
 from ..storage._folder.locks import LOCKS, commit_stamps
 
 _MANY_SPACES = 100
+_HINTS = "rests"
 #: A new space shows as a new name in one of these, at the latest with its first commit.
 _PARENTS = (LOCKS, "agents", "people", "channels")
 
@@ -45,33 +48,65 @@ class Survey(NamedTuple):
     #: The rests that go on. The caller adds those that begin.
     rests: dict[Space, Rest]
     #: What must stay as it is for rests to go on, and the same for `spaces` to be all.
-    period: object
+    period: str
     parents: tuple[int | None, ...]
 
 
 class Rests:
     def __init__(self, store: Store) -> None:
-        self.last: Survey | None = None
+        self._store = store
+        self._last: Survey | None = None
+
+    def keep(self, survey: Survey) -> None:
+        """Call it once the rests that begin have been added."""
+        last, self._last = self._last, survey
+        if survey.stamps and not (last and last.rests == survey.rests):
+            rests = {
+                space.key: (
+                    rest.stamp,
+                    str(rest.until),
+                    rest.digests_waiting,
+                    rest.learning_waiting,
+                )
+                for space, rest in survey.rests.items()
+                if not rest.to_review  # which has the names of files
+            }
+            hints.save(self._store, _HINTS, {survey.period: rests})
 
     def survey(self, reading: Reading) -> Survey:
         backend, now = reading.store.backend, reading.now
         if not isinstance(backend, FolderBackend):
-            return Survey(all_spaces(reading.view), {}, {}, None, ())
-        period = (reading.config.sources, now.date(), now.hour)
-        last = self.last if self.last and self.last.period == period else None
+            return Survey(all_spaces(reading.view), {}, {}, "", ())
+        settings = reading.config.settings
+        in_force = [settings.workspace, *map(settings.of_agent, settings.agents)]
+        period = digest(
+            ascii((in_force, settings.agents, not self._store.model, now.date(), now.hour))
+        )
+        last = self._last if self._last and self._last.period == period else None
         parents = tuple(map(reading.view.folder_stamp, _PARENTS))
         has_same_spaces = last and last.stamps and last.parents == parents and None not in parents
         spaces = last.spaces if last and has_same_spaces else all_spaces(reading.view)
         if len(spaces) < _MANY_SPACES:
-            return Survey(spaces, {}, {}, None, ())
+            return Survey(spaces, {}, {}, "", ())
         found = commit_stamps(str(backend.path), (space.lock for space in spaces))
         stamps = dict(zip(spaces, found, strict=True))
         rests = {
             space: rest
-            for space, rest in (last.rests if last else {}).items()
+            for space, rest in (last.rests if last else self._handed_on(period, spaces)).items()
             if rest.stamp == stamps.get(space) and now < rest.until
         }
         return Survey(spaces, stamps, rests, period, parents)
+
+    def _handed_on(self, period: str, spaces: list[Space]) -> dict[Space, Rest]:
+        def rest(stamp: int, until: str, digests: int, learning: int) -> Rest:
+            ends = datetime.fromisoformat(until).astimezone()
+            return Rest(int(stamp), ends, int(digests), int(learning), {})
+
+        def decode(stored: Any) -> dict[Space, Rest]:
+            rests = stored[period]
+            return {space: rest(*rests[space.key]) for space in spaces if space.key in rests}
+
+        return hints.load(self._store, _HINTS, decode) or {}
 
 
 def rest_ends(reading: Reading, space: Space, began: datetime) -> datetime:

@@ -8,6 +8,7 @@ import stat
 import time
 import unicodedata
 from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
 
 from ..._errors import InvalidInputError, StorageError, UnreadableError
 from ..._text.names import is_portable
@@ -155,7 +156,8 @@ class Disk:
                 place = self.locate((base + prefix).rstrip("/"))
                 if place not in above:  # a link to a parent would never end
                     inner = self._scan(place, base, prefix, stats)
-                    todo += [(name + "/", (*above, place)) for name in inner if name not in skip]
+                    inner = [name for name in inner if not is_skipped(name, skip)]
+                    todo += [(name + "/", (*above, place)) for name in inner]
             except OSError as error:
                 if _is_missing(error):
                     continue
@@ -223,6 +225,13 @@ class Disk:
         )
         stamp = fingerprint(found) if is_settled else None
         return Stat(found.st_size, found.st_mtime_ns, stamp)
+
+
+def is_skipped(folder: str, skip: Collection[str]) -> bool:
+    depth = folder.count("/")
+    if not depth:
+        return folder in skip
+    return any(one.count("/") == depth and fnmatchcase(folder, one) for one in skip)
 
 
 def _is_missing(error: OSError) -> bool:

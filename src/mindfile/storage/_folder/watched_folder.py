@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .._listing import Listing
 from .._protocol import Stat
-from .disk import SETTLE_NS, Disk
+from .disk import SETTLE_NS, Disk, is_skipped
 from .mounts import Mounts
 from .notices import Notices
 
@@ -30,16 +30,19 @@ class _Entry(NamedTuple):
 class WatchedFolder:
     """What `Disk.list` and `Disk.children` would say. One thread uses it at a time.
 
-    A notice about a file leads to a look at that file. Whatever happens to a folder ends its use,
-    and the caller makes another.
+    A notice about a file leads to a look at that file, and a new folder is scanned. Whatever else
+    happens to a folder ends this object's use, and the caller makes another.
     """
 
-    def __init__(self, folder: str, skip: Collection[str]) -> None:
+    def __init__(self, folder: str, skip: Collection[str], *, is_wide: bool) -> None:
+        self.is_wide = is_wide
         self.listing = Listing({})
         #: The names in each folder that is watched, by that folder's path in the workspace.
         self.children: dict[str, frozenset[str]] = {}
         self._base, self._skip = folder + "/" if folder else "", skip
-        self._identities: dict[str, tuple[int, ...]] = {}
+        self._identities: set[tuple[int, ...]] = set()
+        #: The top folder and the linked ones, each with its identity. The others lie in these.
+        self._anchors: dict[str, tuple[int, ...]] = {}
         self._mounts = Mounts()
         self._touched: set[str] = set()
         #: Links and the like, which can change without a notice and are looked at every time.
@@ -64,29 +67,42 @@ class WatchedFolder:
 
     def scan(self, disk: Disk, notices: Notices) -> None:
         """Raises OSError if notices cannot be had, or cannot be relied on."""
-        stats, prefixes = {}, [""]
+        self.listing = Listing(self._scan(disk, notices, ""))
+        if self.is_wide:
+            notices.check_spare(map(disk.locate, self.children))
+
+    def _scan(self, disk: Disk, notices: Notices, top: str) -> dict[str, Stat]:
+        stats, prefixes = {}, [top]
         for prefix in prefixes:
             path = (self._base + prefix).rstrip("/")
             place, identity = disk.locate(path), _identity(disk, path)
-            if identity in self._identities.values() or not self._mounts.is_local(place):
+            is_anchor = not prefix or prefix[:-1] in self._unwatched or place in self._mounts
+            if identity in self._identities or (is_anchor and not self._mounts.is_local(place)):
                 raise OSError(f"{place} is linked twice, or is not on a local disk.")
             notices.watch(place, self, prefix)  # first, so that no change falls between the two
-            self._identities[path] = identity
+            self._identities.add(identity)
+            if is_anchor:
+                self._anchors[path] = identity
             entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
             if _ignores_case(place, entries):
                 raise OSError(f"A notice from {place} may spell a name in another way.")
             self.children[path] = frozenset(one.child for one in entries.values() if one.child)
-            for name, (found, child) in entries.items():
-                if found:
-                    stats[prefix + name] = found
-                elif child == name + "/" and name[0] != "." and prefix + name not in self._skip:
-                    prefixes.append(prefix + child)
-        self.listing = Listing(stats)
+            for name, entry in entries.items():
+                if entry.stat:
+                    stats[prefix + name] = entry.stat
+                elif self._is_entered(prefix + name, entry):
+                    prefixes.append(f"{prefix}{name}/")
+        return stats
 
-    def catch_up(self, disk: Disk) -> bool:
+    def _is_entered(self, name: str, entry: _Entry) -> bool:
+        if entry.stat or not entry.child or entry.child[-1] != "/":
+            return False
+        return entry.child[0] != "." and not is_skipped(name, self._skip)
+
+    def catch_up(self, disk: Disk, notices: Notices) -> bool:
         """Take in the notices that were delivered. False if a new scan is needed."""
         # No notice tells that a folder further up was moved, or that a link leads elsewhere.
-        if self.is_expired or any(_identity(disk, at) != it for at, it in self._identities.items()):
+        if self.is_expired or any(_identity(disk, at) != it for at, it in self._anchors.items()):
             return False
         touched, self._touched = self._touched, set()
         names = touched | self._unwatched
@@ -97,12 +113,17 @@ class WatchedFolder:
         added: dict[str, set[str]] = {}
         removed: dict[str, set[str]] = {}
         for name in names:
-            found, child = self._look(disk, name)
+            found, child = entry = self._look(disk, name)
             folder, _, last = (self._base + name).rpartition("/")
             before, siblings = self.listing.get(name), self.children[folder]
             is_folder = child == last + "/"
-            if is_folder != (last + "/" in siblings) or (is_folder and found != before):
+            was_folder = last + "/" in siblings
+            if (was_folder and not is_folder) or (
+                is_folder and (found != before or last in siblings)
+            ):
                 return False
+            if not was_folder and self._is_entered(name, entry):
+                changed |= self._scan(disk, notices, name + "/")
             if child and child not in siblings:
                 added.setdefault(folder, set()).add(child)
             elif not child and last in siblings:

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 #: would lose more by loading the code for notices than it could gain.
 _MANY_FILES = 200
 _SWEEPS_FIRST = 2
-_MAX_FOLDERS_IN_ONE = 64
+#: A listing of more folders than this is "wide", and takes its watches from another share.
+_MANY_FOLDERS = 64
 _MAX_FILES = 150_000
 _MAX_CANDIDATES = 4096
 _RETRY_SECONDS = 60
+#: A wide listing takes three sweeps' time to scan, so it must be asked for at least this often.
+_WIDE_SECONDS = 120
 
 
 class _Key(NamedTuple):
@@ -38,6 +41,14 @@ class _Key(NamedTuple):
     linked: tuple[str, ...]
     folder: str
     skip: frozenset[str]
+
+
+class _Sweeps(NamedTuple):
+    """Those of a listing that is worth watching."""
+
+    times: int = 0
+    is_wide: bool = False
+    last_at: float = 0
 
 
 class _Watcher:
@@ -49,8 +60,7 @@ class _Watcher:
         self._watched: dict[_Key, WatchedFolder] = {}
         #: For each folder that is watched, the listing that has it.
         self._holders: dict[tuple[str, tuple[str, ...], str], _Key] = {}
-        #: For the listings that are worth watching, how often they were swept.
-        self._sweeps: dict[_Key, int] = {}
+        self._sweeps: dict[_Key, _Sweeps] = {}
         self._refused_until: dict[_Key, float] = {}
         reset_after_fork(self)
 
@@ -60,10 +70,12 @@ class _Watcher:
         self._reset()
 
     def listing(self, disk: Disk, key: _Key, sweeps_first: int) -> Mapping[str, Stat] | None:
-        if key not in self._watched and self._sweeps.get(key, -1) < sweeps_first:
+        if key not in self._watched and not self._is_due(key, sweeps_first):
             return None
         with self._lock:
-            watched = self._current(disk, key) or self._begin(disk, key)
+            watched = self._current(disk, key)
+            if not watched and self._is_due(key, sweeps_first):
+                watched = self._begin(disk, key)
             return watched.listing if watched else None
 
     def children(self, disk: Disk, folder: str) -> Collection[str] | None:
@@ -76,15 +88,15 @@ class _Watcher:
     def swept(self, key: _Key, stats: Mapping[str, Stat]) -> None:
         """Count a sweep that notices would have saved."""
         with self._lock:
-            if key in self._sweeps:
-                self._sweeps[key] += 1
-            elif time.monotonic() >= self._refused_until.get(key, 0):
+            now = time.monotonic()
+            if now < self._refused_until.get(key, 0):
+                return
+            if not (known := self._sweeps.get(key)):
                 if len(self._sweeps) + len(self._refused_until) > _MAX_CANDIDATES:
                     self._sweeps, self._refused_until = {}, {}
-                if len({name.rpartition("/")[0] for name in stats}) <= _MAX_FOLDERS_IN_ONE:
-                    self._sweeps[key] = 1
-                else:
-                    self._refused_until[key] = time.monotonic() + _RETRY_SECONDS
+                folders = {name.rpartition("/")[0] for name in stats}
+                known = _Sweeps(is_wide=len(folders) > _MANY_FOLDERS)
+            self._sweeps[key] = _Sweeps(known.times + 1, known.is_wide, now)
 
     def release(self, root: str) -> None:
         with self._lock:
@@ -94,13 +106,19 @@ class _Watcher:
             self._refused_until = {k: at for k, at in self._refused_until.items() if k.root != root}
             self._close_if_idle()
 
+    def _is_due(self, key: _Key, sweeps_first: int) -> bool:
+        times, is_wide, last_at = self._sweeps.get(key, _Sweeps())
+        return times >= sweeps_first and not (
+            is_wide and time.monotonic() > last_at + _WIDE_SECONDS
+        )
+
     def _current(self, disk: Disk, key: _Key) -> WatchedFolder | None:
         if not (self._notices and (watched := self._watched.get(key))):
             return None
         try:
             self._notices.deliver()
             with suppress(OSError, MindfileError):
-                if watched.catch_up(disk):
+                if watched.catch_up(disk, self._notices):
                     return watched
         except BaseException:  # such as Ctrl-C, with notices read that nobody has heard
             self._reset()
@@ -118,7 +136,8 @@ class _Watcher:
             from .watched_folder import WatchedFolder
 
             self._notices = self._notices or Notices()
-            watched = self._watched[key] = WatchedFolder(key.folder, key.skip)
+            is_wide = self._sweeps[key].is_wide
+            watched = self._watched[key] = WatchedFolder(key.folder, key.skip, is_wide=is_wide)
             watched.scan(disk, self._notices)
         except (OSError, ImportError, MindfileError) as error:
             self._drop(key)
@@ -130,7 +149,8 @@ class _Watcher:
         except BaseException:
             self._reset()
             raise
-        self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
+        if not is_wide:  # or a call about one person would catch up with them all
+            self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
         return watched
 
     def _drop(self, key: _Key) -> None:

@@ -1,0 +1,133 @@
+"""Among many people, the host's journal reads few spaces and misses nothing."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from mindfile import NotFoundError, Workspace
+from mindfile.storage import FolderBackend
+
+PEOPLE = 12
+
+
+class Counting:
+    """A backend that notes whose files are read."""
+
+    def __init__(self, backend):
+        self._backend, self.people = backend, set()
+
+    def __getattr__(self, name):
+        return getattr(self._backend, name)
+
+    @contextmanager
+    def view(self):
+        with self._backend.view() as view:
+            yield CountingView(view, self.people)
+
+
+class CountingView:
+    def __init__(self, view, people):
+        self._view, self._people = view, people
+
+    def __getattr__(self, name):
+        return getattr(self._view, name)
+
+    def read(self, path, *span):
+        if "people/" in path:
+            self._people.add(path.partition("people/")[2].partition("/")[0])
+        return self._view.read(path, *span)
+
+
+@pytest.fixture
+def changes(ws):
+    made = [ws.agent("a", person=f"p{n}").remember(f"Has {n} boats") for n in range(PEOPLE)]
+    time.sleep(0.15)  # until the files have stamps
+    return made
+
+
+def ids(changes):
+    return [change.id for change in changes]
+
+
+def test_the_last_changes_are_listed_from_their_own_spaces(changes, backend):
+    ws = Workspace(counting := Counting(backend))
+    assert ids(ws.journal.entries()) == ids(changes)[::-1]
+    counting.people.clear()
+    assert ids(ws.journal.entries(limit=2)) == ids(changes)[:-3:-1]
+    assert len(counting.people) <= 4
+
+    newest = Workspace(backend).agent("a", person="p0").remember("Has a kiln")
+    counting.people.clear()
+    assert ids(ws.journal.entries(limit=2)) == [newest.id, changes[-1].id]
+    assert len(counting.people) <= 4
+
+
+def test_a_new_process_starts_from_what_the_last_one_found(changes, backend, ws):
+    ws.journal.entries(limit=1)
+    counting = Counting(backend)
+    assert ids(Workspace(counting).journal.entries(limit=2)) == ids(changes)[:-3:-1]
+    assert len(counting.people) <= 4 or backend.cache_dir is None
+
+
+@pytest.mark.parametrize("watch", [True, False])
+@pytest.mark.parametrize("is_new_process", [True, False])
+def test_a_hand_edit_of_anyones_file_is_the_newest_change(tmp_path, watch, is_new_process):
+    backend = FolderBackend(tmp_path, watch=watch)
+    ws = Workspace(backend)
+    for number in range(3):
+        ws.agent("a", person=f"p{number}").remember("Has a boat")
+    time.sleep(0.15)
+    edits = [
+        ("people/p1/agents/a/MEMORY.md", "- Has a kiln\n"),
+        ("people/new/agents/a/memory/conversations/x.md", "- Is new\n"),
+        ("people/p2/ABOUT.md", "- Is deaf\n"),
+        ("people/p0/agents/a/MEMORY.md", None),
+    ]
+    for path, text in edits:
+        for _ in range(3):
+            ws.journal.entries(limit=1)
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text) if text else (tmp_path / path).unlink()
+        (last,) = (Workspace(backend) if is_new_process else ws).journal.entries(limit=1)
+        assert (last.by, last.paths) == ("hand", (path,))
+    backend.close()
+
+
+def test_an_undo_in_a_new_process_stops_at_the_space_that_has_the_change(changes, backend):
+    ws = Workspace(counting := Counting(backend))
+    assert ws.journal.get(changes[-2].id).paths == ("people/p10/agents/a/MEMORY.md",)
+    assert ws.journal.undo(changes[-2].id).paths == ("people/p10/agents/a/MEMORY.md",)
+    assert len(counting.people) <= 3
+    assert ws.journal.undo(changes[0].id).paths == ("people/p0/agents/a/MEMORY.md",)
+    with pytest.raises(NotFoundError):
+        ws.journal.undo("0" * 20)
+
+
+def test_all_parts_of_a_move_and_of_a_turn_are_undone(changes, ws, open_ws):
+    moved = ws.files.move("people/p1/agents/a/MEMORY.md", "people/p2/old.md")
+    turn = ws.agent("a", person="p3").turn("Ask p4")
+    turn.memory.remember("Asked")
+    ws.agent("b", person="p4").turn("Is it so?", parent=turn).memory.remember("Was asked")
+    assert len(open_ws().journal.undo(moved.id).paths) == 2
+    assert len(open_ws().journal.undo(turn.id).paths) == 2
+
+
+def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):
+    ws.files.write("people/p0/ball.md", "- A ball\n")
+    other, stop = open_ws(), threading.Event()
+
+    def keep_moving():
+        places = ["people/p0/ball.md", "people/p9/ball.md"]
+        while not stop.is_set():
+            other.files.move(*places)
+            places.reverse()
+
+    (thread := threading.Thread(target=keep_moving)).start()
+    try:
+        listed = [change for _ in range(15) for change in ws.journal.entries(limit=3)]
+    finally:
+        stop.set()
+        thread.join()
+    assert {len(change.paths) for change in listed if change.reason == "move"} == {2}
