@@ -17,9 +17,10 @@ from ._core.reading import Reading
 from ._core.scope import Scope
 from ._core.store import IncognitoStore
 from ._errors import InvalidInputError
+from ._format.choices import Role
 from ._format.identity import Actor, new_id
 from ._format.layout import digest
-from ._format.transcripts import Message, Role, message_text
+from ._format.transcripts import Message, message_text
 from ._memory.conversations import Conversation
 from ._memory.retries import UNFINISHED
 from ._prompt.context import Context, ContextBuilder, ContextRequest

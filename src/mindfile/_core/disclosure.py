@@ -41,7 +41,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from .._errors import NotAllowedError
 from .._format.layout import Space, locate
 from .._format.retractions import RECORD_KINDS, rewritten_lines, rewritten_message
-from .._format.transcripts import Message
 from .._text import expiry
 from .._text.blocks import Block, key_of, parse
 from .._text.comments import without_comments
@@ -51,6 +50,7 @@ from .._text.quoting import without_thoughts
 from .withdrawn import shown_instead
 
 if TYPE_CHECKING:
+    from .._format.transcripts import Message
     from .reading import Reading
 
 

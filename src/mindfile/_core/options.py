@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from typing import Any, TypedDict
 
-from .._format.choices import RecallKind
-from .._format.transcripts import Role
+from .._format.choices import RecallKind, Role
 from .hooks import AnyHook
 from .store import Progress
 

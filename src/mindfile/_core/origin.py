@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import attrs
 
 from .._errors import InvalidInputError
+from .._format.choices import Role
 from .._format.identity import Owner
-from .._format.transcripts import Role
 from .._public import public
 
 if TYPE_CHECKING:

@@ -10,10 +10,9 @@ from typing import Any
 from .._format.config import ACCEPTED_FILE, decode_accepted
 from .._format.damage import read_json
 from .._format.identity import Audience
-from .._format.layout import OWN_CONVERSATION, ROOT, Space, locate, stem_of
+from .._format.layout import CONVERSATIONS, OWN_CONVERSATION, ROOT, Space, locate, stem_of
 from .._format.records import to_json
 from .._format.settings import checked_layer
-from .._format.transcripts import FOLDER
 from .._text.names import id_of_name, is_hashed, name_of_id
 from ..storage import Put
 from .draft import Draft
@@ -52,7 +51,9 @@ def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:
 def conversation_id(reading: Reading, path: str) -> str | None:
     """The id of the conversation that has this transcript or digest; None for the agent's own."""
     stem = stem_of(path)
-    if is_hashed(stem) and (data := reading.view.read(locate(path)[0].data(f"{FOLDER}/{stem}.id"))):
+    if is_hashed(stem) and (
+        data := reading.view.read(locate(path)[0].data(f"{CONVERSATIONS}/{stem}.id"))
+    ):
         return data.decode("utf-8", "replace")
     return None if stem == OWN_CONVERSATION else id_of_name(stem, OWN_CONVERSATION) or stem
 

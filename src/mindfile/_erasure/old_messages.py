@@ -16,9 +16,9 @@ from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import UnreadableError
-from .._format.layout import Space
+from .._format.layout import CONVERSATIONS, Space
 from .._format.records import File
-from .._format.transcripts import FOLDER, decode_message, messages_in
+from .._format.transcripts import decode_message, messages_in
 from .._memory.conversations import transcript_paths
 from .._text.diffs import split_lines
 from .holdings import Holdings
@@ -105,7 +105,7 @@ def _first_time(reading: Reading, path: str) -> list[datetime]:
 
 
 def _rewound_times(reading: Reading, space: Space) -> Iterator[datetime]:
-    for record in reading.history(space).newest_first(lambda data: FOLDER.encode() in data):
+    for record in reading.history(space).newest_first(lambda data: CONVERSATIONS.encode() in data):
         for file in record.files:
             if is_transcript(space, file.name):
                 lines = [line[1:] for hunk in file.hunks for line in hunk.lines]

@@ -14,6 +14,7 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError
 from .._format.checks import checked_id
 from .._format.layout import (
+    CONVERSATIONS,
     SETTINGS_FILE,
     Space,
     checked_path,
@@ -26,7 +27,7 @@ from .._format.layout import (
 )
 from .._format.records import HAND, FileRecord, Record, to_json
 from .._format.stored import data_kind
-from .._format.transcripts import FOLDER, messages_in
+from .._format.transcripts import messages_in
 from .._text.blocks import notes_in, parse
 from .._text.diffs import split_lines
 from .._text.editing import remove_blocks
@@ -133,7 +134,7 @@ def purge_file(scope: Scope, path: str, *, dry_run: bool = False) -> Erasure:
 
 def purge_conversation(scope: Scope, id_: str, *, dry_run: bool = False) -> Erasure:
     """Remove a conversation's messages, rewound ones too, and its digest."""
-    name = f"{FOLDER}/{conversation_name(checked_id(id_, 'conversation'))}.jsonl"
+    name = f"{CONVERSATIONS}/{conversation_name(checked_id(id_, 'conversation'))}.jsonl"
 
     def plan(work: ErasureRun) -> None:
         draft = work.draft
@@ -191,7 +192,7 @@ def _plan(work: ErasureRun, paths: list[str]) -> None:
             _drop_mentions(draft, rule, space, held)
     work.indexes.update(spaces)
     work.note_repositories(spaces.values())
-    if paths[0].startswith(home.path(FOLDER + "/")):
+    if paths[0].startswith(home.path(CONVERSATIONS + "/")):
         advice = "Notes that were written during the conversation stay. Purge each by its text."
         work.leaves("copy", None, advice)
     elif work.entries:

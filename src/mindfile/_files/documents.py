@@ -10,8 +10,7 @@ from .._core.draft import Draft
 from .._core.reading import Reading
 from .._errors import ConflictError, NotAllowedError, UnreadableError
 from .._format.checks import MAX_PATH_BYTES, checked_text
-from .._format.layout import ROOT, FileKind, Space
-from .._format.transcripts import FOLDER
+from .._format.layout import CONVERSATIONS, ROOT, FileKind, Space
 from .._public import public
 from .._text.names import matches
 from ..storage import Stat
@@ -134,9 +133,9 @@ def _files_of(reading: Reading, space: Space) -> dict[str, Stat]:
             reading.labels(space)  # without them, none of its files may be named
         stats |= found
         if reading.audience is None and space.is_memory:
-            folder = FOLDER
-            transcripts = reading.view.list(space.path(FOLDER))
-            stats |= {f"{FOLDER}/{name}": stat for name, stat in transcripts.items()}
+            folder = CONVERSATIONS
+            transcripts = reading.view.list(space.path(CONVERSATIONS))
+            stats |= {f"{CONVERSATIONS}/{name}": stat for name, stat in transcripts.items()}
     except UnreadableError as error:
         if space in (ROOT, reading.access.own):
             raise

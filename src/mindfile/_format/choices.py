@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+Role = Literal["person", "agent", "other_agent", "outside"]
 ToolGroup = Literal["memory", "files", "wiki", "about", "settings"]
 RecallKind = Literal[
     "message", "topic", "log", "digest", "wiki", "briefing", "about", "file", "archive"

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .._errors import InvalidInputError, LimitError, MindfileError, NotAllowedError, UnreadableError
@@ -24,6 +25,7 @@ BRIEFING = "MEMORY.md"
 ABOUT = "ABOUT.md"
 ARCHIVE = "memory/archive.md"
 OVERFLOW = "memory/overflow.md"
+CONVERSATIONS = "conversations"
 #: The file name of an agent's own conversation: that of turns which name none.
 OWN_CONVERSATION = "agent"
 
@@ -136,6 +138,7 @@ def own_space(audience: Audience) -> Space:
     return Space("private", person_of(person).path(home_of(agent).root))
 
 
+@lru_cache(maxsize=256)  # each call asks about the same few paths many times
 def space_of(path: str) -> Space | None:
     """None for a path that is in no space, such as `notes/a.md` or `agents/a.md`."""
     folder, slash, name = path.rpartition("/")

@@ -23,7 +23,7 @@ later, are a new fact.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._text.blocks import key_of
 from .._text.diffs import split_lines
@@ -31,7 +31,9 @@ from .._text.patterns import pattern
 from .._text.statements import Statement, echoes, sentence_spans, statement_of
 from .layout import Space, digest, stem_of
 from .line_set import LineSet
-from .transcripts import Message
+
+if TYPE_CHECKING:
+    from .transcripts import Message
 
 #: The kinds of file whose sentences can be retracted. Notes are simply removed.
 RECORD_KINDS = ("log", "digest", "archive")

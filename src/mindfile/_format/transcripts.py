@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Literal, get_args
+from typing import get_args
 
 import attrs
 
@@ -14,11 +14,11 @@ from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
 from .checks import MAX_MESSAGE_BYTES, checked_text, fits_every_zone
+from .choices import Role
 from .damage import DAMAGE, on_new_line
-from .layout import Space
+from .layout import CONVERSATIONS, Space
 from .records import to_json
 
-Role = Literal["person", "agent", "other_agent", "outside"]
 ROLES: tuple[Role, ...] = get_args(Role)
 #: What chat APIs call the roles, as someone who writes a transcript by hand may too.
 _ROLE_NAMES: dict[str, Role] = {
@@ -26,7 +26,6 @@ _ROLE_NAMES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "person"),
     **dict.fromkeys(("assistant", "ai", "model"), "agent"),
 }
-FOLDER = "conversations"
 _WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
 
@@ -48,7 +47,7 @@ class Message:
 
 
 def transcript_path(space: Space, stem: str) -> str:
-    return space.path(f"{FOLDER}/{stem}.jsonl")
+    return space.path(f"{CONVERSATIONS}/{stem}.jsonl")
 
 
 def message_text(text: object) -> str:

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from .._format.choices import Role
 from .._format.damage import DAMAGE
-from .._format.transcripts import Role
 from . import gateway
 from .source import Unusable
 

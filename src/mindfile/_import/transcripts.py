@@ -21,9 +21,9 @@ from .._errors import Refused
 from .._format.checks import MAX_MESSAGE_BYTES
 from .._format.damage import read_json
 from .._format.identity import Audience, speaker_of
-from .._format.layout import Space, conversation_name, digest, own_space
+from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, own_space
 from .._format.line_set import LineSet
-from .._format.transcripts import FOLDER, Message, transcript_path
+from .._format.transcripts import Message, transcript_path
 from .._memory.conversations import Conversation
 from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
@@ -127,7 +127,7 @@ class TranscriptImport:
         return ImportedFile(
             transcript.shown,
             status,
-            (space.path(FOLDER),) if len(paths) > 1 else tuple(paths),
+            (space.path(CONVERSATIONS),) if len(paths) > 1 else tuple(paths),
             "; ".join(tally.remarks) or ("" if tally.read else "no person took part in it"),
             tuple(tally.secrets),
             messages=tally.added,

@@ -15,9 +15,9 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
 from .._format.damage import read_json
-from .._format.layout import Space, digest, stem_of
+from .._format.layout import CONVERSATIONS, Space, digest, stem_of
 from .._format.records import to_json
-from .._format.transcripts import FOLDER, Message, transcript_path
+from .._format.transcripts import Message, transcript_path
 from .._text.secrets import mask_secrets
 from ..storage import Put
 from .results import LearnedFact, LearningDiary
@@ -122,12 +122,12 @@ def trim_diaries(scope: Scope, space: Space) -> int:
 
 
 def _stems(reading: Reading, space: Space) -> Iterator[str]:
-    names = reading.children(space.data(FOLDER))
+    names = reading.children(space.data(CONVERSATIONS))
     return (stem_of(name) for name in sorted(names) if name.endswith(".diary"))
 
 
 def _path(space: Space, stem: str, suffix: str) -> str:
-    return space.data(f"{FOLDER}/{stem}.{suffix}")
+    return space.data(f"{CONVERSATIONS}/{stem}.{suffix}")
 
 
 def _put(draft: Draft, space: Space, path: str, value: object) -> int:

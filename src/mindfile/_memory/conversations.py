@@ -21,9 +21,11 @@ from .._format.checks import (
     checked_list,
     checked_moment,
 )
+from .._format.choices import Role
 from .._format.identity import new_id
 from .._format.labels import conversation_label
 from .._format.layout import (
+    CONVERSATIONS,
     Space,
     conversation_name,
     digest,
@@ -32,10 +34,8 @@ from .._format.layout import (
 from .._format.records import File
 from .._format.retractions import sentences_of_message
 from .._format.transcripts import (
-    FOLDER,
     ROLES,
     Message,
-    Role,
     as_continuation,
     encode_message,
     message_text,
@@ -274,7 +274,7 @@ class Conversation:
         draft.write_unjournaled(self._space, Append(self._path, data))
         draft.keep(self._space, announcement)
         if not found and is_hashed(self._stem) and self.id:
-            path = self._space.data(f"{FOLDER}/{self._stem}.id")
+            path = self._space.data(f"{CONVERSATIONS}/{self._stem}.id")
             draft.keep(self._space, Put(path, self.id.encode(), draft.view.read(path)))
 
     def _offsets(self, draft: Draft) -> dict[str, tuple[int, int]]:
@@ -294,7 +294,7 @@ class Conversation:
 
 
 def transcript_paths(reading: Reading, space: Space) -> list[str]:
-    names = reading.children(space.path(FOLDER))
+    names = reading.children(space.path(CONVERSATIONS))
     return sorted(
-        space.path(f"{FOLDER}/{n}") for n in names if n.endswith(".jsonl") and n[0] != "."
+        space.path(f"{CONVERSATIONS}/{n}") for n in names if n.endswith(".jsonl") and n[0] != "."
     )

@@ -7,7 +7,7 @@ from collections import Counter
 import attrs
 
 from .._core.reading import Reading
-from .._format.transcripts import FOLDER
+from .._format.layout import CONVERSATIONS
 from .._public import public
 from .._text.blocks import notes_in
 from .budget import Meter, briefing_meter
@@ -35,7 +35,7 @@ class Stats:
 def stats_of(reading: Reading) -> Stats:
     reading.allow("list")
     own = reading.own
-    files, transcripts = reading.stats(own), reading.view.list(own.path(FOLDER))
+    files, transcripts = reading.stats(own), reading.view.list(own.path(CONVERSATIONS))
     kinds = Counter(reading.access.kind(own, name) for name in files if "/." not in name)
     briefing = reading.stored(reading.briefing(own))
     return Stats(

@@ -12,15 +12,14 @@ from zlib import crc32
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format import feed
-from .._format.layout import Space, is_markdown, kind_of_folder, stem_of
-from .._format.transcripts import FOLDER
+from .._format.layout import CONVERSATIONS, Space, is_markdown, kind_of_folder, stem_of
 from .._text.names import day_of, folded
 from ..storage import Stat
 from ..storage._listing import Listing, changed_between
 from .index import Index, IndexedFile, NoteFile, message_units
 
 MESSAGE = "message"
-_PREFIX = FOLDER + "/"
+_PREFIX = CONVERSATIONS + "/"
 #: Up to so many transcripts, every call looks at each. With more, it does so now and then.
 _FEW_TRANSCRIPTS = 40
 _SWEEP_SECONDS_EACH = 0.01
@@ -116,7 +115,7 @@ class Planner(_Pass):
         return self._view.stat(self._space.path(name))
 
     def _transcripts(self) -> IndexPlan:
-        index, progress, folder = self._index, self._index.progress, self._space.path(FOLDER)
+        index, progress, folder = self._index, self._index.progress, self._space.path(CONVERSATIONS)
         changed, position = feed.changed_since(self._view, self._space, index.position)
         stamp, names = self._view.folder_stamp(folder), progress.transcripts
         waited = time.monotonic() - (progress.swept_at or 0)
@@ -130,7 +129,7 @@ class Planner(_Pass):
         )
         announced = set(filter(is_transcript_name, changed or ()))
         files: dict[str, Stat | None] = {}
-        progress.problems.pop(FOLDER, None)
+        progress.problems.pop(CONVERSATIONS, None)
         listing = None
         try:
             if sweeps:
@@ -143,7 +142,7 @@ class Planner(_Pass):
                 names = (names & found) | new
                 files = {name: self._stat(name) for name in new}
         except UnreadableError as error:
-            progress.problems[FOLDER], names, stamp = cause_of(error), set(), None
+            progress.problems[CONVERSATIONS], names, stamp = cause_of(error), set(), None
         if names is not progress.transcripts:
             files |= dict.fromkeys(progress.transcripts - names)
         for name in announced & names - files.keys():

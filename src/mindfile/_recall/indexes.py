@@ -8,8 +8,17 @@ from typing import TypeVar
 from .._core.reading import Reading, StaleView
 from .._core.store import Store
 from .._errors import UnreadableError
-from .._format.layout import ROOT, SHARED, WIKI, FileKind, Space, digest, kinds_in, spaces_in
-from .._format.transcripts import FOLDER
+from .._format.layout import (
+    CONVERSATIONS,
+    ROOT,
+    SHARED,
+    WIKI,
+    FileKind,
+    Space,
+    digest,
+    kinds_in,
+    spaces_in,
+)
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
 from .indexer import MESSAGE, Indexer, IndexPart, kind_in
@@ -81,7 +90,7 @@ class Indexes:
         if any(stat.problem or kind_in(reading, part, name) for name, stat in listing.items()):
             return True
         try:
-            folder = part.space.path(FOLDER)
+            folder = part.space.path(CONVERSATIONS)
             if MESSAGE in part.kinds and reading.view.folder_stamp(folder) != 0:
                 return True
         except UnreadableError:

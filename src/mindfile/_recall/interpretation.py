@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from .._core.reading import Reading
-from .._format.transcripts import FOLDER
+from .._format.layout import CONVERSATIONS
 from . import boilerplate, spelling
 from .excerpts import Stale, UnitPlace, UnitReader
 from .index import NAMED, Index
@@ -106,7 +106,7 @@ class Interpreter:
 
     def _said_before(self) -> list[str]:
         """The person's last messages in the turn's conversation, the latest first."""
-        reading, name = self._reading, f"{FOLDER}/{self._request.conversation}.jsonl"
+        reading, name = self._reading, f"{CONVERSATIONS}/{self._request.conversation}.jsonl"
         if self._request.conversation is None or self._own is None:
             return []
         units = self._in_own(lambda index: index.units(index.held(name, None)[-_LOOK_BACK:])) or {}

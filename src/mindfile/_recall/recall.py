@@ -14,9 +14,8 @@ from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
-from .._format.choices import RecallKind
+from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name
-from .._format.transcripts import Role
 from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import without_context

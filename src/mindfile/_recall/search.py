@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.transcripts import FOLDER
+from .._format.layout import CONVERSATIONS
 from . import reasons
 from .gate import Gate
 from .hits import Hits
@@ -41,7 +41,9 @@ class Search:
     ) -> None:
         self._reading, self._indexes, self._request = reading, indexes, request
         self._meaning = meaning
-        self._transcript = f"{FOLDER}/{request.conversation}.jsonl" if request.conversation else ""
+        self._transcript = (
+            f"{CONVERSATIONS}/{request.conversation}.jsonl" if request.conversation else ""
+        )
         self._window = request.filters.window(reading.now.tzinfo)
 
     def run(self) -> Hits:

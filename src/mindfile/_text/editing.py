@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 
 from .blocks import BULLET, SEPARATOR, Block, parse, squeezed, stay_apart
@@ -11,6 +12,7 @@ from .encoding import with_lf
 from .frontmatter import header_length
 
 
+@lru_cache(maxsize=4)  # saving one note asks several times
 def as_item(text: str, bullet: str = "- ") -> str:
     """Any text as exactly one list item, so that it cannot forge a heading or a second note."""
     first, *rest = with_lf(text).strip().split("\n")

@@ -50,6 +50,8 @@ def add_note(text: str, note: str, section: str | None = None) -> str:
         return add_source(text, f"## {squeezed(section)}\n\n{as_item(note)}")
     above = blocks[position - 1].source if position else ""
     bullet = above[:2] if above[:2] in ("* ", "+ ") else "- "
+    if position == len(blocks) and above[:2] == bullet and text.endswith(above):
+        return terminated(text) + as_item(note, bullet)  # the usual case: the last list grows
     return _spliced(text, {position: [as_item(note, bullet)]})
 
 

@@ -10,8 +10,8 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from . import renames as renames
@@ -32,13 +32,14 @@ def create(place: str, data: bytes, *, to_become: str | None = None) -> None:
     """Write a new file. It gets the mode and owner that the file `to_become` has, or would get."""
     like = lstat(to_become) if to_become else None
     mode = stat.S_IMODE(like.st_mode) if like else 0o666
-    with _closing(_open_new(place, os.O_WRONLY, mode)) as descriptor:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with _Descriptor(in_folder(place, lambda: _open(place, flags, mode))) as descriptor:
         if like and os.name != "nt":
             with suppress(OSError):  # some file systems have no modes, and only root may chown
                 os.fchmod(descriptor, mode)
                 os.fchown(descriptor, like.st_uid, like.st_gid)
-        elif to_become:
-            give_to_owner(descriptor, to_become)
+        else:
+            give_to_owner(descriptor, to_become or place)
         _write(descriptor, data)
         sync_file(descriptor)
 
@@ -52,7 +53,7 @@ def append(place: str, data: bytes, *, sync: bool = True) -> None:
             opened = _open_new(place, flags)
         except FileExistsError:
             opened = _open(place, flags)
-    with _closing(opened) as descriptor:
+    with _Descriptor(opened) as descriptor:
         _write(descriptor, data)
         if sync:
             sync_file(descriptor)
@@ -66,18 +67,18 @@ def prepare(place: str) -> None:
 
 
 def truncate(place: str, size: int) -> None:
-    with _closing(_open(place, os.O_WRONLY)) as descriptor:
+    with _Descriptor(_open(place, os.O_WRONLY)) as descriptor:
         os.ftruncate(descriptor, size)
         sync_file(descriptor)
 
 
 def overwrite(place: str, old: bytes, new: bytes) -> None:
     """Change `old`, at the start of a file, to `new`. What others append meanwhile is kept."""
-    with _closing(_open(place, os.O_RDWR)) as descriptor:
+    with _Descriptor(_open(place, os.O_RDWR)) as descriptor:
         if len(new) >= len(old):
             # Room is made by an append, which cannot land on top of another program's.
             room = new[len(old) :]
-            with _closing(_open(place, os.O_WRONLY | os.O_APPEND)) as appender:
+            with _Descriptor(_open(place, os.O_WRONLY | os.O_APPEND)) as appender:
                 _write(appender, room)
                 room_at = os.lseek(appender, 0, os.SEEK_CUR) - len(room)
             between = _read(descriptor, len(old), room_at)
@@ -96,12 +97,12 @@ def exchange(staged: str, place: str, aside: str) -> None:
 
     At any moment, `aside` is missing, or the whole staged file, or the file from `place`.
     """
-    remove(aside)
     if os.name != "nt":
         os.replace(staged, aside)
         if renames.exchange(aside, place):
             return
         patiently(lambda: os.replace(aside, staged))
+    remove(aside)
     link(place, aside)
     os.replace(staged, place)
 
@@ -156,11 +157,14 @@ def sync_file(descriptor: int) -> None:
 
 def sync_folder(folder: str) -> None:
     if os.name == "nt":  # not every file system there can, and none says so in the same way
-        with suppress(OSError), _closing(os.open(folder, os.O_RDWR | _O_OBTAIN_DIR)) as descriptor:
+        with (
+            suppress(OSError),
+            _Descriptor(os.open(folder, os.O_RDWR | _O_OBTAIN_DIR)) as descriptor,
+        ):
             os.fsync(descriptor)
         return
     try:
-        with _closing(os.open(folder, os.O_RDONLY)) as descriptor:
+        with _Descriptor(os.open(folder, os.O_RDONLY)) as descriptor:
             sync_file(descriptor)
     except (FileNotFoundError, NotADirectoryError):
         return
@@ -226,12 +230,14 @@ def _open_new(place: str, flags: int, mode: int = 0o666) -> int:
     return descriptor
 
 
-@contextmanager
-def _closing(descriptor: int) -> Iterator[int]:
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class _Descriptor(int):
+    """An open file, which `with` closes."""
+
+    def __enter__(self) -> int:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
 
 
 def _read(descriptor: int, start: int, end: int) -> bytes:

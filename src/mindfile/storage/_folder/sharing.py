@@ -9,7 +9,6 @@ writing to a file that no longer has a name.
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -60,6 +59,7 @@ def _has_writer(place: str) -> bool:
     if sys.platform != "linux":
         return False
     import fcntl
+    import signal
 
     try:
         descriptor = os.open(place, os.O_RDONLY | os.O_NONBLOCK)
