@@ -27,7 +27,8 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if "watched" not in kinds_of(item) or edits_by_hand(item)]
     for item in items:
         is_elsewhere = any(kind in _OTHER_KINDS for kind in kinds_of(item))
-        if is_elsewhere or "postgres_cluster" in item.fixturenames:
+        is_on_git = item.path.parent.name == "git"
+        if is_elsewhere or is_on_git or "postgres_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.other_backend)
 
 

@@ -35,7 +35,7 @@ def by_hand(ws, path, content):
         with ws.backend.lock(["by hand"]) as transaction:
             transaction.commit([Put(path, data, transaction.read(path))])
     elif data is None:
-        (ws.path / path).unlink()
+        (ws.path / path).unlink(missing_ok=True)
     else:
         (ws.path / path).parent.mkdir(parents=True, exist_ok=True)
         (ws.path / path).write_bytes(data)

@@ -14,6 +14,7 @@ def quoted_lines(context):
     return [line[2:] for line in context.text.splitlines(True) if line.startswith("> ")]
 
 
+@pytest.mark.slow
 def test_a_huge_briefing_is_cut_between_notes(ws, memory):
     notes = [f"- note {n} {'word ' * 30}\n  second line\n" for n in range(12_000)]
     by_hand(ws, BRIEFING, "".join(notes) + "- the zeppelin is in hangar nine\n")

@@ -71,6 +71,7 @@ def test_journal_and_undo_with_colour_only_when_wanted(run, monkeypatch):
     assert run("undo", id_).code == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     ["show", "show all", "show notes", "show topics", "show stats", "journal", "search kiln",
@@ -217,6 +218,7 @@ def test_folders(run, home, tmp_path):
     assert (run("show").out, run("show", "topics").out) == ("- coffee\n", "There are no topics.\n")
 
 
+@pytest.mark.slow
 def test_backup_restore_migrate_and_import(run, tmp_path, monkeypatch):
     pytest.importorskip("pyrage", exc_type=ImportError)  # it does not load under Wine
     (tmp_path / "notes").mkdir()

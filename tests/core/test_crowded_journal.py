@@ -1,4 +1,4 @@
-"""Among many people, the host's journal reads few spaces and misses nothing."""
+"""Among many people or files, the journal reads little and misses nothing."""
 
 import threading
 import time
@@ -16,7 +16,11 @@ class Counting:
     """A backend that notes whose files are read."""
 
     def __init__(self, backend):
-        self._backend, self.people = backend, set()
+        self._backend, self.paths = backend, set()
+
+    @property
+    def people(self):
+        return {path.partition("people/")[2].partition("/")[0] for path in self.paths} - {""}
 
     def __getattr__(self, name):
         return getattr(self._backend, name)
@@ -24,26 +28,35 @@ class Counting:
     @contextmanager
     def view(self):
         with self._backend.view() as view:
-            yield CountingView(view, self.people)
+            yield CountingView(view, self.paths)
 
 
 class CountingView:
-    def __init__(self, view, people):
-        self._view, self._people = view, people
+    def __init__(self, view, paths):
+        self._view, self._paths = view, paths
 
     def __getattr__(self, name):
         return getattr(self._view, name)
 
     def read(self, path, *span):
-        if "people/" in path:
-            self._people.add(path.partition("people/")[2].partition("/")[0])
+        self._paths.add(path)
         return self._view.read(path, *span)
+
+
+def settle(ws):
+    """Wait until the files have stamps."""
+    while True:
+        with ws.backend.view() as view:
+            stats = [*view.list("").values(), *view.list(".mindfile/spaces").values()]
+        if all(stat.stamp is not None for stat in stats):
+            return
+        time.sleep(0.05)
 
 
 @pytest.fixture
 def changes(ws):
     made = [ws.agent("a", person=f"p{n}").remember(f"Has {n} boats") for n in range(PEOPLE)]
-    time.sleep(0.15)  # until the files have stamps
+    settle(ws)
     return made
 
 
@@ -54,12 +67,12 @@ def ids(changes):
 def test_the_last_changes_are_listed_from_their_own_spaces(changes, backend):
     ws = Workspace(counting := Counting(backend))
     assert ids(ws.journal.entries()) == ids(changes)[::-1]
-    counting.people.clear()
+    counting.paths.clear()
     assert ids(ws.journal.entries(limit=2)) == ids(changes)[:-3:-1]
     assert len(counting.people) <= 4
 
     newest = Workspace(backend).agent("a", person="p0").remember("Has a kiln")
-    counting.people.clear()
+    counting.paths.clear()
     assert ids(ws.journal.entries(limit=2)) == [newest.id, changes[-1].id]
     assert len(counting.people) <= 4
 
@@ -78,7 +91,6 @@ def test_a_hand_edit_of_anyones_file_is_the_newest_change(tmp_path, watch, is_ne
     ws = Workspace(backend)
     for number in range(3):
         ws.agent("a", person=f"p{number}").remember("Has a boat")
-    time.sleep(0.15)
     edits = [
         ("people/p1/agents/a/MEMORY.md", "- Has a kiln\n"),
         ("people/new/agents/a/memory/conversations/x.md", "- Is new\n"),
@@ -131,3 +143,20 @@ def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):
         stop.set()
         thread.join()
     assert {len(change.paths) for change in listed if change.reason == "move"} == {2}
+
+
+def test_a_new_process_reads_only_the_edited_files_of_a_large_space(tmp_path):
+    (topics := tmp_path / "people/ann/agents/a/memory").mkdir(parents=True)
+    for number in range(250):
+        (topics / f"{number}.md").write_text("- Plain\n")
+    settle(Workspace(tmp_path))
+
+    def newest():
+        counting = Counting(FolderBackend(tmp_path))
+        (change,) = Workspace(counting).agent("a", person="ann").journal.entries(limit=1)
+        return len(change.paths), sum("/memory/" in path for path in counting.paths)
+
+    assert [newest(), newest(), newest()] == [(250, 250), (250, 250), (250, 0)]
+    (topics / "7.md").write_text("- Other\n")
+    (topics / "8.md").unlink()
+    assert newest()[0] == 2

@@ -21,6 +21,7 @@ def data_files(folder):
     return {path.relative_to(folder).as_posix() for path in files}
 
 
+@pytest.mark.slow
 @needs_git
 def test_every_file_has_a_row_and_every_row_a_file(tmp_path, clock):
     folder, seen = tmp_path / "ws", set()

@@ -180,6 +180,7 @@ TURNS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(TURNS, min_size=1, max_size=5))
 def test_nothing_worded_by_a_labelled_turn_becomes_trusted_without_a_person(turns):
     ws = Workspace.in_memory(settings={"max_lines": 8}, model=lambda prompt: "- zzpage")

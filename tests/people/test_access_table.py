@@ -237,6 +237,7 @@ def check_turn(memory, rights):
     assert (memory.stats().files, memory.stats().conversations) in [(6, 1), (7, 1)]
 
 
+@pytest.mark.slow
 # Each seed makes many thousands of calls, so the backends take turns.
 @pytest.mark.parametrize(
     ("open_backend", "seed"),

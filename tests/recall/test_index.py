@@ -115,10 +115,12 @@ STEPS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(STEPS, max_size=6))
-def test_an_index_kept_up_to_date_ranks_like_a_new_one(steps):
-    ws = Workspace.in_memory()
-    memory = ws.agent("support")
+def test_an_index_kept_up_to_date_ranks_like_a_new_one(tmp_path_factory, steps):
+    """Two processes share the index, and each takes in what the other wrote to it."""
+    ws = Workspace(tmp_path_factory.mktemp("index"))
+    memory, other = ws.agent("support"), Workspace(ws.path).agent("support")
 
     def ranked(memory):
         hits = memory.recall.search("kiln glaze wheel", limit=99)
@@ -133,7 +135,10 @@ def test_an_index_kept_up_to_date_ranks_like_a_new_one(steps):
             by_hand(ws, f"{HOME}conversations/{name}.jsonl", transcript(*words).rstrip())
         else:
             by_hand(ws, f"{HOME}memory/{name}.md", "\n\n".join(words) if action == "note" else None)
-        assert ranked(memory) == ranked(Workspace(ws.backend).agent("support"))
+        with Workspace(ws.path, settings={"index": "memory"}, read_only=True) as new:
+            expected = ranked(new.agent("support"))
+        assert ranked(memory) == ranked(other) == expected
+        memory, other = (other, memory) if len(words) % 2 else (memory, other)
 
 
 def test_flipped_bytes_give_no_wrong_text_and_no_error(folder):

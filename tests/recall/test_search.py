@@ -256,6 +256,7 @@ def test_a_turn_recalls_other_conversations_within_its_bytes(ws, memory):
     assert all("zeppelin" in hit.text for hit in context.recalled)
 
 
+@pytest.mark.slow
 @given(st.text(), st.text())
 def test_any_text_can_be_stored_and_asked(text, query):
     memory = Workspace.in_memory().agent("support")

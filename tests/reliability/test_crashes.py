@@ -13,6 +13,8 @@ from mindfile import StorageError, Workspace
 from reliability.faulty_disk import Killed, faulty
 from support import IS_LONG
 
+pytestmark = pytest.mark.slow
+
 BRIEFING = "agents/a/MEMORY.md"
 BEFORE = {BRIEFING: "- one\n- two\n", "agents/a/memory/new.md": "- new\n", "wiki/page.md": "page\n"}
 AFTER = {BRIEFING: "- one\n", "agents/a/memory/deep/old.md": "old\n"}
@@ -164,7 +166,6 @@ def test_a_power_cut_at_each_step(trial, system, kept_open, figure):
             figure("power cuts", 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("by_hand", ["", "- by hand\n"])
 def test_a_second_crash_during_recovery(trial, by_hand, figure):
     chance = random.Random(0)

@@ -98,6 +98,7 @@ def damaged(data, chance):
     return chance.choice([data[:at], data[:at] + junk + data[at + 4 :], junk])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100 if IS_LONG else 3))
 def test_any_stored_file_may_be_damaged(seed, figure):
     chance = random.Random(seed)
@@ -114,6 +115,7 @@ def test_any_stored_file_may_be_damaged(seed, figure):
         figure("damaged files", 1)
 
 
+@pytest.mark.slow
 @given(messy, st.sampled_from(["MEMORY.md", "memory/kiln.md", "memory/2030-01-03.md", "SOUL.md"]))
 def test_any_text_is_a_file_that_loads(text, name):
     with Workspace.in_memory(clock=Clock()) as ws:

@@ -45,6 +45,7 @@ def killed(write, root, start, chance):
         return [f"note {line.strip()}" for line in (first, *pipe)]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("seed", range(20 if IS_LONG else 1))
 def test_killed_writers_lose_nothing(tmp_path, seed, figure):

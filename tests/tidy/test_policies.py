@@ -71,6 +71,7 @@ def test_the_budget_policy_moves_the_lowest_section_and_leaves_a_pointer(open_ws
     assert small.meter().share <= 0.8 and small.check() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "briefing",
     [

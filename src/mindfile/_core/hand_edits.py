@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
+from zlib import crc32
 
 from .._errors import UnreadableError
 from .._format.checks import MAX_FILE_BYTES
 from .._format.layout import Space, is_hidden
 from .._format.records import File
+from . import hints
 from .history import Head, is_transcript
 from .reading import Reading
 
 _SMALL_SPACE = 50
+#: Once so many files were read to compare them, the result is kept for the next process.
+_MANY_FILES = 200
 _RESCAN_SECONDS = 1.0
 
 
@@ -38,20 +42,26 @@ def changed_names(reading: Reading, space: Space) -> list[str]:
     heads = reading.history(space).heads
 
     def update(last: _Comparison | None, changed: set[str]) -> _Comparison:
-        last = last or _Comparison({}, {})
-        if last.heads is heads and not changed:
+        if last is None:
+            known = _known_as_unedited(reading, space)
+            last, changed = _Comparison({name: heads[name] for name in known}, {}), changed - known
+        elif last.heads is heads and not changed:
             return last
         journaled = {name for name, _ in last.heads.items() ^ heads.items()}
-        differing = dict(last.differing)
+        differing, unread = dict(last.differing), set()
         for name in changed | journaled:
             version, head = differing.pop(name, None), heads.get(name)
             if name in listing:
                 if name in changed or version is None:
                     version = _version(reading, space, name)
-                if version and (head is None or head.version != version):
+                if version is None:
+                    unread.add(name)
+                elif head is None or head.version != version:
                     differing[name] = version
             elif head:
                 differing[name] = None
+        if len(changed) > _MANY_FILES:
+            _note_as_unedited(reading, space, heads.keys() - differing.keys() - unread)
         return _Comparison(heads, differing)
 
     differing = reading.derived(space, "hand edits", update).differing
@@ -59,6 +69,27 @@ def changed_names(reading: Reading, space: Space) -> list[str]:
     # What is in a folder that cannot be read has not been deleted.
     closed = tuple(name + "/" for name in reading.problems(space)) if differing else ()
     return sorted(name for name in differing if not name.startswith(closed))
+
+
+def _known_as_unedited(reading: Reading, space: Space) -> set[str]:
+    """The files that an earlier process found equal to their heads, where neither has changed."""
+    if len(reading.stats(space)) <= _MANY_FILES:
+        return set()
+    known = hints.load(reading.store, f"unedited-{space.key}", frozenset) or ()
+    return {name for name, mark in _marks(reading, space) if mark in known}
+
+
+def _note_as_unedited(reading: Reading, space: Space, names: Collection[str]) -> None:
+    marks = [mark for name, mark in _marks(reading, space) if name in names]
+    hints.save(reading.store, f"unedited-{space.key}", marks)
+
+
+def _marks(reading: Reading, space: Space) -> Iterator[tuple[str, int]]:
+    """For each file, a number that changes with its stamp and with its head."""
+    heads = reading.history(space).heads
+    for name, stat in reading.stats(space).items():
+        if stat.stamp is not None and (head := heads.get(name)):
+            yield name, stat.stamp ^ crc32(f"{name} {head.version}".encode("utf-8", "replace"))
 
 
 def is_scan_due(reading: Reading, space: Space) -> bool:

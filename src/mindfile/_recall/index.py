@@ -27,11 +27,13 @@ from .terms import LONG, PASSAGE_BREAK, Trait, analyse, terms_of
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 5
+VERSION = 6
 #: A unit's id is its file's, shifted by this much, plus its own number.
 FILE_SHIFT = 24
 # Beside the terms, the table of counts has these.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
+#: A process that is more changes of files behind than this loads the whole list of files again.
+_RECENT = 500
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
@@ -49,6 +51,7 @@ _MISSHAPEN_ROWS = (
     " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
     " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
     " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
+    "recent WHERE typeof(name) != 'blob'",
     "counts WHERE typeof(count) != 'integer'",
     "feed WHERE typeof(offset) != 'integer'",
 )
@@ -92,6 +95,8 @@ def wording(found: Message | Block, name: str) -> str:
 
 def _shortened(headings: tuple[str, ...]) -> tuple[str, ...]:
     """Each note below a heading repeats it, so a very long one counts only by its start."""
+    if sum(map(len, headings)) <= _MAX_HEADING_CHARS:
+        return headings
     return tuple(heading[:_MAX_HEADING_CHARS] for heading in headings)
 
 
@@ -195,6 +200,9 @@ class IndexedFile(NamedTuple):
         return self.id << FILE_SHIFT
 
 
+_as_file: Callable[[Any], IndexedFile] = partial(tuple.__new__, IndexedFile)
+
+
 class ScanState:
     """What this process knows of the files beyond what is stored."""
 
@@ -221,6 +229,7 @@ class Index(Database):
         " tail, units, tags, damaged) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
         " role, said, asked, length, traits, context)",
+        "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS feed(only INTEGER PRIMARY KEY, name, offset)",
@@ -238,6 +247,9 @@ class Index(Database):
         #: Changes whenever the units may have.
         self.revision = object()
         self._loaded: object = None
+        #: The last row of `recent` that `files` reflects, and the names to add to that table.
+        self._caught_up = 0
+        self._written: list[bytes] = []
         self._next_id = 1
         self._counts: Counter[str] = Counter()
         self._added: list[Unit] = []
@@ -247,21 +259,60 @@ class Index(Database):
         version = self.value("PRAGMA data_version")
         if version == self._loaded:
             return False
-        # The position first: if it is older than the files, some are merely looked at twice.
-        row = self.db.execute("SELECT name, offset FROM feed").fetchone()
-        self.position = row and FeedPosition(str(row[0]), abs(int(row[1])))
-        self.files = {
-            row[0].decode("utf-8", "surrogatepass"): IndexedFile._make(row[1:])
-            for row in self.db.execute("SELECT * FROM files")
-        }
-        self.names = {entry.id: name for name, entry in self.files.items()}
-        self.damaged = {name for name, entry in self.files.items() if entry.damaged}
+        with self.transaction():
+            row = self.db.execute("SELECT name, offset FROM feed").fetchone()
+            self.position = row and FeedPosition(str(row[0]), abs(int(row[1])))
+            if self._loaded is None or not self._load_recent():
+                self._load_all()
+            self._caught_up = self._last_recent()
         self.revision = object()
-        self._next_id = max(self.names, default=0) + 1
         self._loaded = version
+        return True
+
+    def _load_recent(self) -> bool:
+        """Take in only the files that were written since. False if that is no longer known."""
+        sql = "SELECT number, name FROM recent WHERE number > ? ORDER BY number"
+        recent = self.db.execute(sql, (self._caught_up,)).fetchall()
+        if not recent or recent[0][0] != self._caught_up + 1:
+            return False
+        names = {key.decode("utf-8", "surrogatepass") for _, key in recent}
+        for name in names:
+            self._drop_entry(name)
+        sql = "SELECT * FROM files WHERE name IN (SELECT name FROM recent WHERE number > ?)"
+        self._take_entries(self.db.execute(sql, (self._caught_up,)))
+        self.progress.unsure |= names  # the writer may have had an older view of them
+        return True
+
+    def _load_all(self) -> None:
+        self.files, self.names, self.damaged, self._next_id = {}, {}, set(), 1
+        self._take_entries(self.db.execute("SELECT * FROM files"))
         self.progress.listing = self.progress.transcript_listing = None
         self.progress.unsure |= {name for name, entry in self.files.items() if entry.stamp is None}
-        return True
+
+    def _take_entries(self, rows: Iterable[Any]) -> None:
+        files = {row[0].decode("utf-8", "surrogatepass"): _as_file(row[1:]) for row in rows}
+        names = {entry.id: name for name, entry in files.items()}
+        self.files |= files
+        self.names |= names
+        self.damaged |= {name for name, entry in files.items() if entry.damaged}
+        self._next_id = max(self._next_id, max(names, default=0) + 1)
+
+    def _drop_entry(self, name: str) -> IndexedFile | None:
+        if entry := self.files.pop(name, None):
+            del self.names[entry.id]
+            self.damaged.discard(name)
+        return entry
+
+    def _last_recent(self) -> int:
+        return int(self.db.execute("SELECT max(number) FROM recent").fetchone()[0] or 0)
+
+    def _announce(self) -> None:
+        """Tell other connections which files this one has written."""
+        written, self._written = self._written, []
+        if written:
+            self.db.executemany("INSERT INTO recent(name) VALUES (?)", zip(written))
+            self._caught_up = self._last_recent()
+            self.db.execute("DELETE FROM recent WHERE number <= ?", (self._caught_up - _RECENT,))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -269,8 +320,9 @@ class Index(Database):
             with self.transaction("IMMEDIATE"):
                 yield
                 self._flush()
+                self._announce()
         except BaseException:
-            self._loaded, self._added, self._counts = None, [], Counter()
+            self._loaded, self._added, self._written, self._counts = None, [], [], Counter()
             self.progress = ScanState()
             raise
 
@@ -321,18 +373,18 @@ class Index(Database):
         if entry != self.files.get(name):
             key = name.encode("utf-8", "surrogatepass")
             self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?)", (key, *entry))
+            self._written.append(key)
             self.files[name], self.names[entry.id] = entry, name
             self.damaged.update([name] if entry.damaged else ())
         if len(self._added) > 5000:
             self._flush()
 
     def remove(self, name: str) -> None:
-        if entry := self.files.pop(name, None):
-            del self.names[entry.id]
-            self.damaged.discard(name)
+        if entry := self._drop_entry(name):
             self._remove_units(entry, 0)
             key = name.encode("utf-8", "surrogatepass")
             self.db.execute("DELETE FROM files WHERE name = ?", (key,))
+            self._written.append(key)
 
     def marks(self, entry: IndexedFile, first: int) -> list[Mark]:
         """Those of a file's units, from this number on."""

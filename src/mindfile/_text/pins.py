@@ -12,7 +12,8 @@ _PIN = pattern(r"\(\s{0,3}pinned\s{0,3}\)|<!--\s{0,3}pin(?:ned)?\s{0,3}-->|\N{PU
 
 
 def without_pin(note: str) -> str:
-    return _PIN.sub("", note).strip()
+    may_have_one = "(" in note or "<" in note or "\N{PUSHPIN}" in note  # far quicker to see
+    return (_PIN.sub("", note) if may_have_one else note).strip()
 
 
 def is_pinned(block: Block) -> bool:
