@@ -12,6 +12,8 @@ nox.options.error_on_missing_interpreters = False
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 QUICK = "not slow and not other_backend"
+# The agent frameworks take minutes to install and load, so `more_tests` has all that needs them.
+FRAMEWORK_TESTS = ["tests/integrations", "tests/test_docs.py"]
 # These need no extra, and no server.
 CORE_TESTS = [f"tests/{name}" for name in ("text", "core", "cases", "tidy", "people", "kit")]
 WINDOWS_TESTS = [
@@ -28,15 +30,17 @@ def install(session: nox.Session, package: str, *groups: str) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """The quick tests, on a folder, with every extra. Arguments after -- go to pytest instead."""
-    install(session, ".[all]", "test")
-    session.run("pytest", *(session.posargs or ["-n", "auto", "-m", QUICK]))
+    """The quick tests, on a folder. Arguments after -- go to pytest instead, with every extra."""
+    install(session, ".[all]" if session.posargs else ".[semantic,postgres,encrypt,otel]", "test")
+    quick = ["-n", "auto", "-m", QUICK, *(f"--ignore={path}" for path in FRAMEWORK_TESTS)]
+    session.run("pytest", *(session.posargs or quick))
 
 
 @nox.session
 def more_tests(session: nox.Session) -> None:
-    """All that `tests` leaves out: the slow tests, and the backends memory, postgres and git."""
+    """All that `tests` leaves out: the frameworks, the slow tests and the other backends."""
     install(session, ".[all]", "test")
+    session.run("pytest", "-n", "auto", "-m", QUICK, *FRAMEWORK_TESTS)
     session.run("pytest", "-n", "auto", "-m", f"not ({QUICK})")
     on_git = {"MINDFILE_TEST_BACKENDS": "git"}
     suites = ["tests/cases", "tests/core", "tests/reliability/test_model.py"]

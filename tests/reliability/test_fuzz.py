@@ -130,6 +130,7 @@ def test_any_text_is_a_file_that_loads(text, name):
         use(ws, memory)
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_no_argument_makes_a_tool_raise(data):
     with Workspace.in_memory() as ws:
@@ -145,6 +146,7 @@ def test_no_argument_makes_a_tool_raise(data):
             assert tools.call(schema["name"], arguments).text.encode()
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_a_damaged_cursor_gets_the_whole_context(data):
     with Workspace.in_memory() as ws:

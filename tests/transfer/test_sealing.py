@@ -26,6 +26,7 @@ def test_a_sealed_backup_is_restored_to_any_backend(folder, sealed, target):
     assert contents(Workspace.restore(sealed, target, passphrase=PHRASE)) == contents(folder)
 
 
+@pytest.mark.slow
 def test_a_backup_is_sealed_with_a_passphrase(ws, memory, tmp_path):
     memory.remember("The heron flat")
     backup = ws.backup(tmp_path / "all.zip.age", passphrase=PHRASE)
