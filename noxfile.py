@@ -13,7 +13,10 @@ nox.options.error_on_missing_interpreters = False
 PROJECT = nox.project.load_toml("pyproject.toml")
 QUICK = "not slow and not other_backend"
 # The agent frameworks take minutes to install and load, so `more_tests` has all that needs them.
-FRAMEWORK_TESTS = ["tests/integrations", "tests/test_docs.py"]
+FRAMEWORK_TESTS = [
+    *("tests/integrations", "tests/test_docs.py"),
+    *(f"tests/compatibility/test_{name}.py" for name in ("introspection", "public_api")),
+]
 # These need no extra, and no server.
 CORE_TESTS = [f"tests/{name}" for name in ("text", "core", "cases", "tidy", "people", "kit")]
 WINDOWS_TESTS = [

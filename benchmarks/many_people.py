@@ -9,6 +9,7 @@ from pathlib import Path
 
 from measuring import cpu_medians, report, report_ratio, run_named
 from mindfile import Workspace
+from mindfile.storage import FolderBackend
 from stores import AGENT, Words, settle
 from turns import whole_turns
 
@@ -47,6 +48,13 @@ def crowd(folder: Path) -> None:
         times = cpu_medians(lambda at: many.maintain(), stat_each_space, rounds=7)
         report_ratio("maintain() with nothing due, to a stat of each space", *times, 3)
 
+        def in_a_new_workspace(_: int) -> None:
+            with Workspace(folder / "many") as new:
+                new.maintain()
+
+        times = cpu_medians(in_a_new_workspace, stat_each_space, rounds=5)
+        report_ratio("The same in a workspace that was just opened", *times)
+
         def turn(ws: Workspace, at: int) -> None:
             whole_turns(ws.agent(AGENT, person="p99"), words, 5, "new")(at)
 
@@ -55,6 +63,9 @@ def crowd(folder: Path) -> None:
 
         compare("A turn", turn, 1.2)
         compare("The last ten changes", lambda ws, at: ws.journal.entries(limit=10), 2)
+        with Workspace(FolderBackend(folder / "many", watch=False)) as swept:
+            times = cpu_medians(lambda at: swept.journal.entries(limit=10), rounds=5)
+        report("The same among 1,000 people, with sweeps", times[0] * 1000, "ms")
         compare("A note and the host's undo", save_and_undo, 2)
         compare("Erasing a person", lambda ws, at: ws.erase(person=f"p{at}"), 2)
 

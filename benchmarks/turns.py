@@ -50,6 +50,16 @@ def growth(folder: Path) -> None:
         target = 2 if watch is None else None
         report_ratio(f"A turn at 10,000 topics, to 100, {way}", times[-1], times[0], target)
 
+    def two_workers(stack: ExitStack, size: int) -> Callable[[int], None]:
+        """They share nothing but the folder, and take turns."""
+        opened = [stack.enter_context(Workspace(folder / str(size))) for _ in range(2)]
+        turns = [whole_turns(ws.agent(AGENT), words, size, "shared") for ws in opened]
+        return lambda at: turns[at % 2](at)
+
+    with ExitStack() as stack:
+        times = cpu_medians(two_workers(stack, SIZES[-1]), two_workers(stack, SIZES[0]), rounds=60)
+    report_ratio("A turn at 10,000 topics, to 100, with two workers", *times, 2)
+
 
 def long_topic(folder: Path) -> None:
     words = Words()
