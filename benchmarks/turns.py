@@ -105,13 +105,15 @@ def channels(folder: Path) -> None:
 def new_process(folder: Path) -> None:
     words = Words()
     aged(folder, words, 1000, messages=10_000, changes=100)
-    context, imports, bare = cpu_medians(
+    context, loading, imports, bare = cpu_medians(
         lambda at: python(FIRST_CONTEXT, folder, words.questions[at]),
+        lambda at: python("from mindfile import Context, Workspace"),
         lambda at: python("from mindfile import Workspace"),
         lambda at: python("import attrs, sqlite3"),
         rounds=15,
     )
     report_ratio("A new process to its first context, to a bare one", context, bare, 2.5)
+    report_ratio("A new process that imports all that this needs", loading, bare)
     report_ratio("A new process that imports Workspace, to a bare one", imports, bare)
 
 

@@ -1,14 +1,18 @@
 import inspect
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from backends import *  # noqa: F403 (fixtures)
+from backends import KINDS
 from mindfile import Workspace
+from mindfile.storage import FolderBackend
 from support import Clock
 
 _OTHER_KINDS = ("watched", "memory", "postgres", "git")
+_HAND_EDITS = {"by_hand", "write_text", "write_bytes", "unlink", "rename", "symlink_to", "rmtree"}
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_COMMON)
 settings.register_profile("long", max_examples=2000, derandomize=True, **_COMMON)
@@ -19,10 +23,11 @@ settings.load_profile(os.environ.get("MINDFILE_TEST_PROFILE", "quick"))
 def pytest_collection_modifyitems(items):
     def kinds_of(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        return [given.get(fixture) for fixture in ("open_backend", "target")]
+        return [given.get(fixture) for fixture in ("open_backend", "target", "folder")]
 
     def edits_by_hand(item):
-        return "by_hand" in inspect.unwrap(item.function).__code__.co_names or "_hand_" in item.name
+        names = inspect.unwrap(item.function).__code__.co_names
+        return not _HAND_EDITS.isdisjoint(names) or "_hand_" in item.name
 
     items[:] = [item for item in items if "watched" not in kinds_of(item) or edits_by_hand(item)]
     for item in items:
@@ -62,8 +67,10 @@ def memory(ws):
     return ws.agent("support")
 
 
-@pytest.fixture
-def folder(tmp_path, clock):
+@pytest.fixture(params=["folder", "watched"] if "watched" in KINDS else ["folder"])
+def folder(request, tmp_path, clock):
     """A new workspace in a folder, for what only a real disk can show."""
-    with Workspace(tmp_path / "folder", clock=clock) as opened:
+    watch = True if request.param == "watched" else None
+    backend = FolderBackend(tmp_path / "folder", watch=watch)
+    with closing(backend), Workspace(backend, clock=clock) as opened:
         yield opened

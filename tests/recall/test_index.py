@@ -272,7 +272,7 @@ def test_open_files_are_bounded(folder):
     assert len(os.listdir("/proc/self/fd")) <= before + 50
     assert len(folder.recall.search("kiln", limit=99)) == 70
     # The indexes of one search all stay open, or each search would reopen them all.
-    assert before + 60 < len(os.listdir("/proc/self/fd")) <= before + 70
+    assert before + 60 < len(os.listdir("/proc/self/fd")) <= before + 71  # one is for notices
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
