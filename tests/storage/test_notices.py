@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from mindfile import InvalidInputError, Workspace
+from mindfile._core.hand_edits import changed_names
+from mindfile._format.layout import home_of
 from mindfile.storage import FolderBackend
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has inotify")
@@ -169,6 +171,30 @@ def test_a_replaced_folder_shows_at_any_level(pair, tmp_path, levels_up, old_one
     for word in ("walrus", "heron"):
         append(pair.topics / "boat.md", f"- Saw a {word}\n")
         assert pair.finds(word)
+
+
+def test_a_folder_that_is_replaced_while_a_file_in_it_is_open_shows(pair):
+    with (pair.topics / "boat.md").open():
+        shutil.rmtree(pair.topics)
+        pair.topics.mkdir()
+        for word in ("walrus", "heron"):
+            append(pair.topics / "seen.md", f"- Saw a {word}\n")
+            assert pair.finds(word)
+
+
+def test_an_edit_between_a_read_of_the_file_and_the_listing_is_journaled(pair):
+    pair.memory.remember("Has a boat")
+    pair.warm()
+    edits = ["- Has a kiln\n"]
+
+    def look(reading):
+        reading.stored(f"{HOME}/MEMORY.md")
+        if edits:
+            append(pair.home / "MEMORY.md", edits.pop())
+        changed_names(reading, home_of("a"))
+
+    pair.memory._scope.read(look)
+    assert pair.memory.journal.entries()[0].by == "hand"
 
 
 def test_an_edit_shows_after_the_kernels_queue_has_overflowed(pair):

@@ -266,9 +266,10 @@ class Reading:
     def stored(self, path: str, *, keep: bool = True) -> File | None:
         """The file as the backend has it. Raises UnreadableError for what is not text.
 
-        `keep=False` is for a pass over many files, which need not all stay in memory.
+        `keep=False` is for a pass over a listing. Its files need not all stay in memory, and are
+        read afresh, since what was read before the listing may be older than it.
         """
-        if path not in self._files:
+        if not keep or path not in self._files:
             try:
                 data = self.view.read(path, 0, MAX_FILE_BYTES + 1)
             except UnreadableError as error:

@@ -40,7 +40,8 @@ class WatchedFolder:
         #: The names in each folder that is watched, by that folder's path in the workspace.
         self.children: dict[str, frozenset[str]] = {}
         self._base, self._skip = folder + "/" if folder else "", skip
-        self._identities: set[tuple[int, ...]] = set()
+        #: The path of each folder that is watched, by its identity.
+        self._identities: dict[tuple[int, ...], str] = {}
         #: The top folder and the linked ones, each with its identity. The others lie in these.
         self._anchors: dict[str, tuple[int, ...]] = {}
         self._mounts = Mounts()
@@ -80,7 +81,7 @@ class WatchedFolder:
             if identity in self._identities or (is_anchor and not self._mounts.is_local(place)):
                 raise OSError(f"{place} is linked twice, or is not on a local disk.")
             notices.watch(place, self, prefix)  # first, so that no change falls between the two
-            self._identities.add(identity)
+            self._identities[identity] = path
             if is_anchor:
                 self._anchors[path] = identity
             entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
@@ -122,6 +123,8 @@ class WatchedFolder:
                 is_folder and (found != before or last in siblings)
             ):
                 return False
+            if self._is_replaced(disk, self._base + name):
+                return False
             if not was_folder and self._is_entered(name, entry):
                 changed |= self._scan(disk, notices, name + "/")
             if child and child not in siblings:
@@ -138,6 +141,10 @@ class WatchedFolder:
         if changed:
             self.listing = self.listing.after(changed)
         return True
+
+    def _is_replaced(self, disk: Disk, path: str) -> bool:
+        """A deleted folder sends no notice of its own while a program has anything in it open."""
+        return path in self.children and self._identities.get(_identity(disk, path)) != path
 
     def _look(self, disk: Disk, name: str) -> _Entry:
         folder, _, last = (self._base + name).rpartition("/")
