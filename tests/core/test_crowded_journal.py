@@ -1,5 +1,6 @@
 """Among many people or files, the journal reads little and misses nothing."""
 
+import os
 import threading
 import time
 from contextlib import contextmanager
@@ -124,6 +125,28 @@ def test_all_parts_of_a_move_and_of_a_turn_are_undone(changes, ws, open_ws):
     ws.agent("b", person="p4").turn("Is it so?", parent=turn).memory.remember("Was asked")
     assert len(open_ws().journal.undo(moved.id).paths) == 2
     assert len(open_ws().journal.undo(turn.id).paths) == 2
+
+
+@pytest.mark.parametrize("seconds", [60, 10**9])
+def test_a_whole_turn_is_undone_where_the_files_times_are_behind(tmp_path, seconds):
+    ws = Workspace(tmp_path)
+    turn = ws.agent("a", person="ann").turn("Ask Bob")
+    turn.memory.remember("Asked")
+    ws.agent("b", person="bob").turn("Is it so?", parent=turn).memory.remember("Was asked")
+    for path in tmp_path.rglob("*.jsonl"):
+        os.utime(path, (0, path.stat().st_mtime - seconds))
+    assert len(Workspace(tmp_path).journal.undo(turn.id).paths) == 2
+
+
+def test_a_wrong_id_in_the_cache_hides_no_change(tmp_path):
+    ws = Workspace(tmp_path)
+    change = ws.agent("a", person="ann").remember("Has a boat")
+    settle(ws)
+    ws.journal.entries()
+    hint = tmp_path / ".mindfile/cache/journals.json"
+    assert change.id in hint.read_text()
+    hint.write_text(hint.read_text().replace(change.id, "0" * 20))
+    assert ids(Workspace(tmp_path).journal.entries()) == [change.id]
 
 
 def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):

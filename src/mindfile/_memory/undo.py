@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 
 from .._core.access import SHARE
@@ -19,7 +21,7 @@ from .._text.merge import merge_strictly
 from . import crowd
 
 Found = list[tuple[Space, Record]]
-#: How far the backend's clock may be behind that of the host that made an id.
+#: How far apart the clocks of the hosts that make ids may be.
 _CLOCK_SLACK_NS = 5 * 10**9
 
 
@@ -59,7 +61,17 @@ def spaces_holding(reading: Reading, id_: str) -> list[Space]:
     # A child turn may be another person's, so add all that were written to since the turn began.
     began = min(_time_of(record.id), _time_of(id_[1:])) - _CLOCK_SLACK_NS
     home = next((space for space in times if space.key == record.origin), first)
+    began -= _lag(reading, times, home)
     return shared + [s for s in times if times[s] >= began or _may_go_on_in(s, home, record, id_)]
+
+
+def _lag(reading: Reading, times: Mapping[Space, int], home: Space) -> int:
+    """How far the files' times are behind the ids, as on a slow server or in an unpacked copy."""
+    lags = [0]
+    for space in {home, max(times, key=times.__getitem__, default=home)} & times.keys():
+        with suppress(UnreadableError):
+            lags.append(_time_of(reading.history(space).last_id) - times[space])
+    return max(lags)
 
 
 def _time_of(id_: str) -> int:
