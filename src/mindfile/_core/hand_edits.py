@@ -125,7 +125,9 @@ def _version(reading: Reading, space: Space, name: str) -> str | None:
     if stat.problem or stat.size > MAX_FILE_BYTES or is_hidden(name) or is_transcript(space, name):
         return None
     try:
-        file = reading.stored(space.path(name), keep=False)
+        # Not `reading.stored`: what that has read may be older than the listing.
+        data = reading.view.read(space.path(name), 0, MAX_FILE_BYTES)
     except UnreadableError:
         return None
+    file = None if data is None else File.of(data)
     return file.version if file else None

@@ -263,13 +263,9 @@ class Reading:
             return {space.name(soul): found} if found else {}
         return {n: stat for n, stat in self.listing(space).items() if access.right_in(space, n)}
 
-    def stored(self, path: str, *, keep: bool = True) -> File | None:
-        """The file as the backend has it. Raises UnreadableError for what is not text.
-
-        `keep=False` is for a pass over a listing. Its files need not all stay in memory, and are
-        read afresh, since what was read before the listing may be older than it.
-        """
-        if not keep or path not in self._files:
+    def stored(self, path: str) -> File | None:
+        """The file as the backend has it. Raises UnreadableError for what is not text."""
+        if path not in self._files:
             try:
                 data = self.view.read(path, 0, MAX_FILE_BYTES + 1)
             except UnreadableError as error:
@@ -281,8 +277,6 @@ class Reading:
             if data is not None and file is None:
                 cause = "it is over 4 MiB. Split it" if is_huge else "it is not text"
                 raise UnreadableError(f"Cannot read {self.shown(path)}: {cause}.")
-            if not keep:
-                return file
             self._files[path] = file
         return self._files[path]
 

@@ -42,7 +42,7 @@ class WatchedFolder:
         self._base, self._skip = folder + "/" if folder else "", skip
         #: The path of each folder that is watched, by its identity.
         self._identities: dict[tuple[int, ...], str] = {}
-        #: The top folder and the linked ones, each with its identity. The others lie in these.
+        #: The folders whose identities every call checks. Of very many, only the top and links.
         self._anchors: dict[str, tuple[int, ...]] = {}
         self._mounts = Mounts()
         self._touched: set[str] = set()
@@ -82,7 +82,7 @@ class WatchedFolder:
                 raise OSError(f"{place} is linked twice, or is not on a local disk.")
             notices.watch(place, self, prefix)  # first, so that no change falls between the two
             self._identities[identity] = path
-            if is_anchor:
+            if is_anchor or not self.is_wide:
                 self._anchors[path] = identity
             entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
             if _ignores_case(place, entries):
