@@ -141,6 +141,19 @@ def test_an_index_kept_up_to_date_ranks_like_a_new_one(tmp_path_factory, steps):
         memory, other = (other, memory) if len(words) % 2 else (memory, other)
 
 
+def test_a_long_topic_is_found_by_the_day_of_its_last_change(ws, memory, clock):
+    memory.files.write("memory/long.md", "".join(f"- Fired kiln {n}\n" for n in range(100)))
+    for step in ({"hours": 1}, {"days": 20}, {"hours": 1}):
+        clock.advance(**step)
+        memory.remember(f"Glazed pot {clock():%d %H}", topic="long")
+        with Workspace(ws.backend, clock=clock, settings={"index": "memory"}) as new:
+            kept, fresh = (
+                [hit.score for hit in one.agent("support").recall.search("kiln 7 today")]
+                for one in (ws, new)
+            )
+        assert kept == pytest.approx(fresh) and kept
+
+
 def test_flipped_bytes_give_no_wrong_text_and_no_error(folder):
     said = [f"kiln {number} runs hot" for number in range(40)]
     by_hand(folder, HOME + "conversations/a.jsonl", transcript(*said[:20]))

@@ -11,6 +11,7 @@ from .._errors import UnreadableError
 from .._format.checks import MAX_FILE_BYTES
 from .._format.layout import Space, is_hidden
 from .._format.records import File
+from .._text.encoding import from_bytes, version_of
 from . import hints
 from .history import Head, is_transcript
 from .reading import Reading
@@ -129,5 +130,4 @@ def _version(reading: Reading, space: Space, name: str) -> str | None:
         data = reading.view.read(space.path(name), 0, MAX_FILE_BYTES)
     except UnreadableError:
         return None
-    file = None if data is None else File.of(data)
-    return file.version if file else None
+    return version_of(data) if data is not None and from_bytes(data) else None

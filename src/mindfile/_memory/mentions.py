@@ -49,6 +49,8 @@ from .topic_names import topic_name
 _MAX_GUESSED_SENTENCES = 3
 #: A line break within a list item.
 _WRAP = pattern(r"\n[ \t]+(?![-*+] |\d+[.)] )(?=\S)")
+#: Between them, those of a transcript's line have nearly every digit.
+_IDS_AND_TIMES = pattern(r'"(?:id|at|turn)":"[^"\\]*"')
 #: "message" is anyone's but the agent's.
 MentionKind = Literal["message", "reply", "log", "digest", "archive"]
 
@@ -106,15 +108,20 @@ def facts_of(reading: Reading, path: str, notes: Collection[Block]) -> list[Fact
     return facts
 
 
-def messages_about(data: bytes, probes: Collection[str]) -> Iterator[Message]:
-    """A transcript's messages that may hold any of these stems or ids. Few others are decoded."""
+def messages_about(
+    data: bytes, stems: Collection[str], turns: Collection[str] = ()
+) -> Iterator[Message]:
+    """A transcript's messages that may have any of these stems or turns. Few others are decoded."""
     if b"\0" in data:  # UTF-16, whose lines cannot be tested as they are
         yield from (message for _, _, message in messages_in(data))
         return
+    has_number = not all(map(str.isalpha, stems))
 
     def may_matter(piece: bytes) -> bool:
         text = piece.decode("utf-8", "replace")
-        return "\\u" in text or "\ufffd" in text or may_hold(text, probes)
+        if "\\u" in text or "\ufffd" in text or any(map(text.__contains__, turns)):
+            return True
+        return may_hold(_IDS_AND_TIMES.sub("", text) if has_number else text, stems)
 
     if may_matter(data):
         yield from filter(None, map(decode_message, filter(may_matter, data.splitlines())))
@@ -266,7 +273,7 @@ class MentionFinder:
             with suppress(UnreadableError):  # nothing is recalled from it either
                 data = self._reading.view.read(path) or b""
                 retries = first_attempts(self._reading, path, data, turns)
-                for message in messages_about(data, {*self._words, *turns, *retries}):
+                for message in messages_about(data, self._words, {*turns, *retries}):
                     turn = message.turn
                     if turn in retries and turn not in turns:  # it is the retry's message too
                         turn = retries[turn]
@@ -278,7 +285,6 @@ class MentionFinder:
         self._speakers |= speaker
 
         def may_matter(text: str) -> bool:
-            """The ids and times in a message's line have any digit, so its text must be tested."""
             return turn in self._turns or may_hold(text, self._words)
 
         sentences = sentences_of_message(message) if may_matter(message.text) else ()

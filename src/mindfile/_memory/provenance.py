@@ -153,7 +153,7 @@ class Tracer:
                 data = self._reading.view.read(path) or b""
                 retries = first_attempts(self._reading, path, data, [turn])
                 asked_in = next((first for first in retries if retries[first] == turn), turn)
-                for message in messages_about(data, [asked_in.lower()]):
+                for message in messages_about(data, (), [asked_in]):
                     if message.turn == asked_in and message.role != "agent":
                         text = message.text
                         spans = sentence_spans(text)

@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -392,12 +393,20 @@ class Index(Database):
         ids = (entry.first_unit + first, entry.first_unit + entry.units)
         return self.db.execute(sql, ids).fetchall()
 
-    def keep_first(self, entry: IndexedFile, count: int, at: float | None) -> None:
-        """Remove a file's units but the first few, which get a new time. `put` must follow."""
+    def keep_first(self, entry: IndexedFile, count: int, changed: datetime | None) -> None:
+        """Remove a file's units but the first few. `put` must follow.
+
+        Those take the file's new time only if that is on another day, since a query names whole
+        days. So a note that is added to a long file does not rewrite all the others' rows.
+        """
         self._remove_units(entry, count)
-        ids = (entry.first_unit, entry.first_unit + count)
-        sql = "UPDATE units SET at = ?1 WHERE id >= ?2 AND id < ?3 AND at IS NOT ?1"
-        self.db.execute(sql, (at, *ids))
+        at = changed.timestamp() if changed else None
+        day = changed.replace(hour=0, minute=0, second=0, microsecond=0) if changed else None
+        self.db.execute(
+            "UPDATE units SET at = ?1 WHERE id >= ?2 AND id < ?3"
+            " AND (at BETWEEN ?4 AND ?1) IS NOT 1",
+            (at, entry.first_unit, entry.first_unit + count, day and day.timestamp()),
+        )
 
     def _remove_units(self, entry: IndexedFile, first: int) -> None:
         self.revision = object()

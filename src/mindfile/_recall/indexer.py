@@ -253,7 +253,7 @@ class Indexer(_Pass):
         if old and old.units > _MANY_NOTES and (old.kind, old.tail) == (kind, title):
             kept = self._unchanged_units(old, notes, file.data)
         if old and kept:
-            index.keep_first(old, kept, at)
+            index.keep_first(old, kept, changed)
         else:
             index.remove(name)
         id_ = old.id if old and kept else index.new_id()
