@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 import sqlite3
+import statistics
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from measuring import cpu_medians, python, report, report_ratio, run_named
+from measuring import cpu_medians, cpu_seconds, python, report, report_ratio, run_named
 from mindfile import Workspace
 from stores import AGENT, COMMON_WORDS, Words, add_messages, aged, settle, write_topics
 
@@ -82,11 +84,12 @@ def journal(folder: Path) -> None:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(path.read_bytes())
         settle()
-        times = cpu_medians(
-            lambda at: old.agent(AGENT).recall.search(words.questions[at]),
-            lambda at: new.agent(AGENT).recall.search(words.questions[at]),
-            rounds=30,
-        )
+        # Whichever is asked second finds the files parsed already, so each is first in turn.
+        taken: dict[Workspace, list[float]] = {old: [], new: []}
+        for at, question in enumerate(words.questions[:30]):
+            for ws in (old, new) if at % 2 else (new, old):
+                taken[ws].append(cpu_seconds(partial(ws.agent(AGENT).recall.search, question)))
+        times = [statistics.median(own) for own in taken.values()]
     report_ratio("Search with 4,000 changes in the journal, to none", *times, 1.3)
 
 

@@ -33,8 +33,9 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import takewhile
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from .._format.damage import on_new_line, read_json
@@ -139,23 +140,26 @@ class History:
         for record in self.newest_first(mentioning([name])):
             yield from ((record, file) for file in record.files if file.name == name)
 
-    def touching(
-        self, names: Collection[str], holding: Callable[[bytes], bool] | None = None
-    ) -> Iterator[Record]:
+    def touching(self, names: Collection[str], adding: Collection[str] = ()) -> Iterator[Record]:
         """Like `newest_first`, but it reads only the records of these files, and may leave out
-        other files that a record created. The caller may add to `names` on the way."""
+        other files that a record created. The caller may add to `names` on the way.
+
+        With `adding`, only the records that add a line with any of those plain words.
+        """
+        needles = [word.encode() for word in adding]
         for number in reversed(self._segments()):
-            mapped = self._map(number)
-            before = self._state.size if number == self._state.segment else mapped.size
-            while mentions := _last_mentions(mapped, names, before):
-                before, spans = mentions[0].start, spans_of(mentions)
-                if mapped.data is None:
-                    read = partial(self._view.read, self._path(number))
-                    line = b"".join([read(at, end - at) or b"" for at, end in spans])
-                else:
-                    line = b"".join([mapped.data[at:end] for at, end in spans])
-                if (holding is None or holding(line)) and (record := decode_record(line)):
+            mapped, count = self._map(number), len(names)
+            end = self._state.size if number == self._state.segment else mapped.size
+            due = _mentions(mapped, names, end)
+            while due:
+                same = [due.pop()]
+                while due and due[-1].start == same[0].start:
+                    same.append(due.pop())
+                line = self._bytes_of(number, mapped, same)
+                if (not needles or _adds(line, needles)) and (record := decode_record(line)):
                     yield record
+                    if len(names) != count:
+                        due, count = _mentions(mapped, names, same[0].start), len(names)
 
     def file_record(
         self, name: str, old: File | None, new: File | None, by_hand: bool = False
@@ -192,6 +196,13 @@ class History:
         files[f"{self._folder}/epoch"] = os.urandom(8).hex().encode()
         puts = [Put(path, data, self._view.read(path)) for path, data in files.items()]
         return [put for put in (*puts, checkpoint) if put.data != put.old]
+
+    def _bytes_of(self, segment: int, mapped: SegmentMap, mentions: list[Mention]) -> bytes:
+        spans = spans_of(mentions)
+        if mapped.data is not None:
+            return b"".join([mapped.data[at:end] for at, end in spans])
+        path = self._path(segment)
+        return b"".join([self._view.read(path, at, end - at) or b"" for at, end in spans])
 
     def _path(self, segment: int) -> str:
         return f"{self._folder}/{segment:06}.jsonl"
@@ -280,14 +291,13 @@ def mentioning(values: Collection[str]) -> Callable[[bytes], bool]:
     return lambda data: any(needle in data for needle in needles)
 
 
-def _last_mentions(mapped: SegmentMap, names: Iterable[str], before: int) -> list[Mention]:
-    """Those of the last record that starts before this offset and has any of these files."""
-    found = []
+def _mentions(mapped: SegmentMap, names: Iterable[str], before: int) -> list[Mention]:
+    """Those of these files in the records that start before this offset, oldest first."""
+    found: list[Mention] = []
     for name in names:
         mentions = mapped.mentions.get(_in_json(name), ())
-        if count := bisect_left(mentions, (before,)):
-            found.append(mentions[count - 1])
-    return found if len(found) < 2 else [one for one in found if one.start == max(found).start]
+        found += mentions[: bisect_left(mentions, (before,))]
+    return sorted(found, key=itemgetter(0))
 
 
 _in_json = lru_cache(maxsize=256)(to_json)
@@ -403,7 +413,7 @@ def blame(
     total = sum(map(len, blocks.values()))
     lines = [line for inside in wanted.values() for line in inside]
     words = list(map(_plain_word, lines)) if len(lines) <= _FEW else []
-    records = history.touching(wanted, _may_add(words) if words else None)
+    records = history.touching(wanted, words)
     for record in filter(counts, records if len(wanted) <= _FEW else history.newest_first()):
         files = [file for file in record.files if file.name in wanted]
         older = [file for file in record.files if file.before] if files else []
@@ -453,16 +463,13 @@ def written_at(
     return known[block.source]
 
 
-def _may_add(words: Iterable[str]) -> Callable[[bytes], bool]:
-    """A quick test of a record's bytes: whether it adds a line with any of these plain words."""
-    needles = [word.encode() for word in words]
-
-    def adds_one(data: bytes) -> bool:
+def _adds(record: bytes, needles: Iterable[bytes]) -> bool:
+    """A quick test of a record's bytes: whether it may add a line with any of these words."""
+    for needle in needles:
         # Most records that have the word have it in a line that only stands next to their change.
-        found = [needle for needle in needles if needle in data]
-        return bool(found) and any(n in line for line in _ADDED.findall(data) for n in found)
-
-    return adds_one
+        if needle in record and needle in b"\n".join(_ADDED.findall(record)):
+            return True
+    return False
 
 
 def _plain_word(line: str) -> str:
