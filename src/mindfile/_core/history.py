@@ -485,7 +485,7 @@ def _lines(file: FileRecord, mark: str, words: Collection[str] = ()) -> set[str]
     """Those with this mark. Any that have none of the `words` may be left out."""
     lines = [line for hunk in file.hunks for line in hunk.lines if line[0] == mark]
     if words:
-        lines = [line for line in lines for word in words if word in line]
+        lines = [line for line in lines if any(word in line for word in words)]
     return {_words(line[1:]) for line in lines}
 
 

@@ -12,8 +12,9 @@ from .._core.history import is_transcript, mentioning, rebuild
 from .._core.reading import Reading
 from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.labels import Edit, inherited, note_label
-from .._format.layout import ROOT, SHARED, WIKI, Space, is_markdown, space_of_folder, spaces_in
+from .._format.layout import Space, all_spaces, is_markdown, space_of_folder, spaces_in
 from .._format.records import File, FileRecord, Record
+from .._format.referrers import person_behind
 from .._text import diffs
 from .._text.blocks import parse
 from .._text.frontmatter import header_length
@@ -29,8 +30,7 @@ def journal_spaces(reading: Reading, *, people: bool = True) -> list[Space]:
     """`people=False` is for the host, and leaves out the spaces under `people/`."""
     reading.refuse_agents("use the journal")
     if not people:
-        inner = (*spaces_in(reading.view, "agents"), *spaces_in(reading.view, "channels"))
-        return [ROOT, SHARED, WIKI, *inner]
+        return all_spaces(reading.view, people=False)
     return [space for space in reading.spaces() if reading.access.best_right(space) >= SHARE]
 
 
@@ -179,9 +179,7 @@ def _may_go_on_in(other: Space, space: Space, record: Record, id_: str) -> bool:
     if other.key in record.spaces or record.turn != id_:
         return other.key in record.spaces
     # A turn may write to what is shared, and to its own person's spaces, but to no other's.
-    is_personal = other.kind in ("person", "private")
-    is_same_person = other.root.split("/")[:2] == space.root.split("/")[:2]
-    return not is_personal or is_same_person or other.key == record.origin
+    return person_behind(other) in (None, person_behind(space)) or other.key == record.origin
 
 
 def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> None:
