@@ -21,24 +21,24 @@ def typed(monkeypatch):
 
 @pytest.mark.parametrize("answer", ["", "\n", "no\n", "y\n"])
 def test_a_purge_shows_what_will_go_and_asks(run, home, typed, answer):
-    home.agent("bot").remember("The door code is 4471-9920")
+    home.agent("bot").remember("The door code is K471-9920")
     typed(answer)
-    code, out, err = run("purge", "4471-9920")
+    code, out, err = run("purge", "K471-9920")
     assert "change  agents/bot/MEMORY.md" in out and "cannot be undone" in err
-    assert "4471" not in out + err
-    assert (code, "4471" in str(contents(home))) == ((0, False) if answer == "y\n" else (3, True))
+    assert "K471" not in out + err
+    assert (code, "K471" in str(contents(home))) == ((0, False) if answer == "y\n" else (3, True))
 
 
 def test_a_purge_for_scripts(run, home, typed):
     memory = home.agent("bot")
-    memory.remember("The door code is 4471-9920", topic="doors")
+    memory.remember("The door code is K471-9920", topic="doors")
     memory.remember("Oars", topic="boats")
     memory.conversation("t").add("Hello")
-    assert json.loads(run("purge", "4471-9920", "--dry-run", "--json").out)["dry_run"]
+    assert json.loads(run("purge", "K471-9920", "--dry-run", "--json").out)["dry_run"]
     assert run("purge", "nowhere at all").code == 3
     assert run("purge").code == run("purge", "x", "--path", "y").code == 2
-    typed("4471-9920\n")
-    assert run("purge", "-", "--yes").code == 0 and "4471" not in str(contents(home))
+    typed("K471-9920\n")
+    assert run("purge", "-", "--yes").code == 0 and "K471" not in str(contents(home))
     assert run("purge", "--path", "memory/boats.md", "--yes").code == 0
     assert run("purge", "--path", "agents/bot/memory/doors.md", "--yes").code == 0
     assert run("purge", "--conversation", "t", "--yes").code == 0

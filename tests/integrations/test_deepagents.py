@@ -133,6 +133,6 @@ def test_the_backend_alone_serves_the_frameworks_own_memory_option(folder):
     )
     for person in ("ann", "bo"):
         script = play(lambda: agent.invoke({"messages": ["Hi"]}, context=person), READ, "Hi.")  # noqa: B023
-        assert ("D14" in script.seen(0)) == ("D14" in script.result()) == (person == "ann")
+        assert ("is D14" in script.seen(0)) == ("is D14" in script.result()) == (person == "ann")
     with pytest.raises(InvalidInputError, match="Outside a run"):
         backend.ls("/")

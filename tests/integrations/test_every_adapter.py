@@ -73,7 +73,7 @@ def said(memory, conversation="ann-c1"):
 def test_a_saved_fact_reaches_a_new_conversation(host, ann):
     first = host.say("Note my berth", *host.save("Berth is D14"), "Noted.")
     assert first.answer == "Noted."
-    assert "D14" not in first.seen(0)
+    assert "is D14" not in first.seen(0)
     assert texts(ann.notes()) == ["Berth is D14"]
     second = host.say("Hello", "Hi.", conversation="c2")
     assert "> - Berth is D14" in second.seen()

@@ -183,7 +183,7 @@ def test_a_connection_gets_the_guidance_and_the_briefing_once(memory, options):
             assert "full=true" in await call(client, "memory_context")
             await call(client, "log", text=f"Rowed {len(memory.journal.entries())} miles")
             news = await call(client, "memory_context")
-            assert "Rowed" in news and "D14" not in news and guidance not in news
+            assert "Rowed" in news and "is D14" not in news and guidance not in news
             assert "Berth is D14" in await call(client, "memory_context", full=True)
 
     for _ in range(2):

@@ -74,7 +74,7 @@ def test_a_handoff_keeps_the_turn_and_the_last_agent_holds_no_audience(folder, m
     assert len(memory.journal.entries(turn=runner.turn.id)) == 1
     assert texts(memory.conversation("c1").messages()) == ["Note it", "Noted."]
     bo = MindfileRunner(folder.agent("support", person="bo"))
-    assert "D14" not in run(bo, result.last_agent, "Hello", ("memory_read", {}), "Hi.").seen()
+    assert "is D14" not in run(bo, result.last_agent, "Hello", ("memory_read", {}), "Hi.").seen()
 
 
 def test_the_hosts_hooks_and_instructions_still_run(memory, agent):
@@ -212,7 +212,7 @@ def test_each_agent_of_a_handoff_has_its_own_memory_and_policy(folder, go, histo
     steps = (("transfer_to_billing", {}), ("recall", {"query": "oars"}), "In euros.")
     script = go(runner, triage, "How do I pay?", *steps, **history)
     assert "D14" in script.seen(0) and "euros" not in script.seen(0)
-    assert "euros" in script.seen(1) and "D14" not in script.seen(1)
+    assert "euros" in script.seen(1) and "is D14" not in script.seen(1)
     assert '"memory_write"' in script.seen(0) and '"memory_write"' not in script.seen(1)
     if history:
         assert "euros" not in script.seen(2)  # the server has it

@@ -113,7 +113,12 @@ def test_the_hosts_forget_takes_only_the_note_unless_asked(memory, secret):
             "Norvik",
             "milk",
         ),
-        ("The door code is 4471. The gym code is 9020.", "Door code is 4471", "4471", "9020"),
+        (
+            "The door code is 44718265. The gym code is 9020.",
+            "Door code is 44718265",
+            "44718265",
+            "9020",
+        ),
         ("Acme prefers email. Birch prefers email.", "Acme prefers email", "Acme", "Birch"),
         ("I eat nothing from an animal. Is it late?", "Is vegan", "animal", "late"),
         ("Я живу в Казани. У меня есть кошка.", "Живёт в Казани", "Казани", "кошка"),

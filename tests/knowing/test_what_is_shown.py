@@ -81,16 +81,16 @@ def test_a_models_thoughts_are_not_kept(ws, memory, chat, reply):
 
 
 def test_comments_stay_in_the_file_and_out_of_the_prompt(ws, memory, chat):
-    text = "<!-- Rent is 700 -->\n\n- Has a flat <!-- rent 700 -->\n- Writes `<!-- tags -->`\n"
+    text = "<!-- Rent is $700 -->\n\n- Has a flat <!-- rent $700 -->\n- Writes `<!-- tags -->`\n"
     by_hand(ws, OWN + "MEMORY.md", text)
-    by_hand(ws, OWN + "memory/flat.md", "- The flat is damp\n\n<!--\nRent is 700\n\n- 700\n-->\n")
+    by_hand(ws, OWN + "memory/flat.md", "- The flat is damp\n\n<!--\nRent is $700\n\n- $700\n-->\n")
     calls = ("memory_read", {}), ("memory_read", {"topic": "flat"}), ("recall", {"query": "rent"})
     turn = chat(
         "What is the rent of the flat?", *calls, write("Has a house", replaces="Has a flat")
     )
-    assert "700" not in turn.context.text + " ".join(texts(turn.results))
+    assert "$700" not in turn.context.text + " ".join(texts(turn.results))
     assert "`<!-- tags -->`" in turn.context.text and not turn.results[-1].is_error
-    assert b"<!-- Rent is 700 -->" in stored(ws, OWN + "MEMORY.md")
+    assert b"<!-- Rent is $700 -->" in stored(ws, OWN + "MEMORY.md")
 
 
 def test_memory_read_hides_what_has_expired_and_opens_what_recall_names(memory, chat, clock):

@@ -316,9 +316,9 @@ def test_a_linked_openclaw_workspace_gives_what_openclaw_gave(folder, tree):
     source = tree({**files, "users/7/USER.md": "- Keeps bees too\n"})
     folder.link_folder(source, agent="main")
     text = given(folder, "main", "who has bees?")
-    assert all(words in text for words in ("Ask first.", "Ann", "Bees")) and "too" not in text
+    assert all(words in text for words in ("Ask first.", "Ann", "Bees")) and "Keeps" not in text
     guest = given(folder, "main", person="guest")
-    assert "Ask first." in guest and "Ann" not in guest
+    assert "Ask first." in guest and "Name: Ann" not in guest
     folder.agent("main").remember("Tea")
     folder.agent("main").log("Rowed")
     assert (source / "MEMORY.md").read_text() == "- Tea\n" and any(source.glob("memory/2030*"))
