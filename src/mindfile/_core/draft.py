@@ -66,7 +66,7 @@ class Draft(Reading):
         if old and old.text == with_lf(text):
             self.edits.pop(path, None)
         else:
-            self.restore(path, encode_like(old.raw if old else None, text))
+            self._set(path, encode_like(old.raw if old else None, text))
 
     def delete(self, path: str) -> None:
         self.restore(path, None)
@@ -74,6 +74,9 @@ class Draft(Reading):
     def restore(self, path: str, data: bytes | None) -> None:
         """Set a file's very bytes, or delete it."""
         self.require(path, SHARE)
+        self._set(path, data)
+
+    def _set(self, path: str, data: bytes | None) -> None:
         if data is not None and len(data) > MAX_FILE_BYTES:
             raise LimitError(f"{self.shown(path)} would be over the limit of 4 MiB. Split it.")
         old, new = self.stored(path), None if data is None else File.of(data, self.code_page)

@@ -1,0 +1,52 @@
+"""What a folder's locks promise beyond the conformance suite."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from filelock import FileLock, Timeout
+
+from mindfile import BusyError
+from mindfile.storage import FolderBackend
+
+FORKS_AND_DIES = """
+import os, sys
+from mindfile.storage import FolderBackend
+with FolderBackend(sys.argv[1]).lock(["a"]):
+    if not os.fork():
+        print("forked", flush=True)
+        sys.stdin.read()
+    os._exit(0)
+"""
+
+
+def test_they_exclude_those_of_the_first_release(tmp_path):
+    backend = FolderBackend(tmp_path, lock_timeout=0.05)
+    with backend.lock(["a"]):
+        (place,) = (tmp_path / ".mindfile/locks").iterdir()
+        with pytest.raises(Timeout):
+            FileLock(place, timeout=0).acquire()
+    with FileLock(place, timeout=0), pytest.raises(BusyError), backend.lock(["a"]):
+        pass
+    with backend.lock(["a"]):
+        assert not list(place.parent.glob("*.waiting"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_does_not_keep_the_lock_of_its_dead_parent(tmp_path):
+    command = [sys.executable, "-c", FORKS_AND_DIES, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"forked\n" and parent.wait() == 0
+        with FolderBackend(tmp_path, lock_timeout=0).lock(["a"]) as transaction:
+            assert transaction.read("a.md") is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts open files in /proc")
+def test_a_refused_writer_leaves_no_file_open(tmp_path):
+    backend = FolderBackend(tmp_path, lock_timeout=0.01)
+    with backend.lock(["b"]):
+        before = os.listdir("/proc/self/fd")
+        with pytest.raises(BusyError), backend.lock(["a", "b", "c"]):
+            pass
+        assert len(os.listdir("/proc/self/fd")) <= len(before)
