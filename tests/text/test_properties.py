@@ -1,10 +1,12 @@
 """Laws of the pure text functions, on generated input."""
 
+import json
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 from unidiff import PatchSet
 
-from mindfile._text import blocks, diffs, editing, encoding, frontmatter, insert, names
+from mindfile._text import blocks, diffs, editing, encoding, frontmatter, insert, names, statements
 
 LINES = [
     "", "", "text", "more text", "- item", "- other", "  - child", "  wrapped", "    code",
@@ -105,3 +107,14 @@ def test_ids_map_to_names_one_to_one(one, other):
     assert name[0] != "."
     assert names.is_hashed(name) or names.id_of_name(name) == one
     assert (name.casefold() == names.name_of_id(other).casefold()) == (one == other)
+
+
+@given(
+    st.lists(st.sampled_from([*"bo,'_1 \n\t\\é’ß.我猫-", "About", "3pm", "1,000", "Ёж"])).map(
+        "".join
+    )
+)
+def test_the_quick_test_for_stems_misses_none(text):
+    stems = statements.statement_of(text).words
+    for saved in (text, json.dumps(text, ensure_ascii=False)):
+        assert set(statements.likely_stems(saved, stems)) == stems

@@ -9,12 +9,16 @@ how close a sentence must be depends on whose it is and where it stands:
 - A model's (a reply, a log line, a digest): it is enough to give much of the fact away, or to use
   a name or a number that is known from this fact alone. Where the fact was said, any long word
   that is will do, and in its own turn any word.
+
+So one word alone matters only as long as it may be known from this fact alone. Once the person is
+found to use it in many other sentences, it is an everyday word, and a message is read only if it
+has a second of the fact's words too. That spares most of the messages of a long history.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -22,7 +26,7 @@ from typing import Literal, NamedTuple
 from .._core.history import blame
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.layout import Space, locate, stem_of
+from .._format.layout import Space, digest, locate, stem_of
 from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file, sentences_of_message
 from .._format.sources import Sources
 from .._format.transcripts import Message, decode_message, messages_in
@@ -33,6 +37,7 @@ from .._text.statements import (
     Statement,
     echoes,
     is_question,
+    likely_stems,
     long_words,
     may_hold,
     restates,
@@ -47,6 +52,7 @@ from .topic_names import topic_name
 
 #: A note in wholly other words than its message is taken to come from a message this short.
 _MAX_GUESSED_SENTENCES = 3
+_EVERYDAY_SENTENCES = 50
 #: A line break within a list item.
 _WRAP = pattern(r"\n[ \t]+(?![-*+] |\d+[.)] )(?=\S)")
 #: Between them, those of a transcript's line have nearly every digit.
@@ -65,6 +71,8 @@ class Fact(NamedTuple):
     is_from_person: bool = False
     #: The `Sentence.key` of each sentence that it was learned from.
     cited: frozenset[tuple[str, str]] = frozenset()
+    #: The digests of the names of those sentences' transcripts.
+    cited_in: frozenset[str] = frozenset()
 
 
 class Mention(NamedTuple):
@@ -103,15 +111,21 @@ def facts_of(reading: Reading, path: str, notes: Collection[Block]) -> list[Fact
         record = authors.get((name, note.start))
         setting = words_in([topic, *note.headings])
         turn = record.turn if record else None
-        cited = frozenset((one.place, one.sentence) for one in sources.of(note.key))
-        facts.append(Fact(own_words(note.text), setting, turn, note.key not in labelled, cited))
+        citations = sources.of(note.key)
+        cited = frozenset((one.place, one.sentence) for one in citations)
+        cited_in = frozenset(one.transcript for one in citations)
+        is_from_person = note.key not in labelled
+        facts.append(Fact(own_words(note.text), setting, turn, is_from_person, cited, cited_in))
     return facts
 
 
 def messages_about(
-    data: bytes, stems: Collection[str], turns: Collection[str] = ()
+    data: bytes, stems: Collection[str], turns: Collection[str] = (), everyday: Container[str] = ()
 ) -> Iterator[Message]:
-    """A transcript's messages that may have any of these stems or turns. Few others are decoded."""
+    """A transcript's messages that may have any of these stems or turns. Few others are decoded.
+
+    One of the `everyday` stems is not enough alone. The caller may add to those on the way.
+    """
     if b"\0" in data:  # UTF-16, whose lines cannot be tested as they are
         yield from (message for _, _, message in messages_in(data))
         return
@@ -121,7 +135,8 @@ def messages_about(
         text = piece.decode("utf-8", "replace")
         if "\\u" in text or "\ufffd" in text or any(map(text.__contains__, turns)):
             return True
-        return may_hold(_IDS_AND_TIMES.sub("", text) if has_number else text, stems)
+        found = likely_stems(_IDS_AND_TIMES.sub("", text) if has_number else text, stems)
+        return any(count > 1 or stem not in everyday for count, stem in enumerate(found, 1))
 
     if may_matter(data):
         yield from filter(None, map(decode_message, filter(may_matter, data.splitlines())))
@@ -151,6 +166,23 @@ class _OtherNotes:
                 yield self._notes[at], statement_of(own_words(self._notes[at].block.text))
 
 
+class _EverydayWords:
+    """The facts' words that the person has often used without any of the others."""
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        self.words: set[str] = set()
+        self._uses: Counter[frozenset[str]] = Counter()
+        #: A fact of one word, such as "Is vegan", is stated by that word however often.
+        self._whole = {words_in([fact.text]) for fact in facts}
+
+    def count(self, shared: frozenset[str]) -> None:
+        """`shared` are those of the facts' words that one sentence has."""
+        if len(shared) == 1 and shared not in self._whole:
+            self._uses[shared] += 1
+            if self._uses[shared] >= _EVERYDAY_SENTENCES:
+                self.words |= shared
+
+
 class MentionFinder:
     """Reads a space once, and then answers for each of the facts that it was made for."""
 
@@ -162,10 +194,8 @@ class MentionFinder:
         self._request = reading.actor.turn
         self._words = words_in(fact.text for fact in facts)
         self._speakers = set(words_in([reading.audience and reading.audience.speaker]))
-        self._turns = turns = {
-            turn for turn in (self._request, *(fact.turn for fact in facts)) if turn
-        }
-        self._sentences = [*self._in_messages(turns), *self._in_records()]
+        self._turns = {turn for turn in (self._request, *(fact.turn for fact in facts)) if turn}
+        self._sentences = [*self._in_messages(facts), *self._in_records()]
         self._notes = _OtherNotes(self._other_notes(ignoring))
 
     def find(self, fact: Fact) -> Mentions:
@@ -210,7 +240,8 @@ class MentionFinder:
         unsaid = wanted.words.difference(*(one.said.words for one in sources))
 
         def related() -> Iterator[Mention]:
-            yield from (one for one in others if one.said.words & names and not self._is_saved(one))
+            sure = {name for name in names if name in wanted.names or _is_proper(name, near)}
+            yield from (one for one in others if one.said.words & sure and not self._is_saved(one))
             if fact.is_from_person and 2 * len(unsaid) > len(wanted.words):
                 yield from self._unclaimed(others, fact.turn)
 
@@ -268,16 +299,22 @@ class MentionFinder:
         notes = self._notes.sharing(one.said.words, lambda size: max(least + 1, min(size, 2)))
         return any(echoes(one.said, said) for _, said in notes)
 
-    def _in_messages(self, turns: set[str]) -> Iterator[Mention]:
+    def _in_messages(self, facts: Collection[Fact]) -> Iterator[Mention]:
+        turns, everyday = self._turns, _EverydayWords(facts)
+        cited_in = {name for fact in facts for name in fact.cited_in}
         for path in transcript_paths(self._reading, self._space):
             with suppress(UnreadableError):  # nothing is recalled from it either
-                data = self._reading.view.read(path) or b""
+                name, data = self._space.name(path), self._reading.view.read(path) or b""
                 retries = first_attempts(self._reading, path, data, turns)
-                for message in messages_about(data, self._words, {*turns, *retries}):
+                weak = () if cited_in and digest(name) in cited_in else everyday.words
+                for message in messages_about(data, self._words, {*turns, *retries}, weak):
                     turn = message.turn
                     if turn in retries and turn not in turns:  # it is the retry's message too
                         turn = retries[turn]
-                    yield from self._of_message(self._space.name(path), message, turn)
+                    for mention in self._of_message(name, message, turn):
+                        if mention.kind == "message" and turn not in turns:
+                            everyday.count(mention.said.words & self._words)
+                        yield mention
 
     def _of_message(self, name: str, message: Message, turn: str | None) -> Iterator[Mention]:
         kind: MentionKind = "reply" if message.role == "agent" else "message"
@@ -331,6 +368,12 @@ def _unwrapped(name: str, text: str) -> Iterator[tuple[Sentence, str]]:
     for piece in pieces:
         holders = (one.text for one in wholes if piece not in unbroken and piece.text in one.text)
         yield piece, next(holders, piece.text)
+
+
+def _is_proper(word: str, mentions: Iterable[Mention]) -> bool:
+    """Whether it mostly has a capital. In a long history, nearly every word has one somewhere."""
+    uses = [one.said for one in mentions if word in one.said.words]
+    return 2 * sum(word in said.names or word == said.subject for said in uses) >= len(uses)
 
 
 def _is_same(one: Mention, fact: Fact) -> bool:

@@ -149,8 +149,21 @@ def statement_of(text: str) -> Statement:
 
 def may_hold(text: str, stems: Iterable[str]) -> bool:
     """A quick test that is True at least for every text that has one of the stems."""
-    plain = _plain(text).replace(",", "")
-    return any(map(plain.__contains__, stems))
+    return any(likely_stems(text, stems))
+
+
+def likely_stems(text: str, stems: Iterable[str]) -> Iterator[str]:
+    """All of these stems that the text has, and seldom another. The text may be a JSON string."""
+    plain = _plain(text)
+    for stem in filter(plain.replace(",", "").__contains__, stems):
+        is_latin = stem.isascii() and stem.isalpha()
+        if not is_latin or not all(map(_ends_in_letter, plain.split(stem)[:-1])):
+            yield stem
+
+
+def _ends_in_letter(text: str) -> bool:
+    """Then no word starts behind it. The letter of an escape such as `\\n` does not count."""
+    return "a" <= text[-1:] <= "z" and text[-2:-1] != "\\"
 
 
 def words_in(texts: Iterable[str | None]) -> frozenset[str]:
