@@ -1,4 +1,4 @@
-"""What was added to format 1: retractions, sources, counts, diaries of learning and imports.
+"""What was added to format 1: retractions, sources, counts, diaries, imports and referrers.
 
 Every later release must open these samples whole. Never write them again.
 """
@@ -10,19 +10,26 @@ import pytest
 
 from mindfile import Workspace
 from mindfile.testing import Clock, ScriptedModel
-from support import texts
+from support import by_hand, texts
 
 STORED = Path(__file__).parent / "format_1_additions"
 
 
 @pytest.fixture(params=["folder", "backup"])
-def old(request, tmp_path):
+def open_sample(request, tmp_path):
     options, target = {"clock": Clock("2030-01-04"), "model": ScriptedModel()}, tmp_path / "old"
-    if request.param == "folder":
-        ws = Workspace(shutil.copytree(STORED / "workspace", target), **options)
-    else:
-        ws = Workspace.restore(STORED / "backup.zip", target, **options)
-    with ws:
+
+    def open_one(sample):
+        if request.param == "folder":
+            return Workspace(shutil.copytree(sample / "workspace", target), **options)
+        return Workspace.restore(sample / "backup.zip", target, **options)
+
+    return open_one
+
+
+@pytest.fixture
+def old(open_sample):
+    with open_sample(STORED) as ws:
         yield ws
 
 
@@ -64,3 +71,14 @@ def test_an_import_has_its_rules_dates_and_messages(old):
     assert "Never delete a database" in memory.context().text
     assert [note.at.year for note in memory.notes()] == [2029]
     assert texts(memory.recall.search("adopted")) == ["We adopted a tortoise"]
+
+
+def test_an_erasure_among_many_still_finds_whose_log_names_the_person(open_sample):
+    with open_sample(STORED / "people") as ws:
+        for number in range(21):
+            by_hand(ws, f"people/p{number}/ABOUT.md", "- Likes tea\n")
+        (log,) = ws.path.glob(".mindfile/audit/people/bob/**/*.jsonl")
+        assert b"quillon" in log.read_bytes()
+        result = ws.erase(person="quillon")
+        assert any("everywhere=True" in one.advice for one in result.remaining)  # no full sweep
+        assert b"quillon" not in log.read_bytes()

@@ -2,13 +2,12 @@
 
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from itertools import count
 
 import pytest
 
+from erasure.dying import survives
 from mindfile import Workspace
 from mindfile._recall import index, salvage
 from support import HOME, by_hand, texts
@@ -154,34 +153,16 @@ def test_what_another_purge_takes_meanwhile_is_not_put_back(folder, holders, mon
     assert holders(folder, "blue") == [] and memory.recall.search("word7x3")
 
 
-DIES = """
-import os, sys, mindfile
-from mindfile._recall.index import Index
-ws, left = mindfile.Workspace(sys.argv[1]), int(sys.argv[2])
-def counted(call):
-    def dying(*arguments, **options):
-        global left
-        if (left := left - 1) < 0:
-            os._exit(9)
-        return call(*arguments, **options)
-    return dying
-for name in ("__init__", "_flush", "close"):
-    setattr(Index, name, counted(getattr(Index, name)))
-ws.purge("quokka")
-"""
-
-
 @pytest.mark.slow
 def test_after_a_crash_a_second_run_ends_it(tmp_path, holders):
     for survived in count():
         with Workspace(tmp_path / str(survived)) as ws:
             memory = furnish(ws)
-            command = [sys.executable, "-c", DIES, str(ws.path), str(survived)]
-            status = subprocess.run(command, check=False).returncode
-            assert status in (0, 9)
+            steps = "mindfile._recall.index:Index", "__init__", "_flush", "close"
+            has_ended = survives(ws.path, "ws.purge('quokka')", survived, *steps)
             ws.purge("quokka")
             assert holders(ws, "quokka") == []
             assert texts(memory.recall.search("home")) == ["Has a (purged) at home"]
-        if status == 0:
+        if has_ended:
             break
     assert survived > 2

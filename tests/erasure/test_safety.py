@@ -2,8 +2,6 @@
 
 import random
 import re
-import subprocess
-import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +9,7 @@ from itertools import count
 
 import pytest
 
+from erasure.dying import survives
 from mindfile import ConflictError, InvalidInputError, NotFoundError, Workspace
 from support import HOME, by_hand, contents, texts
 
@@ -162,21 +161,6 @@ def test_reads_made_while_it_searches_are_struck_from_the_audit_log(
     assert len(ws.audit(action="read")) == sum(map(bool, reads)) > 0
 
 
-DIES = """
-import os, sys, mindfile
-ws, left = mindfile.Workspace(sys.argv[1]), int(sys.argv[2])
-def counted(call):
-    def dying(*arguments, **options):
-        global left
-        if (left := left - 1) < 0:
-            os._exit(9)
-        return call(*arguments, **options)
-    return dying
-os.replace, os.unlink, os.remove = map(counted, (os.replace, os.unlink, os.remove))
-eval(sys.argv[3])
-"""
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("call", ["ws.purge('quokka')", "ws.erase(person='wombat')"])
 def test_a_crash_leaves_all_or_nothing_and_a_second_run_ends_it(
@@ -189,18 +173,16 @@ def test_a_crash_leaves_all_or_nothing_and_a_second_run_ends_it(
             for memory in handles:
                 memory.remember("Has a quokka")
                 memory.recall.search("quokka")
-        command = [sys.executable, "-c", DIES, str(ws.path), str(survived), call]
-        status = subprocess.run(command, check=False).returncode
-        assert status in (0, 9)
+        has_ended = survives(ws.path, call, survived, "os", "replace", "unlink", "remove")
         with Workspace(ws.path, read_only=True) as ws:
             seen = {tuple(texts(ws.agent(agent, person="wombat").notes())) for agent in "ab"}
             assert len(seen) == 1
-            outcomes |= {(status, seen.pop() == ("Has a quokka",))}
+            outcomes |= {(has_ended, seen.pop() == ("Has a quokka",))}
         with Workspace(ws.path) as ws:
             eval(call)
             assert holders(ws, "quokka") == []
             assert "erase" not in call or holders(ws, "wombat") == []
             check_journal(ws)
-        if status == 0:
+        if has_ended:
             break
-    assert {(9, True), (0, False)} <= outcomes
+    assert {(False, True), (True, False)} <= outcomes
