@@ -17,6 +17,7 @@ from pathlib import Path
 
 from locomo import load
 from mindfile import AgentMemory, Message, Workspace
+from mindfile.testing import Clock
 
 COMMON_WORDS = "the i to and a you it that of is my for in so have with what was on are did when"
 AGENT = "a"
@@ -102,3 +103,33 @@ def aged(folder: Path, words: Words, topics: int, messages: int = 0, changes: in
         settle()
         memory.recall.search("anything")
     return [path.read_text("utf-8") for path in paths] + texts
+
+
+def lived_in(folder: Path, words: Words, days: int) -> None:
+    """What daily talk leaves behind up to today: notes, logs, digests, labels and retractions.
+
+    Each day has two turns and a digest. On every third day a turn reads a web page, and once a
+    week the person takes a fact back.
+    """
+    clock = Clock(datetime.now(UTC) - timedelta(days))
+    with Workspace(folder, clock=clock, model=lambda _: words.notes(300)) as ws:
+        memory = ws.agent(AGENT)
+        memory.files.write("MEMORY.md", words.notes(8000))
+        for day in range(days):
+            topic, notes = (
+                f"topic-{day % 200}",
+                [f"Item {day}-{n}: {words.text(1)}" for n in (0, 1)],
+            )
+            for note in notes:
+                turn = memory.turn(note, conversation=f"day-{day}")
+                if day % 3 == 0 and note == notes[-1]:
+                    turn.mark_outside()
+                turn.tools.call("memory_write", {"text": note, "topic": topic})
+                turn.tools.call("log", {"text": words.text(1)})
+                turn.reply(words.text(3))
+            memory.digest(f"day-{day}")
+            if day % 7 == 6:
+                memory.forget(notes[0], topic=topic, sources=True)
+            clock.advance(days=1)
+        settle()
+        memory.recall.search("anything")

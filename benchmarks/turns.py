@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import cpu_medians, python, report, report_ratio, run_named
 from mindfile import AgentMemory, Workspace
 from mindfile.storage import FolderBackend
-from stores import AGENT, Words, add_messages, aged, settle
+from stores import AGENT, Words, add_messages, aged, lived_in, settle
 
 SIZES = (100, 300, 1000, 3000, 10_000)
 FIRST_CONTEXT = f"""
@@ -19,12 +19,16 @@ Workspace(sys.argv[1]).agent({AGENT!r}).context(sys.argv[2], conversation="new")
 """
 
 
-def whole_turns(memory: AgentMemory, words: Words, topics: int, chat: str) -> Callable[[int], None]:
+def whole_turns(
+    memory: AgentMemory, words: Words, topics: int, chat: str, *, outside: bool = False
+) -> Callable[[int], None]:
     """A message, one `recall`, one `memory_write` and a reply. A conversation has ten of them."""
 
     def turn(at: int) -> None:
         one = memory.turn(words.questions[at], conversation=f"{chat}-{at // 10}")
         assert one.context.text
+        if outside:
+            one.mark_outside()
         note = {"text": words.text(2), "topic": f"topic-{words.random.randrange(topics)}"}
         assert not one.tools.call("recall", {"query": words.questions[-at - 1]}).is_error
         assert not one.tools.call("memory_write", note).is_error
@@ -59,6 +63,28 @@ def growth(folder: Path) -> None:
     with ExitStack() as stack:
         times = cpu_medians(two_workers(stack, SIZES[-1]), two_workers(stack, SIZES[0]), rounds=60)
     report_ratio("A turn at 10,000 topics, to 100, with two workers", *times, 2)
+
+
+def five_years(folder: Path) -> None:
+    words = Words()
+
+    def forgetting(memory: AgentMemory) -> Callable[[int], None]:
+        def step(at: int) -> None:
+            turn = memory.turn(note := f"Thing {at}: {words.text(1)}", conversation=f"back-{at}")
+            for tool in ("memory_write", "memory_forget"):
+                assert not turn.tools.call(tool, {"text": note, "topic": "topic-0"}).is_error
+
+        return step
+
+    for days in (1826, 7):
+        lived_in(folder / str(days), words, days)
+    with Workspace(folder / "1826") as old, Workspace(folder / "7") as new:
+        both = old.agent(AGENT), new.agent(AGENT)
+        for name, outside in (("A turn", False), ("A turn with content from outside", True)):
+            turns = [whole_turns(memory, words, 7, name, outside=outside) for memory in both]
+            report_ratio(f"{name} after five years, to a week", *cpu_medians(*turns, rounds=60), 2)
+        times = cpu_medians(*map(forgetting, both), rounds=9)
+        report_ratio("A turn that forgets after five years, to a week", *times)
 
 
 def long_topic(folder: Path) -> None:
@@ -118,4 +144,4 @@ def new_process(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_named(growth, long_topic, channels, new_process)
+    run_named(growth, five_years, long_topic, channels, new_process)

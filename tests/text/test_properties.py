@@ -117,4 +117,4 @@ def test_ids_map_to_names_one_to_one(one, other):
 def test_the_quick_test_for_stems_misses_none(text):
     stems = statements.statement_of(text).words
     for saved in (text, json.dumps(text, ensure_ascii=False)):
-        assert set(statements.likely_stems(saved, stems)) == stems
+        assert [stem for stem in stems if not statements.may_hold(saved, [stem])] == []

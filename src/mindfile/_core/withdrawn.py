@@ -62,11 +62,11 @@ def end_watches(draft: Draft, space: Space, sentences: Iterable[str]) -> None:
 
     So may a name of it that is used again, since the name is then known from something else.
     """
-    watched = draft.retractions(space).watched
-    if not watched:
+    retractions = draft.retractions(space)
+    if not retractions.watched:
         return
     stated = [hashed(statement_of(text)) for text in sentences if not is_question(text)]
-    for watch in watched:
+    for watch in retractions.watches_near(frozenset().union(*(said.words for said in stated))):
         names = watch.fact.names.difference(*(said.words for said in stated))
         if any(restates(said, watch.fact) for said in stated):
             draft.lapsed[space].add(watch.line)

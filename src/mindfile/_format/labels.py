@@ -33,7 +33,7 @@ from .._text.blocks import Block, parse
 from .._text.diffs import changed_ranges
 from .._text.names import day_of
 from .._text.patterns import pattern
-from .layout import Space, digest
+from .layout import digest
 from .line_set import LineSet
 
 _WORD = pattern(r"\w+")
@@ -55,17 +55,19 @@ def conversation_label(stem: str) -> str:
 class Labels(LineSet):
     FILE = "labels"
 
-    def __init__(self, space: Space, data: bytes | None) -> None:
-        super().__init__(space, data)
-        self._by_file: dict[str, set[str]] = {}
-        for kind, *fields in (line.split(" ") for line in self.lines):
+    def _interpret(self, added: frozenset[str], known: Labels | None) -> None:
+        new: dict[str, set[str]] = {}
+        for kind, *fields in (line.split(" ") for line in added):
             if kind == "note" and len(fields) == 2:
-                self._by_file.setdefault(fields[1], set()).add(fields[0])
+                new.setdefault(fields[1], set()).add(fields[0])
+        self._by_file: dict[str, frozenset[str]] = dict(known._by_file) if known else {}
+        for name, keys in new.items():
+            self._by_file[name] = self._by_file.get(name, frozenset()) | keys
         #: The key of every labelled note, in whatever file.
-        self.keys = frozenset[str]().union(*self._by_file.values())
+        self.keys: frozenset[str] = (known.keys if known else frozenset()).union(*new.values())
 
     def keys_in(self, name: str) -> frozenset[str]:
-        return frozenset(self._by_file.get(digest(name), ()) if self._by_file else ())
+        return self._by_file.get(digest(name), frozenset()) if self._by_file else frozenset()
 
     def files_changed_since(self, earlier: Labels) -> set[str]:
         """The digests of the names of the files whose notes' labels are no longer those."""

@@ -14,11 +14,23 @@ from .layout import Space
 class LineSet:
     FILE: ClassVar[str]
 
-    def __init__(self, space: Space, data: bytes | None) -> None:
+    def __init__(self, space: Space, data: bytes | None, known: Self | None = None) -> None:
+        """`known` is the file as it was last read. If it has only grown, only the rest is read.
+
+        These files grow for years, and many a turn adds a line.
+        """
         self.data = data
         self._path = space.data(self.FILE)
-        text = (data or b"").decode("ascii", "ignore")
-        self.lines = frozenset(map(str.strip, text.split("\n"))) - {""}
+        old = known.data or b"" if known else b""
+        if not (data and old.endswith(b"\n") and data.startswith(old)):
+            known, old = None, b""
+        text = (data or b"")[len(old) :].decode("ascii", "ignore")
+        added = frozenset(map(str.strip, text.split("\n"))) - {""}
+        self.lines: frozenset[str] = known.lines | added if known else added
+        self._interpret(added - known.lines if known else added, known)
+
+    def _interpret(self, added: frozenset[str], known: Self | None) -> None:
+        """Work out what the lines say. `known` has all but the added ones, and must not change."""
 
     @classmethod
     def load(cls, view: View, space: Space, cache: Lru) -> Self:
@@ -31,7 +43,7 @@ class LineSet:
         if known is None or stamp is None or stamp != found.stamp:
             data = view.read(path)
             if known is None or known.data != data:
-                known = cls(space, data)
+                known = cls(space, data, known)
             cache.put((cls.FILE, space), (found.stamp, known), 8 * found.size)
         return known
 

@@ -29,7 +29,7 @@ from .._text.blocks import key_of
 from .._text.diffs import split_lines
 from .._text.patterns import pattern
 from .._text.statements import Statement, echoes, sentence_spans, statement_of
-from .layout import Space, digest, stem_of
+from .layout import digest, stem_of
 from .line_set import LineSet
 
 if TYPE_CHECKING:
@@ -72,9 +72,8 @@ class Watch(NamedTuple):
 class Retractions(LineSet):
     FILE = "retractions"
 
-    def __init__(self, space: Space, data: bytes | None) -> None:
-        super().__init__(space, data)
-        rows = [line.split(" ") for line in sorted(self.lines)]
+    def _interpret(self, added: frozenset[str], known: Retractions | None) -> None:
+        rows = [line.split(" ") for line in sorted(added)]
         fates: dict[str, Replacement | None] = {}
         for row in rows:
             match row:
@@ -82,30 +81,47 @@ class Retractions(LineSet):
                     fates[id_] = None
                 case ["replaced", id_, key, name]:
                     fates[id_] = Replacement(key, name)
-        #: By `Sentence.key`, the id of each retraction that counts. Ids sort by time.
-        self.ids: dict[tuple[str, str], str] = {}
-        self.watched: list[Watch] = []
+        if known and any(id_.encode() in (known.data or b"") for id_ in fates):
+            self._interpret(self.lines, None)  # as after a redo, older lines now count differently
+            return
+        #: By id: None for a fact that was forgotten.
+        self.fates: dict[str, Replacement | None] = known.fates | fates if known else fates
+        #: By `Sentence.key`, the id of each retraction that counts.
+        self.ids: dict[tuple[str, str], str] = dict(known.ids) if known else {}
+        self.places: set[str] = set(known.places) if known else set()
+        self.watched: list[Watch] = list(known.watched) if known else []
         for row in rows:
             match row:
-                case ["sentence", id_, place, key] if id_ in fates:
-                    earlier = self.ids.get((place, key))
-                    if earlier is None or fates[earlier]:  # what was forgotten stays so
-                        self.ids[place, key] = id_
-                case ["watch", id_, words, names, *turn] if id_ in fates:
+                case ["sentence", id_, place, key] if id_ in self.fates:
+                    self.ids[place, key] = self._prevailing(id_, self.ids.get((place, key), id_))
+                    self.places.add(place)
+                case ["watch", id_, words, names, *turn] if id_ in self.fates:
                     fact = Statement(_listed(words), _listed(names))
                     self.watched.append(Watch(id_, fact, turn[0] if turn else None))
-        #: By id: None for a fact that was forgotten.
-        self.fates = fates
-        self.places = frozenset(place for place, _ in self.ids)
+
+    def _prevailing(self, *ids: str) -> str:
+        """What was forgotten stays so, and of corrections the last counts. Ids sort by time."""
+        return min((id_ for id_ in ids if not self.fates[id_]), default=max(ids))
+
+    def watches_near(self, words: frozenset[str]) -> list[Watch]:
+        """Those that have any of these hashed words. No other can be echoed or restated."""
+        return [
+            watch
+            for watch in self.watched
+            if not (words.isdisjoint(watch.fact.words) and words.isdisjoint(watch.fact.names))
+        ]
 
     def watch_on(self, text: str, turn: str | None = None) -> str | None:
         """The id of a forgotten fact that the text gives away, unless it was said again since."""
-        if self.watched:
-            said, turns = hashed(statement_of(text)), (None, turn and digest(turn))
-            for id_, fact, only_in in self.watched:
-                if only_in in turns and (echoes(said, fact) or said.words & fact.names):
-                    return id_
-        return None
+        if not self.watched:
+            return None
+        said, turns = hashed(statement_of(text)), (None, turn and digest(turn))
+        given_away = (
+            id_
+            for id_, fact, only_in in self.watches_near(said.words)
+            if only_in in turns and (echoes(said, fact) or said.words & fact.names)
+        )
+        return min(given_away, default=None)
 
 
 def _listed(field: str) -> frozenset[str]:

@@ -16,7 +16,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .layout import Space
 from .line_set import LineSet
 
 
@@ -50,8 +49,7 @@ def replaces_line(note_key: str, old_key: str) -> str:
 class Sources(LineSet):
     FILE = "sources"
 
-    def __init__(self, space: Space, data: bytes | None) -> None:
-        super().__init__(space, data)
+    def _interpret(self, added: frozenset[str], known: Sources | None) -> None:
         self._by_note: dict[str, list[Citation]] = {}
         for citation in filter(None, map(citation_in, sorted(self.lines))):
             self._by_note.setdefault(citation.note, []).append(citation)

@@ -11,8 +11,8 @@ how close a sentence must be depends on whose it is and where it stands:
   that is will do, and in its own turn any word.
 
 So one word alone matters only as long as it may be known from this fact alone. Once the person is
-found to use it in many other sentences, it is an everyday word, and a message is read only if it
-has a second of the fact's words too. That spares most of the messages of a long history.
+found to use it in many other sentences, it is an everyday word, and a message or a line is read
+only if it has a second of the fact's words too. That spares most of a long history.
 """
 
 from __future__ import annotations
@@ -37,7 +37,6 @@ from .._text.statements import (
     Statement,
     echoes,
     is_question,
-    likely_stems,
     long_words,
     may_hold,
     restates,
@@ -135,8 +134,7 @@ def messages_about(
         text = piece.decode("utf-8", "replace")
         if "\\u" in text or "\ufffd" in text or any(map(text.__contains__, turns)):
             return True
-        found = likely_stems(_IDS_AND_TIMES.sub("", text) if has_number else text, stems)
-        return any(count > 1 or stem not in everyday for count, stem in enumerate(found, 1))
+        return may_hold(_IDS_AND_TIMES.sub("", text) if has_number else text, stems, everyday)
 
     if may_matter(data):
         yield from filter(None, map(decode_message, filter(may_matter, data.splitlines())))
@@ -195,6 +193,7 @@ class MentionFinder:
         self._words = words_in(fact.text for fact in facts)
         self._speakers = set(words_in([reading.audience and reading.audience.speaker]))
         self._turns = {turn for turn in (self._request, *(fact.turn for fact in facts)) if turn}
+        self._everyday = _EverydayWords(facts)
         self._sentences = [*self._in_messages(facts), *self._in_records()]
         self._notes = _OtherNotes(self._other_notes(ignoring))
 
@@ -300,7 +299,7 @@ class MentionFinder:
         return any(echoes(one.said, said) for _, said in notes)
 
     def _in_messages(self, facts: Collection[Fact]) -> Iterator[Mention]:
-        turns, everyday = self._turns, _EverydayWords(facts)
+        turns, everyday = self._turns, self._everyday
         cited_in = {name for fact in facts for name in fact.cited_in}
         for path in transcript_paths(self._reading, self._space):
             with suppress(UnreadableError):  # nothing is recalled from it either
@@ -333,14 +332,14 @@ class MentionFinder:
             yield Mention(name, sentence, said, kind, turn, message.outside)
 
     def _in_records(self) -> Iterator[Mention]:
-        for name, text in self._files(RECORD_KINDS):
+        for name, text in self._files(RECORD_KINDS, self._everyday.words):
             kind: MentionKind = "log"  # in the folder `memory/archive/` too
             if self._reading.access.kind(self._space, name) == "digest":
                 kind = "digest"
             elif name.lower().endswith("/archive.md"):
                 kind = "archive"
-            for sentence, whole in _unwrapped(name, frontmatter.split(text)[1]):
-                if may_hold(whole, self._words):
+            for sentence, whole in _unwrapped(name, text[frontmatter.header_length(text) :]):
+                if may_hold(whole, self._words, self._everyday.words):
                     yield Mention(name, sentence, statement_of(whole), kind)
 
     def _other_notes(self, ignoring: str) -> Iterator[Placed]:
@@ -350,13 +349,15 @@ class MentionFinder:
                 if not ignoring or block.key != ignoring:
                     yield Placed(self._space.path(name), block, "")
 
-    def _files(self, kinds: Collection[str]) -> Iterator[tuple[str, str]]:
+    def _files(
+        self, kinds: Collection[str], weak: Container[str] = ()
+    ) -> Iterator[tuple[str, str]]:
         reading, space = self._reading, self._space
         for name in sorted(reading.stats(space)):
             if (kind := reading.access.kind(space, name)) in kinds:
                 with suppress(UnreadableError):
                     text = reading.text(space.path(name))
-                    if kind == "briefing" or may_hold(text, self._words):
+                    if kind == "briefing" or may_hold(text, self._words, weak):
                         yield name, text
 
 

@@ -8,7 +8,7 @@ compared by pairs of letters. A statement in wholly other words is not recognise
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from .expiry import without_mark
@@ -147,13 +147,16 @@ def statement_of(text: str) -> Statement:
     return Statement(frozenset(words), frozenset(names), subject, tuple(negations))
 
 
-def may_hold(text: str, stems: Iterable[str]) -> bool:
-    """A quick test that is True at least for every text that has one of the stems."""
-    return any(likely_stems(text, stems))
+def may_hold(text: str, stems: Iterable[str], weak: Container[str] = ()) -> bool:
+    """A quick test that is True at least for every text that has one of the stems.
+
+    One that is among the `weak` ones counts only beside another. The text may be a JSON string.
+    """
+    found = enumerate(_likely_stems(text, stems), 1)
+    return any(count > 1 or stem not in weak for count, stem in found)
 
 
-def likely_stems(text: str, stems: Iterable[str]) -> Iterator[str]:
-    """All of these stems that the text has, and seldom another. The text may be a JSON string."""
+def _likely_stems(text: str, stems: Iterable[str]) -> Iterator[str]:
     plain = _plain(text)
     for stem in filter(plain.replace(",", "").__contains__, stems):
         is_latin = stem.isascii() and stem.isalpha()
