@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from measuring import cpu_medians, python, report, report_ratio, run_named
-from mindfile import AgentMemory, Workspace
+from mindfile import AgentMemory, Message, Workspace
 from mindfile.storage import FolderBackend
 from stores import AGENT, Words, add_messages, aged, lived_in, settle
 
@@ -87,6 +87,33 @@ def five_years(folder: Path) -> None:
         report_ratio("A turn that forgets after five years, to a week", *times)
 
 
+def endless_chat(folder: Path) -> None:
+    """One conversation that has a digest and has seen a web page. A host sends message ids."""
+    words = Words()
+
+    def turns(ws: Workspace, count: int) -> Callable[[int], None]:
+        memory = ws.agent(AGENT)
+        chat = memory.conversation("all")
+        for _ in range(count // 100):
+            chat.extend(Message(words.text(3), role=role) for role in ("person", "agent") * 50)
+        last = chat.add("Hello", id="first")
+        memory.files.write("digests/all.md", f"---\nthrough: {last.id}\n---\n\n{words.notes(300)}")
+        chat.mark_outside()
+        memory.recall.search("anything")
+
+        def turn(at: int) -> None:
+            one = memory.turn(words.questions[at], conversation="all", message_id=f"m{at}")
+            assert not one.tools.call("recall", {"query": words.questions[-at - 1]}).is_error
+            assert not one.tools.call("memory_write", {"text": words.text(1)}).is_error
+            one.reply(words.text(3))
+
+        return turn
+
+    with Workspace(folder / "long") as long, Workspace(folder / "short") as short:
+        times = cpu_medians(turns(long, 100_000), turns(short, 1000), rounds=60)
+    report_ratio("A turn in one conversation of 100,000 messages, to 1,000", *times, 2)
+
+
 def long_topic(folder: Path) -> None:
     words = Words()
 
@@ -144,4 +171,4 @@ def new_process(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_named(growth, five_years, long_topic, channels, new_process)
+    run_named(growth, five_years, endless_chat, long_topic, channels, new_process)

@@ -13,6 +13,7 @@ from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
+from ..storage import View
 from .checks import MAX_MESSAGE_BYTES, checked_text, fits_every_zone
 from .choices import Role
 from .damage import DAMAGE, on_new_line
@@ -26,6 +27,7 @@ _ROLE_NAMES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "person"),
     **dict.fromkeys(("assistant", "ai", "model"), "agent"),
 }
+_FIRST_READ_BYTES = 4096
 _WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
 
@@ -96,6 +98,40 @@ def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message
                 end += 1  # counts the line break that the next append will add
             yield start, end, message
         start += len(line)
+
+
+def latest_messages(
+    view: View, path: str, end: int | None = None
+) -> Iterator[tuple[int, int, Message]]:
+    """Like `messages_in`, but newest first, and from the line that ends at `end` if that is given.
+
+    It reads only as far back as the caller goes, since one conversation may run for years.
+    """
+    if end is None:
+        end = found.size if (found := view.stat(path)) else 0
+    length = _FIRST_READ_BYTES
+    while end:
+        start = max(end - length, 0)
+        data = view.read(path, start, end - start) or b""
+        # The first line may be cut. UTF-16, which has zeros, can be read only from its start.
+        cut = data.find(b"\n") + 1 if start else 0
+        if start and (not cut or b"\0" in data):
+            length *= 8
+            continue
+        yield from reversed(list(messages_in(data[cut:], start + cut)))
+        end, length = start + cut, length * 2
+
+
+def around(data: bytes, id_: str | None, count: int) -> bytes:
+    """So many lines on each side of a message, or with no id the last. All, if it is not found."""
+    if _wide_codec(data):
+        return data
+    start = end = data.find(b'{"id":%b,' % to_json(id_)) if id_ else len(data)
+    if start < 0:  # it may have been written by hand, with other spacing
+        return data
+    for _ in range(count + 1):
+        start, end = max(data.rfind(b"\n", 0, start), 0), data.find(b"\n", end) + 1 or len(data)
+    return data[start:end]
 
 
 def as_continuation(lines: bytes, head: bytes, tail: bytes) -> bytes:

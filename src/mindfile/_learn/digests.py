@@ -20,7 +20,7 @@ from .._format.checks import MAX_NOTE_BYTES
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import OWN_CONVERSATION, Space, digest_path, stem_of
-from .._format.transcripts import Message, messages_in, transcript_path
+from .._format.transcripts import Message, transcript_path
 from .._memory.conversations import transcript_paths
 from .._text import frontmatter
 from .._text.blocks import BULLET, parse
@@ -28,7 +28,7 @@ from .._text.encoding import with_lf
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
 from .leases import lease
-from .messages import MAX_ID_CHARS, excerpt, last_message, mark_of
+from .messages import MAX_ID_CHARS, excerpt, last_message, mark_of, messages_from
 
 _PIECE_CHARS = 48_000
 _MAX_RESTARTS = 3
@@ -109,12 +109,11 @@ def update(scope: Scope, space: Space, stem: str) -> Change:
 
 def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
     transcript = transcript_path(space, stem)
-    data = reading.view.read(transcript) or b""
-    messages = list(messages_in(data))
-    marks = {mark_of(message, start): at for at, (start, _, message) in enumerate(messages, 1)}
+    mark = covered(reading, space, stem)
+    messages = messages_from(reading, transcript, lambda one: one == mark)
     path = reading.actual(digest_path(space, stem))
     # Where the digest's last message is gone, what it says can no longer be built on.
-    done = marks.get(covered(reading, space, stem) or "", 0)
+    done = sum(mark_of(message, start) == mark for start, _, message in messages)
     if done == len(messages):
         return None
     goes_on = done > 0 or _has_outlived_its_messages(reading, space, path, messages[0][2])
@@ -134,7 +133,8 @@ def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
     prompt = f"{_TASK}\n{earlier if so_far else ''}{body}\n{_CLOSING}" if body else None
     reading.audit("read", transcript, digest=True)
     file = reading.file(path)
-    return _Piece(prompt, through, outside, file and file.version, data[:end], so_far)
+    data = reading.view.read(transcript, 0, end) or b""
+    return _Piece(prompt, through, outside, file and file.version, data, so_far)
 
 
 def _has_outlived_its_messages(reading: Reading, space: Space, path: str, first: Message) -> bool:

@@ -27,12 +27,12 @@ from .._format.checks import MAX_NOTE_BYTES, checked_text
 from .._format.identity import Actor, new_id
 from .._format.layout import digest
 from .._format.settings import Settings
-from .._format.transcripts import Message, messages_in, transcript_path
+from .._format.transcripts import Message, transcript_path
 from .._memory.provenance import LEARN
 from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact
 from .known_notes import known_notes, nearest
-from .messages import excerpt, mark_of
+from .messages import excerpt, mark_of, messages_from
 from .progress import Progress, add_diary, load_progress, save_progress
 from .prompt import ShownNote, prompt_for, read_reply
 from .results import Learned, LearnedFact, LearningDiary
@@ -126,9 +126,8 @@ class _Run:
         return self._save(self._pieces[-1])
 
     def _unread_pieces(self, reading: Reading) -> Iterator[_Piece]:
-        marked = [
-            (mark_of(message, at), message) for at, _, message in messages_in(self._transcript)
-        ]
+        latest = messages_from(reading, self._path, lambda one: digest(one) == self._start.through)
+        marked = [(mark_of(message, at), message) for at, _, message in latest]
         unread = marked[self._start.count_read(marked) :]
         excerpts, said, previous = "", list[Message](), None
         for done, (mark, message) in enumerate(unread, 1):

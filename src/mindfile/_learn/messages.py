@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .._core.reading import Reading
-from .._format.transcripts import Message, messages_in
+from .._format.transcripts import Message, latest_messages
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
 from .._text.weekdays import weekday_of
 
 MAX_ID_CHARS = 1000
-_TAIL_BYTES = 4096
 
 
 class LastMessage(NamedTuple):
@@ -29,12 +29,22 @@ def last_message(reading: Reading, path: str) -> LastMessage | None:
     """Reads only the end of the transcript, since this runs for each at every `maintain`."""
     if not (stat := reading.view.stat(path)):
         return None
-    for start in (max(stat.size - _TAIL_BYTES, 0), 0):
-        if found := list(messages_in(reading.view.read(path, start) or b"", start)):
-            offset, _, last = found[-1]
-            at = last.at.timestamp() if last.at else stat.modified_ns / 1e9
-            return LastMessage(mark_of(last, offset), reading.now.timestamp() - at)
+    for offset, _, last in latest_messages(reading.view, path, stat.size):
+        at = last.at.timestamp() if last.at else stat.modified_ns / 1e9
+        return LastMessage(mark_of(last, offset), reading.now.timestamp() - at)
     return None
+
+
+def messages_from(
+    reading: Reading, path: str, is_mark: Callable[[str], bool]
+) -> list[tuple[int, int, Message]]:
+    """The message that has a mark and those after it, with their offsets. All, if none has it."""
+    found = []
+    for start, end, message in latest_messages(reading.view, path):
+        found.append((start, end, message))
+        if is_mark(mark_of(message, start)):
+            break
+    return found[::-1]
 
 
 def excerpt(reading: Reading, message: Message, text: str, max_chars: int) -> str:

@@ -50,6 +50,8 @@ from ..storage import Append, Put
 from .retries import recorded_already
 
 _TAIL_BYTES = 256
+#: The ids of one very long conversation must fit in the cache, or each turn reads them all again.
+_MAX_OFFSETS_WEIGHT = 8 * 1024 * 1024
 
 
 @public
@@ -289,7 +291,8 @@ class Conversation:
             if message.id:
                 offsets.setdefault(message.id, (start, end - start))  # the lock guards this
         size += len(data) - len(tail)
-        cache.put(key, (size, data[-_TAIL_BYTES:], offsets), 200 * len(offsets))
+        weight = min(200 * len(offsets), _MAX_OFFSETS_WEIGHT)
+        cache.put(key, (size, data[-_TAIL_BYTES:], offsets), weight)
         return offsets
 
 

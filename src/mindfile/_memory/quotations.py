@@ -9,19 +9,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from .._core.reading import Reading
 from .._format.layout import conversation_name
 from .._format.retractions import Sentence, sentences_of_message
-from .._format.transcripts import Message, transcript_path
+from .._format.transcripts import Message, latest_messages, transcript_path
 from .._text.blocks import BULLET, Block, squeezed
 from .._text.patterns import pattern
-from .._text.statements import sentences_in, statement_of, without_question, words_in
-from .mentions import messages_about
+from .._text.statements import may_hold, sentences_in, statement_of, without_question, words_in
 from .notes import QUOTATION
 
 _MAX_SENTENCES = 3
 _MAX_CHARS = 500
+#: How far back it looks. A conversation stays labelled for good, and may run for years.
+_MAX_MESSAGES = 1000
 #: What a person passes on within a message: lines behind `>`, and fenced blocks.
 PASTED = pattern(r"^ *>[^\n]*|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL)
 
@@ -32,13 +34,15 @@ def quotations_for(reading: Reading, note: str) -> list[str]:
     path = transcript_path(space, conversation_name(actor.conversation))
     if reading.is_outside_name(path):
         return []
-    found, claims = [], sentences_in(note)
-    for message in reversed(list(messages_about(reading.view.read(path) or b"", words_in([note])))):
+    found, claims, stems = [], sentences_in(note), words_in([note])
+    for _, _, message in islice(latest_messages(reading.view, path), _MAX_MESSAGES):
+        if not claims:
+            break
         # Turns that name no conversation share a transcript, but no history.
         is_here = actor.conversation is not None or message.turn == actor.asked_in
         if not is_here or message.role != "person" or message.outside:
             continue
-        for sentence, words in _quotable(message):
+        for sentence, words in _quotable(message) if may_hold(message.text, stems) else ():
             told = without_question(words)
             stated = [claim for claim in claims if is_stated_by(claim, told, message.speaker)]
             if stated and sentence.key not in reading.retractions(space).ids:

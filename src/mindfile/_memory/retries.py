@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 
 from .._core.draft import Draft
 from .._core.policy import SecretGuard
 from .._core.reading import Reading
-from .._format.transcripts import Message, decode_message, messages_in
+from .._format.transcripts import Message, decode_message, latest_messages
 
 #: How the id of a reply starts if it broke off, and so left its message unanswered.
 UNFINISHED = "unfinished-"
 #: After this long, the same words are said anew: a host may record no replies at all.
 _RETRY_WINDOW = timedelta(hours=6)
-_FIRST_READ_BYTES = 4096
 
 
 def recorded_already(draft: Draft, path: str, messages: Sequence[Message]) -> list[Message]:
@@ -62,16 +62,6 @@ def _repeats(draft: Draft, message: Message, stored: Message) -> bool:
 def _last_messages(
     reading: Reading, path: str, count: int, end: int | None = None
 ) -> list[Message]:
-    """Reads only the end, so that a turn costs the same in a long conversation."""
-    if end is None:
-        end = found.size if (found := reading.view.stat(path)) else 0
-    start, length = end, _FIRST_READ_BYTES
-    messages: list[Message] = []
-    while start and len(messages) < count:
-        start, length = max(start - length, 0), length * 8
-        read = (
-            message
-            for _, _, message in messages_in(reading.view.read(path, start, end - start) or b"")
-        )
-        messages = [one for one in read if not (one.id or "").startswith(UNFINISHED)]
-    return messages[-count:]
+    latest = (message for _, _, message in latest_messages(reading.view, path, end))
+    finished = (one for one in latest if not (one.id or "").startswith(UNFINISHED))
+    return list(islice(finished, count))[::-1]

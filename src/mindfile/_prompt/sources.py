@@ -26,7 +26,7 @@ from .._format.layout import (
 )
 from .._format.records import File
 from .._format.stored import PROPOSALS_AREA
-from .._format.transcripts import messages_in, transcript_path
+from .._format.transcripts import latest_messages, transcript_path
 from .._memory.logs import log_paths
 from .._text.blocks import notes_in
 from .file_names import NAMES_LIMIT, names_section
@@ -186,8 +186,8 @@ def _digest(reading: Reading, stem: str) -> Section | None:
 def _is_long(reading: Reading, stem: str) -> bool:
     """Whether a conversation has more messages than a model is always taken to have."""
     with suppress(UnreadableError):
-        data = reading.view.read(transcript_path(reading.own, stem)) or b""
-        return next(islice(messages_in(data), HELD_MESSAGES, None), None) is not None
+        latest = latest_messages(reading.view, transcript_path(reading.own, stem))
+        return next(islice(latest, HELD_MESSAGES, None), None) is not None
     return True
 
 

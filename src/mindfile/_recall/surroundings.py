@@ -12,7 +12,7 @@ from .._core.reading import Reading
 from .._core.state import conversation_id
 from .._errors import NotFoundError
 from .._format.layout import checked_path, locate
-from .._format.transcripts import messages_in
+from .._format.transcripts import around, messages_in
 from .._text.blocks import lead_ins, parse
 from .._text.patterns import pattern
 from .filters import KINDS
@@ -24,6 +24,8 @@ from .trimming import excerpt, size
 #: For the hit itself, and for all that is on each side of it.
 _OWN_BYTES, _SIDE_BYTES = 12_000, 3000
 _SIDE_MESSAGES = 6
+#: How much of a transcript is decoded on each side. A line may be blank or damaged.
+_SIDE_LINES = 200
 _REFERENCE = pattern(r"(?s)(?P<transcript>.+?\.jsonl)#(?P<id>.+)|(?P<file>.+):(?P<line>\d{1,9})")
 
 
@@ -74,7 +76,8 @@ def _searched_file(reading: Reading, named: str) -> tuple[str, str]:
 
 def _messages(reading: Reading, path: str, id_: str | None) -> tuple[list[Hit], int]:
     """Those that still say anything, and the place of the one with this id."""
-    stored = [message for _, _, message in messages_in(reading.view.read(path) or b"")]
+    data = around(reading.view.read(path) or b"", id_, _SIDE_LINES)
+    stored = [message for _, _, message in messages_in(data)]
     at = next((at for at, one in enumerate(stored) if one.id == id_), None) if id_ else len(stored)
     if at is None:
         raise NotFoundError(f"That conversation has no message {id_!r:.80} any more.")
