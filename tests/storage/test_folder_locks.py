@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import filelock
 import pytest
 from filelock import FileLock, Timeout
 
@@ -14,6 +15,8 @@ FORKS_AND_DIES = """
 import os, sys
 from mindfile.storage import FolderBackend
 with FolderBackend(sys.argv[1]).lock(["a"]):
+    pass  # makes the lock's file
+with FolderBackend(sys.argv[1]).lock(["a"]):
     if not os.fork():
         print("forked", flush=True)
         sys.stdin.read()
@@ -21,16 +24,32 @@ with FolderBackend(sys.argv[1]).lock(["a"]):
 """
 
 
+def lock_file(backend):
+    with backend.lock(["a"]):
+        (place,) = (backend.path / ".mindfile/locks").iterdir()
+    return place
+
+
 def test_they_exclude_those_of_the_first_release(tmp_path):
     backend = FolderBackend(tmp_path, lock_timeout=0.05)
-    with backend.lock(["a"]):
-        (place,) = (tmp_path / ".mindfile/locks").iterdir()
-        with pytest.raises(Timeout):
-            FileLock(place, timeout=0).acquire()
+    place = lock_file(backend)
+    with backend.lock(["a"]), pytest.raises(Timeout):
+        FileLock(place, timeout=0).acquire()
     with FileLock(place, timeout=0), pytest.raises(BusyError), backend.lock(["a"]):
         pass
     with backend.lock(["a"]):
         assert not list(place.parent.glob("*.waiting"))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="an open file cannot be deleted there")
+def test_a_file_that_its_last_holder_deleted_is_not_taken_for_the_lock(tmp_path, monkeypatch):
+    backend, lock = FolderBackend(tmp_path), filelock.lock_descriptor
+    place = lock_file(backend)
+    monkeypatch.setattr(
+        filelock, "lock_descriptor", lambda *a, **k: place.unlink() or lock(*a, **k)
+    )
+    with backend.lock(["a"]), pytest.raises(Timeout):
+        FileLock(place, timeout=0).acquire()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -45,6 +64,7 @@ def test_a_forked_child_does_not_keep_the_lock_of_its_dead_parent(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts open files in /proc")
 def test_a_refused_writer_leaves_no_file_open(tmp_path):
     backend = FolderBackend(tmp_path, lock_timeout=0.01)
+    lock_file(backend)
     with backend.lock(["b"]):
         before = os.listdir("/proc/self/fd")
         with pytest.raises(BusyError), backend.lock(["a", "b", "c"]):

@@ -50,6 +50,7 @@ class Sources(LineSet):
     FILE = "sources"
 
     def _interpret(self, added: frozenset[str], known: Sources | None) -> None:
+        """It reads them all again, as no ordinary turn needs them."""
         self._by_note: dict[str, list[Citation]] = {}
         for citation in filter(None, map(citation_in, sorted(self.lines))):
             self._by_note.setdefault(citation.note, []).append(citation)

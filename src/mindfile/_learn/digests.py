@@ -110,10 +110,10 @@ def update(scope: Scope, space: Space, stem: str) -> Change:
 def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
     transcript = transcript_path(space, stem)
     mark = covered(reading, space, stem)
-    messages = messages_from(reading, transcript, lambda one: one == mark)
+    messages = messages_from(reading, transcript, lambda one, _: one == mark)
     path = reading.actual(digest_path(space, stem))
     # Where the digest's last message is gone, what it says can no longer be built on.
-    done = sum(mark_of(message, start) == mark for start, _, message in messages)
+    done = 1 if any(mark_of(first, start) == mark for start, _, first in messages[:1]) else 0
     if done == len(messages):
         return None
     goes_on = done > 0 or _has_outlived_its_messages(reading, space, path, messages[0][2])

@@ -126,7 +126,7 @@ class _Run:
         return self._save(self._pieces[-1])
 
     def _unread_pieces(self, reading: Reading) -> Iterator[_Piece]:
-        latest = messages_from(reading, self._path, lambda one: digest(one) == self._start.through)
+        latest = messages_from(reading, self._path, self._start.is_at)
         marked = [(mark_of(message, at), message) for at, _, message in latest]
         unread = marked[self._start.count_read(marked) :]
         excerpts, said, previous = "", list[Message](), None

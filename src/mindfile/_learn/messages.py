@@ -36,13 +36,13 @@ def last_message(reading: Reading, path: str) -> LastMessage | None:
 
 
 def messages_from(
-    reading: Reading, path: str, is_mark: Callable[[str], bool]
+    reading: Reading, path: str, is_first: Callable[[str, Message], bool]
 ) -> list[tuple[int, int, Message]]:
-    """The message that has a mark and those after it, with their offsets. All, if none has it."""
+    """With their offsets, from the last one that `is_first` accepts with its mark, or else all."""
     found = []
     for start, end, message in latest_messages(reading.view, path):
         found.append((start, end, message))
-        if is_mark(mark_of(message, start)):
+        if is_first(mark_of(message, start), message):
             break
     return found[::-1]
 

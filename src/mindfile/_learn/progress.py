@@ -36,6 +36,10 @@ class Progress(NamedTuple):
     failures: int = 0
     failed_at: datetime | None = None
 
+    def is_at(self, mark: str, message: Message) -> bool:
+        """Whether this surely is the last message read. A hand edit may repeat an id."""
+        return self.at is not None and (digest(mark), message.at) == (self.through, self.at)
+
     def count_read(self, messages: Sequence[tuple[str, Message]]) -> int:
         """How many of these messages, each with its mark, were read already."""
         for count, (mark, _) in enumerate(messages, 1):

@@ -26,7 +26,7 @@ from typing import Literal, NamedTuple
 from .._core.history import blame
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.layout import Space, digest, locate, stem_of
+from .._format.layout import Space, locate, stem_of
 from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file, sentences_of_message
 from .._format.sources import Sources
 from .._format.transcripts import Message, decode_message, messages_in
@@ -51,6 +51,7 @@ from .topic_names import topic_name
 
 #: A note in wholly other words than its message is taken to come from a message this short.
 _MAX_GUESSED_SENTENCES = 3
+#: A word is an everyday one once the person has used it in so many sentences about other things.
 _EVERYDAY_SENTENCES = 50
 #: A line break within a list item.
 _WRAP = pattern(r"\n[ \t]+(?![-*+] |\d+[.)] )(?=\S)")
@@ -70,8 +71,6 @@ class Fact(NamedTuple):
     is_from_person: bool = False
     #: The `Sentence.key` of each sentence that it was learned from.
     cited: frozenset[tuple[str, str]] = frozenset()
-    #: The digests of the names of those sentences' transcripts.
-    cited_in: frozenset[str] = frozenset()
 
 
 class Mention(NamedTuple):
@@ -110,11 +109,8 @@ def facts_of(reading: Reading, path: str, notes: Collection[Block]) -> list[Fact
         record = authors.get((name, note.start))
         setting = words_in([topic, *note.headings])
         turn = record.turn if record else None
-        citations = sources.of(note.key)
-        cited = frozenset((one.place, one.sentence) for one in citations)
-        cited_in = frozenset(one.transcript for one in citations)
-        is_from_person = note.key not in labelled
-        facts.append(Fact(own_words(note.text), setting, turn, is_from_person, cited, cited_in))
+        cited = frozenset((one.place, one.sentence) for one in sources.of(note.key))
+        facts.append(Fact(own_words(note.text), setting, turn, note.key not in labelled, cited))
     return facts
 
 
@@ -123,7 +119,7 @@ def messages_about(
 ) -> Iterator[Message]:
     """A transcript's messages that may have any of these stems or turns. Few others are decoded.
 
-    One of the `everyday` stems is not enough alone. The caller may add to those on the way.
+    One of the `everyday` stems is not enough alone. They may grow in number on the way.
     """
     if b"\0" in data:  # UTF-16, whose lines cannot be tested as they are
         yield from (message for _, _, message in messages_in(data))
@@ -165,20 +161,18 @@ class _OtherNotes:
 
 
 class _EverydayWords:
-    """The facts' words that the person has often used without any of the others."""
+    """Those of some words that the person has often used without any other of the facts'."""
 
-    def __init__(self, facts: Iterable[Fact]) -> None:
-        self.words: set[str] = set()
-        self._uses: Counter[frozenset[str]] = Counter()
-        #: A fact of one word, such as "Is vegan", is stated by that word however often.
-        self._whole = {words_in([fact.text]) for fact in facts}
+    def __init__(self, candidates: Iterable[str]) -> None:
+        self._uses = dict.fromkeys(candidates, 0)
+
+    def __contains__(self, word: object) -> bool:
+        return self._uses.get(str(word), 0) >= _EVERYDAY_SENTENCES
 
     def count(self, shared: frozenset[str]) -> None:
         """`shared` are those of the facts' words that one sentence has."""
-        if len(shared) == 1 and shared not in self._whole:
-            self._uses[shared] += 1
-            if self._uses[shared] >= _EVERYDAY_SENTENCES:
-                self.words |= shared
+        for word in shared & self._uses.keys() if len(shared) == 1 else ():
+            self._uses[word] += 1
 
 
 class MentionFinder:
@@ -193,8 +187,12 @@ class MentionFinder:
         self._words = words_in(fact.text for fact in facts)
         self._speakers = set(words_in([reading.audience and reading.audience.speaker]))
         self._turns = {turn for turn in (self._request, *(fact.turn for fact in facts)) if turn}
-        self._everyday = _EverydayWords(facts)
-        self._sentences = [*self._in_messages(facts), *self._in_records()]
+        # A fact of one word, such as "Is vegan", is stated by that word however often.
+        whole = [words for fact in facts if len(words := words_in([fact.text])) == 1]
+        self._sentences = self._read(self._words.difference(*whole))
+        cited = {key for fact in facts for key in fact.cited}
+        if cited and not cited <= {one.sentence.key for one in self._sentences}:
+            self._sentences = self._read(())  # a source may share only an everyday word
         self._notes = _OtherNotes(self._other_notes(ignoring))
 
     def find(self, fact: Fact) -> Mentions:
@@ -298,15 +296,17 @@ class MentionFinder:
         notes = self._notes.sharing(one.said.words, lambda size: max(least + 1, min(size, 2)))
         return any(echoes(one.said, said) for _, said in notes)
 
-    def _in_messages(self, facts: Collection[Fact]) -> Iterator[Mention]:
-        turns, everyday = self._turns, self._everyday
-        cited_in = {name for fact in facts for name in fact.cited_in}
+    def _read(self, may_be_everyday: Iterable[str]) -> list[Mention]:
+        everyday = _EverydayWords(may_be_everyday)
+        return [*self._in_messages(everyday), *self._in_records(everyday)]
+
+    def _in_messages(self, everyday: _EverydayWords) -> Iterator[Mention]:
+        turns = self._turns
         for path in transcript_paths(self._reading, self._space):
             with suppress(UnreadableError):  # nothing is recalled from it either
                 name, data = self._space.name(path), self._reading.view.read(path) or b""
                 retries = first_attempts(self._reading, path, data, turns)
-                weak = () if cited_in and digest(name) in cited_in else everyday.words
-                for message in messages_about(data, self._words, {*turns, *retries}, weak):
+                for message in messages_about(data, self._words, {*turns, *retries}, everyday):
                     turn = message.turn
                     if turn in retries and turn not in turns:  # it is the retry's message too
                         turn = retries[turn]
@@ -331,15 +331,15 @@ class MentionFinder:
                 said = said._replace(words=said.words | (speaker & self._words))
             yield Mention(name, sentence, said, kind, turn, message.outside)
 
-    def _in_records(self) -> Iterator[Mention]:
-        for name, text in self._files(RECORD_KINDS, self._everyday.words):
+    def _in_records(self, everyday: Container[str]) -> Iterator[Mention]:
+        for name, text in self._files(RECORD_KINDS, everyday):
             kind: MentionKind = "log"  # in the folder `memory/archive/` too
             if self._reading.access.kind(self._space, name) == "digest":
                 kind = "digest"
             elif name.lower().endswith("/archive.md"):
                 kind = "archive"
             for sentence, whole in _unwrapped(name, text[frontmatter.header_length(text) :]):
-                if may_hold(whole, self._words, self._everyday.words):
+                if may_hold(whole, self._words, everyday):
                     yield Mention(name, sentence, statement_of(whole), kind)
 
     def _other_notes(self, ignoring: str) -> Iterator[Placed]:
@@ -350,14 +350,14 @@ class MentionFinder:
                     yield Placed(self._space.path(name), block, "")
 
     def _files(
-        self, kinds: Collection[str], weak: Container[str] = ()
+        self, kinds: Collection[str], everyday: Container[str] = ()
     ) -> Iterator[tuple[str, str]]:
         reading, space = self._reading, self._space
         for name in sorted(reading.stats(space)):
             if (kind := reading.access.kind(space, name)) in kinds:
                 with suppress(UnreadableError):
                     text = reading.text(space.path(name))
-                    if kind == "briefing" or may_hold(text, self._words, weak):
+                    if kind == "briefing" or may_hold(text, self._words, everyday):
                         yield name, text
 
 

@@ -147,13 +147,13 @@ def statement_of(text: str) -> Statement:
     return Statement(frozenset(words), frozenset(names), subject, tuple(negations))
 
 
-def may_hold(text: str, stems: Iterable[str], weak: Container[str] = ()) -> bool:
+def may_hold(text: str, stems: Iterable[str], everyday: Container[str] = ()) -> bool:
     """A quick test that is True at least for every text that has one of the stems.
 
-    One that is among the `weak` ones counts only beside another. The text may be a JSON string.
+    One that is among the `everyday` ones counts only beside another. The text may be a JSON string.
     """
     found = enumerate(_likely_stems(text, stems), 1)
-    return any(count > 1 or stem not in weak for count, stem in found)
+    return any(count > 1 or stem not in everyday for count, stem in found)
 
 
 def _likely_stems(text: str, stems: Iterable[str]) -> Iterator[str]:

@@ -1,15 +1,11 @@
-"""Locks between threads and processes that share a folder.
-
-A lock is the system's own lock on an open file, so it ends with the process that holds it. It
-excludes a `filelock.FileLock` on that file too, but costs a fraction of one.
-"""
+"""Locks between threads and processes that share a folder."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from ..._errors import BusyError
@@ -17,7 +13,8 @@ from . import durable as durable
 
 LOCKS = ".mindfile/locks"
 _FEW = 64
-#: The lock files that this process has open.
+_OPEN = os.O_RDWR | getattr(os, "O_NOFOLLOW", 0)
+#: The lock files that `_take_if_free` has open.
 _open_files: set[int] = set()
 
 
@@ -46,11 +43,19 @@ def commit_stamps(root: str, names: Iterable[str]) -> Iterator[int]:
 @contextmanager
 def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
     """Take the locks in the order given, which must be the same for everyone."""
+    from filelock import Timeout
+
     with ExitStack() as held:
         if len(ids) > _FEW:
             _allow_open_files(held, len(ids))
-        for id_ in ids:
-            _acquire(held, f"{root}/{LOCKS}/{id_}", timeout)
+        try:
+            for id_ in ids:
+                _acquire(held, f"{root}/{LOCKS}/{id_}", timeout)
+        except Timeout:
+            raise BusyError(
+                f"Another writer has held a lock in {LOCKS} for over {timeout:g} seconds. "
+                "Nothing was changed. Try again, or look for a process that is stuck."
+            ) from None
         yield
 
 
@@ -67,72 +72,62 @@ def _allow_open_files(held: ExitStack, more: int) -> None:
 
 
 def _acquire(held: ExitStack, place: str, timeout: float) -> None:
+    from filelock import FileLock, Timeout
+
     # A file lock is unfair: a busy writer takes it again before any waiter looks. So the first
     # waiter makes a marker file, and whoever finds that waits for a second lock, the queue.
     sign = place + ".waiting"
-    lock = held.enter_context(_LockFile(place))
-    if not (timeout and os.path.exists(sign)) and lock.try_once():
+    may_go_first = not timeout or not os.path.exists(sign)
+    if may_go_first and _take_if_free(held, place):
         return
-    if not timeout:
-        raise _busy(timeout)
-    with _LockFile(place + ".queue") as queue:
-        queue.wait(timeout, pause=0.004)
+    durable.prepare(place)
+    if may_go_first:
+        try:
+            held.enter_context(FileLock(place, timeout=0))
+            return
+        except Timeout:
+            if not timeout:
+                raise
+    durable.prepare(place + ".queue")
+    with FileLock(place + ".queue", timeout=timeout, poll_interval=0.004):
         durable.append(sign, b"", sync=False)
         try:
-            lock.wait(timeout, pause=0.001)
+            held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
         finally:
             durable.remove(sign)
 
 
-class _LockFile:
-    """An open file that can be locked. The end of `with` unlocks and closes it."""
+def _take_if_free(held: ExitStack, place: str) -> bool:
+    """The usual case, at a fraction of the cost of a `FileLock`, to which it leaves any other."""
+    from filelock import lock_descriptor, unlock_descriptor
 
-    def __init__(self, place: str) -> None:
-        self._descriptor = durable.open_or_make(place, os.O_RDWR | getattr(os, "O_NOFOLLOW", 0))
-        self._is_held = False
-        _open_files.add(self._descriptor)
-
-    def try_once(self) -> bool:
-        from filelock import lock_descriptor
-
-        self._is_held = lock_descriptor(self._descriptor, blocking=False)
-        return self._is_held
-
-    def wait(self, timeout: float, pause: float) -> None:
-        """A negative timeout never ends."""
-        start = time.monotonic()
-        while not self.try_once():
-            if 0 <= timeout < time.monotonic() - start:
-                raise _busy(timeout)
-            time.sleep(pause)
-
-    def __enter__(self) -> _LockFile:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        from filelock import unlock_descriptor
-
-        if self._descriptor not in _open_files:
-            return  # this is a forked child, and the lock is its parent's
-        _open_files.remove(self._descriptor)
-        try:
-            if self._is_held:  # closing is not enough while a child that is starting has a copy
-                unlock_descriptor(self._descriptor)
-        finally:
-            os.close(self._descriptor)
+    with suppress(OSError), ExitStack() as taken:
+        _open_files.add(descriptor := os.open(place, _OPEN))
+        taken.callback(_unless_forked, _close, descriptor)
+        if lock_descriptor(descriptor, blocking=False):
+            # Closing would not free it while a child process that is starting has a copy.
+            taken.callback(_unless_forked, unlock_descriptor, descriptor)
+            # Some versions of filelock delete the file as they let go. Then it guards nothing.
+            if os.fstat(descriptor).st_nlink:
+                held.push(taken.pop_all())
+                return True
+    return False
 
 
-def _busy(timeout: float) -> BusyError:
-    return BusyError(
-        f"Another writer has held a lock in {LOCKS} for over {timeout:g} seconds. "
-        "Nothing was changed. Try again, or look for a process that is stuck."
-    )
+def _unless_forked(action: Callable[[int], None], descriptor: int) -> None:
+    if descriptor in _open_files:
+        action(descriptor)
+
+
+def _close(descriptor: int) -> None:
+    _open_files.remove(descriptor)
+    os.close(descriptor)
 
 
 def _close_in_child() -> None:
     """A forked child's copies would keep the locks held if its parent died."""
-    while _open_files:
-        os.close(_open_files.pop())
+    for descriptor in list(_open_files):
+        _close(descriptor)
 
 
 if hasattr(os, "register_at_fork"):
