@@ -27,7 +27,7 @@ from .._format.identity import new_id
 from .._format.labels import Edit, inherited, name_label, note_label
 from .._format.layout import Space, is_overflow, locate, stem_of
 from .._format.records import HAND, File, FileRecord, Record
-from .._format.retractions import RECORD_KINDS, sentences_of_file
+from .._format.retractions import RECORD_KINDS, added_sentences
 from .._text.diffs import merge
 from .._text.patterns import pattern
 from ..storage import Put, Step
@@ -270,8 +270,7 @@ def _retract_echoes(draft: Draft) -> None:
         if new and draft.kind(path) in RECORD_KINDS and draft.retractions(space).lines:
             # Of a digest all is judged again, since the model wrote it from what is not retracted.
             kept = old.text if old and draft.kind(path) == "log" else ""
-            added = set(sentences_of_file(name, new.text)) - set(sentences_of_file(name, kept))
-            retract_echoes(draft, space, added)
+            retract_echoes(draft, space, added_sentences(name, kept, new.text))
 
 
 def _records(

@@ -168,6 +168,16 @@ def sentences_of_file(name: str, text: str) -> list[Sentence]:
     return [one for _, place, body in _lines(name, text) for one in _sentences(place, body)]
 
 
+def added_sentences(name: str, old: str, new: str) -> set[Sentence]:
+    """Those that a file did not have. Only the lines that may hold one are split."""
+    known = set(split_lines(old))
+    added = set(sentences_of_file(name, "".join(x for x in split_lines(new) if x not in known)))
+    places = {one.place for one in added}
+    return added.difference(
+        *(_sentences(place, body) for _, place, body in _lines(name, old) if place in places)
+    )
+
+
 #: Given a sentence, the text to show in its place; None to show it as it is.
 Rewrite = Callable[[Sentence], str | None]
 

@@ -40,9 +40,12 @@ def remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) -
 
 
 def _relation(draft: Draft, path: str, note: Block, text: str) -> str | None:
-    is_current = current_source(note, draft.now.date()) == note.source
-    if len(note.text) > _MAX_CHARS or not (is_current and draft.disclose.is_trusted(path, note)):
+    if len(note.text) > _MAX_CHARS:
         return None
-    if may_contradict(own_words(note.text), text):
-        return "may contradict"
-    return "is much like" if is_near_twin(own_words(note.text), text) else None
+    is_rival = may_contradict(words := own_words(note.text), text)
+    if not (is_rival or is_near_twin(words, text)):
+        return None
+    is_current = current_source(note, draft.now.date()) == note.source
+    if not (is_current and draft.disclose.is_trusted(path, note)):
+        return None
+    return "may contradict" if is_rival else "is much like"
