@@ -114,6 +114,25 @@ def endless_chat(folder: Path) -> None:
     report_ratio("A turn in one conversation of 100,000 messages, to 1,000", *times, 2)
 
 
+def routine(folder: Path) -> None:
+    """The same request every day, and a reply that differs only in its number."""
+    words = Words()
+
+    def contexts(ws: Workspace, days: int) -> Callable[[int], object]:
+        memory = ws.agent(AGENT)
+        add_messages(memory, words, 400)
+        for day in range(days):
+            reply = Message(f"The sales report is sent: {day} orders.", role="agent")
+            memory.conversation(f"day-{day}").extend([Message("Send the sales report"), reply])
+        return lambda _: memory.context("How many orders were in the report?", conversation="new")
+
+    with Workspace(folder / "old") as old, Workspace(folder / "new") as new:
+        steps = contexts(old, 1826), contexts(new, 7)
+        settle()
+        times = cpu_medians(*steps, rounds=30)
+    report_ratio("A context about a daily routine after five years, to a week", *times)
+
+
 def long_topic(folder: Path) -> None:
     words = Words()
 
@@ -171,4 +190,4 @@ def new_process(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_named(growth, five_years, endless_chat, long_topic, channels, new_process)
+    run_named(growth, five_years, endless_chat, routine, long_topic, channels, new_process)

@@ -1,11 +1,12 @@
 """What a turn is given, and why."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from mindfile import Message
+from mindfile._recall import excerpts
 from support import HOME, by_hand, texts
 
 INCIDENT = """# Lessons
@@ -112,16 +113,17 @@ def test_what_wraps_every_message_is_ignored(memory, wrapped):
     assert recalled("is my roof leaking?")[0] == "the roof leaks"
 
 
+@pytest.mark.parametrize("days", [28, 400])
 @pytest.mark.parametrize("line", ["Nightly backup OK", "02:{day:02} Nightly backup OK, 4{day} MB"])
-def test_a_routine_line_is_given_once_with_its_count_and_last_date(ws, memory, line):
-    for day in range(1, 29):
-        by_hand(ws, f"{HOME}memory/2029-02-{day:02}.md", f"- {line.format(day=day)}\n")
+def test_a_routine_line_is_given_once_with_its_count_and_last_date(ws, memory, line, days):
+    for day in (date(2029, 2, 28) - timedelta(back) for back in range(days)):
+        by_hand(ws, f"{HOME}memory/{day}.md", f"- {line.format(day=day.day)}\n")
     memory.remember("The backup goes to the bucket cold-7, in another country", topic="servers")
     context = memory.context("Where does the nightly backup go?")
     found = {hit.kind: hit for hit in context.recalled}
     assert len(context.recalled) == 2 and "cold-7" in found["topic"].text
-    assert (found["log"].times, str(found["log"].at.date())) == (28, "2029-02-28")
-    assert 'times="28"' in context.text
+    assert (found["log"].times, str(found["log"].at.date())) == (days, "2029-02-28")
+    assert f'times="{days}"' in context.text
     assert not memory.context("And the nightly backup?", since=context.cursor).recalled
 
 
@@ -286,3 +288,27 @@ def test_one_rare_word_recalls_a_short_fact(memory):
     memory.turn("I am vegetarian", conversation="a").reply("Noted, thanks.")
     context = memory.context("Suggest a vegetarian recipe for a dinner party", conversation="b")
     assert texts(context.recalled) == ["I am vegetarian"]
+
+
+def test_a_year_of_routine_hides_nothing_and_is_not_read_whole(memory, clock, monkeypatch):
+    start = clock.now - timedelta(400)
+    memory.conversation("old").add("The sales report must always go to Ingrid first", at=start)
+    for day in range(365):
+        verdict = "is not sent" if day == 3 else "is sent"
+        at = start + timedelta(day)
+        asked = Message("Send the sales report", at=at)
+        done = Message(f"The sales report {verdict}: {day} orders.", role="agent", at=at)
+        memory.conversation(f"d{day // 40}").extend([asked, done])
+    memory.recall.search("so that the index is built")
+    read, decode = [], excerpts.decode_message
+    monkeypatch.setattr(excerpts, "decode_message", lambda line: read.append(line) or decode(line))
+
+    hits = memory.context("What about the sales report?", conversation="new").recalled
+
+    assert {hit.text: hit.times for hit in hits} == {
+        "Send the sales report": 365,
+        "The sales report is sent: 364 orders.": 364,
+        "The sales report is not sent: 3 orders.": 1,
+        "The sales report must always go to Ingrid first": 1,
+    }
+    assert len(set(read)) < 200

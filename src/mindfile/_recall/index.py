@@ -11,6 +11,7 @@ from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from .._format.feed import FeedPosition
 from .._format.layout import stem_of
@@ -28,7 +29,7 @@ from .terms import LONG, PASSAGE_BREAK, Trait, analyse, terms_of
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 6
+VERSION = 7
 #: A unit's id is its file's, shifted by this much, plus its own number.
 FILE_SHIFT = 24
 # Beside the terms, the table of counts has these.
@@ -51,6 +52,7 @@ _MISSHAPEN_ROWS = (
     "units WHERE typeof(said) != 'text' OR typeof(asked) != 'text' OR typeof(context) != 'text'"
     " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
     " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
+    " OR typeof(shape) != 'integer'"
     " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
     "recent WHERE typeof(name) != 'blob'",
     "counts WHERE typeof(count) != 'integer'",
@@ -78,6 +80,8 @@ class Unit(NamedTuple):
     traits: int
     #: The terms of its headings and lead-in, and of its file's title and tags.
     context: str
+    #: A hash of its words without their digits. Unlike terms, it tells "is up" from "is not up".
+    shape: int
 
 
 #: `Unit._make` without its call into Python. A search makes hundreds.
@@ -111,11 +115,16 @@ def digest_of(words: str) -> int:
     return int.from_bytes(hashed.digest(), signed=True)
 
 
+def _shape_of(words: str) -> int:
+    return crc32(words.encode("utf-8", "replace").translate(None, b"0123456789"))
+
+
 def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
     for id_, (start, end, message) in enumerate(messages_in(data, offset), first_id):
         at = message.at.timestamp() if message.at else None
         digest, terms = digest_of(wording(message, "")), analyse(message.text)
-        yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "")
+        shape = _shape_of(message.text)
+        yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "", shape)
 
 
 class NoteFile:
@@ -160,7 +169,9 @@ class NoteFile:
             if self._kind not in _DATED_KINDS:
                 traits |= Trait.UNDATED
             said = f"{said} {asked}" if asked else said  # nobody answers a note
-            yield Unit(id_, *mark, at, None, None, said, "", length, traits, context)
+            yield Unit(
+                id_, *mark, at, None, None, said, "", length, traits, context, _shape_of(words)
+            )
 
 
 def findable(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -229,7 +240,7 @@ class Index(Database):
         "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
         " tail, units, tags, damaged) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
-        " role, said, asked, length, traits, context)",
+        " role, said, asked, length, traits, context, shape)",
         "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
@@ -456,6 +467,11 @@ class Index(Database):
         rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
         return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
 
+    def newest_shapes(self, where: str) -> Iterable[tuple[int, int, str | None, str | None]]:
+        """The id, shape, speaker and role of these units, newest first."""
+        sql = f"SELECT id, shape, speaker, role FROM units WHERE {where} ORDER BY +at DESC, id DESC"
+        return self.db.execute(sql).fetchall()
+
     def ids(self, where: str, limit: int) -> list[int]:
         """The most substantial of the units that meet a condition."""
         sql = f"SELECT id, length FROM units WHERE {where} LIMIT {20 * limit}"
@@ -487,7 +503,7 @@ class Index(Database):
 
     def _flush(self) -> None:
         added, self._added = sorted(self._added), []
-        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", added)
+        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
         postings = _postings(added, self._counts)
         self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
         counts, self._counts = self._counts, Counter()

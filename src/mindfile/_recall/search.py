@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from .._core.reading import Reading
@@ -18,6 +19,7 @@ from .indexes import Indexes, parts
 from .interpretation import Interpreter
 from .query import parse
 from .ranking import Ranking, Scored, ranked
+from .repeats import Routines
 from .request import SearchRequest
 from .selection import Selection
 from .term_weights import weigh
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 #: How many seeds are taken at first. With too few hits among them, five times as many are.
 _BREADTH, _TURN_BREADTH, _MAX_BREADTH = 120, 80, 40_000
 _MAX_REPAIRS = 3
+#: How often as many are taken again instead, without a routine that had taken their places.
+_MAX_SECOND_LOOKS = 2
 
 
 class Search:
@@ -45,6 +49,7 @@ class Search:
             f"{CONVERSATIONS}/{request.conversation}.jsonl" if request.conversation else ""
         )
         self._window = request.filters.window(reading.now.tzinfo)
+        self._routines = Routines()
 
     def run(self) -> Hits:
         reading, request = self._reading, self._request
@@ -54,6 +59,7 @@ class Search:
         self._indexes.begin(reading)
         breadth = _TURN_BREADTH if request.is_before_turn else _BREADTH
         breadth, repairs = min(max(breadth, 3 * request.limit), _MAX_BREADTH), 0
+        second_looks = repeat(True, _MAX_SECOND_LOOKS)
         while True:
             self._survey()
             understood = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
@@ -69,7 +75,9 @@ class Search:
             self._weighed = weigh(self._query, understood.counts, reading.audience)
             scored = self._rank(breadth)
             kept = self._relevant(scored)
-            selection = Selection(reading, self._indexes, request, understood, self._weighed)
+            selection = Selection(
+                reading, self._indexes, request, understood, self._weighed, self._routines
+            )
             hits = selection.choose(with_updates(kept, scored))
             could_find_more = self._is_partial and len(kept) == len(scored)
             if selection.stale and repairs < _MAX_REPAIRS:
@@ -77,7 +85,10 @@ class Search:
                 for part, names in selection.stale.items():
                     self._indexes.distrust(reading, part, names)
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
-                breadth *= 5
+                # Only hits for a model are folded. A sample might miss the caller's dates.
+                may_sample = request.max_bytes is not None and not self._window
+                if not (may_sample and self._routines.notice(scored) and next(second_looks, False)):
+                    breadth *= 5
             else:
                 break
         why = "" if hits else self._why_none(scored, kept, selection)
@@ -157,6 +168,7 @@ class Search:
         if part.space == reading.access.own:
             held = index.held(self._transcript, request.held_from)
         where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
+        where = self._routines.narrowed(where, part, index, held)
         by_speaker = bool(request.filters.speakers or request.filters.roles)
         ranking = Ranking(index, self._query, self._weighed, breadth)
         # Some terms were found in another space's index, so each is counted here by name.

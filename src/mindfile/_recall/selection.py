@@ -45,9 +45,10 @@ class Selection:
         request: SearchRequest,
         interpretation: Interpretation,
         weighed: WeightedQuery,
+        routines: repeats.Routines,
     ) -> None:
         self._reading, self._indexes, self._request = reading, indexes, request
-        self._query = interpretation.query
+        self._query, self._routines = interpretation.query, routines
         self._window = request.filters.window(reading.now.tzinfo)
         worth = {term.text: term.share * weighed.in_notes[term.main] for term in weighed.terms}
         self._builder = HitBuilder(reading, worth, interpretation.boilerplate)
@@ -99,7 +100,8 @@ class Selection:
                 if signature not in alike:
                     places.add((one.name, unit.context) if found.hit.headings else signature)
                 alike.setdefault(signature, []).append(found)
-        shown = [one for group in alike.values() for one in repeats.folded(group, self._time_of)]
+        groups = (repeats.folded(group, self._time_of, self._routines) for group in alike.values())
+        shown = [one for group in groups for one in group]
         return sorted(shown, key=lambda it: -it.hit.score)
 
     def _packed(self, shown: Sequence[Shown], room: int) -> list[Hit]:
