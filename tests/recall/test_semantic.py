@@ -1,13 +1,16 @@
 import asyncio
 import json
+import random
+import zlib
 
 import pytest
 
-from mindfile import NotFoundError, Workspace
+from mindfile import Message, NotFoundError, Workspace
 from mindfile._format.layout import home_of
 from mindfile._recall.databases import forget_spaces
+from mindfile._recall.vectors import Vectors
 from mindfile.semantic import LocalEmbedder
-from support import texts
+from support import HOME, texts
 
 pytest.importorskip("numpy")
 
@@ -146,6 +149,77 @@ def test_vectors_are_kept_by_content_and_model(folder):
     assert embedded() == 1
     forget_spaces(folder._store, [home_of("support")])
     assert not list(folder.path.rglob("*.db")) and embedded() == 4
+
+
+def scattered(texts):
+    """No two texts are equally close to a query."""
+    sources = (random.Random(zlib.crc32(text.encode())) for text in texts)
+    return [[source.gauss() for _ in range(8)] for source in sources]
+
+
+def by_meaning(ws):
+    hits = ws.agent("support").recall.search("zebra", limit=50)
+    assert not hits.notices
+    return {hit.text: hit.score for hit in hits}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_vectors_that_follow_each_change_rank_as_fresh_ones_do(folder, seed):
+    chance, home = random.Random(seed), folder.path / HOME
+    with Workspace(folder.path, embedder=scattered) as ws:
+        memory = ws.agent("support")
+        memory.files.write("memory/t0.md", "".join(f"- item {n}\n" for n in range(70)))
+        for step in range(25):
+            name, action = f"t{chance.randrange(2)}", chance.randrange(6)
+            files = sorted([*home.glob("memory/*.md"), *home.glob("conversations/*.jsonl")])
+            if action < 3 or not files:
+                memory.conversation(name).add(f"item {step} was said")
+            elif action == 3:
+                memory.remember(f"item {step} was noted", topic=name)
+            elif action == 4:
+                path = chance.choice(files)
+                path.write_bytes(path.read_bytes().replace(b"item", b"thing", 1))
+            else:
+                chance.choice(files).unlink()
+            if chance.random() < 0.3:  # another connection brings the index up to date
+                folder.agent("support").recall.search("item")
+            followed = by_meaning(ws)
+            with Workspace(folder.path, embedder=scattered) as fresh:
+                assert followed == pytest.approx(by_meaning(fresh), abs=1e-3)
+
+
+def test_a_transcript_that_comes_back_changed_under_its_old_id_is_embedded_anew(folder):
+    embedder = Letters()
+    with Workspace(folder.path, embedder=embedder) as ws:
+        furnished(ws).conversation("a").add("I live in Leeds")
+        by_meaning(ws)
+        (path,) = (folder.path / HOME).glob("conversations/*.jsonl")
+        data = path.read_bytes()
+        path.unlink()
+        with Workspace(folder.path) as other:
+            by_meaning(other)
+        path.write_bytes(data.replace(b"Leeds", b"York"))
+        with Workspace(folder.path) as other:
+            by_meaning(other)
+        by_meaning(ws)
+    assert embedder.seen[-1].endswith("I live in York")
+
+
+def test_a_new_message_is_the_only_unit_that_the_vectors_take_in(open_ws, monkeypatch):
+    ws = open_ws(embedder=Letters())
+    talk = furnished(ws).conversation("a")
+    talk.extend(Message(f"item {n}") for n in range(30))
+    by_meaning(ws)
+    taken, take = [], Vectors.take
+
+    def counting(vectors, changes):
+        taken.extend(unit for _, units in changes.units.values() for unit in units)
+        take(vectors, changes)
+
+    monkeypatch.setattr(Vectors, "take", counting)
+    talk.add("one more")
+    by_meaning(ws)
+    assert len(taken) == 1
 
 
 def test_the_embedder_sees_only_what_the_caller_may_read(open_ws):

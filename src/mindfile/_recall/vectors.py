@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from struct import Struct
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .databases import Contradiction, Database
-from .index import FILE_SHIFT, Index, digest_of
+from .index import FILE_SHIFT, Index, IndexedFile, digest_of
+from .indexer import MESSAGE
 from .weights import MEANING_AROUND
 
 if TYPE_CHECKING:
@@ -15,15 +17,18 @@ if TYPE_CHECKING:
 
     Matrix = NDArray[Any]
 
-_FileKey = tuple[int, int, int]  # its id, checksum and count of units
+#: A unit's id, its digest, that digest's row of the matrix, and 1 for a message.
+_UNIT = Struct("4q")
 #: In a small store the average cosine says little, so so many unrelated texts are taken to exist.
 _UNRELATED, _UNRELATED_COSINE = 10, 0.1
 
 
 class Changes(NamedTuple):
-    files: list[_FileKey]
-    #: For each file that is new: whether it holds messages, and its units' ids and digests.
-    units: dict[_FileKey, tuple[bool, list[tuple[int, int]]]]
+    files: dict[str, IndexedFile]
+    #: For each new or changed file: how many of its units stay, and the others' ids and digests.
+    units: dict[str, tuple[int, list[tuple[int, int]]]]
+    #: It stays the same for as long as no file's id can have been given out a second time.
+    numbering: object
 
 
 def model_key(embedder: object, width: int) -> int:
@@ -62,49 +67,73 @@ class Vectors(Database):
 
         if model != self._model:
             self._model = model
-            self._matrix: Matrix = np.zeros((64, width), np.float32)  # row 0 is for "none yet"
+            #: A digest gets its row when it is first seen, so that its units need no second visit.
             self._rows: dict[int, int] = {}
-            self._files: dict[_FileKey, tuple[bool, list[tuple[int, int]]]] = {}
-            self._layout: tuple[Matrix, Matrix, Matrix] | None = None
+            self._matrix: Matrix = np.zeros((0, width), np.float32)
+            self._is_filled: Matrix = np.zeros(0, bool)
+            self._files: dict[str, IndexedFile] = {}
+            self._numbering: object = None
+            #: Each file's units as bytes, which join many times faster than arrays do.
+            self._packed: dict[str, bytes] = {}
+            self._columns: Matrix = np.zeros((4, 0), np.int64)
             self._is_pruned = False
             #: The digests that have no vector, each with a unit that has it.
             self.missing: dict[int, int] = {}
 
     def changes_in(self, index: Index) -> Changes:
-        files = {(one.id, one.checksum, one.units): one for one in index.files.values()}
-        sql = "SELECT id, digest FROM units WHERE id BETWEEN ? AND ?"
-        units = {
-            key: (
-                files[key].kind == "message",
-                index.db.execute(
-                    sql, (key[0] << FILE_SHIFT, (key[0] + 1 << FILE_SHIFT) - 1)
-                ).fetchall(),
-            )
-            for key in files.keys() - self._files.keys()
-        }
-        return Changes(list(files), units)
+        # A transcript keeps its id only while it just grows. But a new index, a rollback (both
+        # bring a new `progress`) or another connection may give that id to other text.
+        numbering = (index.progress, index.value("PRAGMA data_version"))
+        sql, units = "SELECT id, digest FROM units WHERE id >= ? AND id < ?", {}
+        for name in dict(index.files.items() ^ self._files.items()).keys() & index.files.keys():
+            old, new, kept = self._files.get(name), index.files[name], 0
+            if old and old.id == new.id:
+                if (old.checksum, old.units) == (new.checksum, new.units):
+                    continue
+                if new.kind == MESSAGE and numbering == self._numbering:
+                    kept = old.units
+            rows = index.db.execute(sql, (new.first_unit + kept, new.id + 1 << FILE_SHIFT))
+            units[name] = kept, rows.fetchall()
+        return Changes(index.files.copy(), units, numbering)
 
     def take(self, changes: Changes) -> None:
         """Follow the index: load the vectors of its new units, and note which there are none of."""
+        if changes.units or len(changes.files) != len(self._files):
+            self._lay_out(changes)
+            self._load()
+
+    def _lay_out(self, changes: Changes) -> None:
         import numpy as np
 
-        if not changes.units and len(changes.files) == len(self._files):
-            return
-        self._files = {key: changes.units.get(key) or self._files[key] for key in changes.files}
-        self._layout = None
-        used = {digest: id_ for _, units in self._files.values() for id_, digest in units}
-        self.missing = {}
+        rows, files = self._rows, changes.files
+        for name, (kept, units) in changes.units.items():
+            is_talk = files[name].kind == MESSAGE
+            self._packed[name] = self._packed.get(name, b"")[: kept * _UNIT.size] + b"".join(
+                _UNIT.pack(id_, digest, rows.setdefault(digest, len(rows)), is_talk)
+                for id_, digest in units
+            )
+        self._packed = dict(zip(files, map(self._packed.__getitem__, files), strict=True))
+        self._columns = np.frombuffer(b"".join(self._packed.values()), np.int64).reshape(-1, 4).T
+        self._files, self._numbering = files, changes.numbering
+        if len(rows) > len(self._matrix):
+            more = len(rows) * 5 // 4 - len(self._matrix)
+            self._matrix = np.pad(self._matrix, ((0, more), (0, 0)))
+            self._is_filled = np.pad(self._is_filled, (0, more))
+
+    def _load(self) -> None:
+        import numpy as np
+
+        ids, digests, rows, _ = self._columns
+        lacks = ~self._is_filled[rows]
+        self.missing = dict(zip(digests[lacks].tolist(), ids[lacks].tolist(), strict=True))
         sql = "SELECT vector FROM vectors WHERE model = ? AND digest = ?"
         with self.transaction():
-            for digest, id_ in used.items():
-                if digest in self._rows:
-                    continue
+            for digest in list(self.missing):
                 if isinstance(data := self.value(sql, self._model, digest), bytes):
                     self._keep(digest, np.frombuffer(data, "<f2"))
-                else:
-                    self.missing[digest] = id_
         if not self._is_pruned:  # the vectors of text that is gone
             self._is_pruned = True
+            used = set(digests.tolist())
             stored = self.db.execute("SELECT rowid, digest FROM vectors").fetchall()
             if gone := [(row,) for row, digest in stored if digest not in used]:
                 with self.transaction("IMMEDIATE"):
@@ -118,8 +147,6 @@ class Vectors(Database):
             self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
         for digest, vector in wanted.items():
             self._keep(digest, vector)
-            del self.missing[digest]
-        self._layout = None
 
     def adopt(self, other: Vectors, digests: Collection[int]) -> None:
         """Store the vectors that another database has for these digests, of any model."""
@@ -134,25 +161,17 @@ class Vectors(Database):
         """The closest units by their cosines above the mean, and those that stand out."""
         import numpy as np
 
-        if self._layout is None:
-            table = [
-                (id_, self._rows.get(digest, 0), is_talk)
-                for is_talk, units in self._files.values()
-                for id_, digest in units
-            ]
-            columns = np.array(table, np.int64).reshape(-1, 3).T
-            self._layout = (columns[0], columns[1], columns[2] > 0)
-        ids, rows, is_talk = self._layout
+        ids, _, rows, is_talk = self._columns
         if not len(ids):
             return {}, set()
-        cosines = (self._matrix[: len(self._rows) + 1] @ query)[rows]
+        cosines = (self._matrix[: len(self._rows)] @ query)[rows]
         mean = (cosines.sum() + _UNRELATED * min(_UNRELATED_COSINE, cosines.mean())) / (
             len(ids) + _UNRELATED
         )
-        own = np.where(rows > 0, cosines - mean, 0)
+        own = np.where(self._is_filled[rows], cosines - mean, 0)
         total = own.copy()
         for step, share in MEANING_AROUND:
-            is_neighbour = is_talk & (np.roll(ids, -step) == ids + step)
+            is_neighbour = (is_talk > 0) & (np.roll(ids, -step) == ids + step)
             total += share * np.roll(own, -step) * is_neighbour
         best = np.argpartition(-total, min(count, len(ids) - 1))[:count]
         best = best[total[best] > 0]
@@ -177,7 +196,6 @@ class Vectors(Database):
 
         if not np.abs(vector).max() <= 1:
             raise Contradiction("A stored vector is longer than 1.")
-        row = self._rows.setdefault(digest, len(self._rows) + 1)
-        if row >= len(self._matrix):
-            self._matrix = np.concatenate([self._matrix, np.zeros_like(self._matrix[: row // 2])])
-        self._matrix[row] = vector
+        row = self._rows[digest]
+        self._matrix[row], self._is_filled[row] = vector, True
+        del self.missing[digest]
