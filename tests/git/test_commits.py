@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 from git_support import git, overwrite, subjects, tracked
 from mindfile import GitError, InvalidInputError, ReadOnlyError, Workspace
+from mindfile._git import commit_plan, repository
 from support import HOME, by_hand
 
 MEMORY = HOME + "MEMORY.md"
@@ -25,6 +27,18 @@ def test_each_write_is_a_commit_with_its_author_reason_and_time(laptop, clock):
     assert git(laptop.path, "show", f"HEAD~:{MEMORY}") == "- one"
     assert git(laptop.path, "status", "--porcelain") == ""
     git(laptop.path, "fsck", "--strict")
+
+
+def test_a_write_parses_the_tree_once_and_plans_only_its_own_paths(folder, monkeypatch):
+    for number in range(20):
+        folder.files.write(f"wiki/{number}.md", "a\n")
+    folder.git.init()
+    listed, grouped = Mock(wraps=repository._listed), Mock(wraps=commit_plan.names_by_space)
+    monkeypatch.setattr(repository, "_listed", listed)
+    monkeypatch.setattr(commit_plan, "names_by_space", grouped)
+    folder.files.write("wiki/new.md", "b\n")
+    assert (listed.call_count, grouped.call_count) == (len(tracked(folder.path)), 0)
+    assert git(folder.path, "status", "--porcelain") == ""
 
 
 def test_an_object_opened_before_git_was_on_commits_too(folder):

@@ -5,14 +5,16 @@ Every text comes from the files or the journal as they are now, so none that was
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
 from .._core.history import replayed
 from .._core.reading import Reading
-from .._format.layout import Space, all_spaces, space_of
+from .._format.layout import Space, all_spaces
 from .._format.records import FileRecord, Record
+from .incoming import names_by_space
 from .repository import Repository, Tree
 from .state import JournalPosition, State
 from .tracked_paths import TrackedPaths
@@ -52,20 +54,22 @@ class CommitPlan:
         self.labels: dict[Space, frozenset[str]] = {}
         self._reading, self._repository, self._state, self._tree = reading, repository, state, tree
         self._selection = TrackedPaths(state.include)
-        names: dict[Space | None, list[str]] = {}
-        for path in tree:
-            names.setdefault(space_of(path), []).append(path)
         whole = spaces is None
         if spaces is None:  # a remote's paths may name folders that no disk can hold
-            known = (s for s, paths in names.items() if s and any(map(self._selection.has, paths)))
+            has = self._selection.has
+            known = (s for s, names in self._in_tree.items() if any(map(has, map(s.path, names))))
             spaces = {*all_spaces(reading.view), *known}
         for space in filter(self._selection.has_space, spaces):
-            self._add_space(space, names.get(space, []), whole=whole)
+            self._add_space(space, whole=whole)
 
     def batches(self) -> list[Files]:
         return [self.unrecorded, *(files for _, files in self.changes.values())]
 
-    def _add_space(self, space: Space, in_tree: list[str], *, whole: bool) -> None:
+    @cached_property
+    def _in_tree(self) -> Mapping[Space, set[str]]:
+        return names_by_space(self._tree)
+
+    def _add_space(self, space: Space, *, whole: bool) -> None:
         history = self._reading.history(space)
         self.cursors[space] = now = cursor_of(self._reading, space)
         self.labels[space] = self._reading.labels(space).lines
@@ -77,7 +81,7 @@ class CommitPlan:
                 due.setdefault(file.name, []).append((record, file))
         names = set(due)
         if whole or is_rewritten or not last_id:
-            names.update(history.heads, map(space.name, in_tree))
+            names.update(history.heads, self._in_tree.get(space, ()))
         for name in sorted(names):
             path, head = space.path(name), history.heads.get(name)
             if path not in self._state.not_checked_out and self._selection.has(path):

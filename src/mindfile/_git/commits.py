@@ -56,9 +56,8 @@ def commit(
 
 def advance(repository: Repository, state: State, old: str | None, new: str) -> None:
     """Move the branch. The index follows at the end of `commit`, even after a crash."""
-    before, after = repository.tree(old), repository.tree(new)
-    changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
-    state.unstaged = sorted(changed.union(state.unstaged))
+    changed = dict(repository.tree(old).items() ^ repository.tree(new).items())
+    state.unstaged = sorted({*changed, *state.unstaged})
     save(repository.folder, state)
     repository.move(state.branch, old, new)
 
@@ -121,14 +120,14 @@ def _add_labels(repository: Repository, plan: CommitPlan, tree: Tree, batches: l
     exists = dict.fromkeys(tree, True)
     for files in batches:
         exists |= {path: data is not None for path, data in files.items()}
+    # Not only the due paths: a note can be labelled without a change to its file.
     ever = incoming.names_by_space(exists)
-    left = incoming.names_by_space(path for path in exists if exists[path])
     entries = {space: tree.get(space.data("labels")) for space in spaces}
     stored = repository.blobs(entry.id for entry in entries.values() if entry and entry.is_file)
     for space, entry in entries.items():
         touching = [files for files in batches if any(space_of(path) == space for path in files)]
         known = incoming.decode_labels(stored.get(entry.id) if entry else None)
-        if space not in left:
+        if not any(exists[space.path(name)] for name in ever.get(space, ())):
             # Its last file is gone. The labels go too, as their path names the space's owner.
             if entry:
                 (touching or batches)[-1][space.data("labels")] = None

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,6 +57,7 @@ class Repository(Runner):
         super().__init__(folder)
         self._algorithm = "sha1"
         self._trees: dict[str, Tree] = {}
+        self._listed = cache(_listed)  # one commit's tree has nearly all the lines of the last
 
     def head(self) -> tuple[str | None, str | None]:
         """The branch that is checked out, and its commit."""
@@ -84,12 +85,8 @@ class Repository(Runner):
         if commit is None:
             return {}
         if commit not in self._trees:
-            tree = {}
-            for line in _split(self.run("ls-tree", "-r", "-l", "-z", commit)):
-                details, _, path = line.partition("\t")
-                mode, _, id_, size = details.split()
-                tree[path] = TreeEntry(mode, id_, int(size) if size.isdigit() else 0)
-            self._trees[commit] = tree
+            lines = _split(self.run("ls-tree", "-r", "-l", "-z", commit))
+            self._trees[commit] = dict(map(self._listed, lines))
         return dict(self._trees[commit])
 
     def entry(self, data: bytes, like: TreeEntry | None = None) -> TreeEntry:
@@ -199,6 +196,12 @@ class Repository(Runner):
     def _committer(self) -> str:
         known = self.text("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT", fine=[128])
         return known.rpartition(">")[0] + ">" if known else f"mindfile <{_ADDRESS}>"
+
+
+def _listed(line: str) -> tuple[str, TreeEntry]:
+    details, _, path = line.partition("\t")
+    mode, _, id_, size = details.split()
+    return path, TreeEntry(mode, id_, int(size) if size.isdigit() else 0)
 
 
 def _is_linked(place: str) -> bool:
