@@ -33,19 +33,20 @@ edit them and hands back only a summary, so it has nothing to settle.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import NotAllowedError
 from .._format.layout import Space, locate
-from .._format.retractions import RECORD_KINDS, rewritten_lines, rewritten_message
+from .._format.retractions import RECORD_KINDS, may_hold, rewritten_lines, rewritten_message
 from .._text import expiry
 from .._text.blocks import Block, key_of, parse
 from .._text.comments import without_comments
 from .._text.diffs import split_lines, terminated
 from .._text.editing import remove_blocks
+from .._text.frontmatter import header_length
 from .._text.quoting import without_thoughts
 from .withdrawn import shown_instead
 
@@ -177,10 +178,9 @@ class Disclosure:
 
     def header(self, path: str) -> str:
         """The frontmatter, for a title in a listing; empty if there is none to hand over."""
-        first = parse(self._text(path))[:1]
-        if first and first[0].kind == "frontmatter" and self.line(path, 0) is not None:
-            return first[0].source
-        return ""
+        text = self._text(path)
+        length = header_length(text)
+        return text[:length] if length and self.line(path, 0) is not None else ""
 
     def line(self, path: str, number: int) -> bool | None:
         """Whether a line, counted from 0, is from outside; None if it is withheld."""
@@ -289,12 +289,18 @@ class Disclosure:
         """The text to look for matches in. Each one must then pass `line` or `block`."""
         return self._text(path)
 
-    def searchable_lines(self, path: str) -> str:
-        """Like `searchable`, but an agent gets no retracted sentence. Lines keep their place."""
+    def searchable_lines(self, path: str, may_match: Callable[[str], bool]) -> str:
+        """Like `searchable`, but an agent gets no retracted sentence. Lines keep their place.
+
+        Rewriting is slow, so a file is taken for empty if `may_match` says that its text has no
+        match, whichever sentences are left out. A correction adds words, so it is always made.
+        """
         text = self._text(path)
         if not (self._is_agent and self._has_retractions(path)):
             return text
-        return "".join(line or "\n" for line in self._rewritten_lines(path, text))
+        corrected = self._reading.retractions(locate(path)[0]).replaced_places
+        is_wanted = may_match(text) or may_hold(path, text, corrected)
+        return self._unretracted(path, text, emptied="\n") if is_wanted else ""
 
     def withheld_keys(self, path: str) -> frozenset[str]:
         """The keys of the notes that do not exist as far as the caller can tell."""
@@ -331,11 +337,14 @@ class Disclosure:
         is_record = self._reading.kind(path) in RECORD_KINDS
         return is_record and bool(self._reading.retractions(locate(path)[0]).places)
 
-    def _unretracted(self, path: str, text: str) -> str:
-        return "".join(self._rewritten_lines(path, text)) if self._has_retractions(path) else text
-
-    def _rewritten_lines(self, path: str, text: str) -> list[str]:
-        return rewritten_lines(path, text, partial(shown_instead, self._reading, locate(path)[0]))
+    def _unretracted(self, path: str, text: str, emptied: str = "") -> str:
+        """`emptied` stands in for each line of which nothing is left."""
+        reading, space = self._reading, locate(path)[0]
+        places = reading.retractions(space).places if self._has_retractions(path) else set()
+        if not may_hold(path, text, places):
+            return text
+        lines = rewritten_lines(path, text, partial(shown_instead, reading, space))
+        return "".join(line or emptied for line in lines)
 
     def _outside_blocks(self, path: str) -> list[Block]:
         keys = self._reading.outside_keys(path)

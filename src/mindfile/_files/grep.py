@@ -22,6 +22,9 @@ MAX_PATTERN_BYTES = 1000
 _MAX_REPEATS = 20_000
 _SHOWN_CHARS = 400
 _REPEAT = re.compile(r"\{[\s,]*(\d+)")
+#: Words, phrases and choices between them. These cannot match across the end of a sentence, a
+#: bullet or a time, as no space in them follows a digit. So cutting a sentence makes no new match.
+_ONLY_WORDS = re.compile(r"(?:[^\W_]|\||(?<=[^\W\d_])\\? )+")
 
 
 @public
@@ -102,11 +105,16 @@ def search(
     skipped: dict[str, str] = {}
     scanned = withheld = 0
     deadline = time.monotonic() + timeout
+    is_words = _ONLY_WORDS.fullmatch(pattern.pattern)
+
+    def may_match(text: str) -> bool:
+        return not is_words or any(_matching_lines(pattern, text, deadline, timeout))
+
     for path, stat in find(reading, glob).items():
         try:
             if stat.problem:  # a folder or a pipe reads as no file
                 raise UnreadableError(f"Cannot read {reading.shown(path)}: {stat.problem}.")
-            text = disclose.searchable_lines(path)
+            text = disclose.searchable_lines(path, may_match)
         except UnreadableError as error:
             if disclose.name(path):
                 skipped[reading.shown(path)] = str(error)

@@ -22,7 +22,7 @@ later, are a new fact.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._text.blocks import key_of
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 #: The kinds of file whose sentences can be retracted. Notes are simply removed.
 RECORD_KINDS = ("log", "digest", "archive")
 _LINE_START = pattern(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*(\d\d:\d\d\s+)?")
+_TIME = pattern(r"\d\d:\d\d")
 
 
 class Sentence(NamedTuple):
@@ -89,12 +90,15 @@ class Retractions(LineSet):
         #: By `Sentence.key`, the id of each retraction that counts.
         self.ids: dict[tuple[str, str], str] = dict(known.ids) if known else {}
         self.places: set[str] = set(known.places) if known else set()
+        self.replaced_places: set[str] = set(known.replaced_places) if known else set()
         self.watched: list[Watch] = list(known.watched) if known else []
         for row in rows:
             match row:
                 case ["sentence", id_, place, key] if id_ in self.fates:
                     self.ids[place, key] = self._prevailing(id_, self.ids.get((place, key), id_))
                     self.places.add(place)
+                    if self.fates[id_]:
+                        self.replaced_places.add(place)
                 case ["watch", id_, words, names, *turn] if id_ in self.fates:
                     fact = Statement(_listed(words), _listed(names))
                     self.watched.append(Watch(id_, fact, turn[0] if turn else None))
@@ -186,6 +190,12 @@ def rewritten_message(message: Message, rewrite: Rewrite) -> str:
     return _rewritten(place_of(message), message.text, rewrite)
 
 
+def may_hold(name: str, text: str, places: Set[str]) -> bool:
+    """False if no line of a file is at one of the places. Much quicker than finding sentences."""
+    times = {"", *_TIME.findall(text)} if places else ()
+    return any(_place_in(name, time) in places for time in times)
+
+
 def rewritten_lines(name: str, text: str, rewrite: Rewrite) -> list[str]:
     """Each line of a file's text; an empty string for one of which nothing is left."""
     lines = []
@@ -199,11 +209,16 @@ def rewritten_lines(name: str, text: str, rewrite: Rewrite) -> list[str]:
 
 
 def _lines(name: str, text: str) -> Iterator[tuple[str, str, str]]:
-    """Each line as its bullet and time, its place, and the rest. An archived log keeps its stem."""
+    """Each line as its bullet and time, its place, and the rest."""
     for line in split_lines(text):
         start = _LINE_START.match(line)
         assert start
-        yield start[0], digest(f"{stem_of(name)}\n{(start[1] or '').strip()}"), line[start.end() :]
+        yield start[0], _place_in(name, (start[1] or "").strip()), line[start.end() :]
+
+
+def _place_in(name: str, time: str) -> str:
+    """An archived log keeps its stem, and so its places."""
+    return digest(f"{stem_of(name)}\n{time}")
 
 
 def _sentences(place: str, text: str) -> Iterator[Sentence]:
