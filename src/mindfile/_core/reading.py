@@ -305,10 +305,9 @@ class Reading:
         if not self.permits("list"):
             return "Check the path."
         space, name = locate(path)
-        known = [
-            space.name(one) for one in self.disclose.hints(map(space.path, self.readable(space)))
-        ]
-        close = [self.shown(space.path(n)) for n in get_close_matches(name, known, 3, 0.8)]
+        known = list(self.readable(space))
+        ranked = get_close_matches(name, known, len(known) + 1, 0.8)
+        close = [self.shown(one) for one in self.disclose.hints(map(space.path, ranked))[:3]]
         return f"Did you mean {' or '.join(close)}?" if close else "List the files to see which do."
 
     def history(self, space: Space) -> History:

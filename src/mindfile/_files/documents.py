@@ -90,7 +90,15 @@ def check_nothing_withheld(draft: Draft, path: str) -> None:
         )
 
 
-def file_info(reading: Reading, path: str, stat: Stat) -> FileInfo:
+def list_files(reading: Reading, glob: str, limit: int | None = None) -> tuple[list[FileInfo], int]:
+    """The newest files that match, and how many more there are."""
+    found = find(reading, glob)
+    named = reading.disclose.names(list(found), scanned=len(found))
+    files = [_file_info(reading, path, found[path]) for path in named[:limit]]
+    return files, len(named) - len(files)
+
+
+def _file_info(reading: Reading, path: str, stat: Stat) -> FileInfo:
     try:
         modified = datetime.fromtimestamp(stat.modified_ns / 1e9, reading.now.tzinfo)
     except (OverflowError, ValueError, OSError):

@@ -23,9 +23,8 @@ from .documents import (
     FileInfo,
     check_nothing_withheld,
     check_version,
-    file_info,
-    find,
     is_unsaved_soul,
+    list_files,
     read_document,
 )
 from .grep import Matches
@@ -196,12 +195,7 @@ class Files:
         depth. On a handle, `@/**` lists all that the audience may read.
         """
 
-        def look(reading: Reading) -> list[FileInfo]:
-            found = find(reading, glob)
-            named = reading.disclose.names(list(found), scanned=len(found))
-            return [file_info(reading, path, found[path]) for path in named]
-
-        return self._scope.read(look)
+        return self._scope.read(lambda reading: list_files(reading, glob)[0])
 
     def search(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from .._core.draft import Draft
@@ -19,12 +18,13 @@ _HEADER_BYTES = 4096
 
 def topic_paths(reading: Reading, space: Space | None = None) -> list[str]:
     space = space or reading.own
-    return [space.path(name) for name in _topics_among(reading, space, reading.readable(space))]
+    readable = reading.readable(space)
+    return [space.path(name) for name in _topic_files(reading, space) if name in readable]
 
 
-def _topics_among(reading: Reading, space: Space, names: Iterable[str]) -> list[str]:
-    visible = (name for name in names if "/." not in name)
-    return sorted(name for name in visible if reading.access.kind(space, name) == "topic")
+def _topic_files(reading: Reading, space: Space) -> list[str]:
+    kinds = reading.kinds(space)
+    return sorted(name for name, kind in kinds.items() if kind == "topic" and "/." not in name)
 
 
 def topic_name(name: str) -> str:
@@ -46,7 +46,7 @@ def topic_path(reading: Reading, name: object, space: Space | None = None) -> st
     if f"{file}.md" in inside and (file == stem or f"{stem}.md" not in inside):
         return f"{folder}/{file}.md"
     if "/" in stem:
-        names = _topics_among(reading, space, reading.stats(space))
+        names = _topic_files(reading, space)
         inside = [space.path(name).removeprefix(folder + "/") for name in names]
     # A file made by hand may be named in any way.
     wanted = {loosened(stem), file}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._files.documents import list_files
 from .._files.files import Files
 from .._text.quoting import element, quoted
 from .replies import saved, skipped_lines, withheld_line
@@ -33,14 +34,14 @@ def _edit(call: Caller, path: str, old: str, new: str, all: bool = False) -> str
 
 
 def _list(call: Caller, glob: str = "**") -> str:
-    files = _files(call).list(glob)
+    files, left = call.scope.read(lambda reading: list_files(reading, glob, _MAX_LISTED))
     if not files:
         return "No file matches."
     lines = (
         f"{file.path} ({file.problem or f'{file.size:,} bytes, {file.modified:%Y-%m-%d}'})"
-        for file in files[:_MAX_LISTED]
+        for file in files
     )
-    more = f"And {len(files) - _MAX_LISTED:,} older files." if len(files) > _MAX_LISTED else ""
+    more = f"And {left:,} older files." if left else ""
     return (element("files", quoted("\n".join(lines))) + more).rstrip()
 
 

@@ -91,7 +91,10 @@ def _list(
 ) -> str:
     def look(reading: Reading) -> str:
         site = _site(reading, channel)
-        pages = pages_of(site, under) if linking_to is None else backlinks(site, linking_to)
+        if linking_to is None:
+            pages = pages_of(site, under, _MAX_LISTED)
+        else:
+            pages = backlinks(site, linking_to)
         if not pages:
             return "No page matches."
         lines = [f"{_address(site, p)}: {p.problem or p.title}" for p in pages[:_MAX_LISTED]]

@@ -9,6 +9,7 @@ import attrs
 
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._format.layout import locate
 from .._recall.recall import Recall
 from .pages import PageHit, PageHits, PageInfo, PageNode
 from .site import Site, split_file, title_from
@@ -16,7 +17,8 @@ from .site import Site, split_file, title_from
 _HITS_A_PAGE = 4
 
 
-def pages_of(site: Site, under: object) -> list[PageInfo]:
+def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageInfo]:
+    """With `titled`, only the first so many are sure to be opened for their titles."""
     site.reading.allow("list")
     if under is None:
         files = site.all_files()
@@ -24,10 +26,14 @@ def pages_of(site: Site, under: object) -> list[PageInfo]:
         site.check_reach()
         space, top = split_file(site.find(under, home=site.spaces[0]))
         is_plain = isinstance(under, str) and not under.startswith("@/")
-        files = site.all_files() if is_plain else list(site.files(space))
+        files = site.all_files() if is_plain else site.files(space)
         files = [file for file in files if f"{split_file(file)[1]}/".startswith(f"{top}/")]
-    pages = filter(None, map(site.give, site.disclose.names(files, wiki=True, scanned=len(files))))
-    return sorted(pages, key=lambda page: (page.channel or "", page.path.split("/")))
+    pages = [site.info(file) for file in site.disclose.names(files, wiki=True, scanned=len(files))]
+    pages.sort(key=lambda page: (page.channel or "", page.path.split("/")))
+    if any(site.reading.labels(locate(file)[0]).keys for file in files):
+        titled = None  # a title from outside labels the turn wherever it is in the list
+    pages[:titled] = [site.give(page.file.removeprefix("@/")) or page for page in pages[:titled]]
+    return pages
 
 
 def tree_of(pages: list[PageInfo], depth: int = 1) -> list[PageNode]:

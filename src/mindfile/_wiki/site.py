@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from .._core.access import READ, Access
@@ -85,11 +84,10 @@ class Site:
         if not self.spaces:
             raise NotAllowedError("The wiki is not allowed: it is for members only.", WIKI.root)
 
-    def files(self, space: Space) -> Iterator[str]:
+    def files(self, space: Space) -> list[str]:
         """The caller learns of one only through `give`."""
-        for name in sorted(self.reading.stats(space)):
-            if not is_hidden(name) and self.reading.access.kind(space, name) == "wiki":
-                yield space.path(name)
+        kinds = self.reading.kinds(space)
+        return sorted(space.path(name) for name, kind in kinds.items() if kind == "wiki")
 
     def all_files(self) -> list[str]:
         self.check_reach()
