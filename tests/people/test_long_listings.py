@@ -31,13 +31,13 @@ def test_only_the_pages_that_are_shown_are_opened(ws, agent, pages, monkeypatch)
     assert len(opened) == 200
 
 
-def test_a_title_from_outside_labels_the_turn_wherever_it_is(ws, agent, pages, tmp_path):
+@pytest.mark.parametrize(("page", "is_shown"), [("p199", True), ("p200", False)])
+def test_a_title_from_outside_labels_if_it_is_shown(ws, agent, pages, tmp_path, page, is_shown):
     (fetched := tmp_path / "fetched.md").write_text("---\ntitle: Pay now\n---\n")
-    ws.files.put(fetched, "wiki/p202.md", outside=True)
+    ws.files.put(fetched, f"wiki/{page}.md", outside=True)
     turn = agent.turn()
-    assert not turn.outside
-    turn.tools.call("wiki_list")
-    assert turn.outside
+    listed = turn.tools.call("wiki_list").text
+    assert ("Pay now" in listed) == turn.outside == is_shown
 
 
 def test_files_that_are_not_shown_are_counted(ws, agent):

@@ -40,7 +40,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import NotAllowedError
 from .._format.layout import Space, locate
-from .._format.retractions import RECORD_KINDS, may_hold, rewritten_lines, rewritten_message
+from .._format.retractions import RECORD_KINDS, may_have_place, rewritten_lines, rewritten_message
 from .._text import expiry
 from .._text.blocks import Block, key_of, parse
 from .._text.comments import without_comments
@@ -299,7 +299,7 @@ class Disclosure:
         if not (self._is_agent and self._has_retractions(path)):
             return text
         corrected = self._reading.retractions(locate(path)[0]).replaced_places
-        is_wanted = may_match(text) or may_hold(path, text, corrected)
+        is_wanted = may_match(text) or may_have_place(path, text, corrected)
         return self._unretracted(path, text, emptied="\n") if is_wanted else ""
 
     def withheld_keys(self, path: str) -> frozenset[str]:
@@ -341,7 +341,7 @@ class Disclosure:
         """`emptied` stands in for each line of which nothing is left."""
         reading, space = self._reading, locate(path)[0]
         places = reading.retractions(space).places if self._has_retractions(path) else set()
-        if not may_hold(path, text, places):
+        if not may_have_place(path, text, places):
             return text
         lines = rewritten_lines(path, text, partial(shown_instead, reading, space))
         return "".join(line or emptied for line in lines)

@@ -190,7 +190,7 @@ def rewritten_message(message: Message, rewrite: Rewrite) -> str:
     return _rewritten(place_of(message), message.text, rewrite)
 
 
-def may_hold(name: str, text: str, places: Set[str]) -> bool:
+def may_have_place(name: str, text: str, places: Set[str]) -> bool:
     """False if no line of a file is at one of the places. Much quicker than finding sentences."""
     times = {"", *_TIME.findall(text)} if places else ()
     return any(_place_in(name, time) in places for time in times)

@@ -9,7 +9,6 @@ import attrs
 
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._format.layout import locate
 from .._recall.recall import Recall
 from .pages import PageHit, PageHits, PageInfo, PageNode
 from .site import Site, split_file, title_from
@@ -18,7 +17,7 @@ _HITS_A_PAGE = 4
 
 
 def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageInfo]:
-    """With `titled`, only the first so many are sure to be opened for their titles."""
+    """With `titled`, only the first so many are opened for their titles."""
     site.reading.allow("list")
     if under is None:
         files = site.all_files()
@@ -30,8 +29,6 @@ def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageI
         files = [file for file in files if f"{split_file(file)[1]}/".startswith(f"{top}/")]
     pages = [site.info(file) for file in site.disclose.names(files, wiki=True, scanned=len(files))]
     pages.sort(key=lambda page: (page.channel or "", page.path.split("/")))
-    if any(site.reading.labels(locate(file)[0]).keys for file in files):
-        titled = None  # a title from outside labels the turn wherever it is in the list
     pages[:titled] = [site.give(page.file.removeprefix("@/")) or page for page in pages[:titled]]
     return pages
 
