@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import repeat
 from typing import TYPE_CHECKING
 
 from .._core.reading import Reading
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
 #: How many seeds are taken at first. With too few hits among them, five times as many are.
 _BREADTH, _TURN_BREADTH, _MAX_BREADTH = 120, 80, 40_000
 _MAX_REPAIRS = 3
-#: How often as many are taken again instead, without a routine that had taken their places.
-_MAX_SECOND_LOOKS = 2
 
 
 class Search:
@@ -59,7 +56,7 @@ class Search:
         self._indexes.begin(reading)
         breadth = _TURN_BREADTH if request.is_before_turn else _BREADTH
         breadth, repairs = min(max(breadth, 3 * request.limit), _MAX_BREADTH), 0
-        second_looks = repeat(True, _MAX_SECOND_LOOKS)
+        samples = False
         while True:
             self._survey()
             understood = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
@@ -74,6 +71,8 @@ class Search:
                 self._query = query._replace(spans=[self._window])
             self._weighed = weigh(self._query, understood.counts, reading.audience)
             scored = self._rank(breadth)
+            if samples and self._routines.notice(scored):  # another routine was behind the first
+                scored = self._rank(breadth)
             kept = self._relevant(scored)
             selection = Selection(
                 reading, self._indexes, request, understood, self._weighed, self._routines
@@ -85,10 +84,10 @@ class Search:
                 for part, names in selection.stale.items():
                     self._indexes.distrust(reading, part, names)
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
+                breadth *= 5
                 # Only hits for a model are folded. A sample might miss the caller's dates.
-                may_sample = request.max_bytes is not None and not self._window
-                if not (may_sample and self._routines.notice(scored) and next(second_looks, False)):
-                    breadth *= 5
+                if samples := request.max_bytes is not None and not self._window:
+                    self._routines.notice(scored)
             else:
                 break
         why = "" if hits else self._why_none(scored, kept, selection)
