@@ -339,9 +339,10 @@ class Disclosure:
 
     def _unretracted(self, path: str, text: str, emptied: str = "") -> str:
         """`emptied` stands in for each line of which nothing is left."""
+        if not self._has_retractions(path):
+            return text
         reading, space = self._reading, locate(path)[0]
-        places = reading.retractions(space).places if self._has_retractions(path) else set()
-        if not may_have_place(path, text, places):
+        if not may_have_place(path, text, reading.retractions(space).places):
             return text
         lines = rewritten_lines(path, text, partial(shown_instead, reading, space))
         return "".join(line or emptied for line in lines)

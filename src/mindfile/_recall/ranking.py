@@ -292,7 +292,10 @@ class Ranking:
                 count_in(index.postings(common[:1], self._breadth), worth[common[0]])
         if without:
             scores = {row: it for row, it in scores.items() if row >> 2 not in without}
-        self.is_partial |= len(scores) > self._breadth
+        if len(scores) > self._breadth:
+            self.is_partial = True
+            least = sorted(scores.values())[-self._breadth]  # far quicker than sorting the rows
+            scores = {row: it for row, it in scores.items() if it >= least}
         best = sorted(sorted(scores), key=scores.__getitem__)[-self._breadth :]
         return [row >> 2 for row in reversed(best)]
 
