@@ -312,3 +312,30 @@ def test_a_year_of_routine_hides_nothing_and_is_not_read_whole(memory, clock, mo
         "The sales report must always go to Ingrid first": 1,
     }
     assert len(set(read)) < 200
+
+
+@pytest.mark.parametrize("older", [185, 199])
+def test_each_number_of_a_long_routine_has_its_own_count_and_date(ws, memory, older):
+    days = [date(2029, 1, 1) + timedelta(day) for day in range(200)]
+    for at, day in enumerate(days):
+        line = f"- 08:{at % 60:02} Took {5 if at < older else 10} mg of warfarin\n"
+        by_hand(ws, f"{HOME}memory/{day}.md", line)
+    hits = memory.context("When did I take warfarin?").recalled
+    assert {hit.text[6:13]: (hit.times, hit.at.date()) for hit in hits} == {
+        "Took 5 ": (older, days[older - 1]),
+        "Took 10": (200 - older, days[-1]),
+    }
+
+
+def test_what_may_not_be_shown_neither_hides_a_long_routine_nor_counts_in_it(memory, clock):
+    line = "The greenhouse boiler is running"
+
+    def say(count, conversation, **options):
+        clock.advance(days=1)
+        memory.conversation(conversation).extend([Message(line, **options)] * count)
+        hits = memory.context("Is my greenhouse boiler running?", conversation="new").recalled
+        return [hit.times for hit in hits]
+
+    assert say(150, "a") == say(150, "web", outside=True) == [150]
+    memory.forget(line, sources=True)
+    assert say(12, "b") == [12]

@@ -32,7 +32,7 @@ class Hit:
     outside: bool = False
     #: What it makes little sense without: the message before, or the line that introduces a list.
     before: str | None = None
-    #: How often it was found, where repeats are folded into one. The latest is the one shown.
+    #: How often it was found, at least, where repeats are folded. The latest is the one shown.
     times: int = 1
     #: Why it was chosen, in words for a person.
     why: str = attrs.field(default="", eq=False)

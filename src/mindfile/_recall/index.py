@@ -20,6 +20,7 @@ from .._text import frontmatter
 from .._text.blocks import Block, lead_ins, parse, without_bullet
 from .._text.comments import without_comments
 from .._text.expiry import without_mark
+from .._text.patterns import pattern
 from .._text.pins import without_pin
 from ..storage import Stat
 from ..storage._listing import Listing
@@ -29,7 +30,7 @@ from .terms import LONG, PASSAGE_BREAK, Trait, analyse, terms_of
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 7
+VERSION = 8
 #: A unit's id is its file's, shifted by this much, plus its own number.
 FILE_SHIFT = 24
 # Beside the terms, the table of counts has these.
@@ -40,6 +41,7 @@ _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
 _DATED_KINDS = ("log", "digest")
+_STAMP = pattern(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
 _VOCABULARY = (
     "CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, search, row)"
 )
@@ -52,7 +54,7 @@ _MISSHAPEN_ROWS = (
     "units WHERE typeof(said) != 'text' OR typeof(asked) != 'text' OR typeof(context) != 'text'"
     " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
     " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
-    " OR typeof(shape) != 'integer'"
+    " OR typeof(shape) != 'integer' OR typeof(variant) != 'integer'"
     " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
     "recent WHERE typeof(name) != 'blob'",
     "counts WHERE typeof(count) != 'integer'",
@@ -80,8 +82,10 @@ class Unit(NamedTuple):
     traits: int
     #: The terms of its headings and lead-in, and of its file's title and tags.
     context: str
-    #: A hash of its words without their digits. Unlike terms, it tells "is up" from "is not up".
-    shape: int
+    #: For a message or a log line, hashes of its words without any digits, and without a time at
+    #: their start. Unlike terms, they tell "is up" from "is not up". 0 for any other unit.
+    shape: int = 0
+    variant: int = 0
 
 
 #: `Unit._make` without its call into Python. A search makes hundreds.
@@ -115,16 +119,21 @@ def digest_of(words: str) -> int:
     return int.from_bytes(hashed.digest(), signed=True)
 
 
-def _shape_of(words: str) -> int:
-    return crc32(words.encode("utf-8", "replace").translate(None, b"0123456789"))
+def without_stamp(text: str) -> str:
+    return _STAMP.sub("", text)
+
+
+def _repeat_hashes(words: str, *, outside: bool = False) -> tuple[int, int]:
+    data = without_stamp(words).encode("utf-8", "replace")
+    return crc32(data.translate(None, b"0123456789"), 1 + outside), crc32(data)
 
 
 def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
     for id_, (start, end, message) in enumerate(messages_in(data, offset), first_id):
         at = message.at.timestamp() if message.at else None
         digest, terms = digest_of(wording(message, "")), analyse(message.text)
-        shape = _shape_of(message.text)
-        yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "", shape)
+        hashes = _repeat_hashes(message.text, outside=message.outside)
+        yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "", *hashes)
 
 
 class NoteFile:
@@ -169,9 +178,8 @@ class NoteFile:
             if self._kind not in _DATED_KINDS:
                 traits |= Trait.UNDATED
             said = f"{said} {asked}" if asked else said  # nobody answers a note
-            yield Unit(
-                id_, *mark, at, None, None, said, "", length, traits, context, _shape_of(words)
-            )
+            hashes = _repeat_hashes(words) if self._kind == "log" else (0, 0)
+            yield Unit(id_, *mark, at, None, None, said, "", length, traits, context, *hashes)
 
 
 def findable(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -240,7 +248,7 @@ class Index(Database):
         "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
         " tail, units, tags, damaged) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
-        " role, said, asked, length, traits, context, shape)",
+        " role, said, asked, length, traits, context, shape, variant)",
         "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
@@ -467,10 +475,10 @@ class Index(Database):
         rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
         return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
 
-    def newest_shapes(self, where: str) -> Iterable[tuple[int, int, str | None, str | None]]:
-        """The id, shape, speaker and role of these units, newest first."""
-        sql = f"SELECT id, shape, speaker, role FROM units WHERE {where} ORDER BY +at DESC, id DESC"
-        return self.db.execute(sql).fetchall()
+    def repeats(self, where: str) -> list[tuple[int, int, int, str | None, str | None]]:
+        """The id, variant, shape, speaker and role of these units, newest first."""
+        sql = f"SELECT id, variant, shape, speaker, role FROM units WHERE {where}"
+        return self.db.execute(f"{sql} ORDER BY +at DESC, id DESC").fetchall()
 
     def ids(self, where: str, limit: int) -> list[int]:
         """The most substantial of the units that meet a condition."""
@@ -503,7 +511,7 @@ class Index(Database):
 
     def _flush(self) -> None:
         added, self._added = sorted(self._added), []
-        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
+        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
         postings = _postings(added, self._counts)
         self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
         counts, self._counts = self._counts, Counter()

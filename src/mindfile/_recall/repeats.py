@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import attrs
 
 from .._text.blocks import key_of
 from .._text.patterns import pattern
 from .hits import Hit
-from .index import Index
+from .index import Index, without_stamp
 from .indexer import MESSAGE, IndexPart
 from .ranking import Scored
 from .terms import Trait
@@ -19,58 +20,74 @@ from .updates import Shown
 
 #: Lines that differ only in their numbers are different facts, unless there are more than so many.
 _MAX_VARIANTS = 5
-#: A wider search still takes so many of a routine's best matches, and of its newest.
+#: A wider search takes so many of a routine's best matches, of its newest, and from all its time.
 _SAMPLE = 12
-_STAMP = pattern(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
+#: A run of no more repeats than this is still read whole.
+_SHORT_RUN = 100
 _NUMBER = pattern(r"\d+(?:[.,:]\d+)*")
 
 
-class Routines:
-    """What crowded a search: many units with the same words, but perhaps for their digits.
+class _Sample(NamedTuple):
+    """Some of a run of repeats, which stand for all of it if they turn out to be alike."""
 
-    A wider search takes only a sample of each. So finding what ranks below a line that comes every
-    day costs no more after years of it.
+    ids: frozenset[int]
+    unread: int
+
+
+class Routines:
+    """What crowded a search: many messages or log lines with the same words, but for their digits.
+
+    A wider search takes only a sample of each, to find what ranks below a line that comes daily.
     """
 
     def __init__(self) -> None:
         #: By part and by `Unit.shape`, the ids of the best matches.
         self._best: dict[IndexPart, dict[int, list[int]]] = {}
-        self._sizes: dict[IndexPart, Counter[tuple[object, ...]]] = {}
+        self._samples: dict[IndexPart, list[_Sample]] = {}
 
     def notice(self, scored: Sequence[Scored]) -> bool:
         """Whether there is a new one in this ranking."""
         alike: dict[tuple[IndexPart, int], list[int]] = {}
         for one in scored:
             unit = one.found.unit
-            if unit.shape not in self._best.get(one.part, ()):
-                alike.setdefault((one.part, int(unit.shape)), []).append(unit.id)
+            if unit.shape and unit.shape not in self._best.get(one.part, ()):
+                alike.setdefault((one.part, unit.shape), []).append(unit.id)
         new = {key: ids for key, ids in alike.items() if len(ids) > _SAMPLE}
         for (part, shape), ids in new.items():
             self._best.setdefault(part, {})[shape] = ids[:_SAMPLE]
         return bool(new)
 
-    def narrowed(self, where: str, part: IndexPart, index: Index, without: range) -> str:
-        """A condition on units, with all but the samples left out too."""
-        if not (best := self._best.get(part)):
+    def take_samples(self, where: str, part: IndexPart, index: Index, without: range) -> str:
+        """Returns the condition on units that leaves out the rest of each routine too."""
+        if not (by_shape := self._best.get(part)):
             return where
-        shapes, where = ",".join(map(str, best)), where or "1"
-        kept = [id_ for ids in best.values() for id_ in ids]
-        sizes = self._sizes[part] = Counter()
-        for id_, *routine in index.newest_shapes(f"shape IN ({shapes}) AND {where}"):
+        shapes, where = ",".join(str(int(shape)) for shape in by_shape), where or "1"
+        best = {id_ for ids in by_shape.values() for id_ in ids}
+        rows = index.repeats(f"shape IN ({shapes}) AND {where}")
+        variants = Counter(routine for _, routine in {(row[1], row[2:]) for row in rows})
+        runs: dict[Hashable, list[int]] = {}
+        for id_, variant, shape, speaker, role in rows:  # grouped as `folded` will group them
+            routine = (shape, speaker, role)
+            key = routine if variants[routine] > _MAX_VARIANTS else (routine, variant)
             if id_ not in without:
-                sizes[key := tuple(routine)] += 1
-                kept += [id_] if sizes[key] <= _SAMPLE else []
-        return f"{where} AND (shape NOT IN ({shapes}) OR id IN ({','.join(map(str, kept))}))"
+                runs.setdefault(key, []).append(id_)
+        self._samples[part] = samples = []
+        for run in runs.values():
+            # Older ones may be forgotten or from outside, so some are taken from all its time.
+            step = 1 if len(run) <= _SHORT_RUN else len(run) // _SAMPLE
+            ids = frozenset([*run[:_SAMPLE], *run[::-step]])
+            samples.append(_Sample(ids, len(set(run) - ids - best)))
+        kept = ",".join(map(str, best.union(*(sample.ids for sample in samples))))
+        return f"{where} AND (shape NOT IN ({shapes}) OR id IN ({kept}))"
 
     def times(self, group: Sequence[Shown]) -> int:
-        """How many these repeats stand for. If a whole sample is among them, its routine is."""
-        units = ((one.scored.part, one.scored.found.unit) for one in group)
-        shown = Counter((part, (unit.shape, unit.speaker, unit.role)) for part, unit in units)
-        return sum(
-            max(count, self._sizes[part][key])
-            if count >= _SAMPLE and part in self._sizes
-            else count
-            for (part, key), count in shown.items()
+        """How many these repeats stand for. What is unread counts only behind a whole sample."""
+        shown = {(one.scored.part, one.scored.found.unit.id) for one in group}
+        return len(group) + sum(
+            sample.unread
+            for part, samples in self._samples.items()
+            for sample in samples
+            if all((part, id_) in shown for id_ in sample.ids)
         )
 
 
@@ -92,7 +109,7 @@ def are_routine(scored: Sequence[Scored]) -> list[bool]:
 
 def repeat_keys(hit: Hit) -> tuple[str, str]:
     """What a folded hit is known by: without its time, and without any of its numbers."""
-    text = _STAMP.sub("", hit.text)
+    text = without_stamp(hit.text)
     return key_of(f"repeat {text}"), key_of(f"routine {_NUMBER.sub('0', text)}")
 
 

@@ -56,7 +56,7 @@ class Search:
         self._indexes.begin(reading)
         breadth = _TURN_BREADTH if request.is_before_turn else _BREADTH
         breadth, repairs = min(max(breadth, 3 * request.limit), _MAX_BREADTH), 0
-        samples = False
+        is_sampling = False
         while True:
             self._survey()
             understood = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
@@ -71,7 +71,7 @@ class Search:
                 self._query = query._replace(spans=[self._window])
             self._weighed = weigh(self._query, understood.counts, reading.audience)
             scored = self._rank(breadth)
-            if samples and self._routines.notice(scored):  # another routine was behind the first
+            if is_sampling and self._routines.notice(scored):  # one was behind another
                 scored = self._rank(breadth)
             kept = self._relevant(scored)
             selection = Selection(
@@ -86,7 +86,7 @@ class Search:
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
                 breadth *= 5
                 # Only hits for a model are folded. A sample might miss the caller's dates.
-                if samples := request.max_bytes is not None and not self._window:
+                if is_sampling := request.max_bytes is not None and not self._window:
                     self._routines.notice(scored)
             else:
                 break
@@ -167,7 +167,7 @@ class Search:
         if part.space == reading.access.own:
             held = index.held(self._transcript, request.held_from)
         where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
-        where = self._routines.narrowed(where, part, index, held)
+        where = self._routines.take_samples(where, part, index, held)
         by_speaker = bool(request.filters.speakers or request.filters.roles)
         ranking = Ranking(index, self._query, self._weighed, breadth)
         # Some terms were found in another space's index, so each is counted here by name.
