@@ -45,20 +45,18 @@ def create(place: str, data: bytes, *, to_become: str | None = None) -> None:
 
 
 def append(place: str, data: bytes, *, sync: bool = True) -> None:
-    with _Descriptor(open_or_make(place, os.O_WRONLY | os.O_APPEND)) as descriptor:
+    flags = os.O_WRONLY | os.O_APPEND
+    try:
+        opened = _open(place, flags)
+    except FileNotFoundError:
+        try:
+            opened = _open_new(place, flags)
+        except FileExistsError:
+            opened = _open(place, flags)
+    with _Descriptor(opened) as descriptor:
         _write(descriptor, data)
         if sync:
             sync_file(descriptor)
-
-
-def open_or_make(place: str, flags: int) -> int:
-    try:
-        return _open(place, flags)
-    except FileNotFoundError:
-        try:
-            return _open_new(place, flags)
-        except FileExistsError:
-            return _open(place, flags)
 
 
 def prepare(place: str) -> None:
@@ -206,11 +204,8 @@ def give_to_owner(made: int | str, place: str) -> None:
 def nearest_folder(place: str) -> tuple[str, os.stat_result]:
     """The closest folder above a path that exists."""
     folder = os.path.dirname(os.path.abspath(place))
-    while folder != (parent := os.path.dirname(folder)):
-        with suppress(OSError):
-            if stat.S_ISDIR((found := os.stat(folder)).st_mode):
-                return folder, found
-        folder = parent
+    while not os.path.isdir(folder) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
     return folder, os.stat(folder)
 
 
