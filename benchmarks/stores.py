@@ -116,10 +116,8 @@ def lived_in(folder: Path, words: Words, days: int) -> None:
         memory = ws.agent(AGENT)
         memory.files.write("MEMORY.md", words.notes(8000))
         for day in range(days):
-            topic, notes = (
-                f"topic-{day % 200}",
-                [f"Item {day}-{n}: {words.text(1)}" for n in (0, 1)],
-            )
+            topic = f"topic-{day % 200}"
+            notes = [f"Item {day}-{n}: {words.text(1)}" for n in (0, 1)]
             for note in notes:
                 turn = memory.turn(note, conversation=f"day-{day}")
                 if day % 3 == 0 and note == notes[-1]:
