@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 
 #: The kinds of file whose sentences can be retracted. Notes are simply removed.
 RECORD_KINDS = ("log", "digest", "archive")
-_LINE_START = pattern(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*(\d\d:\d\d\s+)?")
 _TIME = pattern(r"\d\d:\d\d")
+_LINE_START = pattern(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*" + rf"({_TIME.pattern}\s+)?")
 
 
 class Sentence(NamedTuple):

@@ -5,17 +5,16 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from ..._errors import BusyError
+from ..._lru import reset_after_fork
 from . import durable as durable
 
 LOCKS = ".mindfile/locks"
 _FEW = 64
 _OPEN = os.O_RDWR | getattr(os, "O_NOFOLLOW", 0)
-#: The lock files that `_take_if_free` has open.
-_open_files: set[int] = set()
 
 
 def lock_id(name: str) -> str:
@@ -78,7 +77,7 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
     # waiter makes a marker file, and whoever finds that waits for a second lock, the queue.
     sign = place + ".waiting"
     may_go_first = not timeout or not os.path.exists(sign)
-    if may_go_first and _take_if_free(held, place):
+    if may_go_first and _free_locks.take(held, place):
         return
     durable.prepare(place)
     if may_go_first:
@@ -97,38 +96,43 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
             durable.remove(sign)
 
 
-def _take_if_free(held: ExitStack, place: str) -> bool:
+class _FreeLocks:
     """The usual case, at a fraction of the cost of a `FileLock`, to which it leaves any other."""
-    from filelock import lock_descriptor, unlock_descriptor
 
-    with suppress(OSError), ExitStack() as taken:
-        _open_files.add(descriptor := os.open(place, _OPEN))
-        taken.callback(_unless_forked, _close, descriptor)
-        if lock_descriptor(descriptor, blocking=False):
-            # Closing would not free it while a child process that is starting has a copy.
-            taken.callback(_unless_forked, unlock_descriptor, descriptor)
-            # Some versions of filelock delete the file as they let go. Then it guards nothing.
-            if os.fstat(descriptor).st_nlink:
-                held.push(taken.pop_all())
-                return True
-    return False
+    def __init__(self) -> None:
+        self._open: set[int] = set()
+        reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A forked child's copies would keep the locks held if its parent died."""
+        for descriptor in list(self._open):
+            self._close(descriptor)
+
+    def take(self, held: ExitStack, place: str) -> bool:
+        from filelock import lock_descriptor
+
+        with suppress(OSError), ExitStack() as taken:
+            self._open.add(descriptor := os.open(place, _OPEN))
+            taken.callback(self._close, descriptor)
+            if lock_descriptor(descriptor, blocking=False):
+                taken.callback(self._unlock, descriptor)
+                # Some versions of filelock delete the file as they let go. Then it guards nothing.
+                if os.fstat(descriptor).st_nlink:
+                    held.push(taken.pop_all())
+                    return True
+        return False
+
+    def _unlock(self, descriptor: int) -> None:
+        """Closing would not free it while a child process that is starting has a copy."""
+        from filelock import unlock_descriptor
+
+        if descriptor in self._open:
+            unlock_descriptor(descriptor)
+
+    def _close(self, descriptor: int) -> None:
+        if descriptor in self._open:
+            self._open.remove(descriptor)
+            os.close(descriptor)
 
 
-def _unless_forked(action: Callable[[int], None], descriptor: int) -> None:
-    if descriptor in _open_files:
-        action(descriptor)
-
-
-def _close(descriptor: int) -> None:
-    _open_files.remove(descriptor)
-    os.close(descriptor)
-
-
-def _close_in_child() -> None:
-    """A forked child's copies would keep the locks held if its parent died."""
-    for descriptor in list(_open_files):
-        _close(descriptor)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_in_child)
+_free_locks = _FreeLocks()
