@@ -74,6 +74,7 @@ class Workspace:
         clock: Callable[[], datetime] | None = None,
         hooks: Iterable[AnyHook] | AnyHook = (),
         model: Callable[[str], Any] | None = None,
+        judge: Callable[..., Any] | None = None,
         read_only: bool = False,
         settings: Mapping[str, Any] | None = None,
         embedder: Callable[..., Any] | None = None,
@@ -89,7 +90,9 @@ class Workspace:
         Args:
             clock: Returns the time, as a datetime with a time zone.
             hooks: Objects with any of the methods of `Hook`, called in this order.
-            model: Takes a prompt and returns text. Only upkeep, such as tidy, calls it.
+            model: Takes a prompt and returns text. Learning, digests and tidy call it.
+            judge: Takes a list of `(evidence, claim)` pairs of text, and returns for each whether
+                the evidence states the claim. By default, `model` is asked.
             read_only: Refuse every write. A turn still works, and records nothing.
             settings: Override `mindfile.toml`, for this object alone.
             embedder: Turns texts into vectors, so that recall also matches by meaning.
@@ -104,7 +107,7 @@ class Workspace:
             StorageError: The folder cannot be made, or the database cannot be reached.
         """
         functions = {"clock": clock, "model": model, "embedder": embedder, "reranker": reranker}
-        for name, function in {**functions, "progress": progress}.items():
+        for name, function in {**functions, "judge": judge, "progress": progress}.items():
             if function is not None and not callable(function):
                 raise InvalidInputError(f"{name} must be callable, not {type(function).__name__}.")
         given, all_hooks = checked_layer(settings or {}, "settings="), Hooks(hooks)
@@ -116,6 +119,7 @@ class Workspace:
             settings=given,
             read_only=read_only,
             model=model,
+            judge=judge,
             embedder=embedder,
             reranker=reranker,
             progress=progress,

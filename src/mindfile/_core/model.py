@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 Model = Callable[[str], Any]
+Purpose = Literal["tidy", "digest", "learn", "judge"]
 _JSON_START = pattern(r'\{\s*"|\[\s*\{\s*"')
 _EMPTY_LIST = pattern(r"(?:\A|```(?:json)?)\s*\[\s*\]\s*(?:```|\Z)")
 
@@ -50,7 +51,7 @@ class ModelBudgetError(ModelError):
 class ModelCall:
     """One call of the host's model, as `on_model_call` gets it."""
 
-    purpose: Literal["tidy", "digest", "learn"]
+    purpose: Purpose
     #: The folder of the memory that it was about, such as `agents/support`.
     space: str
     at: datetime
@@ -64,7 +65,7 @@ class ModelCall:
 def ask(
     store: Store,
     space: Space,
-    purpose: Literal["tidy", "digest", "learn"],
+    purpose: Purpose,
     prompt: str,
     model: Model | None = None,
 ) -> str:

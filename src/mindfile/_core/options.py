@@ -17,6 +17,7 @@ class RestoreOptions(TypedDict, total=False):
     clock: Callable[[], datetime] | None
     hooks: Iterable[AnyHook] | AnyHook
     model: Callable[[str], Any] | None
+    judge: Callable[..., Any] | None
     read_only: bool
     settings: Mapping[str, Any] | None
     embedder: Callable[..., Any] | None

@@ -45,6 +45,7 @@ class Store:
         settings: Layer,
         read_only: bool,
         model: Callable[[str], Any] | None = None,
+        judge: Callable[..., Any] | None = None,
         embedder: Callable[..., Any] | None = None,
         reranker: Callable[..., Any] | None = None,
         progress: Progress | None = None,
@@ -53,6 +54,7 @@ class Store:
         self.hooks = hooks
         self.read_only = read_only
         self.model = model
+        self.judge = judge
         self.embedder = embedder
         self.reranker = reranker
         self.progress = progress
