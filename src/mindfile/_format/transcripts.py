@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -13,11 +13,12 @@ from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
-from ..storage import View
+from ..storage import Append, View
 from .checks import MAX_MESSAGE_BYTES, checked_text, fits_every_zone
 from .choices import Role
 from .damage import DAMAGE, on_new_line
 from .layout import CONVERSATIONS, Space
+from .line_set import LineSet
 from .records import to_json
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -27,6 +28,7 @@ _ROLE_NAMES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "person"),
     **dict.fromkeys(("assistant", "ai", "model"), "agent"),
 }
+_TEXT_KEYS = ("speaker", "id", "turn", "title", "imported")
 _FIRST_READ_BYTES = 4096
 _WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
@@ -46,6 +48,25 @@ class Message:
     outside: bool = False
     #: The turn that recorded it.
     turn: str | None = None
+    #: The title that the conversation had in another tool. Only its first message carries it.
+    title: str | None = None
+    #: The id of the import that brought it. An undo of that import removes it.
+    imported: str | None = None
+
+
+class ImportedMessages(LineSet):
+    """The messages that imports have brought into a space, so that none is brought twice.
+
+    A line holds the hashes by which one message is known, and then the id of its import. The line
+    stays when the message is purged, rewound or trimmed, so a later import does not bring it back.
+    """
+
+    FILE = "imported"
+
+    @classmethod
+    def appended(cls, space: Space, lines: Iterable[str]) -> Append:
+        """Unlike `step`, this does not read the file, which would make a long import quadratic."""
+        return Append(space.data(cls.FILE), "".join(f"\n{line}" for line in lines).encode())
 
 
 def transcript_path(space: Space, stem: str) -> str:
@@ -63,10 +84,9 @@ def encode_message(message: Message) -> bytes:
     assert message.at is not None
     stored: dict[str, object] = {"id": message.id, "at": message.at.isoformat()}
     stored |= {"role": message.role, "speaker": message.speaker, "text": message.text}
-    if message.outside:
-        stored["outside"] = True
-    if message.turn:
-        stored["turn"] = message.turn
+    for key in ("outside", "turn", "title", "imported"):
+        if value := getattr(message, key):
+            stored[key] = value
     return to_json(stored) + b"\n"
 
 
@@ -83,9 +103,9 @@ def decode_message(line: bytes) -> Message | None:
     if not isinstance(text, str):
         return None
     role = _ROLE_NAMES.get(str(given).strip().lower(), "outside")
-    speaker, id_, turn = (_as_text(stored.get(key)) for key in ("speaker", "id", "turn"))
+    speaker, id_, *rest = map(_as_text, map(stored.get, _TEXT_KEYS))
     outside = role == "outside" or bool(stored.get("outside"))
-    return Message(readable(text), speaker, role, _moment(stored.get("at")), id_, outside, turn)
+    return Message(readable(text), speaker, role, _moment(stored.get("at")), id_, outside, *rest)
 
 
 def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message]]:

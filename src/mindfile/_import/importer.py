@@ -44,6 +44,7 @@ class ImportRequest(NamedTuple):
     again: bool
     conversations: bool
     encoding: str | None
+    senders: Mapping[str, str | Owner] | None = None
 
 
 def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> ImportReport:

@@ -22,12 +22,10 @@ from .._format.checks import MAX_MESSAGE_BYTES
 from .._format.damage import read_json
 from .._format.identity import Audience, speaker_of
 from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, own_space
-from .._format.line_set import LineSet
-from .._format.transcripts import Message, transcript_path
+from .._format.transcripts import ImportedMessages, Message, transcript_path
 from .._memory.conversations import Conversation
 from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
-from ..storage import Append
 from . import chats
 from .chats import ChatReader, Said
 from .formats import Layout
@@ -45,15 +43,6 @@ _MESSAGES_A_COMMIT = 500
 #: In OpenClaw's list of sessions, the keys of those in which no person takes part.
 _UNATTENDED = re.compile(r"(?:^|:)(?:cron|subagent|hook|heartbeat|dreaming[\w-]*)(?::|$)")
 _PLAIN_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
-
-
-class ImportedMessages(LineSet):
-    FILE = "imported"
-
-    @classmethod
-    def appended(cls, space: Space, keys: Iterable[str]) -> Append:
-        """Unlike `step`, it does not read the file, which would make a long import quadratic."""
-        return Append(space.data(cls.FILE), "".join(f"\n{key}" for key in keys).encode())
 
 
 class Transcript(NamedTuple):

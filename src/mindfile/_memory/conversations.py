@@ -30,11 +30,13 @@ from .._format.layout import (
     conversation_name,
     digest,
     digest_path,
+    stem_of,
 )
 from .._format.records import File
 from .._format.retractions import sentences_of_message
 from .._format.transcripts import (
     ROLES,
+    ImportedMessages,
     Message,
     as_continuation,
     encode_message,
@@ -182,6 +184,7 @@ class Conversation:
             ("speaker", message.speaker),
             ("message", message.id),
             ("turn", message.turn),
+            ("import", message.imported),
         ):
             if id_ is not None:
                 checked_id(id_, what)
@@ -190,16 +193,20 @@ class Conversation:
         said = message_text(message.text)
         if message.role == "agent":
             said = without_thoughts(said)
-        text = self._scope.store.hooks.pass_through(
+        title = message.title and self._through_hooks(message_text(message.title), message)
+        return attrs.evolve(message, text=self._through_hooks(said, message), title=title)
+
+    def _through_hooks(self, text: str, message: Message) -> str:
+        passed = self._scope.store.hooks.pass_through(
             "before_message",
-            said,
+            text,
             self._scope,
             turn=message.turn,
             conversation=self.id,
             role=message.role,
             speaker=message.speaker,
         )
-        return attrs.evolve(message, text=message_text(text))
+        return message_text(passed)
 
     def _append_past(self, draft: Draft, messages: Sequence[Message]) -> int:
         """Record what was said long ago in another tool, and return how much of it is new."""
@@ -234,11 +241,12 @@ class Conversation:
             if is_outside and self.id is not None:
                 self._label(draft)
                 is_labelled = True
-            guards = draft.settings.guard_secrets
+            guarded = SecretGuard().before_message if draft.settings.guard_secrets else str
             id_ = given.id or new_id()
             message = attrs.evolve(
                 given,
-                text=SecretGuard().before_message(given.text) if guards else given.text,
+                text=guarded(given.text),
+                title=given.title and guarded(given.title),
                 at=given.at or draft.now,
                 id=id_,
                 outside=is_outside or (is_labelled and given.role != "person"),
@@ -294,6 +302,29 @@ class Conversation:
         weight = min(200 * len(offsets), _MAX_OFFSETS_WEIGHT)
         cache.put(key, (size, data[-_TAIL_BYTES:], offsets), weight)
         return offsets
+
+
+def remove_imported(draft: Draft, space: Space, import_id: str) -> None:
+    """Remove the messages that one import brought into a space, as part of that import's undo.
+
+    All other messages stay. The digest of a conversation that loses any is removed too, because it
+    may repeat them.
+    """
+    for path in transcript_paths(draft, space):
+        data = draft.view.read(path) or b""
+        kept, at = [], 0
+        for start, end, message in messages_in(data):
+            if message.imported == import_id:
+                kept.append(data[at:start])
+                at = end
+        if kept:
+            if not (old := File.of(data)):
+                raise UnreadableError(f"Cannot undo the import: {path} is not text. Mend it.")
+            left = b"".join(kept) + data[at:]
+            draft.replace(path, old, File.of(left) if left.strip() else None)
+            draft.delete(digest_path(space, stem_of(path)))
+    known = ImportedMessages.load(draft.view, space, draft.store.cache)
+    draft.keep(space, *known.step((), [line for line in known.lines if line.endswith(import_id)]))
 
 
 def transcript_paths(reading: Reading, space: Space) -> list[str]:
