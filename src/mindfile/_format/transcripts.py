@@ -28,7 +28,7 @@ _ROLE_NAMES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "person"),
     **dict.fromkeys(("assistant", "ai", "model"), "agent"),
 }
-_TEXT_KEYS = ("speaker", "id", "turn", "title", "imported")
+_TEXT_KEYS = ("speaker", "id", "turn", "person", "title", "imported")
 _FIRST_READ_BYTES = 4096
 _WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
@@ -48,6 +48,9 @@ class Message:
     outside: bool = False
     #: The turn that recorded it.
     turn: str | None = None
+    #: In a channel, the id of the person who said it, if `speaker` is anything else, such as a
+    #: display name. Export and erasure find their messages by it.
+    person: str | None = None
     #: The title that the conversation had in another tool. Only its first message carries it.
     title: str | None = None
     #: The id of the import that brought it. An undo of that import removes it.
@@ -84,7 +87,7 @@ def encode_message(message: Message) -> bytes:
     assert message.at is not None
     stored: dict[str, object] = {"id": message.id, "at": message.at.isoformat()}
     stored |= {"role": message.role, "speaker": message.speaker, "text": message.text}
-    for key in ("outside", "turn", "title", "imported"):
+    for key in ("outside", "turn", "person", "title", "imported"):
         if value := getattr(message, key):
             stored[key] = value
     return to_json(stored) + b"\n"

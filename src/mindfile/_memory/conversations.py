@@ -91,7 +91,7 @@ class Conversation:
     def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
         """Record many messages in one commit. A mapping holds the arguments of `add`."""
         self._scope.store.check_writable()
-        checked = [self._checked(one) for one in checked_list(messages, "messages")]
+        checked = self._with_person([self._checked(m) for m in checked_list(messages, "messages")])
         stored: list[Message] = []
 
         def build(draft: Draft) -> None:
@@ -147,7 +147,7 @@ class Conversation:
 
     def _add_once(self, given: Sequence[Message]) -> Message:
         """Record a turn's messages, but those that an earlier attempt has. Return the last."""
-        messages = [self._checked(one) for one in given]
+        messages = self._with_person([self._checked(one) for one in given])
         stored: list[Message] = []
 
         def build(draft: Draft) -> None:
@@ -157,6 +157,22 @@ class Conversation:
 
         self._scope.change("message", build)
         return stored[-1]
+
+    def _with_person(self, messages: list[Message]) -> list[Message]:
+        """In a channel, record the id of the handle's person where another name is shown.
+
+        Messages of several speakers are a history of the group, and are not all that person's.
+        """
+        audience, roles = self._scope.audience, ("person", "outside")
+        speakers = {message.speaker for message in messages if message.role in roles}
+        if not audience or not audience.channel or len(speakers) > 1:
+            return messages
+        return [
+            attrs.evolve(message, person=message.person or audience.speaker)
+            if message.role in roles and message.speaker != audience.speaker
+            else message
+            for message in messages
+        ]
 
     def _drop_digest(self, draft: Draft, kept: set[str]) -> None:
         path = digest_path(self._space, self._stem)
@@ -184,6 +200,7 @@ class Conversation:
             ("speaker", message.speaker),
             ("message", message.id),
             ("turn", message.turn),
+            ("person", message.person),
             ("import", message.imported),
         ):
             if id_ is not None:
