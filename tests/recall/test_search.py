@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mindfile import InvalidInputError, Message, NotAllowedError, Workspace
+from mindfile._language.dates import period_in
 from mindfile._recall.excerpts import excerpt
-from mindfile._recall.periods import period_in
 from support import HOME, by_hand, texts
 
 

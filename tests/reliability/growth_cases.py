@@ -10,7 +10,8 @@ import sys
 from datetime import UTC, date, datetime
 
 from mindfile._erasure.text_finder import TextFinder
-from mindfile._recall import periods, query, terms
+from mindfile._language import dates
+from mindfile._recall import query, terms
 from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting, statements
 from mindfile._text.conflict_markers import without_markers
 from mindfile._text.encoding import encode_like, from_bytes
@@ -36,7 +37,7 @@ def read_blocks(text):
 READERS = {
     "tokenizer": terms.analyse,
     "query": lambda text: query.parse(text, NOW),
-    "dates": lambda text: periods.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
+    "dates": lambda text: dates.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
     "blocks": read_blocks,
     "frontmatter": lambda text: frontmatter.split(f"---\n{text[:16_000]}\n---\n"),
     "statements": statements.statement_of,

@@ -1,4 +1,9 @@
-"""The days that a question names, such as "in May 2023" or "last Tuesday"."""
+"""Reading dates, such as "2030-03-05", "5 March", "in May 2023" or "last Tuesday".
+
+`period_in` reads the period that a question asks about, and `days_in` the days that a note names.
+Dates in figures are read in any language, and the names of months where `data/` has them. Phrases
+such as "two weeks ago" are read in English only.
+"""
 
 from __future__ import annotations
 
@@ -9,58 +14,43 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from .._text.patterns import pattern
-from . import lexicon
+from .vocabulary import ENGLISH, LANGUAGES, entries, in_any_language, rows
+from .words import fold
 
 Days = tuple[date, date]  # the first and the last
 
 _YEARS_BACK = 12
 _HALF_A_YEAR = timedelta(183)
-_MONTHS = [name[:3] for name in lexicon.MONTHS.split()]
-#: Each month as it stands after a day's number in other languages, without accents.
-_MONTHS_ELSEWHERE = {
-    name: number
-    for number, names in enumerate(
-        (
-            "januar januari enero janvier gennaio janeiro ocak stycznia января",
-            "februar februari febrero fevrier febbraio fevereiro subat lutego февраля",
-            "marz maerz maart marzo mars marco mart marts marca марта",
-            "abril avril aprile nisan kwietnia апреля",
-            "mai mei maj mayo maggio maio mayis maja мая",
-            "juni junio juin giugno junho haziran czerwca июня",
-            "juli julio juillet luglio julho temmuz lipca июля",
-            "augustus augusti agosto aout agustos sierpnia августа",
-            "septiembre septembre settembre setembro eylul wrzesnia сентября",
-            "oktober octubre octobre ottobre outubro ekim pazdziernika октября",
-            "noviembre novembre novembro kasim listopada ноября",
-            "dezember diciembre decembre dicembre dezembro aralik grudnia декабря",
-        ),
-        1,
-    )
-    for name in names.split()
+#: The number of each month, by each of its folded names in any language.
+_MONTHS = {
+    fold(name): number
+    for language in LANGUAGES
+    for number, names in enumerate(rows("months", language), 1)
+    for name in names
 }
-_YESTERDAY = (
-    "yesterday|last night|gestern|gisteren|igar|ayer|ieri|ontem|dun|wczoraj|вчера|вчора|χθες|أمس"
-    "|昨天|昨日|어제|เมื่อวาน"
-)
-_WEEKDAYS = lexicon.WEEKDAYS.split()
-_COUNTS = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
-_COUNTS |= {"seven": 7, "eight": 8, "nine": 9, "ten": 10, "couple of": 2, "few": 3}
+#: In German "hier" means "here", so it counts only in a text that is known to be French.
+_YESTERDAY = "|".join(sorted(map(fold, in_any_language("yesterday") - {"hier"}))).replace("_", " ")
+_SOON = "|".join(sorted(map(fold, in_any_language("today") | in_any_language("tomorrow"))))
+(_WEEKDAYS,) = rows("weekdays")
+_COUNTS = {word: int(value) for value, word, *_ in rows("numbers")[1:13]}
+_COUNTS |= {"a": 1, "an": 1, "couple of": 2, "few": 3}
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _PARTS = {"first week": (1, 7), "second week": (8, 14), "third week": (15, 21), "early": (1, 10)}
 _PARTS |= {"beginning": (1, 10), "start": (1, 10), "mid": (10, 20), "middle": (10, 20)}
 _PARTS |= {"last week": (23, 31), "late": (20, 31), "end": (20, 31), "first weekend": (1, 8)}
 
-_MONTH = f"(?P<month>{lexicon.MONTHS.replace(' ', '|')}|sept|{'|'.join(_MONTHS)})\\b\\.?"
+_MONTH = rf"(?P<month>{'|'.join(sorted(entries('months', ENGLISH)))})\b\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _ANY_YEAR = rf"(?:,? ?(?:of |de )?{_YEAR})?"
 _COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)})"
+_CLOCK = r"\d\d?(?::\d\d)+(?: ?[ap]\.?m)?|\d\d?(?:\.\d\d)? ?(?:[ap]\.?m|o'clock|uhr)"
 _UNIT = "(?P<unit>day|week|month|year)s?"
 #: Most messages name no period, and this spares them the longer patterns.
 _HINT = pattern(
     rf"\d|day|week|month|year|night|morning|noon|evening|{_YESTERDAY}"
-    rf"|\b(?:{'|'.join([*_MONTHS, *_SEASONS])})"
+    rf"|\b(?:{'|'.join([*(names[-1][:3] for names in rows('months')), *_SEASONS])})"
 )
 #: `\b` would not do at a form's ends, since Chinese has no spaces.
 _LETTER = "[0-9a-z\u0370-\u06ff]"
@@ -83,11 +73,11 @@ class Period(NamedTuple):
 
 
 def period_in(text: str, today: date, language: str | None = None) -> Period | None:
-    """`text` is folded, with single spaces."""
-    if language == "french":  # in German, "hier" is "here"
+    """Return the first period that a folded text with single spaces names, looking backwards."""
+    if language == "french":
         text = re.sub(r"\bhier\b", "ieri", text)
     for form, read in _FORMS if _HINT.search(text) else ():
-        if match := re.search(rf"(?<!{_LETTER})(?:{form})(?!{_LETTER})", text):
+        if match := re.search(_whole(form), text):
             with suppress(ValueError, OverflowError):
                 if spans := read(match.groupdict(""), today):
                     if _BEFORE.search(text, 0, match.start()):
@@ -96,14 +86,49 @@ def period_in(text: str, today: date, language: str | None = None) -> Period | N
     return None
 
 
+def days_in(text: str, written: date) -> list[date]:
+    """Return the days that a note names, given the day on which it was written.
+
+    "3 January" in a note of December is in the next year. "3/4/2030" gives both of its readings.
+    "Today" and "tomorrow" both give the day after the note, by which either is over.
+    """
+    text = " ".join(fold(text).split())
+    days = [written + timedelta(1)] if re.search(_whole(_SOON), text) else []
+    for form, read in _DAY_FORMS if any(map(str.isdigit, text)) else ():
+        for match in re.finditer(_whole(form), text):
+            found = match.groupdict("")
+            with suppress(ValueError, OverflowError, IndexError):  # Such as 31 February.
+                if found["day"] and found.get("year"):
+                    days += [day for day, _ in read(found, written)]
+                elif found["day"]:
+                    day = read(found, written)[0][0]
+                    is_next_year = day < written - _HALF_A_YEAR
+                    days.append(day.replace(year=day.year + is_next_year))
+        text = re.sub(_whole(form), " ", text)  # A later form must not read a part of it again.
+    return days
+
+
+def without_dates(text: str) -> str:
+    """Return a text folded, and without the days, years and times of day that it names."""
+    text = " ".join(fold(text).split())
+    for form in (*(form for form, _ in _DAY_FORMS), _CLOCK, _YEAR, r"\d\d?(?:st|nd|rd|th)"):
+        text = re.sub(_whole(form), " ", text)
+    return text
+
+
+def weekday_of(day: date) -> str:
+    """Return a day's weekday in English, as prompts give it. `strftime` follows the locale."""
+    return _WEEKDAYS[day.weekday()].capitalize()
+
+
+def _whole(form: str) -> str:
+    return rf"(?<!{_LETTER})(?:{form})(?!{_LETTER})"
+
+
 def _calendar(found: dict[str, str], today: date) -> list[Days]:
     from calendar import monthrange  # only now, as it is slow to import
 
-    named = found["month"]
-    if named.isdigit():
-        month = int(named)
-    else:
-        month = _MONTHS_ELSEWHERE.get(named) or _MONTHS.index(named[:3]) + 1
+    month = _MONTHS.get(found["month"]) or int(found["month"])
     first, last = _PARTS.get(found.get("part", ""), (1, 31))
     if found.get("day"):
         first = last = int(found["day"])
@@ -172,18 +197,23 @@ def _days_back(count: int) -> Callable[[dict[str, str], date], list[Days]]:
     return lambda _, today: [(today - timedelta(count), today - timedelta(count))]
 
 
-#: The first form that fits is taken.
-_FORMS: list[tuple[str, Callable[[dict[str, str], date], list[Days]]]] = [
-    (rf"{_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)", _calendar),
+#: A pattern, and the function that turns the groups of its match and today's date into days.
+_Form = tuple[str, Callable[[dict[str, str], date], list[Days]]]
+_DAY_FORMS: list[_Form] = [
+    (rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?:t[\d:]+z?)?", _calendar),
     (rf"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}", _calendar),
-    (rf"(?P<day>\d\d?)/(?P<month>\d\d?)/{_YEAR}", _either_order),
+    (rf"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/]{_YEAR}", _either_order),
     (
         rf"(?:{_YEAR} ?[年년] ?)?(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日号號일])?",
         _calendar,
     ),
     (rf"{_DAY}\.? ?(?:of )?{_MONTH}{_ANY_YEAR}", _calendar),
-    (rf"{_DAY}(?:\.|er)? (?:de )?(?P<month>{'|'.join(_MONTHS_ELSEWHERE)}){_ANY_YEAR}", _calendar),
+    (rf"{_DAY}(?:\.|er)? (?:de )?(?P<month>{'|'.join(_MONTHS)}){_ANY_YEAR}", _calendar),
     (rf"{_MONTH} (?:the )?{_DAY}\b{_ANY_YEAR}", _calendar),
+]
+#: The first form that fits is taken.
+_FORMS: list[_Form] = [
+    *_DAY_FORMS,
     (rf"(?P<part>{'|'.join(_PARTS)})[ -](?:of )?{_MONTH}{_ANY_YEAR}", _calendar),
     (rf"{_MONTH},? (?:of )?{_YEAR}", _calendar),
     (rf"(?:in|during|of|last|this) {_MONTH}", _calendar),

@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from .._format.retractions import Sentence, place_of
 from .._format.transcripts import Message
+from .._language.dates import weekday_of
 from .._memory.quotations import PASTED
 from .._text.likeness import meaning_of, subject_of
 from .._text.statements import is_negation, is_question, sentence_spans, statement_of, words_in
-from .._text.weekdays import weekday_of
 
 _MAX_QUOTE_CHARS = 1000
 _MAX_PLACES = 10

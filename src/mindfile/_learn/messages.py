@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from .._core.reading import Reading
 from .._format.transcripts import Message, latest_messages
+from .._language.dates import weekday_of
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
-from .._text.weekdays import weekday_of
 
 MAX_ID_CHARS = 1000
 

@@ -12,13 +12,13 @@ from .._errors import InvalidInputError, LimitError, NotAllowedError, Unreadable
 from .._format.layout import digest, is_overflow, locate
 from .._format.records import HAND
 from .._format.sources import Citation, Sources, replaces_line
+from .._language.cues import has_cue
 from .._memory.notes import own_words
 from .._memory.provenance import Source, Tracer, Written
 from .._memory.remember import add, correct
 from .._memory.topic_names import topic_path
 from .._text import expiry
 from .._text.blocks import parse, without_bullet
-from .._text.cues import RULE, cue_form
 from .._text.editing import as_item
 from .._text.likeness import have_one_subject, meaning_of, says_already
 from .._text.pins import is_pinned
@@ -133,7 +133,7 @@ class Saving:
         if old is None:
             return None
         block, speaker = old.placed.block, fact.quote.message.speaker
-        if any(RULE.search(cue_form(text)) for text in (block.text, *block.headings)):
+        if any(has_cue(text, "rules") for text in (block.text, *block.headings)):
             return "it would replace a rule"
         if self._space.kind == "channel" and not self._is_of(old, speaker):
             return "it would replace a note that is not this speaker's"

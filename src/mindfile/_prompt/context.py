@@ -19,6 +19,7 @@ from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
 from .._format.layout import Space, conversation_name, locate
 from .._format.transcripts import transcript_path
+from .._language.dates import weekday_of
 from .._memory.recall_counter import Tally, save_tally, tally
 from .._prompt.guidance import offered_names
 from .._public import public
@@ -27,7 +28,6 @@ from .._recall.recall import TurnRecall
 from .._text.blocks import without_bullet
 from .._text.quoting import element
 from .._text.secrets import mask_secrets
-from .._text.weekdays import weekday_of
 from . import render
 from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
 from .guidance import guidance

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from .._language.words import terms_of
 from .._text.patterns import pattern
 from .index import Unit
-from .terms import terms_of
 
 #: How many of people's latest messages are compared.
 SAMPLE = 20

@@ -25,9 +25,9 @@ from .._core.store import Store
 from .._errors import MindfileError, StorageError
 from .._format import feed
 from .._format.layout import ROOT, Space
+from .._language.words import forget_words
 from ..storage import FolderBackend, MemoryBackend
 from ..storage._folder import durable
-from .terms import forget_words
 
 BUSY_SECONDS = 20.0
 

@@ -15,6 +15,7 @@ from .._core.state import conversation_id
 from .._errors import UnreadableError
 from .._format.layout import Space
 from .._format.transcripts import Message, decode_message
+from .._language.words import terms_of
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
 from .._text.patterns import pattern
 from .boilerplate import unwrapped
@@ -22,7 +23,7 @@ from .hits import Hit
 from .index import Unit, description, digest_of, is_separate, wording
 from .indexer import MESSAGE, file_time
 from .ranking import Candidate
-from .terms import Trait, terms_of
+from .terms import Trait
 from .trimming import ending, excerpt, size
 
 _BEFORE_BYTES = 240
@@ -124,6 +125,7 @@ class HitBuilder:
             score=score,
             outside=quote.outside,
             keys=(key_of(message.text),),
+            offset=place.unit.start,
         )
         if previous is None:
             return hit

@@ -38,6 +38,8 @@ class Hit:
     why: str = attrs.field(default="", eq=False)
     #: The `key_of` of each note or message in it, by which a context avoids repeats.
     _keys: tuple[str, ...] = attrs.field(default=(), repr=False, eq=False)
+    #: For a message, the byte of its transcript at which it starts.
+    _offset: int = attrs.field(default=0, repr=False, eq=False)
 
 
 @public

@@ -16,6 +16,7 @@ from zlib import crc32
 from .._format.feed import FeedPosition
 from .._format.layout import stem_of
 from .._format.transcripts import Message, messages_in
+from .._language.words import terms_of
 from .._text import frontmatter
 from .._text.blocks import Block, lead_ins, parse, without_bullet
 from .._text.comments import without_comments
@@ -25,12 +26,12 @@ from .._text.pins import without_pin
 from ..storage import Stat
 from ..storage._listing import Listing
 from .databases import Database
-from .terms import LONG, PASSAGE_BREAK, Trait, analyse, terms_of
+from .terms import LONG, PASSAGE_BREAK, Trait, analyse
 
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 8
+VERSION = 9
 #: A unit's id is its file's, shifted by this much, plus its own number.
 FILE_SHIFT = 24
 # Beside the terms, the table of counts has these.

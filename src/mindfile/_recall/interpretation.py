@@ -11,16 +11,15 @@ from typing import NamedTuple, TypeVar
 
 from .._core.reading import Reading
 from .._format.layout import CONVERSATIONS
+from .._language.words import WORD, fold, terms_of
 from . import boilerplate, spelling
 from .excerpts import Stale, UnitPlace, UnitReader
 from .index import NAMED, Index
 from .indexer import MESSAGE, IndexPart
 from .indexes import Indexes
-from .languages import WORD
 from .query import MAX_CHARS, Query, parse
 from .request import SearchRequest
 from .term_weights import counted_terms
-from .terms import fold, terms_of
 from .weights import FORM
 from .word_forms import forms_of, nearby_counts
 

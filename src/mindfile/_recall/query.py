@@ -8,11 +8,13 @@ from datetime import datetime, time, timedelta
 from functools import cache
 from typing import Literal, NamedTuple
 
+from .._language.dates import Period, period_in
+from .._language.detection import read_wording
+from .._language.vocabulary import entries, everyday_words
+from .._language.words import WORD, fold, is_unspaced, terms_of
 from .._text.patterns import pattern
-from . import lexicon, weights
-from .languages import WORD, read_wording
-from .periods import Period, period_in
-from .terms import Trait, fold, is_unspaced, terms_of
+from . import weights
+from .terms import Trait
 
 #: Of a longer text, the start and the end are searched for: that is where people ask.
 MAX_CHARS = 4000
@@ -122,7 +124,7 @@ def parse(text: str, now: datetime) -> Query:
     is_past = is_past or bool(last_talk) or bool(period and period.looks_back(now.date()))
     dating = frozenset(terms_of(named))
 
-    framing, small_talk = _terms_of(lexicon.FRAMING), _terms_of(lexicon.SMALL_TALK)
+    framing, small_talk = _terms_of(entries("framing")), _terms_of(entries("small talk"))
     names = frozenset(terms_of(" ".join(_NAME_LIKE.findall(text)))) - dating
     kept = [term for term in every if term not in framing or term in names]
     if not kept and not period:
@@ -167,7 +169,7 @@ def parse(text: str, now: datetime) -> Query:
 
 
 def everyday_terms() -> frozenset[str]:
-    return _terms_of(lexicon.EVERYDAY)
+    return _terms_of(everyday_words())
 
 
 def _words_by_term(text: str) -> dict[str, str]:
@@ -196,10 +198,10 @@ def _terms_of(words: frozenset[str]) -> frozenset[str]:
 @cache
 def _related() -> Mapping[str, Mapping[str, float]]:
     related: dict[str, dict[str, float]] = {}
-    for group in sorted(lexicon.KINDS | lexicon.CHANGES):
+    for group in sorted(entries("kinds") | entries("changes")):
         kind, *members = terms_of(group.replace("/", " "))
         related.setdefault(kind, {}).update(dict.fromkeys(members, weights.MEMBER))
-    for group in sorted(lexicon.SYNONYMS):
+    for group in sorted(entries("synonyms")):
         terms = terms_of(group.replace("/", " "))
         for term in terms:
             related.setdefault(term, {}).update(dict.fromkeys(terms, weights.SYNONYM))

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from .._language.words import is_unspaced
 from .query import Query
 from .ranking import Scored
-from .terms import is_unspaced
 
 SMALL_TALK = "The message is small talk."
 NO_TERMS = "The query has only words too common to search for."

@@ -9,6 +9,7 @@ import attrs
 
 from .._core.reading import Reading
 from .._format.layout import stem_of
+from .._language.words import terms_of
 from . import repeats
 from .excerpts import HitBuilder, Stale, UnitPlace, UnitReader, leans_on, may_lean_on_previous
 from .hits import Hit
@@ -21,7 +22,6 @@ from .reasons import why_chosen
 from .request import SearchRequest
 from .reranking import RERANK_DEPTH
 from .term_weights import WeightedQuery
-from .terms import terms_of
 from .trimming import size
 from .updates import RIVALS, Shown, updates_first
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from string import ascii_lowercase
 
-from . import lexicon
+from .._language.vocabulary import entries, everyday_words, rows
+from .._language.words import stems_of
 from .index import NAMED
-from .stems import stems_of
 
 _MIN_LETTERS, _MAX_LETTERS = 4, 20
 _ALPHABETS = (
@@ -15,18 +15,21 @@ _ALPHABETS = (
     "абвгдежзийклмнопрстуфхцчшщъыьэюя",
     "αβγδεζηθικλμνξοπρστυφχψω",
 )
-_NOT_INDEXED = lexicon.STOP | lexicon.FRAMING | lexicon.TIME_WORDS
+_NOT_INDEXED = frozenset[str]().union(
+    *map(entries, ("grammar", "framing", "weekdays", "times", "yesterday", "today", "tomorrow")),
+    (names[0] for names in rows("months")),
+)
 
 
 def correction(word: str, count: Callable[[Collection[str]], Mapping[str, int]]) -> str | None:
     """The commonest word that is one slip away from a folded word that the store lacks."""
     letters = next((one for one in _ALPHABETS if set(word) <= set(one)), None)
-    if not letters or not _MIN_LETTERS <= len(word) <= _MAX_LETTERS or word in lexicon.EVERYDAY:
+    if not letters or not _MIN_LETTERS <= len(word) <= _MAX_LETTERS or word in everyday_words():
         return None
     for nearby in _one_slip_away(word, letters):
         if known := _NOT_INDEXED.intersection(nearby):
             return min(known)
-        stems = stems_of([lexicon.IRREGULAR.get(one, one) for one in nearby])
+        stems = stems_of(list(nearby))
         pairs = zip(stems, nearby, strict=True)
         words = {stem: one for stem, one in pairs if len(stem) >= _MIN_LETTERS}
         words |= {NAMED + stem: one for stem, one in words.items() if one in (stem, stem + "e")}

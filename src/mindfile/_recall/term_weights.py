@@ -8,10 +8,10 @@ from math import log
 from typing import NamedTuple
 
 from .._format.identity import Audience
+from .._language.words import is_unspaced
 from . import weights
 from .index import LENGTH, NAMED, SPEAKER, UNITS, Unit, name_terms
 from .query import Query
-from .terms import is_unspaced
 from .word_forms import forms_of
 
 _MAX_TERMS = 24

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from .._core.withdrawn import without_outdated
-from .terms import terms_of
+from .._language.words import terms_of
 
 _CUT = "…"
 # A sentence or a line; where those run on, some words; where there are no spaces, some letters.

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .._language.detection import LATIN
+from .._language.words import fold, is_unspaced, stem_in
 from . import weights
 from .index import Index
-from .languages import LATIN
 from .query import Query, everyday_terms
-from .stems import stem_in
-from .terms import fold, is_unspaced
 
 #: Words are taken to be akin if they share so many letters at the start.
 _START = 5

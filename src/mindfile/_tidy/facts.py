@@ -11,9 +11,13 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from .._language.cues import is_negation
+from .._language.likeness import content_words
+from .._language.sentences import sentences_in
+from .._language.vocabulary import entries
+from .._language.words import UNSPACED, written_words
 from .._text.blocks import squeezed
 from .._text.expiry import UNTIL
-from .._text.statements import is_negation, sentences_in, statement_of, words_in
 from .words import (
     CLAUSE,
     COMMON,
@@ -21,12 +25,10 @@ from .words import (
     DAYS,
     FILLERS,
     NAMING,
-    UNSPACED,
-    WORD,
     bare,
     is_name,
     normal,
-    stem,
+    stem_of,
 )
 
 _SHORT = {"hr": "hour", "h": "hour", "min": "minute", "sec": "second", "%": "percent"}
@@ -74,12 +76,8 @@ _JOINT = regex.compile(
     r"|(?<=(?<!\S)\d\d?:\d\d)\p{Pd}(?=\d\d?:\d\d)"
 )
 _ENUMERATOR = regex.compile(r"(?m)^\s*[-*+] ")
-_TOKEN = regex.compile(rf"\d++(?:[-.,:/]\d++)*+|{WORD.pattern}", regex.V1)
+_FIGURES = regex.compile(r"(\d++(?:[-.,:/]\d++)*+)")
 _PART = regex.compile(r"[,，()]|\b(?:and|because|so|since|while|whereas)\b")
-_OPPOSITES = (
-    "before after,least most,more less,more fewer,over under,above below,min max,minimum maximum,"
-    "earliest latest,left right,true false,enabled disabled,always sometimes,must may"
-)
 #: The kind of thing in a place, and what stands beside it.
 _Place = tuple[str, ...]
 
@@ -102,21 +100,21 @@ def problem_with(text: str, originals: Sequence[str], titles: Sequence[str] = ()
 
 def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = ()) -> str | None:
     """Why a new note does not follow from these sources. They stay, so it may leave things out."""
-    new, claim = _spelled_out(text), statement_of(text)
+    new, claim = _spelled_out(text), content_words(text)
     olds = [
         _spelled_out(sentence)
         for source in sources
         for sentence in sentences_in(source)
-        if statement_of(sentence).words & claim.words
+        if content_words(sentence) & claim
     ]
-    said = words_in([*olds, *titles])
-    if not olds or 2 * len(claim.words & said) < len(claim.words):
+    said = content_words("\n".join([*olds, *titles]))
+    if not olds or 2 * len(claim & said) < len(claim):
         return "its sources do not say most of it"
     if marks := [m[0] for old in olds for m in UNTIL.finditer(old) if not UNTIL.search(new)]:
         return f"it drops {_listed(marks)}"
-    opening = WORD.findall(new)[:1]
-    if opening and is_name(opening[0], 0) and claim.subject and claim.subject not in said:
-        subjects = (word for old in olds for word in WORD.findall(old)[:1] if is_name(word, 0))
+    opening = written_words(new)[:1]
+    if opening and is_name(opening[0], 0) and not content_words(opening[0]) <= said:
+        subjects = (word for old in olds for word in written_words(old)[:1] if is_name(word, 0))
         if lost := [word for word in subjects if _form(word) not in _forms(new)]:
             return f"it swaps {opening[0]!r} and {lost[0]!r}"
     return _invention(new, olds, titles) or distortion(new, olds)
@@ -163,7 +161,7 @@ def _needed(fact: str, count: int) -> int:
 def _marked_words(text: str, *, surely: bool = False) -> Iterator[str]:
     """Names, days and numbers in words. `surely` leaves out what only may be a name."""
     for clause in CLAUSE.split(_prose(text)):
-        for at, word in enumerate(WORD.findall(clause)):
+        for at, word in enumerate(written_words(clause)):
             is_sure = at > 0 and word.istitle() and bare(word) not in COMMON
             is_named = is_name(word, at) and (is_sure or not surely)
             if is_named or (not surely and bare(word) in COUNTS) or _form(word) in DAYS:
@@ -182,9 +180,9 @@ def _telling_words(text: str) -> Iterator[str]:
 def _lost_endings(new: str, olds: Sequence[str]) -> list[str]:
     """Notes that are the same but for their last word each say a thing of their own."""
     endings: dict[tuple[str, ...], dict[str, str]] = {}
-    for words in filter(None, (WORD.findall(_prose(old)) for old in olds)):
-        endings.setdefault(tuple(map(bare, words[:-1])), {})[stem(words[-1])] = words[-1]
-    kept = set(map(stem, WORD.findall(new)))
+    for words in filter(None, (written_words(_prose(old)) for old in olds)):
+        endings.setdefault(tuple(map(bare, words[:-1])), {})[stem_of(words[-1])] = words[-1]
+    kept = set(map(stem_of, written_words(new)))
     differing = (one for start, one in endings.items() if start and len(one) > 1)
     return [word for one in differing for key, word in one.items() if key not in kept]
 
@@ -199,7 +197,7 @@ def _form(word: str) -> str:
 
 
 def _forms(text: str) -> set[str]:
-    return set(map(_form, WORD.findall(text)))
+    return set(map(_form, written_words(text)))
 
 
 def _listed(facts: list[str]) -> str:
@@ -229,12 +227,12 @@ def _negation(new: str, olds: Sequence[str]) -> str | None:
 def _negated(text: str) -> Iterator[tuple[str, set[str]]]:
     """Each negation, with the stems of the words after it in its clause."""
     for clause in CLAUSE.split(text):
-        words = WORD.findall(clause)
+        words = written_words(clause)
         for at, word in enumerate(words):
             if is_negation(word):
                 yield (
                     word,
-                    {stem(one) for one in words[at + 1 : at + 12] if bare(one) not in COMMON},
+                    {stem_of(one) for one in words[at + 1 : at + 12] if bare(one) not in COMMON},
                 )
 
 
@@ -251,7 +249,7 @@ def _claims(texts: Sequence[str]) -> dict[tuple[str, str], dict[bool, str]]:
     claims: dict[tuple[str, str], dict[bool, str]] = defaultdict(dict)
     for clause in (clause for text in texts for clause in CLAUSE.split(text)):
         subject, is_denied = "", False
-        for words in filter(None, map(WORD.findall, _PART.split(clause))):
+        for words in filter(None, map(written_words, _PART.split(clause))):
             start = next((at + 1 for at, word in enumerate(words) if is_negation(word)), 0)
             goes_on = len(words) == 1 or "or" in words  # no meat, fish or eggs
             is_denied = bool(start) or (is_denied and goes_on)
@@ -260,13 +258,13 @@ def _claims(texts: Sequence[str]) -> dict[tuple[str, str], dict[bool, str]]:
             for word in words[start:]:
                 if bare(word) not in COMMON:
                     for about in ("", subject):
-                        claims[about, stem(word)][is_denied] = word
+                        claims[about, stem_of(word)][is_denied] = word
     return claims
 
 
 def _opposite(new: str, old: str) -> str | None:
-    had, has = (set(WORD.findall(text.casefold())) for text in (old, new))
-    for pair in map(str.split, _OPPOSITES.split(",")):
+    had, has = (set(written_words(text.casefold())) for text in (old, new))
+    for pair in (pair.split("/") for pair in sorted(entries("opposites"))):
         for one, other in (pair, pair[::-1]):
             if one in had - has and other in has - had:
                 return f"it turns {one!r} into {other!r}"
@@ -275,7 +273,7 @@ def _opposite(new: str, old: str) -> str | None:
 
 def _swap(new: str, old: str) -> str | None:
     """Two names or numbers, each of which stands where only another stood before."""
-    names = {bare(word) for word in WORD.findall(old) if is_name(word, 0)}
+    names = {bare(word) for word in written_words(old) if is_name(word, 0)}
     held: dict[_Place, set[str]] = defaultdict(set)
     for thing, place in _places(old, names):
         held[place].add(thing)
@@ -287,11 +285,16 @@ def _swap(new: str, old: str) -> str | None:
     return None
 
 
+def _words_and_figures(text: str) -> Iterator[str]:
+    for piece in _FIGURES.split(text):
+        yield from [piece] if piece[:1].isdigit() else written_words(piece)
+
+
 def _places(text: str, names: set[str]) -> Iterator[tuple[str, _Place]]:
     for clause in CLAUSE.split(text):
         name = ""
         for part in _PART.split(regex.sub(r"(?<=\d),(?=\d)", "", clause)):
-            words = [word for word in map(bare, _TOKEN.findall(part)) if word not in FILLERS]
+            words = [word for word in map(bare, _words_and_figures(part)) if word not in FILLERS]
             for at, word in enumerate(words):
                 if word[0].isdigit() or word in COUNTS:
                     kind = "number"
@@ -305,6 +308,6 @@ def _places(text: str, names: set[str]) -> Iterator[tuple[str, _Place]]:
                     yield word, (kind, "of", name)
                 for reach in (1, 2):
                     if at >= reach:
-                        yield word, (kind, "after", *map(stem, words[at - reach : at]))
+                        yield word, (kind, "after", *map(stem_of, words[at - reach : at]))
                     if at + reach < len(words):
-                        yield word, (kind, "before", *map(stem, words[at + 1 : at + 1 + reach]))
+                        yield word, (kind, "before", *map(stem_of, words[at + 1 : at + 1 + reach]))

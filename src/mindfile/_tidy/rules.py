@@ -12,6 +12,7 @@ from .._core.policy import refuse_secrets
 from .._errors import Refused, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
+from .._language.cues import has_negation
 from .._memory.notes import QUOTATION
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
@@ -21,14 +22,13 @@ from .._text.editing import as_item, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
 from .._text.pins import is_pinned
 from .._text.secrets import find_secrets
-from .._text.statements import is_negation
 from .edits import source_for
 from .facts import problem_with, problem_with_new
 from .importance import may_be_binding
 from .note_files import NoteFiles, StoredNote
 from .operations import Add, Archive, Expire, Merge, Move, Operation, Promote, Reword, id_of
 from .wording import difference, says_the_same
-from .words import WORD, gist, normal, stems
+from .words import gist, stems
 
 #: A plan may always remove this many notes, whatever share of them that is.
 FEW = 3
@@ -368,7 +368,7 @@ def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     for lead, *items in lists.values():
         if lead.id in fates and not all(item.id in fates for item in items):
             parted.add(lead.id)
-        if any(map(is_negation, WORD.findall(normal(lead.block.text)))):
+        if has_negation(lead.block.text):
             home = None if lead.id in parted else fates.get(lead.id)
             parted.update(item.id for item in items if fates.get(item.id) not in (None, home))
     return parted

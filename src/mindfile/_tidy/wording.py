@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from .._text.statements import is_negation
-from .words import NAMING, normal, word_set
+from .._language.cues import is_negation
+from .words import NAMING, normal
 
 #: Code and quotations count to the letter, and so does the depth of a list's child.
 _TOKEN = re.compile(
@@ -29,8 +29,21 @@ _FILLERS = (
 _OPENING_FILLERS = ("note that", "remember that")
 _INNER_FILLERS = ("that is", "that are", "which is", "which are")
 #: After these, "a" is a name.
-_LETTERED = word_set("vitamin type plan option grade group hepatitis class block gate team model")
-_CONDITIONS = word_set("if when only until while who whose that which or either")
+_LETTERED = ("vitamin", "type", "plan", "option", "grade", "group", "hepatitis", "class",
+             "block", "gate", "team", "model")  # fmt: skip
+_CONDITIONS = (
+    "if",
+    "when",
+    "only",
+    "until",
+    "while",
+    "who",
+    "whose",
+    "that",
+    "which",
+    "or",
+    "either",
+)
 _SHORT_WORDS = 3
 
 

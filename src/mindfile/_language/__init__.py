@@ -1,0 +1,18 @@
+"""Reading natural language: words, sentences, numbers and dates.
+
+Recall, forgetting, learning and tidy all read text through this package, so they agree on what a
+word or a sentence is. For example, "Łódź" and "lodz" are one word to all four, and "hypertension"
+and "hyperthyroidism" are two.
+
+    vocabulary   the word lists, from one file for each language in `data/`
+    words        cutting text into words, folding them, and stemming them with Snowball
+    detection    which language a text is in, and so which of its words carry its content
+    sentences    cutting text into sentences
+    numbers      the numbers in a text, whether they are figures or are spelled out
+    dates        the days and periods that a text names
+    likeness     how far two texts have the same words
+    cues         words that suggest what kind of note a text is, such as a rule
+
+Nothing here knows what a sentence means. Matching words can find candidates and rank them. Whether
+a message really states a fact is a question for the judge: see `_core/judge.py`.
+"""
