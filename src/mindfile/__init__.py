@@ -21,7 +21,7 @@ from ._errors import (
 
 if TYPE_CHECKING:
     from ._agent import AgentMemory
-    from ._async import AsyncTools, AsyncTurn
+    from ._async import AsyncTools, AsyncTurn, in_thread
     from ._backup.results import Backup, LeftOut, Migration
     from ._core.changes import Change, FileChange, ProposedChange, ProposedFile
     from ._core.hooks import AnyHook, Hook
@@ -90,7 +90,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing the package stays quick.
 _LAZY = {
     "_agent": ("AgentMemory",),
-    "_async": ("AsyncTools", "AsyncTurn"),
+    "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
     "_backup.results": ("Backup", "LeftOut", "Migration"),
     "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile"),
     "_core.hooks": ("AnyHook", "Hook"),
@@ -271,6 +271,7 @@ __all__ = [
     "Wiki",
     "Workspace",
     "find_cursor",
+    "in_thread",
     "strip_context",
 ]
 

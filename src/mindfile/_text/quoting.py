@@ -25,6 +25,8 @@ _UNOPENED_THOUGHT = pattern(r"</think>[ \t]*\n")
 CONTEXT_BLOCK = pattern(
     r'<memory (today="\d{4}-\d\d-\d\d \(\w{3,9}\)" (?:since="[\w-]{6}" )?)cursor="([\w-]+)">\n'
     r"(?:(?!<memory ).*\n)*?</memory>"
+    # An adapter adds this mark, so that agents which share a history can tell whose context it is.
+    r"(?:\n?\(For reader [0-9a-f]{8}\.\))?"
 )
 
 
