@@ -580,6 +580,7 @@ class Workspace:
         again: bool = False,
         conversations: bool = False,
         encoding: str | None = None,
+        senders: Mapping[str, str | Owner] | None = None,
         progress: Progress | None = None,
     ) -> mindfile.ImportReport:
         """Bring in another tool's memory, or a folder of Markdown, as one change.
@@ -590,18 +591,23 @@ class Workspace:
 
         Args:
             conversations: Also bring the transcripts of OpenClaw, Claude Code or a ChatGPT export.
-                Like all messages they are not in the journal, so an undo leaves them.
+                An undo of the import removes their messages too.
             encoding: That of the files which are not UTF-8, such as "cp1251" or "gbk".
+            senders: Who the senders of OpenClaw's chats are, by their ids or names, as in
+                `{"77": mindfile.OWNER, "Piet": "piet"}`. Any other sender is kept apart, as a
+                person of their own.
 
         Raises:
-            NotFoundError: The path does not exist or holds nothing to import.
+            NotFoundError: The path does not exist, holds nothing to import, or lacks a sender.
             InvalidInputError: The source does not say whose it is, the format or the encoding is
                 unknown, or the source is a mindfile workspace.
         """
         from ._import.importer import ImportRequest, run
 
         whose = checked_person(person)
-        request = ImportRequest(path, agent, whose, format, dry_run, again, conversations, encoding)
+        request = ImportRequest(
+            path, agent, whose, format, dry_run, again, conversations, encoding, senders
+        )
         return run(self._scope, request, progress)
 
     def link_folder(

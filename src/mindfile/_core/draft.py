@@ -45,6 +45,8 @@ class Draft(Reading):
         self.hidden_sentences: list[str] = []
         #: Spaces to search for hand edits whether or not the change touches them.
         self.noticing: set[Space] = set()
+        #: Spaces to which an import is about to bring messages. Each gets a record of the change.
+        self.importing: set[Space] = set()
         #: Whether the change names all labels itself, as an undo does, and none is inherited.
         self.exact_labels = False
         #: Whether to label all that the change adds, whoever makes it.
@@ -129,7 +131,7 @@ class Draft(Reading):
     @property
     def touched(self) -> set[Space]:
         """The spaces whose locks the commit needs."""
-        edited = {locate(path)[0] for path in self.edits}
+        edited = {locate(path)[0] for path in self.edits} | self.importing
         retracting = (self.retracted, self.unretracted, self.echoes, self.lapsed)
         return edited.union(self.needs, self.labelled, self.unlabelled, self.noticing, *retracting)
 

@@ -283,7 +283,7 @@ def _records(
 ) -> dict[Space, Record]:
     retracted = {s: new - draft.retractions(s).lines for s, new in draft.retracted.items()}
     unretracted = {s: old & draft.retractions(s).lines for s, old in draft.unretracted.items()}
-    changed = set(files)
+    changed = set(files) | draft.importing
     for by_space in (trusted, restored, retracted, unretracted):
         changed.update(space for space, lines in by_space.items() if lines)
     spaces = sorted(changed, key=lambda space: space not in files)
@@ -306,6 +306,7 @@ def _records(
             distrusted=tuple(sorted(restored.get(space, ()))),
             retracted=tuple(sorted(retracted.get(space, ()))),
             unretracted=tuple(sorted(unretracted.get(space, ()))),
+            imports=space in draft.importing,
         )
         for space in spaces
     }

@@ -241,7 +241,7 @@ class Sweep:
 
 def _does_something(record: Record) -> bool:
     marks = (record.trusted, record.distrusted, record.retracted, record.unretracted)
-    return bool(record.files) or any(marks)
+    return bool(record.files) or record.imports or any(marks)
 
 
 def data_steps(rule: ErasureRule, space: Space, path: str, old: bytes) -> list[Put]:

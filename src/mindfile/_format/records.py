@@ -81,6 +81,8 @@ class Record(NamedTuple):
     unretracted: tuple[str, ...] = ()
     #: True if this is no change, but holds whole texts from which later records are replayed.
     base: bool = False
+    #: True for an import that brings messages to the space. Each of them carries this record's id.
+    imports: bool = False
 
     def written(self, file: FileRecord) -> datetime:
         """When the notes that the change added to one of its files were written."""
@@ -123,6 +125,7 @@ def _decode_record(stored: Any) -> Record | None:
         retracted=_texts(stored, "retracted"),
         unretracted=_texts(stored, "unretracted"),
         base=bool(stored.get("base")),
+        imports=bool(stored.get("imports")),
     )
 
 

@@ -20,6 +20,7 @@ from .._text.blocks import parse
 from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
 from . import crowd
+from .conversations import remove_imported
 
 Found = list[tuple[Space, Record]]
 #: How far apart the clocks of the hosts that make ids may be.
@@ -138,6 +139,8 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
     for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):
         for file in record.files:
             _take_back(draft, space, file, merge)
+        if record.imports:
+            remove_imported(draft, space, record.id)
         if record.trusted:
             draft.label(space, record.trusted)
         if record.distrusted:
