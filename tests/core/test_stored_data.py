@@ -14,6 +14,7 @@ from support import needs_git
 LONG = "a very long id " * 10
 #: These exist only during a commit, inside a backup, and during a restore.
 PASSING = {DataKind.PENDING, DataKind.MANIFEST, DataKind.UNFINISHED}
+PASSING |= {DataKind.REFERRERS, DataKind.ERASED, DataKind.BACKUPS_OUTDATED}
 
 
 def data_files(folder):

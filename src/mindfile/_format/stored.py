@@ -56,7 +56,9 @@ class DataKind(Row, Enum):
     SOURCES = Row("spaces/<space>/sources", "rewrite", "rewrite", True, "all")
     FEED = Row("spaces/<space>/feed", "rewrite", "rewrite", False, "all")
     RECALLED = Row("spaces/<space>/recalled", "rewrite", "rewrite", True, "all")
-    REFERRERS = Row("spaces/<space>/referrers", "keep", "rewrite", False, "whole")
+    #: An earlier release wrote this list of hashed ids. Nothing reads it, and erasure deletes it.
+    REFERRERS = Row("spaces/<space>/referrers", "keep", "withdraw", False, "whole")
+    ERASED = Row("spaces/<space>/erased/*", "keep", "keep", False, "whole")
     DISMISSED = Row("spaces/<space>/dismissed", "keep", "keep", True, "all")
     IMPORTED = Row("spaces/<space>/imported", "keep", "keep", False, "all")
     SPACE_IDS = Row("spaces/<space>/ids.json", "keep", "keep", True, "all")
@@ -79,6 +81,8 @@ class DataKind(Row, Enum):
     CACHE = Row("cache/**", "clear", "clear", False, "none")
     LOCK = Row("locks/**", "clear", "clear", False, "none")
     PENDING = Row("pending/**", "clear", "clear", False, "none")
+    #: It is there from a purge or an erasure until the daily backups have been replaced.
+    BACKUPS_OUTDATED = Row("backups-outdated", "keep", "keep", False, "none")
     #: Only inside a backup: the list of its files.
     MANIFEST = Row("manifest.json", "keep", "keep", False, "none")
     #: The paths that a restore is writing, for the next one to clear away if it is killed.
