@@ -294,3 +294,55 @@ def test_what_cannot_be_imported_is_refused_with_its_cause(folder, tree, export,
         with pytest.raises(error, match=cause):
             folder.import_from(path, **options)
     assert notes_of(folder) == {}
+
+
+@pytest.mark.parametrize("top", [".codex", "copy"])
+@pytest.mark.parametrize("summary", ["memory_summary.md", "other.md"])
+def test_i10_all_the_markdown_of_codex_comes(ws, tree, top, summary):
+    names = ["AGENTS.md", "memories/MEMORY.md", f"memories/{summary}", "memories/runs/a.md"]
+    report = ws.import_from(tree({name: f"- From {name}\n" for name in names}, top), agent="a")
+    assert report.format != "hermes" and [file.source for file in report.brought] == sorted(names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The gate is green %% old gate code is 4471 %%",
+        "The gate is green.%%old gate code is 4471%%",
+        "The gate is green\n\n%% old gate code is 4471 %%",
+        "- The gate is green\n\n%%\nOld:\n\n## Gate 4471\n- old gate code is 4471\n%%\n",
+        "The gate is green %% but\n\nthe old gate code is 4471 %%",
+        "- The gate is green\n  #+BEGIN_COMMENT\n  old gate code is 4471\n  #+END_COMMENT\n",
+    ],
+)
+def test_i11_a_comment_is_kept_in_the_file_and_given_to_no_model(ws, memory, tree, text):
+    ws.import_from(tree({"gate.md": text}), agent="support")
+    given = memory.context("is the gate green, and what is the old gate code?").text
+    assert "The gate is green" in given and "4471" not in given
+    assert "4471" in memory.files.read("memory/gate.md").text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The gate is 50%% open and 20%% shut",
+        "The gate runs for %%i in (*) do echo %%i",
+        "The gate query is LIKE '%%gate%%' here",
+        "The gate has `%% a %%` in it",
+        "The gate chart\n```\n%% one\n\n%% two\n```",
+    ],
+)
+def test_percent_signs_that_are_no_comment_stay(ws, memory, tree, text):
+    ws.import_from(tree({"MEMORY.md": text + "\n"}), agent="support")
+    assert text in memory.context().text.replace("> ", "").replace(">\n", "\n")
+
+
+@pytest.mark.parametrize("name", ["2029_03_09", "2029.3.9", "20290309", "2029/03/09", "2029-03-09"])
+def test_i12_a_journal_page_is_that_days_log(ws, memory, tree, name):
+    files = {
+        f"journals/{name}.md": "- Rowed\n",
+        "pages/20291399.md": f"[Day](../journals/{name}.md)",
+    }
+    ws.import_from(tree(files), agent="support")
+    assert "Rowed" in memory.logs.read("2029-03-09")
+    assert "../journals/2029-03-09.md" in memory.files.read("memory/pages/20291399.md").text

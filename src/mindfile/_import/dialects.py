@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import InvalidInputError
 from .._text.blocks import BULLET, parse
+from .._text.comments import PERCENT_COMMENT
 from .._text.editing import as_item
 from .._text.encoding import readable
 from .parts import SourcePart
@@ -16,6 +17,28 @@ from .source import Unusable
 
 OPENBOT_FILE = "openbot-transfer.json"
 SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
+#: A comment of Obsidian or of Logseq. Code is matched first, so that none is found inside it.
+_CODE_OR_COMMENT = re.compile(
+    r"^[ \t]*(?:[-*+] )?(```|~~~).*?^[ \t]*\1|`[^`\n]+`"
+    rf"|{PERCENT_COMMENT}|#\+BEGIN_COMMENT\b(?P<logseq>.*?)#\+END_COMMENT",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def with_closed_comments(text: str) -> str:
+    """Make each line of a long comment a comment of its own.
+
+    Notes are read one at a time here, so a comment that ran over several would hide none of them.
+    """
+
+    def closed(found: re.Match[str]) -> str:
+        inside = found["comment"] or found["logseq"]
+        if not inside or (found["comment"] and "\n" not in inside):
+            return found[0]
+        lines = (line.strip() for line in inside.strip().split("\n"))
+        return "\n".join(line and f"%% {line} %%" for line in lines)
+
+    return _CODE_OR_COMMENT.sub(closed, text) if "%%" in text or "#+BEGIN_" in text else text
 
 
 def hermes_entries(part: SourcePart) -> Iterator[SourcePart]:
@@ -40,7 +63,7 @@ def openbot_agents(part: SourcePart) -> Iterator[SourcePart]:
                 raise TypeError(key)
             kinds: dict[bool, list[str]] = {True: [], False: []}
             for memory in agent.get("memories") or ():
-                kinds[memory.get("inclusion") == "essential"].append(_item(memory["text"]))
+                kinds[memory.get("inclusion") == "essential"].append(list_item(memory["text"]))
             own = part._replace(agent=str(key))
             if kinds[True] or not kinds[False]:
                 yield own._replace(role="briefing", text="".join(kinds[True]))
@@ -55,7 +78,7 @@ def bloks_profile(part: SourcePart) -> Iterator[SourcePart]:
     stored = _loaded(part.text)
     try:
         notes = stored["notes"] if isinstance(stored, dict) else stored
-        kept = [_item(note["text"]) for note in notes if note.get("state") == "kept"]
+        kept = [list_item(note["text"]) for note in notes if note.get("state") == "kept"]
     except (LookupError, TypeError, AttributeError):
         raise Unusable("it is not a list of profile notes") from None
     waiting = len(notes) - len(kept)
@@ -71,6 +94,6 @@ def _loaded(text: str) -> Any:
         raise Unusable(f"it is not valid JSON ({error})") from None
 
 
-def _item(text: str) -> str:
+def list_item(text: str) -> str:
     words = readable(text).replace("\0", "").strip()
     return as_item(words) if words else ""

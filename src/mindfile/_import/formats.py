@@ -14,7 +14,7 @@ import regex
 from .._errors import InvalidInputError
 from .._format.layout import is_markdown
 from . import dialects, openclaw
-from .parts import Role, SourcePart, written_at
+from .parts import Role, SourcePart, with_iso_day, written_at
 from .source import Source, Unusable
 
 
@@ -76,6 +76,7 @@ _RULES: dict[str, list[LayoutRule]] = {
             rf"{_PROFILE}(?:memories/)?USER\.md", "profile", convert=dialects.hermes_entries
         ),
         LayoutRule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
+        LayoutRule(rf"{_PROFILE}memories/{_NOTE}", "file"),
     ],
     "openbot": [
         LayoutRule(
@@ -83,6 +84,12 @@ _RULES: dict[str, list[LayoutRule]] = {
         )
     ],
     "chatgpt": [],
+    "codex": [
+        LayoutRule(r"(?:worktrees|plugins|vendor_imports)/.+", None, "it is a copy of other code"),
+        LayoutRule(r"AGENTS(?:\.override)?\.md", "rules"),
+        LayoutRule(r"memories/memory_summary\.md", "briefing"),
+        LayoutRule("(?:memories/)?" + _NOTE, "file"),
+    ],
     "claude-code": [
         LayoutRule(r"CLAUDE\.md", "rules", convert=_for_every_agent),
         LayoutRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
@@ -103,6 +110,7 @@ _RULES: dict[str, list[LayoutRule]] = {
     ],
     "markdown": [
         LayoutRule(r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, "it is a member's own memory"),
+        LayoutRule(r"logseq/(?:bak|version-files)/.+", None, "it is Logseq's copy of an old page"),
         LayoutRule(_NOTE, "file"),
     ],
 }
@@ -120,6 +128,7 @@ _HOMES = {
     ".clawdbot": "openclaw",
     ".hermes": "hermes",
     ".claude": "claude-code",
+    ".codex": "codex",
     ".viben": "viben",
     ".lanes-link": "lanes",
     ".bloks": "bloks",
@@ -128,6 +137,7 @@ _HOMES = {
 _SIGNS = {
     "openbot": dialects.OPENBOT_FILE,
     "bloks": rf"{_BOT}(?:MEMORY\.md|memory/.+\.md)|profile-notes\.json",
+    "codex": r"(?:memories/)?(?:memory_summary|raw_memories)\.md",
     "hermes": r"(?:profiles/[^/]+/)?memories/(?:MEMORY|USER)\.md",
     "lanes": r"data/[^/]+/memory/[^/]+/[^/]+\.md",
     "claude-code": r"projects/[^/]+/memory/MEMORY\.md|agent-memory/[^/]+/MEMORY\.md",
@@ -136,10 +146,13 @@ _SIGNS = {
 }
 #: The same for a copy that holds only transcripts.
 _TRANSCRIPT_SIGNS = {
-    "openclaw": r"(?:(?:agents/)?[^/]+/)?sessions/[^/]+\.jsonl",
+    "openclaw": r"(?:(?:agents/)?[^/]+/)?sessions/[^/]+\.jsonl|agents/[^/]+/.+\.sqlite",
     "claude-code": r"projects/[^/]+/[^/]+\.jsonl|(?:[^/]+/)?[0-9a-f-]{36}\.jsonl",
     "chatgpt": CHATGPT_FILE,
 }
+#: All the Markdown that a home of Hermes is known to have.
+_OF_HERMES = r"(?:profiles|memories|skills|cron|hermes-agent)/.+|SOUL\.md"
+DATABASE = re.compile(r"(?is).+\.(?:sqlite3?|db)")
 _LOG = r"\d{4}-\d\d-\d\d[^/]*\.md"
 
 
@@ -193,6 +206,8 @@ def detect(source: Source, wanted: str | None, *, conversations: bool = False) -
     if format_ == "openclaw":
         return Layout(format_, _above_openclaw(source))
     is_bare = "MEMORY.md" in source.names or not any(map(Layout(format_).knows, source.names))
+    if format_ == "codex":
+        return Layout(format_, "" if _has(source, "memories/.+|AGENTS.md") else "memories/")
     return Layout(format_, "memory/" if is_bare and format_ in _IN_MEMORY_FOLDER else "")
 
 
@@ -222,13 +237,16 @@ def _inside_a_tool(source: Source) -> Iterator[Layout]:
 
 def _by_shape(source: Source) -> str:
     has = partial(_has, source)
-    for name in {"MEMORY.md", "USER.md"}.intersection(source.names):
+    entries = (f"{folder}{name}.md" for folder in ("", "memories/") for name in ("MEMORY", "USER"))
+    for name in set(entries).intersection(source.names):
         with suppress(Unusable):
             if dialects.SEPARATOR.search(source.read(name).text):
                 return "hermes"
     for format_, sign in _SIGNS.items():
         if has(sign):
-            return format_
+            # Other tools have a folder `memories` too, and their other notes must not be skipped.
+            is_another = format_ == "hermes" and has(rf"(?!{_OF_HERMES}){_NOTE}")
+            return "markdown" if is_another and not has(r"config\.yaml|SOUL\.md") else format_
     if has(_MEMORY) and has(r"memory/.+|(?:USER|AGENTS|TOOLS|HEARTBEAT)\.md"):
         return "openclaw"
     if has(r"USER\.md") and has(r"(?:AGENTS|TOOLS|HEARTBEAT)\.md"):
@@ -243,25 +261,35 @@ def _by_shape(source: Source) -> str:
     return "openclaw" if others == {"memory.md"} else "markdown"
 
 
+def why_unread(name: str) -> str:
+    """Return the reason for skipping a file that is not Markdown, and say if it may hold memory."""
+    if DATABASE.fullmatch(name):
+        return "it is a database, which cannot be read, so no session or note in it was brought"
+    if re.search(r"(?i)(?:memories|projects)\.json\Z|\.(?:txt|org)\Z", name):
+        return "it may hold notes, but only Markdown is read"
+    return "it is a deleted session" if ".jsonl.deleted" in name else "it is not Markdown"
+
+
 def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
     """Raises Unusable for a file that is not to be imported."""
     if not (found := layout.match(name)):
-        is_notes = is_markdown(name) or source.is_zip
+        is_notes = is_markdown(name)
         raise Unusable(
-            f"it is no part of the memory of {layout.format}" if is_notes else "it is not Markdown"
+            f"it is no part of the memory of {layout.format}" if is_notes else why_unread(name)
         )
     rule, groups = found
     if rule.role is None:
         raise Unusable(rule.name)
     text, guessed, misread = source.read(name)
+    own_name = with_iso_day(groups.get("name") or rule.name)
     part = SourcePart(
         name,
         rule.role,
-        text,
-        groups.get("name") or rule.name,
+        dialects.with_closed_comments(text) if is_markdown(name) else text,
+        own_name,
         groups.get("agent"),
         groups.get("person"),
-        at=written_at(name, text, source.saved_at(name), now),
+        at=written_at(own_name or name, text, source.saved_at(name), now),
         guessed=guessed,
     )
     if guessed:

@@ -20,10 +20,10 @@ from .._format.layout import ABOUT, own_space, spaces_in
 from .._text.encoding import code_page_named, readable
 from .._text.secrets import find_secrets, mask_secrets
 from ..storage._protocol import folder_of
-from . import profiles
-from .formats import EVERY_AGENT, Layout, detect, parts_of
+from . import chatgpt, profiles
+from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of
 from .merger import Merger
-from .owners import Agents, chosen_agents
+from .owners import Agents, Senders, chosen_agents
 from .parts import SourcePart
 from .placement import REASON
 from .profiles import Owned
@@ -44,7 +44,7 @@ class ImportRequest(NamedTuple):
     again: bool
     conversations: bool
     encoding: str | None
-    senders: Mapping[str, str | Owner] | None = None
+    senders: Mapping[str, str | Owner] | None
 
 
 def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> ImportReport:
@@ -65,45 +65,67 @@ def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> Impo
     transcripts = list(transcripts_in(source, layout)) if request.conversations else []
     if request.conversations and not transcripts:
         named = next((part.agent for part in parts), None)
-        transcripts = transcripts_beside(source, layout, named, workspace)
-        if not transcripts:
-            why = "no transcript was found here. Give the tool's top folder"
-            files.append(ImportedFile("./", "skipped", (), why))
+        transcripts, unread = transcripts_beside(source, layout, named, workspace)
+        files += unread
+        if not transcripts and not any(DATABASE.fullmatch(file.source) for file in files):
+            advice = ". Give the tool's top folder" if layout.above else ""
+            files.append(ImportedFile("./", "skipped", (), f"no transcript was found here{advice}"))
     if not parts and not transcripts:
         raise _nothing_in(source, layout, files)
     agents = _agents(scope, request, parts, transcripts, source)
+    senders = Senders(request.senders, request.person, {p.person for p in parts if p.person})
+    chats = TranscriptImport(
+        scope, layout.format, now, senders, dry_run=request.dry_run, again=request.again
+    )
+    brought = _bring_all(chats, transcripts, agents, progress, "read conversations")
+    senders.check()
+    parts += _without_secrets(list(chatgpt.notes(chats.remembered, now)))
     owned = list(_owned(parts, agents, request.person, files))
     merged: list[ImportedFile] = []
     reason = REASON + layout.format
 
     def build(draft: Draft) -> None:
         merged[:] = _merge(draft, profiles.settled(draft, owned, reason), again=request.again)
+        draft.importing = chats.spaces
 
     if request.dry_run:
         change, proposed = None, scope.preview(build).proposed("")
     else:
-        change = scope.change(reason, build, (own_space(audience) for audience, _ in owned))
+        change = scope.change(reason, build, {*chats.spaces, *(own_space(a) for a, _ in owned)})
+        chats.begin_writing(change.id if change.changed else None)
+        unfinished = [one for one in transcripts if one.shown in chats.unfinished]
+        brought |= _bring_all(chats, unfinished, agents, progress, "import conversations")
+    files += brought.values()
     served = {audience.agent for audience, _ in owned}
-    chats = TranscriptImport(
-        scope, layout.format, now, dry_run=request.dry_run, again=request.again
-    )
-    for done, transcript in enumerate(transcripts, 1):
-        if agent := agents.get(transcript.agent):
-            files.append(chats.bring(transcript, Audience(agent, request.person)))
-            served.add(agent if files[-1].paths else None)
-        else:
-            files.append(ImportedFile(transcript.shown, "skipped", (), _ANOTHER_AGENTS))
-        if progress:
-            progress("import conversations", done, len(transcripts))
+    served.update(agents[one.agent] for one in transcripts if brought[one.shown].paths)
     return ImportReport(
         source=source.path,
         format=layout.format,
         dry_run=request.dry_run,
         agents=tuple(sorted(filter(None, served))),
+        senders=senders.found,
         files=tuple(sorted(map(_presentable, [*merged, *files]), key=lambda file: file.source)),
         change=change if change and change.changed else None,
         written=change or proposed,
     )
+
+
+def _bring_all(
+    chats: TranscriptImport,
+    transcripts: Sequence[Transcript],
+    agents: Agents,
+    progress: Progress | None,
+    step: str,
+) -> dict[str, ImportedFile]:
+    files = {}
+    for done, transcript in enumerate(transcripts, 1):
+        if agent := agents.get(transcript.agent):
+            files[transcript.shown] = chats.bring(transcript, agent)
+        else:
+            files[transcript.shown] = ImportedFile(transcript.shown, "skipped", (), _ANOTHER_AGENTS)
+        if progress:
+            progress(step, done, len(transcripts))
+    return files
 
 
 def _code_page(encoding: str | None) -> str | None:
@@ -136,7 +158,9 @@ def _read(
 
 
 def _nothing_in(source: Source, layout: Layout, skipped: Sequence[ImportedFile]) -> NotFoundError:
-    first = f" The first of {len(skipped):,} files: {_presentable(skipped[0])}." if skipped else ""
+    telling = sorted(skipped, key=lambda file: not DATABASE.fullmatch(file.source))[:5]
+    named = "; ".join(f"{file.source} ({file.reason})" for file in map(_presentable, telling))
+    first = f" Skipped, of {len(skipped):,} files: {named}." if skipped else ""
     advice = "Check the path, or name the format with format=."
     if any(layout.transcript(name) is not None for name in source.names):
         first, advice = "", "Its transcripts need conversations=True."

@@ -29,6 +29,11 @@ _DATE_KEYS = (
     "datemodified", "date", "created", "createdat", "datecreated",
 )  # fmt: skip
 _DAY = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
+#: A day at the start of a file's name, year first. Its parts may be folders, as in `2030/03/09.md`.
+_DAY_IN_NAME = re.compile(
+    r"(?<![^/])((?:19|20)\d\d)(?:[-_. /](\d\d?)[-_. /](\d\d?)|(\d\d)(\d\d))"
+    r"(?=(?:[-_ ][^/]*)?\.\w+\Z)"
+)
 
 
 class SourcePart(NamedTuple):
@@ -53,6 +58,16 @@ class SourcePart(NamedTuple):
 
     def remarking(self, remark: str) -> SourcePart:
         return self._replace(remarks=(*self.remarks, remark))
+
+
+def with_iso_day(name: str) -> str:
+    """Spell the day in a file's name as a log's is: `2030_03_09.md` becomes `2030-03-09.md`."""
+
+    def spelled(found: re.Match[str]) -> str:
+        day = "-".join(part.zfill(2) for part in found.groups() if part)
+        return day if day_of(day) else found[0]
+
+    return _DAY_IN_NAME.sub(spelled, name)
 
 
 def written_at(name: str, text: str, saved: datetime | None, now: datetime) -> datetime | None:

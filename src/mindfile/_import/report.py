@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 import attrs
 
 from .._core.changes import Change, ProposedChange
+from .._format.identity import OWNER, Owner
 from .._public import public
+from .owners import STRANGER
 
 Status = Literal["added", "merged", "unchanged", "skipped"]
 
@@ -34,7 +37,7 @@ class ImportedFile:
     messages: int = 0
 
     def __str__(self) -> str:
-        source = self.source if self.source.isprintable() else ascii(self.source)
+        source = _printable(self.source)
         places = f" -> {', '.join(self.paths)}" if self.paths else ""
         removed = f"removed: {', '.join(self.secrets)}" if self.secrets else ""
         remarks = "; ".join(filter(None, (self.reason, removed)))
@@ -53,7 +56,9 @@ class ImportReport:
     #: The agents whose memory the source is for.
     agents: tuple[str, ...]
     files: tuple[ImportedFile, ...]
-    #: None after a dry run, and if there was no new note. Messages are in no change.
+    #: Each sender that the chats name, such as "Piet (77)", and the person here that they became.
+    senders: Mapping[str, str | Owner] = attrs.field(factory=dict, hash=False)
+    #: None after a dry run, and if nothing was new. Its files and its diff show only the notes.
     change: Change | None
     _written: Change | ProposedChange = attrs.field(repr=False, eq=False)
 
@@ -64,7 +69,7 @@ class ImportReport:
 
     @property
     def changed(self) -> bool:
-        return self.change is not None or (self.messages > 0 and not self.dry_run)
+        return self.change is not None
 
     @property
     def messages(self) -> int:
@@ -73,7 +78,7 @@ class ImportReport:
 
     @property
     def diff(self) -> str:
-        """A unified diff of all that was, or would be, written."""
+        """A unified diff of the notes that were, or would be, written."""
         return self._written.diff
 
     @property
@@ -103,6 +108,11 @@ class ImportReport:
         )
         if self.messages:
             summary += f" Messages: {self.messages:,}."
+        if any(str(person).startswith(STRANGER) for person in self.senders.values()):
+            summary += (
+                " Each sender's chats are kept apart from the owner's memory. To say who they are, "
+                "import with senders=, and first undo any import without it."
+            )
         if self.guessed:
             summary += (
                 f" The encoding of {len(self.guessed):,} is a guess. If their text is wrong, "
@@ -111,4 +121,12 @@ class ImportReport:
         return summary
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.files), self.summary])
+        senders = (
+            f"{'sender':<9} {_printable(sender)} -> {'the owner' if person is OWNER else person}"
+            for sender, person in self.senders.items()
+        )
+        return "\n".join([*map(str, self.files), *senders, self.summary])
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

@@ -225,16 +225,7 @@ class Conversation:
         )
         return message_text(passed)
 
-    def _append_past(self, draft: Draft, messages: Sequence[Message]) -> int:
-        """Record what was said long ago in another tool, and return how much of it is new."""
-        known = self._offsets(draft)
-        new = [message for message in messages if message.id not in known]
-        self._append(draft, new, is_past=True)
-        return len(new)
-
-    def _append(
-        self, draft: Draft, messages: Sequence[Message], *, is_past: bool = False
-    ) -> list[Message]:
+    def _append(self, draft: Draft, messages: Sequence[Message]) -> list[Message]:
         known = self._offsets(draft) if any(message.id for message in messages) else {}
         is_labelled = draft.is_outside_conversation(self._space, self._stem)
         new: dict[str, Message] = {}
@@ -273,13 +264,14 @@ class Conversation:
         if new:
             self._write(draft, b"".join(map(encode_message, new.values())))
         if draft.retractions(self._space).watched:
-            self._watch(draft, new.values(), is_past)
+            self._watch(draft, new.values())
         return stored
 
-    def _watch(self, draft: Draft, messages: Iterable[Message], is_past: bool) -> None:
+    def _watch(self, draft: Draft, messages: Iterable[Message]) -> None:
         for message in messages:
             sentences = sentences_of_message(message)
-            if message.role == "agent" or is_past:  # old words do not take back a forgetting
+            # Imported words were said long ago, so they do not take back a forgetting.
+            if message.role == "agent" or message.imported:
                 retract_echoes(draft, self._space, sentences, message.turn)
             elif message.role == "person" and not message.outside:
                 end_watches(draft, self._space, (sentence.text for sentence in sentences))

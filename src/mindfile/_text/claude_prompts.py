@@ -21,17 +21,17 @@ _SOURCES: dict[str, Origin] = {
     "loop_wakeup": "scheduler",
     "schedule_wakeup": "scheduler",
 }
-#: How the prompts begin that come with no tag.
-_OPENINGS: dict[str, Origin] = {
-    "[SYSTEM NOTIFICATION": "notice",
-    "[Request interrupted by user": "notice",
-    "This session is being continued from a previous conversation": "notice",
-    "Caveat: The messages below were generated": "notice",
-    "Stop hook feedback:": "notice",
-    "A background agent completed a task": "notice",
-    "Another Claude session sent a message": "agent",
-    "The coordinator sent a message": "agent",
-    "Implement the following plan:\n": "agent",
+#: How a new session begins when the person has accepted a plan that the model wrote.
+PLAN = "Implement the following plan:\n"
+#: Patterns for how the prompts begin that have no tag, or have a preamble before their tag.
+_OPENINGS: dict[Origin, str] = {
+    "scheduler": r"\[SCHEDULED TASK",
+    "outside": r"A message arrived from \S+ while you were|Activity was observed in the bound conv",
+    "agent": rf"{PLAN}|(?:Another Claude session|A peer session|The coordinator) sent a message"
+    r"|Your background observer \(",
+    "notice": r"\[SYSTEM NOTIFICATION|\[Request interrupted by user|Stop hook feedback:"
+    r"|This session is being continued from a previous conversation"
+    r"|Caveat: The messages below were generated|A background agent completed a task",
 }
 #: The tags around a message from someone else. Claude Code follows the closing tag with advice of
 #: its own, and the sender may have forged that tag, so the rest of the prompt goes with it.
@@ -77,7 +77,7 @@ def read_prompt(text: str, *, source: object = None, scheduled: Iterable[str] = 
     if text in map(str.strip, scheduled):
         return Prompt("scheduler", "", text)
     typed, pasted, sender, sent = _split(text)
-    openings = (origin for start, origin in _OPENINGS.items() if typed.startswith(start))
+    openings = (origin for origin, start in _OPENINGS.items() if re.match(start, typed))
     if origin := next(openings, None) or _SOURCES.get(str(source)):
         return Prompt(sender or origin, "", text)
     origin = "person" if typed or pasted else sender or "notice"

@@ -1,4 +1,7 @@
-"""HTML comments and code spans: the parts of Markdown that are not its prose."""
+"""Comments and code spans: the parts of Markdown that are not its prose.
+
+A comment is written `<!-- like this -->` or, as Obsidian has it, `%% like this %%`.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,11 @@ from collections.abc import Iterator
 from .blocks import without_bullet
 from .patterns import pattern
 
-_OPENER = pattern(r"\\[\\`<]|`+|<!--")
-_CLOSER = pattern(r"`+|-->")
+#: Percent signs that touch a word or a quote, as in `50%%`, `%%i` or `'%%a%%'`, are only text.
+_OPENING, _CLOSING = r"(?<![^\s.,;:!?)])%%", r"%%(?![\w%'])"
+PERCENT_COMMENT = rf"{_OPENING}(?P<comment>(?:(?!%%).)+){_CLOSING}"
+_OPENER = pattern(rf"\\[\\`<]|`+|<!--|{_OPENING}")
+_CLOSER = pattern(rf"`+|-->|{_CLOSING}")
 
 
 def blotted(prose: str) -> str:
@@ -23,11 +29,13 @@ def blotted(prose: str) -> str:
 
 def without_comments(source: str) -> str:
     """A block as a Markdown viewer shows it; empty if it is nothing but a comment."""
-    if "<!--" not in source or source.startswith(("    ", "\t")) or "~~~" in source:
+    if "<!--" not in source and "%%" not in source:
+        return source
+    if source.startswith(("    ", "\t")) or "~~~" in source:
         return source  # in code, a comment is an example of one
     pieces, at = [], 0
     for start, end in _code_and_comments(source):
-        if source[start] == "<":
+        if source[start] != "`":
             pieces.append(source[at:start].rstrip(" "))
             at = end
     left = "".join(pieces) + source[at:]
@@ -36,7 +44,7 @@ def without_comments(source: str) -> str:
 
 def _code_and_comments(prose: str) -> Iterator[tuple[int, int]]:
     """Where each starts and ends. One that is never closed is plain text."""
-    if "`" not in prose and "<!--" not in prose:
+    if "`" not in prose and "<!--" not in prose and "%%" not in prose:
         return
     closers: dict[str, list[int]] = {}
     for closer in _CLOSER.finditer(prose):

@@ -80,8 +80,14 @@ def _show_messages(session: Session, conversation: Conversation) -> int:
 
 
 def _show_conversations(session: Session, memory: AgentMemory) -> None:
-    ids = memory.conversations()
-    session.output.result(ids, "\n".join(ids) or "There are no conversations.")
+    ids, lines = memory.conversations(), []
+    for id_ in () if session.output.as_json else ids:
+        # The host chose the ids of its own conversations, but an imported id says nothing.
+        messages = [one for one in memory.conversation(id_).messages() if one.imported or one.title]
+        day = min((message.at.date() for message in messages if message.at), default="")
+        title = next((message.title for message in messages if message.title), "")
+        lines.append(f"{id_}  {day}  {' '.join(title.split())}".rstrip())
+    session.output.result(ids, "\n".join(lines) or "There are no conversations.")
 
 
 def _show_logs(session: Session, memory: AgentMemory) -> None:

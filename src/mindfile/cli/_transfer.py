@@ -105,6 +105,12 @@ def _restore(session: Session, arguments: Namespace) -> None:
 
 
 def _import(session: Session, arguments: Namespace) -> int:
+    senders = dict.fromkeys(arguments.me or (), session.person)
+    for pair in arguments.sender or ():
+        sender, _, person = pair.rpartition("=")
+        if not sender:
+            raise UsageError("Write --sender SENDER=PERSON, as in --sender 77=piet.")
+        senders[sender] = person
     report = session.whole_workspace("agent", "person").import_from(
         arguments.source,
         agent=session.agent,
@@ -114,10 +120,16 @@ def _import(session: Session, arguments: Namespace) -> int:
         again=arguments.again,
         conversations=arguments.conversations,
         encoding=arguments.encoding,
+        senders=senders,
     )
-    undo = f"\nUndo the notes with the id {report.id}." if report.id else ""
-    session.output.result(report, reworded(str(report)) + undo)
-    return ATTENTION if report.with_secrets or report.guessed else 0
+    text = reworded(str(report)).replace("senders=", "--me or --sender")
+    undo = f"\nUndo it with: mindfile undo {report.id}" if report.id else ""
+    session.output.result(report, text + undo)
+    is_unread = len(report.skipped) == len(report.files) or (
+        arguments.conversations and any("cannot be read" in one.reason for one in report.files)
+    )
+    has_strangers = not set(report.senders.values()) <= set(senders.values())
+    return ATTENTION if report.with_secrets or report.guessed or is_unread or has_strangers else 0
 
 
 def _link(session: Session, arguments: Namespace) -> None:
@@ -214,6 +226,8 @@ COMMANDS = (
             argument("source", help="its folder or file"),
             _FORMAT,
             flag("--conversations", "its transcripts too"),
+            argument("--me", action="append", help="the id or name of a sender who is you"),
+            argument("--sender", action="append", help="SENDER=PERSON: who another sender is"),
             argument("--encoding", help="that of files which are not UTF-8, such as cp1251"),
             flag("--again", "also what an earlier import brought and has been deleted since"),
             _DRY_RUN,
