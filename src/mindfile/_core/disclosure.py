@@ -93,6 +93,7 @@ class Ledger:
         self.names_are_settled = False
         self.gave_outside = False
         self.is_before_turn = False
+        self.declines_outside = False
 
 
 class Disclosure:
@@ -157,9 +158,13 @@ class Disclosure:
         self._ledger.names_are_settled = True
         return self._reading.view.stat(path) is not None
 
-    def search(self) -> None:
-        """Begin a search. The audit log has no line for it: a query is the person's business."""
+    def search(self, *, outside: bool = True) -> None:
+        """Begin a search. The audit log has no line for it: a query is the person's business.
+
+        With `outside=False`, the caller has not asked for content from outside, and gets none.
+        """
         self._reading.allow("search")
+        self._ledger.declines_outside = not outside
         self._ledger.names_are_settled = True
 
     def search_before_turn(self) -> None:
@@ -222,6 +227,8 @@ class Disclosure:
         """Whether `admit` would agree, for an item that may yet be dropped."""
         if not outside:
             return True
+        if self._ledger.declines_outside:
+            return False
         if self._ledger.is_before_turn and not self._reading.settings.recall_outside:
             return self._reading.is_outside and not self._withholds
         return not self._withholds
