@@ -50,9 +50,10 @@ class Turn:
             raise InvalidInputError("A turn with a parent has the parent's id. Leave out resume.")
         if not record or (parent and isinstance(parent._host.store, IncognitoStore)):
             scope = Scope(IncognitoStore(scope.store), scope.audience, scope.actor)
-        assert scope.audience and scope.audience.agent
         #: What `journal.undo` takes to undo all that the turn wrote. A child has its parent's.
         self.id: str = parent.id if parent else resume or "t" + new_id()
+        scope = scope.until_erased(self.id)
+        assert scope.audience and scope.audience.agent
         self.conversation: str | None = request.conversation
         self._host: Scope = scope
         self._audience, self._request = scope.audience, request

@@ -39,7 +39,6 @@ from ._format.layout import (
     spaces_in,
 )
 from ._format.records import File, FileRecord, Record
-from ._format.referrers import COMPLETE, Referrers
 from ._format.settings import TOOL_GROUPS, Settings, checked_layer
 from ._public import public
 from ._text.patterns import pattern
@@ -447,11 +446,12 @@ class Workspace:
         person: str | EllipsisType = ...,
         agent: str | EllipsisType = ...,
         dry_run: bool = False,
-        everywhere: bool = False,
     ) -> mindfile.Erasure:
         """Remove a person or an agent for good: their memory, messages in channels and id.
 
-        It cannot be undone. The result's `remaining` names what may still hold something.
+        It cannot be undone. A turn of theirs that is under way stores nothing more, and the next
+        `maintain()` replaces the daily backups. The result's `remaining` names what may still hold
+        something.
 
         >>> _ = ws.agent("support", person="u-1").remember("Is vegan")
         >>> _ = ws.erase(person="u-1")
@@ -460,8 +460,6 @@ class Workspace:
 
         Args:
             dry_run: Report what would go, and change nothing.
-            everywhere: Search other people's own files for mentions of a person's id, even if
-                there are over 20 such people.
 
         Raises:
             InvalidInputError: Both or neither of `person` and `agent` are given, the id is None
@@ -479,7 +477,7 @@ class Workspace:
             who = Subject("agent", checked_id(agent, "agent"))
         else:
             who = Subject("person", checked_id(person, "person"))
-        return erase(self._scope, who, dry_run=dry_run, everywhere=everywhere)
+        return erase(self._scope, who, dry_run=dry_run)
 
     def export_person(
         self, person: str | Owner, to: str | os.PathLike[str] | None = None
@@ -694,7 +692,6 @@ def _write_settings_file(draft: Draft) -> None:
     if draft.view.stat(SETTINGS_FILE) is None:
         draft.write_unjournaled(ROOT, Put(SETTINGS_FILE, NEW_SETTINGS, None))
         draft.keep(ROOT, *draft.history(ROOT).append([_base(draft, NEW_SETTINGS)]))
-        draft.keep(ROOT, *Referrers.load(draft.view, ROOT, draft.store.cache).step([COMPLETE], ()))
 
 
 def _base(draft: Draft, data: bytes) -> Record:

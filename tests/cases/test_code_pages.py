@@ -2,7 +2,7 @@
 
 import pytest
 
-from mindfile import SettingsError
+from mindfile import InvalidInputError, SettingsError
 from support import HOME, by_hand, contents, stored, texts
 
 BRIEFING = HOME + "MEMORY.md"
@@ -22,23 +22,46 @@ def findings(ws):
 def test_a_guess_never_rewrites_the_old_lines(ws, memory, ending):
     old = f"- Живёт в Казани{ending}".encode("cp1251")
     by_hand(ws, BRIEFING, old)
-    first = memory.remember("Любит чай")
-    memory.remember("Has a cat")
+    with pytest.raises(InvalidInputError, match="setting encoding"):
+        memory.remember("Любит чай")
+    assert stored(ws, BRIEFING) == old
+    change = memory.remember("Has a cat")
     assert stored(ws, BRIEFING).startswith(old)
-    assert texts(memory.notes())[1:] == ["Любит чай", "Has a cat"]
+    assert texts(memory.notes())[1:] == ["Has a cat"]
     assert "The encoding of MEMORY.md is a guess" in memory.context().text
     assert findings(ws) == [("encoding", None)]
-    memory.journal.undo(first.id, merge=True)
-    assert stored(ws, BRIEFING).decode("cp1251").split() == [
-        "-",
-        "Живёт",
-        "в",
-        "Казани",
-        "-",
-        "Has",
-        "a",
-        "cat",
-    ]
+    memory.journal.undo(change.id)
+    assert stored(ws, BRIEFING) == old
+
+
+@pytest.mark.parametrize(
+    ("encoding", "secret", "kept"),
+    [
+        ("cp1251", "пенициллин", "Любит чай"),
+        ("koi8_r", "пенициллин", "Любит чай"),
+        ("cp866", "пенициллин", "Любит чай"),
+        ("cp1250", "łódź żółta", "Pije herbatę"),
+        ("cp1253", "πενικιλίνη", "Πίνει τσάι"),
+        ("gbk", "青霉素过敏", "喜欢喝茶"),
+        ("shift_jis", "ペニシリン", "お茶が好き"),
+        ("euc_kr", "페니실린", "차를 좋아함"),
+    ],
+)
+def test_a_purge_finds_its_text_in_a_code_page_that_no_setting_names(
+    ws, memory, open_ws, encoding, secret, kept
+):
+    by_hand(ws, BRIEFING, f"- {kept}\r\n- No {secret} at all\r\n".encode(encoding))
+    by_hand(ws, HOME + "memory/old.md", f"- {secret}\n- {kept}\n".encode(encoding))
+    change = memory.remember("Has a cat")
+    deletion = memory.files.delete("memory/old.md")
+
+    assert ws.purge(secret.upper()).changed == (BRIEFING,)
+
+    assert not open_ws(settings={"encoding": encoding}).purge(secret).found
+    for undone in (deletion, change):
+        memory.journal.undo(undone.id)
+    assert stored(ws, BRIEFING) == f"- {kept}\r\n- No (purged) at all\r\n".encode(encoding)
+    assert stored(ws, HOME + "memory/old.md") == f"- {kept}\n".encode(encoding)
 
 
 @pytest.mark.parametrize("encoding", NOTES)

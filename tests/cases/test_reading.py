@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+from mindfile import InvalidInputError
 from support import HOME, by_hand, stored, texts
 
 BRIEFING = HOME + "MEMORY.md"
@@ -42,9 +43,11 @@ def test_no_final_newline(ws, memory):
 
 def test_text_that_the_old_encoding_cannot_hold_is_not_lost(ws, memory):
     by_hand(ws, BRIEFING, "- crème\n".encode("cp1252"))
+    with pytest.raises(InvalidInputError, match="setting encoding"):
+        memory.remember("猫")
+    ws.configure(encoding="cp1252")
     memory.remember("猫")
-    assert stored(ws, BRIEFING) == "- crème\n".encode("cp1252") + "- 猫\n".encode()
-    assert texts(memory.notes()) == ["crème", "猫"]
+    assert stored(ws, BRIEFING) == "- crème\n- 猫\n".encode()
 
 
 @pytest.mark.parametrize(

@@ -56,11 +56,10 @@ def test_an_erasure_names_one_person_or_agent(run, home, typed):
     assert run("erase", "--agent", "bot", "--yes").code == 0 and home.agents() == []
 
 
-def test_an_erasure_among_many_searches_the_others_if_asked(run, home):
+def test_an_erasure_among_many_searches_the_others(run, home):
     for number in range(21):
         home.files.write(f"people/p{number}/ABOUT.md", "- Knows ann\n")
-    assert "--everywhere" in run("erase", "--person", "ann").out
-    assert "people/p7/ABOUT.md" in run("erase", "--person", "ann", "--everywhere").out
+    assert "people/p7/ABOUT.md" in run("erase", "--person", "ann").out
 
 
 def test_settings_are_shown_changed_and_unset(run, home):
@@ -161,7 +160,9 @@ def test_an_erasure_names_the_files_of_a_linked_folder(run, home, tmp_path):
     (tmp_path / "old").mkdir()
     (tmp_path / "old/MEMORY.md").write_text("- Tea\n")
     home.link_folder(tmp_path / "old", agent="a")
-    assert f"which is {tmp_path / 'old/MEMORY.md'}" in run("erase", "--agent", "a", "--dry-run").out
+    assert f"{tmp_path / 'old'}: Only the link" in run("erase", "--agent", "a", "--dry-run").out
+    purged = run("purge", "--path", "agents/a/memory/MEMORY.md", "--dry-run")
+    assert f"which is {tmp_path / 'old/MEMORY.md'}" in purged.out
 
 
 def test_copying_replacing_and_looking_back(run, home, typed, tmp_path):

@@ -79,6 +79,6 @@ def test_an_erasure_among_many_still_finds_whose_log_names_the_person(open_sampl
             by_hand(ws, f"people/p{number}/ABOUT.md", "- Likes tea\n")
         (log,) = ws.path.glob(".mindfile/audit/people/bob/**/*.jsonl")
         assert b"quillon" in log.read_bytes()
-        result = ws.erase(person="quillon")
-        assert any("everywhere=True" in one.advice for one in result.remaining)  # no full sweep
+        ws.erase(person="quillon")
+        assert not (ws.path / ".mindfile/spaces/workspace/referrers").exists()
         assert b"quillon" not in log.read_bytes()

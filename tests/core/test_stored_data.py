@@ -14,7 +14,8 @@ from support import needs_git
 LONG = "a very long id " * 10
 #: These exist only during a commit, inside a backup, and during a restore.
 PASSING = {DataKind.PENDING, DataKind.MANIFEST, DataKind.UNFINISHED}
-PASSING |= {DataKind.REFERRERS, DataKind.ERASED, DataKind.BACKUPS_OUTDATED}
+#: Only an earlier release writes these.
+RETIRED = {DataKind.REFERRERS}
 
 
 def data_files(folder):
@@ -75,7 +76,7 @@ def test_every_file_has_a_row_and_every_row_a_file(tmp_path, clock):
         copied = {name for name in archive.namelist() if name.startswith(".mindfile/")}
 
     assert [path for path in seen | copied if data_kind(path) is DataKind.UNKNOWN] == []
-    assert set(DataKind) - set(map(data_kind, seen)) - PASSING == {DataKind.UNKNOWN}
+    assert set(DataKind) - set(map(data_kind, seen)) - PASSING - RETIRED == {DataKind.UNKNOWN}
     assert [p for p in copied if data_kind(p).backup == "none"] == [".mindfile/manifest.json"]
 
 

@@ -1,52 +1,18 @@
-"""Erasing one of many people reads only those others who are known to name them."""
+"""An erasure reads every other person's files and records, however many people there are."""
 
 import asyncio
-from contextlib import contextmanager
 
 import pytest
 
 from git_support import git
-from mindfile import InvalidInputError, NotAllowedError, Workspace
-from mindfile.storage import MemoryBackend
-from support import by_hand, contents, needs_git, stored
+from mindfile import NotAllowedError, Workspace
+from support import by_hand, needs_git, stored
 
 REFERRERS = ".mindfile/spaces/workspace/referrers"
 QUOKKA = "Quokka@example.com"
 
 
-class Watched(MemoryBackend):
-    """It notes each path that is read or listed, and each that a listing returns."""
-
-    def __init__(self):
-        super().__init__()
-        self.looks = []
-
-    @contextmanager
-    def lock(self, names):
-        with super().lock(names) as transaction:
-            yield _Noting(transaction, self.looks)
-
-    @contextmanager
-    def view(self):
-        with super().view() as view:
-            yield _Noting(view, self.looks)
-
-
-class _Noting:
-    def __init__(self, view, looks):
-        self._view, self._looks = view, looks
-
-    def __getattr__(self, name):
-        def noted(*arguments):
-            result = getattr(self._view, name)(*arguments)
-            self._looks += [one for one in arguments[:1] if isinstance(one, str)]
-            self._looks += result if name == "list" else ()
-            return result
-
-        return noted
-
-
-def crowd(ws, count=21):
+def crowd(ws, count=25):
     for number in range(count):
         by_hand(ws, f"people/p{number}/ABOUT.md", "- Likes tea\n")
 
@@ -56,42 +22,15 @@ def pry(ws, person, path):
         ws.agent("support", person=person).turn().memory.files.read(path)
 
 
-def is_partial(result):
-    return any("everywhere=True" in one.advice for one in result.remaining)
-
-
-def test_no_more_is_read_among_more_people():
-    def looks_among(count):
-        ws = Workspace(backend := Watched())
-        for person in ("ann", *range(count)):
-            ws.agent("support", person=str(person)).turn("Hi").memory.remember("Likes tea")
-        pry(ws, "7", "@/people/ann/ABOUT.md")
-        backend.looks.clear()
-        assert ws.erase(person="ann").removed
-        return backend.looks
-
-    looks = looks_among(60)
-    assert len(looks) == len(looks_among(21))
-    people = {path.partition("people/")[2].partition("/")[0] for path in looks}
-    assert people == {"", "ann", "7"}
-
-
-@pytest.mark.parametrize(
-    ("others", "everywhere", "is_read"), [(20, False, True), (21, False, False), (21, True, True)]
-)
-def test_mentions_in_others_files_are_named_or_said_to_be_unread(ws, others, everywhere, is_read):
-    crowd(ws, others)
-    for path in ("people/p0/ABOUT.md", "people/README.md", "wiki/a.md", "people/ann/ABOUT.md"):
-        by_hand(ws, path, "- Knows ann\n")
-    result = asyncio.run(ws.aerase(person="ann", everywhere=everywhere))
-    named = {one.path for one in result.remaining if one.kind == "copy" and one.path}
-    assert named == {"people/README.md", "wiki/a.md", *["people/p0/ABOUT.md"] * is_read}
-    assert is_partial(result) != is_read
-
-
-def test_everywhere_is_true_or_false(ws):
-    with pytest.raises(InvalidInputError):
-        ws.erase(person="ann", everywhere="no")
+def test_every_erasure_names_the_files_of_others_that_mention_the_person(ws):
+    crowd(ws)
+    mentions = {"people/p0/ABOUT.md", "people/README.md", "wiki/a.md"}
+    for path in mentions:
+        by_hand(ws, path, "- Knows ann and bob\n")
+    for person in ("ann", "bob"):
+        by_hand(ws, f"people/{person}/ABOUT.md", f"- Is {person}\n")
+        result = asyncio.run(ws.aerase(person=person))
+        assert {one.path for one in result.remaining if one.kind == "copy"} == mentions
 
 
 @pytest.mark.parametrize(
@@ -112,7 +51,7 @@ def test_their_id_leaves_every_place_that_the_library_put_it(ws, holders, person
     theirs = ws.files.list("people/*quokka*/**")[0].path
     ws.files.move(theirs, "people/cat/agents/support/MEMORY.md", reason=f"asked for by {person}")
 
-    assert is_partial(ws.erase(person=person))
+    ws.erase(person=person)
 
     assert holders(ws, "quokka") == holders(ws, "bilby") == []
 
@@ -129,41 +68,13 @@ def test_their_id_leaves_the_reason_of_a_sync_that_changed_only_another(tmp_path
         one.git.sync()
         two.git.sync()
         assert "person:quokka" in two.agent("support", person="bob").journal.entries()[0].reason
-        assert is_partial(two.erase(person="quokka"))
+        two.erase(person="quokka")
         assert [path for path in holders(two, "quokka") if path.startswith(".mindfile")] == []
 
 
-def test_prying_lists_the_one_who_pried_once_and_makes_nothing_else(ws):
-    ws.agent("support", person="bob").remember("Likes tea", topic="people")
-    ws.agent("support", person="bob").files.write("people/ann.md", "- A friend\n")
-    before = contents(ws)
-    assert before[REFERRERS] == b"complete\n"
-    for number in range(3):
-        pry(ws, "bob", f"@/people/p{number}/ABOUT.md")
-    assert contents(ws) == {**before, REFERRERS: b"complete\n66e91a8246262622\n"}
-    ws.erase(person="bob")
-    assert stored(ws, REFERRERS) == b"complete\n"
-
-
-@pytest.mark.parametrize("left", [None, "", "complete\n\0\0\0\0\n"])
-def test_without_a_whole_list_all_is_read_once(ws, holders, left):
-    crowd(ws)
-    for person in ("quokka", "wombat"):
-        pry(ws, f"by-{person[0]}", f"@/people/{person}/ABOUT.md")
-    by_hand(ws, REFERRERS, left)
-    pry(ws, "later", "@/people/wombat/ABOUT.md")
-
-    assert not is_partial(ws.erase(person="quokka", dry_run=True))
-    assert not is_partial(ws.erase(person="quokka")) and holders(ws, "quokka") == []
-    assert is_partial(ws.erase(person="wombat")) and holders(ws, "wombat") == []
-
-
-@pytest.mark.parametrize("has_list", [True, False])
-def test_a_restore_vouches_only_for_what_its_backup_did(ws, tmp_path, holders, has_list):
+def test_the_list_of_an_earlier_release_is_ignored_and_deleted(ws, holders):
     crowd(ws)
     pry(ws, "bob", "@/people/quokka/ABOUT.md")
-    if not has_list:
-        by_hand(ws, REFERRERS, None)
-    with Workspace.restore(ws.backup(tmp_path / "a.zip").path, Workspace.in_memory()) as restored:
-        assert is_partial(restored.erase(person="quokka")) == has_list
-        assert holders(restored, "quokka") == []
+    by_hand(ws, REFERRERS, "complete\n0123456789abcdef\n")
+    ws.erase(person="quokka")
+    assert holders(ws, "quokka") == [] and stored(ws, REFERRERS) is None

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from mindfile import OWNER, InvalidInputError, StorageError
-from support import by_hand, contents, stored, texts
+from support import by_hand, contents, needs_links, stored, texts
 
 IDS = ["quokka", "Quokka@example.com", "../quokka", "quokka" + "ก" * 60]
 
@@ -74,7 +74,7 @@ def test_similar_ids_are_untouched(ws):
     ws.agent("ann", person="ann").remember("Likes tea")
     ws.erase(person="ann")
     changed = {path for path, data in contents(ws).items() if before.get(path) != data}
-    assert changed <= {f".mindfile/spaces/workspace/{n}" for n in ("journal/000001.jsonl", "feed")}
+    assert all(p.startswith((".mindfile/spaces/workspace/", ".mindfile/backups")) for p in changed)
     assert before.keys() <= contents(ws).keys()
 
 
@@ -189,3 +189,66 @@ def test_an_export_has_no_words_of_others_from_a_proposal(ws):
     ws.channel("sales").remove(people=["ann"])
     exported = b"".join(ws.person("ann").export().files.values())
     assert b"numbat" in exported and b"bilby" not in exported
+
+
+@pytest.mark.parametrize("way", ["turn", "deferred", "add", "unnamed"])
+def test_a_message_is_theirs_whatever_name_was_shown(ws, holders, way):
+    anns = ws.agent("support", person="U123", channel="sales")
+    if way in ("turn", "deferred"):
+        said = "My bilby is ill"
+        anns.turn(said, conversation="c", speaker="Ann Reyes", defer=way == "deferred").accept()
+    else:
+        name = "Ann Reyes" if way == "add" else None
+        anns.conversation("c").add("My bilby is ill", speaker=name)
+    bobs = ws.agent("support", person="U456", channel="sales")
+    bobs.turn("I have a namesake", conversation="c", speaker="Ann Reyes")
+    bobs.turn("I borrow an id", conversation="c", speaker="U123")
+    bobs.remember("Ann Reyes runs the stall")
+
+    exported = b"".join(ws.export_person("U123").files.values())
+    assert b"bilby" in exported and b"namesake" not in exported and b"borrow" not in exported
+    result = ws.erase(person="U123")
+
+    assert holders(ws, "bilby") == []
+    assert texts(bobs.conversation("c").messages()) == ["I have a namesake", "I borrow an id"]
+    named = {one.path for one in result.remaining}
+    assert ("channels/sales/MEMORY.md" in named) == (way != "unnamed")
+
+
+def test_a_history_of_several_speakers_is_not_all_the_handles_persons(ws):
+    chat = ws.agent("support", person="ann", channel="sales").conversation("c")
+    chat.extend([{"text": f"by {name}", "speaker": name} for name in ("ann", "bob")])
+    ws.erase(person="ann")
+    assert texts(chat.messages()) == ["by bob"]
+
+
+@needs_links
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_of_a_linked_agent_only_the_links_go(folder, tmp_path, is_listed):
+    old = tmp_path / "old"
+    (old / "memory/empty").mkdir(parents=True)
+    for name in ("MEMORY.md", "SOUL.md", "USER.md", "memory/boats.md"):
+        (old / name).write_text("- Tea\n")
+    links = folder.link_folder(old, agent="support")
+    folder.agent("support").turn("Hello")
+    if not is_listed:
+        folder.configure(linked_folders=[])
+    before = {path: path.is_file() and path.read_bytes() for path in old.rglob("*")}
+
+    assert set(links) < set(folder.erase(agent="support", dry_run=True).removed)
+    result = folder.erase(agent="support")
+
+    assert {path: path.is_file() and path.read_bytes() for path in old.rglob("*")} == before
+    assert folder.agents() == [] and not (folder.path / "agents/support").exists()
+    assert {str(to) for to in links.values()} <= {one.path for one in result.remaining}
+
+
+@needs_links
+def test_a_person_whose_folder_is_a_link_loses_only_that(folder, tmp_path):
+    (tmp_path / "vault").mkdir()
+    (tmp_path / "vault/ABOUT.md").write_text("- Tea\n")
+    (folder.path / "people").mkdir()
+    (folder.path / "people/ann").symlink_to(tmp_path / "vault")
+    folder.configure(linked_folders=[str(tmp_path / "vault")])
+    assert folder.erase(person="ann").removed == ("people/ann",)
+    assert folder.people() == [] and (tmp_path / "vault/ABOUT.md").exists()

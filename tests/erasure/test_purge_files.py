@@ -138,3 +138,29 @@ def test_settings_and_folders_are_refused(ws, memory, path):
     memory.log("Sent the quote")
     with pytest.raises(InvalidInputError, match="Purge"):
         ws.purge(path=path)
+
+
+@pytest.mark.parametrize("id_", ["one", "A long id " * 20], ids=["short", "long"])
+def test_a_conversation_takes_those_of_its_sub_agents_along(ws, holders, check_journal, id_):
+    for agent, level in (("support", 0), ("support", 1), ("research", 1), ("reader", 2)):
+        memory = ws.agent(agent, person="ann")
+        memory.turn("My bilby is ill", conversation=id_ + "/subagents" * level)
+        memory.turn("Unrelated", conversation=id_ + "/other")
+    bobs = ws.agent("research", person="bob").conversation(id_ + "/subagents")
+    bobs.add("Not in her conversation")
+
+    ws.purge(conversation=id_)
+
+    assert holders(ws, "bilby") == []
+    assert len(bobs.messages()) == len(memory.conversation(id_ + "/other").messages()) == 1
+    check_journal(ws)
+
+
+def test_a_handle_purges_the_sub_agents_in_its_own_memory_and_names_the_rest(ws, memory, holders):
+    memory.conversation("one").add("My bilby is ill")
+    memory.conversation("one/subagents").add("Look up bilby diseases")
+    ws.agent("research").conversation("one/subagents").add("Read about the bilby")
+    assert "sub-agent" in str(memory.purge(conversation="one"))
+    assert [path.split("/")[1] for path in holders(ws, "bilby")] == ["research"]
+    ws.purge(conversation="one")
+    assert holders(ws, "bilby") == []

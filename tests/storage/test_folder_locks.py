@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import filelock
 import pytest
 from filelock import FileLock, Timeout
 
@@ -39,17 +38,6 @@ def test_they_exclude_those_of_the_first_release(tmp_path):
         pass
     with backend.lock(["a"]):
         assert not list(place.parent.glob("*.waiting"))
-
-
-@pytest.mark.skipif(os.name == "nt", reason="an open file cannot be deleted there")
-def test_a_file_that_its_last_holder_deleted_is_not_taken_for_the_lock(tmp_path, monkeypatch):
-    backend, lock = FolderBackend(tmp_path), filelock.lock_descriptor
-    place = lock_file(backend)
-    monkeypatch.setattr(
-        filelock, "lock_descriptor", lambda *a, **k: place.unlink() or lock(*a, **k)
-    )
-    with backend.lock(["a"]), pytest.raises(Timeout):
-        FileLock(place, timeout=0).acquire()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mindfile import ConflictError, InvalidInputError, NotFoundError, StorageError, Workspace
-from mindfile._backup.backup import backup_if_due
+from mindfile._backup.daily import backup_if_due
 from mindfile._core.scope import Scope
 from support import HOME, by_hand, contents, texts
 

@@ -1,26 +1,23 @@
-"""Writing a backup, on request or daily from `maintain()`."""
+"""Writing a backup."""
 
 from __future__ import annotations
 
 import hashlib
-import os
-import re
 import stat
 import tempfile
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO
 
 from .._core.scope import Scope
 from .._core.store import Progress
-from .._errors import BusyError, ConflictError, InvalidInputError, StorageError
+from .._errors import ConflictError, InvalidInputError, StorageError
 from .._format.checks import checked_id
-from ..storage._folder.durable import give_to_owner, make_folder, sync_file, sync_folder
-from ..storage._folder.sharing import patiently
+from ..storage._folder.durable import make_folder, whole_file
 from ..storage._protocol import folder_of
 from . import encryption
 from .contents import one_agent, whole_workspace
@@ -29,9 +26,7 @@ from .paths import MANIFEST, local_path
 from .results import Backup
 from .streams import StreamedFile, Tally, checked_progress
 
-PARTIAL = ".partial"
 _ZIP_SECONDS = (315_619_200, 4_354_646_400)  # a zip's dates run from 1980 to 2107
-_DAILY = re.compile(r"\d{4}-\d\d-\d\d\.zip", re.ASCII)
 
 
 def backup(
@@ -52,7 +47,8 @@ def backup(
         _check_place(path, folder_of(store.backend))
         with store.backend.snapshot() as view:
             items, left_out = one_agent(view, agent, now) if agent else whole_workspace(view)
-            with _replacing(path) as file:
+            make_folder(str(path.parent))
+            with whole_file(str(path), replace=True) as file:
                 if passphrase is None:
                     manifest = _pack(file, items, now, agent, progress)
                 else:
@@ -94,23 +90,6 @@ def _may_be_replaced(path: Path) -> bool:
     return False
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file gets its name only once it is whole, and only its owner can read it."""
-    make_folder(str(path.parent))
-    descriptor, partial = tempfile.mkstemp(PARTIAL, ".mindfile-", path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            give_to_owner(descriptor, str(path))
-            yield file
-            file.flush()
-            sync_file(descriptor)
-        patiently(lambda: os.replace(partial, path))
-    finally:
-        Path(partial).unlink(missing_ok=True)
-    sync_folder(str(path.parent))
-
-
 def _pack(
     file: IO[bytes],
     items: Sequence[StreamedFile],
@@ -143,41 +122,3 @@ def _entry(path: str, seconds: float) -> zipfile.ZipInfo:
     entry.compress_type = zipfile.ZIP_DEFLATED
     entry.external_attr = (stat.S_IFREG | 0o644) << 16
     return entry
-
-
-def backup_if_due(scope: Scope) -> Path | None:
-    """Make today's backup and drop the oldest. None if it is made already, or none is wanted."""
-    store = scope.store
-    workspace = folder_of(store.backend)
-    if workspace is None or store.read_only:
-        return None
-    settings, today = scope.read(lambda r: (r.config.settings.workspace, r.now.date()))
-    path = Path(f"{workspace}-backups", f"{today}.zip")
-    try:
-        if not settings.backup or path.exists():
-            return None
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(store.backend.lock(["daily backup"]))
-            except BusyError:  # another host is making it
-                return None
-            return None if path.exists() else _make(scope, workspace, path, settings.backups_kept)
-    except OSError as error:
-        raise StorageError(
-            f"Cannot keep backups in {path.parent}: {error.strerror}. Mend that, or set "
-            "backup = false."
-        ) from error
-
-
-def _make(scope: Scope, workspace: Path, path: Path, kept: int) -> Path:
-    with suppress(FileExistsError):
-        path.parent.mkdir(0o700)
-        give_to_owner(str(path.parent), str(workspace / MANIFEST))  # to the workspace's owner
-    for abandoned in path.parent.glob(f".mindfile-*{PARTIAL}"):
-        abandoned.unlink(missing_ok=True)
-    backup(scope, path)
-    # Today's stays even if a wrong clock once dated others later.
-    others = [one for one in path.parent.iterdir() if _DAILY.fullmatch(one.name) and one != path]
-    for old in sorted(others, reverse=True)[kept - 1 :]:
-        old.unlink(missing_ok=True)
-    return path

@@ -46,7 +46,8 @@ def check_passphrase(passphrase: object) -> None:
         import pyrage  # noqa: F401
     except ImportError as error:
         raise MindfileError(
-            f"A passphrase needs {error.name}. Run: pip install 'mindfile[encrypt]'"
+            f"A passphrase needs {error.name}, of the extra mindfile[encrypt]. "
+            "In a checkout of mindfile, run: pip install '.[encrypt]'"
         ) from error
 
 

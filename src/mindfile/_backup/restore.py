@@ -246,7 +246,7 @@ def _is_own(view: View, path: str) -> bool:
     if path == _NEW_JOURNAL:
         record = decode_record(view.read(path, 0, 10_000) or b"")
         return bool(record and record.base and [f.name for f in record.files] == [SETTINGS_FILE])
-    return data_kind(path) in (DataKind.AUDIT, DataKind.REFERRERS)
+    return data_kind(path) in (DataKind.AUDIT, DataKind.ERASED, DataKind.REFERRERS)
 
 
 def _announced(view: View) -> set[str]:

@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 
 from .._errors import StorageError
 from .._format.identity import Actor
-from .._format.layout import ROOT, Space
+from .._format.layout import Space
 from .._format.records import to_json
-from .._format.referrers import Referrers, keys_of, log_names_another
 from .._text.secrets import mask_secrets
 from .store import Store
 
@@ -33,8 +32,6 @@ def record(store: Store, actor: Actor, now: datetime, event: Event) -> None:
     line = to_json({**entry, **(event.details or {})}) + b"\n"
     path = event.space.data(f"{now.date()}.jsonl", "audit")
     try:
-        if log_names_another(event.space, line):
-            _list_as_referrer(store, event.space)
         store.backend.jot(path, line)
     except StorageError as error:  # reads must work on a folder that cannot be written
         if not store.cache.get(("audit failed", path)):  # once a day, not at every call
@@ -43,13 +40,3 @@ def record(store: Store, actor: Actor, now: datetime, event: Event) -> None:
 
             cause = str(error).partition(" Nothing was changed.")[0]
             logging.getLogger("mindfile").warning("The audit log is losing lines. %s", cause)
-
-
-def _list_as_referrer(store: Store, space: Space) -> None:
-    """Durably and before the line, or an erasure could miss it. Only the first takes a lock."""
-    keys = keys_of([space])
-    with store.backend.view() as view:
-        if keys <= Referrers.load(view, ROOT, store.cache).lines:
-            return
-    with store.backend.lock([ROOT.lock]) as transaction:
-        transaction.commit(Referrers.load(transaction, ROOT, store.cache).step(keys, ()))

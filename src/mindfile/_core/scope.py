@@ -37,13 +37,21 @@ import attrs
 
 import mindfile
 
-from .._errors import BusyError, MindfileError, NotFoundError, Refused, StorageError
+from .._errors import (
+    BusyError,
+    MindfileError,
+    NotAllowedError,
+    NotFoundError,
+    Refused,
+    StorageError,
+)
 from .._format.checks import MAX_TITLE_BYTES, checked_text
 from .._format.identity import Actor, Audience, new_id
 from .._format.layout import ROOT, Space, own_space
 from .._format.records import File, FileRecord, Record
 from . import audit
 from .draft import Draft
+from .erased import ErasureWatch
 from .hand_edits import changed_names
 from .reading import Reading, StaleView
 from .store import Store
@@ -61,15 +69,25 @@ class Scope:
     """A workspace, an audience (None for the host's view of everything) and who is acting."""
 
     def __init__(
-        self, store: Store, audience: Audience | None = None, actor: Actor | None = None
+        self,
+        store: Store,
+        audience: Audience | None = None,
+        actor: Actor | None = None,
+        watch: ErasureWatch | None = None,
     ) -> None:
         self.store = store
         self.audience = audience
         self.actor = actor or Actor()
         self.own = own_space(audience) if audience else None
+        self._watch = watch
 
     def acting_as(self, actor: Actor) -> Scope:
-        return Scope(self.store, self.audience, actor)
+        return Scope(self.store, self.audience, actor, self._watch)
+
+    def until_erased(self, turn: str) -> Scope:
+        """Return the scope for a turn, which stores nothing once its person or agent is erased."""
+        assert self.audience
+        return Scope(self.store, self.audience, self.actor, ErasureWatch(self.audience, turn))
 
     def read(self, look: Callable[[Reading], T], *, audited: bool = True) -> T:
         """Run `look` on a state of the workspace that holds no half of a change."""
@@ -78,6 +96,8 @@ class Scope:
             result = look(reading)
             if self.actor.is_agent:
                 reading.disclose.settle()
+            if self._is_erased(reading):
+                reading.events.clear()  # the audit log would name them again
             return result
 
         with self._auditing_refusals(audited):
@@ -102,13 +122,20 @@ class Scope:
         from . import write
         from .policy import HOW_TO_APPROVE
 
+        def build_unless_erased(draft: Draft) -> None:
+            if self._is_erased(draft):
+                raise NotAllowedError(
+                    "Nothing was stored: the person or the agent was erased after this turn began."
+                )
+            build(draft)
+
         self.store.check_writable()
         checked_text(reason, "The reason", MAX_TITLE_BYTES, may_be_blank=True)
         with self._auditing_refusals(True), traced("commit", self) as facts:
             locks = set(spaces) or ({self.own} if self.own else self.preview(build).touched)
             new_draft = partial(Draft, self.store, audience=self.audience, actor=self.actor)
             draft, done, waiting = write.write(
-                self.store, new_draft, build, reason, locks or {ROOT}
+                self.store, new_draft, build_unless_erased, reason, locks or {ROOT}
             )
             edits = waiting.edits if waiting else draft.edits
             facts.update(files=len(edits), writes=len(done.steps), proposed=waiting is not None)
@@ -228,6 +255,9 @@ class Scope:
                 wanted |= reading.spaces_read() | {self.own or ROOT}
         raise BusyError("The files keep changing while they are read. Try again.")
 
+    def _is_erased(self, reading: Reading) -> bool:
+        return self._watch is not None and self._watch.is_erased(reading.view)
+
     def _finish(self, reading: Reading, audited: bool) -> None:
         self.hand_over(outside=reading.ledger.gave_outside)
         if audited and reading.events:
@@ -244,7 +274,9 @@ class Scope:
 
     def audit_refusal(self, path: str | None = None, **details: object) -> None:
         event = audit.Event(self.own or ROOT, "refuse", (path,) if path else (), details)
-        now, is_on = Scope(self.store).read(lambda r: (r.now, r.settings.audit))
+        now, is_on = Scope(self.store).read(
+            lambda r: (r.now, r.settings.audit and not self._is_erased(r))
+        )
         self._log(now, [event], is_on)
 
     def _log(self, now: datetime, events: Iterable[audit.Event], is_on: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
@@ -15,9 +16,10 @@ from .._format.checks import checked_moment
 from .._format.config import Config
 from .._format.layout import Space
 from .._format.settings import Layer
+from .._format.stored import LIBRARY
 from .._lru import Lru
 from ..storage import Backend, View
-from ..storage._protocol import follow_links
+from ..storage._protocol import folder_of, follow_links
 from .hooks import Hooks
 
 if TYPE_CHECKING:
@@ -67,6 +69,9 @@ class Store:
         self._config: Config | None = None
         self._services: dict[object, Any] = {}
         self._closed = False
+        self._folder = folder_of(backend)
+        #: Whether a call has seen the workspace's files, so that they must still be there.
+        self._has_existed = False
         self.after_fork()
         _lru.reset_after_fork(self)
 
@@ -84,7 +89,13 @@ class Store:
     def config(self, view: View) -> tuple[Config, bool]:
         """The settings now, and whether the view predates a change in which links to follow."""
         last = self._config
-        self._config = found = config.load(view, self._settings, last)
+        found = config.load(view, self._settings, last)
+        # `mindfile.toml` is optional, but without the library's records too, all has been lost.
+        if found.has_settings_file or view.children(f"{LIBRARY}/spaces"):
+            self._has_existed = True
+        elif self._has_existed:
+            raise self._lost()
+        self._config = found
         if last and last.settings.workspace.encoding != found.settings.workspace.encoding:
             self.cache.clear()  # the same bytes are other text now
         links = found.settings.workspace.linked_folders
@@ -113,6 +124,15 @@ class Store:
         self.check_open()
         if self.read_only:
             raise ReadOnlyError("The workspace is read-only. Open it without read_only to write.")
+        if self._has_existed and self._folder and not os.path.isdir(self._folder):
+            raise self._lost()  # now, because taking a lock would make the folder anew
+
+    def _lost(self) -> StorageError:
+        return StorageError(
+            f"The workspace {self._folder or self.backend} has lost its settings and its "
+            f"{LIBRARY} folder since it was opened. It may have been moved, deleted or unmounted. "
+            "Put it back, or restore a backup. To start with an empty one, open it again."
+        )
 
     def close(self) -> None:
         with self._lock:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import tomllib
 from copy import deepcopy
@@ -10,14 +11,16 @@ from typing import Any
 
 import tomli_w
 
+from .._core.erased import new_mark
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import InvalidInputError
 from .._format.layout import (
+    CONVERSATIONS,
     ROOT,
     SETTINGS_FILE,
     Space,
+    all_spaces,
     digest_path,
     home_of,
     person_of,
@@ -27,14 +30,15 @@ from .._format.layout import (
 from .._format.records import Record, to_json
 from .._format.roster import ChannelRoster, Roster, decode_roster
 from .._format.stored import LIBRARY, DataKind, Treatment, data_kind
-from .._format.transcripts import decode_message
+from .._format.transcripts import Message, decode_message
 from .._recall.databases import forget_spaces
 from .._text.diffs import split_lines
 from .._text.encoding import readable, text_of
 from .._text.names import id_of_name, name_of_id
 from ..storage import Put
+from ..storage._folder.disk import links_under
+from ..storage._protocol import folder_of
 from .holdings import Holdings, areas, everything, spaces_under
-from .others import Others
 from .redact import changed_json
 from .results import Erasure, RemnantKind
 from .run import ErasureRule, ErasureRun, carry_out
@@ -42,6 +46,8 @@ from .subject import Subject
 from .sweep import Sweep
 
 ERASED = "erased"
+#: An earlier release kept hashes of people's ids here.
+_REFERRERS = ROOT.data("referrers")
 _TABLE_START = re.compile(r"(?m)^(?=[ \t]*\[[^\n,]*\][ \t]*(?:#.*)?$)")
 
 
@@ -53,14 +59,16 @@ class IdRule(ErasureRule):
         self._keys = {space.key for space in gone}
         self._forms = {to_json(who.id).decode()[1:-1], json.dumps(who.id)[1:-1], name_of_id(who.id)}
         self._word = re.compile(rf"(?<![\w@.-]){re.escape(who.id)}(?![\w@-]|\.\w)")
-        #: The digests that may repeat what they said.
-        self.digests: set[str] = set()
+        #: Their id, and the names that were shown for them in channels.
+        self.names = {who.id}
+        #: The paths of the digests and learning diaries that may repeat what they said.
+        self.summaries: set[str] = set()
 
     def owns(self, space: Space | None) -> bool:
         return space is not None and _owns(self._who, space)
 
     def drops(self, space: Space, name: str) -> bool:
-        return space.path(name) in self.digests
+        return space.path(name) in self.summaries
 
     def concerns(self, space: Space, name: str) -> bool:
         is_shared = space.kind == "channel" and is_transcript(space, name)
@@ -71,7 +79,7 @@ class IdRule(ErasureRule):
             return from_toml(self._who, text)
         if not self._is_named(text):
             return text
-        return "".join(line for line in split_lines(text) if not self._said(line))
+        return "".join(line for line in split_lines(text) if not self.message_of_theirs(line))
 
     def record(self, space: Space, record: Record) -> Record:
         spaces = tuple(key for key in record.spaces if key not in self._keys)
@@ -84,6 +92,8 @@ class IdRule(ErasureRule):
         )
 
     def data(self, space: Space, path: str, text: str) -> str | None:
+        if path in self.summaries:
+            return None
         kind = data_kind(path)
         if kind is DataKind.MEMBERS:
             return from_members(self._who, text)
@@ -101,16 +111,17 @@ class IdRule(ErasureRule):
     def is_in_damaged(self, space: Space, line: str) -> bool:
         return self._is_named(line)
 
+    def message_of_theirs(self, line: str) -> Message | None:
+        """Return the message in a line of a transcript, if it is one that they sent."""
+        message = decode_message(line.encode()) if self._is_named(line) else None
+        return message if message and self._who.said(message) else None
+
     def _is_named(self, text: str) -> bool:
         return any(form in text for form in self._forms)
 
     def _unless_named(self, damaged: str) -> str:
         marks = (to_json(self._who.by).decode(), _top(self._who).root + "/")
         return "" if any(mark in damaged for mark in marks) else damaged
-
-    def _said(self, line: str) -> bool:
-        message = decode_message(line.encode()) if self._is_named(line) else None
-        return message is not None and self._who.said(message)
 
     def _field(self, key: str, value: str) -> str:
         kind, id_ = self._who
@@ -129,51 +140,60 @@ class IdRule(ErasureRule):
         return not is_a_folder and f"/{top}/{id_}/" in f"/{path}/"
 
 
-def erase(scope: Scope, who: Subject, *, dry_run: bool, everywhere: bool) -> Erasure:
-    if not isinstance(everywhere, bool):
-        raise InvalidInputError(f"everywhere must be True or False, not {everywhere!r:.40}.")
+def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
+    top = _top(who)
 
     def plan(work: ErasureRun) -> None:
-        draft, others = work.draft, Others(work, _top(who)) if who.kind == "person" else None
-        held = others.holdings(everywhere=everywhere) if others else everything(draft.view)
+        draft, held = work.draft, everything(work.draft.view)
         gone = [space for space in held if _owns(who, space)]
+        kept = [s for s in held if not _owns(who, s) and work.can_sweep(s, held[s])]
         work.rule = rule = IdRule(who, gone)
+        tops = [top.root]
+        if who.kind == "agent":
+            tops += [space.path(top.root) for space in held if space.kind == "person"]
+        _find_links(work, tops)
         for space in gone:
             _remove(work, space, held[space])
-        for space in (s for s in held if not _owns(who, s) and work.can_sweep(s, held[s])):
-            rule.digests = _digests(work, rule, space, held[space])
+        for space in kept:
+            _find_conversations(work, rule, space, held[space])
+        for space in kept:
             Sweep(work, rule, space, held[space]).run()
-            _note_mentions(work, rule, who, space, held[space])
-        if draft.steps and ROOT not in work.entries:
+            _note_mentions(work, rule, space, held[space])
+        if (draft.steps or work.links) and ROOT not in work.entries:
             draft.keep(ROOT, *draft.history(ROOT).append([work.record_in(ROOT)]))
-        if others:
-            others.update_referrers(held)
-        tops = [_top(who).root]
-        if who.kind == "agent":
-            tops += [space.path(tops[0]) for space in held if space.kind == "person"]
+        draft.keep(ROOT, new_mark(draft.view, top))
+        if (old_list := draft.view.read(_REFERRERS)) is not None:
+            draft.keep(ROOT, Put(_REFERRERS, None, old_list))
         places = ["", *(f"{LIBRARY}/{area}/" for area in areas(draft.view))]
-        work.folders.update(place + top for place in places for top in tops)
-        work.indexes.update([_top(who), *gone, *(s for s in held if s.kind == "channel")])
+        work.folders.update(place + folder for place in places for folder in tops)
+        work.indexes.update([top, *gone, *(s for s in held if s.kind == "channel")])
         work.note_repositories(held.values())
         advice = "What others wrote about them in channels and the wiki stays, as do pages and "
         work.leaves("channel", None, advice + "notes that they added there. Purge those by text.")
 
     homes: list[Space] = []
     if dry_run is False:
-        # Once the spaces are gone, a run that follows a crash could not name their indexes.
         scope.store.check_writable()
-        homes = scope.read(lambda reading: _homes(reading, who))
+        homes, channels = scope.read(lambda reading: _spaces_of_turns(reading, who))
+        # Stop their turns first. Taking these locks waits for the writes that are under way, so
+        # the search finds all that those have stored.
+        spaces = [ROOT, top, *homes, *channels]
+        scope.change("erase", lambda draft: draft.keep(ROOT, new_mark(draft.view, top)), spaces)
+        # Once the spaces are gone, a run that follows a crash could not name their indexes.
         forget_spaces(scope.store, homes)
-    own = [_top(who), *homes] if who.kind == "person" and homes else []
-    return carry_out(scope, "erase", plan, dry_run, own)
+    return carry_out(scope, "erase", plan, dry_run, [top, *homes])
 
 
-def _homes(reading: Reading, who: Subject) -> list[Space]:
-    top = _top(who)
+def _spaces_of_turns(reading: Reading, who: Subject) -> tuple[list[Space], list[Space]]:
+    """Return the private homes and the channels to which a turn of theirs may be writing."""
+    view, spaces = reading.view, all_spaces(reading.view)
     if who.kind == "person":
-        return spaces_under(reading.view, top.path("agents"))
-    people = spaces_under(reading.view, "people")
-    return [Space("private", person.path(top.root)) for person in people]
+        people = [_top(who)]
+        agents = {s.agent_folder for s in (*spaces, *spaces_under(view, people[0].path("agents")))}
+    else:
+        people, agents = spaces_under(view, "people"), {name_of_id(who.id)}
+    homes = [Space("private", p.path(f"agents/{a}")) for p in people for a in agents if a]
+    return homes, [space for space in spaces if space.kind == "channel"]
 
 
 def _top(who: Subject) -> Space:
@@ -187,19 +207,31 @@ def _owns(who: Subject, space: Space) -> bool:
     return (space.root + "/").startswith(_top(who).root + "/")
 
 
+def _find_links(work: ErasureRun, tops: list[str]) -> None:
+    """Find the links in the folders that go. What they lead to is another tool's, and stays."""
+    if workspace := folder_of(work.draft.store.backend):
+        for link in (link for top in tops for link in links_under(workspace / top)):
+            path = link.relative_to(workspace).as_posix()
+            work.links[path] = link
+            work.removed.append(path)
+            advice = f"Only the link to it, {path}, is removed. Delete it yourself if it is theirs."
+            work.leaves("copy", os.path.realpath(link), advice)
+
+
 def _remove(work: ErasureRun, space: Space, held: Holdings) -> None:
     work.records += sum(1 for _ in work.draft.history(space).oldest_first())
+    linked = tuple(f"{link}/" for link in work.links)
     for path, stat in (held.files | held.data).items():
-        if (data := work.read(path, stat)) is not None:
+        if not f"{path}/".startswith(linked) and (data := work.read(path, stat)) is not None:
             work.draft.write_unjournaled(space, Put(path, None, data))
             if path in held.files:
                 work.removed.append(path)
 
 
-def _digests(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> set[str]:
-    """The digests of the conversations in which they spoke, even in messages since rewound."""
+def _find_conversations(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> None:
+    """Tell the rule in which conversations of a channel they spoke, even if that was rewound."""
     if space.kind != "channel":
-        return set()
+        return
     texts = [
         (space.name(path), (work.read(path, stat) or b"").decode("utf-8", "replace"))
         for path, stat in held.files.items()
@@ -211,14 +243,16 @@ def _digests(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> se
         for file in record.files
         for hunk in (file.hunks if is_transcript(space, file.name) else ())
     ]
-    spoke = {name for name, text in texts if rule.text(space, name, text) != text}
-    return {digest_path(space, stem_of(name)) for name in spoke}
+    for name, text in texts:
+        for message in filter(None, map(rule.message_of_theirs, split_lines(text))):
+            rule.names.update(filter(None, [message.speaker]))
+            rule.summaries.add(digest_path(space, stem_of(name)))
+            rule.summaries.add(space.data(f"{CONVERSATIONS}/{stem_of(name)}.diary"))
 
 
-def _note_mentions(
-    work: ErasureRun, rule: IdRule, who: Subject, space: Space, held: Holdings
-) -> None:
-    word = re.compile(rf"(?<![^\W_]){re.escape(who.id)}(?![^\W_])", re.IGNORECASE)
+def _note_mentions(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> None:
+    names = "|".join(map(re.escape, sorted(rule.names)))
+    word = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)
     for path, stat in held.files.items():
         name = space.name(path)
         if rule.drops(space, name):
@@ -227,7 +261,7 @@ def _note_mentions(
         kept = rule.text(space, name, text) if rule.concerns(space, name) else text
         if word.search(kept) or word.search(name):
             kind: RemnantKind = "channel" if space.kind == "channel" else "copy"
-            work.leaves(kind, path, "It mentions their id. Purge what it says by its text.")
+            work.leaves(kind, path, "It mentions their id or name. Purge what it says by its text.")
 
 
 def from_members(who: Subject, text: str) -> str:

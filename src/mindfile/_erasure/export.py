@@ -15,7 +15,7 @@ from .._core.changes import ProposedFile
 from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import InvalidInputError, NotAllowedError, StorageError, UnreadableError
+from .._errors import InvalidInputError, NotAllowedError, UnreadableError
 from .._format.checks import checked_id
 from .._format.damage import DAMAGE
 from .._format.identity import OWNER, Actor, Owner
@@ -25,6 +25,8 @@ from .._format.stored import LIBRARY, DataKind, data_kind, is_data
 from .._format.transcripts import Message, encode_message, messages_in
 from .._memory.conversations import transcript_paths
 from .._public import public
+from ..storage._folder.disk import cannot_write
+from ..storage._folder.durable import whole_file
 from .holdings import of_spaces, spaces_under
 from .subject import Subject, is_from_person
 
@@ -54,10 +56,10 @@ class PersonExport:
             raise InvalidInputError(f"{path!r:.80} is no path. Give one such as 'export.zip'.")
         target, data = Path(path).expanduser(), self.to_zip()
         try:
-            with open(target, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with whole_file(str(target), replace=False) as file:
                 file.write(data)
         except OSError as error:
-            raise StorageError(f"Cannot write {target}: {error.strerror}. Give another.") from error
+            raise cannot_write(str(target), error) from error
         return target
 
 

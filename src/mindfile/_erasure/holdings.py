@@ -47,31 +47,6 @@ def everything(view: View) -> dict[Space, Holdings]:
     return found
 
 
-def all_but_people(view: View) -> dict[Space, Holdings]:
-    found, inside = {ROOT: Holdings()}, areas(view)
-    _walk(view, "", found, ("people",))
-    _walk(view, LIBRARY, found, (*CLEARED, *inside))
-    for area in inside:
-        _walk(view, f"{LIBRARY}/{area}", found, ("people",))
-    for name in view.children("people"):  # what lies beside their folders
-        if name in (".git", ".git/"):
-            found[ROOT].repositories.append("people/.git")
-        elif name[-1] != "/" and (stat := view.stat(f"people/{name}")):
-            found[ROOT].files[f"people/{name}"] = stat
-    return found
-
-
-def people_folders(view: View) -> list[str]:
-    """The folders that have one for each person."""
-    return ["people", *(f"{LIBRARY}/{area}/people" for area in areas(view))]
-
-
-def add_person(view: View, person: Space, found: dict[Space, Holdings]) -> None:
-    """Add all of a person's spaces."""
-    for top in (person.root, *(person.data(area=area) for area in areas(view))):
-        _walk(view, top, found)
-
-
 def of_spaces(view: View, spaces: Iterable[Space]) -> dict[Space, Holdings]:
     found = {space: Holdings() for space in spaces}
     wanted, inside = list(found), areas(view)

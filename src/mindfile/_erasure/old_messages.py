@@ -79,6 +79,7 @@ def remove_old_messages(scope: Scope, space: Space, days: int) -> tuple[int, lis
     def plan(work: ErasureRun) -> None:
         draft, held = work.draft, Holdings()
         draft.by = "retention"
+        work.reaches_backups = False  # this runs daily, so only one backup would ever be left
         for path in transcript_paths(draft, space):
             if stat := draft.view.stat(path):
                 held.files[path] = stat

@@ -42,6 +42,9 @@ from .text_finder import DISTINCT, TextFinder, length
 
 #: For each name that the file has had in a space, the ids of its records under that name.
 RecordIds = dict[tuple[Space, str], set[str]]
+#: The adapters add this to a conversation's id for each level of sub-agents.
+_SUBAGENTS = "/subagents"
+_MAX_DEPTH = 16
 
 
 class FileRule(ErasureRule):
@@ -75,7 +78,7 @@ class FileRule(ErasureRule):
             for file in record.files
             if record.id not in self._record_ids.get((space, file.name), ())
         )
-        gone = tuple(digest(space.name(path)) for path in self._paths)
+        gone = tuple(digest(name) for home, name in map(locate, self._paths) if home == space)
         trusted, distrusted = (
             tuple(line for line in lines if not line.endswith(gone))
             for lines in (record.trusted, record.distrusted)
@@ -133,28 +136,45 @@ def purge_file(scope: Scope, path: str, *, dry_run: bool = False) -> Erasure:
 
 
 def purge_conversation(scope: Scope, id_: str, *, dry_run: bool = False) -> Erasure:
-    """Remove a conversation's messages, rewound ones too, and its digest."""
-    name = f"{CONVERSATIONS}/{conversation_name(checked_id(id_, 'conversation'))}.jsonl"
+    """Remove a conversation's messages, rewound ones too, its digest, and those of its sub-agents.
+
+    A sub-agent's conversation may be in the memory of another agent for the same audience.
+    """
+    ids = [checked_id(id_, "conversation") + _SUBAGENTS * depth for depth in range(_MAX_DEPTH)]
+    own_name, *child_names = (f"{CONVERSATIONS}/{conversation_name(one)}.jsonl" for one in ids)
 
     def plan(work: ErasureRun) -> None:
         draft = work.draft
+
+        def holds(space: Space, name: str) -> bool:
+            paths = space.path(name), digest_path(space, stem_of(name))
+            return any(map(draft.view.stat, paths)) or any(draft.history(space).of_file(name))
+
         spaces = [scope.own] if scope.own else [s for s in draft.spaces() if s.is_memory]
-        holding = [
-            space
-            for space in spaces
-            if any(map(draft.view.stat, _paths(draft, "@/" + space.path(name))))
-            or any(draft.history(space).of_file(name))
-        ]
-        if len(holding) > 1:
+        holding = [space for space in spaces if holds(space, own_name)]
+        # If the conversation itself is gone already, its sub-agents' show whose it was.
+        audiences = {_audience(s) for s in holding or spaces if holding or holds(s, child_names[0])}
+        if (count := max(len(holding), len(audiences))) > 1:
             raise InvalidInputError(
-                f"{len(holding)} memories have a conversation {id_!r:.80}. Purge it from one "
+                f"{count} memories have a conversation {id_!r:.80}. Purge it from one "
                 "handle, as in ws.agent(...).purge(conversation=...)."
             )
         work.indexes.update(holding or spaces)
-        for space in holding or filter(None, [scope.own]):
-            _plan(work, _paths(draft, "@/" + space.path(name)))
+        found = [space.path(own_name) for space in holding or filter(None, [scope.own])]
+        for space in (space for space in spaces if _audience(space) in audiences):
+            found += [space.path(name) for name in child_names if holds(space, name)]
+        if found:
+            _plan(work, [path for one in found for path in _paths(draft, "@/" + one)])
+        if scope.own:
+            advice = "A sub-agent that has another memory keeps its part there. Purge it with "
+            work.leaves("out_of_reach", None, advice + "that handle, by the same id.")
 
     return carry_out(scope, "purge", plan, dry_run)
+
+
+def _audience(space: Space) -> str:
+    """Return what the spaces of one audience have in common, whichever agent each is with."""
+    return space.root.rpartition("/")[0] if space.agent_folder else space.root
 
 
 def _paths(draft: Draft, named: str) -> list[str]:
@@ -178,8 +198,9 @@ def _plan(work: ErasureRun, paths: list[str]) -> None:
     draft, home = work.draft, locate(paths[0])[0]
     reach = within_reach(draft)
     record_ids, records = _records_of(draft, paths, list(reach))
-    spaces = {space: reach.get(space, Holdings()) for space in (home, *(s for s, _ in record_ids))}
-    notes = _notes(work, paths, records, spaces[home])
+    places = (*map(locate, paths), *record_ids)
+    spaces = {space: reach.get(space, Holdings()) for space, _ in places}
+    notes = _notes(work, paths, records, spaces)
     work.rule = rule = FileRule(
         draft, paths, record_ids, notes - _copies(work, paths, notes, spaces)
     )
@@ -213,13 +234,13 @@ def _drop_mentions(draft: Draft, rule: ErasureRule, space: Space, held: Holdings
 
 
 def _notes(
-    work: ErasureRun, paths: list[str], records: list[FileRecord], held: Holdings
+    work: ErasureRun, paths: list[str], records: list[FileRecord], spaces: dict[Space, Holdings]
 ) -> set[str]:
     """All that the files have ever said, where it is too long to occur elsewhere by chance."""
     texts = [(f.name, side) for f in records for side in _sides(f)]
     for path in paths:
-        if path in held.files:
-            texts.append((path, text_of(work.read(path, held.files[path]), work.draft.code_page)))
+        if stat := spaces[locate(path)[0]].files.get(path):
+            texts.append((path, text_of(work.read(path, stat), work.draft.code_page)))
     said = {note for name, text in set(texts) for note in _said(name, text)}
     return {note for note in said if length(note) >= DISTINCT}
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from .._backup.daily import backups_folder, daily_backups, mark_outdated
 from .._core.draft import Draft
 from .._core.history import History
 from .._core.scope import Scope
@@ -21,7 +23,7 @@ from .results import Erasure, Remnant, RemnantKind
 
 _GIT = "Git keeps what was committed, here and in every clone. Rewrite or delete that history."
 _ASK_THE_OWNER = {
-    "backup": "The workspace's daily backups may hold it. Ask its owner to delete them.",
+    "backup": "The workspace's daily backups may hold it. Ask its owner to run maintain().",
     "git": "The workspace's git history may hold it. Ask its owner to rewrite that.",
 }
 _MAX_AUDIT_TRIES = 12
@@ -83,6 +85,10 @@ class ErasureRun:
         #: Spaces whose search index is renewed, and folders that go if they are empty.
         self.indexes: set[Space] = set()
         self.folders: set[str] = set()
+        #: Links to remove after the commit, since a step would delete what they lead to.
+        self.links: dict[str, Path] = {}
+        #: Whether the daily backups must be replaced if anything goes.
+        self.reaches_backups = True
         #: Also the indexes of spaces that were deleted by hand and have left no other trace.
         self.all_indexes = False
         self._id = new_id()
@@ -145,13 +151,15 @@ def carry_out(
         attempts[:] = [work]
         plan(work)
         _settle_busy_logs(work, audit_sizes)
+        if work.entries and work.reaches_backups:
+            mark_outdated(draft)
         if work.entries:
             draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
 
     if dry_run:
         scope.preview(build)
     else:
-        scope.change(reason, build, [scope.own or ROOT, *spaces])
+        scope.change(reason, build, [ROOT, scope.own or ROOT, *spaces])
         _clear_up(scope, attempts[0])
     return _result(scope, attempts[0], dry_run)
 
@@ -188,6 +196,12 @@ def _caught_up(work: ErasureRun, step: Put) -> Put:
 def _clear_up(scope: Scope, work: ErasureRun) -> None:
     """Clear caches and empty folders. Do so even if nothing was found: a run may have died here."""
     store = scope.store
+    for path, link in work.links.items():
+        try:
+            link.unlink(missing_ok=True)
+        except OSError as error:
+            work.removed.remove(path)
+            work.leaves("unreadable", path, f"Cannot remove this link: {error.strerror}.")
     store.cache.clear()
     renew_spaces(store, work.indexes | work.entries.keys(), work.pasts, every=work.all_indexes)
     gone = (step.path for step in work.draft.steps if isinstance(step, Put) and step.data is None)
@@ -208,14 +222,18 @@ def _result(scope: Scope, work: ErasureRun, dry_run: bool) -> Erasure:
         removed=tuple(sorted(map(shown, work.removed))),
         renamed={shown(old): shown(new) for old, new in sorted(work.renamed.items())},
         records=work.records,
-        remaining=(*work.remnants, *_copies_elsewhere_for(scope)),
+        remaining=(*work.remnants, *_copies_elsewhere_for(scope, work)),
         dry_run=dry_run,
     )
 
 
-def _copies_elsewhere_for(scope: Scope) -> Iterable[Remnant]:
+def _copies_elsewhere_for(scope: Scope, work: ErasureRun) -> Iterable[Remnant]:
     """A member's result may be shown to them, and the server's paths are not theirs to know."""
-    remnants = _copies_elsewhere(scope.store.backend)
+    replaced: list[Path] = []
+    if work.entries and work.reaches_backups:
+        with suppress(UnreadableError):  # the removal is done, and must be reported
+            replaced, _ = scope.read(daily_backups)
+    remnants = _copies_elsewhere(scope.store.backend, replaced)
     if scope.actor.kind != "person" or (scope.audience and scope.audience.person is OWNER):
         return remnants
     return dict.fromkeys(
@@ -223,12 +241,13 @@ def _copies_elsewhere_for(scope: Scope) -> Iterable[Remnant]:
     )
 
 
-def _copies_elsewhere(backend: Backend) -> Iterator[Remnant]:
-    """The places beyond the workspace that may still hold it."""
+def _copies_elsewhere(backend: Backend, replaced: list[Path]) -> Iterator[Remnant]:
+    """Yield the places beyond the workspace that may still hold it."""
     if folder := folder_of(backend):
         try:
-            for backup in sorted(folder.with_name(folder.name + "-backups").iterdir()):
-                yield Remnant("backup", str(backup), "This backup may hold it. Delete it.")
+            for backup in sorted(backups_folder(folder).iterdir()):
+                advice = "The next maintain() replaces it." if backup in replaced else "Delete it."
+                yield Remnant("backup", str(backup), f"This backup may hold it. {advice}")
         except (OSError, ValueError):
             pass
         repositories = (parent / ".git" for parent in (folder, *folder.parents))

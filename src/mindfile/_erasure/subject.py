@@ -23,4 +23,11 @@ class Subject(NamedTuple):
 
 
 def is_from_person(message: Message, person: str | Owner) -> bool:
-    return message.speaker == speaker_of(person) and message.role in ("person", "outside")
+    """Return whether this person said the message, whatever name was shown for them.
+
+    A turn knows who speaks, so its `speaker` counts only if it has recorded no other id. Of a
+    message that the host added by itself, the `speaker` may be an id too.
+    """
+    is_certain = message.turn and message.person
+    ids = [message.person] if is_certain else [message.person, message.speaker]
+    return speaker_of(person) in ids and message.role in ("person", "outside")

@@ -18,7 +18,15 @@ from .._format.records import File, FileRecord, Record, decode_record
 from .._format.sources import Sources
 from .._format.stored import DataKind, data_kind
 from .._text.blocks import parse
-from .._text.encoding import Raw, clean, encode_like, from_bytes, text_of, version_of
+from .._text.encoding import (
+    Raw,
+    clean,
+    edit_in_any_code_page,
+    encode_like,
+    from_bytes,
+    text_of,
+    version_of,
+)
 from ..storage import Put, Stat
 from .history_rewrite import RecordRewriter
 from .holdings import Holdings, writes_all
@@ -152,6 +160,10 @@ class Sweep:
     def _struck(self, name: str, file: File) -> File:
         strike = partial(self._rule.text, self._space, name)
         text = strike(file.text)
+        data = file.data if text == file.text else encode_like(file.raw, text)
+        is_in_doubt = file.raw.guessed and not file.raw.encoding.startswith("utf-16")
+        if is_in_doubt and (edited := edit_in_any_code_page(data, strike)) != data:
+            data, text = edited, text_of(edited, self._draft.code_page)
         if text != file.text or self._name(name) != name:
             self._retraction_moves.struck(name, self._name(name), file.text, text)
             self._source_moves.struck(name, self._name(name), file.text, text)
@@ -159,7 +171,6 @@ class Sweep:
             return file
         if not is_transcript(self._space, name):
             self._label_moves.struck(file.text, text, strike)
-        data = encode_like(file.raw, text)
         # Without a byte-order mark, what is left of UTF-16 may no longer be recognised.
         struck = File.of(data, self._draft.code_page) or _as_file(text.encode(), is_ours=True)
         assert struck

@@ -27,6 +27,10 @@ class Config(NamedTuple):
     stamps: tuple[int | None, ...]
     sources: tuple[bytes | None, ...]
 
+    @property
+    def has_settings_file(self) -> bool:
+        return self.sources[0] is not None
+
 
 def load(view: View, given: Layer, last: Config | None) -> Config:
     stamps = tuple(found.stamp if (found := view.stat(path)) else 0 for path in _SOURCES)

@@ -38,7 +38,6 @@ from .._format.checks import MAX_FILE_BYTES
 from .._format.identity import Actor
 from .._format.layout import ROOT, Space, locate
 from .._format.records import File
-from .._format.referrers import Referrers, keys_of, reason_names_a_person
 from .._text.quoting import one_line
 from . import incoming
 from .command import MAX_OUTPUT_BYTES
@@ -200,10 +199,6 @@ class Receiver:
                 now = self._repository.entry(file.data, entry) if file else None
                 if now != entry and path not in self._state.not_checked_out:
                     raise UncommittedWrite
-            if reason_names_a_person(reason):
-                referrers = Referrers.load(draft.view, ROOT, draft.store.cache)
-                if steps := referrers.step(keys_of(draft.touched), ()):
-                    draft.keep(ROOT, *steps)
 
         remote = one_line(self._state.remote or "")
         scope = self._scope.acting_as(Actor(by=f"git:{remote}"))

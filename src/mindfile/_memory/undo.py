@@ -14,7 +14,6 @@ from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableE
 from .._format.labels import Edit, inherited, note_label
 from .._format.layout import Space, all_spaces, is_markdown, space_of_folder, spaces_in
 from .._format.records import File, FileRecord, Record
-from .._format.referrers import person_behind
 from .._text import diffs
 from .._text.blocks import parse
 from .._text.frontmatter import header_length
@@ -182,7 +181,10 @@ def _may_go_on_in(other: Space, space: Space, record: Record, id_: str) -> bool:
     if other.key in record.spaces or record.turn != id_:
         return other.key in record.spaces
     # A turn may write to what is shared, and to its own person's spaces, but to no other's.
-    return person_behind(other) in (None, person_behind(space)) or other.key == record.origin
+    is_anothers = other.kind in ("person", "private") and (
+        other.root.split("/")[:2] != space.root.split("/")[:2]
+    )
+    return not is_anothers or other.key == record.origin
 
 
 def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> None:

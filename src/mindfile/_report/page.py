@@ -22,6 +22,7 @@ from .._memory.notes import Note
 from .._people.review import ReviewItem
 from .._text.secrets import mask_secrets
 from .._tidy.diary import Diary
+from ..storage._folder.durable import whole_file
 from ..storage._protocol import folder_of
 from .contents import NoteFile, SpaceReport, gather
 from .markup import Content, Markup, tag
@@ -40,8 +41,7 @@ def write_report(scope: Scope, path: object, *, people: bool) -> Path:
     page = ReportPage(folder_of(scope.store.backend), now)
     data = page.whole(gather(scope, people=people), people).encode()
     try:
-        # It holds all of the memory, so only its owner may read it.
-        with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with whole_file(os.path.realpath(target), replace=True) as file:
             file.write(data)
     except OSError as error:
         raise StorageError(f"Cannot write {target}: {error.strerror}.") from error

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import codecs
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from .._errors import InvalidInputError
 from .diffs import changed_ranges, split_lines
 from .patterns import pattern
 
@@ -23,6 +25,11 @@ _TO_1252 = {ord(char): byte for byte, char in _FROM_1252.items()}
 _STRAY_BYTES = {0xDC00 + byte: _FROM_1252[byte] for byte in range(128, 256)}
 #: The name of the guess. A code page that a setting names has Python's name for it, as "cp1252".
 _GUESS = "windows-1252"
+_COMMON_CODE_PAGES = (
+    *(f"cp{number}" for number in (*range(1250, 1259), 437, 850, 852, 866, 874, 932, 949, 950)),
+    *(f"iso8859-{number}" for number in (2, 5, 6, 7, 15)),
+    *("gb18030", "euc_jp", "koi8_u", "mac_roman", "mac_cyrillic"),
+)
 _CRLF = pattern(r"(?<!\r)\r+\n")
 
 
@@ -127,22 +134,40 @@ def text_of(data: bytes | None, code_page: str | None = None) -> str:
 def encode_like(old: Raw | None, text: str) -> bytes:
     """Encode new text the way the old file was saved. Unchanged lines keep their bytes.
 
-    If a code page cannot hold the text, UTF-8 is used: for the whole file if the code page is
-    known, and only for the new lines if it is a guess, since a wrong guess must stay reversible.
+    If the file's code page cannot hold the text, the whole file becomes UTF-8. That is refused if
+    the code page is only a guess, because a wrong guess would garble the old lines for good.
     """
     if old is None:
         return text.encode()
     saved = _saved_like(old.text, text)
-    if old.encoding.startswith("utf-"):
-        return to_bytes(saved, old.encoding)
     with suppress(UnicodeEncodeError):
         data = to_bytes(saved, old.encoding)
-        if (again := from_bytes(data, old.encoding)) and again.text == saved:
+        is_code_page = not old.guessed and not old.encoding.startswith("utf-")
+        # A short text in a code page may happen to be valid UTF-8, and would be read as that.
+        if not is_code_page or text_of(data, old.encoding) == with_lf(saved):
             return data
     if old.guessed:
-        stray = to_bytes(old.text, old.encoding).decode("utf-8", "surrogateescape")
-        saved = _saved_like(stray, text)
+        raise InvalidInputError(
+            "Nothing was changed: the file is not UTF-8, and Windows-1252, which is only a guess "
+            "at its code page, cannot hold the new text. Name the code page in the setting "
+            'encoding, such as encoding = "cp1251", or save the file as UTF-8.'
+        )
     return to_bytes(saved, "utf-8")
+
+
+def edit_in_any_code_page(data: bytes, edit: Callable[[str], str]) -> bytes:
+    """Apply an edit to a file whose code page is unknown, by trying each common one in turn.
+
+    It is for an edit that removes a given text. In a wrong code page that text is not found, so
+    nothing changes. In the right one it goes, and all other bytes stay as they are.
+    """
+    for code_page in _COMMON_CODE_PAGES:
+        with suppress(UnicodeError):
+            saved = data.decode(code_page, "surrogateescape")
+            text = clean(Raw(saved, code_page))
+            if saved.encode(code_page, "surrogateescape") == data and (new := edit(text)) != text:
+                data = _saved_like(saved, new).encode(code_page, "surrogateescape")
+    return data
 
 
 def _saved_like(old: str, text: str) -> str:

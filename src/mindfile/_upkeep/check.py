@@ -11,6 +11,7 @@ from typing import Literal
 
 import attrs
 
+from .._backup.daily import daily_backups
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
@@ -52,7 +53,7 @@ from . import conflicts
 
 Kind = Literal[
     "over budget", "dead link", "unreadable", "encoding", "secret", "damaged", "unreachable",
-    "tidy", "waiting", "learning", "conflict", "unwritable",
+    "tidy", "waiting", "learning", "conflict", "unwritable", "backup",
 ]  # fmt: skip
 
 
@@ -136,7 +137,17 @@ def findings_in(space: Space, reading: Reading) -> list[Finding]:
     if reading.audience is None and space == ROOT:
         signs = signs_of_another_tool(reading.children(""))
         found += (Finding("unreachable", name, ANOTHER_TOOL) for name in signs)
+        look(space.data(), partial(_other_backups, reading))
     return list(dict.fromkeys(found))
+
+
+def _other_backups(reading: Reading) -> Iterator[Finding]:
+    for path in daily_backups(reading)[1]:
+        message = (
+            "This is a backup of an earlier workspace in this folder. If that memory was lost, "
+            "restore it. If not, delete the file: nothing else will."
+        )
+        yield Finding("backup", str(path), message)
 
 
 def _in_file(reading: Reading, space: Space, path: str, links: DeadLinks) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ from typing import Literal
 
 import attrs
 
-from .._backup.backup import backup_if_due
+from .._backup.daily import backup_if_due
 from .._core import state
 from .._core.changes import Change
 from .._core.draft import Draft

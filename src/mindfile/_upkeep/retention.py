@@ -140,6 +140,9 @@ def _trim(draft: Draft, space: Space) -> int:
         if (rest := _detached(theirs, turns, changes)) != theirs:
             draft.keep(other, *draft.history(other).rewrite(rest))
     kept = [*_whole_texts(draft, space, records[:cut]), *_detached(records[cut:], turns, changes)]
+    if space == ROOT and not (kept and kept[0].id == records[0].id):
+        # The daily backups know their workspace by the id of this journal's first record.
+        kept.insert(0, Record(records[0].id, records[0].at, "host", "retention", (), base=True))
     draft.keep(space, *draft.history(space).rewrite(kept))
     return len(dropped)
 

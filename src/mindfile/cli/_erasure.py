@@ -51,7 +51,7 @@ def _erase(session: Session, arguments: Namespace) -> int:
     whom = {name: getattr(arguments, name) for name in ("person", "agent") if name in arguments}
     if len(whom) != 1 or "owner" in arguments:
         raise UsageError("Give either --person or --agent to erase.")
-    erase = partial(session.whole_workspace(*whom).erase, **whom, everywhere=arguments.everywhere)
+    erase = partial(session.whole_workspace(*whom).erase, **whom)
     return _after_asking(session, arguments, erase)
 
 
@@ -73,9 +73,11 @@ def _after_asking(session: Session, arguments: Namespace, erase: Callable[..., E
 
 def _described(erasure: Erasure, folder: Path | None) -> str:
     def named(path: str) -> str:
-        """A link may lead to another tool's file, which is what would go."""
+        """A purge follows a link to another tool's file, so say which file that is."""
         real = (folder / path).resolve() if folder else None
-        return f"{path}, which is {real}" if folder and real != folder / path else path
+        is_kept = str(real) in {remnant.path for remnant in erasure.remaining}
+        is_linked = folder and real != folder / path and not is_kept
+        return f"{path}, which is {real}" if is_linked else path
 
     lines = [f"remove  {named(path)}" for path in erasure.removed]
     lines += [f"change  {named(path)}" for path in erasure.changed]
@@ -116,6 +118,6 @@ COMMANDS = (
         "erase",
         "destroy all that is kept of one --person or --agent",
         _erase,
-        (flag("--everywhere", "search everyone else's files for the id"), *_ASKING),
+        _ASKING,
     ),
 )

@@ -32,6 +32,7 @@ else:
         except ImportError as error:
             raise _StorageError(
                 f"PostgreSQL needs psycopg and its pool ({error}). "
-                "Install them with: pip install 'mindfile[postgres]'"
+                "They are in the extra mindfile[postgres]. "
+                "In a checkout of mindfile, run: pip install '.[postgres]'"
             ) from error
         return PostgresBackend

@@ -72,6 +72,8 @@ class FolderBackend:
         ids = sorted({lock_id(name) for name in names})
         with ExitStack() as held:
             try:
+                if not os.path.isdir(f"{self._root}/{LOCKS}"):  # so this may be the first write
+                    durable.make_private_folder(self._root)
                 while True:
                     held.enter_context(holding(self._root, ids, self._lock_timeout))
                     if not (more := self._recover(ids)):

@@ -7,8 +7,10 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from ..._errors import InvalidInputError, StorageError, UnreadableError
 from ..._text.names import is_portable
@@ -232,6 +234,16 @@ def is_skipped(folder: str, skip: Collection[str]) -> bool:
     if not depth:
         return folder in skip
     return any(one.count("/") == depth and fnmatchcase(folder, one) for one in skip)
+
+
+def links_under(place: Path) -> Iterator[Path]:
+    """Yield the links in a folder at any depth, or the folder itself if it is a link."""
+    with suppress(OSError):
+        if _is_link(os.lstat(place)):
+            yield place
+        else:
+            for inner in place.iterdir():
+                yield from links_under(inner)
 
 
 def _is_missing(error: OSError) -> bool:

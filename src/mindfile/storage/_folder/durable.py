@@ -10,9 +10,9 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, TypeVar
 
 from . import renames as renames
 from .sharing import patiently
@@ -21,6 +21,9 @@ if sys.platform != "win32":
     import fcntl
 
 T = TypeVar("T")
+
+#: The name of a file that `whole_file` is still writing, as a glob.
+PARTIAL = ".mindfile-*.partial"
 
 _BINARY = getattr(os, "O_BINARY", 0)
 #: The flag with which the C library of Windows opens a folder.
@@ -42,6 +45,30 @@ def create(place: str, data: bytes, *, to_become: str | None = None) -> None:
             give_to_owner(descriptor, to_become or place)
         _write(descriptor, data)
         sync_file(descriptor)
+
+
+@contextmanager
+def whole_file(place: str, *, replace: bool) -> Iterator[IO[bytes]]:
+    """Write a file for the user, such as a backup, so that it appears whole or not at all.
+
+    The bytes go to a temporary file beside it, which gets the name only when the block has ended
+    without an error. Only its owner can read it. Without `replace`, a file that is already there
+    stays, and FileExistsError is raised.
+    """
+    if not replace and os.path.lexists(place):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    folder = os.path.dirname(os.path.abspath(place))
+    partial = os.path.join(folder, PARTIAL.replace("*", os.urandom(8).hex()))
+    try:
+        with open(_open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            give_to_owner(file.fileno(), place)
+            yield file
+            file.flush()
+            sync_file(file.fileno())
+        patiently(lambda: (rename if replace else rename_new)(partial, place))
+    finally:
+        remove(partial)
+    sync_folder(folder)
 
 
 def append(place: str, data: bytes, *, sync: bool = True) -> None:
@@ -183,11 +210,23 @@ def in_folder(place: str, action: Callable[[], T]) -> T:
     return action()
 
 
-def make_folder(folder: str) -> None:
+def make_folder(folder: str, mode: int = 0o777) -> None:
     with suppress(FileExistsError):
-        in_folder(folder, lambda: patiently(lambda: os.mkdir(folder)))
+        in_folder(folder, lambda: patiently(lambda: os.mkdir(folder, mode)))
         give_to_owner(folder, folder)
     sync_folder(os.path.dirname(folder))
+
+
+def make_private_folder(folder: str) -> None:
+    """Make a folder that only its owner can enter.
+
+    An empty folder that a plain `mkdir` has made is closed too. One that has any other mode, or
+    that holds files, stays as its owner set it up.
+    """
+    make_folder(folder, 0o700)
+    with suppress(OSError):  # only its owner may change its mode
+        if stat.S_IMODE(os.stat(folder).st_mode) == 0o755 and not os.listdir(folder):
+            os.chmod(folder, 0o700)
 
 
 def give_to_owner(made: int | str, place: str) -> None:

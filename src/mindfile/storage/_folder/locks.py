@@ -9,12 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from ..._errors import BusyError
-from ..._lru import reset_after_fork
 from . import durable as durable
 
 LOCKS = ".mindfile/locks"
 _FEW = 64
-_OPEN = os.O_RDWR | getattr(os, "O_NOFOLLOW", 0)
 
 
 def lock_id(name: str) -> str:
@@ -76,11 +74,8 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
     # A file lock is unfair: a busy writer takes it again before any waiter looks. So the first
     # waiter makes a marker file, and whoever finds that waits for a second lock, the queue.
     sign = place + ".waiting"
-    may_go_first = not timeout or not os.path.exists(sign)
-    if may_go_first and _free_locks.take(held, place):
-        return
     durable.prepare(place)
-    if may_go_first:
+    if not timeout or not os.path.exists(sign):
         try:
             held.enter_context(FileLock(place, timeout=0))
             return
@@ -94,45 +89,3 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
             held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
         finally:
             durable.remove(sign)
-
-
-class _FreeLocks:
-    """The usual case, at a fraction of the cost of a `FileLock`, to which it leaves any other."""
-
-    def __init__(self) -> None:
-        self._open: set[int] = set()
-        reset_after_fork(self)
-
-    def after_fork(self) -> None:
-        """A forked child's copies would keep the locks held if its parent died."""
-        for descriptor in list(self._open):
-            self._close(descriptor)
-
-    def take(self, held: ExitStack, place: str) -> bool:
-        from filelock import lock_descriptor
-
-        with suppress(OSError), ExitStack() as taken:
-            self._open.add(descriptor := os.open(place, _OPEN))
-            taken.callback(self._close, descriptor)
-            if lock_descriptor(descriptor, blocking=False):
-                taken.callback(self._unlock, descriptor)
-                # Some versions of filelock delete the file as they let go. Then it guards nothing.
-                if os.fstat(descriptor).st_nlink:
-                    held.push(taken.pop_all())
-                    return True
-        return False
-
-    def _unlock(self, descriptor: int) -> None:
-        """Closing would not free it while a child process that is starting has a copy."""
-        from filelock import unlock_descriptor
-
-        if descriptor in self._open:
-            unlock_descriptor(descriptor)
-
-    def _close(self, descriptor: int) -> None:
-        if descriptor in self._open:
-            self._open.remove(descriptor)
-            os.close(descriptor)
-
-
-_free_locks = _FreeLocks()
