@@ -2,35 +2,72 @@
 
 The whole call runs on one worker thread, so no lock is ever held across an `await`, and
 cancelling the caller cannot stop a change half-way.
+
+The thread is never one of the event loop's default executor. A call may wait for the host's async
+model, and that model needs the default executor, for example to resolve a host name. If waiting
+calls filled the executor, they would wait for ever.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import suppress
+from contextvars import copy_context
 from copy import deepcopy
 from functools import wraps
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 import mindfile
 
-from ._core.store import host_loop
+from ._core.async_calls import AsyncCall, current_call
 from ._public import public
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+#: How many calls of one event loop may work at once. The others wait without a thread.
+_MAX_WORKING = 16
+#: The semaphore of each event loop. It lives for as long as some call uses it.
+_slots: WeakValueDictionary[object, Any] = WeakValueDictionary()
+
 
 async def in_thread(function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    """Await any blocking call of mindfile's, as in `await in_thread(memory.files.read, path)`.
+
+    Unlike `asyncio.to_thread`, it leaves the loop's default executor free, runs an async model or
+    embedder on the caller's loop, and stops calling them when it is cancelled.
+    """
     import asyncio  # slow to import, and a host with no event loop never needs it
+    from concurrent.futures import ThreadPoolExecutor
 
-    loop = asyncio.get_running_loop()
-
-    def call() -> _R:
-        host_loop.set(loop)  # in the thread's own copy of the context
+    def work() -> _R:
+        current_call.set(call)  # in the thread's own copy of the context
         return function(*args, **kwargs)
 
-    return await asyncio.to_thread(call)
+    async def outlast_thread() -> None:
+        """`asyncio.run` waits for this task, so it returns only when no change is under way."""
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([future])
+        future.exception()  # asyncio would log an error that a cancelled caller never saw
+
+    loop = asyncio.get_running_loop()
+    slots = _slots.setdefault(loop, asyncio.Semaphore(_MAX_WORKING))
+    await slots.acquire()
+    call = AsyncCall(loop, slots)
+    try:
+        thread = ThreadPoolExecutor(1, "mindfile")
+        future = loop.run_in_executor(thread, copy_context().run, work)
+        thread.shutdown(wait=False)  # the thread ends with its one job
+        await asyncio.shield(loop.create_task(outlast_thread()))
+    except asyncio.CancelledError:
+        call.cancel()
+        raise
+    finally:
+        call.release_slot()
+    return future.result()
 
 
 def async_form(method: Callable[_P, _R]) -> Callable[_P, Coroutine[Any, Any, _R]]:

@@ -1,6 +1,7 @@
 import asyncio
 import inspect
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -166,3 +167,106 @@ def test_upkeep_awaits_an_async_model_on_the_callers_loop(open_ws, clock):
 
     assert loops == [asyncio.run(keep_up())] * 2
     assert "The berth was discussed." in memory.files.read("digests/c2.md").text
+
+
+@pytest.mark.slow
+def test_200_turns_whose_model_and_embedder_connect_to_a_named_host_all_end(open_ws):
+    """Resolving a name takes a thread of the default executor, which has only one here."""
+    pytest.importorskip("numpy")
+    ports, served = [], []
+
+    async def serve(reader, writer):
+        served.append(await reader.readline())
+        writer.close()
+
+    async def connect(word):
+        reader, writer = await asyncio.open_connection("localhost", ports[0])
+        writer.write(word + b"\n")
+        await reader.read()
+        writer.close()
+
+    async def embedder(texts):
+        await connect(b"embed")
+        return [[1.0, len(text)] for text in texts]
+
+    async def model(prompt):
+        await connect(b"model")
+        return "The berth was discussed."
+
+    memory = open_ws(model=model, embedder=embedder).agent("support")
+    memory.remember("Berth is D14", topic="boats")
+
+    async def talk(number):
+        turn = await memory.aturn("Which berth?", conversation=f"c{number}")
+        await memory.adigest(f"c{number}")
+        return turn.context
+
+    async def everyone():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        async with await asyncio.start_server(serve, "127.0.0.1", 0, backlog=500) as server:
+            ports.append(server.sockets[0].getsockname()[1])
+            return await asyncio.wait_for(asyncio.gather(*map(talk, range(200))), 300)
+
+    contexts = asyncio.run(everyone())
+    assert ["<notice" in context.text for context in contexts] == [False] * 200  # of a failure
+    assert served.count(b"model\n") == 200 <= served.count(b"embed\n")
+
+
+def test_calls_that_wait_for_the_model_hold_up_no_other_call(open_ws):
+    everyone_asked = asyncio.Barrier(40)
+
+    async def model(prompt):
+        await everyone_asked.wait()
+        return (await memory.anotes())[0].text
+
+    memory = open_ws(model=model).agent("support")
+    memory.remember("Berth is D14")
+    for number in range(40):
+        memory.conversation(f"c{number}").add("Where do I moor?")
+
+    async def digest_all():
+        await asyncio.wait_for(asyncio.gather(*(memory.adigest(f"c{n}") for n in range(40))), 120)
+
+    asyncio.run(digest_all())
+    assert "Berth is D14" in memory.files.read("digests/c39.md").text
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+@pytest.mark.parametrize("call", ["amaintain", "adigest", "alearn"])
+def test_cancelling_a_call_stops_its_model_calls(open_ws, clock, call, is_async):
+    asked, was_cancelled, prompts = threading.Event(), threading.Event(), []
+
+    def blocking_model(prompt):
+        prompts.append(prompt)
+        asked.set()
+        assert was_cancelled.wait(30)
+        return "The berth was discussed."
+
+    async def async_model(prompt):
+        prompts.append(prompt)
+        asked.set()
+        if not was_cancelled.is_set():
+            await asyncio.Event().wait()  # only a cancellation ends this
+        return "The berth was discussed."
+
+    settings = {"idle_timeout": 60, "tidy": False, "backup": False}
+    ws = open_ws(model=async_model if is_async else blocking_model, settings=settings)
+    memory = ws.agent("support")
+    for number in range(5):
+        memory.conversation(f"c{number}").add("I moor at berth D14.")
+    clock.advance(hours=1)
+
+    async def cancel():
+        work = ws.amaintain() if call == "amaintain" else getattr(memory, call)("c0")
+        task = asyncio.create_task(work)
+        assert await asyncio.to_thread(asked.wait, 30)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        was_cancelled.set()
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(others)  # the loop goes on running, as a server's would
+
+    asyncio.run(cancel())
+    assert len(prompts) == 1
+    assert len(ws.maintain().digested) == 5  # nothing was written, and no lease is left behind

@@ -22,9 +22,10 @@ from .._text.patterns import pattern
 from .._text.quoting import one_line, without_thoughts
 from .._text.secrets import mask_secrets
 from . import state
+from .async_calls import current_call, stop_if_cancelled
 from .draft import Draft
 from .scope import Scope
-from .store import Store, host_loop
+from .store import Store
 from .tracing import traced
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def ask(
 ) -> str:
     if (model := store.model if model is None else model) is None:
         raise ModelError(f"There is no model to {purpose} with. Open the workspace with model=.")
+    stop_if_cancelled()
     prompt = mask_secrets(prompt)
     at, started = _spend(store), time.perf_counter()
     reply, cause, error = None, None, None
@@ -101,8 +103,14 @@ def ask(
 
 
 def awaited(store: Store, result: Any) -> Any:
-    """What one of the host's functions returned, or if it is async, what that comes to."""
-    return store.service(_Loops).wait_for(result) if inspect.isawaitable(result) else result
+    """Return what one of the host's functions returned, waiting for it if the function is async.
+
+    Raises `asyncio.CancelledError` if the async call that wanted the result has been cancelled.
+    """
+    try:
+        return store.service(_Loops).wait_for(result) if inspect.isawaitable(result) else result
+    finally:
+        stop_if_cancelled()
 
 
 def lists_in(reply: str, key: str) -> list[list[Any]]:
@@ -159,8 +167,8 @@ class _Loops:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            if (loop := host_loop.get()) and loop.is_running():
-                return _on_host_loop(loop, awaitable)
+            if (call := current_call.get()) and call.loop.is_running():
+                return call.wait_for(awaitable)
         else:  # this thread's loop is waiting for this very call
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(copy_context().run, self._run, awaitable).result()
@@ -178,21 +186,6 @@ class _Loops:
             return loop.run_until_complete(awaitable)
         finally:
             self._idle.append((os.getpid(), loop))
-
-
-def _on_host_loop(loop: AbstractEventLoop, awaitable: Awaitable[object]) -> object:
-    """The host's client is bound to the loop that awaits this call."""
-    import asyncio
-    from concurrent.futures import wait
-
-    async def outcome() -> object:
-        return await awaitable
-
-    future = asyncio.run_coroutine_threadsafe(outcome(), loop)
-    while not wait([future], 0.2).done and not future.cancelled():
-        if not loop.is_running():
-            raise RuntimeError("the event loop stopped before it answered")
-    return future.result()
 
 
 def _close(idle: list[tuple[int, AbstractEventLoop]]) -> None:

@@ -23,7 +23,7 @@ from typing import Any
 from agents import Agent, InputGuardrail, InputGuardrailResult, RunConfig, RunContextWrapper
 from agents.run import CallModelData, ModelInputData
 
-from mindfile import AgentMemory
+from mindfile import AgentMemory, in_thread
 
 from ._current import ToolScope
 from ._messages import (
@@ -111,7 +111,7 @@ class Team:
     async def admit(self) -> bool:
         """Wait for the input guardrails, which run beside the model. True if they all pass."""
         await self.screening.wait()
-        await asyncio.to_thread(self.accept)
+        await in_thread(self.accept)
         return not self.screening.has_blocked
 
     def with_own_contexts(self, agent: object, items: list[Any]) -> list[Any]:
@@ -257,13 +257,13 @@ def with_memory(given: RunConfig | dict[str, Any] | None, *, is_on_server: bool)
     async def filter_input(data: CallModelData[Any]) -> ModelInputData:
         team, sent = current_team.get(), data.model_data
         if team:
-            await asyncio.to_thread(team.notice, sent.input)
+            await in_thread(team.notice, sent.input)
             sent.input = team.with_own_contexts(data.agent, sent.input)
         if hosts_filter:
             filtered = hosts_filter(data)
             sent = await filtered if inspect.isawaitable(filtered) else filtered
         if team and isinstance(sent, ModelInputData):
-            sent.input = await asyncio.to_thread(team.restored, data.agent, sent.input)
+            sent.input = await in_thread(team.restored, data.agent, sent.input)
         return sent
 
     config = replace(config, input_guardrails=watched(config.input_guardrails or ()) or None)

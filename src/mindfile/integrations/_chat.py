@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import json
 from abc import ABC, abstractmethod
@@ -10,7 +9,15 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack
 
-from mindfile import AgentMemory, InvalidInputError, LimitError, NotFoundError, ToolResult, Turn
+from mindfile import (
+    AgentMemory,
+    InvalidInputError,
+    LimitError,
+    NotFoundError,
+    ToolResult,
+    Turn,
+    in_thread,
+)
 
 from ._messages import (
     Content,
@@ -154,7 +161,7 @@ class Chat(ABC):
         **options: Any,
     ) -> str:
         """`send`, with an async client."""
-        await asyncio.to_thread(self._start, message, turn_options, options)
+        await in_thread(self._start, message, turn_options, options)
         for step in range(self._max_steps):
             response = create(**self._arguments(create, options, step))
             if not inspect.isawaitable(response):
@@ -200,7 +207,7 @@ class Chat(ABC):
         **options: Any,
     ) -> AsyncGenerator[str, None]:
         """`stream`, with an async client."""
-        await asyncio.to_thread(self._start, message, turn_options, options)
+        await in_thread(self._start, message, turn_options, options)
         for step in range(self._max_steps):
             opened = open_stream(**self._arguments(open_stream, options, step))
             try:
@@ -244,7 +251,7 @@ class Chat(ABC):
 
     async def abegin(self, message: Content, **options: Unpack[TurnOptions]) -> Turn | None:
         """`begin`, without blocking the event loop."""
-        return await asyncio.to_thread(self.begin, message, **options)
+        return await in_thread(self.begin, message, **options)
 
     def request(self) -> Json:
         """The arguments for the next request: the system text, the messages and the tools."""
@@ -263,13 +270,13 @@ class Chat(ABC):
 
     async def areceive(self, response: object) -> bool:
         """`receive`, without blocking the event loop. `run_tool` may be async."""
-        step = await asyncio.to_thread(self._take, response)
+        step = await in_thread(self._take, response)
         results = []
         with self._run.calling():
             for call in step.calls:
-                result = await asyncio.to_thread(self._call, call)
+                result = await in_thread(self._call, call)
                 results.append(await result if inspect.isawaitable(result) else result)
-        return await asyncio.to_thread(self._keep, step, results)
+        return await in_thread(self._keep, step, results)
 
     def break_off(self, text: str) -> None:
         """End the turn with the part of an answer that the person saw before they left."""

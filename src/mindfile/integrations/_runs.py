@@ -15,7 +15,7 @@ It keeps one `Adapter`, made of the host's arguments, and then:
     before a compaction      run.compacting()
     when the run ends        run.reply(the answer), or if it was dropped, run.break_off()
 
-All but `check_tools`, `show` and `calling` block, so call them on a thread. `asyncio.to_thread`
+All but `check_tools`, `show` and `calling` block, so call them on a thread. `in_thread`
 carries the context variables that tell a sub-agent of its parent.
 """
 
@@ -29,7 +29,6 @@ import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import copy_context
 from datetime import date
 from enum import Enum
 from itertools import groupby
@@ -44,6 +43,7 @@ from mindfile import (
     ToolResult,
     Turn,
     find_cursor,
+    in_thread,
 )
 
 from ._current import announce, current_turn, inside_tool, is_in_run_without_memory
@@ -304,9 +304,8 @@ def history_cut(memory: AgentMemory, turn: Turn) -> None:
 
 
 async def even_if_cancelled(work: Callable[[], object]) -> None:
-    """A thread for cleaning up: a server cancels every `await` once its client has left."""
-    loop = asyncio.get_running_loop()
-    await asyncio.shield(loop.run_in_executor(None, copy_context().run, work))
+    """Clean up on a thread, although a server cancels every `await` once its client has left."""
+    await asyncio.shield(in_thread(work))
 
 
 def conversation_under(conversation: str | None) -> str | None:

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from mindfile import AgentMemory, NotFoundError, StorageError, Turn
+from mindfile import AgentMemory, NotFoundError, StorageError, Turn, in_thread
 
 from ._current import ToolScope, current_turn, tool_scope
 from ._extras import needs_extra
@@ -87,7 +87,7 @@ class MindfilePlugin(BasePlugin):
         """Begins the agent's turn if need be, and adds the guidance, tools and contexts."""
         invocation = self._invocation(callback_context)
         async with invocation.lock:  # agents may run side by side
-            await asyncio.to_thread(invocation.prepare, callback_context, llm_request)
+            await in_thread(invocation.prepare, callback_context, llm_request)
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
@@ -97,7 +97,7 @@ class MindfilePlugin(BasePlugin):
         if agent := invocation.agents.get(callback_context.agent_name):
             called = list(_called(llm_response))
             if called or not agent.is_accepted:
-                await asyncio.to_thread(invocation.answered, agent, called)
+                await in_thread(invocation.answered, agent, called)
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: BaseException
@@ -108,7 +108,7 @@ class MindfilePlugin(BasePlugin):
                 agent.accept()
                 agent.run.break_off()
             else:
-                await asyncio.to_thread(agent.accept)
+                await in_thread(agent.accept)
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
@@ -116,7 +116,7 @@ class MindfilePlugin(BasePlugin):
         """The tool can reach the turn, and a run that it begins is a child."""
         invocation = self._invocation(tool_context)
         if tool.name in self._adapter.untrusted:  # a workflow calls tools with no model
-            await asyncio.to_thread(invocation.mark_outside)
+            await in_thread(invocation.mark_outside)
         if agent := invocation.agents.get(tool_context.agent_name):
             scope = invocation.tool_scopes[id(tool_context)] = ToolScope(agent.run.turn)
             tool_scope.set(scope)
@@ -167,7 +167,7 @@ class MindfilePlugin(BasePlugin):
         """Records the answers as the session has them, which is after every guardrail."""
         key = (id(invocation_context.session), invocation_context.invocation_id)
         if invocation := self._invocations.pop(key, None):
-            await asyncio.to_thread(invocation.end, invocation_context.session)
+            await in_thread(invocation.end, invocation_context.session)
 
     async def on_run_error_callback(
         self, *, invocation_context: InvocationContext, error: Exception
@@ -195,7 +195,7 @@ class MindfilePlugin(BasePlugin):
         invocation = self._invocation(context)
         if scope := invocation.tool_scopes.pop(id(context), None):
             scope.is_open = False
-        await asyncio.to_thread(invocation.share_label)
+        await in_thread(invocation.share_label)
 
 
 def turn_id(events: Iterable[Event]) -> str:
@@ -353,7 +353,7 @@ class _Tool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, str]:
-        result = await asyncio.to_thread(self._run.call, self.name, args)
+        result = await in_thread(self._run.call, self.name, args)
         return {"error" if result.is_error else "result": result.text}
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping
 from types import SimpleNamespace
 
-from mindfile import AgentMemory, AsyncTurn, InvalidInputError, MindfileError, Turn
+from mindfile import AgentMemory, AsyncTurn, InvalidInputError, MindfileError, Turn, in_thread
 
 from ._current import current_turn
 from ._extras import needs_extra
@@ -95,22 +94,22 @@ class AsyncMemoryTool(_OnTurn, BetaAsyncAbstractMemoryTool):
     """`MemoryTool` for the async client."""
 
     async def call(self, input: object) -> str:
-        return await asyncio.to_thread(self._call, input)
+        return await in_thread(self._call, input)
 
     async def view(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "view", command)
+        return await in_thread(self._run, "view", command)
 
     async def create(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "create", command)
+        return await in_thread(self._run, "create", command)
 
     async def str_replace(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "str_replace", command)
+        return await in_thread(self._run, "str_replace", command)
 
     async def insert(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "insert", command)
+        return await in_thread(self._run, "insert", command)
 
     async def delete(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "delete", command)
+        return await in_thread(self._run, "delete", command)
 
     async def rename(self, command: object) -> str:
-        return await asyncio.to_thread(self._run, "rename", command)
+        return await in_thread(self._run, "rename", command)

@@ -22,7 +22,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mindfile import AgentMemory, InvalidInputError, MindfileError, ToolResult, Turn, __version__
+from mindfile import (
+    AgentMemory,
+    InvalidInputError,
+    MindfileError,
+    ToolResult,
+    Turn,
+    __version__,
+    in_thread,
+)
 
 from ._current import announce, current_turn
 from ._extras import needs_extra
@@ -100,8 +108,6 @@ class ClaudeMemory:
 
     def add_to(self, options: _Options) -> _Options:
         """A copy of the Agent SDK's options, with the hooks and the tools, which are allowed."""
-        import asyncio
-
         with needs_extra("claude-agent-sdk"):
             from claude_agent_sdk import HookMatcher
 
@@ -111,7 +117,7 @@ class ClaudeMemory:
             )
 
         async def hook(event: Any, tool_use_id: str | None, context: object) -> Any:
-            return await asyncio.to_thread(self.handle, event)
+            return await in_thread(self.handle, event)
 
         hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
         for name in _SDK_EVENTS:
@@ -126,8 +132,6 @@ class ClaudeMemory:
 
     def create_server(self) -> Any:
         """An `mcp.server.Server` with the agent's tools. Give it the name `mindfile`."""
-        import asyncio  # slow to import, and a hook's process never needs it
-
         with needs_extra("mcp"):
             from mcp import types
             from mcp.server import Server
@@ -135,13 +139,13 @@ class ClaudeMemory:
         from .mcp import _tool
 
         async def list_tools(context: object, params: object) -> types.ListToolsResult:
-            schemas = await asyncio.to_thread(lambda: self._memory.turn().tools.schemas())
+            schemas = await in_thread(lambda: self._memory.turn().tools.schemas())
             return types.ListToolsResult(tools=[_tool(schema) for schema in schemas])
 
         async def call_tool(
             context: object, params: types.CallToolRequestParams
         ) -> types.CallToolResult:
-            result = await asyncio.to_thread(self._call, params.name, params.arguments or {})
+            result = await in_thread(self._call, params.name, params.arguments or {})
             content = types.TextContent(type="text", text=result.text)
             return types.CallToolResult(content=[content], is_error=result.is_error)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
-from mindfile import Turn
+from mindfile import Turn, in_thread
 
 from ._current import current_turn
 from ._extras import needs_extra
@@ -125,7 +125,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         }
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
-        return await asyncio.to_thread(self.before_agent, state, runtime)
+        return await in_thread(self.before_agent, state, runtime)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -145,11 +145,11 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> _Response:
-        run, request, command = await asyncio.to_thread(self._prepare, request)
+        run, request, command = await in_thread(self._prepare, request)
         with showing(run) as is_streamed:
             try:
                 response = await handler(request)
-                await asyncio.to_thread(self._notice, run, response, is_streamed)
+                await in_thread(self._notice, run, response, is_streamed)
             except BaseException:
                 await even_if_cancelled(run.break_off)
                 raise
@@ -164,7 +164,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolAnswer]]
     ) -> _ToolAnswer:
-        begun = await asyncio.to_thread(self._begun, request.state)
+        begun = await in_thread(self._begun, request.state)
         with self._calling(begun.run, request) as routed:
             return await handler(routed)
 
@@ -174,7 +174,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             record(state)
 
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> None:
-        await asyncio.to_thread(self.after_agent, state, runtime)
+        await in_thread(self.after_agent, state, runtime)
 
     def _begin(
         self, messages: list[AnyMessage], runtime: Runtime[Any], resume: str | None
@@ -269,7 +269,7 @@ class _Tool(BaseTool):
         return str(result.text)
 
     async def _arun(self, /, **arguments: Any) -> str:
-        return await asyncio.to_thread(lambda: self._run(**arguments))
+        return await in_thread(lambda: self._run(**arguments))
 
 
 def _record_answer(run: Run, state: Mapping[str, Any], ending: object) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -20,6 +19,7 @@ from mindfile import (
     ToolResult,
     Turn,
     __version__,
+    in_thread,
 )
 
 from ._extras import needs_extra
@@ -92,7 +92,7 @@ def create_server(
     session = _Session(checked_memory(memory), outside, checked_options(turn_options))
 
     async def call_tool(request: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        return await asyncio.to_thread(session.call_tool, request, params)
+        return await in_thread(session.call_tool, request, params)
 
     return Server(
         "mindfile",
@@ -251,7 +251,7 @@ def _tool(schema: dict[str, Any]) -> types.Tool:
 def _handler(answer: Callable[[Any], _T]) -> Callable[[Any, Any], Awaitable[_T]]:
     async def handle(request: object, params: object) -> _T:
         try:
-            return await asyncio.to_thread(answer, params)
+            return await in_thread(answer, params)
         except MindfileError as error:
             code = types.INTERNAL_ERROR if isinstance(error, StorageError) else types.INVALID_PARAMS
             raise MCPError(code, str(error)) from error

@@ -10,7 +10,7 @@ from contextlib import aclosing, contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
-from mindfile import InvalidInputError, ToolGroup, ToolResult, Turn, Workspace
+from mindfile import InvalidInputError, ToolGroup, ToolResult, Turn, Workspace, in_thread
 
 from ._current import current_turn, tool_scope
 from ._extras import needs_extra
@@ -67,7 +67,7 @@ class MindfileAgent(Agent[_Context]):
         names = {tool.name for tool in tools}
         if current_team.get() is None:
             # A `RunState` that is being loaded looks up the tools that its last response called.
-            schemas = await asyncio.to_thread(_every_schema)
+            schemas = await in_thread(_every_schema)
             return [*tools, *(_MemoryTool(self, s) for s in schemas if s["name"] not in names)]
         run = await _join(self, run_context)
         run.check_tools(names, elsewhere=_tools_after_handoffs(self))
@@ -154,7 +154,7 @@ class MindfileRunner:
         finally:
             team.scope.is_open = False
             await even_if_cancelled(team.accept)
-        await asyncio.to_thread(_record_answer, team, result)
+        await in_thread(_record_answer, team, result)
         return result
 
     def run_sync(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
@@ -191,7 +191,7 @@ class MindfileRunner:
     ) -> tuple[Team, _Input]:
         session = options.get("session")
         stored = [] if session is None else await session.get_items(_limit(options))
-        return await asyncio.to_thread(self._begin_with, stored, agent, input, options)
+        return await in_thread(self._begin_with, stored, agent, input, options)
 
     def _begin_with(
         self, stored: list[Any], agent: Agent[Any], input: _Input, options: dict[str, Any]
@@ -258,13 +258,13 @@ class _Hooks(RunHooks[Any]):
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         _team().is_handing_off = False
-        await asyncio.to_thread(_notice, _team(), response)
+        await in_thread(_notice, _team(), response)
         await self._hosts.on_llm_end(context, agent, response)
 
     async def on_agent_end(self, context: Any, agent: Any, output: Any) -> None:
         team = _team()
         if team.replies_early and not agent.output_guardrails and await team.admit():
-            await asyncio.to_thread(team.reply, agent, output_text(output))
+            await in_thread(team.reply, agent, output_text(output))
         await self._hosts.on_agent_end(context, agent, output)
 
 
@@ -275,7 +275,7 @@ class _AgentHooks(AgentHooks[Any]):
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         if (team := current_team.get()) and team.guests:
-            await asyncio.to_thread(team.notice, response.output)
+            await in_thread(team.notice, response.output)
         await self._hosts.on_llm_end(context, agent, response)
 
 
@@ -292,7 +292,7 @@ class _MemoryTool(FunctionTool):
             run = await _join(agent, context)
             if not await _team().admit():
                 return marked(ToolResult("A guardrail has blocked the message.", is_error=True))
-            return marked(await asyncio.to_thread(run.call, schema["name"], arguments))
+            return marked(await in_thread(run.call, schema["name"], arguments))
 
         # Strict mode would make the model fill in every argument. The core checks them.
         name, description, parameters = schema["name"], schema["description"], schema["parameters"]
@@ -309,7 +309,7 @@ def _team() -> Team:
 
 
 async def _join(agent: Agent[Any], context: RunContextWrapper[Any]) -> Run:
-    return await asyncio.to_thread(_team().join, agent, context.turn_input)
+    return await in_thread(_team().join, agent, context.turn_input)
 
 
 @contextmanager
@@ -355,7 +355,7 @@ async def _recorded_events(
                     has_all = True
                 yield event
             if result.final_output is not None and (has_all or not shown):
-                await asyncio.to_thread(_record_answer, team, result)
+                await in_thread(_record_answer, team, result)
         finally:
             agent = result.current_agent
             is_unchecked = config.output_guardrails or agent.output_guardrails

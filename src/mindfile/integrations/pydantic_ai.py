@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from mindfile import NotFoundError
+from mindfile import NotFoundError, in_thread
 
 from ._extras import needs_extra
 from ._options import MemorySource, OnStorageError, OptionsSource, tool_names
@@ -109,7 +109,7 @@ class Mindfile(AbstractCapability[_Deps]):
 
     async def for_run(self, ctx: RunContext[_Deps]) -> Mindfile[_Deps]:
         bound = replace(self)
-        bound._begun = _Begun(await asyncio.to_thread(self._begin, ctx))
+        bound._begun = _Begun(await in_thread(self._begin, ctx))
         return bound
 
     def get_instructions(self) -> str | None:
@@ -134,9 +134,9 @@ class Mindfile(AbstractCapability[_Deps]):
             await even_if_cancelled(self._begun.accept)
             raise
         if _unfinished_text(self._begun.history):
-            await asyncio.to_thread(self._begun.break_off)
+            await in_thread(self._begun.break_off)
         elif not isinstance(result.output, DeferredToolRequests):
-            await asyncio.to_thread(self._begun.run.reply, _answer(result))
+            await in_thread(self._begun.run.reply, _answer(result))
         return result
 
     async def wrap_model_request(
@@ -153,7 +153,7 @@ class Mindfile(AbstractCapability[_Deps]):
         except Exception as error:
             self._begun.is_blocked = error is not self._begun.model_error
             raise
-        await asyncio.to_thread(self._begun.accept)
+        await in_thread(self._begun.accept)
         return response
 
     async def on_model_request_error(
@@ -191,14 +191,14 @@ class Mindfile(AbstractCapability[_Deps]):
         if begun.passed is None:
             begun.passed = _passed(begun.asked or [], messages)
             previous = (request_context.model_settings or {}).get("openai_previous_response_id")
-            await asyncio.to_thread(begun.run.take_label_from, previous)
+            await in_thread(begun.run.take_label_from, previous)
         await self._restore(ctx, messages, post_compaction_window(messages))
         return request_context
 
     async def compact_history(self, ctx: RunContext[_Deps], request: CompactionRequest) -> None:
         """Another capability does the work, and is sure to keep only the last request."""
         assert self._begun
-        await asyncio.to_thread(self._begun.run.compacting)
+        await in_thread(self._begun.run.compacting)
         await self._restore(ctx, request.messages, request.messages[-1:])
 
     async def after_model_request(
@@ -209,7 +209,7 @@ class Mindfile(AbstractCapability[_Deps]):
         response: ModelResponse,
     ) -> ModelResponse:
         assert self._begun
-        await asyncio.to_thread(self._begun.run.notice, _called([response]))
+        await in_thread(self._begun.run.notice, _called([response]))
         return self._stamped(response)  # a history processor may have made the request anew
 
     async def wrap_tool_execute(
@@ -227,7 +227,7 @@ class Mindfile(AbstractCapability[_Deps]):
         last = next(responses, None)
         # With OpenAI's Responses API, the next run may be given only this id and no history.
         if last and (last.provider_response_id or "").startswith("resp_"):
-            await asyncio.to_thread(self._begun.run.pass_label_to, last.provider_response_id)
+            await in_thread(self._begun.run.pass_label_to, last.provider_response_id)
         return result
 
     def _adapter(self) -> Adapter[RunContext[_Deps]]:
@@ -266,7 +266,7 @@ class Mindfile(AbstractCapability[_Deps]):
     ) -> None:
         """If the window lacks the briefing, put it in the request that is sent and the one kept."""
         assert self._begun
-        if context := await asyncio.to_thread(self._begun.run.restore, _contexts(window)):
+        if context := await in_thread(self._begun.run.restore, _contexts(window)):
             for messages in [sent] if sent is ctx.messages else [sent, ctx.messages]:
                 if isinstance(last := messages[-1], ModelRequest):
                     messages[-1] = _holding(last, context)
@@ -293,7 +293,7 @@ def _last_turn(messages: Sequence[ModelMessage]) -> str | None:
 
 def _tool(run: Run, schema: dict[str, Any]) -> Tool[Any]:
     async def call(**arguments: Any) -> str:
-        result = await asyncio.to_thread(run.call, schema["name"], arguments)
+        result = await in_thread(run.call, schema["name"], arguments)
         if result.is_error:
             raise ToolFailed(result.text)  # a second ModelRetry in a row would end the run
         return result.text
