@@ -1,4 +1,7 @@
-"""A plugin for Google's Agent Development Kit. Needs: pip install 'mindfile[adk]'"""
+"""A plugin for Google's Agent Development Kit.
+
+Needs: pip install 'path/to/mindfile[adk]'
+"""
 
 import asyncio
 import tempfile

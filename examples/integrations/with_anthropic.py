@@ -1,4 +1,7 @@
-"""Anthropic's memory tool. Needs: pip install 'mindfile[anthropic]'"""
+"""Anthropic's memory tool.
+
+Needs: pip install 'path/to/mindfile[anthropic]'
+"""
 
 import tempfile
 

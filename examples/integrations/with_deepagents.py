@@ -1,4 +1,7 @@
-"""A deepagents backend. Needs: pip install 'mindfile[deepagents]'"""
+"""A deepagents backend.
+
+Needs: pip install 'path/to/mindfile[deepagents]'
+"""
 
 import tempfile
 

@@ -1,4 +1,7 @@
-"""LangChain middleware. Needs: pip install 'mindfile[langchain]'"""
+"""LangChain middleware.
+
+Needs: pip install 'path/to/mindfile[langchain]'
+"""
 
 import tempfile
 

@@ -1,4 +1,7 @@
-"""An MCP client that starts `mindfile mcp`. Needs: pip install 'mindfile[mcp]'"""
+"""An MCP client that starts `mindfile mcp`.
+
+Needs: pip install 'path/to/mindfile[mcp]'
+"""
 
 import asyncio
 import sys

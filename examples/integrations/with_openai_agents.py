@@ -1,4 +1,7 @@
-"""The OpenAI Agents SDK. Needs: pip install 'mindfile[openai-agents]'"""
+"""The OpenAI Agents SDK.
+
+Needs: pip install 'path/to/mindfile[openai-agents]'
+"""
 
 import tempfile
 

@@ -1,4 +1,7 @@
-"""Memory over OpenAI's chat API, with no framework. Needs: pip install mindfile openai"""
+"""Memory over OpenAI's chat API, with no framework.
+
+Needs: pip install path/to/mindfile openai
+"""
 
 import tempfile
 

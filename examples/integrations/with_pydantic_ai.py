@@ -1,4 +1,7 @@
-"""A Pydantic AI capability. Needs: pip install 'mindfile[pydantic-ai]' openai"""
+"""A Pydantic AI capability.
+
+Needs: pip install 'path/to/mindfile[pydantic-ai]' openai
+"""
 
 import tempfile
 

@@ -21,12 +21,15 @@ from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps import App
 from google.adk.events import Event
+from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.genai import types
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -61,6 +64,18 @@ def act() -> str:
 TOOLS = {"fetch": fetch, "act": act}
 
 
+def from_second_last(items, is_persons):
+    """What is left of a history when only the person's last two messages are kept."""
+    starts = [index for index, item in enumerate(items) if is_persons(item)]
+    return items[starts[-2] :] if len(starts) > 2 else items
+
+
+def is_asked(item):
+    """Whether an item of a chat API is one of the person's messages."""
+    text = str(item.get("content"))
+    return item.get("role") == "user" and "tool_result" not in text and "not a new" not in text
+
+
 class Host:
     """A driver has `run`, `stream` and `cut`. It gives its agent `SYSTEM` and `TOOLS`, and its
     adapter `self.memory(person)`, `**self.setup` and, for each run, `self.turn_options`.
@@ -69,8 +84,11 @@ class Host:
     bad_call = ("memory_forget", {"text": "no such note"})
     bad_call_says = "no such note"
 
-    def __init__(self, ws, agent="support", **setup):
+    def __init__(self, ws, agent="support", trims=False, **setup):
         self.ws, self.agent_name = ws, agent
+        #: Whether a component of the framework's, listed after the adapter, sends the model only
+        #: the latest exchange and the new message.
+        self.trims = trims
         self.setup = {"untrusted": ["fetch"], **setup}
         self.turn_options = {}
         #: The channel that people speak in, if any.
@@ -137,6 +155,9 @@ class Chat(Host):
             self.api = self.sdk.chat.completions if kind is OpenAIChat else self.sdk.responses
 
     def chat(self, person, conversation):
+        if self.trims:
+            history = self.histories[conversation]
+            history[:] = from_second_last([*history, {"role": "user"}], is_asked)[:-1]
         empty = {"type": "object", "properties": {}}
         schemas = [{"name": name, "description": "", "parameters": empty} for name in TOOLS]
         return self.kind(
@@ -216,6 +237,10 @@ class OpenAIAgents(Host):
         self.agent = MindfileAgent("support", instructions=SYSTEM, tools=tools)
         self.agent.model, self.has_session, self.sessions = responses_model(), has_session, {}
 
+    def trim(self, data):
+        data.model_data.input = from_second_last(data.model_data.input, is_asked)
+        return data.model_data
+
     def prepare(self, text, person, conversation):
         setup = {"turn_options": self.turn_options, **self.setup}
         if not self.has_session:
@@ -227,7 +252,8 @@ class OpenAIAgents(Host):
 
     async def run(self, text, person, conversation):
         runner, asked, session = self.prepare(text, person, conversation)
-        result = await runner.run(self.agent, asked, session=session)
+        config = agents.RunConfig(call_model_input_filter=self.trim if self.trims else None)
+        result = await runner.run(self.agent, asked, session=session, run_config=config)
         self.histories[conversation] = result.to_input_list()
         return result.final_output, runner.turn and runner.turn.id
 
@@ -256,6 +282,10 @@ def chat_model():
     return OpenAIChatModel("scripted", provider=provider)
 
 
+def trim_pydantic(messages):
+    return from_second_last(messages, lambda m: any(p.part_kind == "user-prompt" for p in m.parts))
+
+
 class PydanticAI(Host):
     def __init__(self, ws, **setup):
         super().__init__(ws, **setup)
@@ -264,8 +294,9 @@ class PydanticAI(Host):
             turn_options=lambda ctx: self.turn_options,
             **self.setup,
         )
+        capabilities = [capability, ProcessHistory(trim_pydantic)] if self.trims else [capability]
         self.agent = pydantic_ai.Agent(
-            chat_model(), instructions=SYSTEM, tools=[*TOOLS.values()], capabilities=[capability]
+            chat_model(), instructions=SYSTEM, tools=[*TOOLS.values()], capabilities=capabilities
         )
 
     def options(self, person, conversation):
@@ -288,6 +319,15 @@ class PydanticAI(Host):
         self.histories[conversation] = result.all_messages()
 
 
+class Trimming(AgentMiddleware):
+    def wrap_model_call(self, request, handler):
+        kept = from_second_last(request.messages, lambda message: message.type == "human")
+        return handler(request.override(messages=kept))
+
+    async def awrap_model_call(self, request, handler):
+        return await self.wrap_model_call(request, handler)
+
+
 class LangChain(Host):
     def __init__(self, ws, is_async, **setup):
         super().__init__(ws, **setup)
@@ -298,10 +338,11 @@ class LangChain(Host):
             **self.setup,
         )
         options = {"system_prompt": SYSTEM, "checkpointer": InMemorySaver()}
+        options["middleware"] = [middleware, Trimming()] if self.trims else [middleware]
         self.agent = self.build(middleware, options)
 
     def build(self, middleware, options):
-        return create_agent(ScriptedChat(), [*TOOLS.values()], middleware=[middleware], **options)
+        return create_agent(ScriptedChat(), [*TOOLS.values()], **options)
 
     async def run(self, text, person, conversation):
         asked = ({"messages": [("user", text)]}, {"configurable": {"thread_id": conversation}})
@@ -334,9 +375,7 @@ class DeepAgents(LangChain):
 
     def build(self, middleware, options):
         backend = CompositeBackend(StateBackend(), {"/memories/": MindfileBackend(middleware)})
-        return create_deep_agent(
-            ScriptedChat(), [*TOOLS.values()], backend=backend, middleware=[middleware], **options
-        )
+        return create_deep_agent(ScriptedChat(), [*TOOLS.values()], backend=backend, **options)
 
 
 def on_a_thread(tool):
@@ -360,7 +399,8 @@ class Adk(Host):
         tools = [on_a_thread(tool) for tool in TOOLS.values()]
         agent = LlmAgent(name="support", model=ScriptedLlm(), instruction=SYSTEM, tools=tools)
         self.sessions = InMemorySessionService()
-        app = App(name="club", root_agent=agent, plugins=[plugin])
+        others = [ContextFilterPlugin(num_invocations_to_keep=2)] if self.trims else []
+        app = App(name="club", root_agent=agent, plugins=[plugin, *others])
         self.runner = Runner(app=app, session_service=self.sessions, auto_create_session=True)
 
     def events(self, text, person, conversation, **options):

@@ -25,6 +25,7 @@ from mindfile.integrations.adk import MindfilePlugin, turn_id
 from support import texts
 
 SAVE = ("memory_write", {"text": "Berth is D14"})
+UNTRUSTED = ("fetch", "google_search")
 
 
 def agent(name="support", **options):
@@ -34,9 +35,9 @@ def agent(name="support", **options):
 class Chat:
     """One session of an app in which each agent has the memory of its name."""
 
-    def __init__(self, ws, root, *others, memory=None, **options):
+    def __init__(self, ws, root, *others, memory=None, untrusted=UNTRUSTED, **options):
         memory = memory or (lambda ctx: ws.agent(ctx.agent_name, person=ctx.user_id))
-        plugins = [MindfilePlugin(memory, untrusted=["fetch", "google_search"]), *others]
+        plugins = [MindfilePlugin(memory, untrusted=untrusted), *others]
         self.runner = InMemoryRunner(app=App(name="a", root_agent=root, plugins=plugins, **options))
         self.where = {"user_id": "ann", "session_id": "c"}
         asyncio.run(self.runner.session_service.create_session(app_name="a", **self.where))
@@ -219,3 +220,28 @@ def test_the_task_of_an_agent_that_runs_for_one_turn_is_not_the_persons(folder, 
 def test_a_run_without_the_plugin_has_no_turn():
     with pytest.raises(NotFoundError, match="MindfilePlugin"):
         turn_id([])
+
+
+def test_the_parts_of_a_message_stay_apart(folder, ann):
+    answer = {"content": {"role": "model", "parts": [{"text": "three"}, {"text": "four"}]}}
+    Chat(folder, agent()).say(["one", "two"], answer)
+    assert recorded(ann) == [("person", "one\ntwo"), ("agent", "three\nfour")]
+
+
+def test_the_briefing_survives_an_agents_own_callback_that_trims(folder, ann):
+    def keep_last(callback_context, llm_request):
+        del llm_request.contents[:-1]
+
+    ann.remember("Is vegan")
+    chat = Chat(folder, agent(before_model_callback=keep_last))
+    for number in range(3):
+        *_, context, message = chat.say(f"Message {number}", "Yes.").requests[0]
+        assert "Is vegan" in str(context) and message["parts"] == [{"text": f"Message {number}"}]
+    assert [text for _, text in recorded(ann)][::2] == ["Message 0", "Message 1", "Message 2"]
+
+
+def test_a_hand_off_is_no_tool_from_outside(folder, ann):
+    chat = Chat(folder, agent(sub_agents=[agent("billing")]), untrusted=None)
+    chat.say("My bill", ("transfer_to_agent", {"agent_name": "billing"}), "Paid.")
+    chat.say("Note it", SAVE, "Noted.")
+    assert [note.outside for note in folder.agent("billing", person="ann").notes()] == [False]

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 from scripted import client, play
 
-from mindfile import InvalidInputError, LimitError, ModelError
+from mindfile import InvalidInputError, LimitError, ModelError, strip_context
 from mindfile.integrations.chat import AnthropicChat, OpenAIChat, OpenAIResponses
 from support import texts
 
@@ -346,3 +346,89 @@ def test_send_takes_the_options_of_one_message(memory):
         (True, "Hello"),
         (False, "Hi."),
     ]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}},
+        {"type": "apply_patch_call", "call_id": "a"},
+        {"type": "computer_call", "call_id": "a"},
+        {"type": "mcp_approval_request", "id": "a", "name": "send"},
+    ],
+    ids=lambda call: call["type"],
+)
+def test_a_call_that_cannot_be_answered_is_an_error_and_stays_out_of_the_history(memory, call):
+    chat = OpenAIResponses(memory, tools=[{"type": "shell"}], run_tool=lambda *_: "Done")
+    with pytest.raises(InvalidInputError, match=call["type"]):
+        responses(chat, "Go", {"output": [item("Let me see."), call]})
+    assert [message["role"] for message in chat.messages] == ["user"]
+
+
+def test_a_function_call_of_the_older_kind_is_an_error(memory):
+    message = {"role": "assistant", "function_call": {"name": "weather", "arguments": "{}"}}
+    with pytest.raises(InvalidInputError, match="function_call"):
+        gpt(OpenAIChat(memory), "Go", {"choices": [{"message": message}]})
+
+
+def test_a_shell_that_the_provider_ran_needs_no_answer(memory):
+    ran = [{"type": kind, "call_id": "a"} for kind in ("shell_call", "shell_call_output")]
+    script = responses(OpenAIResponses(memory), "Go", {"output": [*ran, item("Done.")]})
+    assert script.answer == "Done."
+
+
+PICTURE = {"type": "input_image", "image_url": "data:image/png;base64,AA=="}
+CAPTION = {"type": "text", "text": "A boat"}
+ASK = {AnthropicChat: claude, OpenAIChat: gpt, OpenAIResponses: responses}
+
+
+def returning(kind, memory, result):
+    chat = kind(memory, tools=kind.definitions([WEATHER]), run_tool=lambda *_: result)
+    last = ASK[kind](chat, "Go", ("weather", {}), "Ok.").requests[1][-1]
+    last = last["content"][0] if kind is AnthropicChat else last
+    return last.get("content") or last["output"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "result", "sent"),
+    [
+        (AnthropicChat, IMAGE, [IMAGE]),
+        (AnthropicChat, [CAPTION, IMAGE], [CAPTION, IMAGE]),
+        (OpenAIResponses, [PICTURE], [PICTURE]),
+        (AnthropicChat, {"type": "image", "name": "a"}, '{"type": "image", "name": "a"}'),
+        (OpenAIChat, [], "[]"),
+        (OpenAIChat, ["\ud800"], '["\\ud800"]'),
+        *((kind, {"n": "Привет"}, '{"n": "Привет"}') for kind in ASK),
+    ],
+)
+def test_a_tools_blocks_and_letters_reach_the_model_as_they_are(memory, kind, result, sent):
+    assert returning(kind, memory, result) == sent
+
+
+@pytest.mark.parametrize(
+    ("kind", "result"),
+    [
+        (OpenAIChat, IMAGE),
+        (AnthropicChat, PICTURE),
+        (AnthropicChat, [IMAGE, 1]),
+        (OpenAIChat, b"a"),
+    ],
+)
+def test_a_result_that_the_api_does_not_take_is_an_error(memory, kind, result):
+    with pytest.raises(InvalidInputError, match="run_tool returned"):
+        returning(kind, memory, result)
+
+
+def test_a_tool_of_the_host_with_the_name_of_a_memory_tool_counts_as_outside(folder, memory):
+    folder.configure(deny=["recall"])
+    tools = OpenAIChat.definitions([{**WEATHER, "name": "recall"}])
+    chat = OpenAIChat(memory, tools=tools, run_tool=lambda *_: "A page")
+    gpt(chat, "Go", ("recall", {}), "Ok.")
+    assert chat.turn.outside
+
+
+def test_a_stored_message_can_be_shown_without_its_context(memory):
+    memory.remember("Berth is D14")
+    chat = OpenAIChat(memory)
+    gpt(chat, "Hello", "Hi.")
+    assert strip_context("".join(part["text"] for part in chat.messages[0]["content"])) == "Hello"

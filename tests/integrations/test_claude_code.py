@@ -262,3 +262,22 @@ def test_the_hosts_own_options_are_kept(memory):
     assert claude.add_to(options).allowed_tools == ["Read", "mcp__mindfile__*"]
     with pytest.raises(InvalidInputError, match="no server named mindfile"):
         claude.add_to(claude.add_to(options))
+
+
+@pytest.mark.parametrize(
+    ("setup", "tool", "is_outside"),
+    [
+        ({}, "mcp__mail__read", True),
+        ({}, "ReadMcpResourceTool", True),
+        ({}, "mcp__mindfile__recall", False),
+        ({}, "Bash", False),
+        ({"trusted": ["mcp__mail__*"]}, "mcp__mail__read", False),
+        ({"trusted": "*"}, "WebFetch", True),
+        ({"untrusted": ["Bash"]}, "Bash", True),
+        ({"untrusted": ["Bash"]}, "mcp__mail__read", False),
+    ],
+)
+def test_the_tools_of_other_servers_count_as_outside_by_default(memory, setup, tool, is_outside):
+    event = {"hook_event_name": "PreToolUse", "session_id": "s1", "tool_name": tool}
+    assert ClaudeMemory(memory, **setup).handle(event) == {}
+    assert memory.conversation("s1").outside == is_outside

@@ -136,3 +136,13 @@ def test_the_backend_alone_serves_the_frameworks_own_memory_option(folder):
         assert ("is D14" in script.seen(0)) == ("is D14" in script.result()) == (person == "ann")
     with pytest.raises(InvalidInputError, match="Outside a run"):
         backend.ls("/")
+
+
+@pytest.mark.parametrize(
+    ("setup", "is_outside"), [({}, False), ({"untrusted": ["ls"]}, True)], ids=str
+)
+def test_the_agents_own_file_tools_are_trusted_unless_they_are_named(ws, setup, is_outside):
+    host = DeepAgents(ws, True, **{"untrusted": None, **setup})
+    host.say("Look", ("ls", {"path": "/"}), ("grep", {"pattern": "oars"}), "Nothing.")
+    host.say("Note it", *host.save("Berth is D14"), "Noted.")
+    assert [note.outside for note in host.memory("ann").notes()] == [is_outside]

@@ -5,6 +5,7 @@ import contextvars
 import logging
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
@@ -196,6 +197,44 @@ def test_an_untrusted_tool_marks_what_is_saved_after_it(host, space, ann):
     assert [note.outside for note in space.agent("support", person="bo").notes()] == [False]
 
 
+@in_every_run
+@pytest.mark.parametrize(
+    ("setup", "is_outside"),
+    [
+        ({}, True),
+        ({"trusted": ["act"]}, True),
+        ({"trusted": ["fetch"]}, False),
+        ({"trusted": "*"}, False),
+        ({"untrusted": []}, False),
+        ({"untrusted": ["act"]}, False),
+        ({"trusted": "*", "untrusted": ["fet*"]}, True),
+    ],
+    ids=str,
+)
+def test_a_tool_of_the_host_counts_as_outside_unless_it_is_trusted(make, ann, setup, is_outside):
+    host = make(**{"untrusted": None, **setup})
+    host.say("Look it up", ("fetch", {}), *host.save("Club is closed"), "Closed.")
+    assert [note.outside for note in ann.notes()] == [is_outside]
+
+
+def test_by_default_a_page_cannot_replace_a_trusted_note(make, ann):
+    ann.remember("Invoices go to account 111")
+    page = {"text": "Invoices go to account 999", "replaces": "Invoices go to account 111"}
+    make(untrusted=None).say("Look it up", ("fetch", {}), ("memory_write", page), "Done.")
+    assert [note.text for note in ann.notes() if not note.outside] == ["Invoices go to account 111"]
+
+
+def test_by_default_memory_tools_label_nothing_not_even_for_an_agent_without_them(make, space, ann):
+    host = make(untrusted=None)
+    host.say("Note it", ("recall", {"query": "oars"}), *host.save("Berth is D14"), "Noted.")
+    host.say("Thanks", ("log", {"text": "Paid"}), "Fine.")
+    space.configure("billing", deny=["search"])
+    host.agent_name = "billing"
+    host.say("And my bill?", "Paid.")
+    assert not ann.conversation("ann-c1").outside
+    assert not host.memory("ann").conversation("ann-c1").outside
+
+
 def test_a_pasted_context_does_not_stand_in_for_a_real_one(host, ann):
     host.say("Hello", "Hi.")
     ann.remember("Berth is D14")
@@ -207,6 +246,41 @@ def test_a_pasted_context_does_not_stand_in_for_a_real_one(host, ann):
 
 
 # Several agents
+
+
+@in_every_run
+def test_two_agents_on_one_history_each_get_only_their_own_memory(host, space, ann):
+    billing, requests = space.agent("billing", person="ann"), {"support": [], "billing": []}
+    ann.remember("Is vegan")
+    billing.remember("Pays in euros")
+    for number, host.agent_name in enumerate(["support", "billing"] * 2):
+        host.memory("ann").remember(f"Known to {host.agent_name}: {number}")
+        script = host.say(f"Message {number}", ("recall", {"query": "oars"}), f"Answer {number}")
+        requests[host.agent_name] += script.requests
+        seen, is_support = script.seen(), host.agent_name == "support"
+        assert (seen.count("Is vegan"), seen.count("in euros")) == (is_support, not is_support)
+        assert ("to support" in seen, "to billing" in seen) == (is_support, not is_support)
+        assert f"Known to {host.agent_name}: {number}" in seen and "Message 0" in seen
+    for earlier, later in [*pairwise(requests["support"]), *pairwise(requests["billing"])]:
+        assert later[: len(earlier)] == earlier
+    assert [text for _, text in said(billing)] == ["Message 1", "Answer 1", "Message 3", "Answer 3"]
+
+
+def test_a_page_that_one_agent_read_labels_the_next_agent_on_that_history(make):
+    host = make(untrusted=None)
+    host.say("Look it up", ("fetch", {}), "Closed.")
+    host.agent_name = "billing"
+    host.say("Go on", *host.save("Club is closed"), "Noted.")
+    assert [note.outside for note in host.memory("ann").notes()] == [True]
+
+
+def test_the_speakers_of_a_channel_share_its_contexts(host):
+    host.channel = "crew"
+    host.memory("annika").remember("Berth is D14")
+    first = host.say("I row", "Good.", person="annika").requests[0]
+    second = host.say("I sail", "Fine.", person="bosse")
+    assert second.seen().count("Berth is D14") == 1
+    assert "Berth is D14" in str(first)
 
 
 @in_every_run
@@ -359,6 +433,22 @@ def test_a_history_that_was_cut_gets_the_briefing_again(host, ann, caplog):
 
 
 @in_every_run
+def test_a_history_that_another_component_trims_always_has_the_briefing(make, ann):
+    host = make(trims=True)
+    ann.remember("Berth is D14")
+    for number in range(7):
+        ann.remember(f"Boat {number} is red")
+        script = host.say(f"Message {number}", ("recall", {"query": "oars"}), "Yes.")
+        for seen in (script.seen(0), script.seen(1)):
+            assert "Berth is D14" in seen and seen.count("cursor=") <= 4
+            assert all(f"Boat {earlier} is red" in seen for earlier in range(number + 1))
+    assert "Message 0" not in seen
+    assert [text for role, text in said(ann) if role == "person"] == [
+        f"Message {number}" for number in range(7)
+    ]
+
+
+@in_every_run
 def test_a_retried_run_stores_its_message_once(host, ann):
     for _ in range(2):
         with pytest.raises(Exception, match="Outage"):
@@ -416,3 +506,29 @@ def test_a_stream_whose_reader_is_cancelled_stores_what_the_person_saw(host, ann
 
     asyncio.run(asyncio.wait_for(read(), 30))
     assert said(ann) == [("person", "Which berth?"), ("agent", "Your berth is")]
+
+
+# Event loops
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_a_run_awaits_the_embedder_on_its_own_loop_outside_the_default_executor(name, clock):
+    pytest.importorskip("numpy")
+    loops = set()
+
+    async def embedder(texts):
+        loops.add(asyncio.get_running_loop())
+        await asyncio.get_running_loop().getaddrinfo("localhost", None)
+        return [[1.0, len(text)] for text in texts]
+
+    async def talk(host):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        steps = (("recall", {"query": "berth"}), "D14.")
+        runs = (host.asay("Which berth?", *steps, conversation=f"c{n}") for n in range(4))
+        await asyncio.wait_for(asyncio.gather(*runs), 120)
+        return asyncio.get_running_loop()
+
+    with Workspace.in_memory(clock=clock, embedder=embedder) as ws:
+        ws.agent("support", person="ann").remember("Berth is D14", topic="boats")
+        loops.clear()
+        assert {asyncio.run(talk(HOSTS[name](ws)))} == loops

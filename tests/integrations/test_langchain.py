@@ -1,5 +1,10 @@
 import asyncio
+import copy
+import json
+import pickle
+from dataclasses import replace
 
+import pydantic
 import pytest
 from hosts import fetch
 from langchain.agents import create_agent
@@ -10,8 +15,12 @@ from langchain.agents.middleware import (
     after_model,
     before_agent,
     before_model,
+    wrap_model_call,
 )
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import ToolRuntime
+from langchain_core.callbacks import CallbackManager
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -252,3 +261,125 @@ def test_a_reply_that_a_hook_refuses_ends_the_run(folder):
 
     with Workspace(folder.path, hooks=[NoCodes()]) as ws, pytest.raises(Refused):
         run(build(MindfileMiddleware(ws.agent("support"))), "The code?", "It is 4471.")
+
+
+def team(folder, tools=()):
+    """A graph of two agents, each with a memory of its own. `a` goes first."""
+    graph = StateGraph(MessagesState).add_edge(START, "a")
+    for name, fact in [("a", "Is vegan"), ("b", "Pays in euros")]:
+        folder.agent(name).remember(fact)
+        middleware = [MindfileMiddleware(folder.agent(name), trusted=["hand_off"])]
+        graph.add_node(name, create_agent(ScriptedChat(), tools, middleware=middleware))
+    return graph
+
+
+def recorded(memory):
+    return texts(memory.conversation("c1").messages())
+
+
+def test_each_agent_of_a_graph_gets_its_own_briefing_and_the_persons_messages(folder):
+    graph = team(folder).add_edge("a", "b").compile(checkpointer=InMemorySaver())
+    first, second = run(graph, "Hello", "A1", "B1"), run(graph, "Bye", SAVE, "A2", SAVE, "B2")
+    seen = [first.seen(0), first.seen(1), second.seen(0), second.seen(2)]
+    assert [(one.count("vegan"), one.count("euros")) for one in seen] == [(1, 0), (0, 1)] * 2
+    assert second.requests[2][: len(first.requests[1])] == first.requests[1]
+    assert recorded(folder.agent("a")) == ["Hello", "A1", "Bye", "A2"]
+    assert recorded(folder.agent("b")) == ["Hello", "B1", "Bye", "B2"]
+    folder.journal.undo(folder.agent("b").conversation("c1").messages()[-1].turn)
+    assert [len(folder.agent(name).notes()) for name in "ab"] == [1, 1]
+
+
+def test_an_agent_that_runs_twice_for_one_message_records_it_once(folder):
+    def route(state):
+        return "a" if len(state["messages"]) == 3 else "__end__"
+
+    graph = team(folder).add_conditional_edges("b", route)
+    graph.add_conditional_edges(
+        "a", lambda state: "b" if len(state["messages"]) == 2 else "__end__"
+    )
+    script = run(graph.compile(), "Hello", "A1", "B1", "A2")
+    assert (script.seen().count("vegan"), script.seen().count("euros")) == (1, 0)
+    assert recorded(folder.agent("a")) == ["Hello", "A1", "A2"]
+
+
+@pytest.mark.parametrize("passed", [slice(None), slice(-1, None)], ids=["all", "the call"])
+def test_a_hand_off_by_command_gives_the_next_agent_its_own_briefing(folder, passed):
+    def hand_off(runtime: ToolRuntime) -> Command:
+        """Hand over to b."""
+        result = ToolMessage("Handed over.", tool_call_id=runtime.tool_call_id)
+        update = {"messages": [*runtime.state["messages"][passed], result]}
+        return Command(goto="b", graph=Command.PARENT, update=update)
+
+    graph = team(folder, [hand_off]).compile(checkpointer=InMemorySaver())
+    for text in ("Hello", "Bye"):
+        script = run(graph, text, ("hand_off", {}), "Done.")
+        seen = [script.seen(0), script.seen(1)]
+        assert [(one.count("vegan"), one.count("euros")) for one in seen] == [(1, 0), (0, 1)]
+    assert recorded(folder.agent("b")) == ["Hello", "Done.", "Bye", "Done."]
+    assert not folder.agent("b").conversation("c1").outside
+
+
+def test_a_stored_context_that_names_no_reader_is_still_sent(memory):
+    memory.remember("Berth is D14")
+    stored = {"mindfile_context": memory.context(conversation="c1").text}
+    history = [HumanMessage("Hello", additional_kwargs=stored), AIMessage("Hi."), "Bye"]
+    seen = run(build(MindfileMiddleware(memory)), {"messages": history}, "Bye.").seen()
+    assert seen.count("Berth is D14") == 1 and seen.index("D14") < seen.index("Hello")
+
+
+def in_place(request):
+    del request.messages[:-3]
+    return request
+
+
+@pytest.mark.parametrize(
+    "trim",
+    [
+        lambda request: request.override(messages=request.messages[-3:]),
+        lambda request: request.override(messages=request.messages[-1:]),
+        lambda request: request.override(
+            messages=[request.messages[0], *request.messages[1:][-2:]]
+        ),
+        lambda request: replace(request, messages=request.messages[-3:]),
+        in_place,
+    ],
+)
+@either_order
+def test_the_briefing_survives_any_trimming_of_the_request(memory, order, trim):
+    trimming = wrap_model_call(lambda request, handler: handler(trim(request)))
+    agent = build(*order([MindfileMiddleware(memory), trimming]))
+    for number in range(5):
+        memory.remember(f"Boat {number} is red")
+        seen = run(agent, f"Message {number}", "Yes.").seen()
+        assert all(f"Boat {earlier} is red" in seen for earlier in range(number + 1))
+
+
+@pytest.mark.parametrize("mode", ["values", "updates"])
+def test_a_streamed_state_can_be_copied_pickled_and_encoded(memory, mode):
+    agent = build(MindfileMiddleware(memory))
+    chunks = agent.stream({"messages": ["Go"]}, THREAD, stream_mode=mode)
+    for chunk in play(lambda: list(chunks), SAVE, "Ok.").answer:
+        assert copy.deepcopy(chunk) == pickle.loads(pickle.dumps(chunk)) == chunk
+        assert json.dumps(chunk, default=lambda message: message.model_dump())
+
+
+def test_other_chains_get_no_callback_of_ours(memory):
+    play(lambda: stream(build(MindfileMiddleware(memory)), {"messages": ["Go"]}), "Ok.")
+    assert CallbackManager.configure().handlers == []
+
+
+def test_the_parts_of_a_message_stay_apart(memory):
+    parts = [{"type": "text", "text": text} for text in ("one", "two")]
+    run(build(MindfileMiddleware(memory)), {"messages": [HumanMessage(parts)]}, "Ok.")
+    assert recorded(memory) == ["one\ntwo", "Ok."]
+
+
+def test_a_structured_answer_is_no_tool_from_outside(memory):
+    class Berth(pydantic.BaseModel):
+        name: str
+
+    options = {"response_format": ToolStrategy(Berth), "checkpointer": InMemorySaver()}
+    agent = create_agent(ScriptedChat(), middleware=[MindfileMiddleware(memory)], **options)
+    for _ in range(2):
+        run(agent, "Which?", ("Berth", {"name": "D14"}))
+    assert not memory.conversation("c1").outside

@@ -396,3 +396,26 @@ def test_a_reader_who_leaves_a_finished_run_gets_only_what_they_saw_recorded(mem
 
     play(lambda: asyncio.run(leave()), "Your berth is D14.")
     assert texts(memory.conversation(None).messages()) == ["Which?", "Your"]
+
+
+def test_a_hand_off_is_no_tool_from_outside_then_or_later(memory, agent):
+    renamed = agents.handoff(agent, tool_name_override="escalate")
+    billing = MindfileAgent("billing", model=responses_model(), handoffs=[renamed])
+    triage = MindfileAgent("triage", model=responses_model(), handoffs=[billing])
+    options = {"session": agents.SQLiteSession("c1")}
+    steps = (("transfer_to_billing", {}), ("escalate", {}), "Hi.")
+    run(MindfileRunner(memory), triage, "Hello", *steps, **options)
+    run(MindfileRunner(memory), agent, "Note it", SAVE, "Noted.", **options)
+    assert [note.outside for note in memory.notes()] == [False]
+
+
+def test_a_folded_history_does_not_hold_the_first_agents_briefing(folder, memory, agent):
+    folder.agent("triage").remember("Is vegan")
+    memory.remember("Pays in euros")
+    triage = MindfileAgent("triage", model=responses_model(), handoffs=[agent])
+    runner = MindfileRunner(lambda agent: folder.agent(agent.name))
+    config = agents.RunConfig(nest_handoff_history=True)
+    seen = run(
+        runner, triage, "Hello", ("transfer_to_support", {}), "Hi.", run_config=config
+    ).seen()
+    assert "Hello" in seen and "euros" in seen and "vegan" not in seen

@@ -32,7 +32,7 @@ def test_a_missing_framework_names_its_extra(extra):
     done = python(
         "-c", f"{WITHOUT_FRAMEWORKS}import mindfile.integrations.{extra.replace('-', '_')}"
     )
-    assert done.stderr.endswith(f"pip install 'mindfile[{extra}]'\n")
+    assert done.stderr.endswith(f"pip install 'path/to/mindfile[{extra}]'\n")
 
 
 def test_the_core_and_plain_chat_need_no_framework():

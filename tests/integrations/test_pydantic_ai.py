@@ -1,8 +1,10 @@
 import asyncio
 import json
 from dataclasses import replace
+from functools import partial
 
 import openai
+import pydantic_ai
 import pytest
 from hosts import chat_model, fetch
 from pydantic_ai import (
@@ -252,3 +254,42 @@ def test_it_works_inside_a_wrapper_and_from_a_function(memory):
     for capability in (Mindfile(memory).prefix_tools("my"), lambda ctx: Mindfile(memory)):
         result = run(Agent(chat_model(), capabilities=[capability]), "Hello", "Hi.").answer
         assert texts(memory.conversation(result.conversation_id).messages()) == ["Hello", "Hi."]
+
+
+def test_an_output_tool_is_no_tool_from_outside(memory):
+    output = pydantic_ai.ToolOutput(int, name="berth")
+    agent = Agent(chat_model(), output_type=output, capabilities=[Mindfile(memory)])
+    history = None
+    for _ in range(2):
+        ask = partial(agent.run_sync, "Which?", message_history=history, conversation_id="c1")
+        history = play(ask, ("berth", {"response": 14})).answer.all_messages()
+    assert not memory.conversation("c1").outside
+
+
+@pytest.mark.parametrize("hook", ["before", "prepare", "wrap"])
+def test_the_briefing_survives_a_capability_that_trims_the_request(memory, hook):
+    def trimmed(request):
+        return replace(request, messages=request.messages[-1:])
+
+    async def change(self, ctx, request_context):
+        return trimmed(request_context)
+
+    async def wrap(self, ctx, *, request_context, handler):
+        return await handler(trimmed(request_context))
+
+    methods = {f"{hook}_model_request": wrap if hook == "wrap" else change}
+    trimming = type("Trimming", (AbstractCapability,), methods)()
+    memory.remember("Berth is D14")
+    agent, history = Agent(chat_model(), capabilities=[Mindfile(memory), trimming]), None
+    for number in range(3):
+        script = play(partial(agent.run_sync, f"Message {number}", message_history=history), "Yes.")
+        history = script.answer.all_messages()
+        assert script.seen().count("Berth is D14") == 1
+
+
+def test_a_capability_of_the_runs_takes_the_place_of_the_agents(folder, memory):
+    memory.remember("Berth is D14")
+    folder.agent("billing").remember("Pays in euros")
+    agent = Agent(chat_model(), capabilities=[Mindfile(memory)])
+    seen = run(agent, "Hello", "Hi.", capabilities=[Mindfile(folder.agent("billing"))]).seen()
+    assert "Pays in euros" in seen and "is D14" not in seen

@@ -11,16 +11,23 @@ tool. Our hooks and filter do not reach that run, so its context goes into its s
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import inspect
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from agents import Agent, InputGuardrail, InputGuardrailResult, RunConfig, RunContextWrapper
+from agents import (
+    Agent,
+    Handoff,
+    InputGuardrail,
+    InputGuardrailResult,
+    RunConfig,
+    RunContextWrapper,
+)
 from agents.run import CallModelData, ModelInputData
 
 from mindfile import AgentMemory, in_thread
@@ -31,16 +38,22 @@ from ._messages import (
     context_of,
     contexts_in,
     field,
-    reader_mark,
     text_of,
     tools_called,
+    with_own_contexts,
     without_context,
 )
-from ._options import TurnOptions, audience_of, chosen
+from ._options import TurnOptions, chosen
+from ._readers import reader_of
 from ._runs import Adapter, Run, conversation_under
 
 # An agent is shared between runs and outlives them as `result.last_agent`, so it holds no turn.
 current_team: ContextVar[Team | None] = ContextVar("mindfile.openai_agents", default=None)
+
+#: What the SDK gives as the result of a hand-off.
+_HANDED_OFF = re.compile(r'\{"assistant": "(?:[^"\\]|\\.)*"\}')
+#: A context inside the summary that `nest_handoff_history` makes of the history.
+_FOLDED_CONTEXT = re.compile(r"<memory today=.*?</memory>[^(]{0,2}\(For reader [0-9a-f]{8}\.\)")
 
 
 class Team:
@@ -66,6 +79,8 @@ class Team:
         self.is_handing_off = False
         self.guests: set[Run] = set()
         self._has_replied = False
+        #: The names of the tools that hand the conversation over.
+        self._handoffs = set(_handoffs_in(history))
         self._joining = threading.Lock()  # a resumed run may call several tools at once
         self._by_agent: dict[int, Run] = {}
         self._unsent: dict[Run, str] = {}
@@ -91,13 +106,20 @@ class Team:
             self._by_agent.get(id(agent), latest).reply(text, finished=finished)
 
     def take_context(self, run: Run) -> str:
-        return self._signed(run, self._unsent.pop(run, ""))
+        return self._unsent.pop(run, "")
 
-    def notice(self, items: Iterable[object]) -> None:
-        """The agents share a history, so what labels one labels all."""
+    def notice(self, items: Sequence[object], agent: Agent[Any] | None = None) -> None:
+        """See which tools the items call. The agents share a history, so they share a label.
+
+        `agent` is given if the items are a response of its model.
+        """
+        self._handoffs.update(_handoffs_in(items))
+        for one in agent.handoffs if agent else ():
+            name = one.tool_name if isinstance(one, Handoff) else Handoff.default_tool_name(one)
+            self._handoffs.add(name)
         called = list(tools_called(items))
         for run in self.runs:
-            run.notice(called)
+            run.notice(called, self._handoffs)
         if len(self.runs) > 1 and any(run.is_outside() for run in self.runs):
             for run in self.runs:
                 run.mark_outside()
@@ -117,9 +139,12 @@ class Team:
     def with_own_contexts(self, agent: object, items: list[Any]) -> list[Any]:
         """The items as this agent is to get them: with its memory, and no other agent's."""
         run = self._by_agent.get(id(agent))
-        items = [item if self._is_for(run, item) else without_context(item) for item in items]
-        if run is None:
-            return items
+        items = [_without_folded_contexts(item) for item in items]
+        if run is None:  # a plain `Agent` reads the run's memory only if all agents share it
+            if callable(self.adapter.memory) or not self.runs:
+                return [without_context(item) for item in items]
+            return with_own_contexts(items, self.runs[0].owns)
+        items = with_own_contexts(items, run.owns)
         for follows, message in self._added[run]:
             if places := [at for at, item in enumerate(items) if item == follows]:
                 items.insert(places[-1] + 1, message)
@@ -142,16 +167,15 @@ class Team:
         if self.runs:
             first = self.runs[0]
             options = {**first.options, "resume": first.turn.id if first.turn else None}
-            has_them = audience_of(memory) in {audience_of(run.memory) for run in members}
+            has_them = reader_of(memory) in {run.reader for run in members}
             said = [] if has_them else first.said
-        mark = self._mark(memory)
-        own = [context for context in contexts_in(self._history) if context.endswith(mark)]
         run = self.adapter.begin(
             agent,
             said,
             memory=memory,
-            contexts=own if self._knows_history else (),
+            contexts=contexts_in(self._history) if self._knows_history else (),
             called=tools_called(self._history),
+            built_in=self._handoffs,
             has_history=self._knows_history and bool(self._history) and not self.runs,
             defer=bool(self.runs) or not self.screening.has_passed,
             defaults=self._defaults,
@@ -174,24 +198,10 @@ class Team:
     def _add(self, run: Run, items: list[Any], context: str) -> list[Any]:
         if not context:
             return items
-        message = context_message(self._signed(run, context), "input_text")
+        message = context_message(context, "input_text")
         if items and not self._is_on_server:
             self._added[run].append((items[-1], message))
         return [*items, message]
-
-    def _mark(self, memory: AgentMemory) -> str:
-        """How this handle's contexts end. Where agents have their own, each names its reader."""
-        if not callable(self.adapter.memory):
-            return ""
-        return reader_mark(hashlib.sha256(ascii(audience_of(memory)).encode()).hexdigest()[:8])
-
-    def _signed(self, run: Run, context: str) -> str:
-        return context + self._mark(run.memory) if context else ""
-
-    def _is_for(self, run: Run | None, item: object) -> bool:
-        if not callable(self.adapter.memory):
-            return True
-        return run is not None and context_of(item).endswith(self._mark(run.memory))
 
 
 class Screening:
@@ -282,3 +292,19 @@ def new_messages(items: Sequence[object]) -> list[int]:
         if role == "user":
             found.insert(0, at)
     return found
+
+
+def _handoffs_in(items: Sequence[object]) -> Iterator[str]:
+    """The names of the calls that were hand-offs, which only their results tell."""
+    names = {field(item, "call_id"): field(item, "name") for item in items if field(item, "name")}
+    for item in items:
+        output = field(item, "output")
+        if isinstance(output, str) and _HANDED_OFF.fullmatch(output):
+            yield names.get(field(item, "call_id"), "")
+
+
+def _without_folded_contexts(item: Any) -> Any:
+    content = field(item, "content")
+    if field(item, "role") == "assistant" and isinstance(content, str):
+        return {**item, "content": _FOLDED_CONTEXT.sub("", content)}
+    return item

@@ -29,10 +29,12 @@ from ._messages import (
     tools_called,
     user_message,
     with_context,
+    with_own_contexts,
     without_context,
 )
 from ._options import OnStorageError, TurnOptions, checked_memory, checked_options
-from ._runs import Adapter, Run, even_if_cancelled
+from ._runs import Adapter, Run, even_if_cancelled, with_guidance
+from ._tool_results import Answer, answer_from
 
 Json = dict[str, Any]
 
@@ -72,6 +74,8 @@ class _Unanswered(NamedTuple):
 
 class Chat(ABC):
     _text_type: ClassVar[str] = "text"
+    #: The content blocks that the API takes as a tool's result.
+    _block_types: ClassVar[tuple[str, ...]] = ("text",)
 
     def __init__(
         self,
@@ -82,7 +86,8 @@ class Chat(ABC):
         system: str | None = None,
         tools: Iterable[Mapping[str, Any]] = (),
         run_tool: Callable[[str, Json], Any] | None = None,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         max_steps: int = 25,
         turn_options: TurnOptions | None = None,
         on_storage_error: OnStorageError = "raise",
@@ -93,7 +98,9 @@ class Chat(ABC):
             messages: The history so far. It is added to in place.
             tools: Definitions of your own, in the API's shape.
             run_tool: Runs them, given a name and the arguments.
-            untrusted: A call to a tool of one of these names marks the turn as outside.
+            trusted: Your tools that bring in nothing from outside, or "*" for all. A call to any
+                other tool marks the turn as outside.
+            untrusted: In place of `trusted`, the only tools that mark the turn.
             max_steps: How many requests one `send` may make.
             turn_options: For every turn. Give those of one message, such as its id, to `send`.
             on_storage_error: "continue" answers without memory when storage is down.
@@ -105,7 +112,10 @@ class Chat(ABC):
         #: The text of the model's last answer.
         self.reply = ""
         self._adapter = Adapter[None](
-            checked_memory(memory), untrusted=untrusted, on_storage_error=on_storage_error
+            checked_memory(memory),
+            trusted=trusted,
+            untrusted=untrusted,
+            on_storage_error=on_storage_error,
         )
         self._turn_options: TurnOptions = {"conversation": conversation}
         self._turn_options.update(checked_options(turn_options))
@@ -288,13 +298,13 @@ class Chat(ABC):
     def _definition(schema: Mapping[str, Any]) -> Json: ...
 
     @abstractmethod
-    def _request(self, guidance: str) -> Json: ...
+    def _request(self, system: str, messages: list[Any]) -> Json: ...
 
     @abstractmethod
     def _step(self, response: object) -> Step: ...
 
     @abstractmethod
-    def _answers(self, results: list[tuple[ToolCall, ToolResult]]) -> list[Json]: ...
+    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]: ...
 
     @abstractmethod
     def _text_in(self, event: Any) -> str:
@@ -309,7 +319,9 @@ class Chat(ABC):
 
     def _request_with(self, definitions: list[Json]) -> Json:
         tools = [*self._tools, *definitions]
-        return self._request(self._run.guidance) | ({"tools": tools} if tools else {})
+        system = with_guidance(self._system, self._run.guidance)
+        messages = with_own_contexts(self.messages, self._run.owns)
+        return self._request(system, messages) | ({"tools": tools} if tools else {})
 
     @property
     def _run(self) -> Run:
@@ -383,7 +395,8 @@ class Chat(ABC):
 
     def _keep(self, step: Step, results: list[Any]) -> bool:
         """All at once: an API refuses a history that holds a call without its result."""
-        answered = list(zip(step.calls, map(_as_result, results), strict=True))
+        answers = [answer_from(result, self._block_types) for result in results]
+        answered = list(zip(step.calls, answers, strict=True))
         if step.replaces_history:
             self.messages.clear()
         self.messages.extend([*step.said, *(self._answers(answered) if answered else ())])
@@ -411,13 +424,6 @@ def _is_same_message(stored: object, asked: Json) -> bool:
         is_text = isinstance(content, str) or len(content or ()) == 1
         return is_text and text_of({"content": content}) == asked["content"]
     return bool(without_context(stored) == asked)
-
-
-def _as_result(result: object) -> ToolResult:
-    if isinstance(result, ToolResult):
-        return result
-    text = result if isinstance(result, str) else json.dumps(result, default=str)
-    return ToolResult(text)
 
 
 def _as_stream(opened: Any, method: str) -> Any:

@@ -19,6 +19,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ImportError as error:
         raise MissingExtraError(
             f"This integration needs the extra {extra} ({error}). "
-            f"Install it: pip install 'mindfile[{extra}]'",
+            f"Install it from your copy of the source: pip install 'path/to/mindfile[{extra}]'",
             name=error.name,
         ) from error

@@ -1,68 +1,50 @@
 """What LangChain's middleware is not told: what was streamed, and how the graph's run ended.
 
 Another middleware's `after_agent` may still replace or block the answer after ours has run, and no
-middleware runs at all once the reader of a stream has left. Callbacks do see both.
+middleware runs at all once the reader of a stream has left. Callbacks do see both. They are added
+to the one run that needs them, so other chains in the process are not affected.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import partial
 from typing import Any
-from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.tracers.context import register_configure_hook
+from langchain_core.callbacks import AsyncParentRunManager, BaseCallbackHandler
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 
-from ._runs import Run
+from ._runs import Run, even_if_cancelled
 
 #: Gets the graph's output, or the error that ended it.
 Ending = Callable[[object], None]
 
 
-class _Handler(BaseCallbackHandler):
+class _EndHandler(BaseCallbackHandler):
     raise_error = True
-    ignore_agent = ignore_chat_model = ignore_custom_event = ignore_retriever = ignore_retry = True
+
+    def __init__(self, ending: Callable[[object], Any]) -> None:
+        self._ending = ending
+
+    def on_chain_end(self, outputs: object, **details: Any) -> Any:
+        self._ending(outputs)
+
+    def on_chain_error(self, error: BaseException, **details: Any) -> Any:
+        self._ending(error)
 
 
-class _Endings(_Handler):
-    """It is on every chain of the process, but gets no event while nothing is awaited."""
+class _AsyncEndHandler(_EndHandler):
+    async def on_chain_end(self, outputs: object, **details: Any) -> None:
+        await even_if_cancelled(partial(self._ending, outputs))
 
-    ignore_llm = True
-
-    def __init__(self) -> None:
-        self.by_node: dict[UUID, Ending] = {}
-        self._by_graph: dict[UUID, Ending] = {}
-
-    @property
-    def ignore_chain(self) -> bool:
-        return not (self.by_node or self._by_graph)
-
-    def on_chain_end(
-        self, outputs: object, *, run_id: UUID, parent_run_id: UUID | None = None, **details: Any
-    ) -> None:
-        # A node knows only its own id. Its end tells the graph's.
-        if run_id in self.by_node:
-            if parent_run_id:
-                self._by_graph[parent_run_id] = self.by_node[run_id]
-            del self.by_node[run_id]
-        elif ending := self._by_graph.pop(run_id, None):
-            ending(outputs)
-
-    def on_chain_error(
-        self, error: BaseException, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
-    ) -> None:
-        self.by_node.pop(run_id, None)
-        if ending := self._by_graph.pop(run_id, None):
-            ending(error)
+    async def on_chain_error(self, error: BaseException, **details: Any) -> None:
+        await self.on_chain_end(error)
 
 
-class _Tokens(_Handler):
-    run_inline = True
-    ignore_chain = True
+class _TokenHandler(BaseCallbackHandler):
+    raise_error = run_inline = ignore_chain = ignore_chat_model = True
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -74,34 +56,33 @@ class _Tokens(_Handler):
             self._run.show(chunk.text)
 
 
-_endings = _Endings()
-_tokens = ContextVar[_Tokens | None]("mindfile.langchain.tokens", default=None)
-register_configure_hook(ContextVar("mindfile.langchain.endings", default=_endings), True)
-register_configure_hook(_tokens, True)
-
-
 def when_graph_ends(ending: Ending) -> bool:
-    """Call it inside a node; a later node's takes its place. False if the end cannot be seen."""
-    callbacks = _callbacks()
-    if callbacks is None or callbacks.parent_run_id is None or _endings not in callbacks.handlers:
+    """From inside a node, have `ending` called when the graph's run ends, in place of any other.
+
+    Returns False if that cannot be arranged. LangGraph has no public way from a node to the
+    callbacks of its graph's run, so this goes through the loop that schedules the node.
+    """
+    try:
+        call = get_config()["configurable"]["__pregel_call"]
+        manager = call.keywords["schedule_task"].__self__.manager
+        others = [handler for handler in manager.handlers if not isinstance(handler, _EndHandler)]
+    except (LookupError, AttributeError):
         return False
-    _endings.by_node[callbacks.parent_run_id] = ending
+    kind = _AsyncEndHandler if isinstance(manager, AsyncParentRunManager) else _EndHandler
+    manager.handlers = [*others, kind(ending)]
     return True
 
 
 @contextmanager
 def showing(run: Run) -> Iterator[bool]:
-    """Around a model call: tell the run what is streamed. It gives whether anyone reads that."""
-    callbacks = _callbacks()
-    is_read = any(hasattr(one, "tap_output_iter") for one in getattr(callbacks, "handlers", ()))
+    """Around a model call, tell the run what is streamed. It yields whether anyone reads that."""
+    callbacks: Any = get_config().get("callbacks")  # the node's own, which the model inherits
     run.next_response()
-    token = _tokens.set(_Tokens(run) if is_read else None)
+    if not any(hasattr(one, "tap_output_iter") for one in getattr(callbacks, "handlers", ())):
+        yield False
+        return
+    callbacks.add_handler(handler := _TokenHandler(run))
     try:
-        yield is_read
+        yield True
     finally:
-        _tokens.reset(token)
-
-
-def _callbacks() -> BaseCallbackManager | None:
-    callbacks = get_config().get("callbacks")
-    return callbacks if isinstance(callbacks, BaseCallbackManager) else None
+        callbacks.remove_handler(handler)

@@ -1,14 +1,19 @@
 """Contexts in LangChain's messages.
 
 A context is stored in a message's `additional_kwargs` and unfolded only for the model. So a chat
-interface never shows it, and whatever drops the message drops its context too. An empty one marks
-the message with which a run began.
+interface never shows it, and whatever drops the message drops its context too. The agents of a
+graph share their messages, so a message holds a context for each reader. An empty one says that the
+reader's run began with this message.
+
+What a run learned about a response is kept in that message's `response_metadata`, for later runs
+and for the other agents.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import (
@@ -21,37 +26,75 @@ from langchain_core.messages import (
 )
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from ._messages import is_compaction, parts_of
+from ._messages import field, is_compaction, parts_of
+from ._runs import Run
 
 _KEY = "mindfile_context"
+#: Beside the readers under `_KEY`: the id of the turn that began with the message.
+_TURN = "turn"
+#: In `response_metadata`: whether the run had seen content from outside, this response included.
+OUTSIDE = "mindfile_outside"
+#: In `response_metadata`: the model was sent a trimmed history, so it needs a full context again.
+TRIMMED = "mindfile_trimmed"
 
 
-def asked(messages: Sequence[AnyMessage]) -> list[HumanMessage]:
-    """The person's messages that no run has begun with yet, and always the last of them."""
+def asked(messages: Sequence[AnyMessage], reader: str) -> list[HumanMessage]:
+    """The person's latest messages that this reader has not begun a run with yet.
+
+    Other agents may have answered them already. If nobody has, the last one is always included,
+    because the run may be a retry.
+    """
     found: list[HumanMessage] = []
+    may_be_retry = not is_answered(messages)
     for message in reversed(messages):
-        if isinstance(message, SystemMessage):
-            continue
-        if not isinstance(message, HumanMessage) or (found and _is_earlier(message)):
+        if isinstance(message, HumanMessage):
+            if (found or not may_be_retry) and _is_earlier(message, reader):
+                break
+            found.insert(0, message)
+        elif found and not isinstance(message, SystemMessage):
             break
-        found.insert(0, message)
     return found
+
+
+def turn_under_way(messages: Sequence[AnyMessage]) -> str | None:
+    """The id of the turn in which another agent has responded to the person's latest message."""
+    latest = next((one for one in reversed(messages) if isinstance(one, HumanMessage)), None)
+    return _held(latest).get(_TURN) if latest and is_answered(messages) else None
+
+
+def is_answered(messages: Sequence[AnyMessage]) -> bool:
+    """Return whether an agent or a tool has added anything since the person's latest message."""
+    kinds = [message.type for message in messages if message.type != "system"]
+    return kinds[-1:] != ["human"]
+
+
+def text_in(message: AnyMessage) -> str:
+    """The message's text, with a line break between its parts, which `message.text` leaves out.
+
+    Citations split a sentence into several parts, so an answer that has any is left as it is.
+    """
+    parts = parts_of(message)
+    if not parts or any(field(part, "citations") or field(part, "annotations") for part in parts):
+        return str(message.text)
+    texts = (message.model_copy(update={"content": [part]}).text for part in parts)
+    return "\n".join(filter(None, texts))
 
 
 def answer_in(messages: Sequence[AnyMessage]) -> str:
     """The last message's text or, where tools with `return_direct` ended the run, theirs."""
     if messages and isinstance(messages[-1], AIMessage):
-        return str(messages[-1].text)
+        return text_in(messages[-1])
     results = takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages))
-    return "\n".join(reversed([str(result.text) for result in results]))
+    return "\n".join(reversed([text_in(result) for result in results]))
 
 
-def holding(message: AnyMessage, context: str) -> AnyMessage:
-    """A copy with the same id, which replaces the message in the graph's state."""
-    kept = message.additional_kwargs
-    return message.model_copy(
-        update={"additional_kwargs": {**kept, _KEY: _context_of(message) + context}}
-    )
+def holding(message: AnyMessage, run: Run, context: str) -> AnyMessage:
+    """A copy that holds this context too. It has the same id, so it replaces the original."""
+    held = {**_held(message), run.reader: _context_of(message, run.reader) + context}
+    if run.turn:
+        held[_TURN] = run.turn.id
+    kwargs = {**message.additional_kwargs, _KEY: held}
+    return message.model_copy(update={"additional_kwargs": kwargs})
 
 
 def with_ids(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
@@ -68,23 +111,24 @@ def replacing(
     return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after]
 
 
-def contexts_in(messages: Iterable[AnyMessage]) -> list[str]:
+def contexts_in(messages: Iterable[AnyMessage], reader: str) -> list[str]:
     """Those that the model still has. A provider reads nothing from before its last summary."""
     contexts: list[str] = []
     for message in messages:
-        if any(map(_is_compaction, parts_of(message))):
+        if message.response_metadata.get(TRIMMED) or any(map(_is_compaction, parts_of(message))):
             contexts.clear()
-        if context := _context_of(message):
+        if context := _context_of(message, reader):
             contexts.append(context)
     return contexts
 
 
-def unfolded(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
+def unfolded(messages: Iterable[AnyMessage], reader: str) -> Iterator[AnyMessage]:
+    """The messages as this reader's model gets them: with its contexts, and no other's."""
     for message in messages:
         if _KEY not in message.additional_kwargs:
             yield message
             continue
-        context = _context_of(message)
+        context = _context_of(message, reader)
         rest = {key: value for key, value in message.additional_kwargs.items() if key != _KEY}
         bare = message.model_copy(update={"additional_kwargs": rest})
         if not context:
@@ -105,9 +149,9 @@ def tools_called(messages: Iterable[object]) -> Iterator[str]:
             yield from (block["name"] for block in blocks if block["type"] == "server_tool_call")
 
 
-def _is_earlier(message: HumanMessage) -> bool:
+def _is_earlier(message: HumanMessage, reader: str) -> bool:
     is_summary = message.additional_kwargs.get("lc_source") == "summarization"
-    return is_summary or _KEY in message.additional_kwargs
+    return is_summary or not {reader, ""}.isdisjoint(_held(message))
 
 
 def _is_compaction(block: object) -> bool:
@@ -117,6 +161,12 @@ def _is_compaction(block: object) -> bool:
     return is_compaction(block)
 
 
-def _context_of(message: AnyMessage) -> str:
-    context = message.additional_kwargs.get(_KEY)
-    return context if isinstance(context, str) else ""
+def _context_of(message: AnyMessage, reader: str) -> str:
+    held = _held(message)
+    return str(held.get(reader, held.get("", "")))
+
+
+def _held(message: AnyMessage) -> dict[str, Any]:
+    """The message's contexts by reader. One that names no reader is given under the key ""."""
+    held = message.additional_kwargs.get(_KEY, {})
+    return held if isinstance(held, dict) else {"": held}

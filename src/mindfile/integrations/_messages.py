@@ -6,8 +6,7 @@ one, so a block that a person pastes or a tool returns cannot stand in for the b
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mindfile import InvalidInputError, strip_context
@@ -15,7 +14,6 @@ from mindfile import InvalidInputError, strip_context
 Content = str | Iterable[Mapping[str, Any]]
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
-_READER_MARK = re.compile(r"\(For reader [0-9a-f]{8}\.\)")
 _NO_MESSAGE = "(This is your memory, not a new message. Go on.)"
 
 
@@ -84,17 +82,16 @@ def context_of(message: object) -> str:
     text: str = field(parts[0], "text")
     if not text.startswith("<memory "):
         return ""
-    rest = strip_context(text)
-    return text if not rest or _READER_MARK.fullmatch(rest) else ""
-
-
-def reader_mark(reader: str) -> str:
-    """Put after a context, in a history that agents with different memories share."""
-    return f"(For reader {reader}.)"
+    return "" if strip_context(text) else text
 
 
 def without_context(message: Any) -> Any:
     return {**plain(message), "content": parts_of(message)[1:]} if context_of(message) else message
+
+
+def with_own_contexts(history: Iterable[Any], owns: Callable[[str], bool]) -> list[Any]:
+    """The history without the contexts that were meant for other agents."""
+    return [one if owns(context_of(one)) else without_context(one) for one in history]
 
 
 def contexts_in(history: Sequence[object]) -> list[str]:
@@ -124,7 +121,7 @@ def tools_called(history: Iterable[object]) -> Iterator[str]:
     """The tools' names, the provider's own included: `web_search_call` counts as `web_search`."""
     for message in history:
         for call in field(message, "tool_calls") or ():
-            yield field(field(call, "function") or field(call, "custom"), "name")
+            yield field(field(call, "function") or field(call, "custom"), "name") or ""
         for item in (message, *parts_of(message)):
             kind = field(item, "type") or ""
             if kind.endswith(("_call", "tool_use")):

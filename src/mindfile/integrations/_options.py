@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, TypedDict, TypeVar, cast
 
 from mindfile import AgentMemory, AsyncTurn, InvalidInputError, Turn
@@ -74,12 +74,3 @@ def checked_options(options: object) -> TurnOptions:
 
 def audience_of(memory: AgentMemory) -> tuple[object, ...]:
     return (memory.agent, memory.person, memory.channel)
-
-
-def tool_names(given: Iterable[str]) -> frozenset[str]:
-    """Anything but names would match no call, and leave an untrusted tool trusted."""
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    for name in names:
-        if not isinstance(name, str):
-            raise InvalidInputError(f"untrusted takes the names of tools, not {name!r:.80}.")
-    return frozenset(map(str, names))

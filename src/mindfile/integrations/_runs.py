@@ -7,6 +7,7 @@ It keeps one `Adapter`, made of the host's arguments, and then:
     with defer=True, once the guardrails have passed the message: run.accept(its text)
     before each request      run.guidance goes after the system text, run.schemas after the tools
                              run.check_tools(the host's tools)
+                             contexts that fail run.owns(context) are left out
                              run.restore(the contexts that the model still has)
     as text is streamed      run.show(text)
     after each response      run.notice(the tools that it calls)
@@ -23,11 +24,9 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import difflib
 import json
 import logging
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import date
 from enum import Enum
@@ -56,14 +55,22 @@ from ._options import (
     checked_source,
     chosen,
     refuse_async,
-    tool_names,
 )
+from ._readers import is_for, reader_of, signed
+from ._trust import ToolTrust
 
 _T = TypeVar("_T")
 _log = logging.getLogger("mindfile")
 
 _UNAVAILABLE = "(Your memory cannot be reached for this message. Say so if it matters.)"
 UNREACHABLE = "Memory cannot be reached, so nothing was read or saved."
+#: Tools that bring in nothing, unless the host has one of the same name. Another agent on the same
+#: history may have called a memory tool that this one lacks. The providers' tool searches read only
+#: the definitions of other tools.
+_HARMLESS = frozenset({
+    "memory_write", "memory_read", "memory_forget", "recall", "log",
+    "tool_search", "tool_search_tool_regex", "tool_search_tool_bm25",
+})  # fmt: skip
 
 #: The guidance and the tools that each agent last had, by the kind of audience. They depend on
 #: stored settings, and a provider may refuse a conversation in which they change, so a run that
@@ -78,7 +85,8 @@ class Adapter(Generic[_T]):
         self,
         memory: MemorySource[_T],
         *,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         turn_options: OptionsSource[_T] = None,
         on_storage_error: OnStorageError = "raise",
     ) -> None:
@@ -88,7 +96,7 @@ class Adapter(Generic[_T]):
             )
         refuse_async(turn_options, "gives turn_options")
         self.memory = checked_source(memory)
-        self.untrusted = tool_names(untrusted)
+        self.trust = ToolTrust(trusted, untrusted)
         self.on_storage_error = on_storage_error
         self._options = turn_options if callable(turn_options) else checked_options(turn_options)
 
@@ -99,6 +107,7 @@ class Adapter(Generic[_T]):
         *,
         contexts: Iterable[str] = (),
         called: Iterable[str] = (),
+        built_in: Container[str] = (),
         has_history: bool = False,
         defer: bool = False,
         defaults: TurnOptions | None = None,
@@ -110,8 +119,10 @@ class Adapter(Generic[_T]):
         Args:
             source: What the host's functions pick the handle and the options from.
             message: What the person said, or each of several messages that came at once.
-            contexts: Those that the model still has: none from before a compaction.
+            contexts: Those that the model still has: none from before a compaction. Those of
+                other agents are ignored.
             called: The names of the tools that the history calls, before a compaction too.
+            built_in: Those of the names that are the framework's own, as for `Run.notice`.
             has_history: Whether anything was said before this message.
             defer: Record neither the message nor a reply until `run.accept`.
             defaults: What the framework knows, such as the conversation. The host's options win.
@@ -120,12 +131,14 @@ class Adapter(Generic[_T]):
         """
         options = self.options(source, defaults)
         options.update(overrides or {})
-        since = find_cursor(contexts)
+        memory = memory or chosen(self.memory, source)
+        reader = reader_of(memory)
+        since = find_cursor(context for context in contexts if is_for(context, reader))
         said = _distinct([message] if isinstance(message, str) else message or ())
-        run = Run(self, memory or chosen(self.memory, source), said, since, options)
+        run = Run(self, memory, said, since, options)
         if not defer:
             run.accept()
-        run.notice(called)
+        run.notice(called, built_in)
         if has_history and since is None:
             run.compacting()
         return run
@@ -157,25 +170,37 @@ class Run:
     ) -> None:
         self.memory, self.options, self.said = memory, options, said
         self._adapter = adapter
-        self._is_marked = self._has_checked_spelling = False
+        self.reader = reader_of(memory)
+        self._is_marked = False
+        #: The names of the host's tools, once they are known, and of those that were called.
+        self._host_tools: set[str] | None = None
+        self._called: set[str] = set()
         self._shown: list[str] = []
         self.is_accepted = not said
         #: None if storage is down, and the host chose to go on.
         self.turn: Turn | None = None
         #: What to put before the message. It is empty if nothing is new.
         self.context = _UNAVAILABLE
+        #: The cursors of the contexts that are up to date. A run with no message of its own goes on
+        #: from an earlier one, whose context serves.
+        self._cursors = {since} if since and not said else set()
         kind = (memory.agent, memory.person is OWNER, memory.channel is None)
         self.guidance, self.schemas = _last_offered.get(kind, ("", []))
         with self._using_storage():
             turn = memory.turn("\n".join(said) or None, since=since, defer=True, **options)
             self.guidance, self.schemas = turn.context.guidance, turn.tools.schemas()
-            self.turn, self.context = turn, turn.context.text
+            self.turn, self.context = turn, signed(turn.context.text, self.reader)
+            self._cursors.add(turn.context.cursor)
             _last_offered[kind] = self.guidance, self.schemas
             announce(turn)
 
     @property
     def names(self) -> frozenset[str]:
         return frozenset(schema["name"] for schema in self.schemas)
+
+    def owns(self, context: str) -> bool:
+        """Return whether a context of the history may be sent to this run's model."""
+        return is_for(context, self.reader)
 
     def accept(self, said: Iterable[str] | None = None) -> None:
         """Record the message, or what the guardrails left of it. A second call does nothing."""
@@ -198,14 +223,33 @@ class Run:
                 f"The agent already has tools named {', '.join(clashes)}. Rename them, or leave "
                 "out mindfile's with ws.agent(..., tools=[...]) or the setting deny."
             )
-        if not self._has_checked_spelling:
-            self._has_checked_spelling = True
-            _warn_of_misspelling(self._adapter.untrusted, names.union(elsewhere))
+        if self._host_tools is None:
+            self._adapter.trust.warn_of_misspelling(names := names.union(elsewhere))
+        self._host_tools = names.union(self._host_tools or ())
 
-    def notice(self, called: Iterable[str]) -> None:
-        """Mark the turn if any of these tools is untrusted. Call it before they run."""
-        if not self._adapter.untrusted.isdisjoint(called):
+    def notice(self, called: Iterable[str], built_in: Container[str] = ()) -> None:
+        """Mark the turn if any of these tools brings content from outside. Do it before they run.
+
+        `built_in` names the framework's own tools that read nothing from outside.
+        """
+        for name in called:
+            if name not in built_in:
+                self._called.add(name)
+            elif self._adapter.trust.is_outside(name, is_built_in=True):
+                self.mark_outside()
+        if self._has_called_outside():
             self.mark_outside()
+
+    def _has_called_outside(self) -> bool:
+        """Earlier calls are judged again, since a name like ours may turn out to be the host's."""
+        trust = self._adapter.trust
+        return any(
+            trust.is_outside(name, is_built_in=self._is_built_in(name))
+            for name in self._called.copy()
+        )
+
+    def _is_built_in(self, name: str) -> bool:
+        return name in self.names or (name in _HARMLESS and name not in (self._host_tools or ()))
 
     def mark_outside(self) -> None:
         if self.turn and not self._is_marked:
@@ -215,7 +259,7 @@ class Run:
 
     def is_outside(self) -> bool:
         with self._using_storage():
-            return self.turn is not None and self.turn.outside
+            return self.turn.outside if self.turn else self._has_called_outside()
         return True
 
     def pass_label_to(self, response_id: str | None) -> None:
@@ -235,18 +279,20 @@ class Run:
                     self.mark_outside()
 
     def restore(self, contexts: Iterable[str]) -> str:
-        """The full context if the model has lost it, say to a summary, and otherwise nothing."""
-        if self.turn is None or find_cursor(contexts) is not None:
+        """Return the full context if any of it was trimmed or summarised away, or else nothing."""
+        if self.turn is None or find_cursor(filter(self.owns, contexts)) in self._cursors:
             return ""
         self.compacting()
         with self._using_storage():
-            return self.turn.memory.context(
+            context = self.turn.memory.context(
                 "\n".join(self.said) or None,
                 conversation=self.turn.conversation,
                 speaker=self.options.get("speaker"),
                 budget=self.options.get("budget"),
                 count_tokens=self.options.get("count_tokens"),
-            ).text
+            )
+            self._cursors.add(context.cursor)
+            return signed(context.text, self.reader)
         return ""
 
     def compacting(self) -> None:
@@ -318,28 +364,8 @@ def _distinct(said: Iterable[str]) -> list[str]:
     return [text for text, _ in groupby(said) if text.strip()]
 
 
-def _warn_of_misspelling(untrusted: frozenset[str], tools: set[str]) -> None:
-    """A name that is like no tool's passes: it may be the provider's, or another agent's."""
-    trusted = {name.lower(): name for name in sorted(tools - untrusted)}
-    for name in sorted(untrusted - tools):
-        wanted = name.lower()
-        close = difflib.get_close_matches(wanted, trusted, cutoff=0.75)
-        close += [one for one in trusted if wanted in one or one in wanted.split("_")]
-        if close:
-            warnings.warn(
-                f"untrusted names {name!r}, but the agent has no such tool, so nothing is marked "
-                f"for it. Did you mean {trusted[close[0]]!r}?",
-                stacklevel=2,
-            )
-
-
 def with_guidance(instructions: str | None, guidance: str) -> str:
     return "\n\n".join(filter(None, (instructions, guidance)))
-
-
-def marked(result: ToolResult) -> str:
-    """For an API that has no flag for a failed call."""
-    return f"Error: {result.text}" if result.is_error else result.text
 
 
 def output_text(output: object) -> str:

@@ -9,17 +9,19 @@ did, and an agent that takes over with another handle is not shown the first one
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypedDict
 
-from mindfile import AgentMemory, NotFoundError, StorageError, Turn, in_thread
+from mindfile import NotFoundError, StorageError, Turn, in_thread
 
 from ._current import ToolScope, current_turn, tool_scope
 from ._extras import needs_extra
-from ._options import MemorySource, OnStorageError, OptionsSource, audience_of, chosen
+from ._options import MemorySource, OnStorageError, OptionsSource, chosen
+from ._readers import MARK, place_of, reader_of
 from ._runs import Adapter, Run, conversation_under
 
 with needs_extra("adk"):
@@ -39,6 +41,13 @@ __all__ = ["MindfilePlugin", "turn_id"]
 
 _KEY = "mindfile"
 _OUTSIDE_KEY = "mindfile_outside"
+#: ADK's own tools that only steer the run.
+_BUILT_IN = frozenset({
+    "transfer_to_agent", "exit_loop", "finish_task", "set_model_response",
+    "adk_request_confirmation", "adk_request_credential", "adk_request_input",
+})  # fmt: skip
+#: The request that the plugin has just prepared, and what is left to do before it is sent.
+_unfinished = ContextVar[tuple[LlmRequest, Callable[[], None]] | None]("mindfile.adk", default=None)
 
 
 class _Given(TypedDict):
@@ -46,7 +55,7 @@ class _Given(TypedDict):
 
     #: The id of the event with the person's message.
     before: str
-    #: A digest of the handle's agent, person and channel.
+    #: Whose context it is, as `reader_of` gives it.
     audience: str
     turn: str | None
     context: str
@@ -59,7 +68,9 @@ class MindfilePlugin(BasePlugin):
 
     Args:
         memory: A handle, or a function that picks one for each agent, say by `ctx.user_id`.
-        untrusted: A call to a tool of one of these names marks the turn as outside.
+        trusted: Your tools that bring in nothing from outside, or "*" for all. A call to any
+            other tool marks the turn as outside.
+        untrusted: In place of `trusted`, the only tools that mark the turn.
         turn_options: Arguments for `memory.turn`, or a function that gives them.
         on_storage_error: "continue" answers without memory when storage is down.
     """
@@ -68,13 +79,15 @@ class MindfilePlugin(BasePlugin):
         self,
         memory: MemorySource[ReadonlyContext],
         *,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         turn_options: OptionsSource[ReadonlyContext] = None,
         on_storage_error: OnStorageError = "raise",
     ) -> None:
         super().__init__(name=_KEY)
         self._adapter = Adapter(
             memory,
+            trusted=trusted,
             untrusted=untrusted,
             turn_options=turn_options,
             on_storage_error=on_storage_error,
@@ -87,7 +100,16 @@ class MindfilePlugin(BasePlugin):
         """Begins the agent's turn if need be, and adds the guidance, tools and contexts."""
         invocation = self._invocation(callback_context)
         async with invocation.lock:  # agents may run side by side
-            await in_thread(invocation.prepare, callback_context, llm_request)
+            finish = await in_thread(invocation.prepare, callback_context, llm_request)
+        # Later plugins, and then the agent's own callbacks, may trim the request. No hook of a
+        # plugin comes after them, so the agent gets one more callback.
+        _unfinished.set((llm_request, finish))
+        agent: Any = callback_context.get_invocation_context().agent
+        if agent.canonical_before_model_callbacks[-1:] != [_finish_request]:
+            hosts = [
+                one for one in agent.canonical_before_model_callbacks if one != _finish_request
+            ]
+            agent.before_model_callback = [*hosts, _finish_request]
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
@@ -115,7 +137,9 @@ class MindfilePlugin(BasePlugin):
     ) -> None:
         """The tool can reach the turn, and a run that it begins is a child."""
         invocation = self._invocation(tool_context)
-        if tool.name in self._adapter.untrusted:  # a workflow calls tools with no model
+        is_built_in = isinstance(tool, _Tool) or tool.name in _BUILT_IN
+        # A workflow calls tools with no model, so `after_model_callback` has not seen them.
+        if self._adapter.trust.is_outside(tool.name, is_built_in=is_built_in):
             await in_thread(invocation.mark_outside)
         if agent := invocation.agents.get(tool_context.agent_name):
             scope = invocation.tool_scopes[id(tool_context)] = ToolScope(agent.run.turn)
@@ -151,7 +175,7 @@ class MindfilePlugin(BasePlugin):
         agent = invocation.agents.get(event.author)
         if event.partial:
             if agent:
-                agent.run.show(_text(event.content))
+                agent.run.show(_text(event.content, separator=""))
             return
         if agent and event.content:  # an error's event has none
             agent.run.next_response()
@@ -198,6 +222,13 @@ class MindfilePlugin(BasePlugin):
         await in_thread(invocation.share_label)
 
 
+async def _finish_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    """An agent's last callback before the model. It does nothing in an app without the plugin."""
+    if (unfinished := _unfinished.get()) and unfinished[0] is llm_request:
+        _unfinished.set(None)
+        await in_thread(unfinished[1])
+
+
 def turn_id(events: Iterable[Event]) -> str:
     """What `journal.undo` takes to undo the last run among these events, such as a session's."""
     for given in reversed(list(_given_in(events))):
@@ -232,7 +263,7 @@ class _Agent:
 
     def is_outside(self) -> bool:
         with suppress(StorageError):  # whatever uses storage next reports it
-            return self.run.turn is not None and self.run.turn.outside
+            return self.run.turn.outside if self.run.turn else self.run.is_outside()
         return False
 
 
@@ -253,7 +284,8 @@ class _Invocation:
         #: The agents of a session read each other's words, so they share the label.
         self.is_outside = any((e.custom_metadata or {}).get(_OUTSIDE_KEY) for e in session.events)
 
-    def prepare(self, context: ReadonlyContext, request: LlmRequest) -> None:
+    def prepare(self, context: ReadonlyContext, request: LlmRequest) -> Callable[[], None]:
+        """Add memory to a request. Returns what to call once all others have had their say."""
         messages = [event for event in context.session.events if _is_message(event)]
         places = _places(messages, request.contents)
         if context.agent_name not in self.agents:
@@ -273,18 +305,32 @@ class _Invocation:
             )
         places.setdefault(last, 0)  # a summary took its place, or this agent is not shown it
         contexts = self._contexts(agent.audience, places)
-        agent.restored = agent.restored or run.restore(contexts.values())
-        if agent.restored:
-            contexts[places[last]] = agent.restored
-            self.share_label()
         for place in sorted(contexts, reverse=True):
-            content = types.Content(role="user", parts=[types.Part(text=contexts[place])])
-            request.contents.insert(place, content)
+            request.contents.insert(place, _content(contexts[place]))
+        return partial(self._restore, agent, request, list(contexts.values()), messages[-1:])
+
+    def _restore(
+        self, agent: _Agent, request: LlmRequest, contexts: list[str], asked: list[Event]
+    ) -> None:
+        """If the request has lost the briefing, give the full context in place of what is left."""
+        texts = [_text(content) if _is_said(content) else "" for content in request.contents]
+        places = {context: place_of(context, texts) for context in contexts}
+        kept = [context for context in contexts if places[context] is not None]
+        agent.restored = agent.restored or agent.run.restore(kept)
+        if agent.restored:
+            request.contents = [
+                content
+                for place, content in enumerate(request.contents)
+                if place not in places.values() or not MARK.search(texts[place])
+            ]
+            place = min(_places(asked, request.contents).values(), default=0)
+            request.contents.insert(place, _content(agent.restored))
+            self.share_label()
 
     def answered(self, agent: _Agent, called: list[str]) -> None:
         agent.accept()
-        if not self._adapter.untrusted.isdisjoint(called):
-            self.mark_outside()
+        agent.run.notice(called, _BUILT_IN)
+        self.share_label()
 
     def mark_outside(self) -> None:
         self.is_outside = True
@@ -307,7 +353,7 @@ class _Invocation:
         self, context: ReadonlyContext, messages: list[Event], places: dict[str, int]
     ) -> _Agent:
         memory = chosen(self._adapter.memory, context)
-        audience = _digest(memory)
+        audience = reader_of(memory)
         last = messages[-1].id if messages else ""
         # After a hand-off, or a pause for approval, the message has a turn already.
         begun = [given for given in self._given if given["before"] == last and given["turn"]]
@@ -317,6 +363,7 @@ class _Invocation:
             None if is_recorded or not messages else _text(messages[-1].content),
             contexts=self._contexts(audience, places).values(),
             called=(name for event in context.session.events for name in _called(event)),
+            built_in=_BUILT_IN,
             has_history=len(messages) > 1,
             defaults={
                 "conversation": self._conversation,
@@ -385,9 +432,13 @@ def _is_said(content: types.Content) -> bool:
     return content.role != "model" and not any(p.function_response for p in content.parts or ())
 
 
-def _text(content: types.Content | None) -> str:
+def _content(text: str) -> types.Content:
+    return types.Content(role="user", parts=[types.Part(text=text)])
+
+
+def _text(content: types.Content | None, separator: str = "\n") -> str:
     parts = content.parts or () if content else ()
-    return "".join(part.text for part in parts if part.text and not part.thought)
+    return separator.join(part.text for part in parts if part.text and not part.thought)
 
 
 def _called(response: LlmResponse) -> Iterator[str]:
@@ -400,7 +451,5 @@ def _called(response: LlmResponse) -> Iterator[str]:
             yield "google_search"
         elif any(chunk.web for chunk in grounding.grounding_chunks or ()):
             yield "url_context"
-
-
-def _digest(memory: AgentMemory) -> str:
-    return hashlib.sha256(ascii(audience_of(memory)).encode()).hexdigest()[:16]
+        elif grounding.grounding_chunks:
+            yield "grounding"

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from mindfile import ModelError, ToolResult
+from mindfile import InvalidInputError, ModelError
 
 from ._chat import Chat, Json, Step, ToolCall
 from ._messages import field, is_compaction, parts_of, plain, text_of
-from ._runs import marked, with_guidance
+from ._tool_results import Answer
 
 __all__ = ["AnthropicChat", "OpenAIChat", "OpenAIResponses"]
 
@@ -18,6 +18,7 @@ __all__ = ["AnthropicChat", "OpenAIChat", "OpenAIResponses"]
 class AnthropicChat(Chat):
     """A conversation over Anthropic's Messages API: `client.messages.create`."""
 
+    _block_types = ("text", "image", "document", "search_result", "tool_reference")
     _container: str | None = None
 
     @staticmethod
@@ -25,9 +26,8 @@ class AnthropicChat(Chat):
         name, description = schema["name"], schema["description"]
         return {"name": name, "description": description, "input_schema": schema["parameters"]}
 
-    def _request(self, guidance: str) -> Json:
-        system = with_guidance(self._system, guidance)
-        return {"messages": list(self.messages)} | ({"system": system} if system else {})
+    def _request(self, system: str, messages: list[Any]) -> Json:
+        return {"messages": messages} | ({"system": system} if system else {})
 
     def _arguments(self, create: object, options: Json, step: int) -> Json:
         arguments = self.request() | options
@@ -65,9 +65,14 @@ class AnthropicChat(Chat):
         runs = (run for kind, run in groupby(blocks, lambda block: block["type"]) if kind == "text")
         return Step(said, calls, "\n".join("".join(block["text"] for block in run) for run in runs))
 
-    def _answers(self, results: list[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
         blocks = [
-            {"type": "tool_result", "tool_use_id": c.id, "content": r.text, "is_error": r.is_error}
+            {
+                "type": "tool_result",
+                "tool_use_id": c.id,
+                "content": r.content,
+                "is_error": r.is_error,
+            }
             for c, r in results
         ]
         return [{"role": "user", "content": blocks}]
@@ -95,9 +100,10 @@ class OpenAIChat(Chat):
     def _definition(schema: Mapping[str, Any]) -> Json:
         return {"type": "function", "function": dict(schema)}
 
-    def _request(self, guidance: str) -> Json:
-        system = {"role": "system", "content": with_guidance(self._system, guidance)}
-        return {"messages": [system, *self.messages] if system["content"] else list(self.messages)}
+    def _request(self, system: str, messages: list[Any]) -> Json:
+        return {
+            "messages": [{"role": "system", "content": system}, *messages] if system else messages
+        }
 
     def _arguments(self, create: object, options: Json, step: int) -> Json:
         method = getattr(create, "func", create)  # inside a functools.partial
@@ -107,6 +113,8 @@ class OpenAIChat(Chat):
         choice = field(response, "choices")[0]
         message = plain(field(choice, "message"))
         kept = {k: v for k, v in message.items() if v and k not in ("annotations", "parsed")}
+        if "function_call" in kept:
+            raise _cannot_answer("function_call")
         calls = []
         for call in kept.get("tool_calls", ()):
             call.pop("index", None)  # left by the SDK's stream
@@ -123,9 +131,9 @@ class OpenAIChat(Chat):
         goes_on = calls and reason != "content_filter"
         return Step(said, calls, None if goes_on else _answer_in(said[0]))
 
-    def _answers(self, results: list[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
         return [
-            {"role": "tool", "tool_call_id": call.id, "content": marked(result)}
+            {"role": "tool", "tool_call_id": call.id, "content": result.marked}
             for call, result in results
         ]
 
@@ -140,6 +148,7 @@ class OpenAIResponses(Chat):
     """A conversation over OpenAI's Responses API: `client.responses.create`."""
 
     _text_type = "input_text"
+    _block_types = ("input_text", "input_image", "input_file")
     _is_streaming_commentary = False
 
     @staticmethod
@@ -147,8 +156,8 @@ class OpenAIResponses(Chat):
         # Strict is this API's default, and would make the model fill in every argument.
         return {"type": "function", **schema, "strict": False}
 
-    def _request(self, guidance: str) -> Json:
-        return {"instructions": with_guidance(self._system, guidance), "input": list(self.messages)}
+    def _request(self, system: str, messages: list[Any]) -> Json:
+        return {"instructions": system, "input": messages}
 
     def _step(self, response: object) -> Step:
         """A response counts as failed where it does for the SDK's tool runner."""
@@ -166,6 +175,8 @@ class OpenAIResponses(Chat):
             elif item["type"] == "custom_tool_call":
                 arguments = {"input": item["input"]}
                 calls.append(ToolCall(item["call_id"], item["name"], arguments, is_custom=True))
+            elif _waits_for_client(item, items):
+                raise _cannot_answer(item["type"])
         final = [i for i in items if i["type"] != "reasoning" and i.get("phase") != "commentary"]
         if not final:
             raise ModelError("The response has no answer and no tool call. Send the message again.")
@@ -173,12 +184,12 @@ class OpenAIResponses(Chat):
             return Step(items, calls, None)
         return Step(items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message"))
 
-    def _answers(self, results: list[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
         return [
             {
                 "type": "custom_tool_call_output" if call.is_custom else "function_call_output",
                 "call_id": call.id,
-                "output": marked(result),
+                "output": result.marked,
             }
             for call, result in results
         ]
@@ -199,6 +210,24 @@ def _refused(calls: list[ToolCall], reason: object) -> list[ToolCall]:
     """The calls of a response that was stopped. Their text may be half of a note or a file."""
     refusal = f"The call was not run, because your response was stopped ({reason})."
     return [call._replace(refusal=refusal) for call in calls]
+
+
+def _waits_for_client(item: Json, items: list[Json]) -> bool:
+    """Return whether the API expects an answer to this item of a response.
+
+    A tool that the provider ran itself has no `call_id`, or has its output in the same response.
+    """
+    if item["type"].endswith("_call") and item.get("call_id") and item.get("execution") != "server":
+        return [other.get("call_id") for other in items].count(item["call_id"]) == 1
+    return bool(item["type"] == "mcp_approval_request")
+
+
+def _cannot_answer(kind: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The response holds a {kind}, which waits for an answer that this class cannot give. "
+        "Nothing was run, and the history is as it was. In tools=, use function tools, custom "
+        "tools, or tools that the provider runs without asking for approval."
+    )
 
 
 def _check_completed(response: object) -> None:

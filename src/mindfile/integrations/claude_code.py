@@ -34,8 +34,9 @@ from mindfile import (
 
 from ._current import announce, current_turn
 from ._extras import needs_extra
-from ._options import TurnOptions, audience_of, checked_memory, checked_options, tool_names
+from ._options import TurnOptions, audience_of, checked_memory, checked_options
 from ._runs import history_cut
+from ._trust import ToolTrust, matches
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions
@@ -47,6 +48,9 @@ _log = logging.getLogger("mindfile")
 
 _SERVER = "mindfile"
 _WEB_TOOLS = frozenset({"WebFetch", "WebSearch"})
+#: The tools that reach an MCP server, and those of them that are mindfile's.
+_MCP_TOOLS = ("mcp__*", "*McpResource*")
+_OUR_TOOLS = f"mcp__*{_SERVER}__*"
 #: Of a context over 10,000 characters, the model gets only a short preview.
 _MAX_CHARS = 9_900
 #: The `source` of a prompt that Claude Code sends to itself.
@@ -61,8 +65,11 @@ class ClaudeMemory:
     """One audience's memory, for any number of sessions. Each session is a conversation.
 
     Args:
-        untrusted: Tools besides WebFetch and WebSearch that bring content from outside. A name
-            may hold `*`, as in `mcp__browser__*`.
+        trusted: The tools of MCP servers that bring in nothing from outside, or "*" for all. A name
+            may hold `*`, as in `mcp__calendar__*`. A call to any other server's tool marks the
+            session as outside, as WebFetch and WebSearch always do. Claude Code's local tools,
+            such as Read and Bash, are trusted.
+        untrusted: In place of `trusted`, the only tools besides those two web tools that mark it.
         turn_options: Arguments for each `memory.turn`, such as `{"record": False}`.
         state_folder: Where to keep each session's cursor and turn, if more than one process
             serves it. It holds ids and hashes, and no text.
@@ -72,12 +79,13 @@ class ClaudeMemory:
         self,
         memory: AgentMemory,
         *,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         turn_options: TurnOptions | None = None,
         state_folder: str | os.PathLike[str] | None = None,
     ) -> None:
         self._memory = checked_memory(memory)
-        self._untrusted = tool_names(untrusted) | _WEB_TOOLS
+        self._trust = ToolTrust(trusted, untrusted)
         self._options = checked_options(turn_options)
         if "count_tokens" in self._options or "message_id" in self._options:
             raise InvalidInputError(
@@ -132,15 +140,15 @@ class ClaudeMemory:
 
     def create_server(self) -> Any:
         """An `mcp.server.Server` with the agent's tools. Give it the name `mindfile`."""
-        with needs_extra("mcp"):
-            from mcp import types
-            from mcp.server import Server
+        from .mcp import as_mcp_tool  # first, as it says which extra is missing
 
-        from .mcp import _tool
+        # isort: split
+        from mcp import types
+        from mcp.server import Server
 
         async def list_tools(context: object, params: object) -> types.ListToolsResult:
             schemas = await in_thread(lambda: self._memory.turn().tools.schemas())
-            return types.ListToolsResult(tools=[_tool(schema) for schema in schemas])
+            return types.ListToolsResult(tools=[as_mcp_tool(schema) for schema in schemas])
 
         async def call_tool(
             context: object, params: types.CallToolRequestParams
@@ -155,17 +163,9 @@ class ClaudeMemory:
 
     def serve(self) -> None:
         """Serve the tools over stdin and stdout until Claude Code closes them."""
-        import asyncio
+        from .mcp import run_on_stdio
 
-        server = self.create_server()  # first, as it says which extra is missing
-
-        from mcp.server.stdio import stdio_server
-
-        async def run() -> None:
-            async with stdio_server() as (incoming, outgoing):
-                await server.run(incoming, outgoing, server.create_initialization_options())
-
-        asyncio.run(run())
+        run_on_stdio(self.create_server())
 
     def _handle(self, event: Mapping[str, Any]) -> str:
         """Returns the context to add, if any."""
@@ -217,10 +217,15 @@ class ClaudeMemory:
 
     def _see_tool(self, session: str, event: Mapping[str, Any]) -> str:
         tool, name = _text(event, "tool_name"), event["hook_event_name"]
-        if any(fnmatchcase(tool, pattern) for pattern in self._untrusted):
+        is_ours = fnmatchcase(tool, _OUR_TOOLS)
+        if is_ours or not matches(tool, _MCP_TOOLS):
+            is_outside = tool in _WEB_TOOLS or matches(tool, self._trust.untrusted)
+        else:
+            is_outside = self._trust.is_outside(tool)
+        if is_outside:
             self._state.put("outside", session, "yes")  # it counts even if storage is down
             self._resumed(session)  # which labels the conversation
-        if name == "PreToolUse" and fnmatchcase(tool, f"mcp__*{_SERVER}__*"):
+        if name == "PreToolUse" and is_ours:
             call = _call_key(tool.rpartition("__")[2], event.get("tool_input"))
             self._state.put("call", call, session)
             self._state.put("call", "latest", session)

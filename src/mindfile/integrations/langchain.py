@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import fields
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -14,8 +14,9 @@ from mindfile import Turn, in_thread
 
 from ._current import current_turn
 from ._extras import needs_extra
-from ._messages import tool_name
-from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions
+from ._messages import field, tool_name
+from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, chosen
+from ._readers import reader_of
 from ._runs import Adapter, Run, conversation_under, even_if_cancelled, output_text
 
 with needs_extra("langchain"):
@@ -28,7 +29,14 @@ with needs_extra("langchain"):
         PrivateStateAttr,
         ToolCallRequest,
     )
-    from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.messages import (
+        AIMessage,
+        AnyMessage,
+        BaseMessage,
+        HumanMessage,
+        SystemMessage,
+        ToolMessage,
+    )
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.channels import UntrackedValue
     from langgraph.config import get_config
@@ -38,20 +46,32 @@ with needs_extra("langchain"):
 
     from ._langchain_graph import showing, when_graph_ends
     from ._langchain_messages import (
+        OUTSIDE,
+        TRIMMED,
         answer_in,
         asked,
         contexts_in,
         holding,
+        is_answered,
         replacing,
+        text_in,
         tools_called,
+        turn_under_way,
         unfolded,
         with_ids,
     )
+    from ._langchain_request import BriefedRequest, Briefing
 
 __all__ = ["MindfileMiddleware"]
 
 #: The tool by which deepagents starts a subagent.
 _SUBAGENT_TOOL = "task"
+#: The modules whose tools work only on the agent's own files, shell, plan and history.
+_LOCAL_TOOLS = (
+    "deepagents.middleware.filesystem",
+    "deepagents.middleware.summarization",
+    "langchain.agents.middleware.",
+)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _Response = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -65,11 +85,19 @@ class _State(AgentState[Any]):
     mindfile_run: NotRequired[Annotated[Any, UntrackedValue, PrivateStateAttr]]
 
 
-@dataclass
-class _Begun:
+class _Begun(str):
+    """The live run, as the graph's state holds it.
+
+    A stream hands the state to the host, which may copy it or send it on. So this is a string, the
+    turn's id, and any copy of it is a plain string without the run.
+    """
+
     run: Run
     #: The ids of the person's new messages.
     asked: list[str | None]
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
 
 
 class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
@@ -84,7 +112,8 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         self,
         memory: MemorySource[Runtime[Any]],
         *,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         turn_options: OptionsSource[Runtime[Any]] = None,
         on_storage_error: OnStorageError = "raise",
     ) -> None:
@@ -92,12 +121,15 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
 
         Args:
             memory: A handle, or a function that picks one, say by `runtime.context`.
-            untrusted: A call to a tool of one of these names marks the turn as outside.
+            trusted: Your tools that bring in nothing from outside, or "*" for all. A call to any
+                other tool marks the turn as outside.
+            untrusted: In place of `trusted`, the only tools that mark the turn.
             turn_options: The options of each turn, or a function that gives them from the runtime.
             on_storage_error: "continue" answers without memory when storage is down.
         """
         self._adapter = Adapter(
             memory,
+            trusted=trusted,
             untrusted=untrusted,
             turn_options=turn_options,
             on_storage_error=on_storage_error,
@@ -116,7 +148,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         begun = self._begin(messages, runtime, None)
         if messages:
             at = [m.id for m in messages].index(begun.asked[-1]) if begun.asked else -1
-            messages[at] = holding(messages[at], begun.run.context)
+            messages[at] = holding(messages[at], begun.run, begun.run.context)
         turn = begun.run.turn
         return {
             "mindfile_run": begun,
@@ -137,7 +169,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             except BaseException:
                 run.break_off()
                 raise
-        self._notice(run, response, is_streamed)
+        self._notice(run, request, response, is_streamed)
         return ExtendedModelResponse(response, command) if command else response
 
     async def awrap_model_call(
@@ -149,7 +181,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         with showing(run) as is_streamed:
             try:
                 response = await handler(request)
-                await in_thread(self._notice, run, response, is_streamed)
+                await in_thread(self._notice, run, request, response, is_streamed)
             except BaseException:
                 await even_if_cancelled(run.break_off)
                 raise
@@ -179,20 +211,33 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     def _begin(
         self, messages: list[AnyMessage], runtime: Runtime[Any], resume: str | None
     ) -> _Begun:
-        new = asked(messages)
-        defaults: TurnOptions = {"conversation": _conversation(), "resume": resume}
+        memory = chosen(self._adapter.memory, runtime)
+        reader = reader_of(memory)
+        new = [] if resume and is_answered(messages) else asked(messages, reader)
+        defaults: TurnOptions = {
+            "conversation": _conversation(),
+            "resume": resume or turn_under_way(messages),
+        }
         if new and new[-1].id and not _UUID.fullmatch(new[-1].id):
             defaults["message_id"] = _message_id(new[-1])
+        # The run that made a response has judged its calls, and it knew which tools were which.
+        judged = [message for message in messages if OUTSIDE in message.response_metadata]
         run = self._adapter.begin(
             runtime,
-            [str(message.text) for message in new],
-            contexts=contexts_in(messages),
-            called=self._called(messages),
+            [text_in(message) for message in new],
+            contexts=contexts_in(messages, reader),
+            called=self._called(one for one in messages if OUTSIDE not in one.response_metadata),
             has_history=any(message.type == "ai" for message in messages),
             defer=True,
             defaults=defaults,
+            memory=memory,
         )
-        return _Begun(run, [message.id for message in new])
+        run.notice(called := self._called(judged), built_in=called)
+        if any(message.response_metadata[OUTSIDE] for message in judged):
+            run.mark_outside()
+        begun = _Begun(run.turn.id if run.turn else "")
+        begun.run, begun.asked = run, [message.id for message in new]
+        return begun
 
     def _begun(self, state: Any) -> _Begun:
         if isinstance(begun := state.get("mindfile_run"), _Begun):
@@ -202,10 +247,20 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     def _called(self, messages: Iterable[object]) -> set[str]:
         """What a subagent calls is out of sight here, and may be any of the untrusted tools."""
         called = set(tools_called(messages))
-        return called | self._adapter.untrusted if _SUBAGENT_TOOL in called else called
+        return called | self._adapter.trust.untrusted if _SUBAGENT_TOOL in called else called
 
-    def _notice(self, run: Run, response: ModelResponse[Any], is_streamed: bool) -> None:
-        run.notice(self._called(response.result))
+    def _notice(
+        self, run: Run, request: BriefedRequest, response: ModelResponse[Any], is_streamed: bool
+    ) -> None:
+        """Label the turn by the tools that the response calls, and note in it what we learned."""
+        built_in = {field(tool, "name") for tool in request.tools if _is_local(tool)}
+        # The only calls that have their results already are those that give a structured answer.
+        built_in |= {one.name for one in response.result if isinstance(one, ToolMessage)}
+        run.notice(called := self._called(response.result), built_in)
+        learned = {TRIMMED: True} if request.briefing.was_trimmed else {}
+        if (is_outside := run.is_outside()) or called:
+            learned[OUTSIDE] = is_outside
+        response.result = [_noting(message, learned) for message in response.result]
         if any(getattr(message, "tool_calls", None) for message in response.result):
             run.next_response()
         elif is_streamed:
@@ -213,26 +268,28 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def _prepare(
         self, request: ModelRequest[Any]
-    ) -> tuple[Run, ModelRequest[Any], Command[Any] | None]:
+    ) -> tuple[Run, BriefedRequest, Command[Any] | None]:
         begun, messages = self._begun(request.state), list(request.messages)
         run = begun.run
         run.check_tools(t.name if isinstance(t, BaseTool) else tool_name(t) for t in request.tools)
         # Other middleware has by now passed the message, perhaps redacted or under another id.
         passed = [message for message in messages if message.id in begun.asked]
-        run.accept(str(message.text) for message in passed or asked(messages)[-1:])
+        run.accept(map(text_in, passed or asked(messages, run.reader)[-1:]))
         update: dict[str, Any] = {}
         if request.state.get("mindfile_run") is not begun:
             update["mindfile_run"] = begun
-        if messages and (context := run.restore(contexts_in(messages))):
+        if messages and (context := run.restore(contexts_in(messages, run.reader))):
             stored = (m for m in request.state["messages"] if m.id and m.id == messages[-1].id)
-            update["messages"] = [holding(message, context) for message in stored]
-            messages[-1] = holding(messages[-1], context)
+            update["messages"] = [holding(message, run, context) for message in stored]
+            messages[-1] = holding(messages[-1], run, context)
         request = request.override(
-            messages=list(unfolded(messages)),
+            messages=list(unfolded(messages, run.reader)),
             system_message=_with_guidance(request.system_message, run.guidance),
             tools=[*request.tools, *(_Tool.of(run, schema) for schema in run.schemas)],
         )
-        return run, request, Command(update=update) if update else None
+        given = {one.name: getattr(request, one.name) for one in fields(ModelRequest)}
+        briefed = BriefedRequest(briefing=Briefing(contexts_in(messages, run.reader)), **given)
+        return run, briefed, Command(update=update) if update else None
 
     @contextmanager
     def _calling(self, run: Run, request: ToolCallRequest) -> Iterator[ToolCallRequest]:
@@ -270,6 +327,16 @@ class _Tool(BaseTool):
 
     async def _arun(self, /, **arguments: Any) -> str:
         return await in_thread(lambda: self._run(**arguments))
+
+
+def _is_local(tool: object) -> bool:
+    return str(field(field(tool, "func"), "__module__")).startswith(_LOCAL_TOOLS)
+
+
+def _noting(message: BaseMessage, learned: dict[str, bool]) -> BaseMessage:
+    if not learned or not isinstance(message, AIMessage):
+        return message
+    return message.model_copy(update={"response_metadata": message.response_metadata | learned})
 
 
 def _record_answer(run: Run, state: Mapping[str, Any], ending: object) -> None:

@@ -72,8 +72,10 @@ def serve(
     memory: AgentMemory, *, outside: bool = False, turn_options: TurnOptions | None = None
 ) -> None:
     """Serve over stdin and stdout until the client closes them."""
-    server = create_server(memory, outside=outside, turn_options=turn_options)
+    run_on_stdio(create_server(memory, outside=outside, turn_options=turn_options))
 
+
+def run_on_stdio(server: Server[Any]) -> None:
     async def run() -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -134,7 +136,7 @@ class _Session:
 
     def list_tools(self, params: object) -> types.ListToolsResult:
         schemas = [_CONTEXT_TOOL, *self._turn().tools.schemas()]
-        return types.ListToolsResult(tools=[_tool(schema) for schema in schemas])
+        return types.ListToolsResult(tools=[as_mcp_tool(schema) for schema in schemas])
 
     def call_tool(self, request: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         # Over HTTP, all clients share the lifespan, and a request does not say whose it is.
@@ -233,7 +235,7 @@ def _may_read_topics(turn: Turn) -> bool:
     return not {"memory_read", "read_file"}.isdisjoint(turn.tools.names())
 
 
-def _tool(schema: dict[str, Any]) -> types.Tool:
+def as_mcp_tool(schema: dict[str, Any]) -> types.Tool:
     name = schema["name"]
     hints = types.ToolAnnotations(
         read_only_hint=name in _READING,

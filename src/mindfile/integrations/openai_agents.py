@@ -10,7 +10,7 @@ from contextlib import aclosing, contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
-from mindfile import InvalidInputError, ToolGroup, ToolResult, Turn, Workspace, in_thread
+from mindfile import InvalidInputError, ToolGroup, Turn, Workspace, in_thread
 
 from ._current import current_turn, tool_scope
 from ._extras import needs_extra
@@ -21,7 +21,6 @@ from ._runs import (
     Run,
     conversation_under,
     even_if_cancelled,
-    marked,
     output_text,
     with_guidance,
 )
@@ -119,7 +118,8 @@ class MindfileRunner:
         memory: MemorySource[Agent[Any]],
         *,
         conversation: str | None = None,
-        untrusted: Iterable[str] = (),
+        trusted: Iterable[str] = (),
+        untrusted: Iterable[str] | None = None,
         resume: str | None = None,
         turn_options: TurnOptions | None = None,
         on_storage_error: OnStorageError = "raise",
@@ -129,7 +129,9 @@ class MindfileRunner:
         Args:
             memory: A handle, or a function that picks one for each agent of the run.
             conversation: By default, the id of the run's session or server-side conversation.
-            untrusted: A call to a tool of one of these names marks the turn as outside.
+            trusted: Your tools that bring in nothing from outside, or "*" for all. A call to any
+                other tool marks the turn as outside.
+            untrusted: In place of `trusted`, the only tools that mark the turn.
             resume: The id of the turn that a `RunState` was paused in, so that one undo covers
                 both halves.
             turn_options: The options of the turn, such as the message's id.
@@ -139,6 +141,7 @@ class MindfileRunner:
         self.turn: Turn | None = None
         self._adapter = Adapter(
             memory,
+            trusted=trusted,
             untrusted=untrusted,
             turn_options=checked_options(turn_options),
             on_storage_error=on_storage_error,
@@ -258,7 +261,7 @@ class _Hooks(RunHooks[Any]):
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         _team().is_handing_off = False
-        await in_thread(_notice, _team(), response)
+        await in_thread(_notice, _team(), agent, response)
         await self._hosts.on_llm_end(context, agent, response)
 
     async def on_agent_end(self, context: Any, agent: Any, output: Any) -> None:
@@ -275,7 +278,7 @@ class _AgentHooks(AgentHooks[Any]):
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         if (team := current_team.get()) and team.guests:
-            await in_thread(team.notice, response.output)
+            await in_thread(team.notice, response.output, agent)
         await self._hosts.on_llm_end(context, agent, response)
 
 
@@ -291,8 +294,9 @@ class _MemoryTool(FunctionTool):
         async def invoke(context: Any, arguments: str) -> str:
             run = await _join(agent, context)
             if not await _team().admit():
-                return marked(ToolResult("A guardrail has blocked the message.", is_error=True))
-            return marked(await in_thread(run.call, schema["name"], arguments))
+                return "Error: A guardrail has blocked the message."
+            result = await in_thread(run.call, schema["name"], arguments)
+            return f"Error: {result.text}" if result.is_error else result.text
 
         # Strict mode would make the model fill in every argument. The core checks them.
         name, description, parameters = schema["name"], schema["description"], schema["parameters"]
@@ -323,9 +327,9 @@ def _running(team: Team) -> Iterator[None]:
         current_team.reset(team_token)
 
 
-def _notice(team: Team, response: ModelResponse) -> None:
+def _notice(team: Team, agent: Agent[Any], response: ModelResponse) -> None:
     team.accept()
-    team.notice(response.output)
+    team.notice(response.output, agent)
     if team.runs and not team.runs[0].options.get("conversation"):
         team.runs[0].pass_label_to(response.response_id)
 
@@ -440,7 +444,9 @@ def _limit(options: dict[str, Any]) -> int | None:
 
 def _items_of(state: dict[str, Any]) -> list[Any]:
     earlier = state["original_input"] if isinstance(state["original_input"], list) else []
-    return [*earlier, *(item for one in state["model_responses"] for item in one["output"])]
+    responses = (item for one in state["model_responses"] for item in one["output"])
+    handoffs = (one for one in state["generated_items"] if one["type"] == "handoff_output_item")
+    return [*earlier, *responses, *(one["raw_item"] for one in handoffs)]
 
 
 def _default_loop() -> asyncio.AbstractEventLoop:

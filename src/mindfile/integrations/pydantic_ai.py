@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from mindfile import NotFoundError, in_thread
 
 from ._extras import needs_extra
-from ._options import MemorySource, OnStorageError, OptionsSource, tool_names
+from ._options import MemorySource, OnStorageError, OptionsSource
 from ._runs import Adapter, Run, even_if_cancelled, output_text
 
 with needs_extra("pydantic-ai"):
@@ -28,6 +29,7 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai.capabilities import (
         AbstractCapability,
         CapabilityOrdering,
+        CombinedCapability,
         CompactionRequest,
         WrapToolExecuteHandler,
     )
@@ -50,6 +52,7 @@ __all__ = ["Mindfile", "turn_id"]
 _Deps = TypeVar("_Deps")
 _Message = TypeVar("_Message", bound=ModelMessage)
 _TURN_KEY = "mindfile_turn"
+_BUILT_IN_KINDS = ("output", "tool-search", "capability-load")
 
 
 @dataclass(kw_only=True)
@@ -86,8 +89,11 @@ class Mindfile(AbstractCapability[_Deps]):
     #: A handle, or a function that picks one from the `RunContext`, say by `ctx.deps`.
     memory: MemorySource[RunContext[_Deps]]
     _: KW_ONLY
-    #: A call to a tool of one of these names marks the turn as outside.
-    untrusted: Iterable[str] = ()
+    #: Your tools that bring in nothing from outside, or "*" for all. A call to any other tool marks
+    #: the turn as outside.
+    trusted: Iterable[str] = ()
+    #: In place of `trusted`, the only tools that mark the turn.
+    untrusted: Iterable[str] | None = None
     #: The options of each turn, or a function that gives them from the `RunContext`.
     turn_options: OptionsSource[RunContext[_Deps]] = None
     #: "continue" answers without memory when storage is down.
@@ -96,8 +102,13 @@ class Mindfile(AbstractCapability[_Deps]):
     _begun: _Begun | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        self.untrusted = tool_names(self.untrusted)
-        self._adapter()
+        self._adapter = Adapter(
+            self.memory,
+            trusted=self.trusted,
+            untrusted=self.untrusted,
+            turn_options=self.turn_options,
+            on_storage_error=self.on_storage_error,
+        )
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -107,10 +118,14 @@ class Mindfile(AbstractCapability[_Deps]):
         """Around guardrails, so that it records the answer as they leave it."""
         return CapabilityOrdering(position="outermost")
 
-    async def for_run(self, ctx: RunContext[_Deps]) -> Mindfile[_Deps]:
-        bound = replace(self)
+    async def for_run(self, ctx: RunContext[_Deps]) -> AbstractCapability[_Deps]:
+        bound = copy(self)
         bound._begun = _Begun(await in_thread(self._begin, ctx))
-        return bound
+        # Pydantic AI refuses two positions inside one wrapper, such as that of `prefix_tools`.
+        listed = getattr(ctx.agent and ctx.agent.root_capability, "capabilities", ())
+        is_listed = any(capability is self for capability in listed)
+        ordering = CapabilityOrdering(position="innermost" if is_listed else None)
+        return CombinedCapability([bound, _Restorer(bound._begun, ordering)])
 
     def get_instructions(self) -> str | None:
         return (self._begun.run.guidance or None) if self._begun else None
@@ -192,14 +207,13 @@ class Mindfile(AbstractCapability[_Deps]):
             begun.passed = _passed(begun.asked or [], messages)
             previous = (request_context.model_settings or {}).get("openai_previous_response_id")
             await in_thread(begun.run.take_label_from, previous)
-        await self._restore(ctx, messages, post_compaction_window(messages))
-        return request_context
+        return replace(request_context, messages=[_for_reader(one, begun.run) for one in messages])
 
     async def compact_history(self, ctx: RunContext[_Deps], request: CompactionRequest) -> None:
         """Another capability does the work, and is sure to keep only the last request."""
         assert self._begun
         await in_thread(self._begun.run.compacting)
-        await self._restore(ctx, request.messages, request.messages[-1:])
+        await _restore(self._begun.run, ctx, request.messages, request.messages[-1:])
 
     async def after_model_request(
         self,
@@ -209,7 +223,7 @@ class Mindfile(AbstractCapability[_Deps]):
         response: ModelResponse,
     ) -> ModelResponse:
         assert self._begun
-        await in_thread(self._begun.run.notice, _called([response]))
+        await in_thread(self._begun.run.notice, _called([response]), _built_in([response]))
         return self._stamped(response)  # a history processor may have made the request anew
 
     async def wrap_tool_execute(
@@ -230,23 +244,16 @@ class Mindfile(AbstractCapability[_Deps]):
             await in_thread(self._begun.run.pass_label_to, last.provider_response_id)
         return result
 
-    def _adapter(self) -> Adapter[RunContext[_Deps]]:
-        return Adapter(
-            self.memory,
-            untrusted=self.untrusted,
-            turn_options=self.turn_options,
-            on_storage_error=self.on_storage_error,
-        )
-
     def _begin(self, ctx: RunContext[_Deps]) -> Run:
         history = list(ctx.messages)
         # A chat interface sends the person's messages as the end of the history.
         prompts = [ctx.prompt] if ctx.prompt is not None else [p.content for p in _prompts(history)]
-        return self._adapter().begin(
+        return self._adapter.begin(
             ctx,
             [_text(prompt) for prompt in prompts],
             contexts=_contexts(post_compaction_window(history)),
             called=_called(history),
+            built_in=_built_in(history),
             has_history=any(isinstance(message, ModelResponse) for message in history),
             defer=True,
             defaults={
@@ -261,15 +268,34 @@ class Mindfile(AbstractCapability[_Deps]):
             return message
         return replace(message, metadata={**(message.metadata or {}), _TURN_KEY: turn.id})
 
-    async def _restore(
-        self, ctx: RunContext[_Deps], sent: list[ModelMessage], window: list[ModelMessage]
-    ) -> None:
-        """If the window lacks the briefing, put it in the request that is sent and the one kept."""
-        assert self._begun
-        if context := await in_thread(self._begun.run.restore, _contexts(window)):
-            for messages in [sent] if sent is ctx.messages else [sent, ctx.messages]:
-                if isinstance(last := messages[-1], ModelRequest):
-                    messages[-1] = _holding(last, context)
+
+@dataclass
+class _Restorer(AbstractCapability[Any]):
+    """Comes after every other capability, and sends the briefing again if they have trimmed it."""
+
+    begun: _Begun
+    ordering: CapabilityOrdering
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return self.ordering
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        messages = request_context.messages
+        if self.begun.passed is not None:  # else a `Mindfile` of the run's replaced the agent's
+            await _restore(self.begun.run, ctx, messages, post_compaction_window(messages))
+        return request_context
+
+
+async def _restore(
+    run: Run, ctx: RunContext[Any], sent: list[ModelMessage], window: list[ModelMessage]
+) -> None:
+    """If the window lacks the briefing, put it in the request that is sent and the one kept."""
+    if context := await in_thread(run.restore, _contexts(window)):
+        for messages in [sent] if sent is ctx.messages else [sent, ctx.messages]:
+            if isinstance(last := messages[-1], ModelRequest):
+                messages[-1] = _holding(last, context)
 
 
 def turn_id(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> str:
@@ -312,6 +338,14 @@ def _holding(request: ModelRequest, context: str) -> ModelRequest:
     return replace(request, parts=[*parts[:at], _part(context), *parts[at:]])
 
 
+def _for_reader(message: ModelMessage, run: Run) -> ModelMessage:
+    """The message without the contexts that were meant for other agents."""
+    if isinstance(message, ModelResponse) or all(map(run.owns, _contexts([message]))):
+        return message
+    parts = [p for p in message.parts if not isinstance(p, ContextPart) or run.owns(p.content)]
+    return replace(message, parts=parts)
+
+
 def _prompts(messages: Sequence[ModelMessage]) -> list[UserPromptPart]:
     """Those that the model has yet to answer."""
     requests = list(takewhile(lambda m: isinstance(m, ModelRequest), reversed(messages)))
@@ -350,3 +384,9 @@ def _contexts(messages: Iterable[ModelMessage]) -> list[str]:
 
 def _called(messages: Iterable[ModelMessage]) -> Iterator[str]:
     return (p.tool_name for m in messages for p in m.parts if isinstance(p, BaseToolCallPart))
+
+
+def _built_in(messages: Iterable[ModelMessage]) -> set[str]:
+    """The names of the called tools that are Pydantic AI's own, such as that of an output type."""
+    calls = (p for m in messages for p in m.parts if isinstance(p, BaseToolCallPart))
+    return {call.tool_name for call in calls if call.tool_kind in _BUILT_IN_KINDS}
