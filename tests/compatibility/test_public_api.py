@@ -70,6 +70,8 @@ def test_every_released_signature_still_works(script):
     corrected = "pooling='mean', query_prefix='', text_prefix='', max_tokens=256"
     as_now = "pooling=None, query_prefix=None, text_prefix=None, max_tokens=None"
     released = [line.replace(corrected, as_now) for line in released]
+    # A host's tools now count as outside unless it passes a list, even an empty one.
+    released = [line.replace("untrusted=()", "untrusted=None") for line in released]
     assert [line for line in released if breaks(line, now[line.partition("(")[0]])] == []
 
 

@@ -281,3 +281,9 @@ def test_the_tools_of_other_servers_count_as_outside_by_default(memory, setup, t
     event = {"hook_event_name": "PreToolUse", "session_id": "s1", "tool_name": tool}
     assert ClaudeMemory(memory, **setup).handle(event) == {}
     assert memory.conversation("s1").outside == is_outside
+
+
+def test_the_command_trusts_only_the_servers_that_it_is_told_to(hook, memory):
+    hook("PreToolUse", tool_name="mcp__mail__read")
+    hook("PreToolUse", "--trusted", "mcp__mail__*", tool_name="mcp__mail__read", session="s2")
+    assert [memory.conversation(name).outside for name in ("s1", "s2")] == [True, False]

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Collection
-from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from .. import _lru
 from .._errors import ReadOnlyError, StorageError
@@ -22,11 +21,6 @@ from ..storage import Backend, View
 from ..storage._protocol import folder_of, follow_links
 from .hooks import Hooks
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
-#: In the thread of an async call, the caller's loop. An async model is run on it.
-host_loop: ContextVar[AbstractEventLoop | None] = ContextVar("mindfile.host_loop", default=None)
 T = TypeVar("T")
 
 #: Called during long work with what is being done, how much is done, and of how much.

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 def claude_memory(
-    session: Session, *, untrusted: Iterable[str] = (), outside: bool = False
+    session: Session,
+    *,
+    trusted: Iterable[str] = (),
+    untrusted: Iterable[str] | None = None,
+    outside: bool = False,
 ) -> ClaudeMemory:
     """The hooks and the server are processes of their own, and meet in the workspace's cache."""
     from mindfile.integrations.claude_code import ClaudeMemory
@@ -27,6 +31,7 @@ def claude_memory(
     cache = session.workspace.backend.cache_dir
     return ClaudeMemory(
         session.handle,
+        trusted=trusted,
         untrusted=untrusted,
         turn_options={"outside": outside or session.turn_options.get("outside", False)},
         state_folder=cache / "claude-code" if cache else None,
@@ -36,7 +41,8 @@ def claude_memory(
 def _hook(session: Session, arguments: Namespace) -> None:
     try:
         event = _event()
-        answer = claude_memory(session, untrusted=arguments.untrusted).handle(event)
+        memory = claude_memory(session, trusted=arguments.trusted, untrusted=arguments.untrusted)
+        answer = memory.handle(event)
     except MindfileError as error:
         answer = {"systemMessage": f"mindfile: {reworded(str(error))}"}
     if problem := answer.get("systemMessage"):
@@ -61,11 +67,17 @@ COMMANDS = [
         _hook,
         (
             argument(
-                "--untrusted",
+                "--trusted",
                 action="append",
                 default=[],
                 metavar="TOOL",
-                help="a tool besides WebFetch and WebSearch that brings untrusted content",
+                help="a tool of an MCP server that brings no untrusted content",
+            ),
+            argument(
+                "--untrusted",
+                action="append",
+                metavar="TOOL",
+                help="in place of --trusted: a tool that brings some, besides the web tools",
             ),
         ),
         creates=True,
