@@ -217,3 +217,22 @@ def test_part_of_a_workspace_with_notes_from_outside_is_refused(folder):
     for part in (home, home.parent, home / "memory", home / "MEMORY.md"):
         with pytest.raises(InvalidInputError, match="from outside"):
             other.import_from(part, agent="support")
+
+
+def test_what_was_purged_does_not_come_back_with_a_later_import(ws, memory, tree):
+    files = {
+        "MEMORY.md": "- Has lupus since March\n- Likes tea\n",
+        "pins.md": "- The word is zebra quartz\n- Ask first\n",
+        "diary.md": "- Met Priya at noon\n",
+    }
+    ws.import_from(tree(files), agent="support")
+    memory.purge("Has lupus since March")
+    memory.purge("zebra quartz")
+    memory.purge(path="memory/diary.md")
+    assert not ws.import_from(tree(files), agent="support").changed
+    ws.import_from(tree({name: f"{text}- New\n" for name, text in files.items()}), agent="support")
+    stored = "".join(memory.files.read(file.path).text for file in memory.files.list())
+    assert stored.count("- New") == 3
+    assert not any(word in stored for word in ("lupus", "zebra", "Priya"))
+    ws.import_from(tree(files), agent="support", again=True)
+    assert "lupus" in memory.files.read("MEMORY.md").text

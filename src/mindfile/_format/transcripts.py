@@ -57,14 +57,17 @@ class Message:
     imported: str | None = None
 
 
-class ImportedMessages(LineSet):
-    """The messages that imports have brought into a space, so that none is brought twice.
+class Imported(LineSet):
+    """The messages and notes that imports have brought into a space, so that none comes twice.
 
-    A line holds the hashes by which one message is known, and then the id of its import. The line
-    stays when the message is purged, rewound or trimmed, so a later import does not bring it back.
+    A line holds the hashes by which one of them is known, and then the id of its import. The line
+    stays when the text is purged, rewound or trimmed, so a later import does not bring it back.
     """
 
     FILE = "imported"
+
+    def hashes(self) -> set[str]:
+        return {word for line in self.lines for word in line.split()}
 
     @classmethod
     def appended(cls, space: Space, lines: Iterable[str]) -> Append:

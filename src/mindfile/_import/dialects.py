@@ -1,4 +1,4 @@
-"""Other tools' own ways of writing notes, as Markdown. All of it is pure."""
+"""Converting other tools' own ways of writing notes to plain Markdown."""
 
 from __future__ import annotations
 

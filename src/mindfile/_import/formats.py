@@ -19,7 +19,10 @@ from .source import Source, Unusable
 
 
 class LayoutRule(NamedTuple):
-    """Files that match have this role. The groups `agent`, `person` and `name` fill the part."""
+    """What the files are whose paths match a pattern.
+
+    The pattern's groups `agent` and `person` say whose a file is, and `name` gives its new name.
+    """
 
     pattern: str
     #: None leaves the file out, and `name` then says why.
@@ -133,7 +136,7 @@ _HOMES = {
     ".lanes-link": "lanes",
     ".bloks": "bloks",
 }
-#: What gives a tool's folder away once it has been copied elsewhere. The first match wins.
+#: The files by which a tool's folder is known after it was copied elsewhere. The first match wins.
 _SIGNS = {
     "openbot": dialects.OPENBOT_FILE,
     "bloks": rf"{_BOT}(?:MEMORY\.md|memory/.+\.md)|profile-notes\.json",
@@ -144,7 +147,7 @@ _SIGNS = {
     "viben": r"agents/[^/]+/memory/MEMORY\.md",
     "openclaw": r"(?:SOUL|IDENTITY)\.md|workspace(?:-[^/]+)?/(?:SOUL|IDENTITY|MEMORY|USER)\.md",
 }
-#: The same for a copy that holds only transcripts.
+#: The files by which a copy is known that holds only transcripts.
 _TRANSCRIPT_SIGNS = {
     "openclaw": r"(?:(?:agents/)?[^/]+/)?sessions/[^/]+\.jsonl|agents/[^/]+/.+\.sqlite",
     "claude-code": r"projects/[^/]+/[^/]+\.jsonl|(?:[^/]+/)?[0-9a-f-]{36}\.jsonl",
@@ -183,6 +186,7 @@ def _compiled(pattern: str) -> regex.Pattern[str]:
 
 
 def detect(source: Source, wanted: str | None, *, conversations: bool = False) -> Layout:
+    """Tell the tool by a folder such as `.claude` in the path, or else by the files' names."""
     if wanted is not None and wanted not in FORMATS:
         raise InvalidInputError(f"format must be one of {', '.join(FORMATS)}, not {wanted!r:.80}.")
     if source.is_zip:
@@ -216,7 +220,7 @@ def _has(source: Source, pattern: str) -> bool:
 
 
 def _above_openclaw(source: Source) -> str:
-    """Whether a copy is of one workspace, of a folder of sessions, or of all that holds them."""
+    """Return the `Layout.above` of a copy: it is a workspace, its sessions, or the top folder."""
     if _has(source, _CLAW_FILES):
         return "workspace/"
     if _has(source, r"[^/]+\.jsonl") and not _has(source, _NOTE):
@@ -271,7 +275,7 @@ def why_unread(name: str) -> str:
 
 
 def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
-    """Raises Unusable for a file that is not to be imported."""
+    """Read one file into its parts. Raises Unusable if the file is not to be imported."""
     if not (found := layout.match(name)):
         is_notes = is_markdown(name)
         raise Unusable(

@@ -16,7 +16,8 @@ from .._core.state import ids_in, long_id_steps
 from .._core.store import Progress
 from .._errors import InvalidInputError, NotFoundError
 from .._format.identity import OWNER, Audience, Owner
-from .._format.layout import ABOUT, own_space, spaces_in
+from .._format.layout import ABOUT, Space, own_space, spaces_in
+from .._format.transcripts import Imported
 from .._text.encoding import code_page_named, readable
 from .._text.secrets import find_secrets, mask_secrets
 from ..storage._protocol import folder_of
@@ -82,16 +83,25 @@ def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> Impo
     parts += _without_secrets(list(chatgpt.notes(chats.remembered, now)))
     owned = list(_owned(parts, agents, request.person, files))
     merged: list[ImportedFile] = []
+    hashes: dict[Space, set[str]] = {}
     reason = REASON + layout.format
 
     def build(draft: Draft) -> None:
-        merged[:] = _merge(draft, profiles.settled(draft, owned, reason), again=request.again)
-        draft.importing = chats.spaces
+        hashes.clear()
+        merged[:] = _merge(draft, profiles.settled(draft, owned, reason), hashes, request.again)
+        draft.importing = {*chats.spaces, *hashes}
+
+    def keep_hashes(draft: Draft) -> None:
+        assert change is not None  # they carry its id, so they need a commit after it
+        for space, new in hashes.items():
+            draft.keep(space, Imported.appended(space, (f"{one} {change.id}" for one in new)))
 
     if request.dry_run:
         change, proposed = None, scope.preview(build).proposed("")
     else:
         change = scope.change(reason, build, {*chats.spaces, *(own_space(a) for a, _ in owned)})
+        if hashes and change.changed:
+            scope.change(reason, keep_hashes, hashes)
         chats.begin_writing(change.id if change.changed else None)
         unfinished = [one for one in transcripts if one.shown in chats.unfinished]
         brought |= _bring_all(chats, unfinished, agents, progress, "import conversations")
@@ -216,15 +226,20 @@ def _owned(
             yield Audience(None if is_shared else agents[part.agent], whose), part
 
 
-def _merge(draft: Draft, owned: Sequence[Owned], *, again: bool) -> Iterator[ImportedFile]:
+def _merge(
+    draft: Draft, owned: Sequence[Owned], hashes: dict[Space, set[str]], again: bool
+) -> Iterator[ImportedFile]:
+    """Put the parts into the draft. The hashes of each space's new notes are added to `hashes`."""
     by_audience: dict[Audience, list[SourcePart]] = {}
     for audience, part in owned:
         by_audience.setdefault(audience, []).append(part)
     abouts = {p.source: own_space(who).path(ABOUT) for who, p in owned if p.role == "about"}
     for audience, parts in by_audience.items():
         space, edited = own_space(audience), len(draft.edits)
-        yield from Merger(draft, space, again=again).merge(parts, abouts)
+        merger = Merger(draft, space, again=again)
+        yield from merger.merge(parts, abouts)
         if len(draft.edits) > edited:
+            hashes[space] = merger.new_hashes
             draft.keep(space, *long_id_steps(draft, space, audience))
 
 

@@ -1,4 +1,9 @@
-"""Putting the parts of a source into one space of a draft."""
+"""Putting the parts of a source into one space of a draft.
+
+A topic, a log or a soul is kept whole, as a file of its own. The notes of any other part are merged
+one by one into a file that may exist already, such as the briefing. A note is added only if that
+file does not have it, and no earlier import has brought it.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from .._core.draft import Draft
 from .._format.checks import MAX_FILE_BYTES
-from .._format.layout import ABOUT, ARCHIVE, OVERFLOW, OWN_RULES, SOUL, Space, is_overflow
+from .._format.layout import ABOUT, ARCHIVE, OVERFLOW, OWN_RULES, SOUL, Space, digest, is_overflow
+from .._format.transcripts import Imported
 from .._memory.remember import fits, overflow_with_room
 from .._memory.topic_names import overflow_paths
 from .._text.blocks import notes_in
@@ -30,6 +36,12 @@ class Merger:
         self._draft, self._space = draft, space
         self._earlier = EarlierImports(draft, space, ignored=again)
         self._placer = Placer(draft, space, self._earlier)
+        # A purge takes a note out of the journal too. Then only its hash shows that it has come.
+        self._seen = (
+            set() if again else Imported.load(draft.view, space, draft.store.cache).hashes()
+        )
+        #: The hashes of the notes that no earlier import has seen.
+        self.new_hashes: set[str] = set()
 
     def merge(
         self, parts: Sequence[SourcePart], elsewhere: Mapping[str, str]
@@ -81,7 +93,7 @@ class Merger:
     def _place(
         self, part: SourcePart, placed: Iterable[tuple[SourcePart, Placement | str]]
     ) -> Placement | str:
-        """A file of its own, or the path of the one that its notes are merged into."""
+        """Return where a part that is kept whole goes, or else the path to merge its notes into."""
         draft, space = self._draft, self._space
         if part.role in ("briefing", "shared"):
             return draft.briefing(space)
@@ -102,20 +114,26 @@ class Merger:
         return self._placer.place("soul-imported.md", part.text)
 
     def _bring(self, part: SourcePart, place: Placement | str, moves: Moves) -> list[str]:
-        """Returns the paths written."""
+        """Write what is new in the part, and return the paths that were written."""
         draft, path = self._draft, _path(place)
         holds = place.holds if isinstance(place, Placement) else None
         if holds == "the same":
             return []
         text = moves.applied(part.text, part.source, path)
-        if holds == "nothing":
+        entries = _entries(text, with_header=not holds)
+        hashes = {key: digest(f"{part.role}\n{part.name}\n{key}") for key, _ in entries}
+        seen = {key for key, hash_ in hashes.items() if hash_ in self._seen}
+        self.new_hashes |= set(hashes.values()) - self._seen
+        was_purged = 2 * len(seen) >= len(hashes) > 0 and draft.file(path) is None
+        if holds == "nothing" and not was_purged:
             draft.write(path, text)
             return [path]
-        entries, known = _entries(text, with_header=not holds), self._known([path])
+        known = self._known([path]) | seen
         if part.role == "archive":
             return self._archive(part, path, [note for key, note in entries if key not in known])
         spare = entries
-        if part.role == "briefing":  # the same notes, with their links as the overflow needs them
+        if part.role == "briefing":
+            # The overflow is in another folder, so a note that goes there needs other links.
             moved = moves.applied(part.text, part.source, self._space.path(OVERFLOW))
             if moved != text:
                 spare = _entries(moved, with_header=not holds)
@@ -139,7 +157,7 @@ class Merger:
         return self._add(part, path, new)
 
     def _archive(self, part: SourcePart, path: str, notes: Sequence[NewNote]) -> list[str]:
-        """Under a heading such as tidy writes, so that `tidy.restore` can bring a note back."""
+        """Archive the notes under a heading like tidy's, so `tidy.restore` can bring them back."""
         if not notes:
             return []
         draft = self._draft
@@ -153,6 +171,7 @@ class Merger:
     def _add(
         self, part: SourcePart, path: str, new: Sequence[tuple[NewNote, NewNote]]
     ) -> list[str]:
+        """Add as many notes as fit, and put the rest in the overflow. Each comes in both forms."""
         draft = self._draft
         before, entries = draft.text(path), [entry for entry, _ in new]
 
@@ -180,7 +199,7 @@ class Merger:
         return held_keys(form for text in set(texts) for form in (text, _fenced_header(text)))
 
     def _remarks(self, part: SourcePart, path: str, written: Sequence[str]) -> Iterator[str]:
-        if not written and self._draft.file(path) is None and path in self._earlier.paths:
+        if not written and self._draft.file(path) is None:
             yield "imported before, and deleted since"
         if part.role == "briefing" and set(written) - {path}:
             yield "the briefing is full, so the rest is in the overflow, where recall finds it"
@@ -195,7 +214,7 @@ def _entries(text: str, *, with_header: bool) -> list[tuple[PlacedKey, NewNote]]
 
 
 def _fenced_header(text: str) -> str:
-    """Frontmatter as a note, since the file that it joins has its own top."""
+    """Return the frontmatter as a block of code, since the file that it joins has its own."""
     lines = split_lines(text[: header_length(text)])
     return f"~~~~yaml\n{''.join(lines[1:-1])}~~~~\n" if lines else ""
 

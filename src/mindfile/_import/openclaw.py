@@ -1,4 +1,8 @@
-"""OpenClaw's marks in its notes: dreams, unfilled forms and superseded directives. All pure."""
+"""Taking out of OpenClaw's notes what is not memory.
+
+That is its "dreams", which are its own working notes, the parts of its templates that nobody has
+filled in, and directives that are marked as superseded. The last go to the archive.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +67,7 @@ def briefing(part: SourcePart) -> Iterator[SourcePart]:
 
 
 def form(part: SourcePart) -> Iterator[SourcePart]:
-    """USER.md or IDENTITY.md, without what the template came with."""
+    """Yield USER.md or IDENTITY.md without the template's instructions and empty fields."""
     current, *superseded = _by_status(part)
     blocks = parse(current.text)
     unfilled = _unfilled(blocks)
@@ -119,7 +123,7 @@ def _without_empty_sections(text: str) -> str:
 
 
 def _by_status(part: SourcePart) -> Iterator[SourcePart]:
-    """The part without the directives marked `status: superseded`, and those for the archive."""
+    """Yield the part without its superseded directives, then a part that archives those."""
     if not _STATUS.search(part.text):
         yield part
         return

@@ -91,7 +91,7 @@ def chosen_agents(
     existing: Collection[str],
     source: Path,
 ) -> Agents:
-    """The id here for each of the source's agents that is wanted. None is one without a name."""
+    """Map each wanted agent of the source to its id here. The key None is its unnamed agent."""
     names = [name for name in found if name is not None]
     own: Agents = {name: _usable(name, names, existing) for name in names}
     by_name: dict[str, str | None] = {id_: name for name, id_ in own.items()}

@@ -44,7 +44,7 @@ class SourcePart(NamedTuple):
     text: str = ""
     #: For a topic, its path under `memory/`.
     name: str = ""
-    #: As the source names them. None is its one agent without a name, and its owner.
+    #: Their names in the source. None stands for its unnamed agent, and for its owner.
     agent: str | None = None
     person: str | None = None
     #: When it was last written, if that is known.
@@ -71,7 +71,7 @@ def with_iso_day(name: str) -> str:
 
 
 def written_at(name: str, text: str, saved: datetime | None, now: datetime) -> datetime | None:
-    """By a log's name, by frontmatter, or else by when the file was saved. Never in the future."""
+    """Date a file by its name, its frontmatter or its last save, ignoring times in the future."""
     day = day_of(stem_of(name))
     stated = (moment_of(value, now) for value in _dates_in(frontmatter.split(text)[0]))
     moments = (moment_of(str(day), now), *stated, saved)
@@ -79,7 +79,10 @@ def written_at(name: str, text: str, saved: datetime | None, now: datetime) -> d
 
 
 def moment_of(value: object, now: datetime) -> datetime | None:
-    """An ISO time, a day, or seconds or milliseconds since 1970. Without a zone it has `now`'s."""
+    """Read an ISO time, a day, or a count of seconds or milliseconds since 1970.
+
+    A time that names no zone is taken to be in that of `now`.
+    """
     typed = str(value).strip()
     try:
         if re.fullmatch(r"\d{9,13}(?:\.\d*)?", typed):

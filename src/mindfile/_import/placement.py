@@ -26,6 +26,8 @@ _LONGEST_NAME_BYTES = 230  # leaves room for a suffix
 
 
 class EarlierImports:
+    """The files that earlier imports wrote in a space, as far as the journal still has them."""
+
     def __init__(self, draft: Draft, space: Space, *, ignored: bool) -> None:
         self._draft = draft
         self._versions: dict[str, list[str]] = {}
@@ -58,7 +60,7 @@ def _may_matter(data: bytes) -> bool:
 
 
 def without_targets(text: str) -> str:
-    """The same for a file wherever it and the files that it links to were put."""
+    """Blank out the targets of links, so that a file compares equal wherever it was put."""
     return retargeted(text, lambda link: "x")
 
 
@@ -66,7 +68,7 @@ class Moves:
     """Where the files of a source went in one space."""
 
     def __init__(self, places: Mapping[str, str], elsewhere: Mapping[str, str]) -> None:
-        """`elsewhere` has those that went to another space, which no `[[link]]` can reach."""
+        """`elsewhere` has the files that went to another space, where no `[[link]]` reaches."""
         every = {**elsewhere, **places}
         self._places = {folded(source): path for source, path in every.items()} | every
         by_stem: dict[str, set[str]] = {}
@@ -75,7 +77,7 @@ class Moves:
         self._stems = {old: min(new) for old, new in by_stem.items() if old not in map(folded, new)}
 
     def applied(self, text: str, source: str, path: str) -> str:
-        """The text of the file `source`, as it must read at `path`."""
+        """Return the text of the file `source`, with its links changed to work from `path`."""
         return retargeted(text, lambda link: self._target(link, source, path))
 
     def _target(self, link: Link, source: str, path: str) -> str | None:
@@ -102,13 +104,15 @@ class Placement(NamedTuple):
 
 
 class Placer:
+    """Finds a name for each imported file. If `acme.md` is taken, it tries `acme-imported.md`."""
+
     def __init__(self, draft: Draft, space: Space, earlier: EarlierImports) -> None:
         self._draft, self._space, self._earlier = draft, space, earlier
         self._taken: set[str] = set()
         self._folders: dict[str, str] = {}
 
     def place(self, name: str, text: str, outdated: str = "") -> Placement:
-        """`name` is the wanted path under `memory/`. A file with the `outdated` text gives way."""
+        """`name` is a path under `memory/`. A file with the text `outdated` is replaced."""
         places = (self._try(path, text, outdated) for path in self._candidates(name))
         found = next(filter(None, places))
         self._taken.add(folded(found.path))
@@ -138,7 +142,7 @@ class Placer:
         past = [without_targets(version) for version in self._earlier.texts(path)]
         if plain in past:
             return Placement(path, "the same")
-        if past:
+        if past:  # it counts as the same file if half of the notes are the same
             ours = {key for key, _ in outline(plain)}
             if 2 * len(ours & held_keys(past)) >= min(len(ours), len(outline(past[-1]))) > 0:
                 return Placement(path, "an older version")

@@ -27,7 +27,7 @@ Owned = tuple[Audience, SourcePart]
 
 
 def settled(draft: Draft, owned: Sequence[Owned], reason: str) -> list[Owned]:
-    """The parts, with each profile made a part of ABOUT.md or of a briefing."""
+    """Return the parts, with each profile assigned to ABOUT.md or to its agent's briefing."""
     owners = [(who, part) for who, part in owned if who.person is OWNER and who.agent]
     profiles = {who.agent: part for who, part in owners if part.role == "profile"}
     agents = {who.agent for who, _ in owners}
@@ -79,7 +79,7 @@ def _shared_earlier(draft: Draft, reason: str) -> dict[str | None, SourcePart]:
 def _taken_back(
     draft: Draft, earlier: Mapping[str | None, SourcePart], new: Sequence[str]
 ) -> list[Owned]:
-    """Move the profiles that were shared to their own agents, now that there is another."""
+    """Move shared profiles from ABOUT.md to their own agents, since a different one has come."""
     path = draft.actual(SHARED.path(ABOUT))
     notes, moved, gone = notes_in(draft.text(path)), [], set()
     for agent, part in earlier.items():

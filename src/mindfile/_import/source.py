@@ -29,7 +29,7 @@ class Text(NamedTuple):
     text: str
     #: The encoding, if it had to be guessed.
     guessed: str | None = None
-    #: What the guess would have made of it, where the encoding was given instead.
+    #: If the caller gave the encoding, the text as a guess would have read it.
     misread: str = ""
 
 
@@ -91,7 +91,7 @@ class Source:
 
     @contextmanager
     def stream(self, name: str) -> Iterator[IO[str]]:
-        """A file of JSON, which may be of any size."""
+        """Open a file of JSON for reading piece by piece, since it may be of any size."""
         try:
             with ExitStack() as stack:
                 if self.is_zip:
@@ -166,7 +166,7 @@ class Source:
 
 
 def _refuse_labelled(path: Path) -> None:
-    """In part of another workspace, notes from outside would arrive as trusted ones."""
+    """Refuse a part of a workspace that has notes from outside: they would arrive trusted."""
     for root in path.parents:
         if os.path.isdir(spaces := root / LIBRARY / "spaces"):
             own = spaces / path.relative_to(root)

@@ -25,7 +25,7 @@ from .._format.checks import MAX_MESSAGE_BYTES
 from .._format.damage import read_json
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, own_space
-from .._format.transcripts import ImportedMessages, Message, messages_in, transcript_path
+from .._format.transcripts import Imported, Message, messages_in, transcript_path
 from .._memory.conversations import Conversation
 from .._text.blocks import squeezed
 from .._text.claude_prompts import read_prompt
@@ -310,16 +310,15 @@ class TranscriptImport:
 
         def build(draft: Draft) -> None:
             conversation._append(draft, passed)
-            draft.keep(draft.own, ImportedMessages.appended(draft.own, lines))
+            draft.keep(draft.own, Imported.appended(draft.own, lines))
 
         scope.change("message", build)
         tally.added += len(passed)
 
     def _known_in(self, space: Space) -> set[str]:
         if space not in self._known:
-            stored = self._scope.read(lambda r: ImportedMessages.load(r.view, space, r.store.cache))
-            lines = () if self._again else stored.lines
-            self._known[space] = {key for line in lines for key in line.split()}
+            stored = self._scope.read(lambda r: Imported.load(r.view, space, r.store.cache))
+            self._known[space] = set() if self._again else stored.hashes()
         return self._known[space]
 
 

@@ -36,7 +36,7 @@ from .._format.records import File
 from .._format.retractions import sentences_of_message
 from .._format.transcripts import (
     ROLES,
-    ImportedMessages,
+    Imported,
     Message,
     as_continuation,
     encode_message,
@@ -322,7 +322,8 @@ def remove_imported(draft: Draft, space: Space, import_id: str) -> None:
     for path in transcript_paths(draft, space):
         data = draft.view.read(path) or b""
         kept, at = [], 0
-        for start, end, message in messages_in(data):
+        may_have_any = import_id.encode() in data or b"\0" in data  # UTF-16 has zeros
+        for start, end, message in messages_in(data) if may_have_any else ():
             if message.imported == import_id:
                 kept.append(data[at:start])
                 at = end
@@ -332,7 +333,7 @@ def remove_imported(draft: Draft, space: Space, import_id: str) -> None:
             left = b"".join(kept) + data[at:]
             draft.replace(path, old, File.of(left) if left.strip() else None)
             draft.delete(digest_path(space, stem_of(path)))
-    known = ImportedMessages.load(draft.view, space, draft.store.cache)
+    known = Imported.load(draft.view, space, draft.store.cache)
     draft.keep(space, *known.step((), [line for line in known.lines if line.endswith(import_id)]))
 
 
