@@ -758,3 +758,10 @@ def test_c18_remarks_between_tool_calls_give_way_to_the_answer(bring, tool):
     essay, cause = "It works like this. " * 30 + "So.", "The cause was a trailing slash."
     chat = [("user", "Fix the redirect"), ("assistant", essay), *work, ("assistant", cause)]
     assert texts(bring(tool, *chat)) == ["Fix the redirect", essay, cause]
+
+
+def test_an_imported_sender_can_be_erased_from_groups_too(ws, family):
+    ws.import_from(family, agent="support", conversations=True)
+    ws.erase(person="openclaw-77")
+    stored = str(contents(ws))
+    assert WORDS in stored and "warfarin" not in stored and "divorced" not in stored
