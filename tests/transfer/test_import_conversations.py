@@ -571,6 +571,7 @@ def test_i6_a_chat_is_found_by_its_title(ws, memory, tree, tool):
         titles = lines([{"customTitle": title}, {"aiTitle": "Worktops"}])
         files = {"projects/app/s.jsonl": claude(*chat) + titles}
     ws.import_from(tree(files), agent="support", conversations=True)
+    assert "oak worktops" in memory.context("the kitchen budget chat").text
     assert texts(said(memory)) == [text for _, text in chat] and KEY not in str(contents(ws))
     memory.purge("Kitchen budget")
     assert "Kitchen" not in str(contents(ws))

@@ -132,7 +132,9 @@ def _repeat_hashes(words: str, *, outside: bool = False) -> tuple[int, int]:
 def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
     for id_, (start, end, message) in enumerate(messages_in(data, offset), first_id):
         at = message.at.timestamp() if message.at else None
-        digest, terms = digest_of(wording(message, "")), analyse(message.text)
+        # An imported conversation is found by its title, which its first message carries.
+        words = f"{message.title}\n\n{message.text}" if message.title else message.text
+        digest, terms = digest_of(wording(message, "")), analyse(words)
         hashes = _repeat_hashes(message.text, outside=message.outside)
         yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "", *hashes)
 
