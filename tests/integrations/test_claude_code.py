@@ -128,6 +128,18 @@ def test_web_tools_label_the_session(hook, memory, event, tool, is_outside):
     assert not memory.conversation("s2").outside
 
 
+@pytest.mark.parametrize("event", ["PreToolUse", "Stop"])
+@pytest.mark.parametrize(("tool", "is_outside"), [("WebSearch", True), ("Read", False)])
+def test_a_fork_has_the_label_of_its_transcript(hook, memory, tmp_path, event, tool, is_outside):
+    quoted = {"type": "text", "text": '"type":"tool_use","id":"b","name":"WebFetch"'}
+    content = [quoted, {"type": "tool_use", "id": "a", "name": tool, "input": {}}]
+    transcript = tmp_path / "fork.jsonl"
+    transcript.write_text(json.dumps({"message": {"content": content}}, separators=(",", ":")))
+    fields = {"tool_name": "mcp__mindfile__log", "last_assistant_message": "Closed."}
+    hook(event, transcript_path=str(transcript), **fields)
+    assert memory.conversation("s1").outside == is_outside
+
+
 @pytest.mark.parametrize(
     ("data", "words", "cause"),
     [

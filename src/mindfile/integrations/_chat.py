@@ -51,7 +51,7 @@ class ToolCall(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What one response comes to."""
+    """What one response of the model means for the loop."""
 
     #: What it adds to the history.
     said: list[Json]
@@ -65,7 +65,7 @@ class Step(NamedTuple):
 
 
 class _Unanswered(NamedTuple):
-    """What makes a call of `send` the retry of a failed one."""
+    """A message that has no answer yet. A `send` that matches it is a retry of its turn."""
 
     message: Json
     options: TurnOptions
@@ -394,7 +394,7 @@ class Chat(ABC):
         return self._run_tool(call.name, arguments)
 
     def _keep(self, step: Step, results: list[Any]) -> bool:
-        """All at once: an API refuses a history that holds a call without its result."""
+        """Add the calls and their results together, since an API refuses a call without one."""
         answers = [answer_from(result, self._block_types) for result in results]
         answered = list(zip(step.calls, answers, strict=True))
         if step.replaces_history:

@@ -98,7 +98,7 @@ def holding(message: AnyMessage, run: Run, context: str) -> AnyMessage:
 
 
 def with_ids(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """deepagents gives no id to a message passed as a tuple, and only an id can replace one."""
+    """Give each message an id, which replacing it needs. deepagents gives none to a tuple."""
     return [one if one.id else one.model_copy(update={"id": str(uuid4())}) for one in messages]
 
 
@@ -112,7 +112,7 @@ def replacing(
 
 
 def contexts_in(messages: Iterable[AnyMessage], reader: str) -> list[str]:
-    """Those that the model still has. A provider reads nothing from before its last summary."""
+    """The contexts that the model still has. A provider reads nothing before its last summary."""
     contexts: list[str] = []
     for message in messages:
         if message.response_metadata.get(TRIMMED) or any(map(_is_compaction, parts_of(message))):

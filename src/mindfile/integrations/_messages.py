@@ -18,7 +18,7 @@ _NO_MESSAGE = "(This is your memory, not a new message. Go on.)"
 
 
 def plain(value: Any) -> Any:
-    """An SDK's object as the SDK would send it: nulls stay, and what it parsed by itself goes."""
+    """Convert an SDK's object to the JSON that the SDK would send, without fields it added."""
     if hasattr(value, "model_dump"):
         own = getattr(value, "__api_exclude__", None)
         return value.model_dump(
@@ -32,7 +32,7 @@ def plain(value: Any) -> Any:
 
 
 def field(item: object, name: str) -> Any:
-    """A history may mix dictionaries with an SDK's objects."""
+    """Read a field of a dictionary or of an SDK's object, since a history may mix the two."""
     return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
@@ -71,7 +71,7 @@ def with_context(message: Mapping[str, Any], context: str, text_type: str) -> di
 
 
 def context_message(context: str, text_type: str) -> dict[str, Any]:
-    """A context for where there is no message of the person's to put it in."""
+    """Make a message for a context, where there is no message of the person's to put it in."""
     return with_context(user_message(_NO_MESSAGE), context, text_type)
 
 
@@ -95,7 +95,7 @@ def with_own_contexts(history: Iterable[Any], owns: Callable[[str], bool]) -> li
 
 
 def contexts_in(history: Sequence[object]) -> list[str]:
-    """Those that the model still has. A provider reads nothing from before its last summary."""
+    """The contexts that the model still has. A provider reads nothing before its last summary."""
     contexts: list[str] = []
     for message in history:
         if any(map(is_compaction, (message, *parts_of(message)))):
@@ -106,7 +106,7 @@ def contexts_in(history: Sequence[object]) -> list[str]:
 
 
 def is_compaction(item: object) -> bool:
-    """One without a summary has failed, and the provider ignores it."""
+    """Return whether this is a provider's summary. The provider ignores an empty one."""
     has_summary = field(item, "content") or field(item, "encrypted_content")
     return field(item, "type") == "compaction" and bool(has_summary)
 

@@ -60,7 +60,7 @@ def chosen(source: MemorySource[_T], run: _T) -> AgentMemory:
 
 
 def checked_options(options: object) -> TurnOptions:
-    """A misspelt `record` must not leave a private chat recorded."""
+    """Refuse an unknown option, so that a misspelt `record` cannot leave a chat recorded."""
     if options is None:
         return {}
     if not isinstance(options, Mapping):

@@ -1,6 +1,7 @@
-"""What every adapter does around a framework's run. An adapter only translates.
+"""What every adapter does around a framework's run.
 
-It keeps one `Adapter`, made of the host's arguments, and then:
+An adapter only translates between its framework and this module. It keeps one `Adapter`, made of
+the host's arguments, and makes these calls:
 
     when a run starts        run = adapter.begin(...)
                              run.context goes before the message, and stays in the history
@@ -16,7 +17,7 @@ It keeps one `Adapter`, made of the host's arguments, and then:
     before a compaction      run.compacting()
     when the run ends        run.reply(the answer), or if it was dropped, run.break_off()
 
-All but `check_tools`, `show` and `calling` block, so call them on a thread. `in_thread`
+All but `check_tools`, `owns`, `show` and `calling` block, so call them on a thread. `in_thread`
 carries the context variables that tell a sub-agent of its parent.
 """
 
@@ -152,13 +153,13 @@ class Adapter(Generic[_T]):
             options.pop("speaker", None)
             options.pop("message_id", None)
             options.pop("resume", None)
-        elif is_in_run_without_memory():  # whether it is labelled or incognito is not known
+        elif is_in_run_without_memory():  # the parent may have been labelled or incognito
             options["record"] = False
         return options
 
 
 class Run:
-    """A turn, with all that can be read ahead. Made by `Adapter.begin`."""
+    """One run's turn, with its guidance, tools and context already read. See `Adapter.begin`."""
 
     def __init__(
         self,
@@ -258,21 +259,24 @@ class Run:
                 self._is_marked = True
 
     def is_outside(self) -> bool:
-        with self._using_storage():
-            return self.turn.outside if self.turn else self._has_called_outside()
-        return True
+        """Return whether the run has seen content from outside, even if storage is down."""
+        if self.turn:
+            with self._using_storage():
+                return self.turn.outside
+        return self._is_marked or self._has_called_outside()
 
     def pass_label_to(self, response_id: str | None) -> None:
-        """For a history that the provider keeps, where the next run knows only this id.
+        """Keep the run's label under the id of a response, if the provider keeps the history.
 
-        The label is kept as that of an empty conversation, so that another process finds it.
+        The next run then knows only this id. The label is stored as that of an empty conversation,
+        so that another process finds it.
         """
         if self.turn and response_id and self.is_outside():
             with self._using_storage(), suppress(ReadOnlyError):
                 self.turn.memory.conversation(response_id).mark_outside()
 
     def take_label_from(self, response_id: object) -> None:
-        """The other half of `pass_label_to`."""
+        """Label the run if it goes on from a response that `pass_label_to` has labelled."""
         if self.turn and response_id and isinstance(response_id, str):
             with self._using_storage():
                 if self.turn.memory.conversation(response_id).outside:
@@ -296,7 +300,7 @@ class Run:
         return ""
 
     def compacting(self) -> None:
-        """The history is about to be, or has been, compacted or cut. It may be said twice."""
+        """Report that the history is being compacted or cut. Reporting it twice is harmless."""
         if self.turn:
             history_cut(self.memory, self.turn)
 
@@ -307,15 +311,15 @@ class Run:
         return self.turn.tools.call(name, arguments)
 
     def calling(self) -> AbstractContextManager[object]:
-        """Around a tool of the host's: it reaches the turn, and a run that it begins is a child."""
+        """Wrap a tool of the host's, so that it sees the turn and any run it begins is a child."""
         return inside_tool(self.turn)
 
     def show(self, text: str) -> None:
-        """A piece of a response was streamed to the person."""
+        """Note that a piece of a response was streamed to the person."""
         self._shown.append(text)
 
     def next_response(self) -> None:
-        """What was streamed so far led up to a tool call, and is no part of the answer."""
+        """Drop what was streamed so far. It led up to a tool call, and is not the answer."""
         self._shown.clear()
 
     def reply(self, text: str, *, finished: bool = True) -> None:
@@ -355,12 +359,12 @@ async def even_if_cancelled(work: Callable[[], object]) -> None:
 
 
 def conversation_under(conversation: str | None) -> str | None:
-    """For a sub-agent that has no conversation of its own, so that it stays out of the person's."""
+    """Name the conversation of a sub-agent that has none, to keep it out of the person's."""
     return conversation and f"{conversation}/subagents"
 
 
 def _distinct(said: Iterable[str]) -> list[str]:
-    """A history may still hold the message of a failed run, just before its retry."""
+    """Drop blanks and repeats: a history may hold a failed run's message before its retry."""
     return [text for text, _ in groupby(said) if text.strip()]
 
 

@@ -8,7 +8,10 @@ REASON = "agent's file tool"
 
 
 class SeenFiles:
-    """`versions` outlives this object, and belongs to one conversation of one audience."""
+    """An audience's files, with the version of each that the model last saw.
+
+    The caller keeps `versions` for the length of one conversation.
+    """
 
     def __init__(self, files: Files, versions: dict[str, str]) -> None:
         self.files = files
@@ -35,7 +38,7 @@ class SeenFiles:
         return self._note(path, change)
 
     def edit(self, path: str, old: str, new: str, *, all: bool = False) -> Change:
-        """It changes only the text that it names, so it is safe on a file that has changed."""
+        """Replace some text. That is safe even if the rest of the file has changed since."""
         return self._note(path, self.files.edit(path, old, new, all=all, reason=REASON))
 
     def delete(self, path: str) -> Change:
@@ -65,14 +68,14 @@ class SeenFiles:
         return {k: v for k, v in self._versions.copy().items() if (k + "/").startswith(folder)}
 
     def _note(self, path: str, change: Change) -> Change:
-        """The model knows the result only if it knew what the change started from."""
+        """Count the new version as seen, but only if the model had seen the one before it."""
         for file in change.files if change.changed else ():
             if file.version and file.old_version in (None, self._versions.get(_key(path))):
                 self._versions[_key(path)] = file.version
         return change
 
     def _conflict(self, path: str, current: str | None) -> ConflictError:
-        """The core's wording asks for a version, which these commands cannot give."""
+        """Word the conflict anew: the core asks for a version, which these commands lack."""
         if current is None:
             self._versions.pop(_key(path), None)
             problem = "was deleted after you last saw it. If it is still wanted, make it again"
@@ -84,10 +87,13 @@ class SeenFiles:
 
 
 def _key(path: str) -> str:
-    """Paths ignore case. Two files taken for one can cause only a refusal: versions are hashes."""
+    """Normalise a path, ignoring case.
+
+    If that takes two files for one, a write is at worst refused, because versions are hashes.
+    """
     return "/".join(part for part in path.lower().split("/") if part not in ("", "."))
 
 
 def not_saved(change: Change) -> str | None:
-    """What to say in place of a framework's own word of success."""
+    """If the change waits for approval, return what to tell the model in place of success."""
     return change.summary if change.status == "proposed" else None

@@ -11,18 +11,16 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, TypedDict
 
-from mindfile import NotFoundError, StorageError, Turn, in_thread
+from mindfile import NotFoundError, Turn, in_thread
 
 from ._current import ToolScope, current_turn, tool_scope
 from ._extras import needs_extra
 from ._options import MemorySource, OnStorageError, OptionsSource, chosen
 from ._readers import MARK, place_of, reader_of
-from ._runs import Adapter, Run, conversation_under
+from ._runs import Adapter, Run, conversation_under, even_if_cancelled
 
 with needs_extra("adk"):
     from google.adk.agents.callback_context import CallbackContext
@@ -114,23 +112,19 @@ class MindfilePlugin(BasePlugin):
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
     ) -> None:
-        """The model has answered, so no guardrail blocked the message."""
+        """Labels the run if the model calls a tool that brings content from outside."""
         invocation = self._invocation(callback_context)
-        if agent := invocation.agents.get(callback_context.agent_name):
-            called = list(_called(llm_response))
-            if called or not agent.is_accepted:
-                await in_thread(invocation.answered, agent, called)
+        agent = invocation.agents.get(callback_context.agent_name)
+        if agent and (called := list(_called(llm_response))):
+            await in_thread(invocation.notice, agent, called)
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: BaseException
     ) -> None:
-        """Keeps the message. A cancelled run has no other end, so it keeps what was shown too."""
-        if agent := self._invocation(callback_context).agents.get(callback_context.agent_name):
-            if isinstance(error, asyncio.CancelledError):  # an `await` may be cancelled too
-                agent.accept()
-                agent.run.break_off()
-            else:
-                await in_thread(agent.accept)
+        """Records what was shown of the answer if the run is cancelled, as no later hook runs."""
+        agent = self._invocation(callback_context).agents.get(callback_context.agent_name)
+        if agent and isinstance(error, asyncio.CancelledError):
+            await even_if_cancelled(agent.run.break_off)
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
@@ -247,24 +241,6 @@ class _Agent:
         self.is_accepted = False
         #: The full context, once this agent's requests have lost the one that it built on.
         self.restored = ""
-        #: The last request, and how far from its end the person's message was.
-        self.sent: tuple[LlmRequest, types.Content, int] | None = None
-
-    def accept(self) -> None:
-        """Record the message as the model got it, since a guardrail may have redacted it."""
-        said = None
-        if self.sent:
-            request, message, from_end = self.sent
-            if not any(content is message for content in request.contents):
-                message = request.contents[max(len(request.contents) - from_end, 0)]
-            said = [_text(message)]
-        self.run.accept(said)
-        self.is_accepted = True
-
-    def is_outside(self) -> bool:
-        with suppress(StorageError):  # whatever uses storage next reports it
-            return self.run.turn.outside if self.run.turn else self.run.is_outside()
-        return False
 
 
 class _Invocation:
@@ -297,17 +273,25 @@ class _Invocation:
         request.append_tools([_Tool(run, schema) for schema in run.schemas])
         if run.guidance:
             request.append_instructions([run.guidance])
-        if last in places:
-            agent.sent = (
-                request,
-                request.contents[places[last]],
-                len(request.contents) - places[last],
-            )
+        message = request.contents[places[last]] if last in places else None
+        from_end = len(request.contents) - places.get(last, 0)
         places.setdefault(last, 0)  # a summary took its place, or this agent is not shown it
         contexts = self._contexts(agent.audience, places)
         for place in sorted(contexts, reverse=True):
             request.contents.insert(place, _content(contexts[place]))
-        return partial(self._restore, agent, request, list(contexts.values()), messages[-1:])
+
+        def finish() -> None:
+            """No guardrail has blocked the message, so record it as the model will get it."""
+            if message is None or not request.contents:
+                run.accept()
+            elif any(content is message for content in request.contents):
+                run.accept([_text(message)])
+            else:  # a guardrail has put a redacted copy in its place
+                run.accept([_text(request.contents[-from_end:][0])])
+            agent.is_accepted = True
+            self._restore(agent, request, list(contexts.values()), messages[-1:])
+
+        return finish
 
     def _restore(
         self, agent: _Agent, request: LlmRequest, contexts: list[str], asked: list[Event]
@@ -327,8 +311,7 @@ class _Invocation:
             request.contents.insert(place, _content(agent.restored))
             self.share_label()
 
-    def answered(self, agent: _Agent, called: list[str]) -> None:
-        agent.accept()
+    def notice(self, agent: _Agent, called: list[str]) -> None:
         agent.run.notice(called, _BUILT_IN)
         self.share_label()
 
@@ -338,7 +321,7 @@ class _Invocation:
             agent.run.mark_outside()
 
     def share_label(self) -> None:
-        if self.is_outside or any(agent.is_outside() for agent in list(self.agents.values())):
+        if self.is_outside or any(agent.run.is_outside() for agent in list(self.agents.values())):
             self.mark_outside()
 
     def end(self, session: Session) -> None:

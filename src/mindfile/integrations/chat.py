@@ -207,7 +207,7 @@ class OpenAIResponses(Chat):
 
 
 def _refused(calls: list[ToolCall], reason: object) -> list[ToolCall]:
-    """The calls of a response that was stopped. Their text may be half of a note or a file."""
+    """Refuse the calls of a response that was stopped, since they may hold half of a note."""
     refusal = f"The call was not run, because your response was stopped ({reason})."
     return [call._replace(refusal=refusal) for call in calls]
 
@@ -241,13 +241,13 @@ def _check_completed(response: object) -> None:
 
 
 def _answer_in(message: Json) -> str:
-    """OpenAI puts a refusal beside the text, and the person must not get an empty answer."""
+    """Return the message's text, or its refusal, which OpenAI puts in a field of its own."""
     refusals = (field(one, "refusal") for one in (message, *parts_of(message)))
     return text_of(message) or "\n".join(filter(None, refusals))
 
 
 def _as_strict(schema: Json) -> Json:
-    """Every argument is then required, so the model says null for one that it leaves out."""
+    """Convert a schema to strict mode, where the model gives null for an argument it omits."""
     parameters = schema["parameters"]
     properties = {
         name: one if name in parameters["required"] else {**one, "type": [one["type"], "null"]}

@@ -14,6 +14,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
@@ -51,6 +52,8 @@ _WEB_TOOLS = frozenset({"WebFetch", "WebSearch"})
 #: The tools that reach an MCP server, and those of them that are mindfile's.
 _MCP_TOOLS = ("mcp__*", "*McpResource*")
 _OUR_TOOLS = f"mcp__*{_SERVER}__*"
+#: A tool call in Claude Code's transcript. The same words inside a text have escaped quotes.
+_CALL = re.compile(rb'"type":"tool_use","id":"[^"]*","name":"([\w.-]+)"')
 #: Of a context over 10,000 characters, the model gets only a short preview.
 _MAX_CHARS = 9_900
 #: The `source` of a prompt that Claude Code sends to itself.
@@ -189,6 +192,8 @@ class ClaudeMemory:
                 self._state.put("cursor", session, _COMPACTED)
                 history_cut(self._memory, self._resumed(session))
             case "Stop":
+                if self._has_inherited_label(event):
+                    self._state.put("outside", session, "yes")
                 answer = event.get("last_assistant_message")
                 if isinstance(answer, str) and answer.strip():
                     self._resumed(session).reply(answer)
@@ -218,11 +223,7 @@ class ClaudeMemory:
     def _see_tool(self, session: str, event: Mapping[str, Any]) -> str:
         tool, name = _text(event, "tool_name"), event["hook_event_name"]
         is_ours = fnmatchcase(tool, _OUR_TOOLS)
-        if is_ours or not matches(tool, _MCP_TOOLS):
-            is_outside = tool in _WEB_TOOLS or matches(tool, self._trust.untrusted)
-        else:
-            is_outside = self._trust.is_outside(tool)
-        if is_outside:
+        if self._is_outside(tool) or (is_ours and self._has_inherited_label(event)):
             self._state.put("outside", session, "yes")  # it counts even if storage is down
             self._resumed(session)  # which labels the conversation
         if name == "PreToolUse" and is_ours:
@@ -234,6 +235,22 @@ class ClaudeMemory:
         if is_main_result and self._state.get("cursor", session) == _COMPACTED:
             return self._context(session)
         return ""
+
+    def _is_outside(self, tool: str) -> bool:
+        if matches(tool, _MCP_TOOLS) and not fnmatchcase(tool, _OUR_TOOLS):
+            return self._trust.is_outside(tool)
+        return tool in _WEB_TOOLS or matches(tool, self._trust.untrusted)
+
+    def _has_inherited_label(self, event: Mapping[str, Any]) -> bool:
+        """Return whether the session's transcript calls a tool that brings content from outside.
+
+        A fork has a new id, and no hook ran for the calls that it inherited.
+        """
+        try:
+            transcript = Path(event["transcript_path"]).read_bytes()
+        except (KeyError, TypeError, ValueError, OSError):
+            return False
+        return any(self._is_outside(name.decode()) for name in set(_CALL.findall(transcript)))
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         call = _call_key(name, arguments)

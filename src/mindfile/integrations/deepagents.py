@@ -226,7 +226,10 @@ def _decoded(path: str, data: bytes) -> str:
 
 
 def _failure(write: Callable[[], Change]) -> str | None:
-    """The framework words a success by itself, so a change that waits must count as a failure."""
+    """Make a change, and return the error for the model, if any.
+
+    The framework words a success by itself, so a change that waits for approval is an error.
+    """
     if is_in_run_without_memory():
         return f"Error: {UNREACHABLE}"
     try:

@@ -245,7 +245,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         return self._begin(state["messages"], get_runtime(), state.get("mindfile_turn"))
 
     def _called(self, messages: Iterable[object]) -> set[str]:
-        """What a subagent calls is out of sight here, and may be any of the untrusted tools."""
+        """The tools called. A subagent's calls cannot be seen, so it counts as untrusted."""
         called = set(tools_called(messages))
         return called | self._adapter.trust.untrusted if _SUBAGENT_TOOL in called else called
 
@@ -293,7 +293,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
 
     @contextmanager
     def _calling(self, run: Run, request: ToolCallRequest) -> Iterator[ToolCallRequest]:
-        """Which tools there are depends on the audience, so the graph does not know them."""
+        """Supply a memory tool for its call. The graph lacks them, as they vary by audience."""
         for schema in run.schemas:
             if request.tool is None and schema["name"] == request.tool_call["name"]:
                 request = request.override(tool=_Tool.of(run, schema))
@@ -354,13 +354,13 @@ def _record_answer(run: Run, state: Mapping[str, Any], ending: object) -> None:
 
 
 def _record_if_dropped(run: Run, ending: object) -> None:
-    """Any other error may be a guardrail's, which blocks the answer."""
+    """Record what was shown if the reader left. Any other error may be a guardrail's block."""
     if isinstance(ending, GeneratorExit | asyncio.CancelledError):
         run.break_off()
 
 
 def _conversation() -> str | None:
-    """A subagent inherits its caller's thread."""
+    """The run's conversation. A subagent inherits its caller's thread, so it gets another."""
     thread = get_config().get("configurable", {}).get("thread_id")
     conversation = None if thread is None else str(thread)
     parent = current_turn()

@@ -283,7 +283,7 @@ class _AgentHooks(AgentHooks[Any]):
 
 
 def _pass_on(ours: object, hosts: object) -> None:
-    """Each hook that our class does not define is the host's."""
+    """Use the host's hook for each one that our class does not define."""
     for name in dir(ours):
         if name.startswith("on_") and name not in vars(type(ours)):
             setattr(ours, name, getattr(hosts, name))
@@ -318,7 +318,7 @@ async def _join(agent: Agent[Any], context: RunContextWrapper[Any]) -> Run:
 
 @contextmanager
 def _running(team: Team) -> Iterator[None]:
-    """All of the host's code that the SDK calls counts as a tool: it has no hook around one."""
+    """Treat all host code in the run as inside a tool, since the SDK has no hook around one."""
     team_token, scope_token = current_team.set(team), tool_scope.set(team.scope)
     try:
         yield

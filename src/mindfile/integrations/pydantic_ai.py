@@ -197,7 +197,7 @@ class Mindfile(AbstractCapability[_Deps]):
     async def prepare_model_request(
         self, ctx: RunContext[_Deps], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        """This comes after every history processor, and sees what they dropped or redacted."""
+        """Reads the message as history processors left it, and drops other agents' contexts."""
         assert self._begun
         begun, messages = self._begun, request_context.messages
         parameters = request_context.model_request_parameters
@@ -347,13 +347,13 @@ def _for_reader(message: ModelMessage, run: Run) -> ModelMessage:
 
 
 def _prompts(messages: Sequence[ModelMessage]) -> list[UserPromptPart]:
-    """Those that the model has yet to answer."""
+    """The prompts that the model has yet to answer."""
     requests = list(takewhile(lambda m: isinstance(m, ModelRequest), reversed(messages)))
     return [p for m in reversed(requests) for p in m.parts if isinstance(p, UserPromptPart)]
 
 
 def _passed(asked: list[UserPromptPart], messages: list[ModelMessage]) -> list[str]:
-    """A capability may have edited the prompts, made them anew, or added some of its own."""
+    """The person's texts as they are now: a capability may have edited or added prompts."""
     times = {part.timestamp for part in asked}
     parts = [part for part in _prompts(messages) if part.timestamp in times]
     return [_text(part.content) for part in parts or _prompts(messages[-1:])[: len(asked)]]
