@@ -1,4 +1,8 @@
-"""Well-known shapes of keys and tokens. Hashes and ids, which have no such prefix, pass."""
+"""Finding keys, tokens and passwords in text.
+
+A secret is known in one of two ways: by its own shape, as a GitHub token is by its prefix, or by
+the name that it is given, as in `DB_PASSWORD=...`. A hash or an id has neither, and passes.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,10 @@ _PLACEHOLDER = (
 )
 #: In `http://host:8080?to=ann@example.com`, the host has ended before the `@`.
 _PORT = r"""\d{1,5}[?#,;"')\]>|\\]"""
+#: In `docker://node:20-alpine@sha256:9f2c41` and `npm://kit:preview@2.1`, no host follows the `@`.
+_DIGEST_OR_VERSION = (
+    r"(?:sha\d{1,3}|blake\d\w?|md5)[:-][0-9a-f]{6}|v?\d{1,9}(?:\.\d{1,9}){0,2}(?!\.?\w)"
+)
 _SHAPES = {
     "private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:(?!-----)[\s\S]){0,8000}+-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})*)",
@@ -39,10 +47,37 @@ _SHAPES = {
     "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
     "JSON web token": r"(?<![_-])eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}\.[\w-]{8,}",
     "password in a URL": r"""(?<=://)[^\s:/@?#"',]{0,100}:"""
-    rf"(?!{_PLACEHOLDER}|{_PORT})[^\s:/@]{{6,200}}(?=@)",
+    rf"(?!{_PLACEHOLDER}|{_PORT})[^\s:/@]{{6,200}}(?=@(?!{_DIGEST_OR_VERSION}))",
 }
 # An escape ends a word too, as in pasted JSON or a URL.
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
+
+#: The end of a name that is given to a secret, what assigns to it, and the value. The name may be
+#: in quotes or in bold, as in JSON and Markdown.
+_ASSIGNMENT = r"""
+    (?: (?P<password> (?i: pass(?:word|wd|phrase) | [_.-]pwd ) | _PASS | \bPwd )
+      | (?P<secret> (?i: secret | (?:api|access|secret|private|auth|encryption)[_\ -]?key ) )
+      | (?P<token> (?i: token ) | (?<!PUBLIC)_KEY )
+      | (?P<authorization> (?i: authorization ) ) )
+    [\\"'`*\]]{0,3} (?P<sign> [ \t]{0,8} (?: := | => | = | : ) (?:\*\*)? [ \t]{0,8} )
+    (?: \\? (?P<quote> ["'`] ) )?
+    (?(authorization) (?i: bearer | basic | token | bot | apikey ) [ \t]{1,8} )
+    (?P<value> (?(quote) (?: (?! \\?(?P=quote) ) [^\n] ){6,4000}+
+                       | (?: (?! \\[nrt] | [;&][\w\ ]{1,30}= | \]\( ) [^\s"'`] ){6,4000}+ ) )
+"""
+#: A value that only stands for a secret, or says where one is kept.
+_STAND_IN = r"""
+    [<{\[(=] | \*\*\* | %[s(] | .* (?: \.\.\. | … | xxxx | XXXX )       # a gap to fill in
+    | \$ (?: [{(] | [A-Z_][A-Z\d_]*\b | [a-z_]+\b ) | %\w+%$            # a variable
+    | (?: ~ | \.\.? )/ | /[A-Za-z][a-z]+/ | \w+://                      # a path, or an address
+    | [A-Za-z_][\w.]* (?: \( (?: [^)]* | .*\) ) | \[ (?: .*\] )? ) $    # a call, or a look-up
+    | [A-Za-z_]+ (?: \.[A-Za-z_]+ )+ $ | [A-Z]+ (?: _[A-Z]+ )+ $        # an attribute, a constant
+    | \d{4}-\d\d-\d\d                                                   # a date
+    | (?i: (?: your | my | the | some | example | insert | replace ) [_\ -] [a-z_\ -]+ $
+         | (?: 1?password | secret | change[_-]?me | redacted | required | string ) $ )
+"""
+#: Many things that are called a token or a key are none, such as a word of a parser.
+_SHORTEST_TOKEN = 16
 
 
 class Secret(NamedTuple):
@@ -50,20 +85,55 @@ class Secret(NamedTuple):
     text: str
     start: int
 
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
 
 def find_secrets(text: str) -> list[Secret]:
-    return [Secret(_kind(match), match[0], match.start()) for match in _pattern().finditer(text)]
+    """Return the secrets in order. Of two that overlap, the one that starts first covers both."""
+    kinds = list(_SHAPES)
+    shaped = [
+        Secret(kinds[(m.lastindex or 1) - 1], m[0], m.start()) for m in _shapes().finditer(text)
+    ]
+    named = filter(None, map(_named_secret, re.finditer(_ASSIGNMENT, text, re.VERBOSE)))
+    found: list[Secret] = []
+    for secret in sorted([*shaped, *named], key=lambda secret: secret.start):
+        if not found or secret.start >= found[-1].end:
+            found.append(secret)
+        elif secret.end > found[-1].end:
+            found[-1] = found[-1]._replace(text=text[found[-1].start : secret.end])
+    return found
 
 
 def mask_secrets(text: str) -> str:
-    return _pattern().sub(lambda match: f"[{_kind(match)} removed]", text)
+    pieces, at = [], 0
+    for secret in find_secrets(text):
+        pieces += [text[at : secret.start], f"[{secret.kind} removed]"]
+        at = secret.end
+    return "".join(pieces) + text[at:]
 
 
-def _kind(match: re.Match[str]) -> str:
-    return list(_SHAPES)[(match.lastindex or 1) - 1]
+def _named_secret(match: re.Match[str]) -> Secret | None:
+    """Return the value of an assignment such as `api_key: 4f9a...`, unless it is no secret."""
+    value = match["value"] if match["quote"] else match["value"].rstrip(".,;:")
+    if not match["quote"] and "(" not in value:
+        value = value.rstrip(")}")
+    if any(re.match(_STAND_IN, form, re.VERBOSE) for form in (value, match["value"])):
+        return None
+    # Ordinary words may follow such a name in a sentence: "Her secret: patience."
+    is_random = " " not in value and re.search(
+        r"[0-9!#$%&*+=@^]|[a-z][A-Z].*[a-z][A-Z]", value, re.ASCII
+    )
+    is_variable = match[0].partition("=")[0].isupper() and match["sign"] == "="
+    is_setting = is_variable or match["authorization"] or (match["password"] and match["quote"])
+    is_long = len(value) >= _SHORTEST_TOKEN
+    is_secret = (is_random and is_long) if match["token"] else (is_random or is_setting)
+    kind = "password" if match["password"] else "key or token"
+    return Secret(kind, value, match.start("value")) if is_secret else None
 
 
 @cache
-def _pattern() -> re.Pattern[str]:
+def _shapes() -> re.Pattern[str]:
     shapes = "|".join(f"({shape})" for shape in _SHAPES.values())
     return re.compile(rf"{_WORD_START}(?:{shapes})", re.ASCII)
