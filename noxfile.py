@@ -19,6 +19,10 @@ FRAMEWORK_TESTS = [
 ]
 # These need no extra, and no server.
 CORE_TESTS = [f"tests/{name}" for name in ("text", "core", "cases", "tidy", "people", "kit")]
+# The newest Python for which every dependency has a wheel. PyStemmer has none for 3.15, and its
+# build from source downloads a library from the web.
+NEWEST_PYTHON = "python=3.14"
+CORE_TOOLS = ["hypothesis", "pytest", "pytest-xdist"]
 WINDOWS_TESTS = [
     *("tests/core", "tests/cli", "tests/cases", "tests/storage/test_conformance.py"),
     *(f"tests/reliability/test_{name}.py" for name in ("contention", "editors", "names")),
@@ -57,6 +61,36 @@ def core(session: nox.Session) -> None:
     session.run(
         "pytest", "-n", "auto", *CORE_TESTS, env={"MINDFILE_TEST_BACKENDS": "folder,memory"}
     )
+
+
+@nox.session
+def lowest(session: nox.Session) -> None:
+    """The core's quick tests, with the lowest version of each dependency that is allowed."""
+    floors = [one.replace(">=", "==") for one in PROJECT["project"]["dependencies"]]
+    session.install("-e", ".", *floors, *CORE_TOOLS)
+    run_core_tests(session, "python")
+
+
+@nox.session(venv_backend="none")
+def newest(session: nox.Session) -> None:
+    """The core's quick tests, on the newest Python, from conda-forge. It needs micromamba."""
+    top = Path(session.create_tmp()).resolve() / "python"
+    shutil.rmtree(top, ignore_errors=True)
+    session.run(
+        "micromamba", "create", "-qy", "-p", str(top), "-c", "conda-forge", NEWEST_PYTHON, "pip"
+    )
+    python = str(top / "bin/python")
+    session.run(python, "--version")
+    session.run(python, "-m", "pip", "install", "-q", "-e", ".", *CORE_TOOLS)
+    run_core_tests(session, python)
+
+
+def run_core_tests(session: nox.Session, python: str) -> None:
+    # Searching and locking lean most on the dependencies and on Python's own SQLite.
+    more = ["tests/recall/test_search.py", "tests/storage/test_folder_locks.py"]
+    tests = session.posargs or [*CORE_TESTS, *more]
+    environment = {"MINDFILE_TEST_BACKENDS": "folder", "PYTHONDONTWRITEBYTECODE": ""}
+    session.run(python, "-m", "pytest", "-n", "auto", "-m", QUICK, *tests, env=environment)
 
 
 @nox.session
