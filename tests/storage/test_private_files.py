@@ -76,3 +76,20 @@ def test_a_file_that_does_not_fit_leaves_nothing(folder, tmp_path, call, name, r
     if replaces:
         fail()
         assert os.listdir(path.parent) == [name] and path.read_bytes() == whole
+
+
+def test_the_copy_that_a_killed_backup_left_goes_with_the_next(folder, tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    folder.agent("support").remember("Likes tea")
+    dies = "import mindfile, os, sys; mindfile.Workspace(sys.argv[1]).backup(sys.argv[2], "
+    dies += "progress=lambda *_: os._exit(0))"
+    subprocess.run([sys.executable, "-c", dies, folder.path, tmp_path / "a.zip"], check=True)
+    assert list(temporary.rglob("MEMORY.md"))
+
+    with folder.backend.snapshot() as in_use:
+        folder.backup(tmp_path / "b.zip")
+        assert in_use.read("agents/support/MEMORY.md") == b"- Likes tea\n"
+
+    assert os.listdir(temporary) == []

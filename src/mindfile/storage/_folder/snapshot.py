@@ -6,7 +6,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
 
 from ..._errors import BusyError, StorageError, UnreadableError
 from .._protocol import Stat, View
@@ -14,6 +17,7 @@ from .disk import Disk, unreadable
 from .view import FolderView
 
 _PIECE = 1 << 20
+_PREFIX = "mindfile-snapshot-"
 
 
 class _Copy(Disk):
@@ -69,9 +73,12 @@ def copy_of(
     paused: Callable[[], AbstractContextManager[None]],
     leave_out: Collection[str],
 ) -> Iterator[View]:
-    with tempfile.TemporaryDirectory(prefix="mindfile-snapshot-") as root:
-        copy = _Copy(root)
+    _remove_abandoned_copies()
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as top, ExitStack() as in_use:
+        copy = _Copy(root := os.path.join(top, "files"))
         try:
+            in_use.enter_context(FileLock(os.path.join(top, "lock")))
+            os.mkdir(root)
             copy.top_up(disk(), leave_out)
             with ExitStack() as stack:
                 try:
@@ -86,6 +93,20 @@ def copy_of(
                 f"Cannot copy the workspace to {root}: {cause}. Set TMPDIR."
             ) from error
         yield copy
+
+
+def _remove_abandoned_copies() -> None:
+    """Delete the copies that killed processes have left, since no erasure would reach them.
+
+    A copy that is in use is locked, and it gets its folder `files` only once the lock is held.
+    """
+    for top in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # a lock that is held raises a TimeoutError
+            is_own = not top.is_symlink() and (os.name == "nt" or top.stat().st_uid == os.geteuid())
+            if is_own and (top / "files").is_dir():
+                with FileLock(top / "lock", timeout=0):
+                    shutil.rmtree(top / "files")
+                shutil.rmtree(top)
 
 
 def _top_up_until_whole(copy: _Copy, disk: Callable[[], Disk], leave_out: Collection[str]) -> None:
