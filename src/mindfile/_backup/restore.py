@@ -16,12 +16,12 @@ from .._core.scope import Scope
 from .._core.store import Progress
 from .._errors import ConflictError, InvalidInputError, LimitError, MindfileError, StorageError
 from .._format.checks import MAX_FILE_BYTES
-from .._format.config import ACCEPTED_FILE, decode_accepted, toml_layer
+from .._format.config import ACCEPTED_FILE, NEW_SETTINGS, decode_accepted, toml_layer
 from .._format.damage import read_json
 from .._format.layout import ROOT, SETTINGS_FILE
 from .._format.records import decode_record, to_json
 from .._format.roster import MEMBERS_FILE, decode_roster
-from .._format.settings import FORMAT, checked_layer
+from .._format.settings import checked_layer
 from .._format.stored import CLEARED, LIBRARY, DataKind, data_kind
 from ..storage import Backend, Put, View
 from ..storage._protocol import folder_of
@@ -36,7 +36,6 @@ PLACEHOLDER = (
     b"# A restore or migration is under way here, or was cut short. If so, run it again.\n"
     b"unfinished_restore = true\n"
 )
-_NEW_SETTINGS = b"format = %d\n" % FORMAT
 _NEW_JOURNAL = ROOT.data("journal/000001.jsonl")
 _FINDER_FILE = ".DS_Store"
 _MAX_SETTINGS_BYTES = 16 * MAX_FILE_BYTES
@@ -223,7 +222,7 @@ def _inspect(backend: Backend) -> _Found:
 
 
 def _present(view: View, *, deep: bool) -> Iterator[str]:
-    """The top comes first, so that a wrong folder is refused without a walk through it."""
+    """Yield what the target holds, from the top down, so that a wrong one is refused early."""
     for name in sorted(view.children("")):
         if name[-1] == "/" and deep and name[0] != ".":
             yield from (name + inner for inner in view.list(name[:-1]))
@@ -242,7 +241,7 @@ def _holds_a_file(view: View, folder: str) -> bool:
 
 def _is_own(view: View, path: str) -> bool:
     if path == SETTINGS_FILE:
-        return view.read(path, 0, 1000) == _NEW_SETTINGS
+        return view.read(path, 0, 1000) == NEW_SETTINGS
     if path == _NEW_JOURNAL:
         record = decode_record(view.read(path, 0, 10_000) or b"")
         return bool(record and record.base and [f.name for f in record.files] == [SETTINGS_FILE])

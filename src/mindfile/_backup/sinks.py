@@ -44,9 +44,7 @@ class Sink:
             self.flush()
 
     def flush(self) -> None:
-        steps, self._steps, self._size = self._steps, [], 0
-        self.commit(steps)
-        self.made += [step.path for step in steps if isinstance(step, Put)]
+        self.made += [step.path for step in self._commit_batch() if isinstance(step, Put)]
 
     def remove(self, paths: Collection[str]) -> None:
         self._steps, self._size = [], 0
@@ -57,10 +55,8 @@ class Sink:
                 self._steps.append(Put(path, None, data))
                 self._size += len(data)
             if self._size >= _BATCH_BYTES or len(self._steps) >= _BATCH_FILES:
-                self.commit(self._steps)
-                self._steps, self._size = [], 0
-        self.commit(self._steps)
-        self._steps, self._size = [], 0
+                self._commit_batch()
+        self._commit_batch()
 
     def commit(self, steps: Sequence[Step]) -> None:
         if steps:
@@ -69,6 +65,11 @@ class Sink:
 
     def clear_traces(self) -> None:
         """Remove the folders that a failed attempt made. Call it once no lock is held."""
+
+    def _commit_batch(self) -> list[Step]:
+        steps, self._steps, self._size = self._steps, [], 0
+        self.commit(steps)
+        return steps
 
     def _add(self, path: str, data: bytes, is_new: bool) -> None:
         self._steps.append(Put(path, data, None) if is_new else Append(path, data))

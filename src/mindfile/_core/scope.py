@@ -106,7 +106,10 @@ class Scope:
         return result
 
     def hand_over(self, *, outside: bool) -> None:
-        """`Disclosure.admit` for hits, which the host's code may still drop after their read."""
+        """Label the agent's turn if it has been given content from outside.
+
+        Recall calls this itself, because a hook may still drop its hits after they were read.
+        """
         if outside and self.actor.is_agent:
             self.actor.mark_outside()
 
@@ -117,7 +120,11 @@ class Scope:
     def change(
         self, reason: str, build: Callable[[Draft], object], spaces: Iterable[Space] = ()
     ) -> mindfile.Change:
-        """Make one change. `spaces` spares a retry where they are not the audience's own."""
+        """Run `build` on a draft, and commit that as one change.
+
+        The audience's own space is locked first. A caller that will change other spaces can name
+        them in `spaces`, so that `build` need not run a second time.
+        """
         # A process that only reads never loads the write path.
         from . import write
         from .policy import HOW_TO_APPROVE

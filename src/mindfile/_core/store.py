@@ -81,7 +81,11 @@ class Store:
         self._lock = threading.RLock()
 
     def config(self, view: View) -> tuple[Config, bool]:
-        """The settings now, and whether the view predates a change in which links to follow."""
+        """Load the settings, and say whether the view is stale.
+
+        It is stale if the setting `linked_folders` has changed, because the view still follows the
+        old links. The caller must then open a new one.
+        """
         last = self._config
         found = config.load(view, self._settings, last)
         # `mindfile.toml` is optional, but without the library's records too, all has been lost.
@@ -103,7 +107,10 @@ class Store:
         return moment.astimezone(settings.zone) if settings.zone else moment
 
     def service(self, make: Callable[[Store], T]) -> T:
-        """A feature's state for this workspace, made once. Its `close`, if any, is called."""
+        """Return a feature's state for this workspace, which `make` builds on first use.
+
+        If that object has a `close` method, it is called when the workspace is closed.
+        """
         with self._lock:
             if make not in self._services:
                 self._services[make] = make(self)

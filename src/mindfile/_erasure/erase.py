@@ -1,4 +1,9 @@
-"""Erasing a person or an agent: their spaces, their messages in channels, and their id."""
+"""Erasing a person or an agent: their spaces, their messages in channels, and their id.
+
+An erasure makes two commits. The first stores a mark that stops their turns (see
+`_core/erased.py`). The second deletes their own spaces, and sweeps every other space with an
+`IdRule`. What others wrote about them is not guessed at: it stays, and the result names its files.
+"""
 
 from __future__ import annotations
 
@@ -132,7 +137,10 @@ class IdRule(ErasureRule):
         )
 
     def _spells(self, path: str) -> bool:
-        """Whether a path has the id unescaped, as the audit log has one that was refused."""
+        """Return whether a path holds the id as it was typed, rather than as a folder's name.
+
+        The audit log records a refused path just so, as in `people/Ann@example.com/ABOUT.md`.
+        """
         kind, id_ = self._who
         # If the id is also a valid folder name, such a path may be someone else's.
         is_a_folder = id_of_name(id_.partition("/")[0]) is not None
@@ -197,7 +205,7 @@ def _spaces_of_turns(reading: Reading, who: Subject) -> tuple[list[Space], list[
 
 
 def _top(who: Subject) -> Space:
-    """The space that is named after them."""
+    """Return the space that is named after them, such as `people/ann` or `agents/support`."""
     return person_of(who.id) if who.kind == "person" else home_of(who.id)
 
 
@@ -287,7 +295,11 @@ def from_accepted(who: Subject, text: str) -> str:
 
 
 def from_toml(who: Subject, text: str) -> str:
-    """`mindfile.toml` without the id. A person wrote it, so keep its comments if possible."""
+    """Return `mindfile.toml` without the id.
+
+    A person wrote the file, so its tables are edited one by one, which keeps the comments. If that
+    would change any other setting, the whole file is written anew instead.
+    """
     old = _parsed(text)
     if old is None or (new := _without(who, old)) == old:
         return text
@@ -334,7 +346,7 @@ def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _bare(value: Any) -> Any:
-    """Without empty tables, which set nothing."""
+    """Return the settings without their empty tables, which set nothing."""
     if not isinstance(value, dict):
         return value
     return {key: bare for key, item in value.items() if (bare := _bare(item)) != {}}

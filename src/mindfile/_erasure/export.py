@@ -15,20 +15,21 @@ from .._core.changes import ProposedFile
 from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import InvalidInputError, NotAllowedError, UnreadableError
+from .._errors import NotAllowedError, UnreadableError
+from .._files.local import local_path
 from .._format.checks import checked_id
 from .._format.damage import DAMAGE
 from .._format.identity import OWNER, Actor, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY, DataKind, data_kind, is_data
-from .._format.transcripts import Message, encode_message, messages_in
+from .._format.transcripts import encode_message, messages_in
 from .._memory.conversations import transcript_paths
 from .._public import public
 from ..storage._folder.disk import cannot_write
 from ..storage._folder.durable import whole_file
 from .holdings import of_spaces, spaces_under
-from .subject import Subject, is_from_person
+from .subject import is_from_person
 
 
 @public
@@ -52,9 +53,7 @@ class PersonExport:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the zip archive to a new file that only its owner can read."""
-        if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-            raise InvalidInputError(f"{path!r:.80} is no path. Give one such as 'export.zip'.")
-        target, data = Path(path).expanduser(), self.to_zip()
+        target, data = local_path(path), self.to_zip()
         try:
             with whole_file(str(target), replace=False) as file:
                 file.write(data)
@@ -66,7 +65,7 @@ class PersonExport:
 def export_person(
     scope: Scope, person: str | Owner, to: str | os.PathLike[str] | None = None
 ) -> PersonExport:
-    """For the host, or for that person's own handle. With `to`, it is saved there too."""
+    """Collect a person's data, and save it if `to` is given. Only they or the host may ask."""
     if person is not OWNER:
         checked_id(person, "person")
 
@@ -142,22 +141,16 @@ def _about(reading: Reading, person: str | Owner) -> bytes:
     return json.dumps(about, ensure_ascii=False, indent=1).encode() + b"\n"
 
 
-def _is_theirs(message: Message, person: str | Owner) -> bool:
-    if person is OWNER:
-        return is_from_person(message, OWNER)
-    return Subject("person", person).said(message)
-
-
 def _contributions(
     reading: Reading, space: Space, person: str | Owner
 ) -> Iterator[tuple[str, bytes]]:
-    """What they said and wrote where others do too, without the others' words."""
+    """Yield their messages and the lines that they added in a space that others share."""
     for path in transcript_paths(reading, space) if space.kind == "channel" else ():
         said = (message for _, _, message in messages_in(reading.view.read(path) or b""))
         own = [
             encode_message(attrs.evolve(message, at=message.at or reading.now))
             for message in said
-            if _is_theirs(message, person)
+            if is_from_person(message, person)
         ]
         if own:
             yield f"said/{path}", b"".join(own)

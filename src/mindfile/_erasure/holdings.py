@@ -28,7 +28,7 @@ class Holdings:
 
 
 def writes_all(reading: Reading, space: Space) -> bool:
-    """Whether the library's data about a space is the caller's too, not only some files."""
+    """Return whether the caller may write the whole space, and so purge its records too."""
     kind: FileKind = "wiki" if space.kind == "wiki" else "file"
     return reading.access.reads_all(space) and reading.access.right_to(space, kind) >= SHARE
 

@@ -1,4 +1,9 @@
-"""One erasure from start to end: a single commit, and then what is left in caches and on disk."""
+"""The steps that every purge and erasure shares.
+
+The caller gives `carry_out` a plan: a function that sets an `ErasureRule` and sweeps the spaces
+with it. All that the plan finds is removed in one commit. Then the caches and the search indexes
+are renewed, and the result lists the places that may still hold a copy.
+"""
 
 from __future__ import annotations
 
@@ -44,26 +49,29 @@ class ErasureRule:
         return False
 
     def text(self, space: Space, name: str, text: str) -> str:
-        """Any version of a file, the present one too, as it is to be kept."""
+        """Return the text without what must go. It is called for every version of the file."""
         return text
 
     def name(self, space: Space, name: str) -> str:
         return name
 
     def record(self, space: Space, record: Record) -> Record:
-        """A record without the files and the words that go. Its texts come later."""
+        """Return a journal record with its author, reason and list of files cleaned.
+
+        The texts of the files that stay are cleaned afterwards, by `text`.
+        """
         return record
 
     def data(self, space: Space, path: str, text: str) -> str | None:
-        """A file of the library's own as it is to be kept; None if it goes."""
+        """Return the new text of a file under `.mindfile/`, or None to delete the file."""
         return text
 
     def treatment(self, kind: DataKind) -> Treatment:
-        """This rule's column of the table of stored data."""
+        """Return what the table in `_format/stored.py` says to do with this kind of file."""
         return kind.purge
 
     def is_in_damaged(self, space: Space, line: str) -> bool:
-        """Whether a line of the journal that is no longer a record may hold something."""
+        """Return whether a damaged line of the journal may hold what must go."""
         return False
 
 
@@ -139,7 +147,10 @@ def carry_out(
     dry_run: bool,
     spaces: Iterable[Space] = (),
 ) -> Erasure:
-    """`spaces` are likely to change. To lock them at once spares running the plan again."""
+    """Run the plan and commit what it finds, or with `dry_run`, only report that.
+
+    `spaces` are locked from the start. If the plan changes any other, it has to be run again.
+    """
     if not isinstance(dry_run, bool):
         raise InvalidInputError(f"dry_run must be True or False, not {dry_run!r:.40}.")
     attempts: list[ErasureRun] = []
@@ -185,7 +196,7 @@ def _settle_busy_logs(work: ErasureRun, sizes: dict[str, set[int]]) -> None:
 
 
 def _caught_up(work: ErasureRun, step: Put) -> Put:
-    """The step with the lines that readers added during the search, so that those cost no retry."""
+    """Extend a step by the lines that readers added during the search, to avoid a retry."""
     old = step.old or b""
     if not (added := work.draft.view.read(step.path, len(old))):
         return step
@@ -194,7 +205,10 @@ def _caught_up(work: ErasureRun, step: Put) -> Put:
 
 
 def _clear_up(scope: Scope, work: ErasureRun) -> None:
-    """Clear caches and empty folders. Do so even if nothing was found: a run may have died here."""
+    """Remove links, caches and empty folders after the commit.
+
+    This runs even if nothing was found, because an earlier attempt may have died at this point.
+    """
     store = scope.store
     for path, link in work.links.items():
         try:

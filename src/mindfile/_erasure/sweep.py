@@ -1,4 +1,8 @@
-"""Applying a rule to all that one space holds: its files, history, labels and other data."""
+"""Applying a rule to all that one space holds: its files, history, labels and other data.
+
+Labels, retractions and sources refer to text by its hash. When the rule changes a note, its hash
+changes too, so the `...Moves` classes record what each became and then rewrite those references.
+"""
 
 from __future__ import annotations
 
@@ -274,7 +278,10 @@ def data_steps(rule: ErasureRule, space: Space, path: str, old: bytes) -> list[P
 
 
 def _as_file(data: bytes, is_ours: bool, code_page: str | None = None) -> File | None:
-    """A file of the library's is text even where a crash has left zeros in it."""
+    """Decode a file, or return None if it is not text.
+
+    A file that the library wrote counts as text even if a crash has left zeros in it.
+    """
     raw = from_bytes(data, code_page)
     if raw is None and is_ours:
         raw = Raw(data.decode("utf-8", "surrogateescape"), "utf-8")
@@ -304,7 +311,10 @@ class LabelMoves:
             self._keys.setdefault(key, set()).update(became[key], joined)
 
     def renamed(self, old: str, new: str | None) -> None:
-        """None for a file that goes. A conversation keeps its label, as the host may go on."""
+        """Record a file's new name, which is None if it is deleted.
+
+        A conversation's label stays under the old name too, since the host may still use that id.
+        """
         self._names[digest(old)] = digest(new) if new else None
         if new:
             self._stems[digest(stem_of(old))] = digest(stem_of(new))

@@ -1,10 +1,12 @@
-"""Which spaces `maintain` may pass over: nothing was due there, and nothing has happened since.
+"""Which spaces `maintain` may skip, because nothing was due there and nothing has happened since.
 
-It matters to a host that has many people and calls `maintain` every few minutes. Work falls due
-through a commit, a change of settings or the clock, and each of those ends a rest. What leaves no
-such sign, as a hand edit or a growing audit log, is seen to when the hour changes. A small
-workspace, and one that is no folder, has no rests. They are handed from process to process, since
-`mindfile maintain` is a new one each time.
+Such a space is said to rest. This keeps `maintain` cheap for a host that has many people and calls
+it every few minutes. A rest ends with a commit to the space, with a change of settings, or at the
+time when work falls due. A hand edit and a growing audit log leave no such sign, so all rests also
+end when the hour changes.
+
+Only a folder with many spaces uses rests. They are saved in the cache folder, because
+`mindfile maintain` runs in a new process each time.
 """
 
 from __future__ import annotations
