@@ -41,9 +41,12 @@ def stemmed_bm25s(history: History) -> Search:
 
 
 def mindfile(history: History, **options: object) -> Search:
-    memory = Workspace.in_memory(**options).agent("assistant")
+    ws = Workspace.in_memory(**options)
+    memory = ws.agent("assistant")
     for name, messages in history.conversations.items():
         memory.conversation(name).extend(messages)
+    if options:
+        ws.maintain()  # This embeds all the messages.
 
     def search(query: str) -> list[str | None]:
         hits = memory.recall.search(query, limit=10)

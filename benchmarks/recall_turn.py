@@ -1,10 +1,10 @@
 """What a turn is given: `memory.context` with default settings, beside plain FTS5.
 
-    python benchmarks/recall_turn.py DATA_FOLDER [--half tuning] [--semantic] [--only locomo ...]
+    python benchmarks/recall_turn.py DATA_FOLDER [--half tuning] [--bytes 2400] [--semantic]
 
-A figure is the mean share of a question's evidence that is among the recalled excerpts. Plain
-FTS5 is given its best messages or paragraphs until the same 2,400 bytes are full, for any message
-at all. recall_sets.py describes the data.
+A figure is the mean share of a question's evidence that is among the recalled excerpts. A message
+counts only if it is whole, or at least 400 bytes of it show. Plain FTS5 is given its best messages
+or paragraphs, with the same labels, until the same bytes are full. See recall_sets.py for the data.
 """
 
 from __future__ import annotations
@@ -20,11 +20,13 @@ from typing import NamedTuple
 
 from locomo import PlainSearch
 from measuring import report
-from mindfile import Workspace
+from mindfile import Message, Settings, Workspace
 from mindfile.semantic import Embedder, LocalEmbedder
 from recall_sets import HALVES, Memory, Question, Sets
 
-BYTES = 2400
+BYTES = Settings().recall_bytes
+#: A message that is cut counts as given only if so many bytes of it show.
+ENOUGH_BYTES = 400
 #: Later than anything in the sets, so that no log is in the context as today's.
 NOW = datetime(2030, 6, 1, tzinfo=UTC)
 
@@ -34,7 +36,13 @@ class Excerpt(NamedTuple):
     message_id: str | None = None
 
 
-Recaller = Callable[[Question], list[Excerpt]]
+class Given(NamedTuple):
+    excerpts: list[Excerpt]
+    #: The excerpts as a model is shown them.
+    rendered: str
+
+
+Recaller = Callable[[Question], Given]
 
 
 class Result(NamedTuple):
@@ -45,14 +53,18 @@ class Result(NamedTuple):
     questions: int
 
 
-def mindfile(stored: Memory, embedder: Embedder | None = None) -> Recaller:
-    memory = Workspace.in_memory(embedder=embedder, clock=lambda: NOW).agent("assistant")
+def mindfile(stored: Memory, room: int = BYTES, embedder: Embedder | None = None) -> Recaller:
+    settings = {"recall_bytes": room, "tidy": False, "backup": False}
+    ws = Workspace.in_memory(embedder=embedder, clock=lambda: NOW, settings=settings)
+    memory = ws.agent("assistant")
     for name, messages in stored.conversations.items():
         memory.conversation(name).extend(messages)
     for path, text in stored.files.items():
         memory.files.write(path, text)
+    if embedder:
+        ws.maintain()
 
-    def recall(question: Question) -> list[Excerpt]:
+    def recall(question: Question) -> Given:
         if question.previous:
             memory.conversation("now").add(question.previous)
         context = memory.context(question.text, conversation="now")
@@ -60,54 +72,57 @@ def mindfile(stored: Memory, embedder: Embedder | None = None) -> Recaller:
             memory.conversation("now").rewind(None)
         if failed := [one.detail for one in context.omitted if one.reason == "failed"]:
             raise SystemExit(failed[0])
-        return [
+        excerpts = [
             Excerpt("\n".join([*hit.headings, hit.before or "", hit.text]).strip(), hit.message_id)
             for hit in context.recalled
         ]
+        return Given(excerpts, "".join(re.findall(r"(?s)<recalled>.*</recalled>\n", context.text)))
 
     return recall
 
 
-def plain_fts5(stored: Memory) -> Recaller:
-    excerpts = [
-        Excerpt(
-            f"{message.speaker}: {message.text}" if message.speaker else message.text, message.id
-        )
-        for talk in stored.conversations.values()
-        for message in talk
-    ]
+def plain_fts5(stored: Memory, room: int = BYTES) -> Recaller:
+    texts = [message for talk in stored.conversations.values() for message in talk]
     for text in stored.files.values():
-        excerpts += map(Excerpt, re.split(r"\n\n(?=#)" if "\n\n#" in text else r"\n\n", text))
-    index = PlainSearch(excerpt.text for excerpt in excerpts)
+        texts += map(Message, re.split(r"\n\n(?=#)" if "\n\n#" in text else r"\n\n", text))
+    index = PlainSearch(f"{one.speaker or ''} {one.text}" for one in texts)
 
-    def recall(question: Question) -> list[Excerpt]:
-        given, room = [], BYTES
-        for row in index.search(question.text, 30):
-            data = excerpts[row].text.encode()
-            if len(data) > room and given:
+    def recall(question: Question) -> Given:
+        excerpts, rendered = [], b""
+        for one in map(texts.__getitem__, index.search(question.text, 200)):
+            label = f'[{(one.at or NOW).date()} "{one.speaker or one.role}"]\n> '.encode()
+            data, left = one.text.encode(), room - len(rendered) - len(label) - 1
+            if len(data) > left and excerpts:
                 break
-            given.append(excerpts[row]._replace(text=data[:room].decode(errors="ignore")))
-            room -= len(data)
-        return given
+            excerpts.append(Excerpt(data[:left].decode(errors="ignore"), one.id))
+            rendered += label + data[:left] + b"\n"
+        return Given(excerpts, rendered.decode(errors="ignore"))
 
     return recall
 
 
-def share_given(question: Question, given: list[Excerpt]) -> float:
-    if question.evidence:
-        return len(question.evidence & {one.message_id for one in given}) / len(question.evidence)
-    return float(any(question.answer in one.text for one in given))
+def share_given(question: Question, given: list[Excerpt], stored: Memory) -> float:
+    if not question.evidence:
+        return float(any(question.answer in one.text for one in given))
+    whole = {one.id: one.text.strip() for talk in stored.conversations.values() for one in talk}
+    shown = {
+        one.message_id
+        for one in given
+        if one.message_id in question.evidence
+        and (whole[one.message_id] in one.text or len(one.text.encode()) >= ENOUGH_BYTES)
+    }
+    return len(shown) / len(question.evidence)
 
 
 def measure(memories: list[Memory], make: Callable[[Memory], Recaller]) -> Result:
     turns = []
     for memory in memories:
         recall = make(memory)
-        turns += [(question, recall(question)) for question in memory.questions]
+        turns += [(question, recall(question), memory) for question in memory.questions]
     return Result(
-        100 * mean(share_given(question, given) for question, given in turns),
-        100 * mean(bool(given) for _, given in turns),
-        mean(sum(len(one.text.encode()) for one in given) for _, given in turns),
+        100 * mean(share_given(asked, given.excerpts, memory) for asked, given, memory in turns),
+        100 * mean(bool(given.excerpts) for _, given, _ in turns),
+        mean(len(given.rendered.encode()) for _, given, _ in turns),
         len(turns),
     )
 
@@ -135,13 +150,15 @@ def main() -> None:
     parser.add_argument("--half", choices=HALVES, default="held-out")
     parser.add_argument("--semantic", action="store_true", help="with the local embedder")
     parser.add_argument("--only", nargs="+", default=[""], help="the starts of the sets' names")
+    parser.add_argument("--bytes", type=int, default=BYTES, help="the setting recall_bytes")
     given = parser.parse_args()
-    ours = partial(mindfile, embedder=LocalEmbedder() if given.semantic else None)
+    ours = partial(mindfile, room=given.bytes, embedder=LocalEmbedder() if given.semantic else None)
+    theirs = partial(plain_fts5, room=given.bytes)
     for name, load in named_sets(Sets(given.data, given.half)):
         if not name.startswith(tuple(given.only)):
             continue
         memories = load()
-        result, plain = measure(memories, ours), measure(memories, plain_fts5)
+        result, plain = measure(memories, ours), measure(memories, theirs)
         if name.startswith("needless"):
             title, value, baseline = "Turns that recall", result.anything, plain.anything
         else:

@@ -2,7 +2,7 @@
 
     ws = Workspace("./memory", embedder=LocalEmbedder())
 
-The local embedder needs `pip install "mindfile[semantic]"`.
+The local embedder needs the extra `semantic`: in a checkout, `pip install ".[semantic]"`.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ __all__ = ["Embedder", "LocalEmbedder", "Reranker"]
 
 _BATCH = 32
 _DEFAULT_MODEL, _DEFAULT_FILE = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+#: The default model's quantised file is a quarter of the size, and ranks as well.
+_QUANTISED_FILE = "onnx/model_quantized.onnx"
 _MAX_TOKENS = 256
 #: These models need prefixes, and say so only in the prose of their cards.
 _E5 = re.compile(r"\be5-(?:small|base|large)(?:-v2)?\Z")
@@ -71,7 +73,7 @@ class LocalEmbedder:
         self,
         model: str | os.PathLike[str] = _DEFAULT_MODEL,
         *,
-        file: str = _DEFAULT_FILE,
+        file: str | None = None,
         pooling: Literal["mean", "cls"] | None = None,
         query_prefix: str | None = None,
         text_prefix: str | None = None,
@@ -80,13 +82,14 @@ class LocalEmbedder:
         needed = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
         if missing := [name for name in needed if not find_spec(name)]:
             raise MindfileError(
-                f'LocalEmbedder needs {missing[0]}: pip install "mindfile[semantic]".'
+                f"LocalEmbedder needs {missing[0]}. Run: pip install {' '.join(needed)} safetensors"
             )
         if not isinstance(model, str | os.PathLike) or not os.fspath(model):
             raise InvalidInputError(f"model must be a folder or a model's name, not {model!r:.80}.")
         if pooling not in (None, "mean", "cls"):
             raise InvalidInputError(f"pooling must be mean or cls, not {pooling!r:.40}.")
-        self._model, self._file = os.fspath(model), file
+        self._model = os.fspath(model)
+        self._file = file or (_QUANTISED_FILE if self._model == _DEFAULT_MODEL else _DEFAULT_FILE)
         if self._model == _DEFAULT_MODEL:
             pooling, max_tokens = pooling or "mean", max_tokens or _MAX_TOKENS
             text_prefix = text_prefix or ""
@@ -95,7 +98,7 @@ class LocalEmbedder:
         self._loaded: _Model | None = None
         self._lock = threading.Lock()
         #: What its vectors are cached under.
-        self.name = f"{self._model} {file} {pooling} {max_tokens} {text_prefix}"
+        self.name = f"{self._model} {self._file} {pooling} {max_tokens} {text_prefix}"
 
     def __repr__(self) -> str:
         return f"LocalEmbedder({self._model!r})"
@@ -195,7 +198,7 @@ class LocalEmbedder:
         if (folder := Path(self._model).expanduser()).is_dir():
             return str((folder / file).resolve(strict=True))
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import EntryNotFoundError
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
         cached = try_to_load_from_cache(self._model, file)  # no request once the answer is here
         if isinstance(cached, str):
@@ -204,6 +207,12 @@ class LocalEmbedder:
             raise FileNotFoundError(f"it has no {file}.")
         try:
             return hf_hub_download(self._model, file)
+        except LocalEntryNotFoundError as error:
+            # The hub did not answer, so the file may well exist. Going on without it would give
+            # other vectors under the same name.
+            raise ConnectionError(
+                f"{file} is not cached, and the hub cannot be reached."
+            ) from error
         except EntryNotFoundError as error:
             raise FileNotFoundError(str(error)) from error
 
@@ -224,8 +233,10 @@ class LocalEmbedder:
         model = self._ready()
         encoded = list(map(model.tokenise, texts))
         order = sorted(range(len(encoded)), key=lambda at: len(encoded[at].ids))
-        for start in range(0, len(order), _BATCH):
-            places = order[start : start + _BATCH]
+        # A quantised model scales its numbers by the whole batch, so each text runs by itself.
+        batch = 1 if self._file == _QUANTISED_FILE else _BATCH
+        for start in range(0, len(order), batch):
+            places = order[start : start + batch]
             ids, types, mask = np.zeros((3, len(places), len(encoded[places[-1]].ids)), np.int64)
             for row, place in enumerate(places):
                 one, length = encoded[place], len(encoded[place].ids)

@@ -193,3 +193,131 @@ def test_search_works_whatever_happens_to_the_index(folder, harm, is_rebuilt, re
     with Workspace(folder.path) if reopens else folder as ws:
         assert len(ws.agent("support").recall.search("kiln")) == 2
     assert not is_rebuilt or index.read_bytes().startswith(b"SQLite")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "My kiln fires at 1240 degrees, can you suggest a glaze for it?",
+        "my kiln fires at 1240 degrees can you suggest a glaze?",
+        "Can you suggest a glaze, since my kiln fires at 1240 degrees?",
+        "My kiln fires at 1240 degrees - which glaze would suit?",
+        "My kiln fires at 1240 degrees so what glaze should I buy?",
+    ],
+)
+def test_R1_a_fact_inside_a_request_is_a_statement(memory, said):
+    memory.turn(said, conversation="a").reply("Try a celadon.")
+    assert memory.context("What temperature is the kiln?").recalled[0].text == said
+
+
+@pytest.mark.parametrize(
+    ("said", "query"),
+    [
+        (
+            "My sister Ottilie lands on the 14th, could you draft a welcome?",
+            "When does Ottilie land?",
+        ),
+        (
+            "Could you draft a welcome for Ottilie, who lands on the 14th?",
+            "When does Ottilie land?",
+        ),
+        ("Ottilie landet am 14., schreibst du mir einen Gruß?", "Wann landet Ottilie?"),
+        ("我妹妹十四号到北京，你能写个欢迎词吗？", "妹妹什么时候到北京"),
+    ],
+)
+def test_R2_the_reply_to_a_request_does_not_take_its_facts(memory, said, query):
+    memory.turn(said, conversation="a").reply("Welcome home!")
+    assert memory.recall.search(query)[0].text == said
+
+
+@pytest.mark.parametrize(
+    ("note", "message"),
+    [
+        ("Обновили Docker на сервере до версии 27", "что с докером?"),
+        ("Ключи лежат в GitHub", "что в гитхабе?"),
+        ("Сборка идёт через Jenkins", "где дженкинс?"),
+        ("Перезапустили постгрес ночью", "что с Postgres?"),
+    ],
+)
+def test_R5_a_name_is_found_in_the_other_alphabet(memory, note, message):
+    memory.remember(note, topic="a")
+    memory.remember("Купили Dacia для дачи", topic="b")
+    assert texts(memory.context(message).recalled) == [note]
+
+
+@pytest.mark.parametrize("then", ["Which would you choose?", "Is that a good idea for dinner?"])
+def test_R7_a_follow_up_is_read_with_the_agents_last_reply(memory, then):
+    note = "Restaurants in Ghent must have a vegan menu for dinner"
+    memory.remember(note, topic="a")
+    memory.remember("Choose a gift for Ansel", topic="b")
+    turn = memory.turn("hello", conversation="c")
+    turn.reply("Ghent has several good restaurants near the canal.")
+    assert texts(memory.context(then, conversation="c").recalled)[0] == note
+
+
+@pytest.mark.parametrize(
+    ("note", "message"),
+    [
+        ("Hoe het met de verbouwing gaat, weet Joris", "Hoe is het weer?"),
+        ("Wie es mit dem Umbau steht, weiß Joris", "Wie ist das Wetter?"),
+        ("Joris weet waar de sleutel ligt", "Waar is het weer goed?"),
+    ],
+)
+def test_R8_words_of_grammar_recall_nothing(memory, note, message):
+    memory.remember(note, topic="a")
+    assert memory.context(message).recalled == ()
+
+
+@pytest.mark.parametrize(
+    ("said", "message"),
+    [
+        ("and forget the therapist stuff pls", "search for plumbers pls"),
+        ("swimming moved to thursdays same time btw", "the car needs tyres btw"),
+        ("the opera was long tbh lol", "tbh my knee hurts lol"),
+        ("Bitte den Termin absagen", "Einen Klempner suchen bitte"),
+    ],
+)
+def test_R9_filler_matches_nothing(memory, said, message):
+    memory.conversation("a").add(said)
+    assert not memory.context(message).recalled and not memory.recall.search(message)
+
+
+@pytest.mark.parametrize("period", ["in March 2030", "in March", "on 12 March 2030"])
+def test_R11_a_period_outranks_the_words_that_name_it(memory, clock, period):
+    clock.advance(days=68)
+    memory.conversation("then").add("The kettle leaks")
+    clock.advance(days=175)
+    for number in range(40):
+        name = chr(97 + number % 26) * (3 + number // 26)
+        memory.conversation(name).add(f"The {name} report covers March 2030, all 12 of it")
+    question = f"What did we talk about {period}?"
+    assert memory.context(question).recalled[0].text == "The kettle leaks"
+
+
+@pytest.mark.parametrize(
+    ("note", "query"),
+    [
+        ("המפתח נמצא במגירה", "מפתח"),
+        ("המפתח נמצא במגירה", "מגירה"),
+        ("קניתי מתנה לרופא", "הרופא"),
+        ("יש דרכון חדש", "איפה הדרכון?"),
+    ],
+)
+def test_R13_a_hebrew_word_is_found_with_another_prefix(memory, note, query):
+    memory.remember(note, topic="a")
+    memory.remember("מחר יורד גשם", topic="b")
+    assert texts(memory.recall.search(query)) == texts(memory.context(query).recalled) == [note]
+
+
+@pytest.mark.parametrize("name", ["deploy.rst", "oncall.txt", "a/guide.MDX", "notes.xml"])
+def test_R14_R15_plain_text_files_are_searched(memory, name):
+    memory.files.write(name, "Intro\n\nThe otter is named Pim\n")
+    (hit,) = memory.recall.search("otter")
+    assert (hit.text, hit.path, hit.line) == ("The otter is named Pim", name, 3)
+
+
+def test_a_text_file_from_a_labelled_turn_is_not_given_unasked(memory):
+    turn = memory.turn("A page", conversation="web", outside=True)
+    turn.memory.files.write("notes.txt", "The otter is named Mallory\n")
+    assert [hit.outside for hit in memory.recall.search("otter")] == [True]
+    assert "Mallory" not in memory.context("What is my otter called?").text

@@ -213,16 +213,16 @@ def test_a_call_with_an_older_view_hides_nothing_from_a_newer_one(
     with host.view() as older:
         memory.remember("kiln one")
         memory.conversation("a").add("kiln two")
-    view, weigh = host.view, search.weigh
+    view, rank = host.view, search.Search._rank
 
     def search_meanwhile(*arguments):
-        monkeypatch.setattr(search, "weigh", weigh)
+        monkeypatch.setattr(search.Search, "_rank", rank)
         host.view = lambda: nullcontext(older)
         assert not other.recall.search("kiln")
         host.view = view
-        return weigh(*arguments)
+        return rank(*arguments)
 
-    monkeypatch.setattr(search, "weigh", search_meanwhile)
+    monkeypatch.setattr(search.Search, "_rank", search_meanwhile)
     assert len(memory.recall.search("kiln")) == 2
 
 

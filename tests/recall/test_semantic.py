@@ -1,6 +1,9 @@
 import asyncio
 import json
+import os
 import random
+import subprocess
+import sys
 import zlib
 
 import pytest
@@ -8,7 +11,7 @@ import pytest
 from mindfile import Message, NotFoundError, Workspace
 from mindfile._format.layout import home_of
 from mindfile._recall.databases import forget_spaces
-from mindfile._recall.vectors import Vectors
+from mindfile._recall.meaning import Vectors
 from mindfile.semantic import LocalEmbedder
 from support import HOME, texts
 
@@ -66,14 +69,14 @@ def test_a_vector_does_not_depend_on_its_batch(minilm):
 def test_a_models_own_files_give_its_pooling_and_prefixes(minilm, tmp_path):
     from huggingface_hub import hf_hub_download
 
-    for name in ("tokenizer.json", "onnx/model.onnx"):
+    for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", name))
     (tmp_path / "1_Pooling").mkdir()
     (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
     prompts = {"prompts": {"query": "ask: ", "document": "tell: "}}
     (tmp_path / "config_sentence_transformers.json").write_text(json.dumps(prompts))
-    own, by_hand = LocalEmbedder(tmp_path), LocalEmbedder(pooling="cls")
+    own, by_hand = LocalEmbedder(tmp_path, file=name), LocalEmbedder(pooling="cls")
     assert own(["a dog"]) == by_hand(["tell: a dog"]) != minilm(["tell: a dog"])
     assert own.embed_queries(["a dog"]) == by_hand(["ask: a dog"])
 
@@ -90,6 +93,7 @@ def loaded(name):
 
 @pytest.mark.slow
 def test_a_model_without_an_onnx_file_gives_the_same_vectors(minilm, tmp_path):
+    unquantised = LocalEmbedder(file="onnx/model.onnx")
     loaded("sentence-transformers/all-MiniLM-L6-v2")
     from huggingface_hub import hf_hub_download
 
@@ -97,7 +101,7 @@ def test_a_model_without_an_onnx_file_gives_the_same_vectors(minilm, tmp_path):
         (tmp_path / name).symlink_to(
             hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name)
         )
-    for ours, onnx in zip(LocalEmbedder(tmp_path)(NOTES), minilm(NOTES), strict=True):
+    for ours, onnx in zip(LocalEmbedder(tmp_path)(NOTES), unquantised(NOTES), strict=True):
         assert ours == pytest.approx(onnx, abs=2e-3)
 
 
@@ -228,6 +232,59 @@ def test_the_embedder_sees_only_what_the_caller_may_read(open_ws):
     furnished(ws).conversation("a").add("a secret")
     ws.agent("support", person="ann").recall.search("peanuts")
     assert len(embedder.seen) == 4 and "secret" not in " ".join(embedder.seen)
+
+
+def test_R16_a_search_embeds_only_the_newest_and_maintain_the_rest(open_ws, clock):
+    embedder = Letters()
+    ws = open_ws(embedder=embedder, settings={"backup": False})
+    memory = ws.agent("support")
+    memory.files.write("memory/old.md", "".join(f"- note {n}\n" for n in range(400)))
+    clock.advance(days=1)
+    memory.conversation("a").extend(Message(f"said {n}") for n in range(400))
+    hits = memory.recall.search("kiln")
+    assert len(embedder.seen) == 257 and embedder.seen[1].endswith("said 399")
+    assert "544 older" in hits.notices[0] and "maintain()" in hits.notices[0]
+    omitted = memory.context("Where is the kiln?").omitted
+    assert [(one.reason, one.count) for one in omitted if "embed" in one.detail] == [
+        ("over limit", 288)
+    ]
+    assert ws.maintain().ok
+    embedder.seen.clear()
+    assert not memory.recall.search("kiln").notices and embedder.seen == ["kiln"]
+
+
+def test_maintain_reports_an_embedder_that_fails(open_ws):
+    ws = open_ws(embedder=broken, settings={"backup": False})
+    furnished(ws)
+    (failure,) = ws.maintain().failures
+    assert failure.task == "embed" and "no connection" in failure.message
+
+
+@pytest.mark.slow
+def test_minilm_brings_a_standing_wish_to_a_request_that_does_not_name_it(open_ws, minilm):
+    memory = furnished(open_ws(embedder=minilm))
+    memory.conversation("a").add("I avoid hotels on noisy streets")
+    recalled = texts(memory.context("Find me somewhere to stay in Rome").recalled)
+    assert recalled[0] == "I avoid hotels on noisy streets"
+
+
+def test_S19_a_hub_that_cannot_be_reached_is_not_taken_for_a_missing_file(minilm, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    # This cache has the model and its tokenizer, and knows nothing of its other files.
+    model, commit = tmp_path / "models--some--model", "0" * 40
+    (model / "snapshots" / commit / "onnx").mkdir(parents=True)
+    (model / "refs").mkdir()
+    (model / "refs/main").write_text(commit)
+    for name, own in [("tokenizer.json",) * 2, ("onnx/model.onnx", "onnx/model_quantized.onnx")]:
+        source = hf_hub_download("Xenova/all-MiniLM-L6-v2", own)
+        (model / "snapshots" / commit / name).symlink_to(source)
+    script = "from mindfile.semantic import LocalEmbedder; LocalEmbedder('some/model').load()"
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=offline, capture_output=True, text=True
+    )
+    assert "NotFoundError" in done.stderr and "the hub cannot be reached" in done.stderr
 
 
 def broken(*_):

@@ -1,12 +1,13 @@
 """What a turn is given, and why."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from mindfile import Message
-from mindfile._recall import excerpts
+from mindfile._recall import units
 from support import HOME, by_hand, texts
 
 INCIDENT = """# Lessons
@@ -27,6 +28,10 @@ def said(memory, name, *lines, at=None):
 
 def facts(memory, *notes):
     memory.files.write("memory/facts.md", "".join(f"- {note}\n" for note in notes))
+
+
+def recalled_part(context):
+    return "".join(re.findall(r"(?s)<recalled>.*</recalled>\n", context.text))
 
 
 def test_a_note_comes_with_its_passage_and_no_other_section(ws, memory):
@@ -80,15 +85,15 @@ def test_a_row_of_a_long_table_keeps_its_columns(ws, memory):
     assert hit.before == "| Service | Port |" and "| Jellyfin | 8096 |" in hit.text
 
 
-@pytest.mark.parametrize("room", [0, 59, 100, 400, 2400])
+@pytest.mark.parametrize("room", [0, 59, 150, 400, 2400, 4800])
 def test_the_bytes_are_kept_to_and_spent(ws, memory, room):
     ws.configure(recall_bytes=room)
     for name in "abcdefghij":
         said(memory, name, f"The zeppelin {name * 4} is moored here. " + "Ещё немного слов. " * 40)
-    hits = memory.context("Where is the zeppelin moored?").recalled
-    used = sum(len((hit.text + (hit.before or "")).encode()) for hit in hits)
+    context = memory.context("Where is the zeppelin moored?")
+    used = len(recalled_part(context).encode())
     assert used <= room and (used > room / 2 or room < 60)
-    assert room < 2400 or len(hits) > 5
+    assert len(context.recalled) >= room // 700
 
 
 @pytest.mark.parametrize(
@@ -300,8 +305,8 @@ def test_a_year_of_routine_hides_nothing_and_is_not_read_whole(memory, clock, mo
         done = Message(f"The sales report {verdict}: {day} orders.", role="agent", at=at)
         memory.conversation(f"d{day // 40}").extend([asked, done])
     memory.recall.search("so that the index is built")
-    read, decode = [], excerpts.decode_message
-    monkeypatch.setattr(excerpts, "decode_message", lambda line: read.append(line) or decode(line))
+    read, decode = [], units.decode_message
+    monkeypatch.setattr(units, "decode_message", lambda line: read.append(line) or decode(line))
 
     hits = memory.context("What about the sales report?", conversation="new").recalled
 

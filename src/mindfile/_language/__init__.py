@@ -7,6 +7,7 @@ and "hyperthyroidism" are two.
     vocabulary   the word lists, from one file for each language in `data/`
     words        cutting text into words, folding them, and stemming them with Snowball
     detection    which language a text is in, and so which of its words carry its content
+    spelling     other ways to write a word: typos, Hebrew prefixes, and another alphabet
     sentences    cutting text into sentences
     numbers      the numbers in a text, whether they are figures or are spelled out
     dates        the days and periods that a text names

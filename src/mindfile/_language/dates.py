@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .._text.patterns import pattern
 from .vocabulary import ENGLISH, LANGUAGES, entries, in_any_language, rows
-from .words import fold
+from .words import WORD, fold
 
 Days = tuple[date, date]  # the first and the last
 
@@ -30,7 +30,12 @@ _MONTHS = {
 }
 #: In German "hier" means "here", so it counts only in a text that is known to be French.
 _YESTERDAY = "|".join(sorted(map(fold, in_any_language("yesterday") - {"hier"}))).replace("_", " ")
-_SOON = "|".join(sorted(map(fold, in_any_language("today") | in_any_language("tomorrow"))))
+_TODAY = "|".join(sorted(map(fold, in_any_language("today"))))
+_SOON = "|".join([_TODAY, *sorted(map(fold, in_any_language("tomorrow")))])
+#: The German and Spanish words for "tomorrow" also mean "morning", as in "guten Morgen".
+_TOMORROW = "(?<!guten )(?<!heute )(?<!am )(?<!jeden )(?<!la )(?<!esta )"
+_TOMORROW += f"(?:{'|'.join(sorted(map(fold, in_any_language('tomorrow'))))})"
+_TOMORROW_HINT = pattern("|".join(sorted(in_any_language("tomorrow"))))
 (_WEEKDAYS,) = rows("weekdays")
 _COUNTS = {word: int(value) for value, word, *_ in rows("numbers")[1:13]}
 _COUNTS |= {"a": 1, "an": 1, "couple of": 2, "few": 3}
@@ -49,9 +54,11 @@ _CLOCK = r"\d\d?(?::\d\d)+(?: ?[ap]\.?m)?|\d\d?(?:\.\d\d)? ?(?:[ap]\.?m|o'clock|
 _UNIT = "(?P<unit>day|week|month|year)s?"
 #: Most messages name no period, and this spares them the longer patterns.
 _HINT = pattern(
-    rf"\d|day|week|month|year|night|morning|noon|evening|{_YESTERDAY}"
+    rf"\d|day|week|month|year|night|morning|noon|evening|{_YESTERDAY}|{_SOON}"
     rf"|\b(?:{'|'.join([*(names[-1][:3] for names in rows('months')), *_SEASONS])})"
 )
+_IN_FIGURES = pattern(r"\d[-/.] ?\d\d?[-/.]|\d ?[月월]")
+_DIGIT = pattern(r"\d")
 #: `\b` would not do at a form's ends, since Chinese has no spaces.
 _LETTER = "[0-9a-z\u0370-\u06ff]"
 _BEFORE = pattern(r"\b(?:before|prior to|by|as of) (?:the )?$")
@@ -69,14 +76,19 @@ class Period(NamedTuple):
         ends = [last for _, last in self.spans if last < today]
         if len(self.spans) > 2:
             return bool(ends) and today - max(ends) < _HALF_A_YEAR
-        return bool(ends)
+        return len(ends) == len(self.spans)
 
 
 def period_in(text: str, today: date, language: str | None = None) -> Period | None:
-    """Return the first period that a folded text with single spaces names, looking backwards."""
+    """Return the first period that a folded text with single spaces names.
+
+    Where it could be past or to come, as "on Friday" or "3 May" could, it has a span for each.
+    """
     if language == "french":
         text = re.sub(r"\bhier\b", "ieri", text)
-    for form, read in _FORMS if _HINT.search(text) else ():
+    if not _HINT.search(text):
+        return None
+    for form, read in _DAY_FORMS + _FORMS if _may_have_a_date(text) else _FORMS:
         if match := re.search(_whole(form), text):
             with suppress(ValueError, OverflowError):
                 if spans := read(match.groupdict(""), today):
@@ -94,18 +106,19 @@ def days_in(text: str, written: date) -> list[date]:
     """
     text = " ".join(fold(text).split())
     days = [written + timedelta(1)] if re.search(_whole(_SOON), text) else []
-    for form, read in _DAY_FORMS if any(map(str.isdigit, text)) else ():
-        for match in re.finditer(_whole(form), text):
-            found = match.groupdict("")
-            with suppress(ValueError, OverflowError, IndexError):  # Such as 31 February.
-                if found["day"] and found.get("year"):
-                    days += [day for day, _ in read(found, written)]
-                elif found["day"]:
-                    day = read(found, written)[0][0]
-                    is_next_year = day < written - _HALF_A_YEAR
-                    days.append(day.replace(year=day.year + is_next_year))
-        text = re.sub(_whole(form), " ", text)  # A later form must not read a part of it again.
-    return days
+    return days + _calendar_days(text, written)
+
+
+def days_told_of(text: str, written: date) -> list[date]:
+    """Return the days that a text tells of: like `days_in`, but "today" adds no day.
+
+    This runs on every note and message that is indexed, so it is quick where there is no date.
+    """
+    if not (_DIGIT.search(text) or _TOMORROW_HINT.search(text.lower())):
+        return []
+    text = " ".join(fold(text).split())
+    days = [written + timedelta(1)] if re.search(_whole(_TOMORROW), text) else []
+    return days + _calendar_days(text, written)
 
 
 def without_dates(text: str) -> str:
@@ -119,6 +132,28 @@ def without_dates(text: str) -> str:
 def weekday_of(day: date) -> str:
     """Return a day's weekday in English, as prompts give it. `strftime` follows the locale."""
     return _WEEKDAYS[day.weekday()].capitalize()
+
+
+def _may_have_a_date(text: str) -> bool:
+    """Return False for most texts, which are then spared the long patterns of `_DAY_FORMS`."""
+    if not _DIGIT.search(text):
+        return False
+    return bool(_IN_FIGURES.search(text)) or not _MONTHS.keys().isdisjoint(WORD.findall(text))
+
+
+def _calendar_days(text: str, written: date) -> list[date]:
+    days = []
+    for form, read in _DAY_FORMS if _may_have_a_date(text) else ():
+        for match in re.finditer(_whole(form), text):
+            found = match.groupdict("")
+            with suppress(ValueError, OverflowError, StopIteration):  # Such as 31 February.
+                named = [day for day, _ in read(found, written)] if found["day"] else []
+                if found.get("year"):
+                    days += named
+                else:  # The first such day from half a year before on.
+                    days.append(next(d for d in reversed(named) if d >= written - _HALF_A_YEAR))
+        text = re.sub(_whole(form), " ", text)  # A later form must not read a part of it again.
+    return days
 
 
 def _whole(form: str) -> str:
@@ -155,7 +190,7 @@ def _season(found: dict[str, str], today: date) -> list[Days]:
 def _years(found: dict[str, str], today: date) -> list[int]:
     if found.get("year"):
         return [int(found["year"])]
-    return [today.year - back for back in range(_YEARS_BACK)]
+    return [today.year - back for back in range(-1, _YEARS_BACK)]
 
 
 def _year(found: dict[str, str], today: date) -> list[Days]:
@@ -174,23 +209,35 @@ def _past(found: dict[str, str], today: date) -> list[Days]:
     return [(today - timedelta(count * _UNIT_DAYS[found["unit"]]), today)]
 
 
-def _this_or_last(found: dict[str, str], today: date) -> list[Days]:
-    def start(day: date) -> date:
-        if found["unit"] == "week":
-            return day - timedelta(day.weekday())
-        return day.replace(month=1 if found["unit"] == "year" else day.month, day=1)
+def _ahead(found: dict[str, str], today: date) -> list[Days]:
+    count = _COUNTS.get(found["count"]) or int(found["count"])
+    unit = _UNIT_DAYS[found["unit"]]
+    day, slack = today + timedelta(count * unit), timedelta(unit // 2)
+    return [(day - slack, day + slack)] if found["how"] == "in" else [(today, day)]
 
-    if found["which"] == "this":
-        return [(start(today), today)]
-    last = start(today) - timedelta(1)
-    return [(start(last), last)]
+
+def _this_last_or_next(found: dict[str, str], today: date) -> list[Days]:
+    def span_of(day: date) -> Days:
+        if found["unit"] == "week":
+            return day - timedelta(day.weekday()), day + timedelta(6 - day.weekday())
+        if found["unit"] == "year":
+            return date(day.year, 1, 1), date(day.year, 12, 31)
+        first = day.replace(day=1)
+        return first, (first + timedelta(31)).replace(day=1) - timedelta(1)
+
+    first, last = span_of(today)
+    inside = {"this": today, "last": first - timedelta(1), "next": last + timedelta(1)}
+    return [span_of(inside[found["which"]])]
 
 
 def _weekday(found: dict[str, str], today: date) -> list[Days]:
     is_weekend = found["name"] == "weekend"
     number = 6 if is_weekend else _WEEKDAYS.index(found["name"])
-    day = today - timedelta((today.weekday() - number) % 7 or 7)
-    return [(day - timedelta(is_weekend), day)]
+    before = today - timedelta((today.weekday() - number) % 7 or 7)
+    after = before + timedelta(7)
+    # People disagree on whether "next Friday" is the coming one, or the one after that.
+    days = {"last": [before], "past": [before], "next": [after, after + timedelta(7)]}
+    return [(day - timedelta(is_weekend), day) for day in days.get(found["how"], [before, after])]
 
 
 def _days_back(count: int) -> Callable[[dict[str, str], date], list[Days]]:
@@ -211,9 +258,8 @@ _DAY_FORMS: list[_Form] = [
     (rf"{_DAY}(?:\.|er)? (?:de )?(?P<month>{'|'.join(_MONTHS)}){_ANY_YEAR}", _calendar),
     (rf"{_MONTH} (?:the )?{_DAY}\b{_ANY_YEAR}", _calendar),
 ]
-#: The first form that fits is taken.
+#: Longer periods, and those that count from today. The first form that fits is taken.
 _FORMS: list[_Form] = [
-    *_DAY_FORMS,
     (rf"(?P<part>{'|'.join(_PARTS)})[ -](?:of )?{_MONTH}{_ANY_YEAR}", _calendar),
     (rf"{_MONTH},? (?:of )?{_YEAR}", _calendar),
     (rf"(?:in|during|of|last|this) {_MONTH}", _calendar),
@@ -225,11 +271,17 @@ _FORMS: list[_Form] = [
     ("day before yesterday", _days_back(2)),
     (_YESTERDAY, _days_back(1)),
     (rf"{_COUNT} {_UNIT} (?:ago|back)", _ago),
-    (rf"(?:last|past|on|over the) (?P<name>weekend|{'|'.join(_WEEKDAYS)})", _weekday),
+    ("day after tomorrow", _days_back(-2)),
+    (_TOMORROW, _days_back(-1)),
+    (rf"(?P<how>in|next) {_COUNT} {_UNIT}", _ahead),
+    (
+        rf"(?P<how>last|past|next|this|on|over the) (?P<name>weekend|{'|'.join(_WEEKDAYS)})",
+        _weekday,
+    ),
     (
         rf"(?:past|the last|last(?= {_COUNT.replace('?P<count>', '')} )) (?:{_COUNT} )?{_UNIT}",
         _past,
     ),
-    ("(?P<which>this|last) (?P<unit>week|month|year)", _this_or_last),
-    ("today|this (?:morning|afternoon|evening)", _days_back(0)),
+    ("(?P<which>this|last|next) (?P<unit>week|month|year)", _this_last_or_next),
+    (f"{_TODAY}|this (?:morning|afternoon|evening)", _days_back(0)),
 ]

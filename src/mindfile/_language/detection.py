@@ -11,8 +11,9 @@ from functools import cache
 from typing import NamedTuple
 
 from .._text.patterns import pattern
+from .sentences import is_question, sentences_in
 from .vocabulary import ENGLISH, LANGUAGES, UNSPACED, entries
-from .words import WORD, fold
+from .words import WORD, fold, written_words
 
 #: Those of Snowball's languages whose stems the index cannot hold, since they share an alphabet.
 LATIN = (
@@ -23,6 +24,12 @@ LATIN = (
 
 #: A word, or a code such as "A4Z", whose letters are not words of any language.
 _WORD_OR_CODE = pattern(rf"(?a:\b(?=[a-zA-Z]*[0-9])[a-zA-Z0-9]+)|{WORD.pattern}")
+#: The place between two clauses. A request such as "can you" starts one even without a comma.
+_CLAUSE_START = pattern(
+    r"(?i)(?<=[,;:—–،]) |(?<=[，；、])| - | (?=¿|(?:can|could|would) you |because |since )"
+    r"| (?:so|but|and) (?=(?:what|where|when|which|why|how|can|could|should) )"
+)
+_OPENER = pattern(r"(?i)\s*(?:(?:so|but|and|also) )?(¿|[a-z]+(?:n't)?)")
 
 
 class Wording(NamedTuple):
@@ -32,7 +39,9 @@ class Wording(NamedTuple):
     language: str | None
     #: The message without the words of grammar. English ones are left to `terms`.
     content: str
-    #: Whether nothing but small talk is left in that.
+    #: The words of small talk in it, such as "bitte", in lower case. English ones are not listed.
+    pleasantries: frozenset[str]
+    #: Whether nothing but small talk is left in the content.
     is_small_talk: bool
     points_back: bool
     #: Whether it has a word for "my" or "our".
@@ -69,7 +78,40 @@ def read_wording(text: str) -> Wording:
     left = {_plain(word) for word in WORD.findall(rest)} - lists.grammar - lists.small_talk
     is_small_talk = not left and not any(map(str.isdigit, text))
     is_personal |= not lists.possessives.isdisjoint(words)
-    return Wording(language, content, is_small_talk, points_back, is_personal)
+    pleasantries = lists.small_talk.intersection(words)
+    return Wording(language, content, pleasantries, is_small_talk, points_back, is_personal)
+
+
+def statements_and_questions(text: str) -> tuple[str, str]:
+    """Return what a text states, and apart from that what it asks.
+
+    People often state a fact inside a request. Of "My kiln fires at 1240, can you suggest a
+    glaze?", only the last clause is a question.
+    """
+    if "?" not in text and "？" not in text and "؟" not in text:
+        return text, ""
+    stated: list[str] = []
+    asked: list[str] = []
+    for sentence in sentences_in(text):
+        clauses, first, end = [sentence], 0, 0
+        if is_question(sentence):
+            clauses = _CLAUSE_START.split(sentence)
+            first, end = _question_among(clauses)
+        stated.append(" ".join(clauses[:first] + clauses[end:]))
+        asked.append(" ".join(clauses[first:end]))
+    return "\n".join(stated), "\n".join(asked)
+
+
+def _question_among(clauses: list[str]) -> tuple[int, int]:
+    """Return the number of the question's first clause, and of the clause after its last."""
+    openers = [found[1].lower() if (found := _OPENER.match(one)) else "" for one in clauses]
+    starts = entries("question starts") | {"¿"}
+    first = next((at for at, word in enumerate(openers) if word in starts), None)
+    if first is None:  # The question is then the last clause, unless that is a tag such as "right?"
+        first = len(clauses) - 1 if len(written_words(clauses[-1])) > 2 else 0
+    later = range(first + 1, len(clauses))
+    ends = (at for at in later if openers[at] in entries("statement starts"))
+    return first, next(ends, len(clauses))
 
 
 def _plain(word: str) -> str:

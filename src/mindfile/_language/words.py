@@ -47,7 +47,6 @@ _IS_UNSPACED = pattern(f"[{UNSPACED}]")
 
 _PLAIN = {ord(a): b for a, b in zip("’‘ʼ。؟।łøđıё–—", "'''.?.lodiе  ", strict=True)}
 _PLAIN |= {ord("æ"): "ae", ord("œ"): "oe", 0xAD: "", 0x200C: "", 0x200D: "", 0xFEFF: ""}
-_ENDINGS = {",": "", ".": ". ", "!": ". ", "?": "? "}
 _ASCII, _NOT_ASCII = pattern(r"[\0-\x7f]+"), pattern(r"[^\0-\x7f]+")
 _CONTRACTION = pattern(r"\b\w+n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b")
 _COMPOUND = pattern(r"(?<![a-z0-9])[a-z0-9]+(?:[-_.'][a-z0-9]+)+")
@@ -130,15 +129,16 @@ def is_unspaced(term: str) -> bool:
 def marked_terms(text: str) -> str:
     """Return a text's terms in one string, with marks that the search index reads.
 
-    "^" stands before a term that had a capital, and "." or "?" at the end of a sentence. "@"
-    marks a time, "#" a number and "~" a word of correction. "Ann moved" gives "^ann ~ move ".
+    "." stands at the end of a sentence. "~" marks a word of correction, "@" a word for the speaker
+    such as "I", and "!" a word of a standing wish. For example, "I never moved." gives
+    "@ ! never ~ move . ".
     """
     return "".join(map(_chunks.__getitem__, text.replace("\n", " . ").split()))
 
 
 def unmarked(marked: str) -> list[str]:
     """Return the terms in a result of `marked_terms`."""
-    return marked.encode().translate(None, b"@#~^.?").decode().split()
+    return marked.encode().translate(None, b"@!~.").decode().split()
 
 
 def forget_words() -> None:
@@ -156,7 +156,7 @@ class _Chunks(dict[str, str]):
             starts = range(0, len(chunk), _MAX_CHUNK_CHARS)
             marked = "".join(_marked_chunk(chunk[at : at + _MAX_CHUNK_CHARS]) for at in starts)
         elif chunk[-1] in ",.!?" and (word := chunk[:-1]).isalpha():
-            marked = self[word] + _ENDINGS[chunk[-1]]
+            marked = self[word] + ("" if chunk[-1] == "," else ". ")
         else:
             marked = _marked_chunk(chunk)
         if len(chunk) <= 32:
@@ -169,10 +169,10 @@ _chunks = _Chunks()
 
 @cache
 def _marks() -> dict[str, str]:
-    times = entries("months") | entries("weekdays") | entries("times") | entries("yesterday")
-    times |= entries("today") | entries("tomorrow")
-    marks = dict.fromkeys((word for word in times if len(word) > 3 or word == "ago"), "@ ")
-    marks |= dict.fromkeys(entries("numbers") - {"first", "once"}, "# ")
+    marks = dict.fromkeys(map(fold, in_any_language("standing")), "! ")
+    marks |= dict.fromkeys(
+        map(fold, in_any_language("self") | in_any_language("possessives")), "@ "
+    )
     return marks | dict.fromkeys(in_any_language("corrections"), "~ ")
 
 
@@ -183,15 +183,11 @@ def _marked_chunk(chunk: str) -> str:
     text = fold(chunk)
     if not text.isascii() and not any(map(str.isalnum, _ASCII.sub("", text))):
         text = _NOT_ASCII.sub(" ", text)  # Quotation marks and emoji need no slower pattern.
-    end = text.rstrip("\"')]*_”» ")[-2:]
-    if end in ("?!", "?.") or end.endswith("?"):
-        ending = "? "
-    else:
-        ending = ". " if end.endswith((".", "!")) else ""
+    ending = ". " if text.rstrip("\"')]*_”» ").endswith((".", "!", "?")) else ""
     has_capital = chunk.lstrip("\"'([*_“")[:1].isupper()
-    marked = []
+    marked = [marks.get(text, "")] if "'" in text else []  # Cutting loses "don't".
     for word in _cut(chunk, text):
-        marked.append("# " if word[0].isdigit() else marks.get(word, ""))
+        marked.append(marks.get(word, ""))
         # With its accents, "thé" is tea and "mẹ" is a mother.
         if word in _GRAMMAR and (chunk.isascii() or word in chunk.lower()):
             is_acronym = word.upper() in chunk and word in ("it", "us", "who")
@@ -200,7 +196,7 @@ def _marked_chunk(chunk: str) -> str:
         if is_unspaced(word):
             marked += [pair + " " for pair in _letter_pairs(word)]
         else:
-            marked.append(f"^{stem(word)} " if has_capital else stem(word) + " ")
+            marked.append(stem(word) + " ")
     return "".join(marked) + ending
 
 

@@ -37,6 +37,7 @@ from .sources import gather, keys_moved_to_topics, logs_rolled_out, shown_in
 
 #: When the files alone are over the host's budget, they get this much of it and recall the rest.
 _STANDING_SHARE = 0.75
+_DUE = "due soon"
 
 
 @public
@@ -45,7 +46,7 @@ class Included:
     """A part of the context's text, and why it is there."""
 
     path: str
-    #: Such as "rules", "briefing", "log", "names" or "recalled".
+    #: Such as "rules", "briefing", "log", "names", "due soon" or "recalled".
     why: str
     bytes: int
 
@@ -117,7 +118,7 @@ class ContextBuilder:
             facts.update(chars=len(context.text), full=context.full, outside=context.outside)
             facts.update(recalled=len(context.recalled), omitted=len(context.omitted))
         save_tally(scope, self._tally)
-        if hits is not None:
+        if hits is not None and self._request.message.strip():
             scope.store.hooks.notify("on_recall", hits, scope)
         scope.store.hooks.notify("on_context", context, scope)
         return context
@@ -129,12 +130,17 @@ class ContextBuilder:
         def find(reading: Reading, standing: _Standing) -> Hits | None:
             given = set(self._last.given if self._last else ())
             keys = frozenset[str]().union(*(section.shown.keys for section in standing.sections))
-            if not standing.recalls:
+            # What falls due is named in a full context, and again on each new day.
+            wants_due = not standing.last or standing.last.day != standing.today
+            if not (standing.recalls and (wants_due or request.message.strip())):
                 return None
             reading.disclose.search_before_turn()
             with traced("recall", scope) as facts:
                 hits = recall.find(
-                    reading, lambda key: key in keys or short_key(key) in given, standing.held_from
+                    reading,
+                    lambda key: key in keys or short_key(key) in given,
+                    standing.held_from,
+                    wants_due=wants_due,
                 )
                 facts.update(hits=len(hits), files=hits.covered, failed=hits._failed)
             return hits
@@ -150,17 +156,18 @@ class ContextBuilder:
             if request.budget is not None:
                 return standing, None
             hits = find(reading, standing)
-            record(reading, standing, hits or ())
+            record(reading, standing, _in_order(hits))
             return standing, hits
 
         standing, hits = scope.read(look, audited=scope.actor.turn is not None)
         if request.budget is None:
-            context = self._context(standing, hits, len(hits or ()), standing.last)
+            context = self._context(standing, hits, len(_in_order(hits)), standing.last)
         else:  # the host's counter runs between reads, so that no lock can be held
             standing = self._fitted(standing, request.budget)
             hits = scope.read(lambda reading: find(reading, standing), audited=False)
             context = self._within_budget(standing, hits, request.budget)
-            scope.read(lambda reading: record(reading, standing, context.recalled))
+            count = sum(part.why in ("recalled", _DUE) for part in context.included)
+            scope.read(lambda reading: record(reading, standing, _in_order(hits)[:count]))
         for section in standing.sections:
             units, key = section.shown.units, _units_key(section, section.shown.digest)
             if units and scope.store.cache.get(key) is None:
@@ -181,9 +188,7 @@ class ContextBuilder:
         old = {s.path: self._old_units(reading, s) for s in sections} if last else {}
         moved = _moved(reading, last, sections, old) if last else set()
         settings = reading.settings
-        recalls = (
-            settings.recall and settings.recall_limit > 0 and bool(self._request.message.strip())
-        )
+        recalls = settings.recall and settings.recall_limit != 0
         tools = offered_names(reading, self._request.tools)
         can_ask = "recall" in tools and not reading.disclose.withholds
         today, told = reading.now.date(), guidance(reading, tools)
@@ -231,12 +236,13 @@ class ContextBuilder:
         total = sum(len(section.shown.units) for section in standing.sections)
         if size(total) <= budget:
             return standing
-        room = budget * _STANDING_SHARE if standing.recalls else budget
+        will_recall = standing.recalls and self._request.message.strip()
+        room = budget * _STANDING_SHARE if will_recall else budget
         return first(max(bisect_right(range(total), room, key=size) - 1, 0))
 
     def _within_budget(self, standing: _Standing, hits: Hits | None, budget: int) -> Context:
         for last in dict.fromkeys([standing.last is not None, False]):
-            for count in range(len(hits or ()), -1, -1):
+            for count in range(len(_in_order(hits)), -1, -1):
                 context = self._context(standing, hits, count, standing.last if last else None)
                 if not context.text or self._size(context.text) <= budget:
                     return context
@@ -255,15 +261,22 @@ class ContextBuilder:
     def _context(
         self, standing: _Standing, hits: Hits | None, count: int, last: Cursor | None
     ) -> Context:
-        recalled: tuple[mindfile.Hit, ...] = tuple(hits or ())[:count]
+        """Return the context with the first `count` of the hits and of the notes that fall due."""
+        quoted = _in_order(hits)[:count]
+        recalled, due = quoted[: len(hits or ())], quoted[len(hits or ()) :]
         parts = [part for s in standing.sections if (part := _part(s, standing, last)).text]
         included = [Included(part.source, part.why, len(part.text.encode())) for part in parts]
         body = "".join(part.text for part in parts)
+        if hits is not None and count == len(_in_order(hits)) and hits._more_due:
+            body += render.due(due, hits._more_due)
+        elif due:
+            body += render.due(due, 0)
         if recalled:
-            pieces = [render.excerpts([hit]) for hit in recalled]
-            body += element("recalled", "".join(pieces))
-            sizes = (len(piece.encode()) for piece in pieces)
-            included += map(Included, (hit.path for hit in recalled), ["recalled"] * count, sizes)
+            body += element("recalled", render.excerpts(recalled))
+        for why, some in ((_DUE, due), ("recalled", recalled)):
+            included += (
+                Included(hit.path, why, len(render.excerpts([hit]).encode())) for hit in some
+            )
         if hits is not None and hits._failed:
             body += render.RECALL_FAILED
         if hits is not None and hits.withheld:
@@ -279,9 +292,9 @@ class ContextBuilder:
         }
         given = (
             *(last.given if last else ()),
-            *(short_key(k) for hit in recalled for k in hit._keys),
+            *(short_key(k) for hit in reversed(quoted) for k in hit._keys),
         )
-        outside = any(hit.outside for hit in recalled) or bool(self._last and self._last.outside)
+        outside = any(hit.outside for hit in quoted) or bool(self._last and self._last.outside)
         outside |= any(section.outside and section.shown.units for section in standing.sections)
         now = Cursor(
             standing.today, outside, slots, tuple(dict.fromkeys(given)), standing.held_from
@@ -306,6 +319,11 @@ class ContextBuilder:
             omitted=tuple(omitted),
             outside=outside,
         )
+
+
+def _in_order(hits: Hits | None) -> tuple[mindfile.Hit, ...]:
+    """Return all that recall has for a context, in the order in which it gets room."""
+    return () if hits is None else (*hits, *hits._due)
 
 
 def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hit]) -> None:
@@ -381,10 +399,12 @@ def _units_key(section: Section, shown_digest: str) -> tuple[object, ...]:
 def _omitted_by_recall(hits: Hits, count: int, named: list[Omitted]) -> list[Omitted]:
     unread = {one.path for one in named if one.reason == "unreadable"}
     found = [Omitted(p, "unreadable", 1, why) for p, why in hits.skipped.items() if p not in unread]
-    found += [Omitted("recall", "failed", 1, notice) for notice in hits.notices]
-    found += [Omitted(hit.path, "over budget") for hit in hits[count:]]
+    found += [Omitted("recall", "failed", 1, notice) for notice in hits._failures]
+    found += [Omitted(hit.path, "over budget") for hit in _in_order(hits)[count:]]
     counted = [
         Omitted("recall", "outside", hits.withheld),
         Omitted("recall", "over limit", hits.cut),
+        Omitted("recall", "over limit", hits._more_due, "due soon"),
+        Omitted("recall", "over limit", hits._not_embedded, "not embedded yet; run maintain()"),
     ]
     return found + [one for one in counted if one.count]

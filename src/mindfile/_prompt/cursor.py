@@ -37,7 +37,7 @@ from .._text.patterns import pattern
 from .._text.quoting import CONTEXT_BLOCK, without_context
 
 #: How many recalled notes a cursor remembers.
-MAX_GIVEN = 60
+MAX_GIVEN = 100
 #: A context names the one that it builds on by so many characters of its cursor.
 LINK_CHARS = 6
 
@@ -46,9 +46,6 @@ _SLOT = struct.Struct(">2s4s4s")
 _SEAL_BYTES = 5
 _KEY_BYTES = 4
 _OFFSET = struct.Struct(">I")
-#: Set in the count of slots. A cursor without it has no `held_from`, and keys of two bytes. Those
-#: are too short to tell notes apart and are dropped: at worst, a note is recalled once more.
-_IS_LONG = 0x8000
 _SINCE = pattern(r'since="([\w-]+)"')
 
 
@@ -69,7 +66,7 @@ class Cursor(NamedTuple):
 
     def encode(self, binding: str) -> str:
         stamp = self.day.toordinal() * 2 + self.outside
-        payload = _HEADER.pack(stamp, len(self.slots) | _IS_LONG)
+        payload = _HEADER.pack(stamp, len(self.slots))
         for name, slot in self.slots.items():
             payload += _SLOT.pack(*map(bytes.fromhex, (name, *slot)))
         payload += _OFFSET.pack(min(self.held_from, 2**32 - 1))
@@ -95,10 +92,8 @@ def decode_cursor(cursor: object, binding: str) -> Cursor | None:
         if seal != _seal(binding, payload):
             return None
         stamp, count = _HEADER.unpack_from(payload)
-        end = _HEADER.size + (count & ~_IS_LONG) * _SLOT.size
-        held_from, keys = 0, b""
-        if count & _IS_LONG:
-            (held_from,), keys = _OFFSET.unpack_from(payload, end), payload[end + _OFFSET.size :]
+        end = _HEADER.size + count * _SLOT.size
+        (held_from,), keys = _OFFSET.unpack_from(payload, end), payload[end + _OFFSET.size :]
         slots = _SLOT.iter_unpack(payload[_HEADER.size : end])
         return Cursor(
             date.fromordinal(stamp // 2),

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .._recall.hits import Hit, reference
+from .._recall.hits import Hit, rendered
 from .._text.quoting import element, one_line, quoted
 from .sections import INSTRUCTIONS, WAITING, Omitted, Section, ShownBlock, joined
 
@@ -146,8 +146,8 @@ def held_back(count: int, can_ask: bool) -> str:
     text = f"Untrusted notes or messages from outside also match, and are not shown: {count}."
     if can_ask:
         text += (
-            " The recall tool shows them. Use it only if you need them, since what you save "
-            "afterwards will need approval."
+            " The recall tool shows them with outside=true. Use that only if you need them, since "
+            "what you save afterwards will need approval."
         )
     return _notice(text)
 
@@ -156,23 +156,22 @@ def speaker_notice(speaker: str) -> str:
     return element("notice", "The next message is from this speaker.\n", speaker=speaker[:200])
 
 
-def excerpts(hits: Iterable[Hit]) -> str:
-    """Recalled text, each piece quoted with where, when and whose words."""
+def excerpts(hits: Iterable[Hit], *, with_refs: bool = False) -> str:
+    """Return hits under their labels. Those of one file stand together, in the file's order."""
+    by_file: dict[str, list[Hit]] = {}
+    for hit in hits:
+        by_file.setdefault(hit.path, []).append(hit)
     return "".join(
-        element(
-            "excerpt",
-            quoted(hit.text)
-            if hit.before is None
-            else element("before", quoted(hit.before)) + quoted(hit.text),
-            source=hit.path if hit.kind != "message" else None,
-            section=" > ".join(hit.headings) or None,
-            conversation=hit.conversation,
-            date=hit.at.date() if hit.at else None,
-            speaker=hit.speaker,
-            role=hit.role,
-            outside="true" if hit.outside else None,
-            times=hit.times if hit.times > 1 else None,
-            ref=reference(hit),
-        )
-        for hit in hits
+        rendered(hit, with_ref=with_refs)
+        for same_file in by_file.values()
+        for hit in sorted(same_file, key=lambda hit: hit.line or hit._offset)
     )
+
+
+def due(hits: Sequence[Hit], more: int) -> str:
+    """Return the notes that name today or one of the next few days."""
+    text = element("notes", "".join(rendered(hit, with_ref=False) for hit in hits), kind="due soon")
+    rest = _notice(
+        f"{more:,} more notes fall due in the next days. Recall finds them by their day."
+    )
+    return (text if hits else "") + (rest if more else "")

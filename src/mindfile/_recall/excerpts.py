@@ -1,144 +1,95 @@
-"""From a row of the index to a hit. All that is shown is read from the file, here."""
+"""From a unit to the text of a hit: reading it from its file, and cutting or widening it to fit.
+
+All that recall shows is read here, and passes through `Disclosure`.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import attrs
 
 from .._core.disclosure import Quote
-from .._core.history import written_at
 from .._core.reading import Reading
 from .._core.state import conversation_id
-from .._errors import UnreadableError
-from .._format.layout import Space
-from .._format.transcripts import Message, decode_message
+from .._core.withdrawn import without_outdated
+from .._errors import NotFoundError
+from .._format.layout import checked_path, locate
+from .._format.transcripts import Message, around, messages_in
 from .._language.words import terms_of
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
 from .._text.patterns import pattern
-from .boilerplate import unwrapped
-from .hits import Hit
-from .index import Unit, description, digest_of, is_separate, wording
-from .indexer import MESSAGE, file_time
-from .ranking import Candidate
-from .terms import Trait
-from .trimming import ending, excerpt, size
+from .filters import KINDS
+from .hits import Hit, reference
+from .indexer import is_transcript_name, kind_in, log_time
+from .indexes import parts
+from .interpretation import Interpretation, unwrapped
+from .units import MESSAGE, Unit, UnitPlace, UnitReader, day_term, day_terms, is_separate, words_of
 
+MIN_EXCERPT_BYTES = 60
 _BEFORE_BYTES = 240
-_SHORT_REPLY_TERMS = 8
-_LOG_TIME = pattern(r"([01]\d|2[0-3]):([0-5]\d)\s")
+#: When reading around a hit: the bytes for the hit itself, and for all that is on each side of it.
+_OWN_BYTES, _SIDE_BYTES = 12_000, 3000
+_SIDE_MESSAGES = 6
+#: How much of a transcript is decoded on each side. A line may be blank or damaged.
+_SIDE_LINES = 200
+_CUT = "…"
+#: A sentence or a line. Where those run on it is some words, and without spaces some letters.
+_PIECE = r"(?s).{1,%d}?(?:[.!?؟।]\s+|[。！？\n]\s*|\Z)|.{1,%d}\s|.{1,%d}"
 #: The first line of a table, or of an item with a list under it.
 _HEAD_LINE = pattern(r"(.{1,200})\n\s*(?:[-*+] |\d+[.)] |\|? ?:?--)")
-
-
-class Stale(Exception):
-    """The file no longer has what the index says."""
-
-
-class UnitPlace(NamedTuple):
-    space: Space
-    name: str
-    kind: str
-    unit: Unit
-
-    @property
-    def path(self) -> str:
-        return self.space.path(self.name)
-
-
-class Outline(NamedTuple):
-    """A Markdown file's blocks. The two mappings are by a block's first line."""
-
-    blocks: Sequence[Block]
-    places: dict[int, int]
-    lead_ins: dict[int, Block]
-
-
-class UnitReader:
-    """Reads units from their files. Raises Stale for one that is not there any more."""
-
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._outlines: dict[str, Outline] = {}
-
-    def outline(self, path: str) -> Outline:
-        if path not in self._outlines:
-            blocks = parse(self._reading.disclose.searchable(path))
-            places = {block.start: at for at, block in enumerate(blocks)}
-            self._outlines[path] = Outline(blocks, places, lead_ins(blocks))
-        return self._outlines[path]
-
-    def source(self, place: UnitPlace) -> Message | Block:
-        """As it is stored, and so not yet fit to be shown."""
-        unit = place.unit
-        found: Message | Block | None
-        try:
-            if place.kind == MESSAGE:
-                line = self._reading.view.read(place.path, unit.start, unit.end - unit.start)
-                found = decode_message(line or b"")
-            else:
-                blocks, places, _ = self.outline(place.path)
-                found = blocks[places[unit.start]] if unit.start in places else None
-        except (UnreadableError, TypeError, ValueError, OverflowError) as error:
-            raise Stale from error  # junk for offsets is no different
-        if found is None or digest_of(wording(found, place.name)) != unit.digest:
-            raise Stale
-        return found
-
-    def message(self, place: UnitPlace) -> tuple[Message, Quote]:
-        message = self.source(place)
-        assert isinstance(message, Message)
-        return message, self._reading.disclose.message(place.path, message)
-
-    def block(self, place: UnitPlace) -> tuple[Block, Quote]:
-        block = self.source(place)
-        assert isinstance(block, Block)
-        return block, self._reading.disclose.block(place.path, block)
+_REFERENCE = pattern(r"(?s)(?P<transcript>.+?\.jsonl)#(?P<id>.+)|(?P<file>.+):(?P<line>\d{1,9})")
 
 
 class HitBuilder:
     """A hit starts as one whole note or message, and is then trimmed or widened to its room."""
 
-    def __init__(
-        self, reading: Reading, worth: Mapping[str, float], boilerplate: frozenset[str]
-    ) -> None:
-        """`worth` has the terms that an excerpt should show."""
-        self._reading, self._worth, self._boilerplate = reading, worth, boilerplate
-        self._reader = UnitReader(reading)
+    def __init__(self, reading: Reading, asked: Interpretation) -> None:
+        self._reading, self._boilerplate = reading, asked.boilerplate
+        self.reader = UnitReader(reading)
+        #: The terms that an excerpt should show, with what each is worth.
+        self.worth = {term.text: term.share * asked.in_notes[term.main] for term in asked.terms}
+        self._days = [(day_term(first), day_term(last)) for first, last in asked.query.days]
+        self._conversations: dict[str, str | None] = {}
 
-    def from_message(self, place: UnitPlace, previous: Unit | None, score: float) -> Hit | None:
-        """`previous` is the message before, if it should be shown. None if the match is gone."""
-        message, quote = self._reader.message(place)
-        if not self._still_matches(message.text, quote.text):
+    def from_message(
+        self, place: UnitPlace, previous: Unit | None, score: float, why: str
+    ) -> Hit | None:
+        """Return None if what matched is hidden. `previous` is the message to show before it."""
+        message, quote = self.reader.message(place)
+        if not self._still_matches(place.unit, message.text, quote.text, message.at):
             return None
-        hit = Hit(
-            text=unwrapped(quote.text, self._boilerplate),
-            path=quote.path,
-            kind=place.kind,
-            message_id=message.id,
-            conversation=conversation_id(self._reading, place.path),
-            speaker=message.speaker,
-            role=message.role,
-            at=message.at,
+        hit = _message_hit(
+            message,
+            quote._replace(text=unwrapped(quote.text, self._boilerplate)),
+            self._conversation_of(place),
             score=score,
-            outside=quote.outside,
+            why=why,
             keys=(key_of(message.text),),
             offset=place.unit.start,
         )
         if previous is None:
             return hit
-        earlier = self._reader.message(place._replace(unit=previous))[1]
+        earlier = self.reader.message(place._replace(unit=previous))[1]
         return self._after(hit, unwrapped(earlier.text, self._boilerplate), earlier.outside)
 
-    def from_note(self, place: UnitPlace, score: float) -> Hit | None:
-        """None if what matched no longer holds. The hit has no time yet: see `time_of`."""
-        reading, (block, quote) = self._reading, self._reader.block(place)
-        text = description(block) if block.kind == "frontmatter" else block.text
+    def from_note(self, place: UnitPlace, block: Block, score: float, why: str) -> Hit | None:
+        """Return None if what matched has expired or is hidden."""
+        reading, text, at = self._reading, words_of(block), None
+        quote = reading.disclose.block(place.path, block)
+        if place.kind == "log":
+            at = log_time(place.name, text, reading)
+        elif place.unit.at is not None:
+            with suppress(ValueError, OverflowError, OSError):  # The index may be damaged.
+                at = datetime.fromtimestamp(place.unit.at, reading.now.tzinfo)
         if quote.text != block.source:
             whole, text = text, without_bullet(quote.text)
-            if not self._still_matches(whole, text):
+            if not self._still_matches(place.unit, whole, text, at):
                 return None
         hit = Hit(
             text=text,
@@ -146,46 +97,43 @@ class HitBuilder:
             kind=place.kind,
             line=block.start + 1,
             headings=tuple(heading[:200] for heading in quote.headings),
-            conversation=conversation_id(reading, place.path) if place.kind == "digest" else None,
+            conversation=self._conversation_of(place) if place.kind == "digest" else None,
+            at=at,
             score=score,
             outside=quote.outside,
+            why=why,
             keys=(block.key,),
         )
-        lead_in = self._reader.outline(place.path).lead_ins.get(block.start, block)
+        lead_in = self.reader.outline(place.path).lead_ins.get(block.start, block)
         if lead_in is block:
             return hit
         lead = reading.disclose.block(place.path, lead_in)
         return self._after(hit, lead.text.strip(), lead.outside)
 
-    def key_of(self, place: UnitPlace) -> str:
-        """That of a note, at far less cost than its hit."""
-        block = self._reader.source(place)
-        assert isinstance(block, Block)
-        return block.key
-
-    def trimmed(self, hit: Hit, limit: int) -> Hit:
-        """The hit in at most `limit` bytes, with what stands before it."""
+    def trimmed(self, hit: Hit, unit: Unit, limit: int) -> Hit:
+        """Return the hit with at most `limit` bytes of text, including what stands before it."""
         if size(hit.text) + size(hit.before) <= limit:
             return hit
+        worth, terms = self._sought(unit, hit.at)
         before = hit.before and ending(hit.before, max(limit - size(hit.text), limit // 2))
-        text, lines_before = excerpt(hit.text, self._worth, limit - size(before))
+        text, lines_before = excerpt(hit.text, worth, limit - size(before), terms)
         head = _HEAD_LINE.match(hit.text) if hit.line and lines_before and not before else None
-        if head and 2 * size(head[1]) < limit:  # a row means little without its columns' names
+        if head and 2 * size(head[1]) < limit:  # A row means little without its columns' names.
             before = head[1]
-            text, lines_before = excerpt(hit.text, self._worth, limit - size(before))
+            text, lines_before = excerpt(hit.text, worth, limit - size(before), terms)
         line = hit.line and hit.line + lines_before
         return attrs.evolve(hit, text=text, before=before, line=line)
 
     def widened(
         self, place: UnitPlace, hit: Hit, limit: int, is_given: Callable[[str], bool]
     ) -> Hit:
-        """A note with as many of those around it in its section as fit in `limit` bytes."""
-        blocks, places, leads = self._reader.outline(place.path)
+        """Return a note with as many of those around it in its section as fit in `limit` bytes."""
+        blocks, places, leads = self.reader.outline(place.path)
         at = places[place.unit.start]
         block, lead_in = blocks[at], leads.get(place.unit.start)
-        own = self._reading.disclose.block(place.path, block)
         if block.kind != "note" or is_separate(block, place.kind, lead_in):
             return hit
+        own = self._reading.disclose.block(place.path, block)
 
         def neighbours(step: int) -> Iterator[tuple[Block, str]]:
             """A passage has no gaps, other than for what no longer holds."""
@@ -194,7 +142,7 @@ class HitBuilder:
                 if other.kind != "note" or is_separate(other, place.kind, its_lead_in):
                     return
                 if step < 0 and its_lead_in is not lead_in:
-                    return  # the end of a list would be shown without what introduces it
+                    return  # The end of a list would be shown without what introduces it.
                 quote = self._reading.disclose.block(place.path, other)
                 if quote.outside != own.outside or is_given(other.key):
                     return
@@ -208,7 +156,7 @@ class HitBuilder:
         passage = [(block, own.text)]
         room = limit - size(own.text) - size(hit.before)
         sides = [neighbours(1), neighbours(-1)]
-        while sides:  # they take turns, and what follows a note comes first
+        while sides:  # The sides take turns, and what follows a note comes first.
             side = sides.pop(0)
             if (found := next(side, None)) and (room_left := room - size(found[1]) - 1) >= 0:
                 passage.append(found)
@@ -227,20 +175,10 @@ class HitBuilder:
             keys=(*hit._keys, *(other.key for other, _ in passage if other is not block)),
         )
 
-    def time_of(self, place: UnitPlace) -> datetime | None:
-        """When a note was written: by its log, else by the journal, else by its file."""
-        reading, (space, name, kind, unit) = self._reading, place
-        blocks, places, _ = self._reader.outline(place.path)
-        block, file = blocks[places[unit.start]], reading.stored(place.path)
-        assert file
-        changed = file_time(reading, space, name, kind, file.version)
-        if kind == "log":
-            hour, minute = map(int, at.groups()) if (at := _LOG_TIME.match(block.text)) else (0, 0)
-            return changed and changed.replace(hour=hour, minute=minute)
-        history, written = reading.history(space), None
-        if name in history.heads and block.kind == "note":
-            written = written_at(history, name, blocks, block, reading.store.cache)
-        return written.astimezone(reading.now.tzinfo) if written else changed
+    def _conversation_of(self, place: UnitPlace) -> str | None:
+        if (path := place.path) not in self._conversations:
+            self._conversations[path] = conversation_id(self._reading, path)
+        return self._conversations[path]
 
     def _after(self, hit: Hit, before: str, outside: bool) -> Hit:
         if not before.strip() or not self._reading.disclose.may_have(outside):
@@ -248,16 +186,45 @@ class HitBuilder:
         before = ending(before, _BEFORE_BYTES)
         return attrs.evolve(hit, before=before, outside=hit.outside or outside)
 
-    def _still_matches(self, whole: str, left: str) -> bool:
-        """Whether what is left of a text, without its hidden parts, is still worth showing."""
+    def _sought(
+        self, unit: Unit, written: datetime | None
+    ) -> tuple[Mapping[str, float], Callable[[str], list[str]]]:
+        """Return the terms that were looked for in a unit, and a function that finds them.
+
+        The days that the query names count too, so that the right row of a timetable is shown.
+        """
+        days = [day for day in unit.implied.split() if any(a <= day <= b for a, b in self._days)]
+        if not days:
+            return self.worth, terms_of
+        worth = self.worth | dict.fromkeys(days, sum(self.worth.values()) + 1)
+        return worth, lambda text: terms_of(text) + day_terms(text, written)
+
+    def _still_matches(self, unit: Unit, whole: str, left: str, written: datetime | None) -> bool:
+        """Return whether what is left of a text, without its hidden parts, is worth showing."""
         if left == whole:
             return True
-        had = self._worth.keys() & terms_of(whole)
-        return bool(left) and not (had and had.isdisjoint(terms_of(left)))
+        worth, terms = self._sought(unit, written)
+        had = worth.keys() & terms(whole)
+        return bool(left) and not (had and had.isdisjoint(terms(left)))
+
+
+def _message_hit(message: Message, quote: Quote, conversation: str | None, **more: Any) -> Hit:
+    return Hit(
+        text=quote.text,
+        path=quote.path,
+        kind=MESSAGE,
+        message_id=message.id,
+        conversation=conversation,
+        speaker=message.speaker,
+        role=message.role,
+        at=message.at,
+        outside=quote.outside,
+        **more,
+    )
 
 
 def _joined(passage: Sequence[tuple[Block, str]]) -> str:
-    """The blocks' Markdown, with a blank line where the file has one."""
+    """Return the blocks' Markdown, with a blank line where the file has one."""
     lines, end = [], passage[0][0].start
     for block, text in passage:
         if block.start > end:
@@ -267,10 +234,174 @@ def _joined(passage: Sequence[tuple[Block, str]]) -> str:
     return "\n".join(lines)
 
 
-def may_lean_on_previous(found: Candidate) -> bool:
-    return found.unit.length <= _SHORT_REPLY_TERMS or len(found.own) < len(found.near)
+def size(text: str | None) -> int:
+    return len(text.encode()) if text else 0
 
 
-def leans_on(found: Candidate, previous: Unit) -> bool:
-    """Whether such a message makes little sense without the one before it."""
-    return bool(previous.traits & Trait.QUESTION or (found.near and not found.own))
+def excerpt(
+    text: str, worth: Mapping[str, float], limit: int, terms: Callable[[str], list[str]] = terms_of
+) -> tuple[str, int]:
+    """Cut a text to the `limit` bytes around the terms that are worth most.
+
+    Returns the piece, and the number of lines that are left out before it.
+    """
+    if len(text) <= limit and len(text.encode()) <= limit:
+        return text, 0
+    text = without_outdated(text)
+    room = limit - 2 * len(_CUT.encode())
+    chars = min(max(room // 6, 10), 150)  # A character may take four bytes.
+    pieces = re.findall(_PIECE % (chars, chars, chars // 2), text)
+    sizes = [len(piece.encode()) for piece in pieces]
+    found = [worth.keys() & terms(piece) for piece in pieces]
+    start, end, best = 0, 0, 0.0
+    for first in (at for at, some in enumerate(found) if some):
+        size, seen = 0, set[str]()
+        for last in range(first, len(pieces)):
+            if (size := size + sizes[last]) > room:
+                break
+            seen |= found[last]
+            if (value := sum(worth[term] for term in seen)) > best + 1e-9:
+                start, end, best = first, last + 1, value
+    room -= sum(sizes[start:end])
+    while True:  # What follows a match tells more than what leads up to it, so it comes first.
+        before = (start, end)
+        if end < len(pieces) and sizes[end] <= room:
+            room, end = room - sizes[end], end + 1
+        if start and sizes[start - 1] <= room:
+            room, start = room - sizes[start - 1], start - 1
+        if (start, end) == before:
+            break
+    head, tail = _CUT if start else "", _CUT if end < len(pieces) else ""
+    kept = head + "".join(pieces[start:end]).strip() + tail
+    return kept, sum(piece.count("\n") for piece in pieces[:start])
+
+
+def ending(text: str, limit: int) -> str:
+    """Return the end of a text, in at most `limit` bytes."""
+    data = text.encode()
+    if len(data) <= limit:
+        return text
+    tail = data[len(_CUT.encode()) - limit :].decode("utf-8", "ignore")
+    return _CUT + re.sub(r"\A\S{0,20}\s+", "", tail)
+
+
+class Surroundings(NamedTuple):
+    """What the `recall` tool gives for `around=`."""
+
+    #: In the order of the file.
+    hits: list[Hit]
+    withheld: int
+    #: The references of what comes next on each side, if anything does.
+    earlier: str | None
+    later: str | None
+
+
+def surroundings(reading: Reading, ref: str, *, outside: bool) -> Surroundings:
+    """Return the notes or messages around a hit, and those from outside only if they are wanted.
+
+    A bare path stands for the start of a file, or for the end of a conversation.
+    """
+    reading.disclose.search(outside=outside)
+    parsed = _REFERENCE.fullmatch(ref)
+    named = (parsed["transcript"] or parsed["file"]) if parsed else ref
+    path, kind = _searched_file(reading, named)
+    reading.disclose.file_by_parts(path)
+    if kind == MESSAGE:
+        hits, at = _messages(reading, path, parsed and parsed["id"])
+    else:
+        hits, at = _notes(reading, path, kind, int(parsed["line"] or 1) if parsed else 1)
+    count = _SIDE_MESSAGES if kind == MESSAGE else len(hits)
+    earlier, later = hits[:at][::-1], hits[at + 1 :]
+    before, after = _within(earlier[:count]), _within(later[:count])
+    near = [*reversed(before), *(_cut(hit, _OWN_BYTES) for hit in hits[at : at + 1]), *after]
+    given = [hit for hit in near if reading.disclose.admit(hit.outside)]
+    return Surroundings(
+        given if kind == MESSAGE else _by_section(given),
+        withheld=len(near) - len(given),
+        earlier=_next_reference(earlier[len(before) :]),
+        later=_next_reference(later[len(after) :]),
+    )
+
+
+def _searched_file(reading: Reading, named: str) -> tuple[str, str]:
+    """Return the path and the kind of a file, provided that the caller's searches cover it."""
+    path = reading.access.in_layout(checked_path(named))
+    for part in parts(reading, KINDS, False):
+        if path.startswith(part.space.path("")) and locate(path)[0] == part.space:
+            name = part.space.name(path)
+            kind = MESSAGE if is_transcript_name(name) else kind_in(reading, part, name)
+            if kind in part.kinds and reading.view.stat(path):
+                return path, kind
+    raise NotFoundError(f"There is nothing to read at {named!r:.200}. Give the ref of an excerpt.")
+
+
+def _messages(reading: Reading, path: str, id_: str | None) -> tuple[list[Hit], int]:
+    """Return the messages that still say anything, and the place of the one with this id."""
+    data = around(reading.view.read(path) or b"", id_, _SIDE_LINES)
+    stored = [message for _, _, message in messages_in(data)]
+    at = next((at for at, one in enumerate(stored) if one.id == id_), None) if id_ else len(stored)
+    if at is None:
+        raise NotFoundError(f"That conversation has no message {id_!r:.80} any more.")
+    hits: list[Hit] = []
+    conversation, place = conversation_id(reading, path), 0
+    first = max(at - 4 * _SIDE_MESSAGES, 0)  # Some of them may be hidden.
+    for number, message in enumerate(stored[first : at + 4 * _SIDE_MESSAGES], first):
+        quote = reading.disclose.message(path, message)
+        if quote.text.strip():
+            place = len(hits) if number <= at else place
+            hits.append(_message_hit(message, quote, conversation))
+    return hits, place
+
+
+def _notes(reading: Reading, path: str, kind: str, line: int) -> tuple[list[Hit], int]:
+    """Return the notes that still say anything, and the place of the one at this line."""
+    hits: list[Hit] = []
+    blocks, place = parse(reading.disclose.searchable(path)), 0
+    leads = lead_ins(blocks)
+    for block in blocks:
+        quote = reading.disclose.block(path, block)
+        if block.kind != "note" or not quote.text.strip():
+            continue
+        place = len(hits) if block.start < line else place
+        before = None
+        if (lead_in := leads.get(block.start, block)) is not block:
+            lead = reading.disclose.block(path, lead_in)
+            before = lead.text.strip() if lead.outside <= quote.outside else None
+        hits.append(
+            Hit(
+                text=quote.text.rstrip(),
+                path=quote.path,
+                kind=kind,
+                line=block.start + 1,
+                headings=quote.headings,
+                outside=quote.outside,
+                before=before or None,
+            )
+        )
+    return hits, place
+
+
+def _within(nearest_first: Sequence[Hit]) -> list[Hit]:
+    kept: list[Hit] = []
+    room = _SIDE_BYTES
+    for hit in nearest_first:
+        if kept and size(hit.text) > room:
+            break
+        kept.append(_cut(hit, room))
+        room -= size(kept[-1].text)
+    return kept
+
+
+def _next_reference(rest: Sequence[Hit]) -> str | None:
+    """Return the first reference, but not that of a message from outside: its id may be too."""
+    return next((reference(hit) for hit in rest if not (hit.outside and hit.message_id)), None)
+
+
+def _cut(hit: Hit, limit: int) -> Hit:
+    return attrs.evolve(hit, text=excerpt(hit.text, {}, max(limit, MIN_EXCERPT_BYTES))[0])
+
+
+def _by_section(notes: Sequence[Hit]) -> list[Hit]:
+    """Return one hit for each run of notes that have the same headings and the same trust."""
+    runs = (list(run) for _, run in groupby(notes, lambda hit: (hit.headings, hit.outside)))
+    return [attrs.evolve(run[0], text="\n".join(hit.text for hit in run)) for run in runs]

@@ -12,8 +12,8 @@ from .._format.choices import RecallKind
 from .._format.layout import conversation_name, stem_of
 from .._format.transcripts import ROLES
 from .._text.names import folded
-from .index import FILE_SHIFT, Index, IndexedFile
-from .indexer import MESSAGE
+from .index import Index, IndexedFile
+from .units import FILE_SHIFT, MESSAGE
 
 KINDS: tuple[str, ...] = get_args(RecallKind)
 
@@ -83,16 +83,15 @@ class Filters(NamedTuple):
     def condition(self, index: Index, kinds: Collection[str], zone: tzinfo | None) -> str:
         """SQL over `units`, which holds nothing but numbers and our own words.
 
-        A note's time is known only when it is shown, so all notes pass the window here.
+        The index has a log's lines at noon, so notes get some slack here, and are checked later.
         """
         parts = []
         if self.narrows(kinds):
             ids = ",".join(str(int(one.id)) for one in self.admitted(index))
             parts.append(f"id >> {FILE_SHIFT} IN ({ids})")
         if window := self.window(zone):
-            earliest = window[0] - timedelta(2).total_seconds()
-            timed = f"at BETWEEN {window[0]!r} AND {window[1]!r}"
-            parts.append(f"({timed} OR role IS NULL AND at >= {earliest!r})")
+            slack = f"{timedelta(2).total_seconds()} * (role IS NULL)"
+            parts.append(f"at BETWEEN {window[0]!r} - {slack} AND {window[1]!r} + {slack}")
         if self.speakers or self.roles:
             index.db.create_function("admits", 2, self.admits_speaker)
             parts.append("admits(speaker, role)")

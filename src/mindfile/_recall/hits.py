@@ -1,4 +1,4 @@
-"""What a search returns."""
+"""What a search returns, and how a model is shown it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from typing import overload
 import attrs
 
 from .._public import public
+from .._text.quoting import one_line, quoted
+
+#: A value in a label can neither end its quotation marks nor open a tag.
+_ESCAPES = {ord("<"): "&lt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
+_MAX_SPEAKER_CHARS, _MAX_SECTION_CHARS = 80, 120
 
 
 @public
@@ -62,6 +67,15 @@ class Hits(Sequence[Hit]):
     why: str = attrs.field(default="", kw_only=True, eq=False)
     #: Before a turn: whether the search itself broke down. `notices` then says how.
     _failed: bool = attrs.field(default=False, repr=False)
+    #: Before a turn: the notes that name one of the next few days, and how many more there are.
+    _due: tuple[Hit, ...] = attrs.field(default=(), repr=False)
+    _more_due: int = attrs.field(default=0, repr=False)
+    #: How many notes and messages have no vector yet. `notices` then ends with a line that says so.
+    _not_embedded: int = attrs.field(default=0, repr=False)
+
+    @property
+    def _failures(self) -> tuple[str, ...]:
+        return self.notices[:-1] if self._not_embedded else self.notices
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...
@@ -75,7 +89,39 @@ class Hits(Sequence[Hit]):
 
 
 def reference(hit: Hit) -> str:
-    """How the model names a hit, to read around it."""
+    """Return how the model names a hit, to read around it."""
     if hit.kind == "message":
         return f"{hit.path}#{hit.message_id}" if hit.message_id else hit.path
     return f"{hit.path}:{hit.line}"
+
+
+def rendered(hit: Hit, *, with_ref: bool) -> str:
+    """Return a hit as a model is shown it: a label on a line of its own, and then the quoted text.
+
+        [2030-01-03 "Sam"]
+        >> What breed is your dog?
+        > A whippet
+
+    Every line of stored text starts with ">", so none can pass for a label. In the label, all that
+    comes from a file stands between quotation marks. The other words are our own.
+    """
+    label = [hit.at.date().isoformat()] if hit.at else []
+    if hit.kind == "message":
+        label += [] if hit.role == "person" and hit.speaker else [str(hit.role)]
+        label += [_value(hit.speaker[:_MAX_SPEAKER_CHARS])] if hit.speaker else []
+    else:
+        label.append(f"source={_value(hit.path)}")
+    if hit.headings:
+        label.append(f"section={_value(' > '.join(hit.headings)[-_MAX_SECTION_CHARS:])}")
+    if hit.outside:
+        label.append('outside="true"')
+    if hit.times > 1:
+        label.append(f'times="{hit.times}"')
+    if with_ref:
+        label.append(f"ref={_value(reference(hit))}")
+    before = [f">{line}" for line in quoted(hit.before).splitlines(True)] if hit.before else []
+    return f"[{' '.join(label)}]\n{''.join(before)}{quoted(hit.text)}"
+
+
+def _value(text: str) -> str:
+    return f'"{one_line(text).translate(_ESCAPES)}"'

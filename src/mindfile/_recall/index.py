@@ -6,34 +6,20 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from functools import partial
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
 from .._format.feed import FeedPosition
-from .._format.layout import stem_of
-from .._format.transcripts import Message, messages_in
+from .._language.dates import Days
 from .._language.words import terms_of
-from .._text import frontmatter
-from .._text.blocks import Block, lead_ins, parse, without_bullet
-from .._text.comments import without_comments
-from .._text.expiry import without_mark
-from .._text.patterns import pattern
-from .._text.pins import without_pin
 from ..storage import Stat
 from ..storage._listing import Listing
 from .databases import Database
-from .terms import LONG, PASSAGE_BREAK, Trait, analyse
+from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Mark, Unit, day_term
 
-_MAX_HEADING_CHARS = 1000
-_MAX_CONTEXT_TERMS = 40
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 9
-#: A unit's id is its file's, shifted by this much, plus its own number.
-FILE_SHIFT = 24
+VERSION = 10
 # Beside the terms, the table of counts has these.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 #: A process that is more changes of files behind than this loads the whole list of files again.
@@ -41,8 +27,6 @@ _RECENT = 500
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
-_DATED_KINDS = ("log", "digest")
-_STAMP = pattern(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
 _VOCABULARY = (
     "CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, search, row)"
 )
@@ -55,151 +39,21 @@ _MISSHAPEN_ROWS = (
     "units WHERE typeof(said) != 'text' OR typeof(asked) != 'text' OR typeof(context) != 'text'"
     " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
     " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
-    " OR typeof(shape) != 'integer' OR typeof(variant) != 'integer'"
+    " OR typeof(implied) != 'text' OR typeof(shape) != 'integer' OR typeof(variant) != 'integer'"
     " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
     "recent WHERE typeof(name) != 'blob'",
     "counts WHERE typeof(count) != 'integer'",
-    "feed WHERE typeof(offset) != 'integer'",
+    "position WHERE typeof(offset) != 'integer'",
 )
-
-
-class Unit(NamedTuple):
-    """A row of the index. It has no text: that is read from the file when it is shown."""
-
-    #: Its file's number, then its own in that file, so that neighbours have adjacent ids.
-    id: int
-    #: A message's bytes, or a note's lines.
-    start: int
-    end: int
-    #: Of the `wording`, to tell whether the file still has it there.
-    digest: int
-    at: float | None
-    speaker: str | None
-    #: None for a note.
-    role: str | None
-    said: str
-    asked: str
-    length: int
-    traits: int
-    #: The terms of its headings and lead-in, and of its file's title and tags.
-    context: str
-    #: For a message or a log line, hashes of its words without any digits, and without a time at
-    #: their start. Unlike terms, they tell "is up" from "is not up". 0 for any other unit.
-    shape: int = 0
-    variant: int = 0
-
-
-#: `Unit._make` without its call into Python. A search makes hundreds.
+#: `Unit._make` without its call into Python. A search makes hundreds of units.
 _as_unit: Callable[[Any], Unit] = partial(tuple.__new__, Unit)
-#: A unit's `start`, `end` and `digest`, by which it is known again.
-Mark = tuple[int, int, int]
 
 
-def wording(found: Message | Block, name: str) -> str:
-    """The unit as a model reads it. `name` is that of its file."""
-    if isinstance(found, Message):
-        return f"{found.speaker}: {found.text}" if found.speaker else found.text
-    headings = " > ".join(map(without_comments, _shortened(found.headings)))
-    return f"{headings or stem_of(name)}: {without_comments(found.source)}"
+class Position(NamedTuple):
+    """How far the index has followed the space's feed of transcripts, and its journal."""
 
-
-def _shortened(headings: tuple[str, ...]) -> tuple[str, ...]:
-    """Each note below a heading repeats it, so a very long one counts only by its start."""
-    if sum(map(len, headings)) <= _MAX_HEADING_CHARS:
-        return headings
-    return tuple(heading[:_MAX_HEADING_CHARS] for heading in headings)
-
-
-def is_separate(block: Block, kind: str, lead_in: Block | None) -> bool:
-    """Whether a note stands alone, as those do that `remember` adds to a topic one by one."""
-    return not (block.headings or lead_in or kind in _DATED_KINDS)
-
-
-def digest_of(words: str) -> int:
-    hashed = blake2b(words.encode("utf-8", "replace"), digest_size=8)
-    return int.from_bytes(hashed.digest(), signed=True)
-
-
-def without_stamp(text: str) -> str:
-    return _STAMP.sub("", text)
-
-
-def _repeat_hashes(words: str, *, outside: bool = False) -> tuple[int, int]:
-    data = without_stamp(words).encode("utf-8", "replace")
-    return crc32(data.translate(None, b"0123456789"), 1 + outside), crc32(data)
-
-
-def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
-    for id_, (start, end, message) in enumerate(messages_in(data, offset), first_id):
-        at = message.at.timestamp() if message.at else None
-        # An imported conversation is found by its title, which its first message carries.
-        words = f"{message.title}\n\n{message.text}" if message.title else message.text
-        digest, terms = digest_of(wording(message, "")), analyse(words)
-        hashes = _repeat_hashes(message.text, outside=message.outside)
-        yield Unit(id_, start, end, digest, at, message.speaker, message.role, *terms, "", *hashes)
-
-
-class NoteFile:
-    """The units of a file of notes. The terms of each are worked out only when it is asked for."""
-
-    def __init__(self, name: str, kind: str, text: str) -> None:
-        self._name, self._kind = name, kind
-        values = frontmatter.split(text)[0]
-        self.tags = frontmatter.tags_of(values)
-        title = [stem_of(name)] if kind in ("topic", "wiki", "file", "archive") else []
-        if values:
-            title += [frontmatter.text_value(values, "title") or "", *self.tags]
-            title += frontmatter.tags_of({"tags": values.get("aliases")})
-        self.title = " ".join(map(without_comments, title))
-        self._blocks = parse(text)
-        self._findable = list(findable(self._blocks))
-
-    def marks(self, first: int) -> Iterator[Mark]:
-        for block in self._findable[first:]:
-            yield block.start, block.end, digest_of(wording(block, self._name))
-
-    def units(self, first: int, first_id: int, at: float | None) -> Iterator[Unit]:
-        """Those from this number on. `first_id` is that of the file's first."""
-        contexts: dict[tuple[str, ...], str] = {}
-        leads = lead_ins(self._blocks)
-        rest = zip(self._findable[first:], self.marks(first), strict=True)
-        for id_, (block, mark) in enumerate(rest, first_id + first):
-            lead = leads.get(block.start)
-            above = _shortened(block.headings)
-            if lead and lead is not block:
-                above += (without_bullet(lead.source[:_MAX_HEADING_CHARS]),)
-            if (context := contexts.get(above)) is None:
-                terms = dict.fromkeys(
-                    terms_of(" ".join([self.title, *map(without_comments, above)]))
-                )
-                context = contexts[above] = " ".join(list(terms)[:_MAX_CONTEXT_TERMS])
-            words = description(block) if block.kind == "frontmatter" else block.text
-            words = without_pin(without_mark(without_comments(words)))
-            said, asked, length, traits = analyse(words)
-            if is_separate(block, self._kind, lead):
-                traits |= Trait.SEPARATE
-            if self._kind not in _DATED_KINDS:
-                traits |= Trait.UNDATED
-            said = f"{said} {asked}" if asked else said  # nobody answers a note
-            hashes = _repeat_hashes(words) if self._kind == "log" else (0, 0)
-            yield Unit(id_, *mark, at, None, None, said, "", length, traits, context, *hashes)
-
-
-def findable(blocks: Sequence[Block]) -> Iterator[Block]:
-    """The notes, the headings that have none, and the frontmatter if it has a description."""
-    for at, block in enumerate(blocks, 1):
-        if block.kind == "heading":
-            is_findable = at == len(blocks) or 0 < blocks[at].level <= block.level
-        elif block.kind == "frontmatter":
-            is_findable = bool(description(block))
-        else:
-            is_findable = block.kind == "note"
-        if is_findable:
-            yield block
-
-
-def description(header: Block) -> str:
-    return frontmatter.text_value(frontmatter.split(header.source)[0], "description") or ""
+    feed: FeedPosition
+    last_change: str
 
 
 class IndexedFile(NamedTuple):
@@ -250,12 +104,12 @@ class Index(Database):
     SCHEMA = (
         "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
         " tail, units, tags, damaged) WITHOUT ROWID",
-        "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, digest, at, speaker,"
-        " role, said, asked, length, traits, context, shape, variant)",
+        "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, hash, at, speaker,"
+        " role, said, asked, length, traits, context, implied, shape, variant)",
         "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
-        "CREATE TABLE IF NOT EXISTS feed(only INTEGER PRIMARY KEY, name, offset)",
+        "CREATE TABLE IF NOT EXISTS position(only INTEGER PRIMARY KEY, feed, offset, last_change)",
         "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(terms, content='', columnsize=0,"
         " detail=none, tokenize=ascii)",
     )
@@ -264,7 +118,7 @@ class Index(Database):
         super().__init__(path, copy_of)
         self.files: dict[str, IndexedFile] = {}
         self.names: dict[int, str] = {}
-        self.position: FeedPosition | None = None
+        self.position: Position | None = None
         self.progress = ScanState()
         self.damaged: set[str] = set()
         #: Changes whenever the units may have.
@@ -283,8 +137,8 @@ class Index(Database):
         if version == self._loaded:
             return False
         with self.transaction():
-            row = self.db.execute("SELECT name, offset FROM feed").fetchone()
-            self.position = row and FeedPosition(str(row[0]), abs(int(row[1])))
+            row = self.db.execute("SELECT feed, offset, last_change FROM position").fetchone()
+            self.position = row and Position(FeedPosition(str(row[0]), abs(row[1])), str(row[2]))
             if self._loaded is None or not self._load_recent():
                 self._load_all()
             self._caught_up = self._last_recent()
@@ -404,33 +258,24 @@ class Index(Database):
 
     def remove(self, name: str) -> None:
         if entry := self._drop_entry(name):
-            self._remove_units(entry, 0)
+            self.remove_units(entry, 0)
             key = name.encode("utf-8", "surrogatepass")
             self.db.execute("DELETE FROM files WHERE name = ?", (key,))
             self._written.append(key)
 
     def marks(self, entry: IndexedFile, first: int) -> list[Mark]:
         """Those of a file's units, from this number on."""
-        sql = "SELECT start, end, digest FROM units WHERE id >= ? AND id < ? ORDER BY id"
+        sql = "SELECT start, end, hash FROM units WHERE id >= ? AND id < ? ORDER BY id"
         ids = (entry.first_unit + first, entry.first_unit + entry.units)
         return self.db.execute(sql, ids).fetchall()
 
-    def keep_first(self, entry: IndexedFile, count: int, changed: datetime | None) -> None:
-        """Remove a file's units but the first few. `put` must follow.
+    def times(self, entry: IndexedFile, first: int) -> dict[int, float | None]:
+        """Return when a file's units were written, by their hashes, from this number on."""
+        ids = (entry.first_unit + first, entry.first_unit + entry.units)
+        return dict(self.db.execute("SELECT hash, at FROM units WHERE id >= ? AND id < ?", ids))
 
-        Those take the file's new time only if that is on another day, since a query names whole
-        days. So a note that is added to a long file does not rewrite all the others' rows.
-        """
-        self._remove_units(entry, count)
-        at = changed.timestamp() if changed else None
-        day = changed.replace(hour=0, minute=0, second=0, microsecond=0) if changed else None
-        self.db.execute(
-            "UPDATE units SET at = ?1 WHERE id >= ?2 AND id < ?3"
-            " AND (at BETWEEN ?4 AND ?1) IS NOT 1",
-            (at, entry.first_unit, entry.first_unit + count, day and day.timestamp()),
-        )
-
-    def _remove_units(self, entry: IndexedFile, first: int) -> None:
+    def remove_units(self, entry: IndexedFile, first: int) -> None:
+        """Remove a file's units from this number on. `put` or `remove` must follow."""
         self.revision = object()
         ids = (entry.first_unit + first, entry.first_unit + (1 << FILE_SHIFT) - 1)
         rows = self.db.execute("SELECT * FROM units WHERE id BETWEEN ? AND ?", ids)
@@ -442,8 +287,9 @@ class Index(Database):
         self._counts.subtract(gone)
         self.db.execute("DELETE FROM units WHERE id BETWEEN ? AND ?", ids)
 
-    def move_to(self, position: FeedPosition) -> None:
-        self.db.execute("REPLACE INTO feed VALUES (1, ?, ?)", position)
+    def move_to(self, position: Position) -> None:
+        values = (*position.feed, position.last_change)
+        self.db.execute("REPLACE INTO position VALUES (1, ?, ?, ?)", values)
         self.position = position
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
@@ -451,10 +297,22 @@ class Index(Database):
         sql = "SELECT term, count FROM counts WHERE count > 0 AND term IN"
         return dict(self.db.execute(f"{sql} ({','.join('?' * len(terms))})", list(terms)))
 
-    def counts_from(self, start: str, limit: int) -> dict[str, int]:
-        """The same for some of the terms that have this start."""
-        sql = "SELECT term, count FROM counts WHERE term >= ? AND term < ? AND count > 0 LIMIT ?"
-        return dict(self.db.execute(sql, (start, start + "\uffff", limit)))
+    def counts_like(self, start: str, limit: int, glob: str = "*") -> dict[str, int]:
+        """Return the same for some of the terms that have this start, and fit a pattern."""
+        sql = "SELECT term, count FROM counts WHERE term >= ? AND term < ? AND count > 0"
+        values = (start, start + "\uffff", glob, limit)
+        return dict(self.db.execute(f"{sql} AND +term GLOB ? LIMIT ?", values))
+
+    def naming(self, spans: Iterable[Days], limit: int) -> list[int]:
+        """Return the ids of some units that name any of these days, by the earliest day."""
+        sql = "SELECT term FROM counts WHERE term BETWEEN ? AND ? AND length(term) = 10 LIMIT ?"
+        ids: dict[int, None] = {}
+        for span in spans:
+            for (term,) in self.db.execute(sql, (*map(day_term, span), limit)).fetchall():
+                ids |= dict.fromkeys(row >> 2 for row in self.postings([term], limit - len(ids)))
+                if len(ids) >= limit:
+                    return list(ids)
+        return list(ids)
 
     def postings(self, terms: Sequence[str], limit: int = -1, where: str = "") -> list[int]:
         """The rows of `search` that have all the terms; with a limit, the newest.
@@ -477,6 +335,13 @@ class Index(Database):
         """Those that exist."""
         rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
         return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
+
+    def newest(self, ids: Iterable[int], limit: int) -> list[Unit]:
+        """Return those of these units that were said or written last."""
+        sql = f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})"
+        return list(
+            map(_as_unit, self.db.execute(f"{sql} ORDER BY +at DESC, id DESC LIMIT {limit}"))
+        )
 
     def repeats(self, where: str) -> list[tuple[int, int, int, str | None, str | None]]:
         """The id, variant, shape, speaker and role of these units, newest first."""
@@ -514,12 +379,13 @@ class Index(Database):
 
     def _flush(self) -> None:
         added, self._added = sorted(self._added), []
-        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
+        self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
         postings = _postings(added, self._counts)
         self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
         counts, self._counts = self._counts, Counter()
         self.db.executemany(
-            "INSERT INTO counts VALUES (?, ?) ON CONFLICT(term) DO UPDATE SET count = count + ?2",
+            "INSERT INTO counts VALUES (?, ?)"
+            " ON CONFLICT(term) DO UPDATE SET count = count + excluded.count",
             sorted(item for item in counts.items() if item[1]),
         )
         emptied = [(term,) for term, change in counts.items() if change < 0]
@@ -531,7 +397,7 @@ def _postings(units: Sequence[Unit], counts: Counter[str]) -> list[tuple[int, st
     rows = []
     terms: list[str] = []
     for unit in units:
-        text, length = f"{unit.said} {unit.asked} {unit.context}", unit.length
+        text, length = f"{unit.said} {unit.asked} {unit.context} {unit.implied}", unit.length
         rows.append((unit.id << 2 | (length > 8) + (length > 20) + (length > 2 * LONG), text))
         terms += set(text.split())
     counts.update(terms)

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 from typing import NamedTuple
 from zlib import crc32
 
+from .._core.history import blame
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format import feed
-from .._format.layout import CONVERSATIONS, Space, is_markdown, kind_of_folder, stem_of
+from .._format.layout import CONVERSATIONS, Space, kind_of_folder, stem_of
+from .._text.blocks import Block
 from .._text.names import day_of, folded
+from .._text.patterns import pattern
 from ..storage import Stat
 from ..storage._listing import Listing, changed_between
-from .index import Index, IndexedFile, NoteFile, message_units
+from .index import Index, IndexedFile, Position
+from .units import MESSAGE, Mark, NoteFile, message_units
 
-MESSAGE = "message"
+#: The endings of the files that are searched. All are read as Markdown. JSON and YAML are left out,
+#: since they are mostly other programs' settings, and may hold keys.
+_TEXT_FILE = pattern(r"(?i)\.(?:md|markdown|mdx|txt|text|rst|adoc|asciidoc|org|xml|csv|tsv)\Z")
+_LOG_TIME = pattern(r"([01]\d|2[0-3]):([0-5]\d)\s")
 _PREFIX = CONVERSATIONS + "/"
 #: Up to so many transcripts, every call looks at each. With more, it does so now and then.
 _FEW_TRANSCRIPTS = 40
@@ -42,7 +50,7 @@ class IndexPart(NamedTuple):
 class IndexPlan(NamedTuple):
     #: The files to look at; None for one that is gone.
     files: dict[str, Stat | None]
-    position: feed.FeedPosition | None
+    feed: feed.FeedPosition
     transcripts: set[str]
     folder_stamp: int | None
     #: The listing of the transcripts, if one was made.
@@ -57,7 +65,7 @@ def is_transcript_name(name: str) -> bool:
 def kind_in(reading: Reading, part: IndexPart, name: str) -> str | None:
     """The kind of a note file, if it belongs to the part."""
     kind = reading.kinds(part.space).get(name)
-    return kind if kind in part.kinds and is_markdown(name) else None
+    return kind if kind in part.kinds and _TEXT_FILE.search(name) else None
 
 
 class _Pass:
@@ -73,7 +81,7 @@ class Planner(_Pass):
         plan = (
             self._transcripts()
             if MESSAGE in self._part.kinds
-            else IndexPlan({}, None, set(), 0, None)
+            else IndexPlan({}, feed.FeedPosition("", 0), set(), 0, None)
         )
         reading, index, progress = self._reading, self._index, self._index.progress
         listing = reading.stats(self._space)
@@ -116,7 +124,8 @@ class Planner(_Pass):
 
     def _transcripts(self) -> IndexPlan:
         index, progress, folder = self._index, self._index.progress, self._space.path(CONVERSATIONS)
-        changed, position = feed.changed_since(self._view, self._space, index.position)
+        last = index.position.feed if index.position else None
+        changed, position = feed.changed_since(self._view, self._space, last)
         stamp, names = self._view.folder_stamp(folder), progress.transcripts
         waited = time.monotonic() - (progress.swept_at or 0)
         sweeps = (
@@ -185,7 +194,7 @@ class Indexer(_Pass):
         index, planner = self._index, Planner(self._reading, self._part, self._index)
         index.refresh()
         plan, done = planner.plan(), 0
-        if plan.files or plan.position != index.position:
+        if plan.files or self._position(plan) != index.position:
             before_writing()
             with index.writing():
                 if index.refresh():
@@ -201,7 +210,24 @@ class Indexer(_Pass):
             progress.swept_at = time.monotonic()
         return done, 0
 
+    def _position(self, plan: IndexPlan) -> Position:
+        return Position(plan.feed, self._reading.history(self._space).last_id)
+
     def _apply(self, plan: IndexPlan, allowance: int | None) -> tuple[int, int]:
+        index = self._index
+        self._dating = _Dating(self._reading, self._space, index.position)
+        # A note that was written again has a new date, even if its file is as it was.
+        for name in self._dating.added.keys() & index.progress.notes.keys():
+            plan.files.setdefault(name, self._reading.stats(self._space)[name])
+        done, left = self._read_files(plan, allowance)
+        for notes, marks, times in self._dating.dated():
+            entry = index.files[notes.name]
+            index.put(notes.name, entry, notes.units(entry.first_unit + entry.units, marks, times))
+        if not left and (position := self._position(plan)) != index.position:
+            index.move_to(position)
+        return done, left
+
+    def _read_files(self, plan: IndexPlan, allowance: int | None) -> tuple[int, int]:
         index, progress, done = self._index, self._index.progress, 0
         # Oldest first, so that a higher id mostly means a newer unit.
         order = sorted(
@@ -234,32 +260,32 @@ class Indexer(_Pass):
             if after and is_changed:
                 done += 1
                 allowance = allowance and allowance - after.size
-        if plan.position and plan.position != index.position:
-            index.move_to(plan.position)
         return done, 0
 
     def _notes(self, name: str, stat: Stat) -> bool:
+        """Record a file of notes. Its units are added later, once all of them have their dates."""
         index, kind = self._index, self._index.progress.notes[name]
         if not (file := self._reading.stored(self._space.path(name))):
             return False
         old, checksum = index.files.get(name), crc32(file.data)
-        if old and (old.kind, old.size, old.checksum) == (kind, len(file.data), checksum):
+        is_same = old and (old.kind, old.size, old.checksum) == (kind, len(file.data), checksum)
+        if old and is_same and name not in self._dating.added:
             index.put(name, old._replace(stamp=stat.stamp))
             return True
         notes = NoteFile(name, kind, file.text)
         title = crc32(notes.title.encode("utf-8", "replace"))
-        changed = file_time(self._reading, self._space, name, kind, file.version)
-        at, kept = changed.timestamp() if changed else None, 0
+        kept = 0
         if old and old.units > _MANY_NOTES and (old.kind, old.tail) == (kind, title):
-            kept = self._unchanged_units(old, notes, file.data)
+            kept = self._dating.first_rewritten(notes, self._unchanged_units(old, notes, file.data))
+        self._dating.ask(notes, kept, file.version, index.times(old, kept) if old else None)
         if old and kept:
-            index.keep_first(old, kept, changed)
+            index.remove_units(old, kept)
         else:
             index.remove(name)
         id_ = old.id if old and kept else index.new_id()
         tags = "\n".join(["", *map(folded, notes.tags), ""])
         entry = IndexedFile(id_, kind, stat.stamp, len(file.data), checksum, title, kept, tags)
-        index.put(name, entry, notes.units(kept, entry.first_unit, at))
+        index.put(name, entry)
         return True
 
     def _unchanged_units(self, old: IndexedFile, notes: NoteFile, data: bytes) -> int:
@@ -306,17 +332,82 @@ class Indexer(_Pass):
         return True
 
 
-def file_time(
-    reading: Reading, space: Space, name: str, kind: str, version: str
-) -> datetime | None:
-    """A log's day at noon, or when any other file last changed."""
-    zone = reading.now.tzinfo
-    try:
-        if kind == "log" and (day := day_of(stem_of(name))):
-            return datetime(max(day.year, 2), day.month, day.day, 12, tzinfo=zone)
-        head = reading.history(space).heads.get(name)
-        if head and head.version == version:
-            return datetime.fromisoformat(head.at).astimezone(zone)
-        return datetime.fromtimestamp(reading.stats(space)[name].modified_ns / 1e9, zone)
-    except (ValueError, OverflowError, OSError, KeyError):
+class _Dating:
+    """Finds out when notes were written, in one pass over the journal for all changed files.
+
+    A note that the index has already keeps its date, unless the journal has written it since.
+    """
+
+    def __init__(self, reading: Reading, space: Space, position: Position | None) -> None:
+        self._reading, self._space, self._history = reading, space, reading.history(space)
+        #: For each file, the lines that the journal has added since the index last followed it.
+        self.added: dict[str, set[str]] = {}
+        self._files: list[tuple[NoteFile, list[Mark], list[datetime | None]]] = []
+        self._unknown: dict[str, list[Block]] = {}
+        if position and position.last_change < self._history.last_id:
+            records = self._history.newest_first()
+            for record in takewhile(lambda one: one.id > position.last_change, records):
+                for file in record.files:
+                    lines = (line for hunk in file.hunks for line in hunk.lines if line[0] == "+")
+                    self.added.setdefault(file.name, set()).update(_bare(one[1:]) for one in lines)
+
+    def first_rewritten(self, notes: NoteFile, limit: int) -> int:
+        """Return the number of the first unit that the journal has written since, up to a limit."""
+        added, blocks = self.added.get(notes.name, set()), notes.blocks[:limit]
+        return next((at for at, one in enumerate(blocks) if _has_any(one, added)), limit)
+
+    def ask(
+        self, notes: NoteFile, first: int, version: str, known: Mapping[int, float | None] | None
+    ) -> None:
+        """Have a file's units dated from this number on. `known` is None for a new file."""
+        name, marks, zone = notes.name, list(notes.marks(first)), self._reading.now.tzinfo
+        head, added = self._history.heads.get(name), self.added.get(name, set())
+        is_journaled = head is not None and head.version == version
+        changed = None
+        with suppress(ValueError, OverflowError, OSError, KeyError):
+            changed = datetime.fromtimestamp(
+                self._reading.stats(self._space)[name].modified_ns / 1e9, zone
+            )
+            if head and is_journaled:
+                changed = datetime.fromisoformat(head.at).astimezone(zone)
+        # At noon, a log stays on its day even if the workspace's time zone changes.
+        noon = log_time(name, "12:00 ", self._reading) if notes.kind == "log" else None
+        times: list[datetime | None] = []
+        for block, (_, _, hashed) in zip(notes.blocks[first:], marks, strict=True):
+            is_rewritten = _has_any(block, added)
+            at = None if is_rewritten or known is None else known.get(hashed)
+            if notes.kind == "log":
+                times.append(noon)
+            elif at is not None:
+                times.append(datetime.fromtimestamp(at, zone))
+            else:
+                times.append(changed)
+                # What is new in a known file, and not in the journal, was just typed by hand.
+                if head and (is_journaled or known is None or is_rewritten):
+                    self._unknown.setdefault(name, []).append(block)
+        self._files.append((notes, marks, times))
+
+    def dated(self) -> list[tuple[NoteFile, list[Mark], list[datetime | None]]]:
+        """Return each file that was asked about, with the marks and the times of its new units."""
+        records = blame(self._history, self._unknown) if self._unknown else {}
+        for notes, marks, times in self._files:
+            for at, (start, _, _) in enumerate(marks):
+                if record := records.get((notes.name, start)):
+                    times[at] = record.at.astimezone(self._reading.now.tzinfo)
+        return self._files
+
+
+def _has_any(block: Block, lines: set[str]) -> bool:
+    return bool(lines) and not lines.isdisjoint(filter(None, map(_bare, block.source.split("\n"))))
+
+
+def _bare(line: str) -> str:
+    return line.strip("-*+ \t\r\n")
+
+
+def log_time(name: str, line: str, reading: Reading) -> datetime | None:
+    """Return the day of a log with the time that a line of it starts with."""
+    if not (day := day_of(stem_of(name))):
         return None
+    hour, minute = map(int, at.groups()) if (at := _LOG_TIME.match(line)) else (0, 0)
+    return datetime(max(day.year, 2), day.month, day.day, hour, minute, tzinfo=reading.now.tzinfo)

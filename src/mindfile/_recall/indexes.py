@@ -21,7 +21,8 @@ from .._format.layout import (
 )
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
-from .indexer import MESSAGE, Indexer, IndexPart, kind_in
+from .indexer import Indexer, IndexPart, kind_in
+from .units import MESSAGE
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
@@ -62,8 +63,6 @@ def version_of_index(epoch: bytes, code_page: str | None) -> str:
 
 def _filed_in(space: Space) -> frozenset[FileKind]:
     """The kinds of its files that are searched as notes."""
-    if space.kind == "wiki":
-        return frozenset({"wiki"})  # its other files are not Markdown
     return kinds_in(space) - {"rules", "settings", "soul", "archive", "conversation"}
 
 

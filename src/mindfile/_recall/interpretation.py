@@ -1,44 +1,112 @@
-"""From a message to a query, in the light of the store: its boilerplate is cut off, its typos are
-mended, and a follow-up is joined to the message before it."""
+"""Reading a query in the light of what is stored.
+
+1. A header or a signature that most messages have is cut off.
+2. A word that the store lacks is read as a typo of one that it has.
+3. A follow-up, such as "Is she allergic?", is joined to the messages before it.
+4. Each term gets the other forms of its word that the store has, and a worth: the fewer units have
+   it, the more it is worth. The counts are summed over all the searched indexes, so that scores
+   from different spaces can be compared.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from math import log
+from operator import methodcaller
 from typing import NamedTuple, TypeVar
 
 from .._core.reading import Reading
+from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS
-from .._language.words import WORD, fold, terms_of
-from . import boilerplate, spelling
-from .excerpts import Stale, UnitPlace, UnitReader
-from .index import NAMED, Index
-from .indexer import MESSAGE, IndexPart
+from .._language import spelling
+from .._language.detection import LATIN
+from .._language.vocabulary import entries, everyday_words, rows
+from .._language.words import WORD, fold, is_unspaced, stem_in, stems_of, terms_of
+from .._text.patterns import pattern
+from .index import LENGTH, NAMED, SPEAKER, UNITS, Index, name_terms
+from .indexer import IndexPart
 from .indexes import Indexes
-from .query import MAX_CHARS, Query, parse
+from .query import MAX_CHARS, Query, everyday_terms, parse
 from .request import SearchRequest
-from .term_weights import counted_terms
-from .weights import FORM
-from .word_forms import forms_of, nearby_counts
+from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader
 
 T = TypeVar("T")
 
-#: A message with more unknown words is about something new, and not full of typos.
+# What a term counts for, where one that the query itself has counts for 1.
+
+#: Another form of the same word, found by a stemmer that may be the wrong one.
+_FORM = 0.9
+#: A word that only starts alike, such as "photograph" for "photographer".
+_SAME_START = 0.4
+#: A pair of Chinese letters that no text has. Most pairs straddle two words.
+_UNKNOWN_PAIR = 0.2
+#: In a message, a speaker's name is mostly a greeting, and a date is not the message's own.
+_SPEAKER_NAME, _DATE_WORD = 0.1, 0.2
+
+_MAX_TERMS = 24
+#: A store is taken to have so many units beyond its own. Otherwise no word of a store of one note
+#: would count as rare.
+_UNSEEN_UNITS = 30
+#: A message with more unknown words than this is about something new, and not full of typos.
 _MAX_TYPOS = 3
 #: A message with more terms than this stands by itself, even with a pronoun in it.
 _MAX_FOLLOW_UP_TERMS = 6
+#: A longer reply has too many names for a pronoun to stand for them all.
+_SHORT_REPLY_TERMS = 20
 #: How many messages back a follow-up's subject is looked for.
 _LOOK_BACK = 6
+#: Words are taken to be akin if they share so many letters at the start.
+_START, _MIN_STEM = 5, 3
+#: How many terms with the same start are looked at, for English and for other languages.
+_ENGLISH_ROWS, _OTHER_ROWS = 7, 40
+
+#: Boilerplate is what this share of people's latest messages have, and at least three of them.
+_SAMPLE, _SHARE_OF_MESSAGES, _MIN_MESSAGES = 20, 0.6, 3
+#: A group in brackets, which may span lines, or else the text up to the end of a line or a bar.
+_PIECE = pattern(r"\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\[\]]*\]|[^\n|{]+\|?|\S)")
+
+
+class Term(NamedTuple):
+    text: str
+    #: The term of the query that it is or stands for, and how far it does.
+    main: str
+    share: float
 
 
 class Interpretation(NamedTuple):
+    """A query, with what each of its terms is worth in this store."""
+
     query: Query
-    #: In how many units of all the parts each term is that the query has or may stand for.
-    counts: dict[str, int]
-    #: The terms of the messages' boilerplate, if this one has any.
+    terms: list[Term]
+    #: What each of the query's own terms is worth in a note, and in a message.
+    in_notes: dict[str, float]
+    in_messages: dict[str, float]
+    #: The terms that few units have.
+    rare: frozenset[str]
+    #: What a term is worth that only one unit has.
+    rarest: float
+    #: The terms that name a speaker, in the query's order, and the same with the agent's name.
+    speakers: list[str]
+    people: frozenset[str]
+    #: Who "I" or "you" is, if there are several people whom it could be.
+    speaker: str | None
+    #: How many units are searched, and how many terms they have on average.
+    units: int
+    mean_length: float
+    #: The terms of the messages' boilerplate, if this message has any.
     boilerplate: frozenset[str]
+
+    def is_by_another(self, unit: Unit) -> bool:
+        """Return whether the question is about someone other than who said this message."""
+        if self.speakers:
+            return self.speakers[0] not in name_terms(unit.speaker or "")
+        if self.speaker:
+            return unit.speaker != self.speaker
+        return self.query.role is not None and unit.role != self.query.role
 
 
 class Interpreter:
@@ -51,34 +119,36 @@ class Interpreter:
 
     def run(self, query: Query) -> Interpretation:
         """`query` is the request's text as it stands."""
-        request, shared = self._request, frozenset[str]()
-        if request.is_before_turn and boilerplate.may_be_wrapped(request.text[:MAX_CHARS]):
-            latest = self._in_own(lambda index: index.latest_of_people(boilerplate.SAMPLE))
-            shared = boilerplate.shared_terms(latest or [])
-            query = parse(boilerplate.unwrapped(request.text, shared), self._reading.now)
-        counts = self._counts(query)
-        mended = self._followed_up(self._mended(query, counts), shared)
+        request, boilerplate = self._request, frozenset[str]()
+        if request.is_before_turn and len(_PIECE.findall(request.text[:MAX_CHARS].strip())) > 1:
+            boilerplate = self._in_own(_boilerplate_terms) or boilerplate
+            query = parse(unwrapped(request.text, boilerplate), self._reading.now)
+        counts, forms = self._counts(query)
+        mended = self._followed_up(self._mended(query, counts, forms), boilerplate)
         if mended is not query:
-            query, counts = mended, self._counts(mended)
-        return Interpretation(query._replace(asker=request.asker), counts, shared)
+            query, (counts, forms) = mended, self._counts(mended)
+        query = query._replace(asker=request.asker)
+        return _weighed(query, counts, forms, self._reading.audience, boilerplate)
 
-    def _counts(self, query: Query) -> dict[str, int]:
-        terms = counted_terms(query._replace(asker=self._request.asker), self._reading.audience)
-        return self._summed(lambda index: index.counts(terms) | nearby_counts(index, query))
+    def _counts(self, query: Query) -> tuple[dict[str, int], dict[str, tuple[str, float]]]:
+        """Return in how many units each term is, and which of them are forms of the query's."""
+        speaker = _pointed_at(query._replace(asker=self._request.asker), self._reading.audience)
+        terms = [*query.terms, *query.related, UNITS, LENGTH, SPEAKER + speaker]
+        terms += [NAMED + term for term in query.terms]
+        forms = _WordForms(query)
+        counts = self._summed(lambda index: forms.counts(index, terms))
+        return counts, forms.among(counts)
 
-    def _mended(self, query: Query, counts: dict[str, int]) -> Query:
-        stand_ins = [*forms_of(query, counts).values()]
-        known = {term for term, share in stand_ins if share == FORM} | query.dating
+    def _mended(
+        self, query: Query, counts: Mapping[str, int], forms: Mapping[str, tuple[str, float]]
+    ) -> Query:
+        known = {term for term, share in forms.values() if share == _FORM} | query.dating
         known |= {term for other, (term, _) in query.related.items() if other in counts}
         known |= {term.removeprefix(NAMED) for term in counts}
         unknown = [query.words[t] for t in query.terms if t in query.words and t not in known]
         if len(unknown) > _MAX_TYPOS:
             return query
-
-        def count(terms: Collection[str]) -> dict[str, int]:
-            return self._summed(lambda index: index.counts(terms))
-
-        meant = {word: it for word in unknown if (it := spelling.correction(fold(word), count))}
+        meant = {word: it for word in unknown if (it := self._correction(fold(word), query))}
         if not meant:
             return query
 
@@ -92,30 +162,47 @@ class Interpreter:
         # An embedder reads the text as typed: it copes with typos, and a mending may be wrong.
         return mended._replace(text=query.text, words=mended.words | typed, mended=frozenset(typed))
 
-    def _followed_up(self, query: Query, shared: frozenset[str]) -> Query:
-        if not _is_follow_up(query):
+    def _correction(self, word: str, query: Query) -> str | None:
+        """Return the commonest word that is one slip away from a word that the store lacks."""
+        for nearby in [] if word in everyday_words() else spelling.one_slip_away(word):
+            if query.language in (None, "english") and (known := _not_indexed() & set(nearby)):
+                return min(known)
+            pairs = zip(stems_of(nearby), nearby, strict=True)
+            words = {stem: one for stem, one in pairs if len(stem) >= spelling.MIN_LETTERS}
+            words |= {NAMED + stem: one for stem, one in words.items() if one in (stem, stem + "e")}
+            if counts := self._summed(methodcaller("counts", words)):
+                return words[max(sorted(counts), key=counts.__getitem__)]
+        return None
+
+    def _followed_up(self, query: Query, boilerplate: frozenset[str]) -> Query:
+        """Join a follow-up to what the person said before it, and to the agent's last reply."""
+        if not (self._request.is_before_turn and _is_follow_up(query)):
             return query
-        for text in self._said_before():
-            earlier = parse(boilerplate.unwrapped(text, shared), self._reading.now)
+        said, last_reply = self._said_before()
+        for text in said:
+            earlier = parse(unwrapped(text, boilerplate), self._reading.now)
             if not earlier.is_small_talk and earlier.text != query.text:
-                query = query.following(earlier)
+                query = query.following(earlier, earlier.names)
                 if not _is_follow_up(earlier):
                     break
+        if last_reply and not (reply := parse(last_reply, self._reading.now)).is_small_talk:
+            names = reply.names if len(reply.terms) <= _SHORT_REPLY_TERMS else ()
+            query = query.following(reply, reply.terms if query.has_no_subject else names)
         return query
 
-    def _said_before(self) -> list[str]:
-        """The person's last messages in the turn's conversation, the latest first."""
+    def _said_before(self) -> tuple[list[str], str]:
+        """Return the person's last messages, the latest first, and the agent's last reply."""
         reading, name = self._reading, f"{CONVERSATIONS}/{self._request.conversation}.jsonl"
         if self._request.conversation is None or self._own is None:
-            return []
+            return [], ""
         units = self._in_own(lambda index: index.units(index.held(name, None)[-_LOOK_BACK:])) or {}
-        reader, texts = UnitReader(reading), []
+        reader, texts = UnitReader(reading), dict[str | None, list[str]]()
         for unit in sorted(units.values(), reverse=True):
             with suppress(Stale):
-                if unit.role == "person":
-                    quote = reader.message(UnitPlace(self._own.space, name, MESSAGE, unit))[1]
-                    texts += [quote.text] if reading.disclose.may_have(quote.outside) else []
-        return texts
+                quote = reader.message(UnitPlace(self._own.space, name, MESSAGE, unit))[1]
+                if reading.disclose.may_have(quote.outside):
+                    texts.setdefault(unit.role, []).append(quote.text)
+        return texts.get("person", []), texts.get("agent", [""])[0]
 
     def _in_own(self, work: Callable[[Index], T]) -> T | None:
         return self._indexes.use(self._reading, self._own, work) if self._own else None
@@ -128,7 +215,166 @@ class Interpreter:
 
 
 def _is_follow_up(query: Query) -> bool:
-    """Whether it leans on what was said before. One that names someone has its own subject."""
-    has_name = bool(query.names) and query.language != "german"  # there every noun has a capital
-    size = sum(share == 1 for share in query.terms.values())
-    return query.points_back and not has_name and size <= _MAX_FOLLOW_UP_TERMS
+    """Return whether it leans on what was said before. One that names someone has a subject."""
+    has_name = bool(query.names) and query.language != "german"  # There every noun has a capital.
+    is_short = sum(share == 1 for share in query.terms.values()) <= _MAX_FOLLOW_UP_TERMS
+    return (query.points_back or query.has_no_subject) and is_short and not has_name
+
+
+@cache
+def _not_indexed() -> frozenset[str]:
+    """Return the English words that a typo may stand for even though no unit has them."""
+    lists = ("grammar", "framing", "weekdays", "times", "yesterday", "today", "tomorrow")
+    return frozenset(names[0] for names in rows("months")).union(*map(entries, lists))
+
+
+def _boilerplate_terms(index: Index) -> frozenset[str]:
+    messages = index.latest_of_people(_SAMPLE)
+    counts = Counter(term for one in messages for term in {*one.said.split(), *one.asked.split()})
+    least = max(_MIN_MESSAGES, _SHARE_OF_MESSAGES * len(messages))
+    return frozenset(term for term, count in counts.items() if count >= least and term.isalpha())
+
+
+def unwrapped(text: str, boilerplate: frozenset[str]) -> str:
+    """Return a message without what a gateway or a mail program put at its start and its end."""
+
+    def is_own(piece: str) -> bool:
+        # Ids and times differ in each header, so terms with digits tell nothing either way.
+        terms = [term for term in terms_of(piece) if term.isalpha()]
+        if not terms:
+            return any(map(str.isalpha, piece)) and not any(map(str.isdigit, piece))
+        is_bracketed = piece.lstrip().startswith(("{", "["))
+        return sum(term in boilerplate for term in terms) < len(terms) / (
+            3 if is_bracketed else 1.6
+        )
+
+    pieces = _PIECE.findall(text) if boilerplate else []
+    own = [at for at, piece in enumerate(pieces) if is_own(piece)]
+    return "".join(pieces[own[0] : own[-1] + 1]).strip() if own else text
+
+
+class _WordForms:
+    """Finds the terms of an index that are other forms of a query's words.
+
+    An index stems all words in Latin letters as English, since a short note does not tell its
+    language. Other languages' rules are applied here, to the few terms that start like the word.
+    """
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        # English does not inflect names, but many languages do.
+        fixed = query.dating | query.names if query.language == "english" else query.dating
+        terms = [term for term in query.terms if term in query.words and term not in fixed]
+        terms = [term for term in terms if len(term) >= _MIN_STEM and not is_unspaced(term)]
+        #: Each term that may have other forms, with its stem in each language that it may be in.
+        self._stems = {term: self._stems_of(term) for term in terms[:_MAX_TERMS]}
+        #: Other spellings, each with the query's term.
+        self._spellings = {
+            other: term for term in self._stems for other in spelling.with_other_prefixes(term)
+        }
+
+    def counts(self, index: Index, more: Iterable[str]) -> dict[str, int]:
+        """Return the counts of the terms that `among` may choose from, and of some more."""
+        counts: dict[str, int] = {}
+        language, shorter = self._query.language, []
+        for term, stems in self._stems.items():
+            shorter += [term[:end] for end in range(_START, len(term))]
+            if language != "english":
+                starts = [term, *(stem for stem in stems.values() if len(stem) >= _MIN_STEM)]
+                counts |= index.counts_like(min(starts, key=len)[:_START], _OTHER_ROWS)
+            if len(term) >= _START:
+                counts |= index.counts_like(term, _ENGLISH_ROWS)
+            if language in (None, "russian", "ukrainian") and term not in everyday_terms():
+                for glob in spelling.patterns_in_other_alphabet(term):
+                    others = index.counts_like(glob[0], 5 * _OTHER_ROWS, glob).keys()
+                    alike = (
+                        it for it in others - everyday_terms() if spelling.sound_alike(term, it)
+                    )
+                    self._spellings |= dict.fromkeys(alike, term)
+        return counts | index.counts([*more, *shorter, *self._spellings])
+
+    def among(self, indexed: Iterable[str]) -> dict[str, tuple[str, float]]:
+        """Return each term that stands for one of the query's, with that one and its share."""
+        forms, by_start = {}, dict[str, list[str]]()
+        for other in indexed:
+            if other not in self._query.terms:
+                by_start.setdefault(other[:_MIN_STEM], []).append(other)
+                if other in self._spellings:
+                    forms[other] = (self._spellings[other], _FORM)
+        # The English stemmer leaves up to three letters of another language's ending.
+        slack = 0 if self._query.language == "english" else 3
+        for term, stems in self._stems.items():
+            for other in by_start.get(term[:_MIN_STEM], ()):
+                shared = max(_START, min(len(term), len(other)) - slack)
+                if any(stem_in(language, other) == stem for language, stem in stems.items()):
+                    forms[other] = (term, _FORM)
+                elif term[:shared] == other[:shared]:
+                    forms.setdefault(other, (term, _SAME_START))
+        return forms
+
+    def _stems_of(self, term: str) -> dict[str, str]:
+        query, languages = self._query, tuple[str, ...]()
+        if query.language in LATIN:
+            languages = (str(query.language),)
+        elif query.language is None and term.isascii() and term not in everyday_terms():
+            languages = LATIN if len(query.terms) <= 3 else ()  # A few bare words could be in any.
+        return {language: fold(stem_in(language, query.words[term])) for language in languages}
+
+
+def _weighed(
+    query: Query,
+    counted: Mapping[str, int],
+    forms: Mapping[str, tuple[str, float]],
+    audience: Audience | None,
+    boilerplate: frozenset[str],
+) -> Interpretation:
+    counts, units = Counter(counted), counted.get(UNITS, 0)
+    for form, (term, share) in forms.items():
+        if share == _FORM:  # A word is as common as all its forms together.
+            counts[term] += counts[form]
+
+    def rarity(term: str) -> float:
+        """This is BM25's idf. A term that no unit has is as rare as one that one unit has."""
+        count = min(counts.get(term, 1), units)
+        return log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5))
+
+    worth = {term: share * rarity(term) for term, share in query.terms.items()}
+    for term in query.terms:
+        if term not in counts and is_unspaced(term):
+            worth[term] *= _UNKNOWN_PAIR
+    if len(worth) > _MAX_TERMS:
+        best = sorted(worth, key=lambda term: (term in counts, worth[term]))[-_MAX_TERMS:]
+        worth = {term: value for term, value in worth.items() if term in best}
+    terms = [Term(term, term, 1.0) for term in worth]
+    terms += [
+        Term(term, main, share * min(rarity(term) / rarity(main), 1))
+        for term, (main, share) in {**query.related, **forms}.items()
+        if term in counts and main in worth
+    ]
+    speakers = [term for term in query.terms if NAMED + term in counts]
+    shares = dict.fromkeys(query.dating, _DATE_WORD)
+    if worth.keys() - speakers:
+        shares |= dict.fromkeys(speakers, _SPEAKER_NAME)
+    speaker = _pointed_at(query, audience)
+    is_one_of_several = bool(query.asker or (audience and audience.channel))
+    return Interpretation(
+        query=query,
+        terms=terms,
+        in_notes=worth,
+        in_messages={term: value * shares.get(term, 1) for term, value in worth.items()},
+        rare=frozenset(term for term in worth if counts.get(term, 0) <= 5 + units / 200),
+        rarest=rarity(""),
+        speakers=speakers,
+        people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
+        speaker=speaker if SPEAKER + speaker in counts and is_one_of_several else None,
+        units=units,
+        mean_length=max(counts.get(LENGTH, 0) / max(units, 1), 4),
+        boilerplate=boilerplate,
+    )
+
+
+def _pointed_at(query: Query, audience: Audience | None) -> str:
+    """Return the speaker whom the query's "I" or "you" means, if it has either."""
+    if audience is None or query.role is None:
+        return ""
+    return ((query.asker or audience.speaker) if query.role == "person" else audience.agent) or ""

@@ -15,9 +15,9 @@ from .._errors import UnreadableError
 from .._format.layout import Space
 from .._format.transcripts import Message
 from .._text.blocks import Block
-from .excerpts import Stale, UnitPlace, UnitReader
-from .index import FILE_SHIFT, Index
+from .index import Index
 from .indexes import Indexes, part_named
+from .units import FILE_SHIFT, Stale, UnitPlace, UnitReader
 
 #: Of more matches than this, only those that were indexed last are returned.
 _MAX_MATCHES = 2000

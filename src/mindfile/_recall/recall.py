@@ -18,17 +18,17 @@ from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name
 from .._public import public
 from .._text.encoding import readable
-from .._text.quoting import without_context
+from .._text.quoting import element, without_context
 from .filters import Filters, Moment, Names
 from .hits import Hits
 from .indexes import Indexes, parts
 from .query import parse
-from .request import SearchRequest
-from .reranking import RERANK_DEPTH, rerank_factors
+from .request import SearchRequest, limit_for
 from .search import Search
+from .selection import RERANK_DEPTH
 
 if TYPE_CHECKING:
-    from .embeddings import SemanticSearch
+    from .meaning import SemanticSearch
 
 _BYTES_BETWEEN_REPORTS = 512 * 1024
 
@@ -99,16 +99,22 @@ def _search(scope: Scope, request: SearchRequest) -> Hits:
     indexes, meaning = _prepare(scope, request)
 
     def look(request: SearchRequest, reading: Reading) -> Hits:
-        reading.disclose.search()
-        return Search(reading, indexes, request, meaning).run()
+        reading.disclose.search(outside=request.outside)
+        hits = Search(reading, indexes, request, meaning).run()
+        if request.conversation and not hits:
+            # The host may have dropped the conversation's last messages, so they beat nothing.
+            hits = Search(reading, indexes, request._replace(conversation=None), meaning).run()
+        return hits
 
     notices: tuple[str, ...] = ()
     if store.reranker:
+        from .meaning import rerank_factors
+
         best = scope.read(partial(look, _for_reranker(request)), audited=False)
         factors, notices = rerank_factors(store, text, best)
         request = request._replace(factors=factors)
     hits = scope.read(partial(look, request), audited=False)
-    hits = attrs.evolve(hits, notices=hits.notices + notices)
+    hits = attrs.evolve(hits, notices=notices + hits.notices) if notices else hits
     scope.hand_over(outside=any(hit.outside for hit in hits))
     return hits
 
@@ -136,7 +142,7 @@ class TurnRecall:
                 self._failure = failed_search(error)
 
     def find(
-        self, reading: Reading, is_known: Callable[[str], bool], held_from: int | None = None
+        self, reading: Reading, is_known: Callable[[str], bool], held_from: int, *, wants_due: bool
     ) -> Hits:
         """The excerpts to give, without those whose key is known. The caller labels the turn.
 
@@ -145,19 +151,22 @@ class TurnRecall:
         """
         settings = reading.settings
         request = self._request._replace(
-            limit=settings.recall_limit,
-            max_bytes=settings.recall_bytes,
+            limit=settings.recall_limit or limit_for(settings.recall_bytes),
+            max_bytes=max(settings.recall_bytes - len(element("recalled", "")), 0),
+            wants_due=wants_due and settings.recall_bytes > 0,
             is_known=is_known,
             held_from=held_from,
         )
         hits = self._search(reading, request) if self._failure is None else self._failure
-        return attrs.evolve(hits, notices=hits.notices + self._notices) if self._notices else hits
+        return attrs.evolve(hits, notices=self._notices + hits.notices) if self._notices else hits
 
     def _consult_host(self, scope: Scope) -> None:
         if not scope.read(self._has_work, audited=False):
             return
         self._indexes, self._meaning = _prepare(scope, self._request)
         if scope.store.reranker:
+            from .meaning import rerank_factors
+
             request = _for_reranker(self._request)
             hits = scope.read(lambda reading: self._search(reading, request), audited=False)
             factors, self._notices = rerank_factors(scope.store, request.text, hits)
@@ -172,7 +181,7 @@ class TurnRecall:
             return failed_search(error)
 
     def _has_work(self, reading: Reading) -> bool:
-        is_on = reading.settings.recall and reading.settings.recall_limit > 0
+        is_on = reading.settings.recall and reading.settings.recall_limit != 0
         return is_on and not parse(self._request.text, reading.now).is_small_talk
 
 
@@ -214,6 +223,6 @@ def _prepare(scope: Scope, request: SearchRequest) -> tuple[Indexes, SemanticSea
         store.progress("index", done, done)
     if not store.embedder:
         return indexes, None
-    from .embeddings import SemanticSearch
+    from .meaning import SemanticSearch
 
     return indexes, SemanticSearch(scope, indexes, request)

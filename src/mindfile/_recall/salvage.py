@@ -23,10 +23,11 @@ from .._core.store import Store
 from .._errors import UnreadableError
 from .._format.layout import Space
 from .databases import Databases, forget_spaces
-from .index import Index, IndexedFile, Unit
+from .index import Index, IndexedFile
 from .indexer import IndexPart
 from .indexes import Indexes, part_named, version_of_index
-from .vectors import Vectors
+from .meaning import Vectors
+from .units import Unit
 
 #: A space with fewer bytes of databases is quick to index again, and may never be searched.
 _WORTH_SAVING = 128 * 1024

@@ -1,35 +1,41 @@
-"""One search within one read: all parts' candidates in one ranking, and the best as hits."""
+"""One search within one read: the candidates of all parts in one ranking, and the best as hits."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
+
+import attrs
 
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format.layout import CONVERSATIONS
-from . import reasons
 from .gate import Gate
 from .hits import Hits
-from .index import FILE_SHIFT, Index
-from .indexer import MESSAGE, IndexPart
+from .index import Index
+from .indexer import IndexPart
 from .indexes import Indexes, parts
-from .interpretation import Interpreter
-from .query import parse
-from .ranking import Ranking, Scored, ranked
-from .repeats import Routines
+from .interpretation import Interpretation, Interpreter
+from .query import Query, parse
+from .ranking import Candidate, Closeness, Ranking, ranked
 from .request import SearchRequest
-from .selection import Selection
-from .term_weights import weigh
-from .updates import with_updates
+from .selection import Routines, Selection, listed, why_chosen, with_update
+from .units import FILE_SHIFT, MESSAGE, Trait
 
 if TYPE_CHECKING:
-    from .embeddings import SemanticSearch
+    from .meaning import SemanticSearch
 
-#: How many seeds are taken at first. With too few hits among them, five times as many are.
-_BREADTH, _TURN_BREADTH, _MAX_BREADTH = 120, 80, 40_000
+#: How many seeds are taken at first, in a small store and in one of over 5,000 units. With too few
+#: hits among them, five times as many are taken.
+_BREADTH, _LARGE_BREADTH, _LARGE_STORE, _MAX_BREADTH = 40, 120, 5000, 40_000
 _MAX_REPAIRS = 3
+#: A note falls due if it names today or one of so many days after it.
+DUE_DAYS = 3
+_DUE_BYTES, _DUE_CANDIDATES = 800, 100
+_SMALL_TALK = "The message is small talk."
+_NO_TERMS = "The query has only words too common to search for."
 
 
 class Search:
@@ -47,53 +53,49 @@ class Search:
         )
         self._window = request.filters.window(reading.now.tzinfo)
         self._routines = Routines()
+        self._parts: list[IndexPart] = []
 
     def run(self) -> Hits:
-        reading, request = self._reading, self._request
-        as_written = parse(request.text, reading.now)
-        if request.is_before_turn and as_written.is_small_talk:
-            return Hits(why=reasons.SMALL_TALK)
-        self._indexes.begin(reading)
-        breadth = _TURN_BREADTH if request.is_before_turn else _BREADTH
-        breadth, repairs = min(max(breadth, 3 * request.limit), _MAX_BREADTH), 0
-        is_sampling = False
-        while True:
+        request, query = self._request, parse(self._request.text, self._reading.now)
+        is_idle = request.is_before_turn and query.is_small_talk
+        if request.wants_due or not is_idle:
+            self._indexes.begin(self._reading)
             self._survey()
-            understood = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
-            self._query = query = understood.query
-            if request.is_before_turn and query.is_small_talk:
-                return Hits(why=reasons.SMALL_TALK)
-            if query.is_about_last_talk:
-                self._query = query._replace(spans=self._last_talk())
-            elif request.is_before_turn and not query.is_about_the_past:
-                self._query = query._replace(spans=[])  # "today" asks for no memory of today
-            elif self._window and not (query.terms or query.spans):
-                self._query = query._replace(spans=[self._window])
-            self._weighed = weigh(self._query, understood.counts, reading.audience)
-            scored = self._rank(breadth)
-            if is_sampling and self._routines.notice(scored):  # one was behind another
-                scored = self._rank(breadth)
-            kept = self._relevant(scored)
-            selection = Selection(
-                reading, self._indexes, request, understood, self._weighed, self._routines
-            )
-            hits = selection.choose(with_updates(kept, scored))
-            could_find_more = self._is_partial and len(kept) == len(scored)
+        hits = Hits(why=_SMALL_TALK) if is_idle else self._find(query)
+        return self._with_due(hits) if request.wants_due else hits
+
+    def _find(self, as_written: Query) -> Hits:
+        reading, request = self._reading, self._request
+        widening, repairs, is_sampling = 1, 0, False
+        while True:
+            asked = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
+            if request.is_before_turn and asked.query.is_small_talk:
+                return Hits(why=_SMALL_TALK)
+            asked = self._with_period(asked)
+            breadth = min(self._breadth(asked) * widening, _MAX_BREADTH)
+            ranking = self._rank(asked, breadth)
+            if is_sampling and self._routines.notice(ranking):  # One routine was behind another.
+                ranking = self._rank(asked, breadth)
+            kept = self._good_enough(asked, ranking)
+            selection = Selection(reading, self._indexes, request, asked, self._routines)
+            hits = selection.choose(with_update(kept, ranking))
+            could_find_more = self._is_partial and len(kept) == len(ranking)
             if selection.stale and repairs < _MAX_REPAIRS:
                 repairs += 1
                 for part, names in selection.stale.items():
                     self._indexes.distrust(reading, part, names)
+                self._survey()
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
-                breadth *= 5
+                widening *= 5
                 # Only hits for a model are folded. A sample might miss the caller's dates.
                 if is_sampling := request.max_bytes is not None and not self._window:
-                    self._routines.notice(scored)
+                    self._routines.notice(ranking)
             else:
                 break
-        why = "" if hits else self._why_none(scored, kept, selection)
+        why = "" if hits else self._why_none(asked.query, ranking, kept, selection)
         notices = list(self._meaning.notices) if self._meaning else []
-        if why == reasons.NO_TERMS and not reading.actor.is_agent:
-            notices.append(f"{why} Add a rarer one.")
+        if why == _NO_TERMS and not reading.actor.is_agent:
+            notices.insert(0, f"{why} Add a rarer one.")
         return Hits(
             tuple(hits),
             covered=self._covered,
@@ -102,12 +104,13 @@ class Search:
             cut=selection.cut,
             notices=tuple(notices),
             why=why,
+            not_embedded=self._meaning.waiting if self._meaning else 0,
         )
 
     def _survey(self) -> None:
         """Bring the indexes up to date, and note what they cover."""
         reading, request = self._reading, self._request
-        self._parts: list[IndexPart] = []
+        self._parts = []
         self._skipped: dict[str, str] = {}
         self._covered = 0
         for part in parts(reading, request.filters.kinds, request.people):
@@ -126,7 +129,7 @@ class Search:
                     self._skipped[shown] = f"Cannot read {shown}: {cause}"
 
     def _extent(self, part: IndexPart, index: Index) -> tuple[int, dict[str, str]]:
-        """How many files of a part are searched, and what is wrong with any."""
+        """Return how many files of a part are searched, and what is wrong with any."""
         filters, progress = self._request.filters, index.progress
         covered = len(index.files)
         if filters.narrows(part.kinds):
@@ -141,59 +144,118 @@ class Search:
             problems[name] = f"{count} of its lines are no messages. The rest were searched."
         return covered, problems
 
-    def _last_talk(self) -> list[tuple[float, float]]:
-        def span(index: Index) -> tuple[float, float] | None:
+    def _with_period(self, asked: Interpretation) -> Interpretation:
+        """Settle from which times the query wants what was said."""
+        query, spans = asked.query, asked.query.spans
+
+        def last_talk(index: Index) -> tuple[float, float] | None:
             own = index.files.get(self._transcript)
             return index.last_talk(own.id if own else None)
 
-        own_parts = [part for part in self._parts if part.space == self._reading.access.own]
-        spans = (self._indexes.use(self._reading, part, span) for part in own_parts)
-        return [span for span in spans if span]
+        if query.is_about_last_talk:
+            own = [part for part in self._parts if part.space == self._reading.access.own]
+            spans = list(
+                filter(None, (self._indexes.use(self._reading, it, last_talk) for it in own))
+            )
+        elif self._request.is_before_turn and not query.is_about_the_past:
+            spans = []  # "Book it for today" asks for no memory of today.
+        elif self._window and not (query.terms or spans):
+            spans = [self._window]
+        return asked if spans == query.spans else asked._replace(query=query._replace(spans=spans))
 
-    def _rank(self, breadth: int) -> list[Scored]:
+    def _breadth(self, asked: Interpretation) -> int:
+        limit, max_bytes = self._request.limit, self._request.max_bytes
+        # Many seeds are lost on the words of other speakers, if the query names one.
+        wanted = limit * (12 if asked.speakers else 6)
+        wanted = wanted if max_bytes is None else min(2 * wanted, max_bytes // 50)
+        return max(wanted, _LARGE_BREADTH if asked.units > _LARGE_STORE else _BREADTH)
+
+    def _rank(self, asked: Interpretation, breadth: int) -> list[Candidate]:
         self._is_partial = False
-        found: list[Scored] = []
+        found: list[Candidate] = []
         for part in self._parts:
             close = self._meaning.closest(self._reading, part, breadth) if self._meaning else {}
-            work = partial(self._candidates, part, breadth, close)
+            work = partial(self._candidates, asked, part, breadth, close)
             found += self._indexes.use(self._reading, part, work)
-        return ranked(found, self._weighed)
+        return ranked(found, asked)
 
     def _candidates(
-        self, part: IndexPart, breadth: int, close: Mapping[int, float], index: Index
-    ) -> list[Scored]:
-        reading, request = self._reading, self._request
-        held = range(0)
+        self,
+        asked: Interpretation,
+        part: IndexPart,
+        breadth: int,
+        close: Mapping[int, Closeness],
+        index: Index,
+    ) -> list[Candidate]:
+        reading, filters, held = self._reading, self._request.filters, range(0)
         if part.space == reading.access.own:
-            held = index.held(self._transcript, request.held_from)
-        where = request.filters.condition(index, part.kinds, reading.now.tzinfo)
+            held = index.held(self._transcript, self._request.held_from)
+        where = filters.condition(index, part.kinds, reading.now.tzinfo)
         where = self._routines.take_samples(where, part, index, held)
-        by_speaker = bool(request.filters.speakers or request.filters.roles)
-        ranking = Ranking(index, self._query, self._weighed, breadth)
-        # Some terms were found in another space's index, so each is counted here by name.
-        counts = index.counts([term.text for term in self._weighed.terms])
-        candidates = ranking.candidates(counts, where, held, close, by_speaker)
+        ranking = Ranking(part, index, asked, breadth)
+        found = ranking.candidates(
+            where, held, close, any_speaker=bool(filters.speakers or filters.roles)
+        )
         self._is_partial |= ranking.is_partial
-        return [
-            Scored(0, part, index.names[one.unit.id >> FILE_SHIFT], one, close.get(one.unit.id, 0))
-            for one in candidates
+        return found
+
+    def _good_enough(self, asked: Interpretation, ranking: list[Candidate]) -> list[Candidate]:
+        request = self._request
+        if request.max_bytes is None and not request.is_before_turn:
+            return ranking
+        gate = Gate(asked, ranking, request.max_bytes or 0)
+        return gate.passed() if request.is_before_turn else gate.near_the_best()
+
+    def _with_due(self, hits: Hits) -> Hits:
+        """Add the notes that name one of the next few days, unless the turn has them anyway."""
+        reading, today = self._reading, self._reading.now.date()
+        days = [(today, today + timedelta(DUE_DAYS))]
+
+        def find(part: IndexPart, index: Index) -> list[Candidate]:
+            ids = index.naming(days, _DUE_CANDIDATES)
+            units = filter(None, map(index.units(ids).get, ids)) if ids else ()
+            notes = (unit for unit in units if unit.traits & Trait.LASTING)
+            return [Candidate(part, index.names[note.id >> FILE_SHIFT], note) for note in notes]
+
+        found = [
+            one
+            for part in self._parts
+            for one in self._indexes.use(reading, part, partial(find, part))
         ]
+        if not found:
+            return hits
+        given, is_known = {key for hit in hits for key in hit._keys}, self._request.is_known
+        request = SearchRequest(
+            "",
+            _DUE_CANDIDATES,
+            max_bytes=_DUE_BYTES,
+            is_before_turn=True,
+            is_known=lambda key: key in given or is_known(key),
+        )
+        query = parse("", reading.now)._replace(days=days)
+        asked = Interpreter(reading, self._indexes, [], request).run(query)
+        selection = Selection(reading, self._indexes, request, asked, Routines())
+        due = tuple(selection.alone(found))
+        return attrs.evolve(hits, due=due, more_due=selection.cut)
 
-    def _relevant(self, scored: list[Scored]) -> list[Scored]:
-        if not self._request.is_before_turn:
-            return scored
-        is_close = self._meaning.is_sure if self._meaning else None
-        return Gate(self._query, self._weighed, scored, is_close).passed()
-
-    def _why_none(self, scored: list[Scored], kept: list[Scored], selection: Selection) -> str:
-        if not (self._query.terms or self._query.spans):
-            return reasons.NO_TERMS
-        if not scored:
-            return reasons.nothing_matches(self._covered)
+    def _why_none(
+        self, query: Query, ranking: list[Candidate], kept: list[Candidate], selection: Selection
+    ) -> str:
+        """Return why there are no hits, in words for a person."""
+        if not (query.terms or query.spans):
+            return _NO_TERMS
+        if not ranking:
+            return (
+                f"Nothing matches in {self._covered:,} {'file' if self._covered == 1 else 'files'}."
+            )
         if not kept:
-            return reasons.too_weak(scored[0], self._query)
+            missing = query.terms.keys() - ranking[0].near.keys() - query.carried
+            reason = why_chosen(ranking[0], query) + listed(", but not {}", missing, query)
+            return f"The best match is too weak to give unasked: it {reason}."
         if selection.cut:
-            return reasons.NO_ROOM
+            return "What matches does not fit in recall_bytes."
         if selection.withheld:
-            return reasons.WITHHELD
-        return reasons.KNOWN if selection.known else reasons.GONE
+            return "What matches is from outside, and is held back."
+        if selection.known:
+            return "What matches is in the context already, or was given before."
+        return "What matches has expired, was forgotten, or is not within the filters."

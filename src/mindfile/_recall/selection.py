@@ -1,38 +1,127 @@
-"""From the ranking to the hits: which of the units are given, in what order, and in what room."""
+"""From the ranking to the hits: which of the units are given, in what order, and in what room.
+
+Units are read from their files one by one, best first, and only until the limit or the budget is
+reached. On the way, two things change the order of the ranking.
+
+- A changed fact goes ahead of the stale one: "I moved to Denver" before "I live in Boston".
+- For a model, what was said many times, such as a nightly job's line in each log, is folded into
+  one hit with a count.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from datetime import datetime
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 import attrs
 
 from .._core.reading import Reading
 from .._format.layout import stem_of
-from .._language.words import terms_of
-from . import repeats
-from .excerpts import HitBuilder, Stale, UnitPlace, UnitReader, leans_on, may_lean_on_previous
-from .hits import Hit
-from .index import Unit
-from .indexer import MESSAGE, IndexPart, is_transcript_name, kind_in
+from .._language.words import is_unspaced, terms_of
+from .._text.blocks import Block
+from .excerpts import MIN_EXCERPT_BYTES, HitBuilder, size
+from .gate import MAX_VARIANTS, repeat_group
+from .hits import Hit, rendered
+from .index import Index
+from .indexer import IndexPart, is_transcript_name, kind_in
 from .indexes import Indexes
 from .interpretation import Interpretation
-from .ranking import Scored
-from .reasons import why_chosen
+from .query import Query
+from .ranking import SHORT_FACT, Candidate
 from .request import SearchRequest
-from .reranking import RERANK_DEPTH
-from .term_weights import WeightedQuery
-from .trimming import size
-from .updates import RIVALS, Shown, updates_first
+from .units import MESSAGE, Stale, Trait, Unit, UnitPlace
 
-#: The most that one hit may take, and the most that a note is widened to.
-EXCERPT_BYTES = 1200
+#: The most text that one hit may have.
+_EXCERPT_BYTES = 1200
+#: For a model, a hit gets this much text, or more while that is a small part of the room left.
+_USUAL_BYTES, _SHARE_OF_THE_ROOM = 500, 0.25
+#: The most that a note is widened to.
 _PASSAGE_BYTES = 600
-#: What the best hit, the second and each other one is sure of before a further hit is let in.
-_SHARES = (700, 400, 250)
-_MIN_EXCERPT_BYTES = 60
+#: Packing ends once so many hits have not fitted.
+_MAX_MISFITS = 3
+#: How many hits the reranker reads.
+RERANK_DEPTH = 30
+#: How many of the best hits are checked for a later statement about the same thing.
+_RIVALS = 4
+#: How far down the ranking such a statement is looked for.
+_UPDATE_DEPTH = 60
 #: How far a message's words count for the messages around it.
 _NEIGHBOURS = 4
+#: A wider search takes so many of a routine's best matches, of its newest, and from all its time.
+_SAMPLE = 12
+#: A run of no more repeats than this is still read whole.
+_SHORT_RUN = 100
+_MAX_WORDS_IN_A_REASON = 8
+
+
+class Shown(NamedTuple):
+    found: Candidate
+    hit: Hit
+
+
+class _Sample(NamedTuple):
+    """Some of a run of repeats, which stand for all of it if they can all be shown."""
+
+    ids: frozenset[int]
+    unread: int
+
+
+class Routines:
+    """What has crowded a search: many units with the same words, but for their digits.
+
+    A wider search takes only a sample of each, to find what ranks below a line that comes daily.
+    """
+
+    def __init__(self) -> None:
+        #: By part and by `Unit.shape`, the ids of the best matches.
+        self._best: dict[IndexPart, dict[int, list[int]]] = {}
+        self._samples: dict[IndexPart, list[_Sample]] = {}
+
+    def notice(self, ranking: Sequence[Candidate]) -> bool:
+        """Take note of the routines in a ranking, and return whether any is new."""
+        alike: dict[tuple[IndexPart, int], list[int]] = {}
+        for one in ranking:
+            if one.unit.shape not in self._best.get(one.part, ()):
+                alike.setdefault((one.part, one.unit.shape), []).append(one.unit.id)
+        new = {key: ids for key, ids in alike.items() if len(ids) > _SAMPLE}
+        for (part, shape), ids in new.items():
+            self._best.setdefault(part, {})[shape] = ids[:_SAMPLE]
+        return bool(new)
+
+    def take_samples(self, where: str, part: IndexPart, index: Index, without: range) -> str:
+        """Return the condition `where`, narrowed to leave out the rest of each routine."""
+        if not (by_shape := self._best.get(part)):
+            return where
+        shapes, where = ",".join(str(int(shape)) for shape in by_shape), where or "1"
+        best = {id_ for ids in by_shape.values() for id_ in ids}
+        rows = index.repeats(f"shape IN ({shapes}) AND {where}")
+        variants = Counter(routine for _, routine in {(row[1], row[2:]) for row in rows})
+        runs: dict[Hashable, list[int]] = {}
+        for id_, variant, shape, speaker, role in rows:  # They are grouped as in `_fold`.
+            routine = (shape, speaker, role)
+            key = routine if variants[routine] > MAX_VARIANTS else (routine, variant)
+            if id_ not in without:
+                runs.setdefault(key, []).append(id_)
+        self._samples[part] = samples = []
+        for run in runs.values():
+            # Older ones may be forgotten or from outside, so some are taken from all its time.
+            step = 1 if len(run) <= _SHORT_RUN else len(run) // _SAMPLE
+            ids = frozenset([*run[:_SAMPLE], *run[::-step]])
+            samples.append(_Sample(ids, len(set(run) - ids - best)))
+        kept = ",".join(map(str, best.union(*(sample.ids for sample in samples))))
+        return f"{where} AND (shape NOT IN ({shapes}) OR id IN ({kept}))"
+
+    def times(self, group: Sequence[Shown]) -> int:
+        """Return how many these repeats stand for. The unread count only behind a whole sample."""
+        shown = {(one.found.part, one.found.unit.id) for one in group}
+        return len(group) + sum(
+            sample.unread
+            for part, samples in self._samples.items()
+            for sample in samples
+            if all((part, id_) in shown for id_ in sample.ids)
+        )
 
 
 class Selection:
@@ -43,108 +132,128 @@ class Selection:
         reading: Reading,
         indexes: Indexes,
         request: SearchRequest,
-        interpretation: Interpretation,
-        weighed: WeightedQuery,
-        routines: repeats.Routines,
+        asked: Interpretation,
+        routines: Routines,
     ) -> None:
         self._reading, self._indexes, self._request = reading, indexes, request
-        self._query, self._routines = interpretation.query, routines
+        self._query, self._routines = asked.query, routines
         self._window = request.filters.window(reading.now.tzinfo)
-        worth = {term.text: term.share * weighed.in_notes[term.main] for term in weighed.terms}
-        self._builder = HitBuilder(reading, worth, interpretation.boilerplate)
-        self._reader, self._terms = UnitReader(reading), set(worth)
-        self._times: dict[tuple[IndexPart, int], datetime | None] = {}
+        self._builder = HitBuilder(reading, asked)
         #: The files that have changed since they were indexed.
         self.stale: dict[IndexPart, set[str]] = {}
         #: How many were from outside and held back, known to the agent, and left without room.
         self.withheld = self.known = self.cut = 0
-        #: Whether the ranking ran out before the limit was reached.
+        #: Whether the ranking ran out before the limit or the budget was reached.
         self.wants_more = False
 
-    def choose(self, scored: Sequence[Scored]) -> list[Hit]:
-        request = self._request
-        # A little past the limit, where an update of one of the best may be.
-        count = max(request.limit, RERANK_DEPTH if request.factors else RIVALS)
-        shown = (
-            self._each(scored, count) if request.max_bytes is None else self._folded(scored, count)
+    def choose(self, ranking: Sequence[Candidate]) -> list[Hit]:
+        request, limit = self._request, self._request.limit
+        rest: Iterator[Shown]
+        if request.max_bytes is None:
+            rest = filter(None, map(self._shown, ranking))
+        else:
+            rest = self._folded(ranking)
+        # This reads a little past a small limit, where an update of one of the best may be.
+        count = (
+            max(limit, RERANK_DEPTH) if request.factors else min(max(limit, _RIVALS), 2 * _RIVALS)
         )
-        self.wants_more = len(shown) < request.limit
-        shown = updates_first(shown, self._time_of)
+        best = _updates_first(islice(rest, count))
         if request.factors:
             lowest = min(request.factors.values())
-            for at, (one, hit) in enumerate(shown):
+            for at, (one, hit) in enumerate(best):
                 score = hit.score * request.factors.get(hit._keys[0], lowest)
-                shown[at] = Shown(one, attrs.evolve(hit, score=score))
-            shown.sort(key=lambda it: -it.hit.score)
+                best[at] = Shown(one, attrs.evolve(hit, score=score))
+            best.sort(key=lambda it: -it.hit.score)
         if request.max_bytes is not None:
-            return self._packed(shown, request.max_bytes)
-        return [self._sized(one, EXCERPT_BYTES) for one in shown[: request.limit]]
+            return self._packed(chain(best, rest), request.max_bytes, len(ranking))
+        shown = list(islice(chain(best, rest), min(limit, len(ranking))))
+        self.wants_more = len(shown) < limit
+        return [self._builder.trimmed(hit, one.unit, _EXCERPT_BYTES) for one, hit in shown]
 
-    def _each(self, scored: Sequence[Scored], count: int) -> list[Shown]:
-        shown: list[Shown] = []
-        for one in scored:
-            if len(shown) >= count:
-                break
-            if found := self._shown(one):
-                shown.append(found)
-        return shown
-
-    def _folded(self, scored: Sequence[Scored], count: int) -> list[Shown]:
-        alike: dict[Hashable, list[Shown]] = {}
-        # Notes of one section mostly end up in one passage, so they take one place.
-        places: set[Hashable] = set()
-        for one in scored:
-            signature, unit = repeats.signature(one), one.found.unit
-            is_full = len(places) >= count or len(alike) >= 3 * count
-            if (signature in alike or not is_full) and (found := self._shown(one)):
-                if signature not in alike:
-                    places.add((one.name, unit.context) if found.hit.headings else signature)
-                alike.setdefault(signature, []).append(found)
-        groups = (repeats.folded(group, self._time_of, self._routines) for group in alike.values())
-        shown = [one for group in groups for one in group]
-        return sorted(shown, key=lambda it: -it.hit.score)
-
-    def _packed(self, shown: Sequence[Shown], room: int) -> list[Hit]:
-        """Each hit gets its share, and what the hits after it do not need of theirs."""
-        limit, is_known = self._request.limit, self._request.is_known
-        needs = [
-            min(size(hit.text) + size(hit.before), _SHARES[min(at, len(_SHARES) - 1)])
-            for at, (_, hit) in enumerate(shown)
-        ]
-        hits: list[Hit] = []
-        given: set[str] = set()
-        for at, one in enumerate(shown):
-            if len(hits) == limit:
-                break
-            if one.hit._keys[0] in given:
-                continue
-            if room < (needs[at] if hits else min(needs[at], _MIN_EXCERPT_BYTES)):
-                self.cut += 1
-                continue
-            spare = room - sum(needs[at + 1 : at + limit - len(hits)])
-            allowed = min(
-                max(spare, _SHARES[min(len(hits), len(_SHARES) - 1)]), room, EXCERPT_BYTES
-            )
-            if one.hit.kind != MESSAGE and one.hit.times == 1:
-                hit = self._builder.widened(
-                    self._place(one),
-                    one.hit,
-                    min(allowed, _PASSAGE_BYTES),
-                    lambda key: key in given or is_known(key),
-                )
-                one = Shown(one.scored, hit)
-            hits.append(hit := self._sized(one, allowed))
-            given.update(hit._keys)
-            room -= size(hit.text) + size(hit.before)
+    def alone(self, notes: Sequence[Candidate]) -> list[Hit]:
+        """Return short hits for as many of these notes as fit, without the notes around them."""
+        hits, room = [], self._request.max_bytes or 0
+        for found, whole in self._folded(notes):
+            hit = self._builder.trimmed(whole, found.unit, _USUAL_BYTES // 2)
+            if (room := room - self._bytes_of(hit)) >= 0:
+                hits.append(attrs.evolve(hit, why="falls due soon"))
+            self.cut += room < 0
         return hits
 
-    def _sized(self, shown: Shown, limit: int) -> Hit:
-        why = "; ".join(filter(None, [why_chosen(shown.scored, self._query), shown.hit.why]))
-        hit = self._builder.trimmed(shown.hit, limit)
-        return attrs.evolve(hit, at=self._time_of(shown), why=why)
+    def _folded(self, ranking: Sequence[Candidate]) -> Iterator[Shown]:
+        groups: dict[Hashable, list[Candidate]] = {}
+        for one in ranking:
+            groups.setdefault(repeat_group(one), []).append(one)
+        for group in groups.values():
+            alike = list(filter(None, map(self._shown, group)))
+            yield from self._fold(alike) if len(alike) > 1 else alike
 
-    def _shown(self, one: Scored) -> Shown | None:
-        """The unit as a hit, unless it is gone, not wanted or not allowed."""
+    def _fold(self, alike: Sequence[Shown]) -> Iterator[Shown]:
+        """Yield the latest hit of each text, with the number of times that the text was found."""
+        is_routine = len({one.found.unit.variant for one in alike}) > MAX_VARIANTS
+        groups: dict[tuple[str, Hashable], list[Shown]] = {}
+        for one in alike:
+            key = _repeat_keys(one.found.unit)[is_routine]
+            groups.setdefault((key, (one.hit.outside, one.hit.before)), []).append(one)
+        for (key, _), group in groups.items():
+            found, hit = max(group, key=lambda it: it.hit.at.timestamp() if it.hit.at else 0)
+            if len(group) > 1:
+                times, score = self._routines.times(group), group[0].hit.score
+                hit = attrs.evolve(hit, times=times, score=score, keys=(*hit._keys, key))
+            yield Shown(found, hit)
+
+    def _packed(self, shown: Iterable[Shown], room: int, count: int) -> list[Hit]:
+        """Return the hits that fit in `room` bytes as they are rendered, of `count` at most."""
+        hits: dict[tuple[IndexPart, int], Hit] = {}
+        given: set[str] = set()
+        is_known, misfits = self._request.is_known, 0
+        for found, hit in shown:
+            if len(hits) == self._request.limit or misfits == _MAX_MISFITS:
+                self.cut += max(count, 1) if misfits else 0
+                return list(hits.values())
+            part, id_, count = found.part, found.unit.id, count - hit.times
+            if hit._keys[0] in given:
+                continue
+            if hit.before and hit.kind == MESSAGE and (part, id_ - 1) in hits:
+                hit = attrs.evolve(hit, before=None)
+            fitted = self._fitted(
+                found, hit, room, not hits, lambda key: key in given or is_known(key)
+            )
+            if fitted is None:
+                self.cut, misfits = self.cut + 1, misfits + 1
+                continue
+            hits[part, id_], room = fitted[0], room - fitted[1]
+            given.update(fitted[0]._keys)
+            # A message that is given by itself is not given again before its answer.
+            if hit.kind == MESSAGE and (answer := hits.get((part, id_ + 1))) and answer.before:
+                hits[part, id_ + 1] = attrs.evolve(answer, before=None)
+                room += self._bytes_of(answer) - self._bytes_of(hits[part, id_ + 1])
+        self.wants_more = not misfits and len(hits) < self._request.limit
+        return list(hits.values())
+
+    def _fitted(
+        self, found: Candidate, hit: Hit, room: int, is_first: bool, is_given: Callable[[str], bool]
+    ) -> tuple[Hit, int] | None:
+        """Return a hit that is widened or trimmed to its share of the room, and its size."""
+        share = min(max(int(room * _SHARE_OF_THE_ROOM), _USUAL_BYTES), _EXCERPT_BYTES)
+        while True:
+            fitted = hit
+            if hit.kind != MESSAGE and hit.times == 1:
+                place = UnitPlace(found.part.space, found.name, hit.kind, found.unit)
+                fitted = self._builder.widened(place, hit, min(share, _PASSAGE_BYTES), is_given)
+            fitted = self._builder.trimmed(fitted, found.unit, share)
+            if (needed := self._bytes_of(fitted)) <= room:
+                return fitted, needed
+            # Only the best hit is worth giving as a scrap.
+            share = min(share, size(fitted.text) + size(fitted.before)) - (needed - room)
+            if share < (MIN_EXCERPT_BYTES if is_first else _USUAL_BYTES // 2):
+                return None
+
+    def _bytes_of(self, hit: Hit) -> int:
+        return size(rendered(hit, with_ref=not self._request.is_before_turn))
+
+    def _shown(self, one: Candidate) -> Shown | None:
+        """Return the unit as a hit, unless it is gone, not wanted or not allowed."""
         try:
             hit = self._read(one)
         except Stale:
@@ -155,10 +264,10 @@ class Selection:
         if self._request.is_before_turn and self._is_known(one, hit):
             self.known += 1
             return None
-        if self._window:
-            at = self._time_of(Shown(one, hit))
-            if not (at and self._window[0] <= at.timestamp() <= self._window[1]):
-                return None
+        if (window := self._window) and not (
+            hit.at and window[0] <= hit.at.timestamp() <= window[1]
+        ):
+            return None
         if not self._request.filters.admits_speaker(hit.speaker, hit.role):
             return None
         if not self._reading.disclose.may_have(hit.outside):
@@ -166,62 +275,157 @@ class Selection:
             return None
         return Shown(one, hit)
 
-    def _read(self, one: Scored) -> Hit | None:
-        is_message = one.found.unit.role is not None
+    def _read(self, one: Candidate) -> Hit | None:
+        is_message = one.unit.role is not None
         kind = MESSAGE if is_message else kind_in(self._reading, one.part, one.name)
         if kind not in one.part.kinds or is_message != is_transcript_name(one.name):
             raise Stale
-        place = UnitPlace(one.part.space, one.name, kind, one.found.unit)
-        if is_message and self._is_near_only_what_is_hidden(one, place):
+        place, why = (
+            UnitPlace(one.part.space, one.name, kind, one.unit),
+            why_chosen(one, self._query),
+        )
+        if not is_message:
+            block = self._builder.reader.source(place)
+            assert isinstance(block, Block)
+            return self._builder.from_note(place, block, one.score, why)
+        if self._is_near_only_what_is_hidden(one, place):
             return None
-        if is_message:
-            return self._builder.from_message(place, self._previous(one), one.score)
-        # Each note of the briefing matches something, and the model has them all.
-        if self._request.is_before_turn and self._request.is_known(self._builder.key_of(place)):
-            self.known += 1
-            return None
-        return self._builder.from_note(place, one.score)
+        return self._builder.from_message(place, self._previous(one), one.score, why)
 
-    def _is_near_only_what_is_hidden(self, one: Scored, place: UnitPlace) -> bool:
-        """The index still has a forgotten sentence, which would draw its neighbours in."""
-        found, id_ = one.found, one.found.unit.id
-        if found.own or not found.near or not self._reading.retractions(place.space).places:
+    def _is_near_only_what_is_hidden(self, one: Candidate, place: UnitPlace) -> bool:
+        """The index still has a forgotten sentence, which must not draw its neighbours in."""
+        if one.own or not one.near or not self._reading.retractions(place.space).places:
             return False
-        ids = range(id_ - _NEIGHBOURS, id_ + _NEIGHBOURS + 1)
+        ids, terms = (
+            range(one.unit.id - _NEIGHBOURS, one.unit.id + _NEIGHBOURS + 1),
+            self._builder.worth,
+        )
         hidden = shown = False
         for unit in self._indexes.use(self._reading, one.part, lambda it: it.units(ids)).values():
-            message, quote = self._reader.message(place._replace(unit=unit))
-            if self._terms.intersection(terms_of(quote.text)):
+            message, quote = self._builder.reader.message(place._replace(unit=unit))
+            if terms.keys() & terms_of(quote.text):
                 shown = True
-            elif self._terms.intersection(terms_of(message.text)):
+            elif terms.keys() & terms_of(message.text):
                 hidden = True
         return hidden and not shown
 
-    def _is_known(self, one: Scored, hit: Hit) -> bool:
+    def _is_known(self, one: Candidate, hit: Hit) -> bool:
         request = self._request
-        is_own_digest = one.part.space == self._reading.access.own and hit.kind == "digest"
+        is_own_digest = hit.kind == "digest" and one.part.space == self._reading.access.own
         if is_own_digest and stem_of(one.name) == request.conversation:
             return True
         if hit.kind == MESSAGE and hit.text.strip() in (request.text.strip(), self._query.text):
             return True
-        return any(map(request.is_known, (*hit._keys, *repeats.repeat_keys(hit))))
+        return any(map(request.is_known, (*hit._keys, *_repeat_keys(one.unit))))
 
-    def _previous(self, one: Scored) -> Unit | None:
-        if not may_lean_on_previous(one.found):
+    def _previous(self, one: Candidate) -> Unit | None:
+        """Return the message before this one, if this one makes little sense without it."""
+        # A model's bytes are better spent on more hits, so it gets this only for a short answer.
+        borrows_words = self._request.max_bytes is None and len(one.own) < len(one.near)
+        if one.unit.length > SHORT_FACT and not borrows_words:
             return None
-        id_ = one.found.unit.id - 1
-        previous = self._indexes.use(self._reading, one.part, lambda it: it.units([id_]).get(id_))
-        return previous if previous and leans_on(one.found, previous) else None
+        id_ = one.unit.id - 1
+        previous = one.previous or self._indexes.use(
+            self._reading, one.part, lambda index: index.units([id_]).get(id_)
+        )
+        is_needed = previous and (previous.traits & Trait.QUESTION or (one.near and not one.own))
+        return previous if is_needed else None
 
-    def _time_of(self, shown: Shown) -> datetime | None:
-        """A note's time takes a look at the journal, so it is found only when it is needed."""
-        if shown.hit.kind == MESSAGE:
-            return shown.hit.at
-        key = (shown.scored.part, shown.scored.found.unit.id)
-        if key not in self._times:
-            self._times[key] = self._builder.time_of(self._place(shown))
-        return self._times[key]
 
-    def _place(self, shown: Shown) -> UnitPlace:
-        one = shown.scored
-        return UnitPlace(one.part.space, one.name, shown.hit.kind, one.found.unit)
+def _repeat_keys(unit: Unit) -> tuple[str, str]:
+    """Return the keys by which a folded hit is known: with its numbers, and without them."""
+    return f"{unit.variant:08x}", f"{unit.shape ^ 1:08x}"
+
+
+def with_update(kept: list[Candidate], ranking: Sequence[Candidate]) -> list[Candidate]:
+    """Put what may have replaced the best match right behind it, however poorly that matches."""
+    if not kept:
+        return kept
+    best = kept[0]
+    updates = [
+        one
+        for one in ranking[:_UPDATE_DEPTH]
+        if one.unit.traits & Trait.CORRECTION
+        and (one.unit.at or 0) >= (best.unit.at or 0)
+        and _restates(one, best)
+    ]
+    if not updates:
+        return kept
+    latest = max(updates, key=lambda it: (it.unit.at or 0, it.unit.id))
+    rest = [one for one in kept[1:] if one is not latest]
+    latest.score = max(latest.score, rest[0].score) if rest else latest.score
+    return [best, latest, *rest]
+
+
+def _updates_first(hits: Iterable[Shown]) -> list[Shown]:
+    """Of two statements about the same thing, give the later one the better place and score."""
+
+    def replaces(new: Shown, old: Shown) -> bool:
+        at, before = new.hit.at, old.hit.at
+        if at and at == before and new.hit.path == old.hit.path:
+            is_later = new.found.unit.id > old.found.unit.id
+        else:
+            is_later = bool(at and before and at > before)
+        return is_later and new.hit.outside <= old.hit.outside and _restates(new.found, old.found)
+
+    shown = list(hits)
+    order = shown.copy()
+    for at in range(1, min(len(order), 2 * _RIVALS)):
+        for ahead in range(at):
+            if replaces(order[at], order[ahead]):
+                found, hit = order.pop(at)
+                why = "; ".join(filter(None, [hit.why, "is later than a like statement"]))
+                order.insert(ahead, Shown(found, attrs.evolve(hit, why=why)))
+                break
+    return [
+        one if one is was else Shown(one.found, attrs.evolve(one.hit, score=was.hit.score))
+        for one, was in zip(order, shown, strict=True)
+    ]
+
+
+def _restates(new: Candidate, old: Candidate) -> bool:
+    """Return whether one says nearly what the other does, or says that it has changed."""
+    voices = {(unit.speaker, unit.role) for unit in (new.unit, old.unit) if unit.role}
+    only_asks = new.unit.traits & Trait.QUESTION and not new.unit.traits & Trait.CORRECTION
+    if len(voices) > 1 or only_asks or new.timely < old.timely:
+        return False
+    if new.revises == old.unit.id and new.part == old.part:
+        return new.unit.length <= 2 * SHORT_FACT
+    one, other = set(new.unit.said.split()), set(old.unit.said.split())
+    if not new.own or not new.own.keys() >= old.own.keys() or one == other:
+        return False
+    shared = len(one & other)
+    if new.unit.traits & Trait.CORRECTION:
+        are_short = max(new.unit.length, 2 * old.unit.length) <= 2 * SHORT_FACT
+        return (are_short and bool(old.own)) or 3 * shared >= min(len(one), len(other)) > 0
+    return shared >= 2 and 2 * shared >= len(one | other)
+
+
+def why_chosen(found: Candidate, query: Query) -> str:
+    """Return why a unit was found, in words for a person.
+
+    It quotes nothing but the query, so it cannot give away what a hit does not show.
+    """
+    own = found.own.keys()
+    reasons = [
+        listed("matches {}", own - query.mended - query.carried, query),
+        listed("matches {} but for a typo", own & query.mended, query),
+        listed("matches {} from the message before", own & query.carried, query),
+        listed("stands near {}", found.near.keys() - own, query),
+    ]
+    if found.timely:
+        reasons.append("is of the days named" if found.timely == 1 else "is from about then")
+    if found.closeness.lead > 0:
+        reasons.append("is close in meaning")
+    if found.revises is not None:
+        reasons.append("tells of a change to the best match")
+    return "; ".join(filter(None, reasons))
+
+
+def listed(sentence: str, terms: Collection[str], query: Query) -> str:
+    """Return the sentence with the words of these terms in it, or nothing if there are none."""
+    if not terms:
+        return ""
+    wanted = {term for term in terms if len(term) > 1 or not is_unspaced(term)} or set(terms)
+    words = [f'"{query.words.get(term, term)}"' for term in query.terms if term in wanted]
+    return sentence.format(", ".join(words[:_MAX_WORDS_IN_A_REASON])) if words else ""

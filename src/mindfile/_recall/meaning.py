@@ -1,0 +1,416 @@
+"""The host's models: an embedder, which finds units by their meaning, and a reranker.
+
+Both are the host's code, so they are called between reads and never inside one. If either fails,
+the search goes on without it and says so. Vectors need numpy.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from math import exp, isfinite
+from pathlib import Path
+from struct import Struct
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from .._core.model import awaited
+from .._core.reading import Reading
+from .._core.scope import Scope
+from .._core.store import Store
+from .._errors import MindfileError, UnreadableError
+from .._format.layout import Space
+from .databases import Contradiction, Database
+from .hits import Hit
+from .index import Index, IndexedFile
+from .indexer import IndexPart, is_transcript_name, kind_in
+from .indexes import Indexes, part_named, parts
+from .interpretation import Interpreter
+from .query import parse
+from .ranking import Closeness
+from .request import SearchRequest
+from .units import FILE_SHIFT, MESSAGE, Stale, Unit, UnitPlace, UnitReader, hash_of, wording
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Matrix = NDArray[Any]
+
+T = TypeVar("T")
+
+#: The embedder gets so many texts at a time. A search embeds one batch, and `maintain` the rest.
+_BATCH = 256
+_MAX_CHARS = 2000
+#: A unit stands out if its cosine is so many deviations above the mean, or the store is small.
+_DEVIATIONS, _FEW_UNITS = 2.0, 100
+#: In a small store the average cosine says little, so this many unrelated texts are taken to exist.
+_UNRELATED, _UNRELATED_COSINE = 10, 0.1
+#: A message's meaning is mostly its own, and the rest is that of the messages at these distances.
+_AROUND = ((-2, 0.075), (-1, 0.2), (1, 0.075), (2, 0.075))
+#: A unit's id, its hash, that hash's row of the matrix, and 1 for a message.
+_UNIT = Struct("4q")
+#: The logarithm of how much a reranker's best is favoured over its worst, whatever its scale.
+_RERANKER_SAY = 1.5
+
+
+class _Failed(MindfileError):
+    """The embedder raised, or returned something other than vectors."""
+
+
+class _Embedding:
+    """Calls the embedder, and stores the vectors that it makes."""
+
+    def __init__(self, scope: Scope, indexes: Indexes) -> None:
+        assert scope.store.embedder
+        self._scope, self._indexes = scope, indexes
+        self._embedder: Callable[..., Any] = scope.store.embedder
+        self._model = self._width = 0
+
+    def of_query(self, text: str) -> Matrix:
+        """Return a query's vector. This comes first, since it tells how wide the model is."""
+        vectors = self._embed([text], getattr(self._embedder, "embed_queries", None))
+        self._width = vectors.shape[1]
+        self._model = model_key(self._embedder, self._width)
+        vector: Matrix = vectors[0]
+        return vector
+
+    def catch_up(self, parts: Sequence[IndexPart], *, only_newest: bool) -> int:
+        """Embed the units that have no vector, newest first. Return how many still have none."""
+        made: dict[int, Matrix] = {}
+        progress, tried = self._scope.store.progress, set[int]()
+        while True:
+            is_done = only_newest and bool(tried)
+            step = partial(self._step, parts, made, tried, 0 if is_done else _BATCH)
+            texts, left = self._scope.read(step, audited=False)
+            if progress and not only_newest and len(tried) + left > _BATCH:
+                progress("embed", len(tried), len(tried) + left)
+            if not texts:
+                return left
+            tried.update(texts)
+            wanted = {hashed: text for hashed, text in texts.items() if text}
+            made = dict(
+                zip(wanted, self._embed(list(wanted.values())) if wanted else (), strict=True)
+            )
+
+    def use(self, reading: Reading, part: IndexPart, work: Callable[[Vectors], T]) -> T:
+        """Run `work` on the vectors of a part, once they have followed its index."""
+
+        def run(vectors: Vectors) -> T:
+            vectors.choose(self._model, self._width)
+            vectors.take(self._indexes.use(reading, part, vectors.changes_in))
+            return work(vectors)
+
+        return self._indexes.use_beside(reading, part, Vectors, run)
+
+    def _step(
+        self,
+        parts: Sequence[IndexPart],
+        made: Mapping[int, Matrix],
+        tried: set[int],
+        count: int,
+        reading: Reading,
+    ) -> tuple[dict[int, str], int]:
+        """Store the last batch. Return the texts of the next, and how many have no vector yet."""
+
+        def store(vectors: Vectors) -> list[int]:
+            if made:
+                self._indexes.check_not_overtaken()
+                vectors.add(made)
+            return [id_ for hashed, id_ in vectors.missing.items() if hashed not in tried]
+
+        def newest(ids: list[int], index: Index) -> list[tuple[str, Unit]]:
+            return [(index.names[unit.id >> FILE_SHIFT], unit) for unit in index.newest(ids, count)]
+
+        self._indexes.begin(reading)
+        units, left = [], 0
+        for part in parts:
+            missing = self.use(reading, part, store)
+            left += len(missing)
+            if missing and count:
+                found = self._indexes.use(reading, part, partial(newest, missing))
+                units += [(part, name, unit) for name, unit in found]
+        reader, texts = UnitReader(reading), {}
+        for part, name, unit in sorted(units, key=lambda it: -(it[2].at or 0))[:count]:
+            texts[unit.hash] = ""
+            if kind := MESSAGE if is_transcript_name(name) else kind_in(reading, part, name):
+                with suppress(Stale):
+                    source = reader.source(UnitPlace(part.space, name, kind, unit))
+                    texts[unit.hash] = wording(source, name)[:_MAX_CHARS]
+        return texts, left
+
+    def _embed(self, texts: Sequence[str], embed: Callable[..., Any] | None = None) -> Matrix:
+        try:
+            result = awaited(self._scope.store, (embed or self._embedder)(list(texts)))
+            return as_matrix(result, len(texts), self._width or None)
+        except Exception as error:
+            raise _Failed(f"{type(error).__name__}: {error}") from error
+
+
+class SemanticSearch:
+    """How close the units of each part are to one query. Make it outside any read."""
+
+    def __init__(self, scope: Scope, indexes: Indexes, request: SearchRequest) -> None:
+        self._indexes, self._request, self._embedding = indexes, request, _Embedding(scope, indexes)
+        self._query: Matrix | None = None
+        self.notices: list[str] = []
+        #: How many units have no vector yet.
+        self.waiting = 0
+        try:
+            text, searched = scope.read(self._query_text, audited=False)
+            if text.strip() and searched:
+                query = self._embedding.of_query(text)
+                self.waiting = self._embedding.catch_up(searched, only_newest=True)
+                self._query = query
+        except _Failed as failure:
+            self.notices.append(_failure_notice("embedder", str(failure)))
+        if self.waiting:
+            self.notices.append(
+                f"{self.waiting:,} older notes and messages are not embedded yet, so they were "
+                "searched by their words alone. maintain() embeds them."
+            )
+
+    def closest(self, reading: Reading, part: IndexPart, count: int) -> dict[int, Closeness]:
+        """Return the units of a part that are closest to the query, by their ids."""
+        if (query := self._query) is None:
+            return {}
+        return self._embedding.use(reading, part, lambda vectors: vectors.closest(query, count))
+
+    def _query_text(self, reading: Reading) -> tuple[str, list[IndexPart]]:
+        """Return the question without its speakers and dates, which ranking uses in other ways."""
+        every = parts(reading, self._request.filters.kinds, self._request.people)
+        searched = _readable(reading, self._indexes, every)
+        interpreter = Interpreter(reading, self._indexes, searched, self._request)
+        asked = interpreter.run(parse(self._request.text, reading.now))
+        query = asked.query
+        subject = sorted((query.carried & query.names).difference(asked.speakers))
+        words = (query.words.get(term, term) for term in subject)
+        return " ".join([query.without(asked.speakers), *words]), searched
+
+
+def embed_the_rest(scope: Scope, space: Space) -> None:
+    """Embed all the notes and messages of a space that have no vector yet."""
+    indexes = Indexes(scope.store)
+    every = [part_named(space, "all")]
+    if searched := scope.read(lambda reading: _readable(reading, indexes, every), audited=False):
+        embedding = _Embedding(scope, indexes)
+        embedding.of_query("a")
+        embedding.catch_up(searched, only_newest=False)
+
+
+def _readable(reading: Reading, indexes: Indexes, every: Sequence[IndexPart]) -> list[IndexPart]:
+    """Return the parts that have files, and bring their indexes up to date."""
+    indexes.begin(reading)
+    found = []
+    for part in every:
+        with suppress(UnreadableError):  # The search reports it.
+            if indexes.has_files(reading, part):
+                indexes.use(reading, part, lambda index: None)
+                found.append(part)
+    return found
+
+
+def rerank_factors(
+    store: Store, query: str, hits: Sequence[Hit]
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """Return what to multiply each hit's score by, by its key, or else what went wrong."""
+    if store.reranker is None or len(hits) < 2:
+        return {}, ()
+    leads = (hit.speaker or " > ".join(hit.headings) for hit in hits)
+    texts = [
+        " ".join(filter(None, [hit.before, lead and f"{lead}:", hit.text]))
+        for hit, lead in zip(hits, leads, strict=True)
+    ]
+    try:
+        scores = [float(score) for score in awaited(store, store.reranker(query, texts))]
+        if len(scores) != len(hits) or not all(map(isfinite, scores)):
+            raise ValueError(f"it must return one finite number for each of {len(hits)} texts")
+    except Exception as error:
+        return {}, (_failure_notice("reranker", f"{type(error).__name__}: {error}"),)
+    best, spread = max(scores), max(scores) - min(scores) or 1
+    pairs = zip(hits, scores, strict=True)
+    return {hit._keys[0]: exp(_RERANKER_SAY * (score - best) / spread) for hit, score in pairs}, ()
+
+
+def _failure_notice(model: str, cause: str) -> str:
+    notice = f"The {model} failed, so recall went on without it: {cause}"
+    logging.getLogger("mindfile").warning("%s", notice)
+    return notice
+
+
+class Changes(NamedTuple):
+    files: dict[str, IndexedFile]
+    #: For each new or changed file: how many of its units stay, and the others' ids and hashes.
+    units: dict[str, tuple[int, list[tuple[int, int]]]]
+    #: It stays the same for as long as no file's id can have been given out a second time.
+    numbering: object
+
+
+def model_key(embedder: object, width: int) -> int:
+    """Return a number for an embedder's model. It goes by its `name`, or else by its own name."""
+    named = embedder if hasattr(embedder, "__qualname__") else type(embedder)
+    name = getattr(embedder, "name", None) or f"{named.__module__}.{named.__qualname__}"
+    return hash_of(f"{name} {width}")
+
+
+def as_matrix(result: Any, count: int, width: int | None) -> Matrix:
+    """Return what an embedder gave, as rows of length one."""
+    try:
+        import numpy as np
+    except ImportError:
+        raise ImportError("it needs numpy. Run: pip install numpy") from None
+    matrix: Matrix = np.array(list(result), dtype=np.float32)
+    is_shaped = matrix.ndim == 2 and len(matrix) == count and matrix.size
+    if not is_shaped or width not in (None, matrix.shape[1]) or not np.isfinite(matrix).all():
+        raise ValueError(f"it must return {count} vectors of finite numbers, all of one length.")
+    matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
+    return matrix
+
+
+class Vectors(Database):
+    """The vectors of one part, which are kept by the hash of their text and by their model."""
+
+    SCHEMA = (
+        "CREATE TABLE IF NOT EXISTS vectors(model, digest, vector)",
+        "CREATE UNIQUE INDEX IF NOT EXISTS by_content ON vectors(model, digest)",
+    )
+
+    def __init__(self, path: Path | None, copy_of: Path | None = None) -> None:
+        super().__init__(path, copy_of)
+        self._model: int | None = None
+
+    def choose(self, model: int, width: int) -> None:
+        import numpy as np
+
+        if model != self._model:
+            self._model = model
+            #: A hash gets its row when it is first seen, so that its units need no second visit.
+            self._rows: dict[int, int] = {}
+            self._matrix: Matrix = np.zeros((0, width), np.float32)
+            self._is_filled: Matrix = np.zeros(0, bool)
+            self._files: dict[str, IndexedFile] = {}
+            self._numbering: object = None
+            #: Each file's units as bytes, which join many times faster than arrays do.
+            self._packed: dict[str, bytes] = {}
+            self._columns: Matrix = np.zeros((4, 0), np.int64)
+            self._is_pruned = False
+            #: The hashes that have no vector, each with a unit that has it.
+            self.missing: dict[int, int] = {}
+
+    def changes_in(self, index: Index) -> Changes:
+        # A transcript keeps its id only while it just grows. But a new index, a rollback (both
+        # bring a new `progress`) or another connection may give that id to other text.
+        numbering = (index.progress, index.value("PRAGMA data_version"))
+        sql, units = "SELECT id, hash FROM units WHERE id >= ? AND id < ?", {}
+        for name in dict(index.files.items() ^ self._files.items()).keys() & index.files.keys():
+            old, new, kept = self._files.get(name), index.files[name], 0
+            if old and old.id == new.id:
+                if (old.checksum, old.units) == (new.checksum, new.units):
+                    continue
+                if new.kind == MESSAGE and numbering == self._numbering:
+                    kept = old.units
+            rows = index.db.execute(sql, (new.first_unit + kept, new.id + 1 << FILE_SHIFT))
+            units[name] = kept, rows.fetchall()
+        return Changes(index.files.copy(), units, numbering)
+
+    def take(self, changes: Changes) -> None:
+        """Follow the index: load the vectors of its new units, and note which there are none of."""
+        if changes.units or len(changes.files) != len(self._files):
+            self._lay_out(changes)
+            self._load()
+
+    def _lay_out(self, changes: Changes) -> None:
+        import numpy as np
+
+        rows, files = self._rows, changes.files
+        for name, (kept, units) in changes.units.items():
+            is_talk = files[name].kind == MESSAGE
+            self._packed[name] = self._packed.get(name, b"")[: kept * _UNIT.size] + b"".join(
+                _UNIT.pack(id_, hashed, rows.setdefault(hashed, len(rows)), is_talk)
+                for id_, hashed in units
+            )
+        self._packed = dict(zip(files, map(self._packed.__getitem__, files), strict=True))
+        self._columns = np.frombuffer(b"".join(self._packed.values()), np.int64).reshape(-1, 4).T
+        self._files, self._numbering = files, changes.numbering
+        if len(rows) > len(self._matrix):
+            more = len(rows) * 5 // 4 - len(self._matrix)
+            self._matrix = np.pad(self._matrix, ((0, more), (0, 0)))
+            self._is_filled = np.pad(self._is_filled, (0, more))
+
+    def _load(self) -> None:
+        import numpy as np
+
+        ids, hashes, rows, _ = self._columns
+        lacks = ~self._is_filled[rows]
+        self.missing = dict(zip(hashes[lacks].tolist(), ids[lacks].tolist(), strict=True))
+        sql = "SELECT vector FROM vectors WHERE model = ? AND digest = ?"
+        with self.transaction():
+            for hashed in list(self.missing):
+                if isinstance(data := self.value(sql, self._model, hashed), bytes):
+                    self._keep(hashed, np.frombuffer(data, "<f2"))
+        if not self._is_pruned:  # the vectors of text that is gone
+            self._is_pruned = True
+            used = set(hashes.tolist())
+            stored = self.db.execute("SELECT rowid, digest FROM vectors").fetchall()
+            if gone := [(row,) for row, hashed in stored if hashed not in used]:
+                with self.transaction("IMMEDIATE"):
+                    self.db.executemany("DELETE FROM vectors WHERE rowid = ?", gone)
+
+    def add(self, made: Mapping[int, Matrix]) -> None:
+        """Those of text that has gone meanwhile are dropped."""
+        wanted = {hashed: made[hashed].astype("<f2") for hashed in made.keys() & self.missing}
+        with self.transaction("IMMEDIATE"):
+            rows = [(self._model, hashed, vector.tobytes()) for hashed, vector in wanted.items()]
+            self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+        for hashed, vector in wanted.items():
+            self._keep(hashed, vector)
+
+    def adopt(self, other: Vectors, hashes: Collection[int]) -> None:
+        """Store the vectors that another database has for these hashes, of any model."""
+        rows = other.db.execute("SELECT model, digest, vector FROM vectors")
+        with self.transaction("IMMEDIATE"):
+            wanted = (row for row in rows if row[1] in hashes)
+            self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", wanted)
+
+    def closest(self, query: Matrix, count: int) -> dict[int, Closeness]:
+        """Return the units that are closest to the query, by their ids."""
+        import numpy as np
+
+        ids, _, rows, is_talk = self._columns[:, self._is_filled[self._columns[2]]]
+        if not len(ids):
+            return {}
+        cosines = (self._matrix[: len(self._rows)] @ query)[rows]
+        mean = (cosines.sum() + _UNRELATED * min(_UNRELATED_COSINE, cosines.mean())) / (
+            len(ids) + _UNRELATED
+        )
+        own = cosines - mean
+        total = own.copy()
+        for step, share in _AROUND:
+            is_neighbour = (is_talk > 0) & (np.roll(ids, -step) == ids + step)
+            total += share * np.roll(own, -step) * is_neighbour
+        best = np.argpartition(-total, min(count, len(ids) - 1))[:count]
+        best = best[total[best] > 0]
+        stands_out = (own > _DEVIATIONS * cosines.std()) | (len(ids) < _FEW_UNITS)
+        columns = (column[best].tolist() for column in (ids, cosines, total, stands_out))
+        return {id_: Closeness(*values) for id_, *values in zip(*columns, strict=True)}
+
+    def _rows_agree(self) -> bool:
+        import numpy as np
+
+        width = self._matrix.shape[1] if self._model else 0
+        rows = self.db.execute("SELECT vector FROM vectors WHERE model = ?", (self._model,))
+        return all(
+            isinstance(data, bytes)
+            and len(data) == 2 * width
+            and np.abs(np.frombuffer(data, "<f2")).max() <= 1
+            for (data,) in rows
+        )
+
+    def _keep(self, hashed: int, vector: Matrix) -> None:
+        import numpy as np
+
+        if not np.abs(vector).max() <= 1:
+            raise Contradiction("A stored vector is longer than 1.")
+        row = self._rows[hashed]
+        self._matrix[row], self._is_filled[row] = vector, True
+        del self.missing[hashed]

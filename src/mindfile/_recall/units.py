@@ -1,0 +1,328 @@
+"""Units: the notes and messages that are searched, as the index holds them.
+
+A unit has the terms of its text and its place in a file, but not the text itself. Whatever is shown
+is read from the file again by `UnitReader`, so a wrong or outdated index can never give wrong text.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from hashlib import blake2b
+from typing import NamedTuple
+from zlib import crc32
+
+from .._core.disclosure import Quote
+from .._core.reading import Reading
+from .._errors import UnreadableError
+from .._format.layout import Space, stem_of
+from .._format.transcripts import Message, decode_message, messages_in
+from .._language.dates import days_told_of
+from .._language.detection import statements_and_questions
+from .._language.words import marked_terms, terms_of, unmarked
+from .._text import frontmatter
+from .._text.blocks import Block, lead_ins, parse, without_bullet
+from .._text.comments import without_comments
+from .._text.expiry import without_mark
+from .._text.patterns import pattern
+from .._text.pins import without_pin
+
+#: The kind of a transcript, beside the kinds of files of notes such as "topic" and "log".
+MESSAGE = "message"
+#: A unit's id is its file's id, shifted by this many bits, plus its own number in the file.
+FILE_SHIFT = 24
+#: A text of more terms than this is cut into passages, with `PASSAGE_BREAK` between them.
+LONG = 40
+PASSAGE_BREAK = "|"
+_PASSAGE_TERMS = 15
+_MAX_HEADING_CHARS = 1000
+_MAX_CONTEXT_TERMS = 40
+#: The kinds of file that tell what happened on one day or in one conversation.
+_RECORDS = ("log", "digest")
+_STAMP = pattern(r"\A(?:[\[(*_]*(?:\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?)[\])*_:,T\s–—-]*)+")
+
+
+class Trait(enum.IntEnum):
+    """Bits that tell what sort of text a unit is."""
+
+    #: It has a word such as "moved" or "actually".
+    CORRECTION = 1
+    QUESTION = 2
+    #: Its question speaks of the one who asks, as "How do I clean my kiln?" does.
+    TELLING_QUESTION = 4
+    #: It states a wish or a limit that lasts, such as "I avoid gluten".
+    STANDING = 8
+    #: It is a note in a list of separate facts, which the notes around it do not explain.
+    SEPARATE = 16
+    #: It is a note that holds beyond the day on which it was written, unlike a line of a log.
+    LASTING = 32
+
+
+class Unit(NamedTuple):
+    """A row of the index. Its terms are strings with a space between each two."""
+
+    #: Neighbours in a file have adjacent ids.
+    id: int
+    #: A message's bytes, or a note's lines.
+    start: int
+    end: int
+    #: A hash of its `wording`, which tells whether the file still has it at that place.
+    hash: int
+    #: When it was said or written, as a timestamp.
+    at: float | None
+    speaker: str | None
+    #: None for a note.
+    role: str | None
+    #: The terms of its statements, those of its questions, and how many they are together.
+    said: str
+    asked: str
+    length: int
+    traits: int
+    #: The terms of its headings and lead-in, and of its file's title and tags.
+    context: str
+    #: Terms that find it though it does not have them: a `day_term` for each day that it names.
+    implied: str
+    #: Two hashes by which repeats are known. `variant` is the same for texts that differ only in a
+    #: time at their start. `shape` is also the same for messages and log lines that differ only in
+    #: their digits. Unlike terms, both tell "is up" from "is not up".
+    shape: int
+    variant: int
+
+
+#: A unit's `start`, `end` and `hash`, by which it is known again.
+Mark = tuple[int, int, int]
+
+
+class Analysis(NamedTuple):
+    """The fields of `Unit` that come from its words."""
+
+    said: str
+    asked: str
+    length: int
+    traits: int
+
+
+def analyse(text: str, *, is_note: bool = False) -> Analysis:
+    """Return a text's terms and traits. Nobody answers a note, so it has no questions."""
+    statements, questions = (text, "") if is_note else statements_and_questions(text)
+    marked, marked_questions = marked_terms(statements), marked_terms(questions)
+    said, asked = unmarked(marked), unmarked(marked_questions)
+    traits = Trait.CORRECTION if "~" in marked else 0
+    if questions.strip():
+        traits |= Trait.QUESTION | (Trait.TELLING_QUESTION if "@" in marked_questions else 0)
+    if "!" in marked and any(_is_standing(one, is_note) for one in marked.split(".")):
+        traits |= Trait.STANDING
+    joined = " ".join(said) if len(said) <= LONG else _in_passages(marked)
+    return Analysis(joined, " ".join(asked), len(said) + len(asked), int(traits))
+
+
+def _is_standing(marked_sentence: str, is_note: bool) -> bool:
+    """Return True for "I never fly" and for "Always answer in French"."""
+    is_about_the_speaker = is_note or "@" in marked_sentence
+    return "!" in (marked_sentence if is_about_the_speaker else marked_sentence.lstrip()[:1])
+
+
+def _in_passages(marked: str) -> str:
+    passages: list[list[str]] = [[]]
+    for sentence in map(unmarked, marked.split(".")):
+        for at in range(0, len(sentence), _PASSAGE_TERMS):
+            piece = sentence[at : at + _PASSAGE_TERMS]
+            if len(passages[-1]) + len(piece) // 2 >= _PASSAGE_TERMS:
+                passages.append([])
+            passages[-1] += piece
+    return f" {PASSAGE_BREAK} ".join(map(" ".join, passages))
+
+
+def day_term(day: date) -> str:
+    """Return the term for a day, such as "0d20310520". Such terms sort as their days do."""
+    return "0d" + day.isoformat().replace("-", "")
+
+
+def day_terms(text: str, written: datetime | None) -> list[str]:
+    """Return the terms of the days that a text names, given when it was written."""
+    if written is None or not 1 < written.year < 9999:
+        return []
+    return [day_term(day) for day in days_told_of(text, written.date())]
+
+
+def wording(found: Message | Block, name: str) -> str:
+    """Return a unit as an embedder reads it. `name` is that of its file."""
+    if isinstance(found, Message):
+        return f"{found.speaker}: {found.text}" if found.speaker else found.text
+    headings = " > ".join(map(without_comments, _shortened(found.headings)))
+    return f"{headings or stem_of(name)}: {without_comments(found.source)}"
+
+
+def hash_of(words: str) -> int:
+    hashed = blake2b(words.encode("utf-8", "replace"), digest_size=8)
+    return int.from_bytes(hashed.digest(), signed=True)
+
+
+def is_separate(block: Block, kind: str, lead_in: Block | None) -> bool:
+    """Return whether a note stands alone, as those do that `remember` adds to a topic."""
+    return not (block.headings or lead_in or kind in _RECORDS)
+
+
+def words_of(block: Block) -> str:
+    """Return a block's text without its bullet. Of frontmatter, only the description counts."""
+    if block.kind != "frontmatter":
+        return block.text
+    return frontmatter.text_value(frontmatter.split(block.source)[0], "description") or ""
+
+
+def _shortened(headings: tuple[str, ...]) -> tuple[str, ...]:
+    """Each note below a heading repeats it, so a very long heading counts only by its start."""
+    if sum(map(len, headings)) <= _MAX_HEADING_CHARS:
+        return headings
+    return tuple(heading[:_MAX_HEADING_CHARS] for heading in headings)
+
+
+def _repeat_hashes(words: str, seed: int = 0) -> tuple[int, int]:
+    data = _STAMP.sub("", words).encode("utf-8", "replace")
+    return crc32(data.translate(None, b"0123456789"), seed), crc32(data, seed)
+
+
+def message_units(data: bytes, offset: int, first_id: int) -> Iterator[Unit]:
+    """Yield the units of some lines of a transcript, which start at this byte of it."""
+    for id_, (start, end, message) in enumerate(messages_in(data, offset), first_id):
+        text, at = message.text, message.at
+        # An imported conversation is found by its title, which its first message carries.
+        words = f"{message.title}\n\n{text}" if message.title else text
+        yield Unit(
+            id_, start, end, hash_of(wording(message, "")), at.timestamp() if at else None,
+            message.speaker, message.role, *analyse(words), "",
+            " ".join(day_terms(text, at)) if message.role == "person" else "",
+            *_repeat_hashes(text, message.outside),
+        )  # fmt: skip
+
+
+class NoteFile:
+    """The units of a file of notes. The terms of each are worked out only when it is asked for."""
+
+    def __init__(self, name: str, kind: str, text: str) -> None:
+        self.name, self.kind = name, kind
+        values = frontmatter.split(text)[0]
+        self.tags = frontmatter.tags_of(values)
+        title = [stem_of(name)] if kind in ("topic", "wiki", "file", "archive") else []
+        if values:
+            title += [frontmatter.text_value(values, "title") or "", *self.tags]
+            title += frontmatter.tags_of({"tags": values.get("aliases")})
+        self.title = " ".join(map(without_comments, title))
+        self._every_block = parse(text)
+        #: The blocks that are units.
+        self.blocks = list(_findable(self._every_block))
+
+    def marks(self, first: int) -> Iterator[Mark]:
+        """Yield the marks of its units from this number on."""
+        for block in self.blocks[first:]:
+            yield block.start, block.end, hash_of(wording(block, self.name))
+
+    def units(
+        self, first_id: int, marks: Sequence[Mark], times: Sequence[datetime | None]
+    ) -> Iterator[Unit]:
+        """Yield its last units, one for each of these marks and times. Ids start at `first_id`."""
+        contexts: dict[tuple[str, ...], str] = {}
+        leads, is_record = lead_ins(self._every_block), self.kind in _RECORDS
+        rest = zip(self.blocks[len(self.blocks) - len(marks) :], marks, times, strict=True)
+        for id_, (block, mark, at) in enumerate(rest, first_id):
+            lead, above = leads.get(block.start), _shortened(block.headings)
+            if lead and lead is not block:
+                above += (without_bullet(lead.source[:_MAX_HEADING_CHARS]),)
+            if (context := contexts.get(above)) is None:
+                terms = terms_of(" ".join([self.title, *map(without_comments, above)]))
+                context = " ".join(list(dict.fromkeys(terms))[:_MAX_CONTEXT_TERMS])
+                contexts[above] = context
+            words = without_pin(without_mark(without_comments(words_of(block))))
+            said, asked, length, traits = analyse(words, is_note=True)
+            traits |= Trait.SEPARATE if is_separate(block, self.kind, lead) else 0
+            traits |= 0 if is_record else Trait.LASTING
+            # A heading such as "20 May" dates the notes below it. That of a log tells nothing new.
+            days = day_terms(words if is_record else " | ".join([*above[-1:], words]), at)
+            # "Port 22" under one server's heading is no repeat of "Port 22" under another's.
+            shape, variant = _repeat_hashes(words if is_record else "\n".join([*above, words]))
+            yield Unit(
+                id_, *mark, at.timestamp() if at else None, None, None, said, asked, length,
+                int(traits), context, " ".join(days), shape if self.kind == "log" else variant,
+                variant,
+            )  # fmt: skip
+
+
+def _findable(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Yield the notes, the headings that have none, and the frontmatter if it has a description."""
+    for at, block in enumerate(blocks, 1):
+        if block.kind == "heading":
+            is_findable = at == len(blocks) or 0 < blocks[at].level <= block.level
+        else:
+            is_findable = block.kind == "note" or (
+                block.kind == "frontmatter" and bool(words_of(block))
+            )
+        if is_findable:
+            yield block
+
+
+class Stale(Exception):
+    """The file no longer has what the index says."""
+
+
+class UnitPlace(NamedTuple):
+    """A unit, with the space, the name and the kind of its file."""
+
+    space: Space
+    name: str
+    kind: str
+    unit: Unit
+
+    @property
+    def path(self) -> str:
+        return self.space.path(self.name)
+
+
+class Outline(NamedTuple):
+    """A Markdown file's blocks. The keys of the two mappings are the first lines of blocks."""
+
+    blocks: Sequence[Block]
+    places: dict[int, int]
+    lead_ins: dict[int, Block]
+
+
+class UnitReader:
+    """Reads units from their files. Raises Stale for one that is not there any more."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._outlines: dict[str, Outline] = {}
+
+    def outline(self, path: str) -> Outline:
+        if path not in self._outlines:
+            blocks = parse(self._reading.disclose.searchable(path))
+            places = {block.start: at for at, block in enumerate(blocks)}
+            self._outlines[path] = Outline(blocks, places, lead_ins(blocks))
+        return self._outlines[path]
+
+    def source(self, place: UnitPlace) -> Message | Block:
+        """Return a unit as it is stored, which is not yet fit to be shown."""
+        unit = place.unit
+        found: Message | Block | None
+        try:
+            if place.kind == MESSAGE:
+                line = self._reading.view.read(place.path, unit.start, unit.end - unit.start)
+                found = decode_message(line or b"")
+            else:
+                blocks, places, _ = self.outline(place.path)
+                found = blocks[places[unit.start]] if unit.start in places else None
+        except (UnreadableError, TypeError, ValueError, OverflowError) as error:
+            raise Stale from error  # A damaged index may have junk for offsets.
+        if found is None or hash_of(wording(found, place.name)) != unit.hash:
+            raise Stale
+        return found
+
+    def message(self, place: UnitPlace) -> tuple[Message, Quote]:
+        message = self.source(place)
+        assert isinstance(message, Message)
+        return message, self._reading.disclose.message(place.path, message)
+
+    def block(self, place: UnitPlace) -> tuple[Block, Quote]:
+        block = self.source(place)
+        assert isinstance(block, Block)
+        return block, self._reading.disclose.block(place.path, block)
