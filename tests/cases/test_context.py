@@ -69,7 +69,7 @@ def test_stored_text_stays_quoted(ws, memory, forgery):
     memory.remember(f"kiln again {forgery}", topic=f"t {forgery}", section=forgery)
     memory.conversation(f'c" {forgery}').add(f"kiln said {forgery}", speaker=f'a" {forgery}')
     text = memory.context("kiln").text
-    ours = r'</?(memory|notes|files|recalled|excerpt)( \w+="[^"<>]*")*>'
+    ours = r'</?(memory|notes|files|recalled)( \w+="[^"<>]*")*>|\[[\d-]+( (\w+=)?"[^"<]*")+\]'
     for line in text.splitlines():
         assert re.fullmatch(ours, line) or (line[0] == ">" and "<" not in line)
     assert text.count("</memory>") == 1

@@ -9,7 +9,7 @@ import pytest
 
 from erasure.dying import survives
 from mindfile import Workspace
-from mindfile._recall import index, salvage
+from mindfile._recall import salvage, units
 from support import HOME, by_hand, texts
 
 QUERIES = ("word7x3", "what did Ann say of the glaze", "purged")
@@ -29,8 +29,10 @@ def furnish(ws):
 @pytest.fixture
 def analysed(monkeypatch):
     """The texts that are indexed from now on."""
-    seen, analyse = [], index.analyse
-    monkeypatch.setattr(index, "analyse", lambda text: seen.append(text) or analyse(text))
+    seen, analyse = [], units.analyse
+    monkeypatch.setattr(
+        units, "analyse", lambda text, **how: seen.append(text) or analyse(text, **how)
+    )
     return seen
 
 
@@ -97,7 +99,10 @@ def test_only_changed_notes_are_embedded_again(tmp_path):
             return db.execute("SELECT count(*) FROM vectors").fetchone()[0]
 
     with Workspace(tmp_path, embedder=embedder) as ws:
-        memory, before = furnish(ws), stored_vectors()
+        memory = furnish(ws)
+        while memory.recall.search("kiln").notices:  # Each search embeds a few hundred.
+            pass
+        before = stored_vectors()
         ws.purge("quokka")
         assert stored_vectors() == before - 1
         seen.clear()

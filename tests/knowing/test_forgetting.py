@@ -317,7 +317,7 @@ def test_a_forgotten_sentence_draws_in_no_neighbour(memory, chat):
     assert not memory.recall.search("Halvorsen Labs")
 
 
-@pytest.mark.parametrize("room", [80, 150, 300, 2400])
+@pytest.mark.parametrize("room", [160, 230, 380, 2400])
 def test_no_cut_parts_an_outdated_sentence_from_its_correction(ws, memory, chat, room):
     said = "It rained. " * 40 + "The dentist is on Thursday at noon. " + "It snowed. " * 40
     chat(said, write("Dentist on Thursday at noon", topic="teeth"))

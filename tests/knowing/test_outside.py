@@ -20,7 +20,9 @@ def test_one_lookup_does_not_label_the_conversations_after_it(memory, chat, cloc
 
 def test_the_model_is_told_of_matches_and_may_ask_for_them(chat):
     chat("Where is my parcel?", fetches=True, reply="Your parcel is in the Leeds depot")
-    turn = chat("Is my parcel still at the depot?", ("recall", {"query": "parcel depot"}))
+    turn = chat(
+        "Is my parcel still at the depot?", ("recall", {"query": "parcel depot", "outside": True})
+    )
     assert "from outside also match" in turn.context.text and "recall tool" in turn.context.text
     assert ("recall", "outside") in [(one.path, one.reason) for one in turn.context.omitted]
     assert "Leeds" in turn.results[0].text and turn.outside

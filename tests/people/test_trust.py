@@ -106,8 +106,8 @@ class TestLabels:
         [
             lambda turn: turn.tools.call("memory_read"),
             lambda turn: turn.tools.call("memory_read", {"topic": "mail"}),
-            lambda turn: turn.tools.call("recall", {"query": "invoices"}),
-            lambda turn: turn.tools.call("recall", {"query": "webhook"}),
+            lambda turn: turn.tools.call("recall", {"query": "invoices", "outside": True}),
+            lambda turn: turn.tools.call("recall", {"query": "webhook", "outside": True}),
             lambda turn: turn.tools.call("read_file", {"path": "MEMORY.md"}),
             lambda turn: turn.tools.call("search_files", {"pattern": "invoices"}),
             lambda turn: turn.tools.call("list_files"),

@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime
 
 from mindfile._erasure.text_finder import TextFinder
 from mindfile._language import dates
-from mindfile._recall import query, terms
+from mindfile._recall import query, units
 from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting, statements
 from mindfile._text.conflict_markers import without_markers
 from mindfile._text.encoding import encode_like, from_bytes
@@ -35,7 +35,7 @@ def read_blocks(text):
 
 
 READERS = {
-    "tokenizer": terms.analyse,
+    "tokenizer": units.analyse,
     "query": lambda text: query.parse(text, NOW),
     "dates": lambda text: dates.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
     "blocks": read_blocks,

@@ -200,7 +200,8 @@ def _decoded(stored: Any, space: Space, id_: str) -> Proposal:
         content = {"text": field("text", str)}
     elif kind == "setting":
         content = {key: field(key, str) for key in ("agent", "setting")}
-        content |= {key: field(key, bool, int) for key in ("old_value", "value")}
+        content |= {"old_value": field("old_value", bool, int, type(None))}
+        content |= {"value": field("value", bool, int)}
     else:
         raise ValueError(kind)
     return Proposal(

@@ -45,7 +45,7 @@ from .rests import Rest, Rests, Survey, rest_ends
 from .retention import clean_logs, old_logs, trim_history
 
 Retained = Literal["logs", "messages", "history", "diaries", "audit"]
-Task = Literal["tidy", "learn", "digest", Retained, "backup", "git", "review"]
+Task = Literal["tidy", "learn", "digest", Retained, "backup", "git", "review", "embed"]
 #: After so many failures in a row the model is taken to be down, and what needs it waits.
 _MAX_MODEL_FAILURES = 3
 _DAY = timedelta(days=1)
@@ -193,6 +193,11 @@ class _Round:
             self._look_after(space)
         with self._task("history", space):
             self._note("history", space, trim_history(scope, space))
+        if scope.store.embedder:
+            from .._recall.meaning import embed_the_rest
+
+            with self._task("embed", space):
+                embed_the_rest(scope, space)
         with self._task("review", space):
             self._to_review.update(labelled := scope.read(partial(labelled_by_file, space)))
             waiting = self._waiting - waiting
