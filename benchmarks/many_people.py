@@ -67,7 +67,8 @@ def crowd(folder: Path) -> None:
             times = cpu_medians(lambda at: swept.journal.entries(limit=10), rounds=5)
         report("The same among 1,000 people, with sweeps", times[0] * 1000, "ms")
         compare("A note and the host's undo", save_and_undo, 2)
-        compare("Erasing a person", lambda ws, at: ws.erase(person=f"p{at}"), 2)
+        # An erasure reads everyone, so its cost may grow in step with their number.
+        compare("Erasing a person", lambda ws, at: ws.erase(person=f"p{at}"), 15)
 
 
 def long_life(folder: Path) -> None:
