@@ -9,7 +9,7 @@ import pytest
 
 from erasure.dying import survives
 from mindfile import Workspace
-from mindfile._recall import salvage, units
+from mindfile._recall import indexes, units
 from support import HOME, by_hand, texts
 
 QUERIES = ("word7x3", "what did Ann say of the glaze", "purged")
@@ -47,7 +47,7 @@ def test_only_the_changed_file_is_indexed_again(folder, holders, analysed):
     folder.purge("quokka")
     assert holders(folder, "quokka") == []
     after = found(memory)
-    assert len(analysed) == 91 + 1 and not any("word7" in text for text in analysed)
+    assert len(analysed) == 2 and not any("word" in text for text in analysed)
 
     analysed.clear()
     folder.purge("never said")
@@ -133,7 +133,7 @@ def test_an_index_that_is_open_elsewhere_and_cannot_be_deleted(folder, holders, 
     furnish(folder)
     with Workspace(folder.path) as other:
         recall = other.agent("support").recall
-        for word in ("quokka", "never said"):  # the index gets a new name, and then keeps it
+        for word in ("quokka", "never said"):
             assert recall.search("kiln")
             with monkeypatch.context() as patch:
                 patch.setattr("pathlib.Path.unlink", refuse)  # as Windows does
@@ -143,17 +143,16 @@ def test_an_index_that_is_open_elsewhere_and_cannot_be_deleted(folder, holders, 
 
 
 def test_what_another_purge_takes_meanwhile_is_not_put_back(folder, holders, monkeypatch):
-    memory, is_still_there = furnish(folder), salvage._is_still_there
+    memory, mend = furnish(folder), indexes.Indexes.mend
 
-    def overtaken(reading, path, entry):
-        result = is_still_there(reading, path, entry)
-        if path.endswith(".jsonl"):
+    def overtaken(self, paths, is_thorough, reading):
+        if indexes.Indexes.mend is overtaken:
             monkeypatch.undo()
             with Workspace(folder.path) as other:
                 assert other.purge("is blue").found
-        return result
+        return mend(self, paths, is_thorough, reading)
 
-    monkeypatch.setattr(salvage, "_is_still_there", overtaken)
+    monkeypatch.setattr(indexes.Indexes, "mend", overtaken)
     folder.purge("quokka")
     assert holders(folder, "blue") == [] and memory.recall.search("word7x3")
 

@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import re
 import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -17,8 +19,8 @@ from hypothesis import strategies as st
 
 from mindfile import Workspace
 from mindfile._format.layout import home_of
-from mindfile._recall import search
-from mindfile._recall.databases import forget_spaces
+from mindfile._recall import search, units
+from mindfile._recall.indexes import forget_spaces
 from mindfile.storage import MemoryBackend
 from support import HOME, by_hand, stored, texts
 
@@ -36,7 +38,7 @@ class Host:
 
     def __init__(self, backend, cache_dir):
         self.view, self.lock, self.jot = backend.view, backend.lock, backend.jot
-        self.cache_dir = cache_dir
+        self.scrub, self.cache_dir = backend.scrub, cache_dir
 
 
 def transcript(*messages):
@@ -365,3 +367,77 @@ def test_a_search_that_a_purge_overtakes_stores_none_of_the_text(tmp_path, monke
     monkeypatch.setattr(has_files, purge_meanwhile)
     assert texts(ws.agent("support").recall.search("kiln")) == ["kiln"]
     assert b"zebrafish" not in cached_bytes(tmp_path)
+
+
+@pytest.mark.parametrize("remove", ["retention", "purge", "erasure"])
+def test_S14_another_host_mends_a_large_index_and_keeps_no_byte(
+    tmp_path, clock, monkeypatch, remove
+):
+    backend, settings = MemoryBackend(), {"message_days": 30, "backup": False}
+    one, other = (
+        Workspace(Host(backend, tmp_path / name), clock=clock, settings=settings)
+        for name in ("one", "other")
+    )
+    memory = one.agent("support", person="ann")
+    memory.conversation("quokka").add("My zebrafish is ill")
+    clock.advance(days=31)
+    for number in range(20):
+        said = ({"text": f"kiln {number} glaze{n}x{number}"} for n in range(100))
+        memory.conversation(f"c{number}").extend(said)
+    assert other.agent("support", person="ann").recall.search("zebrafish")
+    if remove == "retention":
+        assert one.maintain().trimmed
+    elif remove == "purge":
+        memory.purge(conversation="quokka")
+    else:
+        one.erase(person="ann")
+    indexed, analyse = [], units.analyse
+    monkeypatch.setattr(units, "analyse", lambda text: indexed.append(text) or analyse(text))
+
+    other.agent("nobody").recall.search("kiln")
+
+    left = cached_bytes(tmp_path / "other")
+    assert b"zebrafish" not in left and b"quokka" not in left
+    assert (b"glaze7x7" in left) == (remove != "erasure")
+    if remove != "erasure":
+        assert other.agent("support", person="ann").recall.search("glaze7x7") and indexed == []
+
+
+TENANTS = """
+import os, resource, sys
+from mindfile import Workspace
+resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+tenants = [Workspace(f"{sys.argv[1]}/{number}") for number in range(8)]
+for ws in tenants:
+    for person in range(30):
+        memory = ws.agent("support", person=f"p{person}")
+        memory.remember("The kiln is hot", topic="kiln")
+        assert memory.context("Is the kiln hot?").recalled
+assert tenants[0].agent("support", person="p0").recall.search("kiln")
+print(sum(os.path.realpath(one.path).endswith(".db") for one in os.scandir("/proc/self/fd")))
+"""
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts open files in /proc")
+def test_S13_all_workspaces_of_a_process_share_one_budget_of_open_files(tmp_path):
+    done = subprocess.run([sys.executable, "-c", TENANTS, tmp_path], capture_output=True, text=True)
+    assert not done.stderr and int(done.stdout) == 50
+
+
+def test_S18_no_statement_has_a_numbered_placeholder(memory, monkeypatch):
+    """Python 3.12.1 takes `?2` for a named placeholder, and warns if it is given a sequence."""
+    statements = []
+
+    class Watched(sqlite3.Connection):
+        def execute(self, sql, *values):
+            return statements.append(sql) or super().execute(sql, *values)
+
+        def executemany(self, sql, values):
+            return statements.append(sql) or super().executemany(sql, values)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Watched))
+    memory.files.write("memory/long.md", "".join(f"- Fired kiln {n}\n" for n in range(100)))
+    for note in ("Glazed a pot", "Sold a pot"):
+        memory.remember(note, topic="long")
+        assert memory.recall.search("pot yesterday")
+    assert statements and not [sql for sql in statements if re.search(r"\?\d", sql)]

@@ -10,7 +10,7 @@ import pytest
 
 from mindfile import Message, NotFoundError, Workspace
 from mindfile._format.layout import home_of
-from mindfile._recall.databases import forget_spaces
+from mindfile._recall.indexes import forget_spaces
 from mindfile._recall.meaning import Vectors
 from mindfile.semantic import LocalEmbedder
 from support import HOME, texts

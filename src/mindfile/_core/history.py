@@ -30,12 +30,7 @@ from __future__ import annotations
 
 import os
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from functools import lru_cache
-from itertools import takewhile
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from .._format.damage import on_new_line, read_json
@@ -47,16 +42,11 @@ from .._text.diffs import replay, split_lines
 from .._text.encoding import from_bytes, readable, to_bytes
 from .._text.patterns import pattern
 from ..storage import Append, Put, Step, View
-from .journal_map import Mention, SegmentMap, spans_of
 
 SEGMENT_BYTES = 256 * 1024
 _SEGMENT = pattern(r"(\d{6,12})\.jsonl", re.ASCII)
 _TAIL_BYTES = 4096
 _FEW = 8
-#: So many of the newest segments are kept in memory, once `touching` has needed them.
-_SEGMENTS_AT_HAND = 16
-#: A file whose records weigh less than this has all its notes dated at once.
-_SHORT_HISTORY = 2000
 _PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 #: An added line in a record's JSON. No text can look like one, as its quotes are escaped.
 _ADDED = pattern(rb'[\[,] ?"\+([^"\\]*(?:\\.[^"\\]*)*)')
@@ -81,8 +71,6 @@ class _Tip(NamedTuple):
     tail: bytes  # the segment's last bytes, to notice that it is no longer the same one
     last_id: str
     heads: dict[str, Head]
-    #: The same for as long as the journal is only appended to. It is part of keys in the cache.
-    lineage: object
 
 
 def is_transcript(space: Space, name: str) -> bool:
@@ -97,7 +85,6 @@ class History:
         self.space, self.code_page = space, code_page
         self._view, self._cache = view, cache
         self._numbers: list[int] | None = None
-        self._maps: dict[int, SegmentMap] = {}
         self._folder = space.data("journal")
         epoch = view.read(f"{self._folder}/epoch") or b""
         known: _Tip | None = cache.get(("history", space))
@@ -119,10 +106,6 @@ class History:
     def epoch(self) -> bytes:
         return self._state.epoch
 
-    @property
-    def lineage(self) -> object:
-        return self._state.lineage
-
     def newest_first(self, holding: Callable[[bytes], bool] | None = None) -> Iterator[Record]:
         """`holding` is a cheap test of raw bytes that spares decoding what cannot matter."""
         for number in reversed(self._segments()):
@@ -139,27 +122,6 @@ class History:
         """Newest first."""
         for record in self.newest_first(mentioning([name])):
             yield from ((record, file) for file in record.files if file.name == name)
-
-    def touching(self, names: Collection[str], adding: Collection[str] = ()) -> Iterator[Record]:
-        """Like `newest_first`, but it reads only the records of these files, and may leave out
-        other files that a record created. The caller may add to `names` on the way.
-
-        With `adding`, only the records that add a line with any of those plain words.
-        """
-        needles = [word.encode() for word in adding]
-        for number in reversed(self._segments()):
-            mapped, count = self._map(number), len(names)
-            end = self._state.size if number == self._state.segment else mapped.size
-            due = _mentions(mapped, names, end)
-            while due:
-                same = [due.pop()]
-                while due and due[-1].start == same[0].start:
-                    same.append(due.pop())
-                line = self._bytes_of(number, mapped, same)
-                if (not needles or _adds(line, needles)) and (record := decode_record(line)):
-                    yield record
-                    if len(names) != count:
-                        due, count = _mentions(mapped, names, same[0].start), len(names)
 
     def file_record(
         self, name: str, old: File | None, new: File | None, by_hand: bool = False
@@ -197,13 +159,6 @@ class History:
         puts = [Put(path, data, self._view.read(path)) for path, data in files.items()]
         return [put for put in (*puts, checkpoint) if put.data != put.old]
 
-    def _bytes_of(self, segment: int, mapped: SegmentMap, mentions: list[Mention]) -> bytes:
-        spans = spans_of(mentions)
-        if mapped.data is not None:
-            return b"".join([mapped.data[at:end] for at, end in spans])
-        path = self._path(segment)
-        return b"".join([self._view.read(path, at, end - at) or b"" for at, end in spans])
-
     def _path(self, segment: int) -> str:
         return f"{self._folder}/{segment:06}.jsonl"
 
@@ -213,22 +168,6 @@ class History:
             self._numbers = sorted(int(match[1]) for match in found if match)
         return self._numbers
 
-    def _map(self, segment: int) -> SegmentMap:
-        if segment not in self._maps:
-            key, is_open = ("map", self._state.lineage, segment), segment >= self._state.segment
-            mapped, is_final = self._cache.get(key) or (SegmentMap(0, {}, b""), False)
-            if not is_final and not (is_open and mapped.size >= self._state.size):
-                size = self._state.size - mapped.size if is_open else None
-                data = self._view.read(self._path(segment), mapped.size, size) or b""
-                mapped = mapped.extended(data)
-                is_old = segment <= self._state.segment - _SEGMENTS_AT_HAND
-                if is_old or mapped.size > 2 * SEGMENT_BYTES:
-                    mapped = mapped._replace(data=None)
-                weight = 200 * sum(map(len, mapped.mentions.values())) + len(mapped.data or b"")
-                self._cache.put(key, (mapped, not is_open), weight)
-            self._maps[segment] = mapped
-        return self._maps[segment]
-
     def _checkpoint(self, segment: int, last_id: str, heads: Mapping[str, Head]) -> Put:
         path = f"{self._folder}/heads.json"
         data = to_json({"segment": segment, "last_id": last_id, "heads": heads})
@@ -236,7 +175,7 @@ class History:
 
     def _loaded(self, epoch: bytes) -> _Tip:
         """Replay from the checkpoint, or from the start if that is missing or damaged."""
-        segments, start = self._segments(), _Tip(epoch, 1, 0, b"", "", {}, object())
+        segments, start = self._segments(), _Tip(epoch, 1, 0, b"", "", {})
 
         def decode(stored: Any) -> tuple[_Tip, int]:
             heads = {
@@ -272,7 +211,7 @@ class History:
             last_id = max(last_id, record.id)
         size, tail = (state.size, state.tail) if segment == state.segment else (0, b"")
         tail = (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-        return _Tip(state.epoch, segment, size + len(data), tail, last_id, heads, state.lineage)
+        return _Tip(state.epoch, segment, size + len(data), tail, last_id, heads)
 
     def _apply(self, heads: dict[str, Head], record: Record) -> None:
         at = record.at.isoformat()
@@ -289,18 +228,6 @@ def mentioning(values: Collection[str]) -> Callable[[bytes], bool]:
     """A test for `newest_first`: whether any of these names, ids or versions occurs."""
     needles = [to_json(value) for value in values]
     return lambda data: any(needle in data for needle in needles)
-
-
-def _mentions(mapped: SegmentMap, names: Iterable[str], before: int) -> list[Mention]:
-    """Those of these files in the records that start before this offset, oldest first."""
-    found: list[Mention] = []
-    for name in names:
-        mentions = mapped.mentions.get(_in_json(name), ())
-        found += mentions[: bisect_left(mentions, (before,))]
-    return sorted(found, key=itemgetter(0))
-
-
-_in_json = lru_cache(maxsize=256)(to_json)
 
 
 def _records(data: bytes) -> Iterator[Record]:
@@ -413,8 +340,18 @@ def blame(
     total = sum(map(len, blocks.values()))
     lines = [line for inside in wanted.values() for line in inside]
     words = list(map(_plain_word, lines)) if len(lines) <= _FEW else []
-    records = history.touching(wanted, words)
-    for record in filter(counts, records if len(wanted) <= _FEW else history.newest_first()):
+
+    def may_matter(data: bytes) -> bool:
+        # Most records that have a word have it in a line that only stands next to their change.
+        needles = [word.encode() for word in words if word.encode() in data]
+        if (words and not needles) or not mentioning(wanted)(data):
+            return False
+        is_segment = b"\n" in data
+        return (
+            is_segment or not words or any(one in b"".join(_ADDED.findall(data)) for one in needles)
+        )
+
+    for record in filter(counts, history.newest_first(may_matter if len(wanted) <= _FEW else None)):
         files = [file for file in record.files if file.name in wanted]
         older = [file for file in record.files if file.before] if files else []
         removed = {line: file.name for file in older for line in _lines(file, "-", words)}
@@ -432,44 +369,6 @@ def blame(
         if len(found) == total:
             break
     return restored | found
-
-
-def written_at(
-    history: History, name: str, blocks: Sequence[Block], block: Block, cache: Lru
-) -> datetime | None:
-    """When one of a file's notes was written. That is remembered until its line is added again."""
-    key, head = ("written", history.lineage, name), history.heads.get(name)
-    last: tuple[Head | None, str, dict[str, datetime | None]] | None = cache.get(key)
-    seen_head, seen_id, known = last or (head, "", dict[str, datetime | None]())
-    if head != seen_head:
-        later = takewhile(lambda record: record.id > seen_id, history.touching([name]))
-        added = {line for record in later for file in record.files for line in _lines(file, "+")}
-        needles = set(map(_plain_word, added)) if len(added) <= _FEW else {""}
-        alike = {source for needle in needles for source in known if needle in source}
-        known = known.copy()
-        for source in alike:
-            if not added.isdisjoint(_lines_of(source)):
-                del known[source]
-    elif block.source in known:
-        return known[block.source]
-    if block.source not in known:
-        # One pass dates all the rest, which is worth it if it is short or many are asked for.
-        asked = [block]
-        if len(known) >= _FEW or (head and head.weight < _SHORT_HISTORY):
-            asked = [one for one in blocks if one.kind == "note" and one.source not in known]
-        found = {line: record.at for (_, line), record in blame(history, {name: asked}).items()}
-        known = known | {one.source: found.get(one.start) for one in asked}
-    cache.put(key, (head, history.last_id, known), 300 * len(known))
-    return known[block.source]
-
-
-def _adds(record: bytes, needles: Iterable[bytes]) -> bool:
-    """A quick test of a record's bytes: whether it may add a line with any of these words."""
-    for needle in needles:
-        # Most records that have the word have it in a line that only stands next to their change.
-        if needle in record and needle in b"\n".join(_ADDED.findall(record)):
-            return True
-    return False
 
 
 def _plain_word(line: str) -> str:

@@ -36,7 +36,7 @@ from .._format.records import Record, to_json
 from .._format.roster import ChannelRoster, Roster, decode_roster
 from .._format.stored import LIBRARY, DataKind, Treatment, data_kind
 from .._format.transcripts import Message, decode_message
-from .._recall.databases import forget_spaces
+from .._recall.indexes import forget_spaces
 from .._text.diffs import split_lines
 from .._text.encoding import readable, text_of
 from .._text.names import id_of_name, name_of_id

@@ -13,14 +13,13 @@ from pathlib import Path
 
 from .._backup.daily import backups_folder, daily_backups, mark_outdated
 from .._core.draft import Draft
-from .._core.history import History
 from .._core.scope import Scope
 from .._errors import InvalidInputError, UnreadableError
 from .._format.identity import OWNER, new_id
 from .._format.layout import ROOT, Space
 from .._format.records import Record
 from .._format.stored import DataKind, Treatment, data_kind, is_data, owner_of
-from .._recall.salvage import renew_spaces
+from .._recall.indexes import forget_spaces
 from ..storage import Backend, MemoryBackend, Put, Stat, Step
 from ..storage._protocol import folder_of
 from .holdings import Holdings
@@ -88,8 +87,6 @@ class ErasureRun:
         self.records = 0
         self.remnants: dict[Remnant, None] = {}
         self.entries: dict[Space, Record] = {}
-        #: The journals that are rewritten, as they were.
-        self.pasts: dict[Space, History] = {}
         #: Spaces whose search index is renewed, and folders that go if they are empty.
         self.indexes: set[Space] = set()
         self.folders: set[str] = set()
@@ -217,7 +214,7 @@ def _clear_up(scope: Scope, work: ErasureRun) -> None:
             work.removed.remove(path)
             work.leaves("unreadable", path, f"Cannot remove this link: {error.strerror}.")
     store.cache.clear()
-    renew_spaces(store, work.indexes | work.entries.keys(), work.pasts, every=work.all_indexes)
+    forget_spaces(store, work.indexes | work.entries.keys(), mend=True, every=work.all_indexes)
     gone = (step.path for step in work.draft.steps if isinstance(step, Put) and step.data is None)
     store.backend.scrub(sorted(work.folders | {p.rpartition("/")[0] for p in gone} - {""}))
     if work.entries and store.hooks.has("after_change"):

@@ -93,7 +93,6 @@ class Sweep:
         records = [*map(self._with_moved_retractions, records), self._work.record_in(space)]
         draft.write_unjournaled(space, *self._puts)
         draft.keep(space, *self._history.rewrite(records))
-        self._work.pasts[space] = self._history
         return True
 
     def _drop_recall_counts(self) -> None:

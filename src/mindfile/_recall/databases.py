@@ -12,6 +12,7 @@ import sqlite3
 import sys
 import threading
 import time
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -20,7 +21,6 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from .. import _lru
 from .._core.reading import Reading, StaleView
-from .._core.scope import Scope
 from .._core.store import Store
 from .._errors import MindfileError, StorageError
 from .._format import feed
@@ -123,9 +123,12 @@ def _identity(path: Path | None) -> tuple[int, int] | None:
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
 
-#: So many stay open, or as many as one search needs if the limit on open files allows that.
+#: A workspace keeps so many open, or as many as one search needs if the process can afford that.
 _USUALLY_OPEN = 48
-_MAX_OPEN = 512
+#: A limit on open files that is higher than this is taken to be this.
+_NO_LIMIT = 2048
+#: A space with fewer bytes of databases is quick to index again, and may never be searched.
+_WORTH_MENDING = 128 * 1024
 _RETRY_DISK_SECONDS = 60
 _DISK_CODES = tuple(
     f"SQLITE_{code}" for code in ("BUSY", "CANTOPEN", "CORRUPT", "FULL", "IOERR", "READONLY")
@@ -147,7 +150,7 @@ class _Slot:
         self.users = 0
         self.database: Database | None = None
         self.address: DatabaseKey | None = None
-        self.no_disk_until = 0.0
+        self.no_disk_until = self.used_at = 0.0
 
     def shut(self) -> None:
         database, self.database = self.database, None
@@ -155,7 +158,39 @@ class _Slot:
             database.close()
 
 
+class _OpenFiles:
+    """One budget of open databases for the whole process, however many workspaces it has open."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        _lru.reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        self._slots: weakref.WeakSet[_Slot] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def admit(self, slot: _Slot, needed: int) -> None:
+        """Count a slot that is about to open a file, and close the longest unused if need be."""
+        with self._lock:
+            holding = [one for one in self._slots if one.database and one.database.path]
+            self._slots.add(slot)
+        excess = (
+            len(holding) + 1 - min(max(_open_file_limit() // 4, needed), _open_file_limit() // 2)
+        )
+        for idle in sorted(holding, key=lambda one: one.used_at)[: max(excess, 0)]:
+            if idle.lock.acquire(blocking=False):
+                try:
+                    idle.shut()
+                finally:
+                    idle.lock.release()
+
+
+_open_files = _OpenFiles()
+
+
 class Databases:
+    """The open databases of one workspace."""
+
     def __init__(self, store: Store) -> None:
         backend = store.backend
         self._folder = backend.cache_dir and backend.cache_dir / "recall"
@@ -192,22 +227,19 @@ class Databases:
     def make_room(self, count: int) -> None:
         """A search visits its indexes in turn, several times. One slot short, it reopens all."""
         if count > self._capacity:
-            self._capacity = max(min(count, _MAX_OPEN, _open_file_limit() // 2), self._capacity)
+            self._capacity = max(min(count, _open_file_limit() // 2), self._capacity)
 
     def generation(self) -> tuple[int, bytes]:
         """Text that was read before this changed may have been purged, and must not be stored."""
         return self._forgettings, self._recorded("forgotten")
 
-    def files_of(self, space: Space) -> dict[Path, int]:
-        """Its databases on disk, with their sizes."""
-        try:
-            paths = (self._folder / space.key).glob("*.db") if self._folder else ()
-            return {path: path.stat().st_size for path in paths}
-        except OSError:
-            return {}
+    def forget(
+        self, keys: Collection[str] | None, mend: Callable[[list[Path]], bool] | None = None
+    ) -> None:
+        """Destroy the databases of the spaces with these keys, or of all spaces.
 
-    def forget(self, keys: Collection[str] | None, but: Collection[str] = ()) -> None:
-        """Destroy the databases of the spaces with these keys, or of all but some."""
+        Those of a large space are first offered to `mend`, and stay if that returns True.
+        """
         self._forgettings += 1
         forget_words()
         folder = None if self._read_only else self._folder
@@ -215,17 +247,18 @@ class Databases:
             self._record("forgotten", os.urandom(8).hex())
         self._shut(keys)
         if folder and folder.is_dir():
-            if keys is None:
-                keys = {path.name for path in folder.iterdir() if path.is_dir()}.difference(but)
-            for key in keys:
-                _destroy(folder / key)
+            for key in [path.name for path in folder.iterdir()] if keys is None else keys:
+                if not (mend and (paths := _if_large(folder / key)) and mend(paths)):
+                    _destroy(folder / key)
 
     def discard(self, space: Space, name: str) -> None:
         """Drop a database that has nothing left to describe."""
         if self._folder and not self._read_only and os.path.isdir(self._folder / space.key):
             _remove((self._folder / space.key).glob(f"{name}.*"))
 
-    def follow_other_hosts(self, reading: Reading) -> None:
+    def follow_other_hosts(
+        self, reading: Reading, forget: Callable[[Collection[str] | None], None]
+    ) -> None:
         """Forget here too what was purged or erased through a host with another cache folder."""
         last = self._heard
         name, _, offset = self._recorded("heard").decode("ascii", "ignore").partition(" ")
@@ -237,7 +270,7 @@ class Databases:
         if keys is None and last == ("", 0):  # the feed has only just begun
             keys = feed.changed_since(reading.view, ROOT, now._replace(offset=0))[0]
         if now != last and now.offset:
-            self.forget(keys and {key for key in keys if key.isalnum()})
+            forget(keys and {key for key in keys if key.isalnum()})
         self._heard = now
         if (now != last or not offset) and reading.settings.index == "disk":
             self._record("heard", f"{now.feed} {now.offset}")
@@ -260,6 +293,7 @@ class Databases:
                     if path and on_disk:
                         others = path.parent.glob(f"{address.name}.*")
                         _remove(old for old in others if not old.name.startswith(path.name))
+                        _open_files.admit(slot, self._capacity)
                     held = kind(path) if on_disk else kind(None, None if attempt else path)
                     slot.database, slot.address = held, address
                 return work(held)
@@ -286,7 +320,7 @@ class Databases:
         with self._lock:
             slot = self._slots.setdefault(key, _Slot())
             self._slots.move_to_end(key)
-            slot.users += 1
+            slot.users, slot.used_at = slot.users + 1, time.monotonic()
             if (excess := len(self._slots) - self._capacity) > 0:
                 for idle in [key for key, old in self._slots.items() if not old.users][:excess]:
                     self._slots.pop(idle).shut()
@@ -313,27 +347,21 @@ class Databases:
                 (self._folder / name).write_text(text, "ascii")
 
 
-def forget_spaces(store: Store, spaces: Iterable[Space]) -> None:
-    """Destroy all that recall has derived from these spaces. It is rebuilt when next needed.
-
-    Call it after the commit that removed the text, and outside any read or change.
-    """
-    keys = sorted({space.key for space in spaces})
-    cache = store.service(Databases)
-    if keys and cache.has_other_hosts:
-        Scope(store).change(
-            "", lambda draft: draft.keep(ROOT, feed.announce(draft.view, ROOT, keys)), [ROOT]
-        )
-    cache.forget(set(keys))
+def _if_large(folder: Path) -> list[Path]:
+    """Return the databases in a space's folder if they are worth mending, and otherwise none."""
+    with suppress(OSError):
+        paths = list(folder.glob("*.db"))
+        return paths if sum(path.stat().st_size for path in paths) > _WORTH_MENDING else []
+    return []
 
 
 def _open_file_limit() -> int:
     if sys.platform == "win32":
-        return sys.maxsize
+        return _NO_LIMIT
     import resource
 
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+    return _NO_LIMIT if limit == resource.RLIM_INFINITY else min(limit, _NO_LIMIT)
 
 
 def _is_storage_fault(error: Exception, database: Database | None) -> bool:

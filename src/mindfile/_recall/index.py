@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._format.feed import FeedPosition
+from .._format.layout import Space
 from .._language.dates import Days
 from .._language.words import terms_of
 from ..storage import Stat
 from ..storage._listing import Listing
-from .databases import Database
+from .databases import Contradiction, Database
 from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Mark, Unit, day_term
 
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 10
+VERSION = 11
 # Beside the terms, the table of counts has these.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 #: A process that is more changes of files behind than this loads the whole list of files again.
@@ -54,6 +55,7 @@ class Position(NamedTuple):
 
     feed: FeedPosition
     last_change: str
+    space: Space
 
 
 class IndexedFile(NamedTuple):
@@ -109,7 +111,8 @@ class Index(Database):
         "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
-        "CREATE TABLE IF NOT EXISTS position(only INTEGER PRIMARY KEY, feed, offset, last_change)",
+        "CREATE TABLE IF NOT EXISTS position(only INTEGER PRIMARY KEY, feed, offset, last_change,"
+        " space_kind, space_root)",
         "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(terms, content='', columnsize=0,"
         " detail=none, tokenize=ascii)",
     )
@@ -137,8 +140,9 @@ class Index(Database):
         if version == self._loaded:
             return False
         with self.transaction():
-            row = self.db.execute("SELECT feed, offset, last_change FROM position").fetchone()
-            self.position = row and Position(FeedPosition(str(row[0]), abs(row[1])), str(row[2]))
+            row = self.db.execute("SELECT * FROM position").fetchone()
+            feed = row and FeedPosition(str(row[1]), abs(row[2]))
+            self.position = row and Position(feed, str(row[3]), Space(*row[4:]))
             if self._loaded is None or not self._load_recent():
                 self._load_all()
             self._caught_up = self._last_recent()
@@ -287,9 +291,21 @@ class Index(Database):
         self._counts.subtract(gone)
         self.db.execute("DELETE FROM units WHERE id BETWEEN ? AND ?", ids)
 
+    def scrub(self) -> None:
+        """Remove what is left of deleted units, which full-text search keeps until it merges."""
+        self._flush()
+        counted = {self.counts([UNITS]).get(UNITS, 0), self.value("SELECT count(*) FROM units")}
+        if counted != {sum(entry.units for entry in self.files.values())}:
+            raise Contradiction("Terms may be left of a unit that is lost.")
+        self.db.execute("INSERT INTO search(search) VALUES ('optimize')")
+        # The gap in the numbers has other connections load all the files again.
+        self._written, self._caught_up = [], self._last_recent() + 2
+        self.db.execute("DELETE FROM recent")
+        self.db.execute("INSERT INTO recent VALUES (?, x'')", (self._caught_up,))
+
     def move_to(self, position: Position) -> None:
-        values = (*position.feed, position.last_change)
-        self.db.execute("REPLACE INTO position VALUES (1, ?, ?, ?)", values)
+        values = (*position.feed, position.last_change, *position.space)
+        self.db.execute("REPLACE INTO position VALUES (1, ?, ?, ?, ?, ?)", values)
         self.position = position
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:

@@ -187,6 +187,9 @@ def cause_of(error: UnreadableError) -> str:
 
 
 class Indexer(_Pass):
+    #: Whether a long transcript that has grown is taken to be unchanged but for its end.
+    trusts_appends = True
+
     def run(
         self, before_writing: Callable[[], None], allowance: int | None = None
     ) -> tuple[int, int]:
@@ -195,8 +198,8 @@ class Indexer(_Pass):
         index.refresh()
         plan, done = planner.plan(), 0
         if plan.files or self._position(plan) != index.position:
-            before_writing()
             with index.writing():
+                before_writing()
                 if index.refresh():
                     plan = planner.plan()
                 done, left = self._apply(plan, allowance)
@@ -211,7 +214,7 @@ class Indexer(_Pass):
         return done, 0
 
     def _position(self, plan: IndexPlan) -> Position:
-        return Position(plan.feed, self._reading.history(self._space).last_id)
+        return Position(plan.feed, self._reading.history(self._space).last_id, self._space)
 
     def _apply(self, plan: IndexPlan, allowance: int | None) -> tuple[int, int]:
         index = self._index
@@ -302,7 +305,8 @@ class Indexer(_Pass):
         """Only what was added is indexed, provided that the rest is as it was."""
         index, path, old = self._index, self._space.path(name), self._index.files.get(name)
         start = 0
-        if old and old.size > _LONG_TRANSCRIPT and (stat.size > old.size or stat.stamp is None):
+        is_long = old is not None and old.size > _LONG_TRANSCRIPT and self.trusts_appends
+        if old and is_long and (stat.size > old.size or stat.stamp is None):
             start = old.size - _TAIL_BYTES
         if (data := self._view.read(path, start)) is None:
             return False

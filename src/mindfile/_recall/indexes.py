@@ -1,13 +1,24 @@
-"""Which parts of which spaces a caller searches, and the way to their indexes."""
+"""Which parts of which spaces a caller searches, the way to their indexes, and purging those.
+
+After a purge, no byte of the removed text may stay in the cache. A small index is simply destroyed,
+and is built again when it is next needed. A large one would take seconds to build, so it is mended:
+it is brought up to date with the files, and then SQLite writes it anew without its deleted rows. If
+anything goes wrong with that, it is destroyed too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from .._core.reading import Reading, StaleView
+from .._core.scope import Scope
 from .._core.store import Store
 from .._errors import UnreadableError
+from .._format import feed
 from .._format.layout import (
     CONVERSATIONS,
     ROOT,
@@ -15,7 +26,6 @@ from .._format.layout import (
     WIKI,
     FileKind,
     Space,
-    digest,
     kinds_in,
     spaces_in,
 )
@@ -57,10 +67,6 @@ def part_named(space: Space, name: str) -> IndexPart:
     return IndexPart(space, _kinds_of(space) if name == "all" else frozenset(name.split("-")), name)
 
 
-def version_of_index(epoch: bytes, code_page: str | None) -> str:
-    return f"{VERSION}-{digest(epoch.hex() + (code_page or ''))[:8]}"
-
-
 def _filed_in(space: Space) -> frozenset[FileKind]:
     """The kinds of its files that are searched as notes."""
     return kinds_in(space) - {"rules", "settings", "soul", "archive", "conversation"}
@@ -81,7 +87,7 @@ class Indexes:
     def begin(self, reading: Reading) -> None:
         self._current.clear()
         if self._cache.has_other_hosts:
-            self._cache.follow_other_hosts(reading)
+            self._cache.follow_other_hosts(reading, partial(self._follow_purge, reading))
 
     def has_files(self, reading: Reading, part: IndexPart) -> bool:
         """An empty part gets no index. Raises UnreadableError if the space cannot be listed."""
@@ -156,6 +162,93 @@ class Indexes:
         if before != self._generation:
             raise StaleView
 
+    def _follow_purge(self, reading: Reading, keys: Collection[str] | None) -> None:
+        self.check_not_overtaken()
+        self._cache.forget(keys, lambda paths: Indexes(reading.store).mend(paths, False, reading))
+
+    def mend(self, paths: Collection[Path], is_thorough: bool, reading: Reading) -> bool:
+        """Leave nothing in a space's databases that its files no longer say, or return False.
+
+        With `is_thorough`, each index is first checked for damage, which takes far longer.
+        """
+        indexes = [path for path in paths if path.name.endswith(f".{_version(reading)}.db")]
+        beside = {
+            path: path.with_name(f"{path.name.split('.')[0]}-vectors.1.db") for path in indexes
+        }
+        if not {*indexes, *beside.values()}.issuperset(paths):
+            return False
+        try:
+            for path, vectors in beside.items():
+                with closing(Index(path)) as index:
+                    if not self._mend_index(reading, index, path.name.split(".")[0], is_thorough):
+                        return False
+                    index.db.execute("VACUUM")
+                    if (
+                        vectors in paths
+                    ):  # They are kept by content, so unchanged notes keep theirs.
+                        index.db.execute("ATTACH ? AS beside", (str(vectors),))
+                        index.db.executescript(
+                            "DELETE FROM vectors WHERE digest NOT IN (SELECT hash FROM units);"
+                            " VACUUM beside"
+                        )
+        except StaleView:
+            raise
+        except Exception as error:  # Junk in a row can surface as any exception.
+            import logging
+
+            # The error's message may quote a row, so only its type is logged.
+            logging.getLogger("mindfile").info(
+                "An index will be rebuilt: %s.", type(error).__name__
+            )
+            return False
+        return True
+
+    def _mend_index(self, reading: Reading, index: Index, name: str, is_thorough: bool) -> bool:
+        if is_thorough and not index.is_sound():
+            return False
+        with index.writing():  # Holding this lock, it comes after any writer with an older view.
+            self.check_not_overtaken()
+            index.refresh()
+            if index.position is None:
+                return False
+            indexer = Indexer(reading, part_named(index.position.space, name), index)
+            indexer.trusts_appends = False
+            indexer.run(self.check_not_overtaken)
+            index.scrub()
+        return bool(index.files)
+
     def _address(self, reading: Reading, part: IndexPart) -> DatabaseKey:
-        version = version_of_index(reading.history(part.space).epoch, reading.code_page)
-        return DatabaseKey(part.space, part.name, version, reading.settings.index == "disk")
+        on_disk = reading.settings.index == "disk"
+        return DatabaseKey(part.space, part.name, _version(reading), on_disk)
+
+
+def _version(reading: Reading) -> str:
+    """Return the version of an index. The code page is part of it, since it changes the words."""
+    return f"{VERSION}-{reading.code_page or 'unicode'}"
+
+
+def forget_spaces(
+    store: Store, spaces: Iterable[Space], *, mend: bool = False, every: bool = False
+) -> None:
+    """Leave nothing in any host's cache that these spaces' files no longer say.
+
+    Call it after the commit that removed the text, and outside any read or change.
+
+    Args:
+        mend: Mend large indexes here rather than destroy them, as other hosts always do.
+        every: Do the same here for all other spaces.
+    """
+    keys, cache, scope = (
+        sorted({space.key for space in spaces}),
+        store.service(Databases),
+        Scope(store),
+    )
+    if keys and cache.has_other_hosts:
+        scope.change(
+            "", lambda draft: draft.keep(ROOT, feed.announce(draft.view, ROOT, keys)), [ROOT]
+        )
+
+    def mended(paths: list[Path]) -> bool:
+        return scope.read(partial(Indexes(store).mend, paths, True))
+
+    cache.forget(None if every else keys, mended if mend else None)

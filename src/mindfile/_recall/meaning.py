@@ -7,7 +7,7 @@ the search goes on without it and says so. Vectors need numpy.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import exp, isfinite
@@ -115,8 +115,9 @@ class _Embedding:
 
         def store(vectors: Vectors) -> list[int]:
             if made:
-                self._indexes.check_not_overtaken()
-                vectors.add(made)
+                with vectors.transaction("IMMEDIATE"):
+                    self._indexes.check_not_overtaken()
+                    vectors.add(made)
             return [id_ for hashed, id_ in vectors.missing.items() if hashed not in tried]
 
         def newest(ids: list[int], index: Index) -> list[tuple[str, Unit]]:
@@ -357,20 +358,12 @@ class Vectors(Database):
                     self.db.executemany("DELETE FROM vectors WHERE rowid = ?", gone)
 
     def add(self, made: Mapping[int, Matrix]) -> None:
-        """Those of text that has gone meanwhile are dropped."""
+        """Store new vectors, within a transaction. Those of text that has gone are dropped."""
         wanted = {hashed: made[hashed].astype("<f2") for hashed in made.keys() & self.missing}
-        with self.transaction("IMMEDIATE"):
-            rows = [(self._model, hashed, vector.tobytes()) for hashed, vector in wanted.items()]
-            self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+        rows = [(self._model, hashed, vector.tobytes()) for hashed, vector in wanted.items()]
+        self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
         for hashed, vector in wanted.items():
             self._keep(hashed, vector)
-
-    def adopt(self, other: Vectors, hashes: Collection[int]) -> None:
-        """Store the vectors that another database has for these hashes, of any model."""
-        rows = other.db.execute("SELECT model, digest, vector FROM vectors")
-        with self.transaction("IMMEDIATE"):
-            wanted = (row for row in rows if row[1] in hashes)
-            self.db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", wanted)
 
     def closest(self, query: Matrix, count: int) -> dict[int, Closeness]:
         """Return the units that are closest to the query, by their ids."""
