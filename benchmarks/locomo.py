@@ -21,6 +21,7 @@ from mindfile import Message
 class Question(NamedTuple):
     text: str
     evidence: frozenset[str]
+    answer: str
 
 
 class History(NamedTuple):
@@ -47,7 +48,9 @@ def load(path: str) -> list[History]:
         for asked in sample["qa"]:
             evidence = ids.intersection(re.findall(r"D\d+:\d+", " ".join(asked["evidence"])))
             if evidence and asked["category"] != 5:
-                history.questions.append(Question(asked["question"], frozenset(evidence)))
+                history.questions.append(
+                    Question(asked["question"], frozenset(evidence), str(asked["answer"]))
+                )
         histories.append(history)
     return histories
 

@@ -63,7 +63,7 @@ def measure(
     shares = []
     for history in histories:
         search = make(history)
-        shares.append([len(e.intersection(search(q))) / len(e) for q, e in history.questions])
+        shares.append([len(e.intersection(search(q))) / len(e) for q, e, _ in history.questions])
     every = [share for inside in shares for share in inside]
     each = " ".join(f"{100 * statistics.mean(inside):.1f}" for inside in shares)
     detail = f"{len(every)} questions; by history: {each}"

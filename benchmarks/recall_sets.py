@@ -19,6 +19,7 @@ import random
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any, NamedTuple, TypeVar
@@ -55,7 +56,11 @@ class Sets:
 
     def locomo(self) -> list[Memory]:
         return [
-            Memory(history.conversations, {}, [Question(*asked) for asked in history.questions])
+            Memory(
+                history.conversations,
+                {},
+                [Question(asked.text, asked.evidence) for asked in history.questions],
+            )
             for history in self._halved(locomo.load(str(self._path("locomo"))))
         ]
 
@@ -92,6 +97,34 @@ class Sets:
             pairs = zip(memory.questions, others, strict=True)
             questions = [one._replace(previous=other.text) for one, other in pairs]
             memories.append(memory._replace(questions=questions))
+        return memories
+
+    def long_replies(self) -> list[Memory]:
+        """LoCoMo's first speaker talks to an agent, whose replies are long and off the subject.
+
+        Each reply repeats the message's longest sentence, as assistants do, and goes on with XQuAD.
+        """
+        paragraphs = cycle(paragraph["context"] for paragraph in self._json("xquad")["en"])
+        memories = []
+        for memory in self.locomo():
+            name = str(next(iter(memory.conversations.values()))[0].speaker)
+            conversations: dict[str, list[Message]] = {}
+            for title, talk in memory.conversations.items():
+                for one in (message for message in talk if message.speaker == name):
+                    echo = max(_SENTENCE.findall(one.text), key=len)
+                    reply = f"{echo}\n\n{next(paragraphs)}\n\n{next(paragraphs)}"
+                    said = [
+                        Message(one.text, at=one.at, id=one.id),
+                        Message(reply, None, "agent", one.at),
+                    ]
+                    conversations.setdefault(title, []).extend(said)
+            ids = {message.id for talk in conversations.values() for message in talk}
+            questions = [
+                asked._replace(text=asked.text.replace(f"{name}'s", "my").replace(name, "I"))
+                for asked in memory.questions
+                if ids >= asked.evidence
+            ]
+            memories.append(Memory(conversations, {}, questions))
         return memories
 
     def preferences(self) -> list[Memory]:

@@ -132,6 +132,7 @@ def named_sets(sets: Sets) -> Iterator[tuple[str, Callable[[], list[Memory]]]]:
     yield "locomo, one typo", sets.typos
     yield "locomo, follow-up", sets.follow_ups
     yield "locomo, new subject", sets.new_subjects
+    yield "long replies", sets.long_replies
     yield "prefeval", sets.preferences
     yield "notes", sets.notes
     for language in sets.languages():

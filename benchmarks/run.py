@@ -18,6 +18,7 @@ RECALL_DATA = [os.environ["RECALL_DATA"]] if os.environ.get("RECALL_DATA") else 
 ARGUMENTS = {
     "recall_turn": RECALL_DATA,
     "recall_quality": [*LOCOMO, "--semantic"],
+    "peers": LOCOMO,
     **{name: [] for name in ("turns", "searches", "writes", "many_people")},
     **{name: [] for name in ("tidy", "postgres", "backup", "git_sync")},
 }
@@ -53,7 +54,7 @@ def main(names: list[str]) -> None:
         results = Path(folder, "results.jsonl")
         for name in names or ARGUMENTS:
             print(f"\n== {name}", flush=True)
-            if name == "recall_quality" and not LOCOMO:
+            if name in ("recall_quality", "peers") and not LOCOMO:
                 print("Skipped: set LOCOMO to the path of a LoCoMo file.")
                 continue
             if name == "recall_turn" and not RECALL_DATA:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import sqlite3
 import statistics
@@ -13,12 +12,10 @@ from pathlib import Path
 
 from measuring import cpu_medians, cpu_seconds, python, report, report_ratio, run_named
 from mindfile import Workspace
+from peer_stores import keywords
 from stores import AGENT, COMMON_WORDS, Words, add_messages, aged, settle, write_topics
 
-STOP_WORDS = frozenset(
-    f"{COMMON_WORDS} an as at be by do does from has he her his how or s she their they where "
-    "which who why would".split()
-)
+COMMON = frozenset(COMMON_WORDS.split())
 SEARCH_PROCESS = f"""
 import re, sys
 from mindfile import Workspace
@@ -39,7 +36,7 @@ class Fts5:
             self._db.executemany("INSERT INTO plain(rowid, text) VALUES (?, ?)", enumerate(texts))
 
     def search(self, query: str) -> list[tuple[str]]:
-        words = [word for word in re.findall(r"\w+", query.lower()) if word not in STOP_WORDS]
+        words = [word for word in keywords(query) if word not in COMMON]
         match = " OR ".join(f'"{word}"' for word in words or ["nothing"])
         sql = "SELECT text FROM plain WHERE plain MATCH ? ORDER BY rank LIMIT 10"
         return self._db.execute(sql, (match,)).fetchall()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .._text.patterns import pattern
 from .vocabulary import ENGLISH, LANGUAGES, entries, in_any_language, rows
-from .words import WORD, fold
+from .words import fold, words_in
 
 Days = tuple[date, date]  # the first and the last
 
@@ -138,7 +138,7 @@ def _may_have_a_date(text: str) -> bool:
     """Return False for most texts, which are then spared the long patterns of `_DAY_FORMS`."""
     if not _DIGIT.search(text):
         return False
-    return bool(_IN_FIGURES.search(text)) or not _MONTHS.keys().isdisjoint(WORD.findall(text))
+    return bool(_IN_FIGURES.search(text)) or not _MONTHS.keys().isdisjoint(words_in(text))
 
 
 def _calendar_days(text: str, written: date) -> list[date]:

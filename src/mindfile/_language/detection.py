@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .._text.patterns import pattern
 from .sentences import is_question, sentences_in
 from .vocabulary import ENGLISH, LANGUAGES, UNSPACED, entries
-from .words import WORD, fold, written_words
+from .words import WORD, fold, words_in
 
 #: Those of Snowball's languages whose stems the index cannot hold, since they share an alphabet.
 LATIN = (
@@ -24,11 +24,13 @@ LATIN = (
 
 #: A word, or a code such as "A4Z", whose letters are not words of any language.
 _WORD_OR_CODE = pattern(rf"(?a:\b(?=[a-zA-Z]*[0-9])[a-zA-Z0-9]+)|{WORD.pattern}")
+_ASCII_WORD_OR_CODE = pattern(r"\b(?=[a-zA-Z]*[0-9])[a-zA-Z0-9]+|[a-zA-Z]+")
 #: The place between two clauses. A request such as "can you" starts one even without a comma.
 _CLAUSE_START = pattern(
     r"(?i)(?<=[,;:—–،]) |(?<=[，；、])| - | (?=¿|(?:can|could|would) you |because |since )"
     r"| (?:so|but|and) (?=(?:what|where|when|which|why|how|can|could|should) )"
 )
+_TAG_BYTES = 12
 _OPENER = pattern(r"(?i)\s*(?:(?:so|but|and|also) )?(¿|[a-z]+(?:n't)?)")
 
 
@@ -60,7 +62,8 @@ _ENGLISH = _Lists(frozenset(), frozenset(), entries("pronouns"), frozenset())
 
 def read_wording(text: str) -> Wording:
     """Return what the words of grammar and of small talk in a text tell about it."""
-    words = [_plain(word) for word in _WORD_OR_CODE.findall(text) if not word.isdigit()]
+    word_or_code = _ASCII_WORD_OR_CODE if text.isascii() else _WORD_OR_CODE
+    words = [_plain(word) for word in word_or_code.findall(text) if not word.isdigit()]
     language = _likeliest(words)
     lists = _lists()[language] if language and language != ENGLISH else _ENGLISH
 
@@ -68,14 +71,14 @@ def read_wording(text: str) -> Wording:
         is_acronym = len(word[0]) > 1 and word[0].isupper() and not text.isupper()
         return " " if _plain(word[0]) in lists.grammar and not is_acronym else word[0]
 
-    content = _WORD_OR_CODE.sub(unless_grammar, text) if lists.grammar else text
+    content = word_or_code.sub(unless_grammar, text) if lists.grammar else text
     rest, points_back, is_personal = text, not lists.pronouns.isdisjoint(words), False
     if not text.isascii():
         points_back |= bool(_phrases("pronouns").search(text))
         is_personal = bool(_phrases("possessives").search(text))
         content = _phrases("grammar").sub(" ", content)
         rest = _phrases("grammar", "small talk").sub(" ", text)
-    left = {_plain(word) for word in WORD.findall(rest)} - lists.grammar - lists.small_talk
+    left = {_plain(word) for word in words_in(rest)} - lists.grammar - lists.small_talk
     is_small_talk = not left and not any(map(str.isdigit, text))
     is_personal |= not lists.possessives.isdisjoint(words)
     pleasantries = lists.small_talk.intersection(words)
@@ -108,7 +111,7 @@ def _question_among(clauses: list[str]) -> tuple[int, int]:
     starts = entries("question starts") | {"¿"}
     first = next((at for at, word in enumerate(openers) if word in starts), None)
     if first is None:  # The question is then the last clause, unless that is a tag such as "right?"
-        first = len(clauses) - 1 if len(written_words(clauses[-1])) > 2 else 0
+        first = len(clauses) - 1 if len(clauses[-1].encode()) > _TAG_BYTES else 0
     later = range(first + 1, len(clauses))
     ends = (at for at in later if openers[at] in entries("statement starts"))
     return first, next(ends, len(clauses))

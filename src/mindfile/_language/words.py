@@ -43,6 +43,7 @@ _WRITTEN = pattern(rf"{_LETTERS}(?:'{_LETTERS})?|[{UNSPACED}]")
 _WORD_OR_FIGURE = pattern(rf"(?:{_LETTERS}|\d)+|[{UNSPACED}]+")
 #: The same for ASCII text, which it reads several times as fast.
 _ASCII_WORD = pattern(r"[a-z0-9]+")
+_ASCII_LETTERS = pattern(r"[a-zA-Z]+")
 _IS_UNSPACED = pattern(f"[{UNSPACED}]")
 
 _PLAIN = {ord(a): b for a, b in zip("’‘ʼ。؟।łøđıё–—", "'''.?.lodiе  ", strict=True)}
@@ -74,6 +75,11 @@ _SCRIPTS = (
 def terms_of(text: str) -> list[str]:
     """Return a text's terms, in its order."""
     return unmarked(marked_terms(text))
+
+
+def words_in(text: str) -> list[str]:
+    """Return all that `WORD` matches. A process that sees only ASCII never has to compile that."""
+    return (_ASCII_LETTERS if text.isascii() else WORD).findall(text)
 
 
 def written_words(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import cache
 from typing import NamedTuple
 
 import attrs
@@ -267,16 +268,14 @@ class ContextBuilder:
         parts = [part for s in standing.sections if (part := _part(s, standing, last)).text]
         included = [Included(part.source, part.why, len(part.text.encode())) for part in parts]
         body = "".join(part.text for part in parts)
-        if hits is not None and count == len(_in_order(hits)) and hits._more_due:
-            body += render.due(due, hits._more_due)
-        elif due:
-            body += render.due(due, 0)
-        if recalled:
-            body += element("recalled", render.excerpts(recalled))
-        for why, some in ((_DUE, due), ("recalled", recalled)):
-            included += (
-                Included(hit.path, why, len(render.excerpts([hit]).encode())) for hit in some
-            )
+        for tag, why, some in (("notes", _DUE, due), ("recalled", "recalled", recalled)):
+            if pieces := render.excerpts(some):
+                kind = why if tag == "notes" else None
+                body += element(tag, "".join(text for _, text in pieces), kind=kind)
+                sizes = {id(hit): len(text.encode()) for hit, text in pieces}
+                included += (Included(hit.path, why, sizes[id(hit)]) for hit in some)
+        if hits is not None and hits._more_due and count == len(_in_order(hits)):
+            body += render.more_due(hits._more_due)
         if hits is not None and hits._failed:
             body += render.RECALL_FAILED
         if hits is not None and hits.withheld:
@@ -333,13 +332,13 @@ def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hi
     from .._memory.notes import note_id
 
     paths = [section.path for section in standing.sections if section.version]
-    named = []
+    named, masked = [], cache(mask_secrets)
     for hit in recalled:
         path = reading.access.in_layout(hit.path)
         paths.append(path)
         is_message = hit.kind == "message"
         id_ = hit.message_id if is_message else note_id(path, hit.headings, hit._keys[0])
-        named.append({"path": mask_secrets(path), "id": id_})
+        named.append({"path": masked(path), "id": id_})
     details = {"recalled": named} if named else {}
     reading.audit("read", *dict.fromkeys(paths), context=True, **details)
 

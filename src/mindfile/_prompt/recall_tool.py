@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from .._errors import InvalidInputError, MindfileError, StorageError
 from .._format.checks import checked_count
 from .._format.layout import conversation_name
 from .._recall.excerpts import surroundings
 from .._recall.filters import Filters
+from .._recall.hits import Hit
 from .._recall.recall import failed_search, search
 from .._recall.request import SearchRequest, limit_for
 from .._text.quoting import one_line
@@ -44,7 +47,7 @@ def _recall(
     except Exception as error:
         failed_search(error)
         raise StorageError("The search failed. Read a topic or a log with memory_read.") from error
-    reply = excerpts(hits, with_refs=True).rstrip()
+    reply = _shown(hits)
     if not hits:
         advice = "other words" if filters == Filters() else "other words, dates or kinds"
         reply = f"Nothing found in {hits.covered:,} files. Try {advice}."
@@ -54,6 +57,10 @@ def _recall(
     if hits._failures:
         reply += "\nA part of the search failed, so it may have missed something."
     return reply
+
+
+def _shown(hits: Iterable[Hit]) -> str:
+    return "".join(text for _, text in excerpts(hits, with_refs=True)).rstrip()
 
 
 def _outside_line(call: Caller, count: int) -> str:
@@ -68,7 +75,7 @@ def _outside_line(call: Caller, count: int) -> str:
 
 def _read_around(call: Caller, ref: str, outside: bool) -> str:
     found = call.scope.read(lambda reading: surroundings(reading, ref, outside=outside))
-    reply = excerpts(found.hits, with_refs=True).rstrip() or "Nothing is there."
+    reply = _shown(found.hits) or "Nothing is there."
     reply += _outside_line(call, found.withheld)
     for side, next_ref in (("earlier", found.earlier), ("later", found.later)):
         if next_ref:

@@ -156,22 +156,19 @@ def speaker_notice(speaker: str) -> str:
     return element("notice", "The next message is from this speaker.\n", speaker=speaker[:200])
 
 
-def excerpts(hits: Iterable[Hit], *, with_refs: bool = False) -> str:
-    """Return hits under their labels. Those of one file stand together, in the file's order."""
+def excerpts(hits: Iterable[Hit], *, with_refs: bool = False) -> list[tuple[Hit, str]]:
+    """Return each hit with its label. Those of one file stand together, in the file's order."""
     by_file: dict[str, list[Hit]] = {}
     for hit in hits:
         by_file.setdefault(hit.path, []).append(hit)
-    return "".join(
-        rendered(hit, with_ref=with_refs)
+    return [
+        (hit, rendered(hit, with_ref=with_refs))
         for same_file in by_file.values()
         for hit in sorted(same_file, key=lambda hit: hit.line or hit._offset)
-    )
+    ]
 
 
-def due(hits: Sequence[Hit], more: int) -> str:
-    """Return the notes that name today or one of the next few days."""
-    text = element("notes", "".join(rendered(hit, with_ref=False) for hit in hits), kind="due soon")
-    rest = _notice(
-        f"{more:,} more notes fall due in the next days. Recall finds them by their day."
+def more_due(count: int) -> str:
+    return _notice(
+        f"{count:,} more notes fall due in the next days. Recall finds them by their day."
     )
-    return (text if hits else "") + (rest if more else "")

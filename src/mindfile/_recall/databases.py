@@ -150,6 +150,7 @@ class _Slot:
         self.users = 0
         self.database: Database | None = None
         self.address: DatabaseKey | None = None
+        self.path: Path | None = None
         self.no_disk_until = self.used_at = 0.0
 
     def shut(self) -> None:
@@ -199,7 +200,7 @@ class Databases:
         self._heard: feed.FeedPosition | None = None
         self._forgettings = 0
         self._capacity = _USUALLY_OPEN
-        self._slots: OrderedDict[tuple[str, str], _Slot] = OrderedDict()
+        self._slots: OrderedDict[tuple[Space, str], _Slot] = OrderedDict()
         self._lock = threading.Lock()
         _lru.reset_after_fork(self)
 
@@ -278,24 +279,25 @@ class Databases:
     def _attempts(
         self, slot: _Slot, address: DatabaseKey, kind: type[D], work: Callable[[D], T]
     ) -> T:
-        path = None
-        if self._folder and address.may_use_disk:
-            path = self._folder / address.space.key / f"{address.name}.{address.version}.db"
+        if slot.address != address:
+            slot.shut()
+            name = f"{address.space.key}/{address.name}.{address.version}.db"
+            slot.address = address
+            slot.path = self._folder / name if self._folder and address.may_use_disk else None
+        path = slot.path
         for attempt in range(4):
             on_disk = path and not self._read_only and time.monotonic() > slot.no_disk_until
             try:
                 held = slot.database
                 is_misplaced = held and bool(held.path) != bool(on_disk)
-                if not isinstance(held, kind) or is_misplaced or held.is_gone or (
-                    slot.address != address
-                ):  # fmt: skip
+                if not isinstance(held, kind) or is_misplaced or held.is_gone:
                     slot.shut()
                     if path and on_disk:
                         others = path.parent.glob(f"{address.name}.*")
                         _remove(old for old in others if not old.name.startswith(path.name))
                         _open_files.admit(slot, self._capacity)
                     held = kind(path) if on_disk else kind(None, None if attempt else path)
-                    slot.database, slot.address = held, address
+                    slot.database = held
                 return work(held)
             except (MindfileError, StaleView):
                 raise
@@ -316,7 +318,7 @@ class Databases:
         ) from failure
 
     def _borrow(self, address: DatabaseKey) -> _Slot:
-        key = (address.space.key, address.name)
+        key = (address.space, address.name)
         with self._lock:
             slot = self._slots.setdefault(key, _Slot())
             self._slots.move_to_end(key)
@@ -328,7 +330,9 @@ class Databases:
 
     def _shut(self, keys: Collection[str] | None) -> None:
         with self._lock:
-            slots = [slot for key, slot in self._slots.items() if keys is None or key[0] in keys]
+            slots = [
+                slot for key, slot in self._slots.items() if keys is None or key[0].key in keys
+            ]
         for slot in slots:
             with slot.lock:
                 slot.shut()

@@ -9,10 +9,12 @@ from typing import overload
 import attrs
 
 from .._public import public
+from .._text.patterns import pattern
 from .._text.quoting import one_line, quoted
 
 #: A value in a label can neither end its quotation marks nor open a tag.
 _ESCAPES = {ord("<"): "&lt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
+_PLAIN = pattern(r"[\w./:#-]+")
 _MAX_SPEAKER_CHARS, _MAX_SECTION_CHARS = 80, 120
 
 
@@ -124,4 +126,4 @@ def rendered(hit: Hit, *, with_ref: bool) -> str:
 
 
 def _value(text: str) -> str:
-    return f'"{one_line(text).translate(_ESCAPES)}"'
+    return f'"{text if _PLAIN.fullmatch(text) else one_line(text).translate(_ESCAPES)}"'

@@ -103,8 +103,15 @@ class Indexes:
         self._cache.discard(part.space, part.name)
         return False
 
-    def use(self, reading: Reading, part: IndexPart, work: Callable[[Index], T]) -> T:
-        """Run `work` on an index that is up to date."""
+    def use(
+        self,
+        reading: Reading,
+        part: IndexPart,
+        work: Callable[[Index], T],
+        *,
+        reads_rows: bool = True,
+    ) -> T:
+        """Run `work` on an index that is up to date, in a transaction if it `reads_rows`."""
 
         def run(index: Index) -> T:
             # Another call may take the index back to what its own, older view holds.
@@ -112,6 +119,8 @@ class Indexes:
                 if self._current.get(part) is not index.revision:
                     Indexer(reading, part, index).run(self.check_not_overtaken)
                     self._current[part] = index.revision
+                if not reads_rows:
+                    return work(index)
                 with index.transaction():
                     if not index.refresh():
                         return work(index)

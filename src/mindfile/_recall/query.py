@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from .._language.dates import Days, period_in
 from .._language.detection import read_wording
 from .._language.vocabulary import entries, everyday_words
-from .._language.words import WORD, fold, is_unspaced, terms_of
+from .._language.words import fold, is_unspaced, terms_of, words_in
 from .._text.patterns import pattern
 
 #: Of a longer text, only the start and the end are searched for, since that is where people ask.
@@ -198,7 +198,7 @@ def _period_of(lower: str, today: date, language: str | None) -> tuple[str, list
 
 def _words_by_term(text: str) -> dict[str, str]:
     words = {}
-    for word in WORD.findall(text):
+    for word in words_in(text):
         if len(terms := terms_of(word)) == 1:
             words[terms[0]] = word.replace("İ", "i").lower()
     return words

@@ -117,7 +117,8 @@ class Search:
             try:
                 if not self._indexes.has_files(reading, part):
                     continue
-                covered, problems = self._indexes.use(reading, part, partial(self._extent, part))
+                extent = partial(self._extent, part)
+                covered, problems = self._indexes.use(reading, part, extent, reads_rows=False)
             except UnreadableError as error:
                 self._skipped[reading.shown(part.space.path(""))] = str(error)
                 continue

@@ -35,7 +35,7 @@ from .units import MESSAGE, Stale, Trait, Unit, UnitPlace
 
 #: The most text that one hit may have.
 _EXCERPT_BYTES = 1200
-#: For a model, a hit gets this much text, or more while that is a small part of the room left.
+#: For a model, a hit gets this much text, or more while that is a small share of the room left.
 _USUAL_BYTES, _SHARE_OF_THE_ROOM = 500, 0.25
 #: The most that a note is widened to.
 _PASSAGE_BYTES = 600
@@ -206,7 +206,11 @@ class Selection:
         """Return the hits that fit in `room` bytes as they are rendered, of `count` at most."""
         hits: dict[tuple[IndexPart, int], Hit] = {}
         given: set[str] = set()
-        is_known, misfits = self._request.is_known, 0
+        misfits = 0
+
+        def is_given(key: str) -> bool:
+            return key in given or self._request.is_known(key)
+
         for found, hit in shown:
             if len(hits) == self._request.limit or misfits == _MAX_MISFITS:
                 self.cut += max(count, 1) if misfits else 0
@@ -216,9 +220,8 @@ class Selection:
                 continue
             if hit.before and hit.kind == MESSAGE and (part, id_ - 1) in hits:
                 hit = attrs.evolve(hit, before=None)
-            fitted = self._fitted(
-                found, hit, room, not hits, lambda key: key in given or is_known(key)
-            )
+            share = self._share(hit, room, count + 1)
+            fitted = self._fitted(found, hit, share, room, not hits, is_given)
             if fitted is None:
                 self.cut, misfits = self.cut + 1, misfits + 1
                 continue
@@ -231,11 +234,25 @@ class Selection:
         self.wants_more = not misfits and len(hits) < self._request.limit
         return list(hits.values())
 
+    def _share(self, hit: Hit, room: int, count: int) -> int:
+        """Return how much text a hit may have, if `count` hits would like the room that is left."""
+        # Unasked, the part of a long message that matches will do, unless it is the agent's own.
+        is_brief = (
+            self._request.is_before_turn and hit.kind == MESSAGE and self._query.role != "agent"
+        )
+        share = max(room // max(count, 1), 0 if is_brief else int(room * _SHARE_OF_THE_ROOM))
+        return min(max(share, _USUAL_BYTES), _EXCERPT_BYTES)
+
     def _fitted(
-        self, found: Candidate, hit: Hit, room: int, is_first: bool, is_given: Callable[[str], bool]
+        self,
+        found: Candidate,
+        hit: Hit,
+        share: int,
+        room: int,
+        is_first: bool,
+        is_given: Callable[[str], bool],
     ) -> tuple[Hit, int] | None:
         """Return a hit that is widened or trimmed to its share of the room, and its size."""
-        share = min(max(int(room * _SHARE_OF_THE_ROOM), _USUAL_BYTES), _EXCERPT_BYTES)
         while True:
             fitted = hit
             if hit.kind != MESSAGE and hit.times == 1:
