@@ -18,9 +18,9 @@ from collections.abc import Iterator, Sequence
 
 os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false", OMP_NUM_THREADS="1")
 
-_STOP_WORDS = """a an and are as at be been by could did do does for from had has have he her his how
-in is it its of on or s she that the their they this to was were what when where which who whom why
-with would"""
+_STOP_WORDS = """a an and are as at be been by could did do does for from had has have he her his
+how in is it its of on or s she that the their they this to was were what when where which who whom
+why with would"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 _WIDTH = 384
 

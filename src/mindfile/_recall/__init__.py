@@ -1,1 +1,26 @@
-"""Ranked search over notes and messages."""
+"""Recall: ranked search over notes and messages, for a caller, for a tool, and before each turn.
+
+`recall.py` is the way in. `request.py` has what is asked, and `hits.py` what comes back. A search
+then passes once through three groups of files.
+
+Index: what is known about the files, kept in SQLite. It is only a hint, and may be deleted.
+
+    units            the terms and the place of each note or message
+    index            the tables of one index, and their queries
+    indexer          bringing an index up to date with the files
+    indexes          which indexes a caller searches, and mending them after a purge
+    databases        opening, sharing and replacing the SQLite files
+
+Rank: which units answer the query.
+
+    query            what the text asks for
+    interpretation   the same in the light of the store: typos, word forms and follow-ups
+    ranking          the scores
+    meaning          the host's embedder and reranker
+    gate             which units are good enough to give to a model
+
+Excerpt: what is shown of them.
+
+    selection        which units become hits, in what order, and in how many bytes
+    excerpts         reading a hit from its file, and cutting it to fit
+"""
