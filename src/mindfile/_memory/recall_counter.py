@@ -31,7 +31,7 @@ def tally(reading: Reading, recalled: Iterable[tuple[str, Iterable[str]]]) -> Ta
     counts: dict[Space, dict[str, Count]] = {}
     for path, keys in recalled:
         with suppress(MindfileError):
-            if (space := locate(reading.resolve(path))[0]).is_memory:
+            if (space := locate(reading.access.in_layout(path))[0]).is_memory:
                 once = dict.fromkeys(keys, Count(reading.now.date(), 1))
                 counts.setdefault(space, {}).update(once)
     return [(space, encode(one), _is_full(reading, space)) for space, one in counts.items()]

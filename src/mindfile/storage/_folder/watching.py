@@ -23,10 +23,11 @@ if TYPE_CHECKING:
     from .notices import Notices
     from .watched_folder import WatchedFolder
 
-#: A sweep of fewer files takes under a millisecond, and a process that sweeps only a few times
-#: would lose more by loading the code for notices than it could gain.
-_MANY_FILES = 200
-_SWEEPS_FIRST = 2
+#: A sweep of fewer files takes no longer than reading the notices does.
+_MANY_FILES = 50
+#: A process that sweeps only a few times would lose more by loading the code for notices than it
+#: could gain. So a listing is first swept twice, or more often until so many files were looked at.
+_SWEEPS_FIRST, _FILES_FIRST = 2, 400
 #: A listing of more folders than this is "wide", and takes its watches from another share.
 _MANY_FOLDERS = 64
 _MAX_FILES = 150_000
@@ -46,7 +47,7 @@ class _Key(NamedTuple):
 class _Sweeps(NamedTuple):
     """Those of a listing that is worth watching."""
 
-    times: int = 0
+    times: float = 0
     is_wide: bool = False
     last_at: float = 0
 
@@ -85,7 +86,7 @@ class _Watcher:
             watched = self._current(disk, key)
             return watched.children.get(folder) if watched else None
 
-    def swept(self, key: _Key, stats: Mapping[str, Stat]) -> None:
+    def swept(self, key: _Key, stats: Mapping[str, Stat], weight: float) -> None:
         """Count a sweep that notices would have saved."""
         with self._lock:
             now = time.monotonic()
@@ -96,7 +97,7 @@ class _Watcher:
                     self._sweeps, self._refused_until = {}, {}
                 folders = {name.rpartition("/")[0] for name in stats}
                 known = _Sweeps(is_wide=len(folders) > _MANY_FOLDERS)
-            self._sweeps[key] = _Sweeps(known.times + 1, known.is_wide, now)
+            self._sweeps[key] = _Sweeps(known.times + weight, known.is_wide, now)
 
     def release(self, root: str) -> None:
         with self._lock:
@@ -179,6 +180,7 @@ class WatchedDisk(Disk):
     ) -> None:
         super().__init__(root, linked, local_device)
         self._min_files = 1 if at_any_size else _MANY_FILES
+        self._files_a_sweep = 1 if at_any_size else _FILES_FIRST / _SWEEPS_FIRST
         self._sweeps_first = 1 if at_any_size else _SWEEPS_FIRST
 
     def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
@@ -187,7 +189,7 @@ class WatchedDisk(Disk):
         if stats is None:
             stats = super().list(folder, skip)
             if len(stats) >= self._min_files:
-                _watcher.swept(key, stats)
+                _watcher.swept(key, stats, min(len(stats) / self._files_a_sweep, 1))
         return stats
 
     def children(self, folder: str) -> Collection[str]:
