@@ -20,6 +20,8 @@ from .ranking import IN_REPLY, SHORT_FACT, Candidate, is_standing
 _ENOUGH = 1.5
 #: The points that a further note needs, once the gate is open.
 _ENOUGH_TO_JOIN = 1.2
+#: A note with this share of the best score may need none.
+_RIVAL = 0.5
 #: For covering the whole message, and for each word of it that no other unit has.
 _WHOLE_MESSAGE, _RARE_WORD = 1.2, 0.75
 #: For a message that speaks of the person, as with "my" or "did I".
@@ -94,8 +96,15 @@ class Gate:
             one
             for one in self.near_the_best()
             if (one.unit.role and one not in self._routine and not _is_filler(one))
+            or self._is_a_rival(one)
             or self._has(to_join, one)
         ]
+
+    def _is_a_rival(self, one: Candidate) -> bool:
+        """Return whether a unit has a telling word of a short message, and scores near the best."""
+        telling = one.own.keys() - everyday_terms() - self._helpers - self._query.dating
+        is_near = one.score >= _RIVAL * self._single[0].score
+        return is_near and bool(telling) and len(self._query.clauses) <= 2
 
     def _has(self, points: float, one: Candidate) -> bool:
         return one.timely == 1 or self._is_close(one) or self._points(one) >= points

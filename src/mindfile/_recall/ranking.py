@@ -38,6 +38,8 @@ _IN_HEADING = 0.7
 _FAR = 0.25
 #: The share of a seed's terms that counts for the units at these distances from it.
 _NEARBY, _AROUND = 0.25, (-2, -1, 1, 2)
+#: The same for the notes of one section, which are given together as a passage.
+_IN_PASSAGE = 0.5
 #: A question's terms count for the messages of the reply, and most for the first.
 IN_REPLY = (1.0, 0.7, 0.5)
 
@@ -413,7 +415,7 @@ class Ranking:
         for id_ in own.keys() - messages:
             for step in _AROUND:
                 if (other := id_ + step) in own and _share_a_passage(units[id_], units[other]):
-                    _add(near[other], own[id_], _NEARBY)
+                    _add(near[other], own[id_], _IN_PASSAGE)
         asking = sorted(questions, key=lambda id_: -match(questions[id_]))
         del asking[self._breadth // 6 :]
         self._load(id_ + step for id_ in asking for step in range(1, _REPLY_REACH + 1))

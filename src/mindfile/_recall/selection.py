@@ -241,7 +241,9 @@ class Selection:
             self._request.is_before_turn and hit.kind == MESSAGE and self._query.role != "agent"
         )
         share = max(room // max(count, 1), 0 if is_brief else int(room * _SHARE_OF_THE_ROOM))
-        return min(max(share, _USUAL_BYTES), _EXCERPT_BYTES)
+        # A letter of many scripts takes two or three bytes, and their sentences must fit too.
+        usual = _USUAL_BYTES * size(start := hit.text[:_USUAL_BYTES]) // len(start)
+        return min(max(share, usual), _EXCERPT_BYTES)
 
     def _fitted(
         self,
