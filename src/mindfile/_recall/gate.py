@@ -17,7 +17,7 @@ from .query import everyday_terms
 from .ranking import IN_REPLY, SHORT_FACT, Candidate, is_standing
 
 #: The points that open the gate. One rare word of several is often shared by chance, and is less.
-_ENOUGH = 1.5
+_ENOUGH = 1.4
 #: The points that a further note needs, once the gate is open.
 _ENOUGH_TO_JOIN = 1.2
 #: A note with this share of the best score may need none.
@@ -37,6 +37,8 @@ _SHORT_FACT = 0.5
 
 #: What an everyday word or a number is worth, beside another word that is as rare in the store.
 _EVERYDAY = 0.3
+#: What covering the message is worth, if only such words are shared.
+_ONLY_EVERYDAY = 0.5
 #: What a mended word is worth if it has fewer than so many letters. It may have been right as it
 #: was: "spell" is one letter from "smell". A long word seldom has such a neighbour.
 _SHORT_MENDED, _SURE_LETTERS = 0.3, 7
@@ -129,6 +131,8 @@ class Gate:
         covered = min(matched / (sum(own[-_SHORT_MESSAGE:]) or 1), 1)
         if any(self._answers(clause, found) for clause in query.clauses):
             covered = 1
+        elif all(map(self._is_everyday, has)):  # Such as all of "that is a fact".
+            covered *= _ONLY_EVERYDAY
         size = max(sum(share == 1 for share in query.terms.values()), _SHORT_MESSAGE)
         rare_words = matched / asked.rarest * _SHORT_MESSAGE / size
         points = _WHOLE_MESSAGE * covered + _RARE_WORD * rare_words
@@ -148,16 +152,19 @@ class Gate:
 
     def _telling(self, worth: dict[str, float]) -> dict[str, float]:
         """In a small store every word is rare, so the language has to say which are not."""
-        query, everyday, telling = self._query, everyday_terms(), {}
+        query, telling = self._query, {}
         in_routines = {term for one in self._routine for term in one.own} - self._asked.people
         for term, value in worth.items():
             if term in in_routines:
                 value = query.terms[term] * self._asked.rarest
-            if (term in everyday or term.isdigit()) and term not in query.names:
+            if self._is_everyday(term):
                 value *= _EVERYDAY
             if term not in query.dating:
                 telling[term] = value
         return telling
+
+    def _is_everyday(self, term: str) -> bool:
+        return (term in everyday_terms() or term.isdigit()) and term not in self._query.names
 
     def _share(self, term: str, found: Candidate) -> float:
         """Return how far a unit has a term. One occurrence in a text of usual length gives 1."""
