@@ -169,6 +169,4 @@ def excerpts(hits: Iterable[Hit], *, with_refs: bool = False) -> list[tuple[Hit,
 
 
 def more_due(count: int) -> str:
-    return _notice(
-        f"{count:,} more notes fall due in the next days. Recall finds them by their day."
-    )
+    return _notice(f"About {count:,} more notes fall due soon. Recall finds them by their day.")

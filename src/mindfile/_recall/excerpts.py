@@ -143,6 +143,8 @@ class HitBuilder:
                     return
                 if step < 0 and its_lead_in is not lead_in:
                     return  # The end of a list would be shown without what introduces it.
+                if len(other.source) > room and "<!--" not in other.source:
+                    return
                 quote = self._reading.disclose.block(place.path, other)
                 if quote.outside != own.outside or is_given(other.key):
                     return

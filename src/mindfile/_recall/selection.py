@@ -172,12 +172,13 @@ class Selection:
 
     def alone(self, notes: Sequence[Candidate]) -> list[Hit]:
         """Return short hits for as many of these notes as fit, without the notes around them."""
-        hits, room = [], self._request.max_bytes or 0
+        hits, room = list[Hit](), self._request.max_bytes or 0
         for found, whole in self._folded(notes):
             hit = self._builder.trimmed(whole, found.unit, _USUAL_BYTES // 2)
-            if (room := room - self._bytes_of(hit)) >= 0:
-                hits.append(attrs.evolve(hit, why="falls due soon"))
-            self.cut += room < 0
+            if (room := room - self._bytes_of(hit)) < 0:
+                self.cut = len(notes) - notes.index(found)
+                break
+            hits.append(attrs.evolve(hit, why="falls due soon"))
         return hits
 
     def _folded(self, ranking: Sequence[Candidate]) -> Iterator[Shown]:
