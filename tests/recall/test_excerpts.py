@@ -184,6 +184,13 @@ def test_R12_a_note_is_found_by_the_day_that_it_names(memory, clock, question, w
     assert "Passport renewal" in hit.text
 
 
+def test_a_coming_weekday_finds_both_its_name_and_its_date(memory):
+    notes = {"Swimming on Fridays", "Dentist on 2030-01-04"}
+    for note in (*notes, "Opera on 2030-01-05"):
+        memory.remember(note, topic="plans")
+    assert set(texts(memory.context("What do I have on Friday?").recalled)) == notes
+
+
 def test_tomorrow_in_a_message_is_the_day_after_it_was_said(memory, clock):
     memory.conversation("a").add("The plumber comes tomorrow", at=clock.now - timedelta(30))
     memory.conversation("b").add("The roofer comes tomorrow", at=clock.now - timedelta(1))

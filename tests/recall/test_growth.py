@@ -5,7 +5,7 @@ import random
 import pytest
 
 from mindfile import Workspace
-from support import HOME, by_hand
+from support import HOME, by_hand, stored
 
 WORDS = ["kiln", "glaze", "clay", "wheel", "slip", "bisque"]
 LINES = ["- {}\n", "  {}\n", "\n## {}\n", "\n{}:\n", "===\n", "```\n{}\n", "---\n", " {}"]
@@ -50,6 +50,23 @@ def test_a_hit_is_dated_by_the_change_that_last_wrote_it(ws, memory, clock):
     memory.forget("Owns a kiln")
     memory.remember("Owns a kiln", topic="moved")
     assert [date_of(word) for word in ("item7", "kiln")] == [noticed, clock()]
+
+
+def test_a_note_keeps_its_date_in_a_new_index_and_through_a_hand_edit(open_ws, clock):
+    ws, written = open_ws(), []
+    for number in range(3):
+        written.append(clock())
+        ws.agent("support").remember(f"Fired kiln {number}, more on 2 January", topic="t")
+        clock.advance(days=200)
+    path = HOME + "memory/t.md"
+    for one in (ws, open_ws(settings={"index": "memory"})):
+        assert sorted(hit.at for hit in one.agent("support").recall.search("kiln")) == written
+        by_hand(ws, path, stored(ws, path) + b"- Typed by hand\n")
+        hits = one.agent("support").recall.search("kiln")
+        assert sorted(hit.at for hit in hits) == written
+    # Each note's "2 January" is the one that was nearest when it was written.
+    found = ws.agent("support").recall.search("2031-01-02")
+    assert sorted(hit.text[:12] for hit in found) == ["Fired kiln 1", "Fired kiln 2"]
 
 
 def test_the_context_follows_hand_edits_as_a_new_process_would(open_ws, clock):

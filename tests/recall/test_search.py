@@ -133,13 +133,22 @@ def test_last_time_is_the_conversation_before(memory, clock, question):
         ("the last week of june 2023", "2023-06-23", "2023-06-30"),
         ("last summer", "2029-06-01", "2029-08-31"),
         ("in 2021", "2021-01-01", "2021-12-31"),
+        ("tomorrow", "2030-01-04", "2030-01-04"),
+        ("the day after tomorrow", "2030-01-05", "2030-01-05"),
+        ("in 3 days", "2030-01-06", "2030-01-06"),
+        ("in the next two weeks", "2030-01-03", "2030-01-17"),
+        ("next monday", "2030-01-07", "2030-01-07"),
+        ("next week", "2030-01-07", "2030-01-13"),
+        ("this month", "2030-01-01", "2030-01-31"),
     ],
 )
 def test_a_period_is_read(text, first, last):
     assert tuple(map(str, period_in(text, date(2030, 1, 3)).spans[0])) == (first, last)
 
 
-@pytest.mark.parametrize("text", ["may i come", "port 2023", "on 2023-13-45", "the spring broke"])
+@pytest.mark.parametrize(
+    "text", ["may i come", "port 2023", "on 2023-13-45", "the spring broke", "guten morgen"]
+)
 def test_other_words_name_no_period(text):
     assert period_in(text, date(2030, 1, 3)) is None
 

@@ -132,6 +132,8 @@ def parse(text: str, now: datetime) -> Query:
     if last_talk := None if days else _LAST_TALK.search(lower):
         named, is_past = last_talk[0], True
     dating = frozenset(terms_of(named))
+    if not is_past:  # "Swimming on Fridays" answers a question about the coming Friday.
+        dating -= _terms_of(entries("weekdays"))
 
     framing, small_talk = _terms_of(entries("framing")), _terms_of(entries("small talk"))
     filler = _terms_of(entries("chat filler")).union(*map(terms_of, wording.pleasantries)) - dating

@@ -168,7 +168,7 @@ class Search:
         limit, max_bytes = self._request.limit, self._request.max_bytes
         # Many seeds are lost on the words of other speakers, if the query names one.
         wanted = limit * (12 if asked.speakers else 6)
-        wanted = wanted if max_bytes is None else min(2 * wanted, _BREADTH + max_bytes // 100)
+        wanted = wanted if max_bytes is None else min(2 * wanted, _BREADTH + max_bytes // 85)
         return max(wanted, _LARGE_BREADTH if asked.units > _LARGE_STORE else _BREADTH)
 
     def _rank(self, asked: Interpretation, breadth: int) -> list[Candidate]:
