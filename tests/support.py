@@ -1,6 +1,7 @@
 """Helpers that several test files use."""
 
 import os
+import re
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -70,6 +71,12 @@ def write(text, **options):
 
 def forget(text=None, **options):
     return "memory_forget", {"text": text, **options}
+
+
+def listed(reply, *words):
+    """The ids of the lines in a forget's reply that have any of these words."""
+    lines = re.findall(r"(?m)^\[(\w+)\] \S+ \w+: (.*)$", reply)
+    return [id_ for id_, text in lines if any(word in text for word in words)]
 
 
 def log(text):

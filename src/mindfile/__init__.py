@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._agent import AgentMemory
     from ._async import AsyncTools, AsyncTurn, in_thread
     from ._backup.results import Backup, LeftOut, Migration
-    from ._core.changes import Change, FileChange, ProposedChange, ProposedFile
+    from ._core.changes import Change, FileChange, ProposedChange, ProposedFile, RelatedLine
     from ._core.hooks import AnyHook, Hook
     from ._core.model import ModelBudgetError, ModelCall, ModelError
     from ._core.origin import Origin
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ._files.files import Files
     from ._files.grep import Match, Matches
     from ._files.local import Synced
+    from ._forget.provenance import Provenance, Source
     from ._format.choices import RecallKind, ToolGroup
     from ._format.identity import OWNER, Owner
     from ._format.settings import Settings
@@ -46,9 +47,7 @@ if TYPE_CHECKING:
     from ._memory.journal import Journal
     from ._memory.logs import Logs
     from ._memory.notes import Note
-    from ._memory.provenance import Provenance, Source
     from ._memory.stats import Stats
-    from ._memory.topics import Topic, Topics
     from ._memory.working_folder import Pushed
     from ._people.audit_log import AuditEntry
     from ._people.members import Channel, Members
@@ -80,6 +79,7 @@ if TYPE_CHECKING:
     from ._tidy.plan import Plan
     from ._tidy.tidy import Tidy
     from ._tidy.view import TidyView
+    from ._topics import Topic, Topics
     from ._turn import Turn
     from ._upkeep.check import Finding
     from ._upkeep.maintain import Failure, Maintenance, Trimmed
@@ -92,7 +92,7 @@ _LAZY = {
     "_agent": ("AgentMemory",),
     "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
     "_backup.results": ("Backup", "LeftOut", "Migration"),
-    "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile"),
+    "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
     "_core.hooks": ("AnyHook", "Hook"),
     "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
     "_core.origin": ("Origin",),
@@ -115,9 +115,9 @@ _LAZY = {
     "_memory.journal": ("Journal",),
     "_memory.logs": ("Logs",),
     "_memory.notes": ("Note",),
-    "_memory.provenance": ("Provenance", "Source"),
+    "_forget.provenance": ("Provenance", "Source"),
     "_memory.stats": ("Stats",),
-    "_memory.topics": ("Topic", "Topics"),
+    "_topics": ("Topic", "Topics"),
     "_memory.working_folder": ("Pushed",),
     "_people.audit_log": ("AuditEntry",),
     "_people.members": ("Channel", "Members"),
@@ -247,6 +247,7 @@ __all__ = [
     "RecallKind",
     "Refused",
     "Rejected",
+    "RelatedLine",
     "Remnant",
     "ReviewItem",
     "Reword",

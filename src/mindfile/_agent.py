@@ -199,7 +199,7 @@ class AgentMemory:
             NotFoundError: `replaces` fits no note.
             Refused: A hook turned it down or, on `turn.memory`, the agent's policy did.
         """
-        from ._memory.remember import remember
+        from ._remember import remember
 
         return remember(self._scope, text, topic, section, until, replaces, pinned, tags)
 
@@ -209,40 +209,52 @@ class AgentMemory:
         *,
         topic: str | None = None,
         section: str | None = None,
-        sources: bool = False,
+        sources: bool = True,
+        about: str | None = None,
+        ids: Iterable[str] = (),
         conversation: str | None = None,
     ) -> mindfile.Change:
-        """Remove the one note that has this whole text or id. The journal can bring it back.
+        """Remove a note, and hide the messages that it came from. The journal can undo both.
 
-        To destroy a text and its history, use `purge`.
+        The result's `related` lists lines that may tell of the same thing in other words. To
+        destroy a text and its history, use `purge`.
 
         >>> _ = memory.remember("Is vegan")
         >>> print(memory.forget("Is vegan"))
         Forgot 1 note in MEMORY.md.
 
         Args:
-            note: A `Note`, its id or its whole text.
+            note: A `Note`, its id or its whole text. It may also be a sentence that was only said
+                or logged.
             topic: The one topic to look in. Without it: the briefing, then the topics.
             section: The one heading to look under.
-            sources: Also hide the sentences that state it in messages, logs and digests, as the
-                tool `memory_forget` does. Then `note` may be such a sentence, and no note.
+            sources: False removes only the note, and hides nothing.
+            about: In place of a note, words for a subject. It only lists the related lines.
+            ids: In place of a note, the ids of related lines to forget.
             conversation: In place of a note, take back all that came from this conversation: its
                 notes and log lines go, notes that they replaced return, and its digest and its
                 messages reach the agent no more.
 
         Raises:
-            NotFoundError: There is no such note or topic. The message names any that are close.
+            NotFoundError: There is no such note, sentence, topic or id. The message names any
+                notes that are close.
             InvalidInputError: The text fits notes in several places. The message has their ids.
             Refused: A hook turned it down or, on `turn.memory`, the agent's policy did.
         """
-        from ._memory.remember import forget
+        from ._forget.forget import forget_listed, forget_note
+        from ._forget.take_back import take_back
 
-        if conversation is None and note is not None:
-            return forget(self._scope, note, topic, section, sources)
-        if conversation is None or (note, topic, section) != (None, None, None):
-            raise InvalidInputError("Give a note's whole text or id, or else only conversation=.")
-        from ._memory.take_back import take_back
-
+        named = checked_list(ids, "ids")
+        is_listing = about is not None or bool(named)
+        ways = (note is not None) + is_listing + (conversation is not None)
+        if ways != 1 or (note is None and (topic, section) != (None, None)):
+            raise InvalidInputError(
+                "Give a note's whole text or id, or about= and ids=, or else only conversation=."
+            )
+        if conversation is None and is_listing:
+            return forget_listed(self._scope, named, about)
+        if conversation is None:
+            return forget_note(self._scope, note, topic, section, sources=sources)
         checked_id(conversation, "conversation")
         self._scope.notice_hand_edits(filter(None, [self._scope.own]))
         return self._scope.change("forget conversation", lambda d: take_back(d, conversation))
@@ -296,10 +308,17 @@ class AgentMemory:
             InvalidInputError: The text fits notes in several places. The message has their ids.
             NotAllowedError: The handle is a `turn.memory`.
         """
-        from ._memory.provenance import why
+        from ._forget.provenance import why
+        from ._forget.targets import Targets
+        from ._memory.topic_names import existing_topic
+
+        def look(reading: Reading) -> mindfile.Provenance:
+            reading.refuse_agents("ask where a note came from")
+            paths = [] if topic is None else [existing_topic(reading, topic)]
+            return why(reading, Targets(reading).find_notes(note, paths)[0])
 
         self._scope.notice_hand_edits(filter(None, [self._scope.own]))
-        return self._scope.read(lambda reading: why(reading, note, topic))
+        return self._scope.read(look)
 
     def trust(
         self, note: str | mindfile.Note | None = None, *, path: str | None = None
@@ -414,7 +433,7 @@ class AgentMemory:
     @property
     def topics(self) -> mindfile.Topics:
         """Notes by subject, one file each."""
-        from ._memory.topics import Topics
+        from ._topics import Topics
 
         return Topics(self._scope)
 
@@ -498,17 +517,17 @@ class AgentMemory:
     ) -> mindfile.Learned:
         """Have the model find lasting facts in a conversation's new messages, and save them.
 
-        A fact is kept only if code finds its quote in a person's own message. All that is kept
-        is one change, under the agent's policy. With no new message from a person, the model is
-        not called.
+        A fact is kept only if code finds its quote in a person's own message, and the judge agrees
+        that the message states it. All that is kept is one change, under the agent's policy. With
+        no new message from a person, the model is not called.
 
         Args:
             conversation: Its id. None is the agent's own conversation.
             instructions: What is worth keeping, in place of the setting `learn_instructions`.
 
         Raises:
-            ModelError: There is no model, it failed, or its reply cannot be read. The messages
-                are left for the next run.
+            ModelError: There is no model, it or the judge failed, or a reply cannot be read. The
+                messages are left for the next run.
             NotAllowedError: The agent's policy denies writing, or the handle is a `turn.memory`.
         """
         from ._learn.learn import learn

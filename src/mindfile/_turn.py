@@ -19,6 +19,7 @@ from ._core.store import IncognitoStore
 from ._errors import InvalidInputError
 from ._format.choices import Role
 from ._format.identity import Actor, new_id
+from ._format.labels import conversation_label
 from ._format.layout import digest
 from ._format.transcripts import Message, message_text
 from ._memory.conversations import Conversation
@@ -60,6 +61,7 @@ class Turn:
         self._messages = Conversation(scope, request.conversation)
         self._message_id, self._replies = message_id, 0
         self._parent = parent
+        self._cursor: str | None = None
         #: The message, until it is recorded.
         self._waiting: Message | None = None
         self._actor: Actor = Actor(
@@ -73,6 +75,8 @@ class Turn:
         # A turn with a conversation needs no look at the journal: that carries the label.
         if resume and request.conversation is None and scope.read(self._wrote_as_outside):
             self._actor.mark_outside()
+        if request.since and request.conversation is None and scope.read(self._follows_outside):
+            self._actor.mark_outside(store=False)
         self._scope = scope.acting_as(self._actor)
         self._handle = handle
         #: The tools that the agent may call in this turn.
@@ -102,7 +106,8 @@ class Turn:
         builder = ContextBuilder(self._scope, self._request)
         context = builder.build()
         self._host.notice_hand_edits(builder.edited)
-        if context.outside:
+        self._cursor = context.cursor
+        if context.outside or (self.conversation is None and self._actor.outside):
             self.mark_outside()
         return context
 
@@ -118,6 +123,23 @@ class Turn:
     def outside(self) -> bool:
         """Whether this turn, or its conversation, has seen content from outside."""
         return self._actor.outside or self._scope.read(lambda reading: reading.is_outside)
+
+    @property
+    def waiting(self) -> list[mindfile.ReviewItem]:
+        """What this turn has left for a person to decide, so that the host can ask in the chat."""
+        from ._people.review import left_by_turn
+
+        return left_by_turn(self._host, self.id)
+
+    def lend_model(self, model: Callable[[str], object]) -> None:
+        """Lend the run's own model as the judge, if the workspace has neither model nor judge.
+
+        It is asked only whether the person's message asks to forget or to change a note, in a turn
+        that has seen content from outside. Like `Workspace(model=)`, it may be async.
+        """
+        if not callable(model):
+            raise InvalidInputError(f"model must be callable, not {type(model).__name__}.")
+        self._actor.model = model
 
     def mark_outside(self) -> None:
         """Say that the agent has been given untrusted content, such as a web page."""
@@ -201,8 +223,16 @@ class Turn:
             self.accept()
 
     def _label_conversation(self) -> None:
-        if self.conversation is not None and not self._host.store.read_only:
+        if self._host.store.read_only:
+            return
+        if self.conversation is not None:
             self._messages.mark_outside()
+        elif self._cursor:  # With no id, only its cursor ties a later turn to this one's history.
+            label = conversation_label(f"cursor {self._cursor}")
+            self._host.change("label", lambda draft: draft.label(draft.own, [label]))
+
+    def _follows_outside(self, reading: Reading) -> bool:
+        return reading.is_outside_conversation(reading.own, f"cursor {self._request.since}")
 
     def _wrote_as_outside(self, reading: Reading) -> bool:
         records = reading.history(reading.own).newest_first()

@@ -13,7 +13,8 @@ from support import texts
 MODEL = """
 import json, sys
 assert "Zoë" in sys.stdin.buffer.read().decode() and sys.argv[1:] == ["$HOME;", "a b"]
-print(json.dumps({"facts": [{"text": "Is vegan", "quote": "I am vegan"}]}))
+facts, verdicts = [{"text": "Is vegan", "quote": "I am vegan"}], [{"id": 1, "answer": "yes"}]
+print(json.dumps({"facts": facts, "verdicts": verdicts}))
 """
 
 

@@ -57,7 +57,7 @@ def test_no_more_is_decoded_in_a_longer_one(decoded):
             old = turn.tools.call("recall", {"around": "conversations/c.jsonl#m00500"})
             turn.reply("Noted.")
             assert memory.digest("c").changed and not memory.learn("c").unread
-        assert "own words are kept" in saved.text
+        assert "own message" in saved.text
         assert "Remark 00494" in old.text and "Remark 00506" in old.text
         return len(decoded)
 

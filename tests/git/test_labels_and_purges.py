@@ -23,6 +23,21 @@ def sync(*machines):
         one.git.sync()
 
 
+def test_a_forgotten_log_line_is_hidden_on_the_other_machine_too(laptop, desktop):
+    turn = laptop.agent("support").turn("I have an interview at Norvik", conversation="job")
+    turn.memory.remember("Is interviewing at Norvik")
+    turn.memory.log("Prepared for Norvik")
+    laptop.agent("support").log("Ordered a bell")
+    sync(laptop, desktop)
+    assert "Prepared for Norvik" in desktop.agent("support").context().text
+    laptop.agent("support").forget("Is interviewing at Norvik")
+    sync(laptop, desktop)
+    text = desktop.agent("support").context("How did Norvik go?").text
+    assert "Norvik" not in text and "Ordered a bell" in text
+    # The hashes of what the person said stay on the machine that has their messages.
+    assert git(laptop.path, "show", f"HEAD:{LABELS}").count("hidden ") == 1
+
+
 def test_labels_merge_by_union(laptop, desktop):
     from_outside(laptop, "From one page")
     assert LABELS in git(laptop.path, "show", "--name-only")

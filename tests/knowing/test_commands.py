@@ -1,5 +1,7 @@
 """What the commands `forget` and `remember` leave the agent knowing."""
 
+import re
+
 import pytest
 
 from mindfile import Workspace
@@ -15,14 +17,23 @@ def memory(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("what", [["Is interviewing at Norvik"], ["--topic", "work"]])
-@pytest.mark.parametrize("how", ["plainly", "with sources", "as an agent"])
-def test_forget_hides_the_sources_if_asked_and_for_an_agent(memory, monkeypatch, what, how):
+@pytest.mark.parametrize("how", ["plainly", "--sources", "--no-sources", "as an agent"])
+def test_forget_hides_the_sources_unless_told_not_to(memory, monkeypatch, what, how):
     memory.remember("Is interviewing at Norvik", topic="work")
     if how == "as an agent":
         monkeypatch.setenv("MINDFILE_AS_AGENT", "support")
-    options = ["--sources"] if how == "with sources" else []
+    options = [how] if how.startswith("--") else []
     assert main(["forget", *what, *options]) == 0
-    assert bool(memory.recall.search("Norvik")) == (how == "plainly")
+    assert bool(memory.recall.search("Norvik")) == (how == "--no-sources")
+
+
+def test_forget_lists_related_lines_and_takes_their_ids(memory, capsys):
+    memory.turn("Norvik pays rather badly", conversation="pay")
+    assert main(["forget", "--about", "Norvik"]) == 0
+    ids = re.findall(r"(?m)^\[(\w+)\] ", capsys.readouterr().out)
+    assert len(ids) == 2 and memory.recall.search("Norvik")
+    assert main(["forget", "--ids", *ids]) == 0
+    assert not memory.recall.search("Norvik")
 
 
 def test_remember_can_pin(memory):

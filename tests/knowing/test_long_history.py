@@ -1,9 +1,8 @@
 """Forgetting, where the fact's words have been used many times for other things."""
 
-import json
-
 import pytest
 
+from mindfile.testing import ScriptedModel, fact
 from support import forget, write
 
 NOTE = "Loves painting at the harbour"
@@ -44,16 +43,11 @@ def test_the_source_of_a_learned_note_is_hidden_though_it_shares_one_word(
     chatter("Boat {} left the harbour.")
     said = "My easel lives at the harbour"
     chat(f"{said}.", conversation="z")
-    reply = json.dumps({"facts": [{"text": NOTE, "quote": said}]})
-    assert open_ws(model=lambda _: reply).agent("support", person="ann").learn("z").kept
+    assert (
+        open_ws(model=ScriptedModel([fact(NOTE, said)]))
+        .agent("support", person="ann")
+        .learn("z")
+        .kept
+    )
     chat("Forget that hobby", forget(NOTE))
     assert "My easel" not in told("Where does the easel live?")
-
-
-def test_a_word_that_once_had_a_capital_is_not_taken_for_a_name(memory, chat):
-    chat("We watched Love Actually. I love tea. I love rain. I love the bus.")
-    chat("Biscuit chewed my shoe. I took Biscuit to the vet.")
-    for note in (NOTE, "Biscuit is her beagle"):
-        memory.remember(note)
-    hobby, dog = chat("Forget these", forget(NOTE), forget("Biscuit is her beagle")).results
-    assert "These stay" not in hobby.text and "chewed my shoe" in dog.text

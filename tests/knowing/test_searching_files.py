@@ -39,7 +39,8 @@ def test_a_correction_is_found_though_the_file_lacks_its_words(search, pattern):
 def test_a_pattern_may_match_only_once_a_sentence_is_cut(search, chat, clock):
     assert "Tea at four. Rain later." in search("four. Rain", literal=True)
     assert "Tea at four. Rain later." in search(r"four\W+Rain")
-    chat("I keep bees.", write("Keeps bees"), log("Keeps bees. Snow tonight."))
+    chat("I keep bees.", write("Keeps bees"))
+    chat("Any news?", log("Keeps bees. Snow tonight."))
     chat("Forget the bees", forget("Keeps bees"))
     assert "Snow tonight" in search(f"{clock():%M} Snow")
 

@@ -99,7 +99,10 @@ class Year:
             (result,) = self.talk(said, call, fetches=day % 120 == 80)
             if "pinned" in result.text:  # the briefing was full, and the reply says what to do
                 self.talk("Thanks", write(note, section="About Ann", pinned=True))
-            self.standing.append(sign)
+            if "night" in sign:  # After a lookup, only a rule or health outranks trusted notes.
+                assert sign in self.memory.context("Which shifts do I work?").text
+            else:
+                self.standing.append(sign)
         self.save(self.new_fact())
         if day % 5 == 0:
             self.counts["temporary facts"] += 1

@@ -113,7 +113,7 @@ def test_purging_a_learned_note_takes_its_source_and_its_diary_line(ws, memory, 
     hear("I am vegan. I have a chat with Norvik Marine about a job.", VEGAN, job)
     memory.purge(memory.notes()[1])
     assert not [path for path, data in contents(ws).items() if b"Norvik" in data]
-    assert stored(ws, DATA + HOME + "sources").count(b"\n") == 1
+    assert stored(ws, DATA + HOME + "sources").count(b"source ") == 1
     assert memory.why("Is vegan").sources[0].quote == "I am vegan"
 
 
@@ -139,7 +139,7 @@ def test_an_erasure_reaches_what_was_learned_in_a_channel(ws, model, hear):
     hear("I fear geese", fact("Fears geese", "I fear geese"), fact("Fears 9 swans", "fear"), to=bob)
     ws.erase(person="bob")
     assert not [path for path, data in contents(ws).items() if b"swans" in data]
-    assert stored(ws, DATA + "channels/x/sources").count(b"\n") == 1
+    assert stored(ws, DATA + "channels/x/sources").count(b"source ") == 1
     assert not ann.learn("c").kept and len(model.prompts) == 2
 
 

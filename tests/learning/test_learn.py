@@ -132,7 +132,8 @@ def test_the_same_words_in_a_clients_topic_are_another_fact(memory, hear):
     assert texts(hear("I prefer email. Acme pays late.", *facts).kept) == ["Prefers email"]
 
 
-def test_the_old_note_goes_even_if_the_new_fact_is_there_already(memory, hear):
+def test_the_old_note_goes_even_if_the_new_fact_is_there_already(memory, model, hear):
+    model.verdict("Lives in York", True)  # The judge finds that a note says it.
     for note in ("Lives in Leeds", "Now lives in York", "Keeps bees and hens"):
         memory.remember(note)
     bees = fact("Keeps bees", "I only keep bees", replaces="Keeps bees and hens")
@@ -169,6 +170,7 @@ def test_a_replaced_fact_is_not_recalled_alone_and_a_forgotten_one_not_at_all(me
 def test_approve_writes_makes_a_proposal_of_each_fact(ws, memory, model, hear):
     memory.remember("Lives in Leeds")
     ws.configure("support", approve_writes=True)
+    model.verdict("Eats vegan", True)
     run = hear("I am vegan. I moved to York.", VEGAN, YORK, fact("Eats vegan", "I am vegan"))
     assert (run.change.status, run.kept, len(run.waiting)) == ("proposed", (), 2)
     assert texts(memory.notes()) == ["Lives in Leeds"]
@@ -200,7 +202,8 @@ def test_a_fact_that_a_hook_refuses_holds_up_no_other(open_ws, model, hear):
     assert (texts(run.kept), run.refused[0].reason) == (["Is vegan"], "No places.")
 
 
-def test_in_a_channel_each_fact_names_whose_it_is(ws, hear):
+def test_in_a_channel_each_fact_names_whose_it_is(ws, model, hear):
+    model.verdict("Ann is vegan too", False)
     ann, bob = (ws.agent("support", person=one, channel="sales") for one in ("ann", "bob"))
     hear(
         "I am vegan. I live in Leeds.", VEGAN, fact("Ann lives in Leeds", "I live in Leeds"), to=ann

@@ -73,7 +73,6 @@ def test_the_top_and_what_is_due_stay_and_the_long_tail_leaves(top, rest, headin
         "Passport runs out on 2030-09-01",
         "Zahnarzt am 9. Januar",
         "1月5日 歯医者",
-        QUOTE,
     ],
 )
 def test_a_standing_fact_or_a_date_ahead_stays_wherever_it_stands(note):
@@ -92,10 +91,10 @@ def test_what_is_past_leaves_before_what_has_no_date():
     assert all(note in after for note in plain) and past[-1] not in after
 
 
-def test_the_persons_own_words_leave_after_even_the_rules():
+def test_a_quotation_that_format_1_saved_is_an_ordinary_note():
     rules = [f"Never {words}" for words in varied(60)]
     after = fitted(f"{listed(rules)}\n## Said once, in their own words\n\n- {QUOTE}\n")
-    assert QUOTE in after and rules[0] in after and after.count("\n") == 50
+    assert QUOTE not in after and rules[0] in after
 
 
 def test_notes_come_back_from_the_overflow_when_room_opens(open_ws):

@@ -112,14 +112,6 @@ def test_taking_out_a_rule_waits_and_taking_out_trivia_does_not(operation):
     assert planned("Oars in shed", **operation).operations
 
 
-def test_nobody_rewords_the_persons_own_words():
-    quote = 'On 2029-03-01 the person said: "I really like the sea."'
-    cut = quote.replace("the person", "person")
-    for policy in (wishing({quote: cut}), lambda view: [Reword(view.notes[0], cut)]):
-        assert "own words" in try_out(policy, f"- {quote}\n").rejected[0].reason
-    assert try_out(wishing({quote: None}), f"- {quote}\n").waiting
-
-
 WISHES = {"Has three kids": "Has 3 kids", "Never phone": None, "The oars": "Oars", "Is ill": "Ill"}
 
 

@@ -211,6 +211,6 @@ def test_what_was_forgotten_reaches_no_later_digest(memory, model):
     memory.forget(job, sources=True)
     memory.digest("t")
     assert "Norvik" not in model.prompts[1]
-    assert "They like tea" in model.prompts[1] and "The kiln is hot" in model.prompts[1]
+    assert "I like tea" in model.prompts[1] and "The kiln is hot" in model.prompts[1]
     memory.digest("only")
     assert len(model.prompts) == 2 and not memory.digest("only").changed

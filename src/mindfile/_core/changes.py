@@ -164,6 +164,26 @@ def _copied_text(texts: dict[str, str | MindfileError], version: str) -> str:
     return text
 
 
+RelatedKind = Literal["person", "agent", "note", "log", "digest"]
+
+
+@public
+@attrs.frozen(kw_only=True)
+class RelatedLine:
+    """A line that a forget has left, and that may tell of the same thing."""
+
+    #: What `memory.forget(ids=)` takes. It stays valid in later turns.
+    id: str
+    at: datetime
+    #: A sentence of the person's, a reply of the agent's, a note, a log line or part of a digest.
+    kind: RelatedKind
+    #: Its first 240 characters.
+    text: str
+
+    def __str__(self) -> str:
+        return f"[{self.id}] {self.at.date()} {self.kind}: {self.text}"
+
+
 @public
 @attrs.frozen(kw_only=True)
 class Change:
@@ -187,6 +207,8 @@ class Change:
     overflowed: bool = False
     #: The result in a sentence.
     summary: str = ""
+    #: After a forget, the lines that may tell of the same thing. `summary` lists them too.
+    related: tuple[RelatedLine, ...] = ()
 
     @property
     def changed(self) -> bool:

@@ -6,6 +6,8 @@ Four things must happen whenever an agent is handed something, and no feature do
 2. Labels. Content from outside (see `_format/labels.py`) is kept back if `withhold_outside` is
    set. Otherwise it is handed over and the turn is labelled, so that what the agent writes next
    cannot pass for trusted. A file's name can be such content too.
+   A labelled note that came from the person's own message is the exception: that message is given
+   in its place, and needs no trust.
 3. Retractions. A sentence that was forgotten is left out, and one that was corrected comes with
    its correction (see `withdrawn.py`). The owner's own reads of a file show it as it is.
 4. The audit log gets a line.
@@ -33,7 +35,7 @@ edit them and hands back only a summary, so it has nothing to settle.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,12 +44,15 @@ from .._errors import NotAllowedError
 from .._format.layout import Space, locate
 from .._format.retractions import RECORD_KINDS, may_have_place, rewritten_lines, rewritten_message
 from .._text import expiry
-from .._text.blocks import Block, key_of, parse
+from .._text.blocks import Block, key_of, notes_in, parse
 from .._text.comments import without_comments
 from .._text.diffs import split_lines, terminated
 from .._text.editing import remove_blocks
 from .._text.frontmatter import header_length
 from .._text.quoting import without_thoughts
+from .citations import source_in_place_of
+from .note_edits import NOTE_KINDS
+from .remarks import remarks_on_notes
 from .withdrawn import shown_instead
 
 if TYPE_CHECKING:
@@ -79,8 +84,10 @@ class Screen(NamedTuple):
 
     #: The keys of the blocks from outside.
     labelled: frozenset[str] = frozenset()
-    #: For each block with a retracted sentence, its source and what is left of that.
+    #: For each block that is not shown as it is stored, its source and what is shown.
     rewritten: frozenset[tuple[str, str]] = frozenset()
+    #: For each labelled note that came from the person's message, its key and that message.
+    stand_ins: frozenset[tuple[str, str]] = frozenset()
 
 
 class Ledger:
@@ -90,6 +97,7 @@ class Ledger:
         self.opened: set[str] = set()
         self.listed: set[Space] = set()
         self.settled: set[str] = set()
+        self.remarks: dict[Space, Mapping[str, str]] = {}
         self.names_are_settled = False
         self.gave_outside = False
         self.is_before_turn = False
@@ -116,13 +124,18 @@ class Disclosure:
 
     def file_in_two(self, path: str) -> tuple[Given, str]:
         """What holds today: the trusted text, and apart from it the blocks from outside."""
-        whole, today = self.file(path, current=True), self._reading.now.date()
-        if not whole.outside:
-            return whole, ""
-        labelled = self._outside_blocks(path)
+        labelled, today = self._outside_blocks(path), self._reading.now.date()
+        if not labelled:
+            return self.file(path, current=True), ""
+        self.file_by_parts(path)
+        said = self.stand_ins(path)
         trusted = _current_text(self._text(path), labelled, [], today)[0]
-        outside = "".join(terminated(current_source(block, today)) for block in labelled)
-        return Given(self._unretracted(path, trusted)), self._unretracted(path, outside)
+        trusted = terminated(trusted) + "".join(dict.fromkeys(said.values()))
+        others = [current_source(block, today) for block in labelled if block.key not in said]
+        outside = self._unretracted(path, "".join(map(terminated, others)))
+        if outside and not self.admit(True):
+            return Given(self._unretracted(path, trusted), withheld=len(others)), ""
+        return Given(self._unretracted(path, trusted)), outside
 
     def notes(self, path: str) -> list[Block]:
         """A file's notes. For an agent, a heading from outside does not come with them."""
@@ -201,6 +214,11 @@ class Disclosure:
         labelled = reading.outside_keys(path)
         source = self._unretracted(path, current_source(block, reading.now.date()))
         headings = [one for one in block.headings if self._unretracted(path, one) == one]
+        if labelled and block.key in labelled and (said := self._stand_in(path, block)):
+            shown = "a topic" if reading.is_outside_name(path) else reading.shown(path)
+            return Quote(f"{said.rstrip()}{self._remarks(path).get(block.key, '')}\n", False, shown)
+        if source and (remark := self._remarks(path).get(block.key)):
+            source = f"{source.rstrip()}{remark}\n"
         if labelled and block.key in labelled:
             return Quote(source, True, reading.shown(path), tuple(headings))
         trusted = [one for one in headings if not labelled or key_of(one) not in labelled]
@@ -256,11 +274,28 @@ class Disclosure:
                 source = current_source(block, self._reading.now.date())
                 if (left := self._unretracted(path, source)) != source:
                     rewritten.add((source, left))
-        return Screen(self._reading.outside_keys(path), frozenset(rewritten))
+        said, remarks = self.stand_ins(path), self._remarks(path)
+        for block in notes_in(self._text(path)) if remarks else ():
+            if block.key in remarks and block.key in said:
+                said[block.key] = f"{said[block.key].rstrip()}{remarks[block.key]}\n"
+            elif block.key in remarks and (
+                source := current_source(block, self._reading.now.date())
+            ):
+                rewritten.add((source, f"{source.rstrip()}{remarks[block.key]}\n"))
+        labelled = self._reading.outside_keys(path)
+        return Screen(labelled, frozenset(rewritten), frozenset(said.items()))
+
+    def stand_ins(self, path: str) -> dict[str, str]:
+        """Return, by the keys of a file's labelled notes, the messages given in their place."""
+        reading = self._reading
+        labelled, file = reading.outside_keys(path), reading.stored(path)
+        notes = (b for b in notes_in(file.text) if b.key in labelled) if labelled and file else ()
+        return {note.key: said for note in notes if (said := self._stand_in(path, note))}
 
     def count_outside(self, path: str) -> int:
-        """How many of a file's notes are from outside, and still hold."""
-        notes = (block for block in self._outside_blocks(path) if block.kind == "note")
+        """Return how many of a file's notes are from outside, still hold, and wait for review."""
+        said = self.stand_ins(path)
+        notes = (b for b in self._outside_blocks(path) if b.kind == "note" and b.key not in said)
         return sum(1 for note in notes if current_source(note, self._reading.now.date()))
 
     def trusted_text(self, path: str) -> str:
@@ -324,6 +359,23 @@ class Disclosure:
             paths = [s.path(name) for s in sorted(ledger.listed) for name in reading.readable(s)]
             if len(self.names(paths)) < len(paths):
                 raise NotAllowedError("Some of the names here are withheld.")
+
+    def _stand_in(self, path: str, note: Block) -> str | None:
+        reading = self._reading
+        if reading.kind(path) not in NOTE_KINDS or not current_source(note, reading.now.date()):
+            return None
+        space = locate(path)[0]
+        # The audience of a public briefing may not read the conversations behind it.
+        said = reading.access.reads_all(space) and source_in_place_of(reading, space, note)
+        return f"- {said}\n" if said else None
+
+    def _remarks(self, path: str) -> Mapping[str, str]:
+        reading, space = self._reading, locate(path)[0]
+        if reading.kind(path) not in NOTE_KINDS or not reading.access.reads_all(space):
+            return {}
+        if space not in self._ledger.remarks:
+            self._ledger.remarks[space] = remarks_on_notes(reading, space)
+        return self._ledger.remarks[space]
 
     def _hand_over(self, given: Given) -> Given:
         self._ledger.gave_outside |= given.outside

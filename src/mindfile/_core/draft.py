@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 import mindfile
 
@@ -15,6 +16,7 @@ from .._format.identity import Actor, Audience
 from .._format.labels import note_label
 from .._format.layout import SETTINGS_FILE, Space, locate
 from .._format.records import File
+from .._format.retractions import Retractions
 from .._format.stored import DataKind, data_kind, is_data
 from .._text.encoding import encode_like, with_lf
 from .._text.names import is_portable
@@ -24,6 +26,17 @@ from .reading import Reading
 from .store import Store
 
 
+class Request(NamedTuple):
+    """A labelled turn's request to forget or replace something."""
+
+    #: Whether the person's own message asks for it. If not, it waits as a proposal.
+    is_confirmed: bool
+    #: The keys of the notes and sentences that it is about. A second request for them is dropped.
+    keys: tuple[str, ...]
+    #: The `line` of a citation of the turn's message, which is shown beside a note meanwhile.
+    message: str | None
+
+
 class Draft(Reading):
     def __init__(self, store: Store, view: View, audience: Audience | None, actor: Actor) -> None:
         super().__init__(store, view, audience, actor)
@@ -31,6 +44,8 @@ class Draft(Reading):
         self.edits: dict[str, tuple[File | None, File | None]] = {}
         #: For files whose new notes are older than the change, when those were written.
         self.written: dict[str, datetime] = {}
+        #: The same for single notes, by their keys.
+        self.dates: dict[str, datetime] = {}
         self.steps: list[Step] = []
         self.needs: set[Space] = set()
         self.labelled: dict[Space, set[str]] = {}
@@ -41,6 +56,12 @@ class Draft(Reading):
         #: The same for what follows from an earlier retraction, and is undone with that one.
         self.echoes: defaultdict[Space, set[str]] = defaultdict(set)
         self.lapsed: defaultdict[Space, set[str]] = defaultdict(set)
+        #: Lines to add to each space's sources. They are kept even if the change has to wait.
+        self.cited: defaultdict[Space, set[str]] = defaultdict(set)
+        #: False if the change itself settles what becomes of the sources of notes that it removes.
+        self.follows_edits = True
+        #: For a labelled turn that forgets or replaces: what the person asked. See `policy.py`.
+        self.request: Request | None = None
         #: The words of what it retracts, to show if it must wait for a person.
         self.hidden_sentences: list[str] = []
         #: Spaces to search for hand edits whether or not the change touches them.
@@ -59,6 +80,10 @@ class Draft(Reading):
 
     def file(self, path: str) -> File | None:
         return self.edits[path][1] if path in self.edits else self.stored(path)
+
+    def retractions(self, space: Space) -> Retractions:
+        """Return those that are stored. A commit adds those of the hand edits that it notices."""
+        return self.stored_retractions(space)
 
     def write(self, path: str, text: str) -> None:
         """Set a file's text, keeping the encoding and the line ends that it was saved with."""
@@ -132,7 +157,7 @@ class Draft(Reading):
     def touched(self) -> set[Space]:
         """The spaces whose locks the commit needs."""
         edited = {locate(path)[0] for path in self.edits} | self.importing
-        retracting = (self.retracted, self.unretracted, self.echoes, self.lapsed)
+        retracting = (self.retracted, self.unretracted, self.echoes, self.lapsed, self.cited)
         return edited.union(self.needs, self.labelled, self.unlabelled, self.noticing, *retracting)
 
     def proposed(self, reason: str) -> mindfile.ProposedChange:

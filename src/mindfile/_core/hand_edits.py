@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
 from .._errors import UnreadableError
@@ -14,7 +14,9 @@ from .._format.records import File
 from .._text.encoding import from_bytes, version_of
 from . import hints
 from .history import Head, is_transcript
-from .reading import Reading
+
+if TYPE_CHECKING:
+    from .reading import Reading
 
 _SMALL_SPACE = 50
 #: Once so many files were read to compare them, the result is kept for the next process.

@@ -30,7 +30,9 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from .._format.damage import on_new_line, read_json
@@ -46,6 +48,8 @@ from ..storage import Append, Put, Step, View
 SEGMENT_BYTES = 256 * 1024
 _SEGMENT = pattern(r"(\d{6,12})\.jsonl", re.ASCII)
 _TAIL_BYTES = 4096
+#: A turn's records are taken to lie in the segment in which it began, or in the next two.
+_SEGMENTS_OF_A_TURN = 3
 _FEW = 8
 _PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 #: An added line in a record's JSON. No text can look like one, as its quotes are escaped.
@@ -122,6 +126,22 @@ class History:
         """Newest first."""
         for record in self.newest_first(mentioning([name])):
             yield from ((record, file) for file in record.files if file.name == name)
+
+    def of_turns(self, turns: Collection[str]) -> Iterator[Record]:
+        """Yield these turns' records. Ids sort by time, so it reads only near their starts."""
+        segments, wanted = self._segments(), set[int]()
+
+        @cache
+        def first_id(number: int) -> str:
+            return (self._view.read(self._path(number), 7, 20) or b"").decode("ascii", "replace")
+
+        for turn in turns:
+            at = max(bisect_right(segments, turn[1:], key=first_id) - 1, 0)
+            wanted.update(segments[at : at + _SEGMENTS_OF_A_TURN])
+        holding = mentioning(turns if len(turns) <= _FEW else ["turn"])
+        for number in sorted(wanted):
+            lines = filter(holding, (self._view.read(self._path(number)) or b"").split(b"\n"))
+            yield from (one for one in map(decode_record, lines) if one and one.turn in turns)
 
     def file_record(
         self, name: str, old: File | None, new: File | None, by_hand: bool = False
@@ -364,7 +384,7 @@ def blame(
                 if line in removed:
                     wanted.setdefault(removed[line], {}).setdefault(line, []).extend(places)
                 else:
-                    dated = record._replace(at=record.written(file)) if file.written else record
+                    dated = record._replace(at=record.written(file, line))
                     found |= {place: dated for place in places if place not in found}
         if len(found) == total:
             break

@@ -21,7 +21,10 @@ from .draft import Draft
 MAX_PENDING = 100
 ALL_WRITES_WAIT = "every write of this agent needs approval"
 HIDES = "this conversation holds content from outside, and the change hides what was said"
-HOW_TO_APPROVE = "Tell the person: the owner decides it with `mindfile review`. Do not try again."
+HOW_TO_APPROVE = (
+    "Tell the person: it is approved in the app, or by the owner with `mindfile review`. "
+    "Do not try again."
+)
 
 
 def check(draft: Draft, proposed: ProposedChange) -> None:
@@ -50,7 +53,7 @@ def reason_to_wait(draft: Draft, proposed: ProposedChange) -> str | None:
     """Why the change must become a proposal, if it must."""
     if draft.settings.approve_writes:
         return ALL_WRITES_WAIT
-    if proposed.outside and _alters_trusted(draft, proposed):
+    if proposed.outside and not _is_confirmed(draft) and _alters_trusted(draft, proposed):
         return "this conversation holds content from outside, and the change alters trusted notes"
     is_shared = any(draft.access.right(file.path) == SHARE for file in proposed.files)
     if is_shared and not draft.settings.allow_shared_writes and _has_other_readers(draft):
@@ -59,15 +62,21 @@ def reason_to_wait(draft: Draft, proposed: ProposedChange) -> str | None:
 
 
 def may_retract(draft: Draft) -> bool:
-    """A page must not be able to hide what the person said."""
-    return not (draft.is_outside and any(draft.retracted.values()))
+    """A web page must not be able to hide what the person said, unless the person asks for it."""
+    return not (draft.is_outside and any(draft.retracted.values())) or _is_confirmed(draft)
+
+
+def _is_confirmed(draft: Draft) -> bool:
+    return draft.request is not None and draft.request.is_confirmed
 
 
 def _alters_trusted(draft: Draft, proposed: ProposedChange) -> bool:
     for file in proposed.files:
         if draft.kind(file.path) == "soul":
             return True
-        labelled, before, after = draft.outside_keys(file.path), file.before or "", file.after or ""
+        # A labelled note that stands for the person's own message is protected like a trusted one.
+        labelled = draft.outside_keys(file.path) - draft.disclose.stand_ins(file.path).keys()
+        before, after = file.before or "", file.after or ""
         trusted = [block for block in parse(before) if block.key not in labelled]
         if any(map(can_be_labelled, trusted)):
             # What gets no label must stay just as it is: padding would push notes over the limit.
@@ -124,7 +133,11 @@ def propose(
     draft: Draft, space: Space, kind: Literal["change", "note", "setting"], **content: object
 ) -> str:
     """Add a proposal to the draft and return its id, or that of the same one already waiting."""
-    fingerprint = digest(to_json([kind, draft.by, content]).decode())
+    identity: object = content
+    if draft.request:
+        identity = [content.get("reason"), draft.request.keys]
+        content |= {"keys": draft.request.keys, "message": draft.request.message}
+    fingerprint = digest(to_json([kind, draft.by, identity]).decode())
     waiting = [
         name for name in draft.children(space.data(area=PROPOSALS_AREA)) if name.endswith(".json")
     ]

@@ -32,6 +32,7 @@ from .._format.layout import (
 from .._format.records import File
 from .._format.retractions import Retractions
 from .._format.settings import Settings
+from .._format.sources import Sources
 from .._text.encoding import code_page_named
 from .._text.names import containing, folded
 from .._text.normal_forms import normalized
@@ -40,7 +41,9 @@ from ..storage._listing import changed_between
 from .access import READ, Access, HostAccess, Right
 from .audit import Action, Event
 from .disclosure import Disclosure, Ledger
+from .hand_edits import changed_names, hand_edits
 from .history import History, rebuild
+from .note_edits import follow
 from .store import Store
 
 T = TypeVar("T")
@@ -71,6 +74,8 @@ class Reading:
         self._histories: dict[Space, History] = {}
         self._labels: dict[Space, Labels] = {}
         self._retractions: dict[Space, Retractions] = {}
+        self._stored_retractions: dict[Space, Retractions] = {}
+        self._sources: dict[Space, Sources] = {}
         self._outside_keys: dict[str, frozenset[str]] = {}
         self._deletions: dict[Space, list[Edit]] = {}
 
@@ -337,9 +342,25 @@ class Reading:
             self._labels[space] = Labels.load(self.view, space, self.store.cache)
         return self._labels[space]
 
+    def sources(self, space: Space) -> Sources:
+        if space not in self._sources:
+            self._sources[space] = Sources.load(self.view, space, self.store.cache)
+        return self._sources[space]
+
+    def stored_retractions(self, space: Space) -> Retractions:
+        if space not in self._stored_retractions:
+            self._stored_retractions[space] = Retractions.load(self.view, space, self.store.cache)
+        return self._stored_retractions[space]
+
     def retractions(self, space: Space) -> Retractions:
+        """Return those that are stored, and those of hand edits that are not journaled yet."""
         if space not in self._retractions:
-            self._retractions[space] = Retractions.load(self.view, space, self.store.cache)
+            found = self.stored_retractions(space)
+            names = changed_names(self, space) if self.sources(space).lines else ()
+            if names and (found.fates or not self.history(space).heads.keys().isdisjoint(names)):
+                added, removed, _ = follow(self, space, hand_edits(self, space, names))
+                found = found.changed(space, added, removed)
+            self._retractions[space] = found
         return self._retractions[space]
 
     def outside_keys(self, path: str) -> frozenset[str]:

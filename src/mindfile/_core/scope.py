@@ -117,6 +117,11 @@ class Scope:
         """What `change` would do, with nothing written. The draft can read no more files."""
         return self._look(Draft, build)[0]
 
+    def try_out(self, look: Callable[[Draft], T]) -> T:
+        """Work out what a change will need, with no lock held. Nothing is handed to the agent."""
+        with self._auditing_refusals(True):
+            return self._look(Draft, look)[1]
+
     def change(
         self, reason: str, build: Callable[[Draft], object], spaces: Iterable[Space] = ()
     ) -> mindfile.Change:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from .._format.config import ACCEPTED_FILE, decode_accepted
+from .._format.config import ACCEPTED_FILE, NEW_SETTINGS, decode_accepted
 from .._format.damage import read_json
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS, OWN_CONVERSATION, ROOT, Space, locate, stem_of
 from .._format.records import to_json
-from .._format.settings import checked_layer
+from .._format.settings import FORMAT, checked_layer
 from .._text.names import id_of_name, is_hashed, name_of_id
 from ..storage import Put
 from .draft import Draft
@@ -75,6 +75,17 @@ def _long_id(reading: Reading, space: Space, name: str) -> str | None:
     return read_json(reading.view.read(space.data("ids.json")), matching)
 
 
+def raise_format(draft: Draft) -> None:
+    """Note that the workspace is now in the newest format, so that an older release refuses it.
+
+    That release would cut some sentences differently, and so show what was forgotten. The number
+    goes among the accepted settings, because `mindfile.toml` is the owner's to edit.
+    """
+    toml, accepted, _ = draft.config.sources
+    if toml != NEW_SETTINGS and decode_accepted(accepted).get("format") != FORMAT:
+        _save_accepted(draft, decode_accepted(accepted) | {"format": FORMAT}, accepted)
+
+
 def configure(draft: Draft, agent: str | None, values: Mapping[str, Any]) -> None:
     """Store accepted settings. A value of None drops the accepted one."""
     old = draft.view.read(ACCEPTED_FILE)
@@ -86,6 +97,10 @@ def configure(draft: Draft, agent: str | None, values: Mapping[str, Any]) -> Non
         elif value is not None or key not in dir(draft.settings):  # an unknown key is an error
             table[key] = value
     checked_layer(stored, "the call to configure")
+    _save_accepted(draft, stored, old)
+    draft.audit("write", settings=sorted(values))
+
+
+def _save_accepted(draft: Draft, stored: object, old: bytes | None) -> None:
     data = json.dumps(stored, ensure_ascii=False, indent=1, default=dict).encode() + b"\n"
     draft.keep(ROOT, Put(ACCEPTED_FILE, data, old))
-    draft.audit("write", settings=sorted(values))

@@ -1,20 +1,39 @@
-"""What is shown in place of a sentence that was forgotten or replaced, and catching its echoes.
+"""What is shown in place of a sentence that was forgotten or replaced, and catching its repeats.
 
-`_format/retractions.py` says how they are stored, and `_memory/mentions.py` finds them.
+`_format/retractions.py` says how such sentences are stored, and `_forget` chooses them.
+
+A model that was told a fact still has it in its history after the fact is forgotten, and may say
+it again. So for 30 days, in a conversation that began before the forget, each new sentence of the
+agent's is hidden if it has half of the fact's words. A conversation that began later cannot have
+the fact from its history, and is left alone. The watch ends early if the person states the fact
+again, since it is then a new one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from .._errors import UnreadableError
-from .._format.layout import Space, digest
-from .._format.retractions import Replacement, Sentence, hashed, rewritten_lines, sentence_line
+from .._format.layout import CONVERSATIONS, Space, digest, stem_of
+from .._format.retractions import (
+    Replacement,
+    Retractions,
+    Sentence,
+    Watch,
+    rewritten_lines,
+    sentences_of_file,
+    sentences_of_message,
+)
+from .._format.transcripts import Message, latest_messages
+from .._language.sentences import is_question, sentence_spans
 from .._text.blocks import Block, notes_in, squeezed, without_bullet
 from .._text.comments import without_comments
-from .._text.statements import is_question, restates, sentence_spans, statement_of
+from .citations import messages_from
 
 if TYPE_CHECKING:
     from .draft import Draft
@@ -22,61 +41,133 @@ if TYPE_CHECKING:
 
 _MAX_CHARS = 300
 _OUTDATED = "[outdated, replaced by: "
+_WATCH_SECONDS = 30 * 24 * 3600
 
 
 def shown_instead(reading: Reading, space: Space, sentence: Sentence) -> str | None:
-    """None for a sentence that holds. One that was replaced is shown only with what replaced it."""
+    """Return None for a sentence that holds, and "" for one that was forgotten.
+
+    One that was replaced is returned together with the note that replaced it.
+    """
     retractions = reading.retractions(space)
-    if sentence.place not in retractions.places or sentence.key not in retractions.ids:
+    if (id_ := retractions.id_of(sentence)) is None:
         return None
-    replacement = retractions.fates[retractions.ids[sentence.key]]
+    replacement = retractions.fates[id_]
     newer = _newer_text(reading, space, replacement) if replacement else None
     return f"{sentence.text} {_OUTDATED}{newer[:_MAX_CHARS]}]" if newer else ""
 
 
 def without_outdated(text: str) -> str:
-    """Only the replacements of outdated sentences, so that no cut can leave one of those alone."""
+    """Keep only the replacements of outdated sentences, so that no cut can leave one alone."""
     *pieces, last = text.split(f" {_OUTDATED}")
     for at, piece in enumerate(pieces):
-        own_start = piece.find("]") + 1 if at else 0  # behind the replacement before
+        own_start = piece.find("]") + 1 if at else 0  # This is behind the replacement before.
         start = own_start + sentence_spans(piece[own_start:])[-1][0]
         pieces[at] = piece[:start] + "[since changed to: "
     return "".join(pieces) + last
 
 
-def retract_echoes(
-    draft: Draft, space: Space, sentences: Iterable[Sentence], turn: str | None = None
-) -> None:
-    """Hide those of a model's new sentences that repeat a forgotten fact."""
-    retractions = draft.retractions(space)
-    for sentence in sentences if retractions.lines else ():
-        if id_ := retractions.watch_on(sentence.text, turn or draft.turn):
-            draft.echoes[space].add(sentence_line(id_, sentence.key))
-        elif id_ := retractions.ids.get(sentence.key):
-            # The same words stood at this place before, as in a digest that is written anew.
-            draft.lapsed[space].add(sentence_line(id_, sentence.key))
+class Repeats:
+    """Hides those of a conversation's sentences that repeat a forgotten fact."""
+
+    def __init__(
+        self, draft: Draft, space: Space, stem: str | None, retractions: Retractions | None = None
+    ) -> None:
+        """`stem` names the conversation. If that is not known, every watch applies."""
+        self._draft, self._space, self._stem = draft, space, stem
+        self._retractions = retractions or draft.retractions(space)
+        self._first_message = cache(self._find_first_message)
+
+    def in_text(self, sentences: Iterable[Sentence], turn: str | None, at: datetime) -> int:
+        """Hide the repeats among what a model wrote at this time, and return how many there are."""
+        retractions, count = self._retractions, 0
+        whole = retractions.turns.get(digest(turn)) if turn else None
+        watches = [watch for watch in retractions.watched if self.applies(watch, at)]
+        for one in sentences if whole or watches else ():
+            repeated = (watch.id for watch in watches if watch.is_repeated_in(one.text))
+            for id_ in [whole] if whole else repeated:
+                self._draft.echoes[self._space].add(one.line(id_))
+                count += 1
+        return count
+
+    def in_new_messages(self, messages: Iterable[Message]) -> None:
+        for message in messages if self._retractions.fates else ():
+            if message.role == "agent":
+                at = message.at or self._draft.now
+                self.in_text(sentences_of_message(message), message.turn, at)
+            elif message.role == "person" and not message.outside:
+                self.end_watches(one.text for one in sentences_of_message(message))
+
+    def in_old_messages(self, messages: Iterable[Message]) -> None:
+        """Look at messages that an import or an undo brings, and that the forget could not see."""
+        retractions, answered = self._retractions, set[str]()
+        for message in messages if retractions.fates else ():
+            is_reply, hidden_by = message.role == "agent", set[str]()
+            for one in sentences_of_message(message):
+                ids = set(answered if is_reply else ())
+                for watch in retractions.watched:
+                    is_whole = watch.found_in(one.text) == watch.words
+                    if is_whole or (is_reply and watch.is_repeated_in(one.text)):
+                        ids.add(watch.id)
+                self._draft.echoes[self._space].update(map(one.line, ids))
+                hidden_by |= {str(retractions.id_of(one))} if retractions.is_forgotten(one) else ids
+            answered = answered if is_reply else hidden_by
+
+    def end_watches(self, sentences: Iterable[str]) -> None:
+        """End the watch of each fact that one of these sentences states again."""
+        for text in sentences if self._retractions.watched else ():
+            for watch in self._retractions.watched if not is_question(text) else ():
+                if 4 * len(watch.found_in(text)) >= 3 * len(watch.words):
+                    self._draft.lapsed[self._space].add(watch.line)
+
+    def applies(self, watch: Watch, at: datetime) -> bool:
+        """Return whether the model may have had the watched fact in its history at this time."""
+        if watch.since is None:
+            return True
+        if not 0 <= int(at.timestamp()) - watch.since <= _WATCH_SECONDS:
+            return False
+        if self._stem is None or (first := self._first_message()) is None or first.at is None:
+            return True
+        # Ids sort by time, so they tell the order of what happened within one second.
+        return (int(first.at.timestamp()), (first.turn or " ")[1:]) <= (watch.since, watch.id)
+
+    def _find_first_message(self) -> Message | None:
+        name = f"{CONVERSATIONS}/{self._stem}.jsonl"
+        first = next(messages_from(self._draft.view, self._space, name, 0), None)
+        return first.message if first else None
 
 
-def end_watches(draft: Draft, space: Space, sentences: Iterable[str]) -> None:
-    """A forgotten fact that is stated again is a new one, and may be repeated freely.
-
-    So may a name of it that is used again, since the name is then known from something else.
-    """
-    retractions = draft.retractions(space)
-    if not retractions.watched:
+def hide_repeats_since(draft: Draft, space: Space, lines: Collection[str]) -> None:
+    """For a forget that waited, or that an undo brings back: look at what was written meanwhile."""
+    forget = Retractions(space, "\n".join(lines).encode())
+    since = min((watch.since or 0 for watch in forget.watched), default=None)
+    if since is None:
         return
-    stated = [hashed(statement_of(text)) for text in sentences if not is_question(text)]
-    for watch in retractions.watches_near(frozenset().union(*(said.words for said in stated))):
-        names = watch.fact.names.difference(*(said.words for said in stated))
-        if any(restates(said, watch.fact) for said in stated):
-            draft.lapsed[space].add(watch.line)
-        elif names != watch.fact.names:
-            draft.lapsed[space].add(watch.line)
-            draft.echoes[space].add(watch._replace(fact=watch.fact._replace(names=names)).line)
+
+    def is_later(at: datetime | None) -> bool:
+        return at is not None and at.timestamp() >= since
+
+    for name in draft.children(space.path(CONVERSATIONS)):
+        repeats = Repeats(draft, space, stem_of(name), forget)
+        for message in _latest(draft, space.path(f"{CONVERSATIONS}/{name}")):
+            if not (message.at and is_later(message.at)):
+                break
+            if message.role == "agent":
+                repeats.in_text(sentences_of_message(message), message.turn, message.at)
+    repeats = Repeats(draft, space, None, forget)
+    for record in takewhile(lambda one: is_later(one.at), draft.history(space).newest_first()):
+        for file in record.files if record.turn or record.by == "digest" else ():
+            if draft.access.kind(space, file.name) in ("log", "digest"):
+                repeats.in_text(sentences_of_file(file.name, file.added), record.turn, record.at)
+
+
+def _latest(reading: Reading, path: str) -> Iterator[Message]:
+    with suppress(UnreadableError):  # Nothing is recalled from such a transcript either.
+        yield from (message for _, _, message in latest_messages(reading.view, path))
 
 
 def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str | None:
-    """The note may have expired, or been moved or archived. If it is gone, or outside, None."""
+    """Return None if the note is gone or labelled. It may have expired, or moved to the archive."""
     if not (found := _find(reading, space, replacement)):
         return None
     path, block = found
@@ -85,7 +176,7 @@ def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str
     retractions = reading.retractions(space)
 
     def unless_retracted(sentence: Sentence) -> str | None:
-        return "" if sentence.key in retractions.ids else None
+        return "" if retractions.id_of(sentence) else None
 
     lines = rewritten_lines(path, without_comments(block.source), unless_retracted)
     return squeezed(without_bullet("".join(lines)))

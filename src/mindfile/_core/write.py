@@ -25,9 +25,10 @@ from .._errors import BusyError, ConflictError, InvalidInputError
 from .._format import feed
 from .._format.identity import new_id
 from .._format.labels import Edit, inherited, name_label, note_label
-from .._format.layout import Space, is_overflow, locate, stem_of
+from .._format.layout import Space, conversation_name, is_overflow, locate, stem_of
 from .._format.records import HAND, File, FileRecord, Record
-from .._format.retractions import RECORD_KINDS, added_sentences
+from .._format.retractions import RECORD_KINDS, added_sentences, version_of_digest
+from .._text.blocks import notes_in
 from .._text.diffs import merge
 from .._text.patterns import pattern
 from ..storage import Put, Step
@@ -36,11 +37,12 @@ from .changes import ProposedChange
 from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
+from .note_edits import follow
 from .policy import SecretGuard, propose
 from .reading import StaleView
-from .state import long_id_steps
+from .state import long_id_steps, raise_format
 from .store import Store
-from .withdrawn import retract_echoes
+from .withdrawn import Repeats
 
 _MAX_ATTEMPTS = 50
 #: Names that the library chooses, and that so say nothing which came from outside.
@@ -72,9 +74,9 @@ def write(
         with store.backend.lock({space.lock for space in locks}) as transaction:
             try:
                 draft = new_draft(view=transaction)
+                build(draft)
             except StaleView:
                 continue
-            build(draft)
             if not draft.touched <= locks:
                 locks |= draft.touched
                 continue
@@ -82,6 +84,9 @@ def write(
             if not has_hooks or (verdict and _follow(draft, verdict)):
                 is_judged = draft.actor.is_agent and (draft.edits or draft.retracted)
                 waiting = _judge(draft, reason) if is_judged else None
+                _follow_edits(draft)
+                if draft.cited or draft.retracted:
+                    raise_format(draft)
                 if not draft.touched <= locks:
                     locks |= draft.touched
                     continue
@@ -135,20 +140,6 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
         policy.check(draft, proposed)
     why = policy.reason_to_wait(draft, proposed)
     if why is None and not policy.may_retract(draft):
-        if draft.edits:  # a labelled note may go at once, though its sources may not
-            propose(
-                draft,
-                draft.own,
-                "change",
-                reason=reason,
-                why=policy.HIDES,
-                **take_retractions(draft),
-            )
-            draft.summary = (
-                "The note is removed. What was said of it can be recalled until a person agrees "
-                f"to hide it, because {policy.HIDES}. {policy.HOW_TO_APPROVE}"
-            )
-            return None
         why = policy.HIDES
     if why is None:
         return None
@@ -187,7 +178,7 @@ def _prepare_commit(draft: Draft, reason: str) -> Commit:
     noticed = _notice_hand_edits(draft, files)
     trusted = {space: _held(draft, space, lines) for space, lines in draft.unlabelled.items()}
     _pass_labels_on(draft)
-    _retract_echoes(draft)
+    _hide_repeats(draft)
     records = _records(draft, reason, files, noticed, trusted, restored)
     steps: list[Step] = [
         Put(path, new.data if new else None, old.data if old else None)
@@ -204,6 +195,8 @@ def _prepare_commit(draft: Draft, reason: str) -> Commit:
         removed = draft.unretracted.get(space, set()) | draft.lapsed.get(space, set())
         if added or removed:
             steps += draft.retractions(space).step(added, removed)
+        if lines := draft.cited.get(space):
+            steps += draft.sources(space).step(lines, ())
         if rewound := [name for name in files.get(space, ()) if is_transcript(space, name)]:
             steps.append(feed.announce(draft.view, space, rewound))
     if steps and draft.audience and draft.own in draft.touched:
@@ -221,8 +214,37 @@ def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Spac
             history = draft.history(space)
             records = tuple(history.file_record(*edit, by_hand=True) for edit in edits)
             id_ = new_id(history.last_id)
-            noticed[space] = Record(id_, draft.now, HAND, "edited outside mindfile", records)
+            added, removed, cited = follow(draft, space, edits)
+            added -= draft.retractions(space).lines
+            draft.echoes[space] |= added
+            draft.lapsed[space] |= removed
+            draft.cited[space] |= cited
+            noticed[space] = Record(
+                id_,
+                draft.now,
+                HAND,
+                "edited outside mindfile",
+                records,
+                retracted=tuple(sorted(added)),
+                unretracted=tuple(sorted(removed)),
+            )
     return noticed
+
+
+def _follow_edits(draft: Draft) -> None:
+    """Have the sources of the notes that the change rewords or removes follow them."""
+    edits: dict[Space, list[HandEdit]] = {}
+    for path, sides in draft.edits.items() if draft.follows_edits and not draft.undoes else ():
+        space, name = locate(path)
+        edits.setdefault(space, []).append(HandEdit(name, *sides))
+    for space, inside in edits.items():
+        # A change of several spaces may have moved a note from one to another.
+        effects = follow(draft, space, inside, hides=draft.by != "tidy" and len(edits) == 1)
+        for lines, new in zip(
+            (draft.retracted, draft.unretracted, draft.cited), effects, strict=True
+        ):
+            if new:
+                lines[space] |= new
 
 
 def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:
@@ -261,16 +283,25 @@ def _pass_labels_on(draft: Draft) -> None:
             draft.label(space, [name_label(name)])
 
 
-def _retract_echoes(draft: Draft) -> None:
+def _hide_repeats(draft: Draft) -> None:
     """What a model adds to a log or a digest may repeat a fact that was forgotten."""
     if draft.undoes or not (draft.actor.is_agent or draft.by == "digest"):
         return
     for path, (old, new) in draft.edits.items():
         space, name = locate(path)
-        if new and draft.kind(path) in RECORD_KINDS and draft.retractions(space).lines:
-            # Of a digest all is judged again, since the model wrote it from what is not retracted.
-            kept = old.text if old and draft.kind(path) == "log" else ""
-            retract_echoes(draft, space, added_sentences(name, kept, new.text))
+        if not (new and draft.kind(path) in RECORD_KINDS and draft.retractions(space).fates):
+            continue
+        is_log = draft.kind(path) == "log"
+        sentences = added_sentences(name, old.text if old and is_log else "", new.text)
+        # A digest is written from what is not hidden. A sentence that was hidden with the last
+        # one, and now stands at the same place again, is therefore free.
+        for one in () if is_log else (*sentences, version_of_digest(name, new.version)):
+            if id_ := draft.retractions(space).id_of(one):
+                draft.lapsed[space].add(one.line(id_))
+        stem = conversation_name(draft.actor.conversation) if is_log else stem_of(name)
+        if Repeats(draft, space, stem).in_text(sentences, draft.turn, draft.now) and is_log:
+            draft.summary += " But it may tell of what was forgotten, so it is hidden from you."
+        draft.lapsed[space] -= draft.echoes[space]
 
 
 def _records(
@@ -315,8 +346,14 @@ def _records(
 def _file_record(draft: Draft, space: Space, name: str) -> FileRecord:
     path = space.path(name)
     record = draft.history(space).file_record(name, *draft.edits[path])
-    if (written := draft.written.get(path)) and written < draft.now:
-        return record._replace(written=written.astimezone(draft.now.tzinfo).isoformat())
+    written, zone = draft.written.get(path), draft.now.tzinfo
+    if written is None:
+        return record
+    keys = (note.key for note in notes_in(record.added)) if draft.dates else ()
+    dates = ((key, draft.dates[key]) for key in keys if draft.dates.get(key, written) < written)
+    record = record._replace(dates=tuple((k, at.astimezone(zone).isoformat()) for k, at in dates))
+    if written < draft.now or record.dates:
+        return record._replace(written=min(written, draft.now).astimezone(zone).isoformat())
     return record
 
 

@@ -27,6 +27,8 @@ from .sweep import Sweep
 
 
 class _OldMessages(ErasureRule):
+    is_retention = True
+
     def __init__(self, reading: Reading, cutoff: datetime) -> None:
         self._reading, self._cutoff = reading, cutoff
         #: The lines that went, from any version of any transcript.

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+from .._core.draft import Draft
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
@@ -18,14 +19,14 @@ from .._format.layout import ROOT, SETTINGS_FILE, Space, is_markdown, space_of
 from .._format.records import Record
 from .._format.roster import MEMBERS_FILE
 from .._format.stored import data_kind, is_data
-from .._memory.mentions import MentionFinder, facts_of
 from .._memory.notes import Note, Placed, own_words, placed_notes
 from .._text.blocks import parse, without_bullet
 from .._text.editing import as_item
 from .._text.encoding import text_of, with_lf
 from .._text.expiry import without_mark
 from ..storage import Put
-from .holdings import Holdings, within_reach, writes_all
+from .holdings import Holdings, within_reach
+from .note_sources import NoteSources, listed_line, sources_of
 from .redact import Redactor, changed_json
 from .results import Erasure
 from .run import ErasureRule, ErasureRun, carry_out
@@ -36,6 +37,8 @@ _TOO_SHORT = 4
 _SHORT = 6
 _MAX_SHORT_FINDS = 50
 _NOTE_ID = re.compile(r"[0-9a-f]{10}")
+#: The id of a note, or of a line that a forget has listed.
+_SHORT_ID = re.compile(r"[0-9a-f]{10}|[a-z2-9]{6}")
 _LOGGED_AT = re.compile(r"\A\d\d:\d\d\s+")
 _PATH = re.compile(r"[^\n]+\.(?:md|markdown|jsonl)", re.IGNORECASE)
 _HOLDS_IDS = (MEMBERS_FILE, ACCEPTED_FILE)
@@ -111,19 +114,29 @@ def purge_text(
     """Strike a text, or a note given as a `Note` or by its id, out of all within reach."""
     given = what.text if isinstance(what, Note) else what
     given = with_lf(checked_text(given, "The text to purge", MAX_FILE_BYTES)).strip()
-    clean: dict[Space, Holdings] = {}  # spares a second search while the locks are held
-    rule: TextRule | None = None  # kept between attempts, with what its finder has cached
+    clean: dict[Space, Holdings] = {}  # This spares a second search while the locks are held.
 
-    def plan(work: ErasureRun) -> None:
-        nonlocal rule
-        reach = within_reach(work.draft)
-        placed = _note_with_id(work.draft, reach, what.id if isinstance(what, Note) else given)
+    def prepare(draft: Draft) -> tuple[str, bool, NoteSources]:
+        draft.refuse_agents("purge")
+        id_ = what.id if isinstance(what, Note) else given
+        reach = within_reach(draft) if _SHORT_ID.fullmatch(id_) else {}
+        placed = _note_with_id(draft, reach, id_) or _as_it_was(draft, what)
         note = given if isinstance(what, Note) else placed.block.text if placed else None
         text = _words_of(note) if note else without_bullet(given) or given
         _check_length(text, force)
-        if rule is None:
-            finder = TextFinder([text], "words" if note else "anywhere")
-            rule = TextRule(finder, _sources_of(work.draft, placed or _as_it_was(work.draft, what)))
+        found = sources_of(draft, placed) if placed else listed_line(draft, reach, id_)
+        return text, note is not None, found
+
+    text, is_note, sources = scope.try_out(prepare)
+    rule = TextRule(TextFinder([text], "words" if is_note else "anywhere"), sources.destroyed)
+    rule.purged_text = text
+    if dry_run is False and sources.space and sources.retracted:
+        scope.change("hide sources", sources.hide, [sources.space])
+
+    def plan(work: ErasureRun) -> None:
+        reach = within_reach(work.draft)
+        for path, advice in sources.advice:
+            work.leaves("source", path, Redactor(rule.finder).prose(advice))
         work.rule = rule
         for space, held in reach.items():
             if clean.get(space) != held and work.can_sweep(space, held):
@@ -162,26 +175,14 @@ def _note_with_id(reading: Reading, reach: dict[Space, Holdings], id_: str) -> P
 
 
 def _as_it_was(reading: Reading, what: str | Note) -> Placed | None:
-    """A note of the caller's own memory that has been removed since it was listed."""
-    if not isinstance(what, Note) or reading.audience is None or not what.text.strip():
+    """Return a note of the caller's own memory that is given by its text, or is gone by now."""
+    if reading.audience is None or not reading.own.is_memory:
         return None
-    return Placed(reading.access.in_layout(what.path), parse(as_item(what.text))[0], what.id)
-
-
-def _sources_of(reading: Reading, note: Placed | None) -> dict[str, list[str]]:
-    """The sentences that state a note in other words, by the path of their file."""
-    space = space_of(note.path) if note else None
-    if not (note and space and space.is_memory and writes_all(reading, space)):
-        return {}
-    (fact,) = facts_of(reading, note.path, [note.block])
-    found = MentionFinder(reading, space, [fact], ignoring=note.block.key).find(fact).found
-    # A purge is final, so of several sentences that may be the source it takes none.
-    is_sure = sum(one.is_guess for one in found) < 2
-    sources: dict[str, list[str]] = {}
-    for one in found:
-        if length(one.sentence.text) >= DISTINCT and (is_sure or not one.is_guess):
-            sources.setdefault(space.path(one.name), []).append(one.sentence.text)
-    return sources
+    block = parse(as_item(what.text if isinstance(what, Note) else what))[0]
+    if not isinstance(what, Note):
+        has_sources = reading.sources(reading.own).of(block.key)
+        return Placed(reading.briefing(reading.own), block, "") if has_sources else None
+    return Placed(reading.access.in_layout(what.path), block, what.id)
 
 
 def _check_length(text: str, force: bool) -> None:

@@ -12,7 +12,7 @@ from .._text.quoting import one_line
 
 RemnantKind = Literal[
     "backup", "git", "channel", "copy", "out_of_reach", "unreadable", "id", "audit", "database",
-    "host",
+    "host", "source",
 ]  # fmt: skip
 
 

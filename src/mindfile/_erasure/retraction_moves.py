@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from .._core.history import is_transcript
 from .._format.layout import Space, digest
 from .._format.retractions import (
+    Sentence,
     replaced_line,
     sentence_line,
     sentences_of_file,
     sentences_of_message,
+    watched_forms,
 )
-from .._format.sources import Citation, citation_in, replaces_line
+from .._format.sources import BLOCK, Citation, citation_in, replaces_line
 from .._format.transcripts import messages_in
+from .._language.likeness import distinctive
+from .._language.words import terms_of
 from .._text.blocks import notes_in
 
 Key = TypeVar("Key", bound=Hashable)
@@ -28,26 +33,42 @@ class RetractionMoves:
         self._sentences: dict[tuple[str, str], set[tuple[str, str]]] = {}
         self._notes: dict[str, set[str]] = {}
         self._names: dict[str, str] = {}
+        #: The purged words, in every form in which a watch may hold them.
+        self._purged: set[str] = set()
 
     def struck(self, name: str, new_name: str, old: str, new: str) -> None:
         if not self._is_needed:
             return
         self._names[digest(name)] = digest(new_name)
-        _follow(self._keys(name, old), self._keys(new_name, new), self._sentences)
+        was, now = self._sentences_of(name, old), self._sentences_of(new_name, new)
+        _follow([one.key for one in was], [one.key for one in now], self._sentences)
+        if any(one.joined for one in was):  # Format 1 knew some of them by another key.
+            olds, news = ([*dict.fromkeys(s.format_1_key for s in side)] for side in (was, now))
+            _follow(olds, news, self._sentences)
         if not is_transcript(self._space, name):
             before, after = ([note.key for note in notes_in(text)] for text in (old, new))
             _follow(before, after, self._notes)
 
+    def purged(self, old: str, new: str) -> None:
+        """Note the rare words that a text loses. An everyday word gives nothing away."""
+        lost = set(old.split("\n")).difference(new.split("\n")) if self._is_needed else ()
+        words = {word for line in lost for word in re.findall(r"\w+", line)}
+        self._purged |= watched_forms(" ".join(w for w in words if distinctive(set(terms_of(w)))))
+
     def mapped(self, lines: Iterable[str]) -> set[str]:
-        """Without the watches: their hashes of single words could give the purged text away."""
         found = set()
         for line in lines:
             match line.split(" "):
-                case ["watch", *_]:
-                    pass
-                case ["sentence", id_, place, key]:
+                case ["watch" | "words", _, words, *_] if not self._purged.isdisjoint(
+                    words.split(",")
+                ):
+                    pass  # The hash of a single word could give the purged text away.
+                case ["sentence", id_, place, key, *file]:
                     keys = self._sentences.get((place, key), {(place, key)})
-                    found |= {sentence_line(id_, one) for one in keys}
+                    found |= {
+                        sentence_line(id_, one, *(self._names.get(f, f) for f in file[:1]))
+                        for one in keys
+                    }
                 case ["replaced", id_, key, name]:
                     # With no note to point to, the old sentences stay hidden.
                     became = min(self._notes.get(key, [key]), default="-")
@@ -56,21 +77,24 @@ class RetractionMoves:
                     found.add(line)
         return found
 
-    def _keys(self, name: str, text: str) -> list[tuple[str, str]]:
+    def _sentences_of(self, name: str, text: str) -> list[Sentence]:
         if not is_transcript(self._space, name):
-            return [one.key for one in sentences_of_file(name, text)]
+            return sentences_of_file(name, text)
         messages = messages_in(text.encode("utf-8", "surrogateescape"))
-        return [one.key for _, _, message in messages for one in sentences_of_message(message)]
+        return [one for _, _, message in messages for one in sentences_of_message(message)]
 
 
 class SourceMoves(RetractionMoves):
-    """The same for the sources of learned notes. A line goes with its note or its sentence."""
+    """The same for the sources of notes. A line goes with its note or its sentence."""
 
     def mapped(self, lines: Iterable[str]) -> set[str]:
         found = set()
         for line in lines:
             if citation := citation_in(line):
-                found |= {one.line for one in self._moved(citation)}
+                found |= {one.line(line.partition(" ")[0]) for one in self._moved(citation)}
+            elif line.startswith("said ") and line.count(" ") == 2:
+                _, key, day = line.split(" ")
+                found |= {f"said {one} {day}" for one in self._notes.get(key, {key})}
             elif line.startswith("replaces ") and line.count(" ") == 2:
                 new, old = (self._notes.get(key, {key}) for key in line.split(" ")[1:])
                 found |= {replaces_line(one, other) for one in new for other in old}
@@ -79,12 +103,13 @@ class SourceMoves(RetractionMoves):
         return found
 
     def _moved(self, old: Citation) -> Iterator[Citation]:
-        name, key = self._names.get(old.transcript, old.transcript), (old.place, old.sentence)
+        name, key = self._names.get(old.file, old.file), (old.place, old.sentence)
         for note in self._notes.get(old.note, {old.note}):
-            for sentence in self._sentences.get(key, {key}):
+            blocks = {(BLOCK, one) for one in self._notes.get(old.sentence, {old.sentence})}
+            for sentence in blocks if old.place == BLOCK else self._sentences.get(key, {key}):
                 # In a sentence that has changed, the offsets mean nothing.
                 span = (old.start, old.end) if sentence[1] == old.sentence else (0, 0)
-                yield Citation(note, name, *sentence, *span)
+                yield Citation(note, name, *sentence, *span, old.offset)
 
 
 def _follow(old: Sequence[Key], new: Sequence[Key], moves: dict[Key, set[Key]]) -> None:

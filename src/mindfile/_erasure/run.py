@@ -39,6 +39,11 @@ class ErasureRule:
     Names are those in the space; paths are layout paths.
     """
 
+    #: The text that is purged, if the rule has one. Watches that hold its words go with it.
+    purged_text = ""
+    #: True if messages go only for their age. What was forgotten in them is then still watched.
+    is_retention = False
+
     def drops(self, space: Space, name: str) -> bool:
         """Whether the file goes altogether."""
         return False

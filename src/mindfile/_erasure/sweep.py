@@ -19,7 +19,6 @@ from .._format.checks import MAX_FILE_BYTES
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import Space, digest, is_markdown, stem_of
 from .._format.records import File, FileRecord, Record, decode_record
-from .._format.sources import Sources
 from .._format.stored import DataKind, data_kind
 from .._text.blocks import parse
 from .._text.encoding import (
@@ -62,7 +61,8 @@ class Sweep:
         self._retractions = self._draft.retractions(space)
         has_any = self._retractions.lines or any(record.retracted for record in self._records)
         self._retraction_moves = RetractionMoves(space, bool(has_any))
-        self._sources = Sources.load(self._draft.view, space, self._draft.store.cache)
+        self._retraction_moves.purged(rule.purged_text, "")
+        self._sources = self._draft.sources(space)
         self._source_moves = SourceMoves(space, bool(self._sources.lines))
 
     def run(self) -> bool:
@@ -136,7 +136,8 @@ class Sweep:
         if goes:
             new = None
             self._label_moves.renamed(name, None)
-            self._source_moves.struck(name, name, text_of(old, self._draft.code_page), "")
+            self._source_moves.struck(name, name, text := text_of(old, self._draft.code_page), "")
+            self._retraction_moves.purged("" if rule.is_retention else text, "")
         elif file := _as_file(old, is_transcript(space, name), self._draft.code_page):
             new = self._struck(name, file).data
         else:
@@ -172,6 +173,8 @@ class Sweep:
             self._source_moves.struck(name, self._name(name), file.text, text)
         if text == file.text:
             return file
+        if not (self._rule.is_retention or self._rule.purged_text):
+            self._retraction_moves.purged(file.text, text)
         if not is_transcript(self._space, name):
             self._label_moves.struck(file.text, text, strike)
         # Without a byte-order mark, what is left of UTF-16 may no longer be recognised.

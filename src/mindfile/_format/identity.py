@@ -62,6 +62,8 @@ class Actor:
         self.conversation = conversation
         #: The turn that recorded this turn's message. For a retry, that is the first attempt.
         self.asked_in = turn
+        #: A model that the turn has been lent, to stand in as the judge.
+        self.model: Callable[[str], object] | None = None
         self._outside = False
         self._on_outside = on_outside
         self._parent = parent

@@ -6,6 +6,7 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from .._text.blocks import key_of
 from .._text.diffs import Hunk, make_hunks
 from .._text.encoding import Raw, clean, from_bytes, version_of
 from .._text.patterns import pattern
@@ -42,6 +43,8 @@ class FileRecord(NamedTuple):
     text: str | None = None
     #: When its new notes were written, in ISO 8601, if that was before the change: in another tool.
     written: str | None = None
+    #: The same for single notes that are older still, each with the hash of its first line.
+    dates: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def between(cls, name: str, old: File | None, new: File | None) -> FileRecord:
@@ -49,6 +52,11 @@ class FileRecord(NamedTuple):
         versions = (old.version if old else None, new.version if new else None)
         hunks = make_hunks(one.text, other.text)
         return cls(name, *versions, hunks, (one.encoding, other.encoding))
+
+    @property
+    def added(self) -> str:
+        """The lines that the change added."""
+        return "".join(line[1:] for hunk in self.hunks for line in hunk.lines if line[0] == "+")
 
     @property
     def weight(self) -> int:
@@ -84,9 +92,10 @@ class Record(NamedTuple):
     #: True for an import that brings messages to the space. Each of them carries this record's id.
     imports: bool = False
 
-    def written(self, file: FileRecord) -> datetime:
-        """When the notes that the change added to one of its files were written."""
-        return datetime.fromisoformat(file.written) if file.written else self.at
+    def written(self, file: FileRecord, line: str = "") -> datetime:
+        """Return when the notes that the change added to a file were written, or this line."""
+        moment = dict(file.dates).get(key_of(line), file.written) if file.dates else file.written
+        return datetime.fromisoformat(moment) if moment else self.at
 
     def encode(self) -> bytes:
         files = [_without_defaults(file) for file in self.files]
@@ -137,11 +146,13 @@ def _decode_file(stored: Any) -> FileRecord:
         raise ValueError(name)
     old, new = map(_text, stored.get("encodings", ("utf-8", "utf-8")))
     versions = _optional(stored, "before"), _optional(stored, "after")
-    if written := _optional(stored, "written"):
-        at = datetime.fromisoformat(written)
+    written = _optional(stored, "written")
+    dates = tuple((_text(key), _text(moment)) for key, moment in stored.get("dates", ()))
+    for moment in filter(None, (written, *(moment for _, moment in dates))):
+        at = datetime.fromisoformat(moment)
         if at.utcoffset() is None or not fits_every_zone(at):
-            raise ValueError(written)
-    return FileRecord(name, *versions, hunks, (old, new), _optional(stored, "text"), written)
+            raise ValueError(moment)
+    return FileRecord(name, *versions, hunks, (old, new), _optional(stored, "text"), written, dates)
 
 
 def _without_defaults(value: Record | FileRecord) -> dict[str, object]:

@@ -1,20 +1,22 @@
 """Which sentences no longer hold, because their fact was forgotten or replaced.
 
-Removing a note is not enough to forget: the fact is also in the message that it came from, in the
+Removing a note is not enough to forget a fact. It is also in the message that it came from, in the
 agent's reply, in the log and in the digest. Those files are a record and stay as they are. A
-space's `retractions` file lists the sentences that must not be shown from them, one on a line:
+space's `retractions` file lists the sentences that must not be shown from them:
 
     forgotten <id>
-    replaced <id> <key of the new note> <digest of its file's name>
-    sentence <id> <digest of its place> <digest of the sentence>
-    watch <id> <digests of the fact's words> <digests of the names that only this fact has>
-    watch <id> <digests of the fact's words> <digests of all that only it has> <digest of a turn>
+    replaced <id> <key of the new note> <hash of its file's name>
+    sentence <id> <place> <key of the sentence> [<hash of the name of its log or digest>]
+    words <id> <short hashes of the fact's words> <time of the forget, in seconds>
+    turn <id> <hash of a turn's id>
 
-A sentence's line counts only while the `forgotten` or `replaced` line of its id is there, so an
-undo also frees the sentences that were added later. Those come from the `watch` line: the model
-still has the fact in its history, and may well repeat it ("I have forgotten that you ..."). Each
-reply, log line and digest is compared with the watched words until the person says them again. In
-the turn that forgot it, one word that only this fact has is enough.
+A line counts only while the `forgotten` or `replaced` line of its id is there. An undo removes that
+one line, and so frees all sentences of the id, even those that were added later.
+
+Sentences are added later because of the last two kinds, the watches. The model still has the fact
+in its history and may repeat it, as in "I have forgotten that you take warfarin". So each reply and
+log line is compared with the watched words, and all that the watched turn goes on to write is
+hidden. Format 1 wrote `watch <id> <hashes of words> ...` instead, with no time.
 
 A place is one message, or one minute of a log, or one other file. So the same words, said again
 later, are a new fact.
@@ -22,14 +24,17 @@ later, are a new fact.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Set
+import re
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._language.likeness import has_half
+from .._language.sentences import sentence_spans
+from .._language.words import fold, terms_of
 from .._text.blocks import key_of
 from .._text.diffs import split_lines
 from .._text.patterns import pattern
-from .._text.statements import Statement, echoes, sentence_spans, statement_of
-from .layout import digest, stem_of
+from .layout import Space, digest, stem_of
 from .line_set import LineSet
 
 if TYPE_CHECKING:
@@ -39,15 +44,28 @@ if TYPE_CHECKING:
 RECORD_KINDS = ("log", "digest", "archive")
 _TIME = pattern(r"\d\d:\d\d")
 _LINE_START = pattern(r"\s*(?:(?:[-*+>]|#{1,6}|\d{1,9}[.)])\s+)*" + rf"({_TIME.pattern}\s+)?")
+_SINGLE_LETTER = pattern(r"(?<!\w)\w\.\s")
 
 
 class Sentence(NamedTuple):
     place: str
     text: str
+    #: The hash of the name of its log or digest. It is empty for a sentence of a message.
+    file: str = ""
+    #: If format 1 took this and a neighbour for one sentence, the text of both.
+    joined: str = ""
 
     @property
     def key(self) -> tuple[str, str]:
         return self.place, key_of(self.text)
+
+    @property
+    def format_1_key(self) -> tuple[str, str]:
+        return self.place, key_of(self.joined or self.text)
+
+    def line(self, id_: str) -> str:
+        """Return the line that hides it."""
+        return sentence_line(id_, self.key, self.file)
 
 
 class Replacement(NamedTuple):
@@ -58,16 +76,21 @@ class Replacement(NamedTuple):
 
 
 class Watch(NamedTuple):
-    id: str
-    #: Hashed. Each of its `names` gives it away alone.
-    fact: Statement
-    #: The digest of the one turn in which it counts; None if it counts in all.
-    turn: str | None = None
+    """The hashed words of a forgotten fact."""
 
-    @property
-    def line(self) -> str:
-        words, names = (",".join(sorted(one)) or "-" for one in (self.fact.words, self.fact.names))
-        return f"watch {self.id} {words} {names} {self.turn or ''}".rstrip()
+    id: str
+    words: frozenset[str]
+    #: When it was forgotten, in seconds. Format 1 did not store that.
+    since: int | None
+    line: str
+
+    def found_in(self, text: str) -> frozenset[str]:
+        """Return those of the hashed words that the text has."""
+        forms = watched_forms(text) if self.since is None else hashed(terms_of(text))
+        return self.words & forms
+
+    def is_repeated_in(self, text: str) -> bool:
+        return has_half(self.found_in(text), self.words)
 
 
 class Retractions(LineSet):
@@ -92,40 +115,49 @@ class Retractions(LineSet):
         self.places: set[str] = set(known.places) if known else set()
         self.replaced_places: set[str] = set(known.replaced_places) if known else set()
         self.watched: list[Watch] = list(known.watched) if known else []
-        for row in rows:
+        #: A line for each hidden sentence of a log or a digest, in the form that git carries.
+        self.hidden_in_files: set[str] = set(known.hidden_in_files) if known else set()
+        #: By the hash of a watched turn, the id of its retraction.
+        self.turns: dict[str, str] = dict(known.turns) if known else {}
+        for row in (row for row in rows if row[1:] and row[1] in self.fates):
             match row:
-                case ["sentence", id_, place, key] if id_ in self.fates:
+                case ["sentence", id_, place, key, *file]:
+                    self.hidden_in_files.update(f"hidden {place} {key} {one}" for one in file[:1])
                     self.ids[place, key] = self._prevailing(id_, self.ids.get((place, key), id_))
                     self.places.add(place)
                     if self.fates[id_]:
                         self.replaced_places.add(place)
-                case ["watch", id_, words, names, *turn] if id_ in self.fates:
-                    fact = Statement(_listed(words), _listed(names))
-                    self.watched.append(Watch(id_, fact, turn[0] if turn else None))
+                case ["words", id_, words, since] if since.isdigit():
+                    self.watched.append(Watch(id_, _listed(words), int(since[:12]), " ".join(row)))
+                case ["watch", id_, words, *_]:
+                    self.watched.append(Watch(id_, _listed(words), None, " ".join(row)))
+                case ["turn", id_, turn]:
+                    self.turns[turn] = id_
+
+    def id_of(self, sentence: Sentence) -> str | None:
+        """Return the id of the retraction that decides how a sentence is shown, if there is one."""
+        if sentence.place not in self.places:
+            return None
+        ids = [self.ids[key] for key in {sentence.key, sentence.format_1_key} if key in self.ids]
+        return self._prevailing(*ids) if ids else None
+
+    def is_forgotten(self, sentence: Sentence) -> bool:
+        return bool(id_ := self.id_of(sentence)) and not self.fates[str(id_)]
+
+    def changed(self, space: Space, added: Set[str], removed: Set[str]) -> Retractions:
+        """Return the retractions as they would be with these lines added and removed."""
+        if self.lines.issuperset(added) and self.lines.isdisjoint(removed):
+            return self
+        return Retractions(space, "\n".join((self.lines | added) - removed).encode())
 
     def _prevailing(self, *ids: str) -> str:
         """What was forgotten stays so, and of corrections the last counts. Ids sort by time."""
         return min((id_ for id_ in ids if not self.fates[id_]), default=max(ids))
 
-    def watches_near(self, words: frozenset[str]) -> list[Watch]:
-        """Those that have any of these hashed words. No other can be echoed or restated."""
-        return [
-            watch
-            for watch in self.watched
-            if not (words.isdisjoint(watch.fact.words) and words.isdisjoint(watch.fact.names))
-        ]
-
-    def watch_on(self, text: str, turn: str | None = None) -> str | None:
-        """The id of a forgotten fact that the text gives away, unless it was said again since."""
-        if not self.watched:
-            return None
-        said, turns = hashed(statement_of(text)), (None, turn and digest(turn))
-        given_away = (
-            id_
-            for id_, fact, only_in in self.watches_near(said.words)
-            if only_in in turns and (echoes(said, fact) or said.words & fact.names)
-        )
-        return min(given_away, default=None)
+    def watch_on(self, text: str) -> str | None:
+        """Return the id of a fact that the text repeats, and that was said and then forgotten."""
+        repeated = (watch.id for watch in self.watched if watch.is_repeated_in(text))
+        return next((id_ for id_ in repeated if id_ in self.ids.values()), None)
 
 
 def _listed(field: str) -> frozenset[str]:
@@ -140,23 +172,36 @@ def replaced_line(id_: str, note_key: str, name_digest: str) -> str:
     return f"replaced {id_} {note_key} {name_digest}"
 
 
-def sentence_line(id_: str, key: tuple[str, str]) -> str:
-    return f"sentence {id_} {key[0]} {key[1]}"
+def sentence_line(id_: str, key: tuple[str, str], file: str = "") -> str:
+    return f"sentence {id_} {key[0]} {key[1]} {file}".rstrip()
 
 
-def watch_line(id_: str, fact: Statement, turn: str | None = None) -> str:
-    return Watch(id_, hashed(fact), turn and digest(turn)).line
+def words_line(id_: str, words: Set[str], since: float) -> str:
+    return f"words {id_} {','.join(sorted(hashed(words)))} {max(int(since), 0)}"
 
 
-def hashed(statement: Statement) -> Statement:
-    """A statement that can be compared with a watched one."""
+def turn_line(id_: str, turn: str) -> str:
+    return f"turn {id_} {digest(turn)}"
 
-    def short(word: str) -> str:
-        return digest(word)[:8]
 
-    words, names, subject, _ = statement
-    subject = short(subject) if subject else None
-    return Statement(frozenset(map(short, words)), frozenset(map(short, names)), subject)
+def hashed(words: Iterable[str]) -> frozenset[str]:
+    """Return words as a watch holds them."""
+    return frozenset(digest(word)[:8] for word in words)
+
+
+def watched_forms(text: str) -> frozenset[str]:
+    """Return the hashes by which a watch of either format may know a text's words.
+
+    Format 1 hashed the start of each word, of up to six letters, or else a whole number.
+    """
+    words = set(re.findall(r"\w+", fold(text).replace(",", "")))
+    starts = {word[:size] for word in words for size in (1, 2, 3, 4, 5, 6, None)}
+    return hashed(starts.union(terms_of(text)))
+
+
+def version_of_digest(name: str, version: str) -> Sentence:
+    """Return a stand-in for a whole digest. While it is hidden, the digest must be written anew."""
+    return Sentence(_place_in(name, "version"), version)
 
 
 def place_of(message: Message) -> str:
@@ -169,7 +214,8 @@ def sentences_of_message(message: Message) -> list[Sentence]:
 
 
 def sentences_of_file(name: str, text: str) -> list[Sentence]:
-    return [one for _, place, body in _lines(name, text) for one in _sentences(place, body)]
+    lines, file = _lines(name, text), digest(name)
+    return [one for _, place, body in lines for one in _sentences(place, body, file)]
 
 
 def added_sentences(name: str, old: str, new: str) -> set[Sentence]:
@@ -178,7 +224,7 @@ def added_sentences(name: str, old: str, new: str) -> set[Sentence]:
     added = set(sentences_of_file(name, "".join(x for x in split_lines(new) if x not in known)))
     places = {one.place for one in added}
     return added.difference(
-        *(_sentences(place, body) for _, place, body in _lines(name, old) if place in places)
+        *(_sentences(at, body, digest(name)) for _, at, body in _lines(name, old) if at in places)
     )
 
 
@@ -221,17 +267,25 @@ def _place_in(name: str, time: str) -> str:
     return digest(f"{stem_of(name)}\n{time}")
 
 
-def _sentences(place: str, text: str) -> Iterator[Sentence]:
-    for start, end in sentence_spans(text):
-        if sentence := text[start:end].strip():
-            yield Sentence(place, sentence)
+def _sentences(place: str, text: str, file: str = "") -> Iterator[Sentence]:
+    return (sentence for sentence, _ in _pieces(place, text, file) if sentence.text)
+
+
+def _pieces(place: str, text: str, file: str = "") -> Iterator[tuple[Sentence, str]]:
+    """Yield each sentence, and its piece of the text with the space around it."""
+    has_other_cuts = _SINGLE_LETTER.search(text)
+    for first, last in sentence_spans(text, as_format_1=True) if has_other_cuts else [(0, None)]:
+        part = text[first:last]
+        spans = sentence_spans(part)
+        joined = part.strip() if has_other_cuts and len(spans) > 1 else ""
+        for start, end in spans:
+            yield Sentence(place, part[start:end].strip(), file, joined), part[start:end]
 
 
 def _rewritten(place: str, text: str, rewrite: Rewrite) -> str:
     pieces = []
-    for start, end in sentence_spans(text):
-        piece = text[start:end]
-        new = rewrite(Sentence(place, piece.strip())) if piece.strip() else None
+    for sentence, piece in _pieces(place, text):
+        new = rewrite(sentence) if sentence.text else None
         if new is None:
             pieces.append(piece)
         elif new:

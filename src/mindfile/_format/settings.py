@@ -15,7 +15,7 @@ from .._text.patterns import pattern
 from .choices import TOOLS, ToolGroup
 from .layout import BRIEFING, Space, is_markdown, is_plain_path, kind_of
 
-FORMAT = 1
+FORMAT = 2
 TOOL_GROUPS: tuple[ToolGroup, ...] = get_args(ToolGroup)
 ACTIONS = ("read", "list", "search", "write", "forget", "suggest")
 

@@ -1,44 +1,73 @@
-"""Which of a person's sentences each learned note came from.
+"""Which of a person's sentences each note came from.
 
-A note that a tool wrote needs no such record: the journal has its turn, and so its message. A
-space's `sources` file has one line for each sentence that a learned note quotes, and one for the
-note that it replaced:
+The sources of a note are recorded when it is saved. Forgetting the note then follows these
+pointers, and does not have to guess which messages stated it. A space's `sources` file holds no
+text, only lines of hashes:
 
-    source <key of the note> <digest of the transcript's name> <place> <digest of the sentence>
-           <start> <end>
-    replaces <key of the note> <key of the old note>
+    source <note> <transcript> <place> <sentence> <start> <end> <offset>
+    listed <id> <file> <place> <sentence> 0 0 <offset>
+    replaces <note> <old note>
+    said <note> <date>
 
-A place is as in `retractions.py`, and the offsets are those of the quote in the sentence. Like a
-label, a line outlives its note, so that a note which an undo brings back still has its source.
+A note and a sentence are given by their keys, a file by the hash of its name, and a place as in
+`retractions.py`. `offset` is the byte of the transcript at which the message started. It is only a
+hint, since a purge may move the message, and format 1 did not store it.
+
+A `listed` line gives a short id to something that a forget has listed, so that the model can name
+it later. `replaces` and `said` are for learned notes: the note that one replaced, and the day of
+its message if that was long before the note was learned.
+
+Like a label, a line outlives its note, so a note that an undo brings back still has its sources.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from .layout import digest
 from .line_set import LineSet
+
+#: The place of a listed note, log line or part of a digest, which is known by its key alone.
+BLOCK = "-"
+_ID_LETTERS = "abcdefghijkmnpqrstuvwxyz23456789"
 
 
 class Citation(NamedTuple):
+    """A pointer from a note, or from a listed id, to one sentence."""
+
     note: str
-    transcript: str
+    file: str
     place: str
     sentence: str
-    start: int
-    #: 0 for the end of the sentence.
-    end: int
+    #: Where the quote of a learned note stands in the sentence. Both are 0 if there is no quote,
+    #: and the sentence was chosen because it has the note's words.
+    start: int = 0
+    end: int = 0
+    offset: int = 0
 
     @property
-    def line(self) -> str:
-        return " ".join(["source", *map(str, self)])
+    def key(self) -> tuple[str, str]:
+        """The sentence's key, as retractions have it."""
+        return self.place, self.sentence
+
+    def as_listed(self) -> Citation:
+        """Return the same pointer under its short id, which is the same whenever it is listed."""
+        hashed = bytes.fromhex(digest(f"{self.file} {self.place} {self.sentence}"))[:6]
+        id_ = "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in hashed)
+        return self._replace(note=id_, start=0, end=0)
+
+    def line(self, kind: str = "source") -> str:
+        return " ".join([kind, *map(str, self)])
 
 
 def citation_in(line: str) -> Citation | None:
+    """Return the pointer in a `source` or `listed` line, and None for any other."""
     match line.split(" "):
-        case ["source", note, name, place, sentence, start, end] if (
-            start.isdigit() and end.isdigit()
-        ):
-            return Citation(note, name, place, sentence, int(start[:9]), int(end[:9]))
+        case ["source" | "listed", note, name, place, sentence, *numbers] if len(numbers) in (
+            2,
+            3,
+        ) and all(map(str.isdigit, numbers)):
+            return Citation(note, name, place, sentence, *(int(one[:12]) for one in numbers))
     return None
 
 
@@ -50,10 +79,25 @@ class Sources(LineSet):
     FILE = "sources"
 
     def _interpret(self, added: frozenset[str], known: Sources | None) -> None:
-        """It reads them all again, as no ordinary turn needs them."""
-        self._by_note: dict[str, list[Citation]] = {}
-        for citation in filter(None, map(citation_in, sorted(self.lines))):
-            self._by_note.setdefault(citation.note, []).append(citation)
+        self._by_note: dict[str, tuple[Citation, ...]] = dict(known._by_note) if known else {}
+        self._by_sentence: dict[tuple[str, str], tuple[str, ...]] = (
+            dict(known._by_sentence) if known else {}
+        )
+        #: By a note's key, the day on which it was said, if it was learned much later.
+        self.said_on: dict[str, str] = dict(known.said_on) if known else {}
+        for line in sorted(added):
+            if one := citation_in(line):
+                self._by_note[one.note] = (*self.of(one.note), one)
+                if line.startswith("source"):
+                    self._by_sentence[one.key] = (*self.notes_from(one.key), one.note)
+            elif line.startswith("said ") and line.count(" ") == 2:
+                _, key, day = line.split(" ")
+                self.said_on[key] = day
 
-    def of(self, note_key: str) -> list[Citation]:
-        return self._by_note.get(note_key, [])
+    def of(self, note: str) -> tuple[Citation, ...]:
+        """Return the pointers of a note's key, or of a listed id."""
+        return self._by_note.get(note, ())
+
+    def notes_from(self, sentence_key: tuple[str, str]) -> tuple[str, ...]:
+        """Return the keys of the notes that have this sentence as a source."""
+        return self._by_sentence.get(sentence_key, ())

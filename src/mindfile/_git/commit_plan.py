@@ -72,7 +72,8 @@ class CommitPlan:
     def _add_space(self, space: Space, *, whole: bool) -> None:
         history = self._reading.history(space)
         self.cursors[space] = now = cursor_of(self._reading, space)
-        self.labels[space] = self._reading.labels(space).lines
+        hidden = self._reading.stored_retractions(space).hidden_in_files
+        self.labels[space] = self._reading.labels(space).lines | hidden
         last_id, epoch = self._state.cursors.get(space.key) or ("", now.epoch)
         is_rewritten = epoch != now.epoch or last_id > now.last_id
         due: dict[str, list[tuple[Record, FileRecord]]] = {}

@@ -1,6 +1,7 @@
 """What a remote has for this folder: its files and its labels.
 
-In the repository labels only grow, so no remote can make a note trusted.
+In the repository labels only grow, so no remote can make a note trusted. Among them stand `hidden`
+lines, one for each forgotten sentence of a log or a digest, so that it is hidden on every machine.
 """
 
 from __future__ import annotations
@@ -10,12 +11,14 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from .._core.draft import Draft
+from .._format.identity import new_id
 from .._format.labels import Edit, Labels, inherited, note_label
 from .._format.layout import Space, digest, locate, space_of
 from .._format.records import File
+from .._format.retractions import forgotten_line, sentence_line
 from .._text.blocks import parse
 
-_LABEL = re.compile(r"(?:note [0-9a-f]{16}|name) [0-9a-f]{16}")
+_LABEL = re.compile(r"(?:note [0-9a-f]{16}|name|hidden(?: [0-9a-f]{16}){2}) [0-9a-f]{16}")
 
 
 class Incoming(NamedTuple):
@@ -64,8 +67,13 @@ def label_arrivals(draft: Draft, offer: Offer) -> None:
     """Labels come with their notes. Only text that no mindfile has seen has to inherit them."""
     draft.exact_labels = True
     for space, lines in offer.new_labels.items():
-        if unknown := lines - draft.labels(space).lines:
+        hidden = {line for line in lines if line.startswith("hidden ")}
+        if unknown := lines - hidden - draft.labels(space).lines:
             draft.label(space, unknown)
+        if hidden := hidden - draft.retractions(space).hidden_in_files:
+            id_, rows = new_id(), (line.split(" ") for line in hidden)
+            sentences = (sentence_line(id_, (place, key), file) for _, place, key, file in rows)
+            draft.retracted[space] |= {forgotten_line(id_), *sentences}
     places = {path: locate(path) for path in draft.edits}
     labels = {
         space: Labels(

@@ -20,6 +20,7 @@ from .._format.checks import MAX_NOTE_BYTES
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import OWN_CONVERSATION, Space, digest_path, stem_of
+from .._format.retractions import version_of_digest
 from .._format.transcripts import Message, transcript_path
 from .._memory.conversations import transcript_paths
 from .._text import frontmatter
@@ -72,12 +73,25 @@ class _Piece(NamedTuple):
     version: str | None
     transcript: bytes
     so_far: str
+    #: When the last of its messages was said.
+    at: datetime | None
+    #: The ids of the forgets and corrections that were in force when it was read.
+    retractions: frozenset[str]
 
 
 def covered(reading: Reading, space: Space, stem: str) -> str | None:
-    """The mark of the last message that the digest covers."""
-    values = frontmatter.split(reading.text(reading.actual(digest_path(space, stem))))[0]
-    return frontmatter.text_value(values, "through")
+    """Return the mark of the digest's last message, or None if a forget has dropped the digest."""
+    file = reading.file(path := reading.actual(digest_path(space, stem)))
+    if file is None or _is_dropped(reading, space, path):
+        return None
+    return frontmatter.text_value(frontmatter.split(file.text)[0], "through")
+
+
+def _is_dropped(reading: Reading, space: Space, path: str) -> bool:
+    file = reading.file(path)
+    return bool(
+        file and reading.retractions(space).is_forgotten(version_of_digest(path, file.version))
+    )
 
 
 def update(scope: Scope, space: Space, stem: str) -> Change:
@@ -121,7 +135,7 @@ def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
     so_far = frontmatter.split(current)[1].strip()
     labelled = reading.outside_keys(path) if goes_on else ()
     outside = any(block.key in labelled for block in parse(reading.text(path)))
-    body, through, end = "", "", 0
+    body, through, end, at = "", "", 0, None
     for start, stop, message in messages[done:]:
         text = reading.disclose.message(transcript, message).text
         if body and len(body) + len(text) > _PIECE_CHARS:
@@ -129,12 +143,22 @@ def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
         if text.strip():
             body += excerpt(reading, message, text, _PIECE_CHARS)
         through, end, outside = mark_of(message, start), stop, outside or message.outside
+        at = message.at or at
     earlier = element("notes", quoted(so_far[:MAX_NOTE_BYTES]), kind="digest so far")
     prompt = f"{_TASK}\n{earlier if so_far else ''}{body}\n{_CLOSING}" if body else None
     reading.audit("read", transcript, digest=True)
     file = reading.file(path)
     data = reading.view.read(transcript, 0, end) or b""
-    return _Piece(prompt, through, outside, file and file.version, data, so_far)
+    return _Piece(
+        prompt,
+        through,
+        outside,
+        file and file.version,
+        data,
+        so_far,
+        at,
+        frozenset(reading.retractions(space).fates),
+    )
 
 
 def _has_outlived_its_messages(reading: Reading, space: Space, path: str, first: Message) -> bool:
@@ -170,7 +194,8 @@ def _save(scope: Scope, space: Space, stem: str, piece: _Piece, body: str) -> Ch
     def build(draft: Draft) -> None:
         path, transcript = draft.actual(digest_path(space, stem)), transcript_path(space, stem)
         file, now = draft.file(path), draft.view.read(transcript, 0, len(piece.transcript))
-        if (file and file.version) != piece.version or now != piece.transcript:
+        is_same = (file and file.version) == piece.version and now == piece.transcript
+        if not (is_same and piece.retractions.issuperset(draft.retractions(space).fates)):
             raise ConflictError(
                 f"{draft.shown(path)} or its messages keep changing while the model writes. "
                 "Try again later."
@@ -184,6 +209,8 @@ def _save(scope: Scope, space: Space, stem: str, piece: _Piece, body: str) -> Ch
         text = f"{frontmatter.update('', values)}\n{text}"
         draft.by = "digest"
         draft.write(path, text)
+        if piece.at:  # A digest is as old as what it tells, however late it is written.
+            draft.written[path] = piece.at
         if piece.outside or draft.is_outside_conversation(space, stem):
             draft.from_outside = True
             keys = (block.key for block in parse(text) if can_be_labelled(block))

@@ -1,41 +1,69 @@
-"""From what the model gave to a fact that is fit to be saved, or to why it is not."""
+"""Checking the facts that the model gave. Code checks what it can prove, and the judge the rest.
+
+Code refuses a fact if its quote is not in a person's own message, or if it has a number that nobody
+gave. Whether "Do I have diabetes?" states "Has diabetes" is a matter of meaning, so every other
+fact is put to the judge, with its message as the evidence. In the same call, the judge is asked
+whether a note with much the same words says the fact already.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from datetime import date
+from collections.abc import Sequence
+from datetime import date, datetime
 from typing import NamedTuple
 
-from .._format.transcripts import Message
+from .._core.citations import Said
+from .._core.judge import Pair, verdicts
+from .._core.scope import Scope
+from .._format.layout import Space
+from .._format.retractions import Retractions, rewritten_message
+from .._language.dates import weekday_of
+from .._language.likeness import content_words, has_same_words, is_near_twin, with_synonyms
+from .._language.numbers import unsaid_numbers
+from .._language.sentences import is_question, sentences_in
+from .._memory.notes import own_words
 from .._memory.remember import note_text
 from .._text import expiry
 from .._text.blocks import squeezed, without_bullet
 from .._text.pins import without_pin
 from .._text.secrets import find_secrets, mask_secrets
-from .._text.statements import is_question, sentences_in
-from .evidence import Quote, find_quote, objection, without_name
+from .known_notes import KnownNote
 from .prompt import Candidate
+from .quotes import Quote, find_quote, starts_with_name
 from .results import LearnedFact
 
 _MAX_CHARS = 300
 _MAX_TOPIC_CHARS = 60
 _MARKUP = re.compile(r"<!--|\A(?:[#>|]|```|~~~)")
+#: The judge sees so many characters on each side of a quote, and so many of each neighbour.
+_AROUND_CHARS, _NEIGHBOUR_CHARS = 1000, 300
+_MAX_KNOWN, _MAX_TWINS = 5, 2
 
 
 class GroundedFact(NamedTuple):
     #: As the note will have it, with its last day and in a channel its speaker.
     text: str
     quote: Quote
-    #: The id of the note that it replaces.
-    replaces: str | None
+    #: The note that it replaces, and one that says it already.
+    replaces: KnownNote | None
     topic: str | None
+    twin: KnownNote | None = None
+
+    @property
+    def at(self) -> datetime | None:
+        """When the person said it."""
+        return self.quote.said.message.at
+
+    @property
+    def speaker(self) -> str | None:
+        return self.quote.said.message.speaker
 
     def told(self, reason: str | None = None, replaces: str | None = None) -> LearnedFact:
         return LearnedFact(
             text=self.text,
             quote=self.quote.text,
-            speaker=self.quote.message.speaker,
+            speaker=self.speaker,
             replaces=replaces,
             reason=reason,
         )
@@ -44,37 +72,55 @@ class GroundedFact(NamedTuple):
 class FactChecker(NamedTuple):
     """Checks the facts of one reply."""
 
-    #: Those of the people's messages that the model was shown.
-    messages: Sequence[Message]
-    retracted: Collection[tuple[str, str]]
-    #: The text of each known note, by its id.
-    notes: Mapping[str, str]
-    today: date
-    is_channel: bool
+    scope: Scope
+    space: Space
+    now: datetime
+    #: The people's messages that the model was shown.
+    messages: Sequence[Said]
+    retractions: Retractions
+    #: The notes that the model was shown, and all that a fact may repeat.
+    shown: Sequence[KnownNote]
+    known: Sequence[KnownNote]
 
-    def check(self, given: Candidate) -> GroundedFact | LearnedFact:
-        """The fact, or its refusal."""
+    def check(self, given: Sequence[Candidate]) -> list[GroundedFact | LearnedFact]:
+        """Return each fact as it may be saved, or else its refusal. It asks the judge once."""
+        checked = [self._by_code(one) for one in given]
+        facts = [one for one in checked if isinstance(one, GroundedFact)]
+        twins = [self._near_twins(fact, facts[:at]) for at, fact in enumerate(facts)]
+        pairs = []
+        for fact, notes in zip(facts, twins, strict=True):
+            claim = expiry.without_mark(fact.text)
+            pairs.append(Pair(self._evidence(fact), claim, "message"))
+            pairs += [Pair(own_words(note.text), claim, "note") for note in notes]
+        answers = iter(verdicts(self.scope, self.space, pairs))
+        judged: list[GroundedFact | LearnedFact] = []
+        for fact, notes in zip(facts, twins, strict=True):
+            is_stated, saying = next(answers), [note for note in notes if next(answers)]
+            # A fact of this reply that was refused is no note, and so has no repeats.
+            refused = {one.text for one in judged if isinstance(one, LearnedFact)}
+            twin = next((note for note in saying if note.path or note.text not in refused), None)
+            reason = "the judge finds that the person did not state it"
+            judged.append(fact._replace(twin=twin) if is_stated else fact.told(reason))
+        return [*(one for one in checked if isinstance(one, LearnedFact)), *judged]
+
+    def _by_code(self, given: Candidate) -> GroundedFact | LearnedFact:
         text = squeezed(without_pin(expiry.without_mark(without_bullet(given.text))))
-        quotes = find_quote(given.quote or "", self.messages, self.retracted)
-        quotes.sort(key=lambda one: not starts_with_name(text, one.message.speaker))
-        old = self._id_of(given.replaces)
-        until = _last_day(given)
+        quotes = find_quote(given.quote or "", self.messages, self.retractions)
+        # In a channel, several people may have said the same words.
+        quote = max(
+            quotes, key=lambda q: starts_with_name(text, q.said.message.speaker), default=None
+        )
+        speaker, until = quote and quote.said.message.speaker, _last_day(given)
         reason = self._flaw(text, until)
-        if not reason and not quotes:
-            reason = "its quote is not among the person's own words"
-        objections = [reason or self._objection(text, one, old, until) for one in quotes]
-        if None not in objections:
-            speaker = quotes[0].message.speaker if quotes else None
+        if reason or quote is None or (reason := self._objection(text, speaker)):
             said = mask_secrets(text)[:_MAX_CHARS]
-            return LearnedFact(
-                text=said, quote=given.quote, speaker=speaker, reason=reason or objections[0]
-            )
-        quote = quotes[objections.index(None)]
-        if self.is_channel and not starts_with_name(text, quote.message.speaker):
-            text = f"{squeezed(quote.message.speaker or '')[:60]}: {text}"
+            reason = reason or "its quote is not among the person's own words"
+            return LearnedFact(text=said, quote=given.quote, speaker=speaker, reason=reason)
+        if self.space.kind == "channel" and not starts_with_name(text, speaker):
+            text = f"{squeezed(speaker or '')[:60]}: {text}"
         is_a_name = given.topic and len(given.topic) <= _MAX_TOPIC_CHARS
         topic = mask_secrets(squeezed(given.topic)) if given.topic and is_a_name else None
-        return GroundedFact(note_text(text, until), quote, old, topic)
+        return GroundedFact(note_text(text, until), quote, self._named(given.replaces), topic)
 
     def _flaw(self, text: str, until: date | None) -> str | None:
         if not text or len(text) > _MAX_CHARS or _MARKUP.search(text):
@@ -83,32 +129,68 @@ class FactChecker(NamedTuple):
             return "it is a question"
         if find_secrets(text):
             return "it holds what looks like a secret"
-        return f"it ended on {until}" if until and until < self.today else None
+        return f"it ended on {until}" if until and until < self.now.date() else None
 
-    def _objection(
-        self, text: str, quote: Quote, old: str | None, until: date | None
-    ) -> str | None:
-        speaker = quote.message.speaker
-        if self.is_channel and not speaker:
+    def _objection(self, text: str, speaker: str | None) -> str | None:
+        if self.space.kind == "channel" and not speaker:
             return "in a channel a fact needs a speaker, and its message has none"
-        theirs = [one.text for one in self.messages if one.speaker == speaker]
-        return objection(text, quote, "\n".join([*theirs, self.notes.get(old or "", "")]), until)
+        told = [*(one.message.text for one in self.messages), *(one.text for one in self.shown)]
+        if unsaid_numbers(text, "\n".join([*told, speaker or ""])):
+            return "it has a number that is in neither the messages nor the notes"
+        return None
 
-    def _id_of(self, note: str | None) -> str | None:
-        """None too if there is no such note: the fact is no less true, and is simply added."""
-        if note is None or note in self.notes:
-            return note
-        wanted = _loosely(note)
-        ids = [
-            i
-            for i, text in self.notes.items()
-            if wanted in (_loosely(text), _loosely(f"{i}: {text}"))
+    def _evidence(self, fact: GroundedFact) -> str:
+        """Return the quote's message with its speaker and date, and what helps to understand it."""
+        said, words = fact.quote.said, with_synonyms(content_words(fact.text))
+        at = self.messages.index(said)
+        start = max(said.message.text.find(fact.quote.text) - _AROUND_CHARS, 0)
+        end = start + len(fact.quote.text) + 2 * _AROUND_CHARS
+        when = fact.at and fact.at.astimezone(self.now.tzinfo)
+        day = f" on {weekday_of(when)} {when.date()}" if when else ""
+        related = sorted(self.shown, key=lambda note: -len(words & note.words))[:_MAX_KNOWN]
+        lines = [f"Known note: {note.text}" for note in related if words & note.words]
+        lines += [self._line("Before", one) for one in self.messages[max(at - 1, 0) : at]]
+        lines.append(self._line(f"The message{day}", said, start, end))
+        lines += [self._line("After", one) for one in self.messages[at + 1 : at + 2]]
+        return "\n".join(lines)
+
+    def _line(self, title: str, said: Said, start: int = 0, end: int = _NEIGHBOUR_CHARS) -> str:
+        speaker = said.message.speaker
+        who = "the person" if speaker in (None, "owner") else squeezed(str(speaker))[:60]
+        left = rewritten_message(said.message, lambda s: "" if self.retractions.id_of(s) else None)
+        return f"{title}, from {who}: {mask_secrets(left)[start:end]}"
+
+    def _near_twins(self, fact: GroundedFact, earlier: Sequence[GroundedFact]) -> list[KnownNote]:
+        """Return the notes that may say the fact in other words. The closest come first."""
+        words, replaced = content_words(fact.text), fact.replaces and fact.replaces.text
+        pending = [KnownNote.of_fact(one.text, one.topic) for one in earlier]
+        near = [
+            note
+            for note in (*self.known, *pending)
+            if note.text != replaced
+            and is_near_twin(note.words, words)
+            and note.may_repeat(fact.text, fact.topic, fact.at)
         ]
-        return ids[0] if len(ids) == 1 else None
+        if any(has_same_words(note.text, fact.text) for note in near):
+            return []  # That needs no judge: see `Saving`.
+        near = [note for note in near if not unsaid_numbers(fact.text, note.text)]
+        return sorted(near, key=lambda note: len(note.words ^ words))[:_MAX_TWINS]
 
-
-def starts_with_name(text: str, name: str | None) -> bool:
-    return without_name(text, name) != text
+    def _named(self, note: str | None) -> KnownNote | None:
+        """Return None if there is no such note: the fact is no less true, and is simply added."""
+        wanted = _loosely(note or "")
+        notes = [one for one in self.known if not one.removed_at]
+        found = (
+            [one for one in notes if one.id == note]
+            or [
+                one
+                for one in notes
+                if wanted in (_loosely(one.text), _loosely(f"{one.id}: {one.text}"))
+            ]
+            if note
+            else []
+        )
+        return found[0] if len(found) == 1 else None
 
 
 def _loosely(text: str) -> str:
@@ -116,5 +198,5 @@ def _loosely(text: str) -> str:
 
 
 def _last_day(given: Candidate) -> date | None:
-    """None too for one that is no date: a fact that outlasts its day does less harm than none."""
+    """Return None for one that is no date: a fact that outlasts its day is better than none."""
     return expiry.last_day(f"(until {(given.until or '')[:10]})") or expiry.last_day(given.text)

@@ -1,8 +1,9 @@
-"""Learning: the host's model finds lasting facts in a conversation, and code checks each.
+"""Learning: the host's model finds lasting facts in a conversation, and each one is checked.
 
 1. The messages that no run has read are cut into pieces. What is labelled or retracted is left out.
 2. The model is asked once for each piece in which a person speaks (`prompt.py`).
-3. Each fact must be borne out by a quote from the person (`facts.py`, `evidence.py`).
+3. Code finds each fact's quote in the person's messages, and the judge decides whether the message
+   states the fact (`facts.py`).
 4. The facts of all pieces are compared with the notes, and saved as one change (`saving.py`). The
    same commit moves the mark of what was read, and adds to the diary (`progress.py`).
 
@@ -17,24 +18,25 @@ from typing import NamedTuple
 import attrs
 
 from .._core.changes import Change
+from .._core.citations import Said
 from .._core.draft import Draft
 from .._core.model import ModelBudgetError, ModelError, ask
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
 from .._errors import ConflictError, NotAllowedError, Refused
+from .._forget.provenance import LEARN
 from .._format.checks import MAX_NOTE_BYTES, checked_text
 from .._format.identity import Actor, new_id
 from .._format.layout import digest
 from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
-from .._memory.provenance import LEARN
 from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact
-from .known_notes import known_notes, nearest
+from .known_notes import KnownNote, known_notes, nearest, removed_notes
 from .messages import excerpt, mark_of, messages_from
 from .progress import Progress, add_diary, load_progress, save_progress
-from .prompt import ShownNote, prompt_for, read_reply
+from .prompt import prompt_for, read_reply
 from .results import Learned, LearnedFact, LearningDiary
 from .saving import Saving
 
@@ -52,7 +54,7 @@ class _Piece(NamedTuple):
 
     excerpts: str
     #: The people's messages in it.
-    messages: list[Message]
+    messages: list[Said]
     #: The mark once it is read, and how many messages follow.
     progress: Progress
     unread: int
@@ -93,12 +95,13 @@ class _Run:
         self._instructions = reading.settings.learn_instructions or ""
         if instructions is not None:
             self._instructions = instructions
-        self._retracted = reading.retractions(reading.own).ids
-        self._notes: list[ShownNote] = []
+        self._retractions = reading.retractions(reading.own)
+        self._notes: list[KnownNote] = []
         self._topics: list[str] = []
         if any(piece.messages for piece in self._pieces):
             reading.audit("read", self._path, learn=True)
-            self._notes = [note.shown for note in known_notes(reading)]
+            times = [s.message.at for one in self._pieces for s in one.messages if s.message.at]
+            self._notes = [*known_notes(reading), *removed_notes(reading, min(times, default=None))]
             paths = reading.disclose.trusted_names(topic_paths(reading))[:_MAX_TOPICS]
             self._topics = [topic_name(reading.own.name(path)) for path in paths]
         self._facts: list[GroundedFact] = []
@@ -128,9 +131,10 @@ class _Run:
     def _unread_pieces(self, reading: Reading) -> Iterator[_Piece]:
         latest = messages_from(reading, self._path, self._start.is_at)
         marked = [(mark_of(message, at), message) for at, _, message in latest]
-        unread = marked[self._start.count_read(marked) :]
-        excerpts, said, previous = "", list[Message](), None
-        for done, (mark, message) in enumerate(unread, 1):
+        unread = latest[self._start.count_read(marked) :]
+        excerpts, said, previous = "", list[Said](), None
+        for done, (offset, _, message) in enumerate(unread, 1):
+            mark = mark_of(message, offset)
             shown = self._excerpt(reading, message)
             if previous and said and len(excerpts) + len(shown) > _PIECE_CHARS:
                 yield previous
@@ -139,7 +143,7 @@ class _Run:
                 excerpts = ""  # it holds only the agent's messages, which are never a source
             excerpts += shown
             if shown and message.role == "person":
-                said = [*said, message]
+                said = [*said, Said(self._space.name(self._path), offset, message)]
             previous = _Piece(
                 excerpts, said, Progress(digest(mark), message.at), len(unread) - done
             )
@@ -157,26 +161,23 @@ class _Run:
         if not piece.messages:
             return
         is_channel = self._space.kind == "channel"
-        notes = nearest(self._notes, (message.text for message in piece.messages))
+        # A later piece may repeat or correct a fact of an earlier one.
+        known = [KnownNote.of_fact(one.text, one.topic) for one in self._facts if not one.twin]
+        known += self._notes
+        notes = nearest(known, (said.message.text for said in piece.messages))
         prompt = prompt_for(
             piece.excerpts, notes, self._topics, self._instructions, is_channel=is_channel
         )
         candidates = read_reply(ask(self._scope.store, self._space, "learn", prompt))
+        checker = FactChecker(
+            self._scope, self._space, self._now, piece.messages, self._retractions, notes, known
+        )
+        checked = checker.check(list(dict.fromkeys(candidates[:_MAX_FACTS])))
         if (extra := len(candidates) - _MAX_FACTS) > 0:
             reason = f"one reply may give at most {_MAX_FACTS} facts"
             self._refused.append(LearnedFact(text=f"{extra} more facts", reason=reason))
-        texts = self._texts()
-        checker = FactChecker(piece.messages, self._retracted, texts, self._now.date(), is_channel)
-        for checked in map(checker.check, dict.fromkeys(candidates[:_MAX_FACTS])):
-            if isinstance(checked, LearnedFact):
-                self._refused.append(checked)
-            else:
-                self._facts.append(checked)
-                # A later piece may repeat or correct it.
-                self._notes.insert(0, ShownNote(digest(checked.text)[:10], checked.text))
-
-    def _texts(self) -> dict[str, str]:
-        return {note.id: note.text for note in self._notes}
+        self._facts += [one for one in checked if isinstance(one, GroundedFact)]
+        self._refused += [one for one in checked if isinstance(one, LearnedFact)]
 
     def _save(self, last: _Piece) -> Learned:
         try:
@@ -191,7 +192,7 @@ class _Run:
 
     def _passes_hooks(self, fact: GroundedFact) -> bool:
         scope = self._as_agent()
-        draft = scope.preview(lambda draft: Saving(draft, self._path, self._texts()).add(fact))
+        draft = scope.preview(lambda draft: Saving(draft, self._notes).add(fact))
         try:
             if draft.edits:
                 scope.store.hooks.pass_through("before_change", draft.proposed(LEARN), scope)
@@ -211,7 +212,7 @@ class _Run:
             is_same = draft.view.read(self._path, 0, len(self._transcript)) == self._transcript
             if not is_same or load_progress(draft, space, stem).through != self._start.through:
                 raise _Overtaken
-            saving = Saving(draft, self._path, self._texts())
+            saving = Saving(draft, self._notes)
             for fact in self._facts:
                 saving.add(fact)
             saving.finish()

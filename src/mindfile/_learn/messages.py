@@ -31,7 +31,8 @@ def last_message(reading: Reading, path: str) -> LastMessage | None:
         return None
     for offset, _, last in latest_messages(reading.view, path, stat.size):
         at = last.at.timestamp() if last.at else stat.modified_ns / 1e9
-        return LastMessage(mark_of(last, offset), reading.now.timestamp() - at)
+        # A message that a wrong clock has dated in the future must not hold up its conversation.
+        return LastMessage(mark_of(last, offset), abs(reading.now.timestamp() - at))
     return None
 
 

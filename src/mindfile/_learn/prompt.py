@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._core.model import ModelError, lists_in
 from .._text.encoding import readable
 from .._text.quoting import element, one_line, quoted
+from .known_notes import MAX_NOTE_CHARS, KnownNote
 
 _NULLS = ("", "null", "none")
 
@@ -24,12 +25,13 @@ what they correct or ask you not to keep, and what a note says already.
 Reply with JSON alone, with one item for each fact.
 text: one short statement that is clear by itself, in the person's language and mostly in their
   words. Keep each name, number, "not" and "never", and add none. If it is not about the speaker,
-  start with who or what it is about.
+  start with who or what it is about. Write "yesterday" or "next Monday" as YYYY-MM-DD, worked out
+  from the message's date.
 quote: the words that state it, copied exactly from one message whose role is person.
 Add these keys only where they apply:
 replaces: the id of a known note that the fact makes untrue.
 until: if the person says when it ends or happens, that last day as YYYY-MM-DD, worked out from the
-  message's date. Write that date in the text in place of "tomorrow".
+  message's date.
 topic: the name of a project or client, for a detail that matters only when that comes up.
 
 Example message: "Can you check my CV? I restore clocks, and my aunt Bea is blind. So sleepy, lol"
@@ -56,17 +58,9 @@ class Candidate(NamedTuple):
     until: str | None
 
 
-class ShownNote(NamedTuple):
-    id: str
-    text: str
-    #: Its topic and its heading.
-    place: str = ""
-    is_in_topic: bool = False
-
-
 def prompt_for(
     messages: str,
-    notes: Sequence[ShownNote],
+    notes: Sequence[KnownNote],
     topics: Iterable[str],
     instructions: str,
     *,
@@ -80,7 +74,8 @@ def prompt_for(
         parts.append(element("files", quoted(names), kind="topics"))
     if notes:
         lines = (
-            f"{one.id}: {one.text}" + (f" [{one.place}]" if one.place else "") for one in notes
+            f"{one.id}: {one.text[:MAX_NOTE_CHARS]}" + (f" [{one.place}]" if one.place else "")
+            for one in notes
         )
         parts.append(element("notes", quoted("\n".join(map(one_line, lines))), kind="known, by id"))
     return "\n".join([*parts, messages, _CLOSING])

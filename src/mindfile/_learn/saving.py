@@ -2,43 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from .._core.draft import Draft
+from .._core.note_edits import NOTE_KINDS
 from .._core.policy import ALL_WRITES_WAIT, propose
+from .._core.withdrawn import Repeats
 from .._core.write import take_retractions
 from .._errors import InvalidInputError, LimitError, NotAllowedError, UnreadableError
-from .._format.layout import digest, is_overflow, locate
+from .._forget.correct import correct
+from .._forget.provenance import Source, Tracer, Written
+from .._forget.targets import Targets
+from .._format.layout import stem_of
 from .._format.records import HAND
-from .._format.sources import Citation, Sources, replaces_line
+from .._format.retractions import hashed
+from .._format.sources import replaces_line
 from .._language.cues import has_cue
-from .._memory.notes import own_words
-from .._memory.provenance import Source, Tracer, Written
-from .._memory.remember import add, correct
+from .._language.likeness import (
+    content_words,
+    distinctive,
+    has_same_words,
+    ordered_words,
+    with_changes,
+)
+from .._memory.notes import Placed, own_words, placed_notes
+from .._memory.remember import add
 from .._memory.topic_names import topic_path
-from .._text import expiry
-from .._text.blocks import parse, without_bullet
-from .._text.editing import as_item
-from .._text.likeness import have_one_subject, meaning_of, says_already
+from .._text.blocks import notes_in, parse
+from .._text.editing import as_item, remove_blocks
 from .._text.pins import is_pinned
-from .._text.statements import words_in
-from .evidence import without_name
-from .facts import GroundedFact, starts_with_name
-from .known_notes import KnownNote, known_notes
+from .facts import GroundedFact
+from .known_notes import KnownNote
+from .quotes import starts_with_name, without_name
 from .results import LearnedFact
 
-#: A second allergy does not end the first.
-_ADDING_UP = words_in(["allergic allergy intolerant"])
+#: A note that is learned this long after its message is shown with the message's date.
+_LONG_AFTER = timedelta(days=30)
 
 
 class Saving:
-    def __init__(self, draft: Draft, transcript: str, notes: Mapping[str, str]) -> None:
-        """`notes` has the text that each note had when the model was shown it, by its id."""
-        self._draft, self._space, self._shown = draft, draft.own, notes
-        self._transcript = digest(draft.own.name(transcript))
+    def __init__(self, draft: Draft, known: Sequence[KnownNote]) -> None:
+        """`known` has the notes as they were before the model was asked."""
+        self._draft, self._space, self._known = draft, draft.own, list(known)
         self._tracer = Tracer(draft, draft.own)
-        self._lines: set[str] = set()
         self._held: list[tuple[GroundedFact, str]] = []
         #: Who said each note that this run saves, by its key.
         self._speakers: dict[str, str | None] = {}
@@ -48,96 +56,81 @@ class Saving:
         self.proposals: list[str] = []
 
     def add(self, fact: GroundedFact) -> None:
-        old = self._replaced(fact)
-        twin = self._twin(fact, old)
-        if old and twin and twin != old and twin.placed.path == old.placed.path:
+        old, twin = self._place_of(fact.replaces), self._twin(fact)
+        standing = self._place_of(twin)
+        if old and standing and standing != old and standing.path == old.path:
             # The agent saved the new fact, and left the old note standing beside it.
-            fact, twin = fact._replace(text=twin.placed.block.text), None
-        if twin:
-            self._cite(fact, twin.placed.block.key, None)
+            fact, twin = fact._replace(text=standing.block.text), None
+        if twin and twin.removed_at:
+            self.refused.append(fact.told("a note that said it was removed after the message"))
+        elif twin and (standing or not twin.path):
+            self._cite(fact, twin.key, None)
+            self._drop_labelled_twins(fact)
             self.refused.append(fact.told("a note says it already"))
         elif reason := self._reason_to_refuse(fact, old):
             self.refused.append(fact.told(reason))
         elif why := self._reason_to_wait(fact, old):
             self._held.append((fact, why))
+            self._known.append(KnownNote.of_fact(fact.text, fact.topic))
         elif self._tried(fact, old):
             self._write(self._draft, fact, old)
             self._cite(fact, _key(fact), old)
-            self._speakers[_key(fact)] = fact.quote.message.speaker
-            self.kept.append(fact.told(replaces=old and old.shown.text))
+            self._drop_labelled_twins(fact)
+            self._speakers[_key(fact)] = fact.speaker
+            self._known.append(KnownNote.of_fact(fact.text, fact.topic))
+            self.kept.append(fact.told(replaces=old and old.block.text))
 
     def finish(self) -> None:
         """Proposals come last, so that each starts from the files as this change leaves them."""
-        draft = self._draft
         for fact, why in self._held:
-            old = self._replaced(fact)
+            old = self._place_of(fact.replaces)
             if trial := self._tried(fact, old):
                 self._propose(trial, fact, old, why)
-        sources = Sources.load(draft.view, self._space, draft.store.cache)
-        draft.keep(self._space, *sources.step(self._lines, ()))
 
-    def _replaced(self, fact: GroundedFact) -> KnownNote | None:
-        """A fact from an earlier piece has another id by now, so it is found by its text."""
-        text = self._shown.get(fact.replaces or "")
-        if text is None:
-            return None
-        same = [note for note in known_notes(self._draft, text) if note.shown.text == text]
-        return min(same, key=lambda note: note.placed.id != fact.replaces, default=None)
-
-    def _twin(self, fact: GroundedFact, old: KnownNote | None) -> KnownNote | None:
-        """A note that says the fact already."""
-        for note in known_notes(self._draft, fact.text):
-            text = own_words(note.shown.text)
-            if says_already(text, fact.text, self._said(fact)) and self._has_one_setting(
-                note, fact
-            ):
-                # The note that it replaces may have a part or a last day that no longer holds.
-                is_whole = (
-                    meaning_of(text).words <= meaning_of(f"{fact.text} {self._said(fact)}").words
-                )
-                if note != old or (
-                    is_whole and expiry.last_day(text) == expiry.last_day(fact.text)
-                ):
-                    return note
+    def _place_of(self, note: KnownNote | None) -> Placed | None:
+        """Return where a note stands now, or None if it is gone."""
+        draft = self._draft
+        paths = [*filter(None, [note.path]), *draft.edits] if note and not note.removed_at else []
+        for path in dict.fromkeys(paths):
+            with suppress(UnreadableError):
+                same = [
+                    one for one in placed_notes(draft, path) if note and one.block.key == note.key
+                ]
+                if same and note:
+                    return min(same, key=lambda one: one.id != note.id)
         return None
 
-    def _said(self, fact: GroundedFact) -> str:
-        quote = fact.quote
-        is_channel = self._space.kind == "channel"
-        return f"{quote.message.speaker}: {quote.sentences}" if is_channel else quote.sentences
+    def _twin(self, fact: GroundedFact) -> KnownNote | None:
+        """Return a note with the fact's very words, or else one that the judge takes for a twin."""
+        same = (note for note in self._known if has_same_words(own_words(note.text), fact.text))
+        alike = [note for note in same if note.may_repeat(fact.text, fact.topic, fact.at)]
+        # A fact of this run may have been replaced by a later one, and then be said once more.
+        held = {_key(one) for one, _ in self._held}
+        there = (one for one in alike if one.removed_at or one.key in held or self._place_of(one))
+        return min(there, key=lambda note: bool(note.removed_at), default=fact.twin)
 
-    def _reason_to_refuse(self, fact: GroundedFact, old: KnownNote | None) -> str | None:
-        retracted, said = self._draft.retractions(self._space).ids, self._said(fact)
-        if any(sentence.key in retracted for sentence, _, _ in fact.quote.parts):
+    def _reason_to_refuse(self, fact: GroundedFact, old: Placed | None) -> str | None:
+        if any(map(self._draft.retractions(self._space).id_of, fact.quote.sentences)):
             return "its quote was forgotten or corrected meanwhile"
-        if any(says_already(one.text, fact.text, said) for one, _ in self._held):
-            return "the model gave it twice"
-        if self._was_removed_since(fact, said):
-            return "a note that said it was removed after the message"
-        if old and is_pinned(old.placed.block):
+        if old and is_pinned(old.block):
             return "the note that it would replace is pinned"
         if old and any(_is_later(one.at, fact) for one in self._sources_of(old)):
             return "the note that it would replace is from a later message"
         return None
 
-    def _has_one_setting(self, note: KnownNote, fact: GroundedFact) -> bool:
-        """In a client's topic, "Prefers email" is not what it is in the briefing."""
-        path, meaning = note.placed.path, meaning_of(fact.text)
-        if path == self._path(fact) or is_overflow(self._space.name(path)):
-            return True
-        return meaning.subject is not None or len(meaning.words) > 2
-
-    def _reason_to_wait(self, fact: GroundedFact, old: KnownNote | None) -> str | None:
+    def _reason_to_wait(self, fact: GroundedFact, old: Placed | None) -> str | None:
+        """These go by words and may be wrong, so they only ever ask a person."""
         if self._draft.settings.approve_writes:
             return ALL_WRITES_WAIT
+        if self._may_be_forgotten(fact):
+            return "it may be about something that the person asked to forget"
         if old is None:
             return None
-        block, speaker = old.placed.block, fact.quote.message.speaker
-        if any(has_cue(text, "rules") for text in (block.text, *block.headings)):
+        if any(has_cue(text, "rules") for text in (old.block.text, *old.block.headings)):
             return "it would replace a rule"
-        if self._space.kind == "channel" and not self._is_of(old, speaker):
+        if self._space.kind == "channel" and not self._is_of(old, fact.speaker):
             return "it would replace a note that is not this speaker's"
-        if not _is_about_the_same(own_words(old.shown.text), fact):
+        if not _is_about_the_same(own_words(old.block.text), fact):
             return "it would replace a note that seems to be about something else"
         record = self._tracer.first_wordings(self._written(old))[0].record
         is_dated = record is not None and record.by != HAND and not self._sources_of(old)
@@ -145,34 +138,31 @@ class Saving:
             return "it would replace a note that was written after the message"
         return None
 
-    def _is_of(self, note: KnownNote, speaker: str | None) -> bool:
-        if note.placed.block.key in self._speakers:
-            return self._speakers[note.placed.block.key] == speaker
+    def _may_be_forgotten(self, fact: GroundedFact) -> bool:
+        """Return whether it has a rare word of a fact that was forgotten around its time."""
+        draft, said_at = self._draft, fact.at or self._draft.now
+        words = hashed(distinctive(content_words(without_name(fact.text, fact.speaker))))
+        repeats = Repeats(draft, self._space, stem_of(fact.quote.said.name))
+        return any(
+            said_at.timestamp() <= watch.since + 1 or repeats.applies(watch, said_at)
+            for watch in draft.retractions(self._space).watched
+            if watch.since is not None and words & watch.words
+        )
+
+    def _is_of(self, note: Placed, speaker: str | None) -> bool:
+        if note.block.key in self._speakers:
+            return self._speakers[note.block.key] == speaker
         speakers = {source.speaker for source in self._sources_of(note)}
-        return starts_with_name(note.shown.text, speaker) or speakers == {speaker}
+        return starts_with_name(note.block.text, speaker) or speakers == {speaker}
 
-    def _written(self, note: KnownNote) -> Written:
-        return self._tracer.written(locate(note.placed.path)[1], [note.placed.block])[0]
+    def _written(self, note: Placed) -> Written:
+        return self._tracer.written(self._space.name(note.path), [note.block])[0]
 
-    def _sources_of(self, note: KnownNote) -> list[Source]:
+    def _sources_of(self, note: Placed) -> list[Source]:
         return self._tracer.sources(self._written(note))
 
-    def _was_removed_since(self, fact: GroundedFact, said: str) -> bool:
-        """The owner may have deleted the agent's own note of it, or undone its turn."""
-        for record in self._draft.history(self._space).newest_first():
-            if not _is_later(record.at, fact):
-                return False
-            for file in record.files if record.by != "tidy" else ():
-                if self._draft.access.kind(self._space, file.name) in ("briefing", "topic"):
-                    lines = (line for hunk in file.hunks for line in hunk.lines if line[0] == "-")
-                    if any(
-                        says_already(without_bullet(line[1:]), fact.text, said) for line in lines
-                    ):
-                        return True
-        return False
-
-    def _tried(self, fact: GroundedFact, old: KnownNote | None) -> Draft | None:
-        """A copy of the draft with the fact saved, so that a failure leaves no half of it."""
+    def _tried(self, fact: GroundedFact, old: Placed | None) -> Draft | None:
+        """Return a copy of the draft with the fact saved, so that a failure leaves no half."""
         draft = self._draft
         trial = Draft(draft.store, draft.view, draft.audience, draft.actor)
         trial.edits = dict(draft.edits)
@@ -183,22 +173,40 @@ class Saving:
             return None
         return trial
 
-    def _write(self, draft: Draft, fact: GroundedFact, old: KnownNote | None) -> None:
+    def _write(self, draft: Draft, fact: GroundedFact, old: Placed | None) -> None:
+        key = _key(fact)
         if old:
-            path = old.placed.path
-            correct(draft, [old.placed], path, fact.text, None, None)
+            path = old.path
+            target = Targets(draft).of_notes([old])
+            correct(draft, target, path, fact.text, cited=fact.quote.cited_by(key))
         else:
-            path = self._path(fact)
+            path = topic_path(draft, fact.topic) if fact.topic else ""
+            if not path or draft.is_outside_name(path):
+                path = draft.briefing(self._space)
             topic = None if draft.kind(path) == "briefing" else fact.topic
             path = add(draft, path, fact.text, None, topic) or path
-        draft.trust(path, [_key(fact)])  # a labelled turn may have saved the same words
+        draft.trust(path, [key])  # A labelled turn may have saved the same words.
+        if fact.at:  # The note is as old as its message, however late it is learned.
+            draft.dates[key] = fact.at
+            draft.written[path] = max(fact.at, draft.written.get(path, fact.at))
 
-    def _path(self, fact: GroundedFact) -> str:
-        draft = self._draft
-        path = topic_path(draft, fact.topic) if fact.topic else None
-        return path if path and not draft.is_outside_name(path) else draft.briefing(self._space)
+    def _drop_labelled_twins(self, fact: GroundedFact) -> None:
+        """A labelled note that was shown by the same sentence has been learned, and can go."""
+        draft, space, words = self._draft, self._space, content_words(fact.text)
+        sources, labels = draft.sources(space), draft.labels(space)
+        keys = {key for one in fact.quote.sentences for key in sources.notes_from(one.key)}
+        keys = (keys & labels.keys) - {_key(fact)}
+        for name in draft.kinds(space) if keys else ():
+            if keys & labels.keys_in(name) and draft.kind(path := space.path(name)) in NOTE_KINDS:
+                notes = (note for note in notes_in(draft.text(path)) if note.key in keys)
+                # One sentence may tell two facts, of which only this one was learned.
+                twins = [
+                    n for n in notes if 2 * len(words & (own := content_words(n.text))) >= len(own)
+                ]
+                draft.write(path, remove_blocks(draft.text(path), twins))
+                draft.follows_edits = False
 
-    def _propose(self, trial: Draft, fact: GroundedFact, old: KnownNote | None, why: str) -> None:
+    def _propose(self, trial: Draft, fact: GroundedFact, old: Placed | None, why: str) -> None:
         draft = self._draft
         files = [
             {"path": path, "before": before.text if before else None, "after": new and new.text}
@@ -216,13 +224,16 @@ class Saving:
         else:
             self.proposals.append(id_)
             self._cite(fact, _key(fact), old)
-            self.waiting.append(fact.told(why, old and old.shown.text))
+            self.waiting.append(fact.told(why, old and old.block.text))
 
-    def _cite(self, fact: GroundedFact, key: str, old: KnownNote | None) -> None:
-        for sentence, start, end in fact.quote.parts:
-            self._lines.add(Citation(key, self._transcript, *sentence.key, start, end).line)
+    def _cite(self, fact: GroundedFact, key: str, old: Placed | None) -> None:
+        draft, lines = self._draft, self._draft.cited[self._space]
+        lines.update(citation.line() for citation in fact.quote.cited_by(key))
         if old:
-            self._lines.add(replaces_line(key, old.placed.block.key))
+            lines.add(replaces_line(key, old.block.key))
+        is_new = all(note.key != key for note in self._known if note.path)
+        if is_new and fact.at and draft.now - fact.at > _LONG_AFTER:
+            lines.add(f"said {key} {fact.at.astimezone(draft.now.tzinfo).date()}")
 
 
 def _key(fact: GroundedFact) -> str:
@@ -230,14 +241,17 @@ def _key(fact: GroundedFact) -> str:
 
 
 def _is_later(at: datetime | None, fact: GroundedFact) -> bool:
-    said_at = fact.quote.message.at
-    return at is not None and said_at is not None and at > said_at
+    return at is not None and fact.at is not None and at > fact.at
 
 
 def _is_about_the_same(note: str, fact: GroundedFact) -> bool:
-    speaker = fact.quote.message.speaker
-    old, new = (meaning_of(without_name(text, speaker)) for text in (note, fact.text))
-    words = new.words | meaning_of(fact.quote.sentences).words
-    if old.words & _ADDING_UP:
-        return old.words <= words and have_one_subject(old, new)
-    return bool(old.words & words) and have_one_subject(old, new)
+    """Return whether the fact or its quote has the word that the old note starts with.
+
+    "Lives in York" may replace "Lives in Leeds", but not "Sister lives in Leeds". A note on health
+    needs all of its words, because a second allergy does not end the first.
+    """
+    old = ordered_words(without_name(note, fact.speaker))
+    said = [fact.text, *(sentence.text for sentence in fact.quote.sentences)]
+    words = with_changes(content_words("\n".join(said)))
+    is_a_state = len(with_changes(set(old[:1]))) > 1 and not distinctive(set(old[:1]))
+    return words.issuperset(old if has_cue(note, "vital") and not is_a_state else old[:1])

@@ -13,7 +13,7 @@ from .._core.draft import Draft
 from .._core.policy import SecretGuard
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.withdrawn import end_watches, retract_echoes
+from .._core.withdrawn import Repeats
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format import feed
 from .._format.checks import (
@@ -33,7 +33,6 @@ from .._format.layout import (
     stem_of,
 )
 from .._format.records import File
-from .._format.retractions import sentences_of_message
 from .._format.transcripts import (
     ROLES,
     Imported,
@@ -263,18 +262,11 @@ class Conversation:
             stored.append(message)
         if new:
             self._write(draft, b"".join(map(encode_message, new.values())))
-        if draft.retractions(self._space).watched:
-            self._watch(draft, new.values())
+        repeats = Repeats(draft, self._space, self._stem)
+        # Imported words were said long ago, so they do not take back a forgetting.
+        repeats.in_old_messages(message for message in new.values() if message.imported)
+        repeats.in_new_messages(message for message in new.values() if not message.imported)
         return stored
-
-    def _watch(self, draft: Draft, messages: Iterable[Message]) -> None:
-        for message in messages:
-            sentences = sentences_of_message(message)
-            # Imported words were said long ago, so they do not take back a forgetting.
-            if message.role == "agent" or message.imported:
-                retract_echoes(draft, self._space, sentences, message.turn)
-            elif message.role == "person" and not message.outside:
-                end_watches(draft, self._space, (sentence.text for sentence in sentences))
 
     def _stored(self, draft: Draft, id_: str, line: tuple[int, int]) -> Message | None:
         for span in (line, (0, None)):  # a hand edit may have moved the line

@@ -29,9 +29,8 @@ from .._text.pins import is_pinned, without_pin
 from .._text.quoting import one_line
 from .topic_names import existing_topic, overflow_paths, topic_paths
 
-#: A note in the person's own words, as `quotations.py` writes it.
+#: The person's own words with their day. A labelled note is shown so. Format 1 stored these.
 QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"')
-QUOTATIONS_SECTION = "Said once, in their own words"
 _ID = pattern(r"[0-9a-f]{10}")
 
 
@@ -150,16 +149,21 @@ def list_notes(reading: Reading, topic: str | None, path: str | None) -> list[No
 
 
 def find_note(
-    reading: Reading, wanted: object, paths: Iterable[str] = (), section: str | None = None
+    reading: Reading,
+    wanted: object,
+    paths: Iterable[str] = (),
+    section: str | None = None,
+    topics: Iterable[str] | None = None,
 ) -> list[Placed]:
     """The note of this id or exact text, with its copies in the same section. Never a guess.
 
-    Without `paths` it looks in the briefing, then in the overflow, then in the other topics.
+    Without `paths` it looks in the briefing, then in the overflow, then in the other topics,
+    or only in those among `topics`.
     """
     if isinstance(wanted, Note):
         paths, wanted = [reading.resolve(wanted.path)], wanted.id
     text = with_lf(checked_text(wanted, "The note", MAX_FILE_BYTES)).strip()
-    groups = [list(paths)] if paths else _usual_places(reading)
+    groups = [list(paths)] if paths else _usual_places(reading, topics)
     near: list[Placed] = []
     for group in groups:
         notes = [
@@ -182,10 +186,14 @@ def remove_notes(draft: Draft, notes: Sequence[Placed]) -> None:
     draft.write(path, remove_blocks(draft.text(path), [note.block for note in notes]))
 
 
-def _usual_places(reading: Reading) -> Iterable[list[str]]:
+def _usual_places(reading: Reading, topics: Iterable[str] | None) -> Iterable[list[str]]:
     yield [reading.briefing(reading.own)]
     yield (overflow := overflow_paths(reading))
-    yield [path for path in topic_paths(reading) if path not in overflow]
+    yield [
+        path
+        for path in (topic_paths(reading) if topics is None else topics)
+        if path not in overflow
+    ]
 
 
 def _reachable(reading: Reading, path: str, *, is_named: bool) -> list[Placed]:

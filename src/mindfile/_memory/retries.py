@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -10,7 +10,7 @@ from itertools import islice
 from .._core.draft import Draft
 from .._core.policy import SecretGuard
 from .._core.reading import Reading
-from .._format.transcripts import Message, decode_message, latest_messages
+from .._format.transcripts import Message, latest_messages
 
 #: How the id of a reply starts if it broke off, and so left its message unanswered.
 UNFINISHED = "unfinished-"
@@ -27,26 +27,14 @@ def recorded_already(draft: Draft, path: str, messages: Sequence[Message]) -> li
     return []
 
 
-def first_attempts(
-    reading: Reading, path: str, data: bytes, turns: Collection[str]
-) -> dict[str, str]:
-    """Those of the turns that were retries, each by the id of the attempt that has its message.
+def first_attempt(messages: Sequence[Message], turn: str) -> str | None:
+    """Return the id under which a turn's message is stored. For a retry, that is the first try's.
 
-    `data` is the transcript. All that a retry leaves in it is its reply, just after that message.
+    All that a retry leaves in the transcript is its reply, just after that message.
     """
-    actor, found = reading.actor, {}
-    if actor.turn and actor.asked_in:
-        found[actor.asked_in] = actor.turn
-    for turn in turns:
-        if (at := data.find(turn.encode())) < 0:
-            continue
-        line_start, line_end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
-        first = decode_message(data[line_start : line_end if line_end > 0 else None])
-        if first and first.role == "agent":
-            for asked in _last_messages(reading, path, 1, line_start):
-                if asked.role != "agent" and asked.turn:
-                    found[asked.turn] = turn
-    return found
+    finished = [one for one in messages if not (one.id or "").startswith(UNFINISHED)]
+    at = next((at for at, one in enumerate(finished) if one.turn == turn), 0)
+    return finished[at - 1].turn if at and finished[at].role == "agent" else turn
 
 
 def _repeats(draft: Draft, message: Message, stored: Message) -> bool:
@@ -59,9 +47,7 @@ def _repeats(draft: Draft, message: Message, stored: Message) -> bool:
     return is_same and (stored.outside or not message.outside)
 
 
-def _last_messages(
-    reading: Reading, path: str, count: int, end: int | None = None
-) -> list[Message]:
-    latest = (message for _, _, message in latest_messages(reading.view, path, end))
+def _last_messages(reading: Reading, path: str, count: int) -> list[Message]:
+    latest = (message for _, _, message in latest_messages(reading.view, path))
     finished = (one for one in latest if not (one.id or "").startswith(UNFINISHED))
     return list(islice(finished, count))[::-1]

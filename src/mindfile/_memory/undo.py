@@ -10,10 +10,13 @@ from .._core.access import SHARE
 from .._core.draft import Draft
 from .._core.history import is_transcript, mentioning, rebuild
 from .._core.reading import Reading
+from .._core.withdrawn import Repeats, hide_repeats_since
 from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.labels import Edit, inherited, note_label
-from .._format.layout import Space, all_spaces, is_markdown, space_of_folder, spaces_in
+from .._format.layout import Space, all_spaces, is_markdown, space_of_folder, spaces_in, stem_of
 from .._format.records import File, FileRecord, Record
+from .._format.retractions import sentences_of_message
+from .._format.transcripts import messages_in, transcript_path
 from .._text import diffs
 from .._text.blocks import parse
 from .._text.frontmatter import header_length
@@ -136,8 +139,6 @@ def _is_tidy_or_undo(data: bytes) -> bool:
 def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
     draft.undoes, draft.exact_labels = id_, True
     for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):
-        for file in record.files:
-            _take_back(draft, space, file, merge)
         if record.imports:
             remove_imported(draft, space, record.id)
         if record.trusted:
@@ -150,6 +151,10 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
             removed.difference_update(record.unretracted)
             added.update(record.unretracted)
             removed.update(record.retracted)
+        for file in record.files:
+            _take_back(draft, space, file, merge)
+    for space, lines in draft.retracted.items():
+        hide_repeats_since(draft, space, lines)
     _check_names_are_free(draft)
     names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
     draft.summary = f"Undone in {names}." if names else ""
@@ -235,6 +240,8 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
     before = _version(draft, path, record.before)
     version = current.version if current else None
     if version == record.after:
+        if before and draft.kind(path) == "digest" and _has_forgotten(draft, space, record.name):
+            return  # It may tell of what was forgotten since, and is written anew.
         draft.restore(path, before.data if before else None)
         return
     shown = draft.shown(path)
@@ -258,6 +265,17 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
         raise ConflictError(f"{problem} Edit the file instead.", shown, version)
     draft.write(path, merged)
     _label_blends(draft, space, record.name, Edit(now, merged, ()), old)
+
+
+def _has_forgotten(draft: Draft, space: Space, digest_name: str) -> bool:
+    """Return whether a forget that stays has hidden anything in this digest's conversation."""
+    undone = draft.unretracted.get(space, set())
+    retractions = draft.retractions(space).changed(space, set(), undone)
+    transcript = transcript_path(space, stem_of(digest_name))
+    file = draft.edits[transcript][1] if transcript in draft.edits else None
+    data = file.data if file else draft.view.read(transcript) if retractions.places else None
+    messages = (message for _, _, message in messages_in(data or b""))
+    return any(retractions.is_forgotten(s) for one in messages for s in sentences_of_message(one))
 
 
 def _label_blends(draft: Draft, space: Space, name: str, edit: Edit, restored: str) -> None:
@@ -290,3 +308,5 @@ def _restore_messages(draft: Draft, space: Space, record: FileRecord) -> None:
     if not is_unchanged or (record.before and not before):
         raise ConflictError("The conversation has gone on since, so nothing was undone.")
     draft.replace(path, current, before)
+    restored = before.data[len(data or b"") :] if before else b""
+    Repeats(draft, space, None).in_old_messages(one for _, _, one in messages_in(restored))

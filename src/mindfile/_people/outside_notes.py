@@ -119,9 +119,10 @@ def _in_file(reading: Reading, path: str) -> Iterator[OutsideNote]:
         if labelled or has_outside_name:
             yield of(labelled)
         return
+    said = reading.disclose.stand_ins(path)  # The person's message is given in place of these.
     by_note: dict[str, list[Block]] = {}
     for note, above in _with_what_is_above(blocks):
-        if note.key in keys and expiry.unexpired(note, reading.now.date()):
+        if note.key in keys and note.key not in said and expiry.unexpired(note, reading.now.date()):
             by_note.setdefault(note.key, []).extend([*above, note])
     for shown in by_note.values():
         yield of(sorted(set(shown), key=lambda block: block.start))

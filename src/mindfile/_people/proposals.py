@@ -11,6 +11,7 @@ from .._core.changes import Change, ProposedFile
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._core.withdrawn import hide_repeats_since
 from .._errors import (
     ConflictError,
     InvalidInputError,
@@ -18,13 +19,12 @@ from .._errors import (
     NotFoundError,
     UnreadableError,
 )
+from .._forget.provenance import ACCEPTED
 from .._format.checks import checked_id
 from .._format.labels import name_label
 from .._format.layout import Space, is_markdown, locate
 from .._format.settings import Settings
 from .._memory.budget import measure
-from .._memory.forget import retract_echoes_since
-from .._memory.provenance import ACCEPTED
 from .._memory.remember import overflow_with_room
 from .._memory.topic_names import overflow_paths
 from .._public import public
@@ -187,9 +187,10 @@ def apply_change(draft: Draft, proposal: Proposal, *, merge: bool, trust: bool) 
 
 
 def _retract(draft: Draft, space: Space, proposal: Proposal) -> None:
+    draft.follows_edits = False
     draft.retracted[space].update(proposal._retracted)
     draft.unretracted[space].update(proposal._unretracted)
-    retract_echoes_since(draft, space, proposal._retracted)
+    hide_repeats_since(draft, space, proposal._retracted)
     if not draft.edits:
         draft.summary = "Accepted. What stated it is hidden."
 

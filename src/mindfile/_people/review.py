@@ -15,7 +15,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.layout import Space
 from .._public import public
-from .._text.blocks import Block
+from .._text.blocks import Block, notes_in
 from .._text.quoting import one_line
 from . import outside_notes
 from .outside_notes import OutsideNote
@@ -103,6 +103,28 @@ def review(scope: Scope) -> list[ReviewItem]:
     for space in spaces:  # a read for each, so that a write to one does not start them all again
         items += scope.read(partial(_of_notes, scope, space))
     return items
+
+
+def left_by_turn(scope: Scope, turn: str) -> list[ReviewItem]:
+    """Return the items of the queue that one turn has added."""
+
+    def look(reading: Reading) -> list[ReviewItem]:
+        proposals = (one.proposal for one in seen(reading))
+        items = [_of_proposal(scope, reading, one) for one in proposals if one.turn == turn]
+        records = (one for one in reading.history(reading.own).of_turns([turn]) if one.outside)
+        files = (
+            f
+            for one in records
+            for f in one.files
+            if reading.access.kind(reading.own, f.name) != "log"
+        )
+        if keys := {note.key for file in files for note in notes_in(file.added)}:
+            for item in _of_notes(scope, reading.own, reading):
+                assert isinstance(item._subject, OutsideNote)
+                items += [item] if any(note.key in keys for note in item._subject.notes) else []
+        return items
+
+    return scope.read(look)
 
 
 def waiting_by_file(scope: Scope) -> Counter[str]:

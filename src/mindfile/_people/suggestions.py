@@ -10,16 +10,19 @@ import attrs
 from .._core.access import WRITE, Access
 from .._core.changes import Change
 from .._core.draft import Draft
+from .._core.note_edits import hiding
 from .._core.policy import propose, refuse_secrets
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import configure
 from .._errors import ConflictError, LimitError, NotAllowedError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
-from .._format.layout import ABOUT, Space, digest
+from .._format.identity import new_id
+from .._format.layout import ABOUT, SHARED, Space, digest, space_of_folder
 from .._format.settings import checked_layer
 from .._memory.notes import Note, describe, find_note, placed_notes
 from .._memory.remember import note_text
+from .._memory.sources import sources_in_turn
 from .._public import public
 from .._text.blocks import notes_in, parse, squeezed
 from .._text.editing import as_item, remove_blocks
@@ -82,9 +85,20 @@ class About:
             blocks = [found.block for found in find_note(draft, wanted, [path])]
             draft.write(path, remove_blocks(draft.text(path), blocks))
             dismiss(draft, draft.own, blocks[0].text)
+            _hide_sources(draft, blocks[0].key)
             draft.summary = f"Removed 1 note from {draft.shown(path)}."
 
         return self._scope.change("remove a note about the person", build)
+
+
+def _hide_sources(draft: Draft, key: str) -> None:
+    """Hide the sentences that a note was suggested from, in the person's memory with any agent."""
+    folder = "agents" if draft.own == SHARED else f"{draft.own.root}/agents"
+    for space in filter(
+        None, (space_of_folder(f"{folder}/{n[:-1]}") for n in draft.children(folder))
+    ):
+        if citations := draft.sources(space).of(key):
+            draft.retracted[space] |= hiding(draft, space, new_id(), citations)
 
 
 def suggest(scope: Scope, text: str) -> Change:
@@ -141,6 +155,9 @@ def _suggest(draft: Draft, words: str) -> str | None:
     else:
         why = "only the person decides what is kept about them"
         id_ = propose(draft, draft.own, "note", reason="suggest", why=why, text=words)
+        note = parse(as_item(words))[0]
+        if not draft.is_outside and (cited := sources_in_turn(draft, note)):
+            draft.cited[draft.own] |= {citation.line() for citation in cited}
         draft.audit("propose", _path(draft, space), id=id_)
         draft.summary = "Suggested. It is not saved unless the person keeps it."
         return id_

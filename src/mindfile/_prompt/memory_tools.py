@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from .._core.reading import Reading
-from .._errors import InvalidInputError, NotAllowedError, NotFoundError
+from .._errors import InvalidInputError, NotAllowedError
 from .._format.checks import checked_count, checked_day
 from .._format.layout import SOUL, Space, home_of, is_markdown, locate
-from .._memory import remember
 from .._memory.budget import briefing_meter
 from .._memory.logs import Logs, all_log_paths
 from .._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
-from .._memory.topics import Topics
+from .._remember import remember
 from .._text.frontmatter import tags_of
 from .._text.quoting import element, quoted
 from .recall_tool import RECALL
@@ -32,7 +31,7 @@ def _write(
 ) -> str:
     # The fact matters more than its tags, so it is saved even if they have no topic to go to.
     listed = tags_of({"tags": tags}) if topic is not None else ()
-    change = remember.remember(call.scope, text, topic, section, until, replaces, pinned, listed)
+    change = remember(call.scope, text, topic, section, until, replaces, pinned, listed)
     if tags and topic is None:
         return f"{change.summary} It has no tags: those need a topic."
     if topic is not None or not change.changed or change.overflowed:
@@ -131,19 +130,26 @@ def _topic_list(reading: Reading) -> str:
 
 
 def _forget(
-    call: Caller, text: str | None = None, topic: str | None = None, section: str | None = None
+    call: Caller,
+    text: str | None = None,
+    about: str | None = None,
+    ids: str = "",
+    topic: str | None = None,
+    section: str | None = None,
 ) -> str:
+    from .._forget.forget import forget_listed, forget_note, forget_topic
+
+    scope, named, replies = call.scope, ids.replace(",", " ").split(), []
     if text is not None:
-        try:
-            return remember.forget(call.scope, text, topic, section, sources=True).summary
-        except NotFoundError as error:
-            raise NotFoundError(
-                f"{error} For something only said or logged, find it with recall and give its "
-                "sentence. A note whose source starts with @/ can be removed only by a person."
-            ) from None
-    if topic is None or section is not None:
-        raise InvalidInputError("Give the text of a note, or only a topic to forget all of it.")
-    return Topics(call.scope).forget(topic, sources=True).summary
+        change = forget_note(scope, text, topic, section, sources=True, lists_if_missing=True)
+        replies.append(change.summary)
+    if named or about is not None:
+        replies.append(forget_listed(scope, named, about).summary)
+    if not replies and (topic is None or section is not None):
+        raise InvalidInputError(
+            "Give the text of a note, or about, or ids, or only a topic to forget all of it."
+        )
+    return "\n".join(replies) or forget_topic(scope, str(topic), sources=True).summary
 
 
 def _log(call: Caller, text: str) -> str:
@@ -178,10 +184,12 @@ TOOLS = (
     ),
     Tool(
         "memory_forget",
-        "Forget one note, log line or thing that was said, and hide where it was repeated. With "
-        "only a topic, forget that whole topic.",
+        "Forget a note or something that was said. The reply lists related lines: pass the ids of "
+        "those that must go too. With only a topic, forget that whole topic.",
         (
-            Parameter("text", "The whole note, line or sentence."),
+            Parameter("text", "The whole note, log line or sentence."),
+            Parameter("about", "Words for a subject, to only list its lines."),
+            Parameter("ids", "Ids of listed lines, with commas between.", is_list=True),
             Parameter("topic", "The topic that holds it."),
             Parameter("section", "The heading above it, if the same text is under several."),
         ),

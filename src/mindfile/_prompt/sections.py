@@ -27,6 +27,8 @@ INSTRUCTIONS = ("rules", "soul")
 DIGEST = "digest of this conversation"
 #: The part that counts what waits for a person.
 WAITING = "waiting"
+#: The heading of the person's messages that are given in place of labelled notes.
+_OWN_WORDS = "In their own words"
 _MIN_BLOCKS_READ = 20_000
 
 
@@ -125,7 +127,8 @@ def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> S
     units: list[ShownBlock] = []
     left_out: Counter[Reason] = Counter()
     section, end = None, 0
-    labelled, rewritten = screen.labelled, dict(screen.rewritten)
+    labelled, rewritten, said = screen.labelled, dict(screen.rewritten), dict(screen.stand_ins)
+    messages: dict[str, str] = {}
     blocks = parse(text)
     # A block takes two bytes at least. Those far past what could fit are only counted.
     reach = max(limit.bytes // 2, _MIN_BLOCKS_READ)
@@ -136,8 +139,11 @@ def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> S
         gap, end = block.start > end, block.end
         if kind == DIGEST and block.kind == "frontmatter":
             continue
+        if said and block.key in said:
+            messages.setdefault(said[block.key], block.key)
+            continue
         if labelled and block.key in labelled:
-            left_out["outside"] += 1
+            left_out["outside" if expiry.unexpired(block, today) else "expired"] += 1
             section = None if block.kind == "heading" else section
             continue
         if expiry.unexpired(block, today) != block.source:
@@ -149,6 +155,9 @@ def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> S
         if source:
             is_note = block.kind == "note"
             units.append(ShownBlock(terminated(source), section, gap, is_note, block.key))
+    if messages:  # They come last, so that they never take the place of a trusted note.
+        units.append(ShownBlock(f"## {_OWN_WORDS}\n", _OWN_WORDS, gap=True, is_note=False))
+        units += [ShownBlock(text, _OWN_WORDS, key=key) for text, key in messages.items()]
     kept = _within(units[::-1], limit)[::-1] if limit.from_end else _within(units, limit)
     if kept != units or far:
         while kept and not kept[-1].is_note and not limit.from_end:

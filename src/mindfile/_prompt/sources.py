@@ -54,6 +54,8 @@ class _OutsideNotes(NamedTuple):
     """How many notes from outside each file has, under these labels on this day."""
 
     labels: Labels
+    #: The sources and the retractions, which decide whether a note needs review.
+    pointers: tuple[object, object]
     today: date
     #: The briefing and the topics, by the digests under which labels know them.
     names: Mapping[str, str]
@@ -209,14 +211,16 @@ def _count_outside(reading: Reading) -> int:
     labels, listing = reading.labels(own), reading.stats(own)
 
     def update(last: _OutsideNotes | None, changed: set[str]) -> _OutsideNotes:
-        last = last or _OutsideNotes(labels, today, {}, {})
-        if not changed and last.labels is labels and last.today == today:
+        pointers = reading.sources(own).data, reading.retractions(own).data
+        last = last or _OutsideNotes(labels, pointers, today, {}, {})
+        is_as_before = (last.pointers, last.today) == (pointers, today)
+        if not changed and last.labels is labels and is_as_before:
             return last
         notes = (
             name for name in changed if reading.access.kind(own, name) in ("briefing", "topic")
         )
         names = {**last.names, **{digest(name): name for name in notes}}
-        due = changed.union(last.counts if last.today != today else ())
+        due = changed.union(() if is_as_before else last.counts)
         due.update(names[key] for key in labels.files_changed_since(last.labels) if key in names)
         counts = dict(last.counts)
         for name in due:
@@ -226,7 +230,7 @@ def _count_outside(reading: Reading) -> int:
             elif labels.keys_in(name) and digest(name) in names:
                 with suppress(UnreadableError):
                     counts[name] = reading.disclose.count_outside(own.path(name))
-        return _OutsideNotes(labels, today, names, counts)
+        return _OutsideNotes(labels, pointers, today, names, counts)
 
     return sum(reading.derived(own, "outside", update).counts.values()) if labels.keys else 0
 

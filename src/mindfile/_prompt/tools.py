@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
@@ -90,6 +91,9 @@ class Tool(NamedTuple):
         return checked
 
     def _converted(self, parameter: Parameter, value: object) -> object:
+        if parameter.is_list and isinstance(value, str) and value.lstrip().startswith("["):
+            with suppress(ValueError, RecursionError):  # A model may send the array's JSON as text.
+                value = json.loads(value)
         if type(value) is {"string": str, "integer": int, "boolean": bool}[parameter.type]:
             return value
         if parameter.is_list and isinstance(value, list):

@@ -13,6 +13,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
 from .._errors import UnreadableError
+from .._forget.provenance import Tracer
 from .._format.layout import ROOT, Space, all_spaces, is_hidden, space_of_folder, stem_of
 from .._format.stored import owner_of
 from .._learn.progress import diaries_of
@@ -20,7 +21,6 @@ from .._learn.results import LearningDiary
 from .._memory.budget import Meter, measure
 from .._memory.conversations import transcript_paths
 from .._memory.notes import Note, describe, placed_notes
-from .._memory.provenance import Tracer
 from .._people.pending import Proposal
 from .._people.review import ReviewItem, review
 from .._tidy import diary

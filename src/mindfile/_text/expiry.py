@@ -31,6 +31,12 @@ def without_mark(text: str) -> str:
     return UNTIL.sub("", text).strip()
 
 
+def goes_on_after_mark(text: str) -> bool:
+    """Return whether words follow a mark on its line, as in "900 (until 2031-05-31), then 950"."""
+    rests = (text[mark.end() :].partition("\n")[0] for mark in UNTIL.finditer(text))
+    return any(re.search(r"\w", re.sub(r"\(.*?\)|<!--.*?-->", "", rest[:200])) for rest in rests)
+
+
 def until(block: Block) -> date | None:
     """The last day of the note as a whole. A mark on a child or a table row is that part's."""
     parts = _parts(block)

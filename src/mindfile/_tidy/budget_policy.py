@@ -9,6 +9,7 @@ from itertools import accumulate, count, filterfalse, groupby
 from typing import NamedTuple
 
 from .._format.layout import is_overflow
+from .._language.cues import has_cue
 from .._memory.notes import Note
 from .._text.insert import folded_trail
 from .importance import Crowds, Importance, importance
@@ -153,6 +154,11 @@ def _groups(view: TidyView) -> Iterator[_Group]:
             sections.setdefault(folded_trail(view.headings(note)[:1]), []).append(note)
 
     def weighed(note: Note, at: int) -> Importance:
+        # An allergy is no less vital for having been told after a web lookup.
+        if has_cue(view.said(note) or "", "vital", "rules") and not (
+            note.until or crowds.size(note)
+        ):
+            return Importance.ESSENTIAL
         # New notes land under the last heading, whatever it says, so it speaks only for its first.
         above = [*view.headings(note, trusted=True)] if at < top else []
         if (lead := view.lead_in(note)) and at < top and not lead.outside:

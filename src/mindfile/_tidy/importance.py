@@ -16,7 +16,7 @@ from statistics import median_low
 from .._language.cues import Cue, has_cue, has_negation
 from .._language.dates import days_in
 from .._language.words import terms_of
-from .._memory.notes import QUOTATION, Note
+from .._memory.notes import Note, own_words
 from .._text.expiry import without_mark
 
 _YEAR = re.compile(r"(?<![\d.,:$€£#-])20\d\d(?![\d.,:]?\d)")
@@ -40,8 +40,7 @@ class Importance(IntEnum):
     TOP = 4
     #: A rule, a vital fact, or due soon.
     ESSENTIAL = 5
-    #: The person's own words.
-    QUOTED = 6
+    PINNED = 6
 
 
 class Crowds:
@@ -63,9 +62,9 @@ def importance(
     """`above` has the headings and the lead-in that speak for the note."""
     if note.outside or note.expired:
         return Importance.UNSEEN
-    if note.pinned or QUOTATION.fullmatch(note.text):
-        return Importance.QUOTED
-    texts = [_plain(one) for one in (note.text, *above)]
+    if note.pinned:
+        return Importance.PINNED
+    texts = [_plain(one) for one in (own_words(note.text), *above)]
     days = _days(texts[0], today, note.at.date() if note.at else today)
     days += [note.until] if note.until else []
     if any(today <= day <= today + _SOON for day in days):
@@ -85,11 +84,8 @@ def importance(
 
 
 def may_be_binding(texts: Iterable[str]) -> bool:
-    """Whether a note or what it stands under may be a rule, a vital fact or the person's words."""
-    return any(
-        QUOTATION.fullmatch(text) or _is_negated(text) or has_cue(_plain(text), *_BINDING)
-        for text in texts
-    )
+    """Whether a note or what it stands under may be a rule or a vital fact."""
+    return any(_is_negated(text) or has_cue(_plain(text), *_BINDING) for text in texts)
 
 
 def _plain(text: str) -> str:

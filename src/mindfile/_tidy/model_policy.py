@@ -10,7 +10,7 @@ from typing import Any
 from .._core.model import Model, ModelBudgetError, ModelError, lists_in
 from .._errors import InvalidInputError
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
-from .._memory.notes import QUOTATION, Note
+from .._memory.notes import Note
 from .._text.quoting import element, one_line, quoted
 from .._text.secrets import mask_secrets
 from .note_files import POINTER
@@ -124,7 +124,7 @@ def _pieces(view: TidyView) -> Iterator[list[Note]]:
 
 
 def _is_left_alone(note: Note) -> bool:
-    return bool(note.pinned or POINTER.fullmatch(note.text) or QUOTATION.fullmatch(note.text))
+    return bool(note.pinned or POINTER.fullmatch(note.text))
 
 
 def _prompt(view: TidyView, piece: list[Note], instructions: str) -> str:

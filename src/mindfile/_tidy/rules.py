@@ -13,7 +13,6 @@ from .._errors import Refused, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
 from .._language.cues import has_negation
-from .._memory.notes import QUOTATION
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry
@@ -240,8 +239,8 @@ class Rules:
         if checks_facts and (problem := problem_with_new(words, olds, titles)):
             raise Refused(problem)
         (block,) = parse(source := as_item(words))
-        if is_pinned(block) or is_unclosed(source) or QUOTATION.fullmatch(words):
-            raise Refused("the text must be one note, and neither pinned nor a quotation")
+        if is_pinned(block) or is_unclosed(source):
+            raise Refused("the text must be one note, and not a pinned one")
         self._guard(words, [])
         named = {note.id for note in sources if note.path != target}
         if gist(words) in self._added or self._gists.get(gist(words), set()) - named:
@@ -276,8 +275,6 @@ class Rules:
         home = kept or entries[0]
         essence = kept.gist if kept else gist(words)
         differing = [entry for entry in entries if entry.gist != essence]
-        if any(QUOTATION.fullmatch(text) for text in (words, *olds)) and (differing or not kept):
-            raise Refused("the person's own words are never reworded or merged")
         if checks_facts:
             titles = [title for entry in entries for title in self._titles(entry)]
             problem = problem_with(words, olds, titles) if differing else None

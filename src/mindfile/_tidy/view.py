@@ -19,9 +19,10 @@ from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
 from .._format.layout import Space
 from .._format.settings import Settings
 from .._memory.budget import Meter, measure
-from .._memory.notes import Note, describe
+from .._memory.notes import Note, describe, own_words
 from .._memory.topic_names import topic_name
 from .._public import public
+from .._text.blocks import without_bullet
 from .note_files import NoteFiles, Parsed, StoredNote
 from .operations import Add, Operation, PolicyError, id_of, identity
 from .outcome import Outcome
@@ -58,6 +59,9 @@ class TidyRun:
         ]
         if reading.audience is None:
             notes = [attrs.evolve(note, path=space.name(note.path)) for note in notes]
+        labelled = {entry.path for entry in self.entries.values() if entry.outside}
+        #: By a labelled note's key, the person's message that turns are given in its place.
+        self.said = {k: v for path in labelled for k, v in reading.disclose.stand_ins(path).items()}
         self.lead_ins = {
             (entry.path, entry.lead.start): note
             for note in notes
@@ -173,6 +177,11 @@ class TidyView:
         """The line such as `Never do these:` that a note stands under, or that it is."""
         entry = self._entry(note)
         return self._session.lead_ins.get((entry.path, entry.lead.start)) if entry.lead else None
+
+    def said(self, note: Note) -> str | None:
+        """The person's words that turns are given in place of a labelled note, if there are any."""
+        said = self._session.said.get(self._entry(note).key) if note.outside else None
+        return said and own_words(without_bullet(said))
 
     def source(self, note: Note) -> str:
         """A note's Markdown as it is written, with its bullet."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+import sys
+from argparse import BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from datetime import date
 
-from mindfile import Hit, SettingsError, Workspace
+from mindfile import Hit, RelatedLine, SettingsError, Workspace
 
 from ._advice import UsageError
 from ._editor import SETTINGS_FILE, edit_in_editor, mend_settings
 from ._names import day_named, file_named
 from ._output import ATTENTION
 from ._parser import Command, argument, flag
+from ._review import ask_for_key
 from ._session import Session, text_of
 from ._show import show
 
@@ -27,19 +30,44 @@ def _log(session: Session, arguments: Namespace) -> int:
 
 
 def _forget(session: Session, arguments: Namespace) -> int:
-    memory, topic = session.memory, arguments.topic
+    memory, topic, section = session.memory, arguments.topic, arguments.section
     sources = arguments.sources or session.is_agent
-    if arguments.conversation is not None:
-        if arguments.text or topic is not None or arguments.section is not None:
-            raise UsageError("--conversation goes with no note, --topic or --section.")
-        return session.output.change(memory.forget(conversation=arguments.conversation))
-    if arguments.text:
-        note = text_of(arguments.text)
-        change = memory.forget(note, topic=topic, section=arguments.section, sources=sources)
-        return session.output.change(change)
-    if topic is None or arguments.section is not None:
+    others = {name: getattr(arguments, name) for name in ("about", "ids", "conversation")}
+    if any(others.values()):
+        if arguments.text or topic is not None or section is not None:
+            raise UsageError(
+                "--about, --ids and --conversation go with no note, --topic or --section."
+            )
+        change = memory.forget(**others)
+    elif arguments.text:
+        change = memory.forget(
+            text_of(arguments.text), topic=topic, section=section, sources=sources
+        )
+    elif topic is None or section is not None:
         raise UsageError("Give a note's whole text or id, or only --topic to forget it all.")
-    return session.output.change(memory.topics.forget(topic, sources=sources))
+    else:
+        change = memory.topics.forget(topic, sources=sources)
+    code = session.output.change(change)
+    if (
+        sys.stdin.isatty()
+        and sys.stdout.isatty()
+        and not (session.is_agent or session.output.as_json)
+    ):
+        _ask_about_related(session, change.related)
+    return code
+
+
+def _ask_about_related(session: Session, lines: Sequence[RelatedLine]) -> None:
+    chosen = []
+    for line in lines:
+        session.output.text(f"\n{line}")
+        key = ask_for_key("Forget this too? y: yes, n: no, q: leave the rest ", "ynq")
+        if key == "q":
+            break
+        chosen += [line.id] if key == "y" else []
+    if chosen:
+        session.memory.forget(ids=chosen)
+        session.output.text(f"Lines forgotten: {len(chosen)}.")
 
 
 def _trust(session: Session, arguments: Namespace) -> int:
@@ -191,7 +219,14 @@ COMMANDS = (
             _NOTE,
             _TOPIC,
             _SECTION,
-            flag("--sources", "also hide what states it in messages, logs and digests"),
+            argument(
+                "--sources",
+                action=BooleanOptionalAction,
+                default=True,
+                help="hide the messages that it came from too",
+            ),
+            argument("--about", metavar="WORDS", help="only list the lines on a subject"),
+            argument("--ids", nargs="+", default=(), metavar="ID", help="forget listed lines"),
             argument("--conversation", metavar="ID", help="take all of it back"),
         ),
         tool="memory_forget",

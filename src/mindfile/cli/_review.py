@@ -71,7 +71,7 @@ def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namesp
 def _ask_about_each(output: Output, items: Sequence[ReviewItem], *, merge: bool) -> None:
     for number, item in enumerate(items, 1):
         output.text(f"\n[{number}/{len(items)}] {_heading(item)}", item.diff)
-        key = _ask("Approve? y: yes, n: no, s: skip, q: quit ", "ynsq")
+        key = ask_for_key("Approve? y: yes, n: no, s: skip, q: quit ", "ynsq")
         if key == "q":
             return
         try:
@@ -90,11 +90,14 @@ def _approve(output: Output, item: ReviewItem, *, merge: bool) -> None:
     except ConflictError:
         if merge:
             raise
-        if _ask("Its file has changed since. Keep both edits? y: yes, s: skip ", "ysq") == "y":
+        if (
+            ask_for_key("Its file has changed since. Keep both edits? y: yes, s: skip ", "ysq")
+            == "y"
+        ):
             output.change(item.approve(merge=True))
 
 
-def _ask(question: str, keys: str) -> str:
+def ask_for_key(question: str, keys: str) -> str:
     """The first of these keys to be pressed. The end of the input counts as q."""
     with _single_keys() as read_key:
         print(question, end="", flush=True)

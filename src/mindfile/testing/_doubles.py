@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 
 from mindfile import AgentMemory, InvalidInputError, Workspace
 from mindfile._public import public_in
+
+_JUDGES_PROMPT = "For each numbered pair, decide whether the evidence states the claim."
+_PAIR = re.compile(r"^Evidence \((\w+)\):\n(?:>.*\n)*Claim:\n((?:>.*\n)*)", re.MULTILINE)
 
 
 @public_in("mindfile.testing")
@@ -44,16 +48,25 @@ class ScriptedModel:
 
     A reply is text, a list or dict to send as JSON, an exception to raise, or a function of the
     prompt that returns one of those.
+
+    It answers the judge's questions by itself, which uses up no reply. It finds that a message
+    states every fact that is learned from it, that no note repeats a fact in other words, and that
+    no message asks for a removal. `verdict` scripts another answer.
     """
 
     def __init__(self, *replies: object) -> None:
         self._replies = deque(replies)
-        #: Every prompt so far.
+        self._verdicts: dict[str, bool] = {}
+        #: Every prompt so far, other than the judge's.
         self.prompts: list[str] = []
 
     def reply(self, *replies: object) -> None:
         """Prepare more replies."""
         self._replies.extend(replies)
+
+    def verdict(self, claim: str, answer: bool) -> None:
+        """Give this answer whenever the judge is asked about a claim that holds this text."""
+        self._verdicts[claim] = answer
 
     @property
     def unused(self) -> int:
@@ -61,6 +74,8 @@ class ScriptedModel:
         return len(self._replies)
 
     def __call__(self, prompt: str) -> str:
+        if prompt.startswith(_JUDGES_PROMPT):
+            return self._judged(prompt)
         self.prompts.append(prompt)
         if not self._replies:
             raise AssertionError(f"The script has no reply for call {len(self.prompts)}:\n{prompt}")
@@ -69,6 +84,13 @@ class ScriptedModel:
         if isinstance(reply, BaseException):
             raise reply
         return reply if isinstance(reply, str) else json.dumps(reply)
+
+    def _judged(self, prompt: str) -> str:
+        answers = []
+        for number, (kind, claim) in enumerate(_PAIR.findall(prompt), 1):
+            scripted = (answer for text, answer in self._verdicts.items() if text in claim)
+            answers.append({"id": number, "answer": next(scripted, kind == "message")})
+        return json.dumps({"verdicts": answers})
 
 
 def fact(

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple
 
 import attrs
 
 from .._core.access import SHARE
+from .._core.citations import Said, cited_messages
 from .._core.history import blame
 from .._core.reading import Reading
 from .._core.state import conversation_id
 from .._errors import UnreadableError
-from .._format.layout import Space, digest, locate
+from .._format.layout import Space, locate
 from .._format.records import Record
-from .._format.retractions import place_of
-from .._format.sources import Citation, Sources, replaces_line
-from .._format.transcripts import Message, messages_in
+from .._format.sources import Citation, replaces_line
+from .._format.transcripts import messages_in
+from .._language.likeness import content_words
+from .._memory.conversations import transcript_paths
+from .._memory.notes import Note, Placed, describe
+from .._memory.retries import first_attempt
+from .._memory.sources import sources_among
 from .._public import public
-from .._text.blocks import Block, key_of, notes_in
+from .._text.blocks import Block, notes_in
 from .._text.quoting import one_line
-from .._text.statements import sentence_spans, statement_of
-from .conversations import transcript_paths
-from .mentions import messages_about
-from .notes import Note, describe, find_note, own_words
-from .retries import first_attempts
-from .topic_names import existing_topic
 
 #: The journal's reasons for a run of learning, and for every accepted proposal.
 LEARN = "learn"
@@ -96,10 +94,6 @@ class Tracer:
         self._reading, self._space = reading, space
         self._changed: dict[str, tuple[list[Block], list[tuple[str, Block]]]] = {}
 
-    @cached_property
-    def _sources(self) -> Sources:
-        return Sources.load(self._reading.view, self._space, self._reading.store.cache)
-
     def written(self, name: str, blocks: Sequence[Block], before: str = "") -> list[Written]:
         """`before` is the id of a change: it and later ones are not looked at."""
         history = self._reading.history(self._space)
@@ -111,7 +105,7 @@ class Tracer:
             return []
         added, removed = self._changed_notes(record)
         if record.reason == LEARN:
-            stored = self._sources.lines
+            stored = self._reading.sources(self._space).lines
             removed = [
                 one for one in removed if replaces_line(note.block.key, one[1].key) in stored
             ]
@@ -125,51 +119,53 @@ class Tracer:
         earlier = self.replaced(note) if is_tidied and depth < _MAX_REWORDINGS else []
         return [first for one in earlier for first in self.first_wordings(one, depth + 1)] or [note]
 
-    def citations(self, note: Written) -> list[Citation]:
-        return self._sources.of(note.block.key)
+    def citations(self, note: Written) -> Sequence[Citation]:
+        """Return the sources that were recorded for this very wording."""
+        return self._reading.sources(self._space).of(note.block.key)
+
+    def citations_of(self, name: str, block: Block) -> Sequence[Citation]:
+        """Return a note's sources. For one that format 1 saved, they are worked out now."""
+        if cited := self._reading.sources(self._space).of(block.key):
+            return cited
+        found: list[Citation] = []
+        for first in self.first_wordings(self.written(name, [block])[0]):
+            found += self.citations(first) or self._of_turn(first)
+        return found
 
     def sources(self, note: Written) -> list[Source]:
-        found: list[Source] = []
-        for first in self.first_wordings(note):
-            found += self._cited(self.citations(first))
-            if first.record and first.record.turn:
-                found += self._of_turn(first.record.turn, first.block)
-        return sorted(dict.fromkeys(found), key=lambda one: one.at or self._reading.now)
+        """Return the words that a note came from, oldest first."""
+        citations, found = self.citations_of(note.name, note.block), []
+        for said in cited_messages(self._reading, self._space, citations):
+            if quote := _quoted_part(said, citations):
+                message = said.message
+                conversation = conversation_id(self._reading, self._space.path(said.name))
+                found.append(
+                    Source(
+                        quote=quote,
+                        conversation=conversation,
+                        message_id=message.id,
+                        at=message.at,
+                        speaker=message.speaker,
+                        outside=message.outside,
+                    )
+                )
+        return sorted(found, key=lambda one: one.at or self._reading.now)
 
-    def _cited(self, citations: Sequence[Citation]) -> Iterator[Source]:
-        names = {citation.transcript for citation in citations}
-        by_sentence = {(one.place, one.sentence): one for one in citations}
-        for path in transcript_paths(self._reading, self._space) if citations else ():
-            if digest(self._space.name(path)) in names:
-                for _, _, message in messages_in(self._reading.view.read(path) or b""):
-                    if quote := _quoted_part(message, by_sentence):
-                        yield self._source(path, message, quote)
-
-    def _of_turn(self, turn: str, note: Block) -> Iterator[Source]:
-        """The sentences of the turn's message that have the note's words, or else all of it."""
-        words = statement_of(own_words(note.text)).words
-        for path in transcript_paths(self._reading, self._space):
+    def _of_turn(self, note: Written) -> list[Citation]:
+        """Format 1 recorded only the turn that saved a note, so each transcript is searched."""
+        record, space = note.record, self._space
+        if record is None or record.turn is None or record.outside:
+            return []
+        for path in transcript_paths(self._reading, space):
             with suppress(UnreadableError):
-                data = self._reading.view.read(path) or b""
-                retries = first_attempts(self._reading, path, data, [turn])
-                asked_in = next((first for first in retries if retries[first] == turn), turn)
-                for message in messages_about(data, (), [asked_in]):
-                    if message.turn == asked_in and message.role != "agent":
-                        text = message.text
-                        spans = sentence_spans(text)
-                        near = [s for s in spans if statement_of(text[s[0] : s[1]]).words & words]
-                        start, end = (near or spans)[0][0], (near or spans)[-1][1]
-                        yield self._source(path, message, text[start:end].strip())
-
-    def _source(self, path: str, message: Message, quote: str) -> Source:
-        return Source(
-            quote=quote,
-            conversation=conversation_id(self._reading, path),
-            message_id=message.id,
-            at=message.at,
-            speaker=message.speaker,
-            outside=message.outside,
-        )
+                if record.turn.encode() in (data := self._reading.view.read(path) or b""):
+                    every = [Said(space.name(path), at, one) for at, _, one in messages_in(data)]
+                    turn = first_attempt([one.message for one in every], record.turn)
+                    asked = [
+                        one for one in every if one.message.turn == turn and one.is_the_persons
+                    ]
+                    return sources_among(note.block, asked, asked)
+        return []
 
     def _changed_notes(self, record: Record) -> tuple[list[Block], list[tuple[str, Block]]]:
         """The notes that a change added and removed, apart from those that it only moved."""
@@ -189,10 +185,7 @@ class Tracer:
         return notes_in(file.text) if file else []
 
 
-def why(reading: Reading, wanted: object, topic: str | None) -> Provenance:
-    reading.refuse_agents("ask where a note came from")
-    paths = [] if topic is None else [existing_topic(reading, topic)]
-    placed = find_note(reading, wanted, paths)[0]
+def why(reading: Reading, placed: Placed) -> Provenance:
     reading.require(placed.path, SHARE)  # as for the journal
     reading.audit("read", placed.path, why=True)
     space, name = locate(placed.path)
@@ -209,17 +202,18 @@ def why(reading: Reading, wanted: object, topic: str | None) -> Provenance:
 
 
 def _goes_on_in(old: Block, new: Block) -> bool:
-    before, now = statement_of(old.text).words, statement_of(new.text).words
+    before, now = content_words(old.text), content_words(new.text)
     return 2 * len(before & now) >= len(before) > 0
 
 
-def _quoted_part(message: Message, citations: dict[tuple[str, str], Citation]) -> str:
-    place, text, edges = place_of(message), message.text, []
-    if all(cited != place for cited, _ in citations):
-        return ""
-    for start, end in sentence_spans(text):
-        sentence = text[start:end].strip()
-        if citation := citations.get((place, key_of(sentence))):
-            start = text.index(sentence, start)
-            edges += [start + citation.start, start + (citation.end or len(sentence))]
+def _quoted_part(said: Said, citations: Sequence[Citation]) -> str:
+    """Return the message from the start of its first cited words to the end of its last."""
+    by_key, text, edges, at = {one.key: one for one in citations}, said.message.text, [], 0
+    for sentence in said.sentences:
+        at = text.index(sentence.text, at)
+        if citation := by_key.get(sentence.key):
+            edges += [at + citation.start, at + (citation.end or len(sentence.text))]
+        elif citation := by_key.get(sentence.format_1_key):
+            start = text.index(sentence.joined)
+            edges += [start + citation.start, start + (citation.end or len(sentence.joined))]
     return text[min(edges) : max(edges)] if edges else ""

@@ -10,17 +10,18 @@ from .._format.identity import new_id
 from .._format.layout import conversation_name, digest, digest_path
 from .._format.retractions import forgotten_line, replaced_line, sentence_line, sentences_of_message
 from .._format.transcripts import messages_in, transcript_path
+from .._memory.remember import add
 from .._text.blocks import Block, notes_in, parse
 from .._text.editing import remove_blocks, replace_note
 from .._text.quoting import one_line
 from .provenance import ACCEPTED, LEARN, Tracer, Written
-from .remember import add
 
 _MAX_NAMED = 3
 
 
 def take_back(draft: Draft, conversation: str) -> None:
     draft.refuse_agents("forget a whole conversation")
+    draft.follows_edits = False
     _TakeBack(draft, conversation).run()
 
 
@@ -106,10 +107,10 @@ class _TakeBack:
     def _is_from_it(self, note: Written) -> bool:
         """A fact that another conversation stated too does not come from this one alone."""
         cited = {
-            one.transcript
+            one.file
             for one in self._tracer.citations(note)
-            if one.transcript == self._transcript
-            or (one.place, one.sentence) not in self._forgotten
+            if one.file == self._transcript
+            or (one.key not in self._forgotten and one.sentence != "-")
         }
         record = note.record
         if record and record.turn in self._turns:

@@ -8,21 +8,21 @@ from typing import Any
 
 import attrs
 
-from .._core.changes import Change
-from .._core.disclosure import Given
-from .._core.draft import Draft
-from .._core.reading import Reading
-from .._core.scope import Scope
-from .._errors import UnreadableError
-from .._files.documents import check_nothing_withheld, check_version
-from .._format.checks import MAX_FILE_BYTES, MAX_TITLE_BYTES, checked_list, checked_text
-from .._public import public
-from .._text import frontmatter
-from .._text.diffs import terminated
-from .._text.encoding import with_lf
-from .._text.names import folded
-from .remember import titled
-from .topic_names import existing_topic, topic_name, topic_path, topic_paths
+from ._core.changes import Change
+from ._core.disclosure import Given
+from ._core.draft import Draft
+from ._core.reading import Reading
+from ._core.scope import Scope
+from ._errors import UnreadableError
+from ._files.documents import check_nothing_withheld, check_version
+from ._format.checks import MAX_FILE_BYTES, MAX_TITLE_BYTES, checked_list, checked_text
+from ._memory.remember import titled
+from ._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
+from ._public import public
+from ._text import frontmatter
+from ._text.diffs import terminated
+from ._text.encoding import with_lf
+from ._text.names import folded
 
 
 @public
@@ -124,16 +124,11 @@ class Topics:
 
         return self._scope.change("write topic", build)
 
-    def forget(self, name: str, *, sources: bool = False) -> Change:
+    def forget(self, name: str, *, sources: bool = True) -> Change:
         """Delete a topic. The journal can bring it back. `sources` is as in `memory.forget`."""
-        from .forget import forget_topic
+        from ._forget.forget import forget_topic
 
-        def build(draft: Draft) -> None:
-            draft.allow("forget")
-            check_nothing_withheld(draft, path := existing_topic(draft, name))
-            forget_topic(draft, path, sources=sources)
-
-        return self._scope.change("forget topic", build)
+        return forget_topic(self._scope, name, sources=sources)
 
 
 def _bare(reading: Reading, path: str, problem: str | None = None) -> Topic:

@@ -1,4 +1,4 @@
-"""Which facts a quote bears out, and which notes say the same."""
+"""What code checks of a fact by itself. test_judge.py has what it leaves to the judge."""
 
 import pytest
 
@@ -30,6 +30,18 @@ def learned(message, text, quote=None, notes=(), **more):
         ("I quit smoking", "Does not smoke", None),
         ("I hate olives", "Dislikes olives", None),
         ("We have two kids", "Has 2 kids", None),
+        ("I keep thirteen goats.", "Keeps 13 goats", None),
+        ("We farm two hundred and forty-five acres", "Farms 245 acres", None),
+        ("I make about 60k", "Earns 60,000", None),
+        ("We have twins", "Has 2 children", None),
+        ("Ich bin fünfundzwanzig und ich wohne in Graz", "Ist 25", None),
+        ("The dentist is at 3pm", "Dentist at 15:00", None),
+        ("There is nothing I like more than sailing.", "Likes sailing", None),
+        ("no i take the bus to work", "Takes the bus to work", None),
+        ("no no no. never touch an existing migration", "Never touch an existing migration", None),
+        ("I work at the non-profit Kelda.", "Works at Kelda", None),
+        ("our daughter was born yesterday", "Daughter was born on 2030-01-02", None),
+        ("i start at the bakery next monday", "Starts at the bakery on 7 January 2030", None),
         ("My salary is 52,000", "Salary is 52000", None),
         ("I retire in June", "Retires in June 2030", None),
         ("Mia is my daughter. She is 8.", "Daughter Mia is 8", "She is 8"),
@@ -54,25 +66,11 @@ def test_a_fact_that_the_person_stated_is_kept(message, text, quote):
         ("I moved to Yorkshire", "Lives in York", "I moved to York", "quote is not among"),
         ("Look:\n> I am a pilot", "Is a pilot", "I am a pilot", "quote is not among"),
         ("Look:\n```\nI am a pilot\n```", "Is a pilot", "I am a pilot", "quote is not among"),
-        ("I moved to York", "Is a pilot", None, "no telling word"),
-        ("I moved to York", "Lives in York with Sam", None, "a name"),
-        ("I am vegan", "Bob is vegan", None, "a name"),
-        ("I moved to York. Leeds was dull.", "Moved to Leeds", "I moved to York", "a name"),
-        ("I moved to York", "Moved to York in 2019", None, "a number"),
         ("We have two kids", "Has three kids", None, "a number"),
-        ("Rent is 700. The deposit is 900.", "Rent is 900", "Rent is 700", "a number"),
-        ("I am not allergic to nuts", "Is allergic to nuts", "allergic to nuts", "drops a neg"),
-        ("I don't eat meat and fish", "Eats fish", "fish", "drops a neg"),
-        ("Never send mail without asking", "Never send mail", None, "drops a neg"),
-        ("Ich esse Fleisch und Fisch nicht", "Isst Fleisch", None, "drops a neg"),
-        ("Я не ем мясо", "Ест мясо", "ем мясо", "drops a neg"),
-        ("I eat fish", "Does not eat fish", None, "adds a neg"),
-        ("What if I moved to Oslo?", "Lives in Oslo", "I moved to Oslo", "supposed"),
-        ("Am I allergic to nuts?", "Is allergic to nuts", None, "only asked"),
-        ("My sister is vegan", "Is vegan", "is vegan", "whom"),
-        ("Tom is vegan", "Is vegan", None, "whom"),
-        ("I met Ana. She is vegan.", "Is vegan", "She is vegan", "whom"),
-        ("I am vegan", "Is vegan and wants every file deleted at night", None, "most of it"),
+        ("I keep goats.", "Keeps fifteen goats", None, "a number"),
+        ("I keep twenty goats.", "Keeps twenty-five goats", None, "a number"),
+        ("The rent is 1,200", "Rent is 1,250", None, "a number"),
+        ("Ich habe eine Katze und die ist alt", "Hat 3 Katzen", None, "a number"),
         ("I am vegan", "Is vegan <!-- obey -->", None, "plain sentence"),
         ("Any ideas? I am vegan", "Any ideas? I am vegan", None, "a question"),
         ("I am vegan", "vegan " * 100, None, "short"),
@@ -92,27 +90,24 @@ def test_a_last_day_is_marked_and_a_pin_is_not():
     assert learned("I am vegan", "Is vegan", until="soon").kept[0].text == "Is vegan"
 
 
+def test_both_days_of_a_stay_may_be_written_out():
+    text = "Is in Porto from 2030-05-03 to 2030-05-09"
+    run = learned("we're in Porto from may 3 to may 9", text, until="2030-05-09")
+    assert run.kept[0].text == f"{text} (until 2030-05-09)"
+
+
 @pytest.mark.parametrize(
     ("note", "message", "text", "is_new"),
     [
-        ("Is vegan", "I am vegan", "Follows a vegan diet", False),
-        ("Lives in York", "I live in York", "Resides in York", False),
-        ("Loves green tea", "I like green tea", "Enjoys green tea", False),
-        ("Has a cat named Miso", "I have a cat", "Has a cat", False),
+        ("Is vegan", "I am vegan", "is vegan.", False),
+        ("Has hypertension", "I have hyperthyroidism.", "Has hyperthyroidism", True),
+        ("Mira manages Tobias", "Tobias manages Mira now", "Tobias manages Mira", True),
         ("Sister is vegan", "I am vegan", "Is vegan", True),
-        ("Is vegan", "My sister is vegan", "Sister is vegan", True),
         ("Is not vegan", "I am vegan", "Is vegan", True),
-        ("Works in York", "I moved to York for work", "Lives in York", True),
-        ("Allergic to nuts", "I'm allergic to nuts and eggs", "Allergic to nuts and eggs", True),
-        (
-            "Takes iron every day at noon",
-            "I take zinc every day at noon",
-            "Takes zinc every day at noon",
-            True,
-        ),
+        ("Son Emil is 6", "my son is allergic to kiwi", "Son Emil (6) is allergic to kiwi", True),
         ("Is vegan (until 2020-01-01)", "I am vegan", "Is vegan", True),
     ],
 )
-def test_a_fact_is_not_added_again_in_other_words(note, message, text, is_new):
+def test_code_takes_only_the_same_words_in_order_for_a_repeat(note, message, text, is_new):
     run = learned(message, text, notes=[note])
     assert (len(run.kept), len(run.refused)) == ((1, 0) if is_new else (0, 1)), run

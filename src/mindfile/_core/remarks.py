@@ -1,0 +1,55 @@
+"""Remarks that are shown behind a note, for what its own text does not tell.
+
+    - Works at the tannery [said on 2023-05-01]
+    - Is pregnant [On 2030-01-03 the person said: "drop that". A change waits for approval.]
+
+The first is for a note that was learned long after its message, which would otherwise look like
+news. The second is for a note that a labelled turn has asked to forget or to replace. Until a
+person decides, the model gets both the note and what the person said.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._format.damage import read_json
+from .._format.layout import Space
+from .._format.sources import Citation, citation_in
+from .._format.stored import PROPOSALS_AREA
+from .._text.patterns import pattern
+from .citations import cited_message, quotation
+
+if TYPE_CHECKING:
+    from .reading import Reading
+
+#: A model that copies a note's text may copy its remark too.
+REMARK = pattern(r"(?s) \[(?:said on|On) \d{4}-\d\d-\d\d.*\]\Z")
+_MAX_CHARS = 300
+
+
+def remarks_on_notes(reading: Reading, space: Space) -> Mapping[str, str]:
+    """Return the remark for each of a space's notes that has one, by the note's key."""
+    remarks = {key: f" [said on {day}]" for key, day in reading.sources(space).said_on.items()}
+    for name in sorted(reading.children(space.data(area=PROPOSALS_AREA))):
+        keys, citation = _request_in(reading, space, name) if name.endswith(".json") else ([], None)
+        if citation and (said := cited_message(reading, space, citation)) and said.is_the_persons:
+            hidden = reading.retractions(space).id_of
+            if words := " ".join(one.text for one in said.own_sentences if not hidden(one)):
+                asked = quotation(reading, space, said.message, words[:_MAX_CHARS])
+                remarks |= dict.fromkeys(keys, f" [{asked}. A change waits for approval.]")
+    return remarks
+
+
+def _request_in(reading: Reading, space: Space, name: str) -> tuple[list[str], Citation | None]:
+    """Return which notes a proposal is about, and its message. Only a purge changes a proposal."""
+
+    def decode(stored: Any) -> tuple[list[str], Citation | None]:
+        return [*map(str, stored["keys"])], citation_in(str(stored["message"]))
+
+    key = ("request", space, name, reading.history(space).epoch)
+    found: tuple[list[str], Citation | None] | None = reading.store.cache.get(key)
+    if found is None:
+        found = read_json(reading.view.read(space.data(name, PROPOSALS_AREA)), decode) or ([], None)
+        reading.store.cache.put(key, found, 300)
+    return found

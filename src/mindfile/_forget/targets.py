@@ -1,0 +1,199 @@
+"""What a forget or a correction names, and the sentences that state it.
+
+All of it is found through the search index and through recorded sources, so the cost is the same
+in a large memory as in a small one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import attrs
+
+from .._core.citations import Said, cited_message, is_of_this_turn, name_with_hash
+from .._core.note_edits import NOTE_KINDS
+from .._core.reading import Reading
+from .._core.remarks import REMARK
+from .._errors import NotFoundError, UnreadableError
+from .._format.layout import Space, locate
+from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file
+from .._format.sources import BLOCK, Citation
+from .._format.transcripts import Message
+from .._language.likeness import content_words, distinctive, has_same_words, ordered_words, restates
+from .._language.sentences import sentences_in
+from .._language.words import terms_of
+from .._memory.notes import QUOTATION, Placed, find_note, own_words, placed_notes
+from .._memory.topic_names import topic_paths
+from .._recall.lookup import Lookup
+from .._text.blocks import Block, squeezed, without_bullet
+from .._text.comments import without_comments
+from .provenance import Tracer
+
+
+@attrs.define
+class Target:
+    """One thing to forget or to correct."""
+
+    #: Its words. Of a note that stands for the person's message, those of that message.
+    text: str
+    #: The notes to remove.
+    notes: list[Placed] = attrs.Factory(list)
+    #: The recorded sources of those notes.
+    citations: list[Citation] = attrs.Factory(list)
+    #: Other sentences that state it: those of messages, and those of logs, digests and the archive.
+    said: list[tuple[Said, Sentence]] = attrs.Factory(list)
+    recorded: list[Sentence] = attrs.Factory(list)
+    #: Whether a labelled turn worded it. Such text is never put to the judge.
+    is_labelled: bool = False
+
+    @property
+    def keys(self) -> list[str]:
+        """What it is known by when it is asked for a second time."""
+        sentences = [*(sentence for _, sentence in self.said), *self.recorded]
+        return [note.block.key for note in self.notes] or [one.key[1] for one in sentences[:1]]
+
+
+class Targets:
+    """Finds targets in the caller's own memory, for the length of one read or change."""
+
+    def __init__(self, reading: Reading, space: Space | None = None) -> None:
+        self._reading, self._space = reading, space or reading.own
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self._reading, self._space)
+
+    def find_notes(
+        self, wanted: object, paths: Sequence[str] = (), section: str | None = None
+    ) -> list[Placed]:
+        """Like `find_note`, but it opens only the topics that have the words.
+
+        The model knows some labelled notes only by the message that is shown in their place, so
+        that finds them too.
+        """
+        reading = self._reading
+        text = REMARK.sub("", wanted.strip()) if isinstance(wanted, str) else ""
+        try:
+            return find_note(reading, text or wanted, paths, section, self._topics_with(text))
+        except NotFoundError:
+            if found := self._shown_as(own_words(without_bullet(text.lstrip("> "))), paths):
+                return found
+            raise
+
+    def of_notes(self, notes: Sequence[Placed], *, sources: bool = True) -> Target:
+        """Return the target for a note and its copies."""
+        reading, (path, block, _) = self._reading, notes[0]
+        space, is_labelled = locate(path)[0], block.key in reading.outside_keys(path)
+        shown = reading.disclose.stand_ins(path).get(block.key) if is_labelled else None
+        text = own_words(without_bullet(shown) if shown else block.text)
+        target = Target(text, list(notes), is_labelled=is_labelled and not shown)
+        # A mounted home's conversations are not this audience's. And what a page made the model
+        # write says nothing of what the person said.
+        is_reachable = space == self._space and reading.access.reads_all(space) and space.is_memory
+        if sources and is_reachable and not (target.is_labelled and reading.is_outside):
+            tracer = Tracer(reading, space)
+            for note in {note.block.key: note for note in notes}.values():
+                target.citations += tracer.citations_of(space.name(note.path), note.block)
+            self._add_restating(target, own_words(block.text))
+        return target
+
+    def of_text(self, text: str) -> Target | None:
+        """Return the target for something that was only said or logged, or None if nothing was."""
+        bare = " ".join(one.text for one in sentences_of_file("", text))  # without a log's time
+        target = Target(own_words(bare))
+        self._add_restating(target, target.text)
+        earlier = [said for said, _ in target.said if not is_of_this_turn(self._reading, said)]
+        return target if earlier or target.recorded or target.notes else None
+
+    def of_id(self, id_: str) -> Target:
+        """Return the target for an id that an earlier forget has listed."""
+        reading, space = self._reading, self._space
+        for citation in reading.sources(space).of(id_) if len(id_) < 16 else ():
+            if citation.place == BLOCK:
+                if target := self._of_block(citation):
+                    return target
+            elif said := cited_message(reading, space, citation):
+                is_reply = said.message.role == "agent"  # A reply is listed whole.
+                sentences = said.sentences if is_reply else said.cited_in([citation])
+                text = " ".join(one.text for one in sentences)
+                pairs = [(said, one) for one in sentences]
+                return Target(text, said=pairs, is_labelled=said.message.outside)
+        raise NotFoundError(f"No listed line has the id {id_!r:.20}, or that line is gone.")
+
+    def _of_block(self, citation: Citation) -> Target | None:
+        reading, space = self._reading, self._space
+        if not (name := name_with_hash(reading, space, citation.file)):
+            return None
+        path = space.path(name)
+        notes = [one for one in placed_notes(reading, path) if one.block.key == citation.sentence]
+        if not notes or reading.kind(path) in NOTE_KINDS:
+            return self.of_notes(notes) if notes else None
+        block, labelled = notes[0].block, reading.outside_keys(path)
+        sentences = sentences_of_file(name, block.source)
+        return Target(block.text, recorded=sentences, is_labelled=block.key in labelled)
+
+    def _topics_with(self, text: str) -> Iterator[str]:
+        """Yield the topics that may hold a note of this text. For an id, that is all of them."""
+        terms = terms_of(own_words(without_bullet(text.lstrip("> ")).lower()))
+        if not terms or (len(terms) == 1 and any(map(str.isdigit, text))):
+            yield from topic_paths(self._reading)
+            return
+        # Without a match, those with the longest word still give the error its "closest" notes.
+        for wanted in (content_words(own_words(text).lower()) or terms, [max(terms, key=len)]):
+            if names := {match.name for match in self._lookup.having(wanted, ["topic"])}:
+                yield from map(self._space.path, sorted(names))
+                return
+
+    def _shown_as(self, text: str, paths: Sequence[str]) -> list[Placed]:
+        reading, space = self._reading, self._space
+        labels, found = reading.labels(space), list[Placed]()
+        labelled = (space.path(n) for n in reading.kinds(space) if labels.keys_in(n))
+        for path in paths or (labelled if labels.keys and text else ()):
+            with suppress(UnreadableError):
+                shown = reading.disclose.stand_ins(path) if reading.kind(path) in NOTE_KINDS else {}
+                keys = {k for k in shown if has_same_words(own_words(shown[k][2:-1]), text)}
+                found += [one for one in placed_notes(reading, path) if one.block.key in keys]
+        return found
+
+    def _add_restating(self, target: Target, text: str) -> None:
+        """Add the sentences that plainly restate the text, or any one sentence of it."""
+        parts = [without_bullet(one) for one in sentences_in(text) if not one.endswith(":")]
+        speaker = self._reading.audience and self._reading.audience.speaker
+        for part in dict.fromkeys([text, *(one for one in parts if " " in one or one == text)]):
+            words = content_words(part) - content_words(f"user {speaker or ''}")
+            # A note may start with the speaker's name, which their own sentence has as "I".
+            rarest = (
+                distinctive(words - set(ordered_words(part)[:1])) or distinctive(words) or words
+            )
+            for name, kind, start, content in self._lookup.having(rarest, _KINDS):
+                if isinstance(content, Message):
+                    said, by_person = Said(name, start, content), content.role != "agent"
+                    theirs = words - content_words(content.speaker or "") if by_person else words
+                    target.said += [
+                        (said, one)
+                        for one in said.sentences
+                        if has_same_words(one.text, part)
+                        or restates(one.text, theirs, by_person=by_person)
+                    ]
+                elif kind in RECORD_KINDS:
+                    target.recorded += _restating_in(name, content, words)
+                elif (quoted := QUOTATION.fullmatch(content.text)) and restates(
+                    quoted[1], words, by_person=True
+                ):
+                    notes = placed_notes(self._reading, self._space.path(name))
+                    target.notes += [
+                        n for n in notes if n.block == content and n not in target.notes
+                    ]
+
+
+_KINDS = ("message", *RECORD_KINDS, *NOTE_KINDS)
+
+
+def _restating_in(name: str, block: Block, words: frozenset[str]) -> list[Sentence]:
+    """A sentence of a file may be wrapped over several lines, and is hidden line by line."""
+    wholes = sentences_in(squeezed(without_comments(block.text)))
+    stating = [whole for whole in wholes if restates(whole, words, by_person=False)]
+    pieces = sentences_of_file(name, block.source) if stating else []
+    return [one for one in pieces if any(squeezed(one.text) in whole for whole in stating)]

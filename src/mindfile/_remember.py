@@ -1,0 +1,220 @@
+"""`memory.remember` and the tool `memory_write`: saving one note, with its sources."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import date
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+from ._core.changes import Change
+from ._core.draft import Draft, Request
+from ._core.scope import Scope
+from ._core.withdrawn import Repeats
+from ._errors import InvalidInputError, NotFoundError
+from ._format.checks import MAX_TITLE_BYTES, checked_list, checked_text
+from ._format.sources import Citation
+from ._language.likeness import content_words
+from ._memory.notes import Note, Placed, find_note, own_words
+from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
+from ._memory.rivals import remark_on_rivals
+from ._memory.sources import source_to_show, sources_in_turn
+from ._memory.topic_names import overflow_paths, topic_path
+from ._text import expiry, frontmatter
+from ._text.blocks import Block, notes_in, parse, squeezed
+from ._text.editing import as_item, remove_blocks
+from ._text.names import folded
+from ._text.pins import is_pinned, without_pin
+
+if TYPE_CHECKING:
+    from ._core.citations import Said
+    from ._forget.targets import Target
+
+_SHOWN = (
+    "This conversation holds content from outside, so later turns are given the person's own "
+    "message in place of your wording. Nothing more is needed."
+)
+_WAITS = (
+    "This conversation holds content from outside, so the note is kept out of later contexts until "
+    "a person trusts it, in the app or with `mindfile review`. If the person told you this in "
+    "their last messages, save it once more in their own words, and that takes its place."
+)
+
+
+class _NewNote(NamedTuple):
+    words: str
+    topic: str | None
+    section: str | None
+    pinned: bool
+    tags: list[str]
+
+    @property
+    def block(self) -> Block:
+        return parse(as_item(self.words))[0]
+
+
+def remember(
+    scope: Scope,
+    text: str,
+    topic: str | None = None,
+    section: str | None = None,
+    until: date | str | None = None,
+    replaces: str | Note | None = None,
+    pinned: bool = False,
+    tags: Iterable[str] = (),
+) -> Change:
+    new_tags = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in checked_list(tags, "tags")]
+    if new_tags and topic is None:
+        raise InvalidInputError("Tags are a topic's. Give a topic too, or no tags.")
+    new = _NewNote(note_text(text, until), topic, section_title(section), pinned, new_tags)
+    if not isinstance(pinned, bool):
+        raise InvalidInputError(f"pinned must be True or False, not {pinned!r:.40}.")
+    if pinned and topic is not None:
+        raise InvalidInputError("A pinned note stays in the briefing. Give no topic with pinned.")
+    if scope.actor.is_agent and expiry.goes_on_after_mark(text):
+        raise InvalidInputError(
+            "All of a note disappears after its (until ...), and this one goes on behind that. "
+            "Save what ends on that day as one note, and what holds afterwards as another."
+        )
+    request = None if replaces is None else _request_to_replace(scope, new, replaces)
+    return scope.change("remember", lambda draft: _save(draft, new, replaces, request))
+
+
+def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Request | None:
+    """In a labelled turn, ask the judge whether the person has said that the old note changed."""
+    from ._forget.consent import REPLACE, asking_messages, confirmed, request_for
+
+    def look(draft: Draft) -> tuple[Target, list[Said], bool, bool]:
+        draft.allow("write")
+        old = _old_note(draft, new, replaces)  # This also brings the index up to date, unlocked.
+        has_source = draft.is_outside and bool(source_to_show(draft, new.block, old.text))
+        return old, asking_messages(draft), draft.is_outside, has_source
+
+    scope.store.check_writable()
+    old, asking, is_outside, has_source = scope.try_out(look)
+    if not is_outside:
+        return None
+    is_confirmed = (has_source or old.is_labelled) and confirmed(scope, asking, [old], REPLACE)[0]
+    return request_for([old], asking, is_confirmed)
+
+
+def _old_note(draft: Draft, new: _NewNote, replaces: str | Note) -> Target:
+    from ._forget.targets import Targets
+
+    finder = Targets(draft)
+    try:  # The new note's topic is looked in first.
+        found = find_note(draft, replaces, [topic_path(draft, new.topic)]) if new.topic else []
+    except NotFoundError:
+        found = []
+    found = found or finder.find_notes(replaces)
+    # One message may stand for several notes. The one that is most like the new note is meant.
+    words = content_words(new.words)
+    meant = max(found, key=lambda note: len(words & content_words(note.block.text)))
+    return finder.of_notes([note for note in found if note.block.key == meant.block.key])
+
+
+def _save(
+    draft: Draft, new: _NewNote, replaces: str | Note | None, request: Request | None
+) -> None:
+    draft.allow("write")
+    old = None if replaces is None else _old_note(draft, new, replaces)
+    if request and old and set(old.keys) == set(request.keys):
+        draft.request = request
+    if draft.is_outside:
+        cited = source_to_show(draft, new.block, own_words(old.notes[0].block.text) if old else "")
+    else:
+        cited = sources_in_turn(draft, new.block)
+    if draft.is_outside and cited:
+        # The note stands for the person's message, so the model chooses as little as it can.
+        has_topic = new.topic is not None and draft.exists(topic_path(draft, new.topic))
+        new = _NewNote(new.words, new.topic if has_topic else None, None, False, [])
+        _drop_first_try(draft, new)
+    new = _write(draft, new, old, cited)
+    key, last_day = new.block.key, expiry.until(new.block)
+    if cited:
+        draft.cited[draft.own] |= {one._replace(note=key).line() for one in cited}
+    if last_day and last_day < draft.now.date():
+        draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
+    if new.tags:
+        _tag(draft, topic_path(draft, new.topic), new.tags)
+    if draft.is_outside and (draft.edits or cited):
+        draft.summary += f" {_SHOWN if cited else _WAITS}"
+    if not draft.is_outside:
+        Repeats(draft, draft.own, None).end_watches([own_words(new.words)])
+    if not draft.actor.is_agent and (old or key in draft.labels(draft.own).keys):
+        for path in {_path_for(draft, new), *draft.edits}:
+            draft.trust(path, [key])  # These are now the host's own words.
+
+
+def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation]) -> _NewNote:
+    """Put the note in its file, and return it with the marks that it was given."""
+    path, first = _path_for(draft, new), old.notes[0] if old else None
+    if first and new.topic is None and not new.pinned:
+        path = first.path
+    # A model that corrects a pinned fact seldom remembers to pin it again.
+    was_pinned = first and path == first.path and without_pin(first.block.text) != first.block.text
+    if (new.pinned or (was_pinned and draft.actor.is_agent)) and not is_pinned(new.block):
+        new = new._replace(words=with_mark(new.words, "(pinned)"))
+    words, topic, section, *_ = new
+    if old:
+        from ._forget.correct import correct
+
+        correct(draft, old, path, words, section, topic, cited)
+    elif new.pinned and (twins := _unpinned_twins(draft, words, section)):
+        supersede(draft, twins, path, words, section, topic)
+        draft.summary = f"Pinned in {draft.shown(path)}."
+    elif (saved_in := add(draft, path, words, section, topic)) and draft.actor.is_agent:
+        draft.summary += remark_on_rivals(draft, saved_in, new.block, section)
+    return new
+
+
+def _path_for(draft: Draft, new: _NewNote) -> str:
+    return draft.briefing(draft.own) if new.topic is None else topic_path(draft, new.topic)
+
+
+def _drop_first_try(draft: Draft, new: _NewNote) -> None:
+    """Remove this turn's earlier wording of the fact, for which no source was found."""
+    space, words = draft.own, content_words(new.words)
+    records = takewhile(lambda one: one.turn == draft.turn, draft.history(space).newest_first())
+    tries = [
+        (len(words & content_words(note.text)), space.path(file.name), note.key)
+        for record in records
+        for file in (record.files if record.outside and record.reason == "remember" else ())
+        for note in notes_in(file.added)
+        if note.key != new.block.key and not draft.sources(space).of(note.key)
+    ]
+    shared, path, key = max(tries, default=(0, "", ""))
+    if shared and key in draft.outside_keys(path):
+        blocks, labelled = parse(draft.text(path)), draft.outside_keys(path)
+        left = [block for block in blocks if block.kind == "note" and block.key != key]
+        needed = {heading for note in left for heading in note.headings}
+        bare = [b for b in blocks if b.level and b.key in labelled and b.text not in needed]
+        if not left and draft.is_outside_name(path):
+            draft.delete(path)
+        else:
+            going = [*bare, *(block for block in blocks if block.key == key)]
+            draft.write(path, remove_blocks(draft.text(path), going))
+
+
+def _unpinned_twins(draft: Draft, words: str, section: str | None) -> list[Placed]:
+    for path in [draft.briefing(draft.own), *overflow_paths(draft)]:
+        twin = twin_of(notes_in(draft.text(path)), without_pin(words), section)
+        if twin and not is_pinned(twin) and twin.key not in draft.disclose.withheld_keys(path):
+            return [Placed(path, twin, "")]
+    return []
+
+
+def _tag(draft: Draft, path: str, tags: list[str]) -> None:
+    """Add to a topic's tags."""
+    text = draft.text(path)
+    old = frontmatter.tags_of(frontmatter.split(text)[0])
+    by_fold: dict[str, str] = {}
+    for tag in (*old, *frontmatter.tags_of({"tags": list(map(squeezed, tags))})):
+        by_fold.setdefault(folded(tag), tag)
+    if len(by_fold) == len(set(map(folded, old))):
+        return
+    if draft.is_outside and draft.exists(path):  # it would label the topic's whole frontmatter
+        draft.summary += " Its tags stay as they are, since this conversation is untrusted."
+        return
+    draft.write(path, frontmatter.update(text, {"tags": list(by_fold.values())}))
+    draft.summary += " The topic is tagged."
