@@ -155,6 +155,7 @@ def values_of_learning(away):
         memory = ws.agent("support")
         memory.turn("I moved to York", conversation="c").reply("How is it?")
         yield memory.learn("c"), memory.learning_diaries(), memory.why("Lives in York")
+        yield memory.forget(about="York")
 
 
 def state_of(value, seen):

@@ -38,7 +38,7 @@ IDS = [
 
 def test_a_new_folder_gets_only_a_format_and_an_old_one_nothing(tmp_path):
     with Workspace(tmp_path / "new") as ws:
-        assert (ws.path / "mindfile.toml").read_text() == "format = 1\n"
+        assert (ws.path / "mindfile.toml").read_text() == "format = 2\n"
         assert ws.journal.entries() == []
     (tmp_path / "old/agents/bot").mkdir(parents=True)
     (tmp_path / "old/agents/bot/MEMORY.md").write_text("- by hand\n")
@@ -124,7 +124,7 @@ def test_a_refusal_does_not_tell_what_exists(ws):
     ("toml", "problem"),
     [
         ("max_line = 5", "unknown setting 'max_line'. Did you mean max_lines"),
-        ("format = 2\nnew_key = 1", "format 2.*Upgrade"),
+        ("format = 3\nnew_key = 1", "format 3.*Upgrade"),
         ("max_lines = true", "whole number"),
         ('timezone = "Mars/Olympus"', "zone"),
         ('timezone = "../../etc/passwd"', "zone"),

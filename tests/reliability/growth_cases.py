@@ -10,9 +10,10 @@ import sys
 from datetime import UTC, date, datetime
 
 from mindfile._erasure.text_finder import TextFinder
-from mindfile._language import dates
+from mindfile._format import retractions
+from mindfile._language import dates, likeness, numbers
 from mindfile._recall import query, units
-from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting, statements
+from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting
 from mindfile._text.conflict_markers import without_markers
 from mindfile._text.encoding import encode_like, from_bytes
 from mindfile._text.secrets import mask_secrets
@@ -40,7 +41,10 @@ READERS = {
     "dates": lambda text: dates.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
     "blocks": read_blocks,
     "frontmatter": lambda text: frontmatter.split(f"---\n{text[:16_000]}\n---\n"),
-    "statements": statements.statement_of,
+    "sentences": lambda text: retractions.sentences_of_file("log", text),
+    "content": likeness.content_words,
+    "numbers": lambda text: numbers.unsaid_numbers("Has 13 goats", text),
+    "days": lambda text: dates.days_in(text, date(2030, 1, 1)),
     "comments": lambda text: (comments.blotted(text), comments.without_comments(text)),
     "links": links.links_in,
     "secrets": mask_secrets,

@@ -1,12 +1,11 @@
 """Laws of the pure text functions, on generated input."""
 
-import json
-
 from hypothesis import example, given
 from hypothesis import strategies as st
 from unidiff import PatchSet
 
-from mindfile._text import blocks, diffs, editing, encoding, frontmatter, insert, names, statements
+from mindfile._language.sentences import sentence_spans
+from mindfile._text import blocks, diffs, editing, encoding, frontmatter, insert, names
 
 LINES = [
     "", "", "text", "more text", "- item", "- other", "  - child", "  wrapped", "    code",
@@ -109,12 +108,8 @@ def test_ids_map_to_names_one_to_one(one, other):
     assert (name.casefold() == names.name_of_id(other).casefold()) == (one == other)
 
 
-@given(
-    st.lists(st.sampled_from([*"bo,'_1 \n\t\\é’ß.我猫-", "About", "3pm", "1,000", "Ёж"])).map(
-        "".join
-    )
-)
-def test_the_quick_test_for_stems_misses_none(text):
-    stems = statements.statement_of(text).words
-    for saved in (text, json.dumps(text, ensure_ascii=False)):
-        assert [stem for stem in stems if not statements.may_hold(saved, [stem])] == []
+@given(st.lists(st.sampled_from([*"aB.?! \n", "D. ", "My ", "Dr. ", "e.g. ", "。"])).map("".join))
+def test_sentences_cover_a_text_and_lie_within_those_of_format_1(text):
+    spans, longer = (sentence_spans(text, as_format_1=old) for old in (False, True))
+    assert "".join(text[start:end] for start, end in spans) == text
+    assert {start for start, _ in longer} <= {start for start, _ in spans}

@@ -91,6 +91,12 @@ def test_what_is_past_leaves_before_what_has_no_date():
     assert all(note in after for note in plain) and past[-1] not in after
 
 
+@pytest.mark.parametrize("note", ["Panel tests 4 genes", "Has read 12 novels", "Owns 3 marimbas"])
+def test_a_word_that_starts_like_a_month_is_no_date(note):
+    plain = varied(60)
+    assert note in fitted(listed([*plain[:15], note, *plain[15:]]))
+
+
 def test_a_quotation_that_format_1_saved_is_an_ordinary_note():
     rules = [f"Never {words}" for words in varied(60)]
     after = fitted(f"{listed(rules)}\n## Said once, in their own words\n\n- {QUOTE}\n")

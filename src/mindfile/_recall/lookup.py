@@ -23,7 +23,7 @@ from .units import FILE_SHIFT, Stale, UnitPlace, UnitReader
 _MAX_MATCHES = 2000
 
 
-class Match(NamedTuple):
+class Occurrence(NamedTuple):
     """A message or a note, in the file that has this name in its space."""
 
     name: str
@@ -42,7 +42,7 @@ class Lookup:
         self._indexes, self._reader = Indexes(reading.store), UnitReader(reading)
         self._indexes.begin(reading)
 
-    def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Match]:
+    def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
         """Yield what has every one of the terms, in the files of these kinds."""
 
         def find(index: Index) -> list[UnitPlace]:
@@ -60,4 +60,4 @@ class Lookup:
                 if place.kind in kinds:
                     with suppress(Stale):
                         content = self._reader.source(place)
-                        yield Match(place.name, place.kind, place.unit.start, content)
+                        yield Occurrence(place.name, place.kind, place.unit.start, content)

@@ -74,11 +74,14 @@ def copy_of(
     leave_out: Collection[str],
 ) -> Iterator[View]:
     _remove_abandoned_copies()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as top, ExitStack() as in_use:
+    # Another process may look at the lock just as this folder is removed.
+    temporary = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
+    with temporary as top, ExitStack() as in_use:
         copy = _Copy(root := os.path.join(top, "files"))
         try:
             in_use.enter_context(FileLock(os.path.join(top, "lock")))
             os.mkdir(root)
+            in_use.callback(shutil.rmtree, root, ignore_errors=True)  # while it is still locked
             copy.top_up(disk(), leave_out)
             with ExitStack() as stack:
                 try:
