@@ -67,7 +67,9 @@ class Memory(RuleBasedStateMachine):
 
     @rule(paths=st.lists(files, min_size=1, max_size=3))
     def remember_in_a_turn(self, paths):
-        turn, after = self.memory.turn(said := self.word(), conversation="c", message_id=said), {}
+        # Another agent's message is no note's source, so it stays whatever becomes of the notes.
+        said, after = self.word(), {}
+        turn = self.memory.turn(said, conversation="c", message_id=said, role="other_agent")
         self.messages.append(said)
         for path in paths:
             topic, note = None if path == FILES[0] else path, self.word()
