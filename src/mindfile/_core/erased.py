@@ -23,7 +23,7 @@ class ErasureWatch:
     """Tells whether one turn's person or agent has been erased since the turn began."""
 
     def __init__(self, audience: Audience, turn: str) -> None:
-        agent, person, _ = audience
+        agent, person = audience.agent, audience.person
         self._paths = [_path(home_of(agent))] if agent else []
         self._paths += [_path(person_of(person))] if isinstance(person, str) else []
         self._began = turn.removeprefix("t").encode()

@@ -58,6 +58,7 @@ class DataKind(Row, Enum):
     RECALLED = Row("spaces/<space>/recalled", "rewrite", "rewrite", True, "all")
     #: An earlier release wrote this list of hashed ids. Nothing reads it, and erasure deletes it.
     REFERRERS = Row("spaces/<space>/referrers", "keep", "withdraw", False, "whole")
+    REPOSITORIES = Row("spaces/<space>/repositories.json", "keep", "keep", False, "all")
     ERASED = Row("spaces/<space>/erased/*", "keep", "keep", False, "whole")
     DISMISSED = Row("spaces/<space>/dismissed", "keep", "keep", True, "all")
     IMPORTED = Row("spaces/<space>/imported", "keep", "keep", False, "all")
