@@ -107,7 +107,7 @@ class AsyncTools:
 
 @public
 class AsyncTurn:
-    """Made by `memory.aturn`. What it offers without `await` was read when it began."""
+    """Made by `memory.aturn`. Its context and its tools' schemas were read when it began."""
 
     def __init__(self, turn: mindfile.Turn) -> None:
         #: The same turn with blocking calls, for code on a worker thread.
@@ -124,6 +124,15 @@ class AsyncTurn:
 
     def __repr__(self) -> str:
         return f"Async{self.sync!r}"
+
+    @property
+    def waiting(self) -> list[mindfile.ReviewItem]:
+        """What this turn has left for a person to decide. It may read storage: see `awaiting`."""
+        return self.sync.waiting
+
+    async def awaiting(self) -> list[mindfile.ReviewItem]:
+        """`waiting`, without blocking the event loop."""
+        return await in_thread(lambda: self.sync.waiting)
 
     async def aaccept(self, *texts: str) -> None:
         """Record the message of a turn begun with `defer=True`."""

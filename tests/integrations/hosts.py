@@ -81,8 +81,8 @@ class Host:
     adapter `self.memory(person)`, `**self.setup` and, for each run, `self.turn_options`.
     """
 
-    bad_call = ("memory_forget", {"text": "no such note"})
-    bad_call_says = "no such note"
+    bad_call = ("memory_read", {"topic": "no such topic"})
+    bad_call_says = "no such topic"
 
     def __init__(self, ws, agent="support", trims=False, **setup):
         self.ws, self.agent_name = ws, agent

@@ -270,3 +270,18 @@ def test_cancelling_a_call_stops_its_model_calls(open_ws, clock, call, is_async)
     asyncio.run(cancel())
     assert len(prompts) == 1
     assert len(ws.maintain().digested) == 5  # nothing was written, and no lease is left behind
+
+
+def test_a_turn_says_what_it_left_for_review(ws, memory):
+    ws.configure(approve_writes=True)
+
+    async def talk():
+        turn = await memory.aturn("Note my berth")
+        assert await turn.awaiting() == []
+        await turn.tools.acall("memory_write", {"text": "Berth is D14"})
+        assert len(await turn.awaiting()) == 1
+        return turn
+
+    (item,) = asyncio.run(talk()).waiting
+    item.approve()
+    assert texts(memory.notes()) == ["Berth is D14"]

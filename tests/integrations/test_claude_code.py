@@ -299,3 +299,11 @@ def test_the_command_trusts_only_the_servers_that_it_is_told_to(hook, memory):
     hook("PreToolUse", tool_name="mcp__mail__read")
     hook("PreToolUse", "--trusted", "mcp__mail__*", tool_name="mcp__mail__read", session="s2")
     assert [memory.conversation(name).outside for name in ("s1", "s2")] == [True, False]
+
+
+def test_the_host_gets_what_a_session_left_for_review(home, memory):
+    home.configure(approve_writes=True)
+    claude = ClaudeMemory(memory)
+    claude.handle({"hook_event_name": "UserPromptSubmit", "session_id": "s1", "prompt": "Note it"})
+    memory.turn(conversation="s1", resume=claude.turn_id("s1")).tools.call(*SAVE)
+    assert (len(claude.waiting("s1")), claude.waiting("s2")) == (1, [])

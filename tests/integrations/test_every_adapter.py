@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 import logging
 import threading
 import warnings
@@ -233,6 +234,36 @@ def test_by_default_memory_tools_label_nothing_not_even_for_an_agent_without_the
     host.say("And my bill?", "Paid.")
     assert not ann.conversation("ann-c1").outside
     assert not host.memory("ann").conversation("ann-c1").outside
+
+
+FORGET = ("memory_forget", {"text": "Is pregnant"})
+
+
+def verdict(answer):
+    return json.dumps({"verdicts": [{"id": 1, "answer": answer}]})
+
+
+@in_every_run
+@pytest.mark.parametrize("answer", [verdict("yes"), verdict("no"), Outage("Outage")], ids=str)
+def test_the_runs_model_judges_a_forget_and_the_host_gets_what_still_waits(host, ann, answer):
+    ann.remember("Is pregnant")
+    with capture_turns() as turns:
+        script = host.say("drop the baby stuff", ("fetch", {}), FORGET, answer, "Ok.")
+    question = script.seen(2)
+    assert "drop the baby stuff" in question
+    assert not any(text in question for text in (PAGE, SYSTEM, "memory_write", "cursor="))
+    assert "verdicts" not in script.seen()
+    (turn,) = turns
+    assert len(turn.waiting) == len(ann.notes()) == (answer != verdict("yes"))
+    for item in turn.waiting:
+        item.approve(merge=True)
+    assert ann.notes() == []
+
+
+def test_the_models_verdict_is_not_streamed_to_the_person(host, ann):
+    ann.remember("Is pregnant")
+    script = host.watch("drop the baby stuff", ("fetch", {}), FORGET, verdict("yes"), "It is gone.")
+    assert (script.answer, ann.notes()) == ("It is gone.", [])
 
 
 def test_a_pasted_context_does_not_stand_in_for_a_real_one(host, ann):

@@ -44,7 +44,7 @@ def test_over_stdio(folder, options):
     async def first_conversation(person):
         async with connect(folder, person, **options) as client:
             tools = (await client.list_tools()).tools
-            assert "error: " in await call(client, "memory_forget", text="no such note")
+            assert "error: " in await call(client, "memory_read", topic="no such topic")
             assert "error: " not in await call(client, "memory_write", text=facts[person])
             assert (await client.list_tools()).tools == tools
             return client.instructions, await call(client, "memory_context")

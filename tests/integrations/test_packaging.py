@@ -64,3 +64,10 @@ def test_an_example_remembers_across_conversations(example, tmp_path):
     done = python(example, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[1:] == ["I do not know.", "Your berth is D14."]
+
+
+@pytest.mark.parametrize(("answer", "notes"), [("Yes", []), ("no", ["Berth is D14"])])
+def test_the_example_that_asks_before_forgetting_does_as_it_is_told(answer, notes, tmp_path):
+    example = REPOSITORY / "examples/integrations/ask_before_forgetting.py"
+    done = python(example, cwd=tmp_path, input=answer)
+    assert done.stdout.endswith(f"Forget this? Yes or no: Notes: {notes}\n"), done.stderr

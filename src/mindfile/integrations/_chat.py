@@ -38,6 +38,12 @@ from ._tool_results import Answer, answer_from
 
 Json = dict[str, Any]
 
+#: The options of `send` that say how to reach the model, and nothing about the conversation.
+_QUESTION_OPTIONS = frozenset({
+    "model", "max_tokens", "max_completion_tokens", "max_output_tokens", "store", "timeout",
+    "extra_headers", "extra_query",
+})  # fmt: skip
+
 
 class ToolCall(NamedTuple):
     id: str
@@ -155,6 +161,7 @@ class Chat(ABC):
         After an error, sending the same message again goes on with its turn.
         """
         self._start(message, turn_options, options)
+        self._run.lend_model(partial(self._ask, create, options))
         for step in range(self._max_steps):
             response = create(**self._arguments(create, options, step))
             if not self.receive(_not_awaitable(response, "create")):
@@ -172,6 +179,7 @@ class Chat(ABC):
     ) -> str:
         """`send`, with an async client."""
         await in_thread(self._start, message, turn_options, options)
+        self._run.lend_model(partial(self._aask, create, options))
         for step in range(self._max_steps):
             response = create(**self._arguments(create, options, step))
             if not inspect.isawaitable(response):
@@ -194,6 +202,7 @@ class Chat(ABC):
         If the generator is closed or the stream fails, what was yielded of the answer is recorded.
         """
         self._start(message, turn_options, options)
+        self._run.lend_model(partial(self._ask, open_stream, options))
         for step in range(self._max_steps):
             opened = open_stream(**self._arguments(open_stream, options, step))
             try:
@@ -218,6 +227,7 @@ class Chat(ABC):
     ) -> AsyncGenerator[str, None]:
         """`stream`, with an async client."""
         await in_thread(self._start, message, turn_options, options)
+        self._run.lend_model(partial(self._aask, open_stream, options))
         for step in range(self._max_steps):
             opened = open_stream(**self._arguments(open_stream, options, step))
             try:
@@ -340,6 +350,25 @@ class Chat(ABC):
         if self._unanswered != (user_message(message), given, last) or not self._run.turn:
             self.begin(message, **given)
         self._run.take_label_from(options.get("previous_response_id"))
+
+    def _question(self, prompt: str, options: Json) -> Json:
+        """The arguments for one question outside the conversation."""
+        kept = {name: value for name, value in options.items() if name in _QUESTION_OPTIONS}
+        return self._request("", [user_message(prompt)]) | kept
+
+    def _ask(self, create: Callable[..., Any], options: Json, prompt: str) -> str | None:
+        response = create(**self._question(prompt, options))
+        if hasattr(response, "__enter__"):
+            with response as events:
+                response = self._final(events)
+        return self._step(response).answer
+
+    async def _aask(self, create: Callable[..., Any], options: Json, prompt: str) -> str | None:
+        pending = create(**self._question(prompt, options))
+        if inspect.isawaitable(pending):
+            return self._step(await pending).answer
+        async with pending as events:
+            return self._step(await self._final(events)).answer
 
     def _shown(self, event: object) -> str:
         text = self._text_in(event)

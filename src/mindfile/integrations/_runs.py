@@ -7,6 +7,7 @@ the host's arguments, and makes these calls:
                              run.context goes before the message, and stays in the history
     with defer=True, once the guardrails have passed the message: run.accept(its text)
     before each request      run.guidance goes after the system text, run.schemas after the tools
+                             run.lend_model(a plain call of the run's model)
                              run.check_tools(the host's tools)
                              contexts that fail run.owns(context) are left out
                              run.restore(the contexts that the model still has)
@@ -17,8 +18,8 @@ the host's arguments, and makes these calls:
     before a compaction      run.compacting()
     when the run ends        run.reply(the answer), or if it was dropped, run.break_off()
 
-All but `check_tools`, `owns`, `show` and `calling` block, so call them on a thread. `in_thread`
-carries the context variables that tell a sub-agent of its parent.
+All but `check_tools`, `lend_model`, `owns`, `show` and `calling` block, so call them on a thread.
+`in_thread` carries the context variables that tell a sub-agent of its parent.
 """
 
 from __future__ import annotations
@@ -303,6 +304,14 @@ class Run:
         """Report that the history is being compacted or cut. Reporting it twice is harmless."""
         if self.turn:
             history_cut(self.memory, self.turn)
+
+    def lend_model(self, model: Callable[[str], object]) -> None:
+        """Lend the run's own model, as a plain call with no tools and no history.
+
+        Where the workspace has none, it is asked whether the person wants a note forgotten.
+        """
+        if self.turn:
+            self.turn.lend_model(model)
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
         """Run one of mindfile's tools."""

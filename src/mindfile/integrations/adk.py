@@ -12,6 +12,7 @@ import asyncio
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypedDict
 
 from mindfile import NotFoundError, Turn, in_thread
@@ -103,6 +104,7 @@ class MindfilePlugin(BasePlugin):
         # plugin comes after them, so the agent gets one more callback.
         _unfinished.set((llm_request, finish))
         agent: Any = callback_context.get_invocation_context().agent
+        invocation.agents[agent.name].run.lend_model(partial(_ask, agent))
         if agent.canonical_before_model_callbacks[-1:] != [_finish_request]:
             hosts = [
                 one for one in agent.canonical_before_model_callbacks if one != _finish_request
@@ -221,6 +223,12 @@ async def _finish_request(callback_context: CallbackContext, llm_request: LlmReq
     if (unfinished := _unfinished.get()) and unfinished[0] is llm_request:
         _unfinished.set(None)
         await in_thread(unfinished[1])
+
+
+async def _ask(agent: Any, prompt: str) -> str:
+    model = agent.canonical_model
+    request = LlmRequest(model=model.model, contents=[_content(prompt)])
+    return "".join([_text(one.content) async for one in model.generate_content_async(request)])
 
 
 def turn_id(events: Iterable[Event]) -> str:

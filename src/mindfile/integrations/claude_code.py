@@ -27,6 +27,7 @@ from mindfile import (
     AgentMemory,
     InvalidInputError,
     MindfileError,
+    ReviewItem,
     ToolResult,
     Turn,
     __version__,
@@ -116,6 +117,10 @@ class ClaudeMemory:
     def turn_id(self, session_id: str) -> str | None:
         """What `journal.undo` takes to undo all that a session wrote since its last prompt."""
         return self._state.get("turn", session_id)
+
+    def waiting(self, session_id: str) -> list[ReviewItem]:
+        """What a session has left for a person to decide since its last prompt. It blocks."""
+        return self._resumed(session_id).waiting
 
     def add_to(self, options: _Options) -> _Options:
         """A copy of the Agent SDK's options, with the hooks and the tools, which are allowed."""

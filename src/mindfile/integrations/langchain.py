@@ -29,6 +29,7 @@ with needs_extra("langchain"):
         PrivateStateAttr,
         ToolCallRequest,
     )
+    from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import (
         AIMessage,
         AnyMessage,
@@ -40,6 +41,7 @@ with needs_extra("langchain"):
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.channels import UntrackedValue
     from langgraph.config import get_config
+    from langgraph.constants import TAG_NOSTREAM
     from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import Command
     from pydantic import PrivateAttr
@@ -163,6 +165,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> _Response:
         run, request, command = self._prepare(request)
+        run.lend_model(partial(_ask, request.model))
         with showing(run) as is_streamed:
             try:
                 response = handler(request)
@@ -178,6 +181,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> _Response:
         run, request, command = await in_thread(self._prepare, request)
+        run.lend_model(partial(_aask, request.model))
         with showing(run) as is_streamed:
             try:
                 response = await handler(request)
@@ -327,6 +331,15 @@ class _Tool(BaseTool):
 
     async def _arun(self, /, **arguments: Any) -> str:
         return await in_thread(lambda: self._run(**arguments))
+
+
+def _ask(model: BaseChatModel, prompt: str) -> str:
+    """The tag keeps the answer out of the stream that the person reads."""
+    return str(model.invoke(prompt, {"tags": [TAG_NOSTREAM]}).text)
+
+
+async def _aask(model: BaseChatModel, prompt: str) -> str:
+    return str((await model.ainvoke(prompt, {"tags": [TAG_NOSTREAM]})).text)
 
 
 def _is_local(tool: object) -> bool:

@@ -32,6 +32,7 @@ with needs_extra("openai-agents"):
         FunctionTool,
         FunctionToolResult,
         ModelResponse,
+        ModelSettings,
         RunConfig,
         RunContextWrapper,
         RunHooks,
@@ -295,12 +296,27 @@ class _MemoryTool(FunctionTool):
             run = await _join(agent, context)
             if not await _team().admit():
                 return "Error: A guardrail has blocked the message."
+            run.lend_model(partial(_ask, agent, context.run_config or RunConfig()))
             result = await in_thread(run.call, schema["name"], arguments)
             return f"Error: {result.text}" if result.is_error else result.text
 
         # Strict mode would make the model fill in every argument. The core checks them.
         name, description, parameters = schema["name"], schema["description"], schema["parameters"]
         super().__init__(name, description, parameters, invoke, strict_json_schema=False)
+
+
+async def _ask(agent: Agent[Any], config: RunConfig, prompt: str) -> str:
+    """Ask the agent's model one question, without the run's guardrails, filter or history."""
+    plain_config = RunConfig(
+        model=config.model or agent.model,
+        model_provider=config.model_provider,
+        model_settings=ModelSettings(
+            store=agent.model_settings.resolve(config.model_settings).store
+        ),
+        tracing_disabled=config.tracing_disabled,
+        trace_include_sensitive_data=config.trace_include_sensitive_data,
+    )
+    return str((await Runner.run(Agent("mindfile"), prompt, run_config=plain_config)).final_output)
 
 
 def _team() -> Team:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -33,6 +34,7 @@ with needs_extra("pydantic-ai"):
         CompactionRequest,
         WrapToolExecuteHandler,
     )
+    from pydantic_ai.direct import model_request
     from pydantic_ai.messages import (
         BaseToolCallPart,
         DataCapabilityPart,
@@ -44,7 +46,7 @@ with needs_extra("pydantic-ai"):
         UserPromptPart,
         post_compaction_window,
     )
-    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.models import Model, ModelRequestContext
     from pydantic_ai.result import StreamedRunResult
 
 __all__ = ["Mindfile", "turn_id"]
@@ -203,6 +205,7 @@ class Mindfile(AbstractCapability[_Deps]):
         parameters = request_context.model_request_parameters
         own = {tool.name for tool in parameters.function_tools} - begun.run.names
         begun.run.check_tools(own, (tool.kind for tool in parameters.native_tools))
+        begun.run.lend_model(partial(_ask, request_context.model))
         if begun.passed is None:
             begun.passed = _passed(begun.asked or [], messages)
             previous = (request_context.model_settings or {}).get("openai_previous_response_id")
@@ -325,6 +328,10 @@ def _tool(run: Run, schema: dict[str, Any]) -> Tool[Any]:
         return result.text
 
     return Tool.from_schema(call, schema["name"], schema["description"], schema["parameters"])
+
+
+async def _ask(model: Model, prompt: str) -> str | None:
+    return (await model_request(model, [ModelRequest.user_text_prompt(prompt)])).text
 
 
 def _part(context: str) -> ContextPart:
