@@ -13,7 +13,7 @@ from ._core.scope import Scope
 from ._core.withdrawn import Repeats
 from ._errors import InvalidInputError, NotFoundError
 from ._format.checks import MAX_TITLE_BYTES, checked_list, checked_text
-from ._format.sources import Citation
+from ._format.sources import Citation, useful_lines, uses_in
 from ._language.likeness import content_words
 from ._memory.notes import Note, Placed, find_note, own_words
 from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
@@ -47,6 +47,7 @@ class _NewNote(NamedTuple):
     section: str | None
     pinned: bool
     tags: list[str]
+    useful_for: str = ""
 
     @property
     def block(self) -> Block:
@@ -62,11 +63,15 @@ def remember(
     replaces: str | Note | None = None,
     pinned: bool = False,
     tags: Iterable[str] = (),
+    useful_for: str = "",
 ) -> Change:
+    """`useful_for` names the requests that the note would matter to, so that they recall it."""
     new_tags = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in checked_list(tags, "tags")]
     if new_tags and topic is None:
         raise InvalidInputError("Tags are a topic's. Give a topic too, or no tags.")
-    new = _NewNote(note_text(text, until), topic, section_title(section), pinned, new_tags)
+    new = _NewNote(
+        note_text(text, until), topic, section_title(section), pinned, new_tags, useful_for
+    )
     if not isinstance(pinned, bool):
         raise InvalidInputError(f"pinned must be True or False, not {pinned!r:.40}.")
     if pinned and topic is not None:
@@ -133,6 +138,9 @@ def _save(
     key, last_day = new.block.key, expiry.until(new.block)
     if cited:
         draft.cited[draft.own] |= {one._replace(note=key).line() for one in cited}
+    # A web page must not choose when a note is recalled.
+    if new.useful_for and draft.edits and not draft.is_outside:
+        draft.cited[draft.own] |= useful_lines(key, uses_in(new.useful_for))
     if last_day and last_day < draft.now.date():
         draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
     if new.tags:

@@ -5,6 +5,8 @@
     It is deleted                              They are hidden, as if it had been forgotten.
     It returns                                 They are shown again.
 
+The terms of the requests that it is useful for go with it as its sources do.
+
 Tidy rewords and archives notes without the person taking anything back, so it hides nothing.
 
 A hand edit must show in the very next call, even in one that only reads. So `Reading.retractions`
@@ -23,7 +25,7 @@ from .._errors import UnreadableError
 from .._format.layout import Space, digest, is_markdown
 from .._format.records import File
 from .._format.retractions import Sentence, forgotten_line, replaced_line, sentence_line
-from .._format.sources import Citation
+from .._format.sources import Citation, useful_lines
 from .._language.likeness import content_words, distinctive, only_adds
 from .._language.words import terms_of
 from .._text.blocks import Block, notes_in
@@ -77,6 +79,10 @@ def follow(
     gone = [n for k, n in removed.items() if k not in added and (sources.of(k) or k in replacing)]
     held = _held_keys(reading, space, gone, {name: new for name, _, new in edits}) if hides else ()
     successors = _Successors(note for key, note in added.items() if key not in removed)
+    for old in (note for key, note in removed.items() if key in sources.uses and key not in added):
+        new, words = successors.of(old), distinctive(content_words(old.block.text))
+        if new and (not hides or words <= content_words(new.block.text)):
+            effects.cited.update(useful_lines(new.block.key, sources.uses[old.block.key]))
     for old in (note for note in gone if note.block.key not in held):
         key, new = old.block.key, successors.of(old)
         citations, id_ = sources.of(key), _EDITED + key

@@ -16,7 +16,7 @@ from .._format.retractions import (
     sentences_of_message,
     watched_forms,
 )
-from .._format.sources import BLOCK, Citation, citation_in, replaces_line
+from .._format.sources import BLOCK, Citation, citation_in, replaces_line, useful_lines
 from .._format.transcripts import messages_in
 from .._language.likeness import distinctive
 from .._language.words import terms_of
@@ -95,12 +95,20 @@ class SourceMoves(RetractionMoves):
             elif line.startswith("said ") and line.count(" ") == 2:
                 _, key, day = line.split(" ")
                 found |= {f"said {one} {day}" for one in self._notes.get(key, {key})}
+            elif line.startswith("useful ") and line.count(" ") == 2:
+                _, key, uses = line.split(" ")
+                if key not in self._notes:  # What a purged note was useful for would tell of it.
+                    found |= useful_lines(key, set(uses.split(",")) - self._purged)
             elif line.startswith("replaces ") and line.count(" ") == 2:
                 new, old = (self._notes.get(key, {key}) for key in line.split(" ")[1:])
                 found |= {replaces_line(one, other) for one in new for other in old}
             else:
                 found.add(line)
         return found
+
+    def has_purged_use(self, uses: Iterable[frozenset[str]]) -> bool:
+        """Return whether a purged word is among the terms that notes are useful for."""
+        return not all(map(self._purged.isdisjoint, uses))
 
     def _moved(self, old: Citation) -> Iterator[Citation]:
         name, key = self._names.get(old.file, old.file), (old.place, old.sentence)

@@ -64,6 +64,7 @@ class Sweep:
         self._retraction_moves.purged(rule.purged_text, "")
         self._sources = self._draft.sources(space)
         self._source_moves = SourceMoves(space, bool(self._sources.lines))
+        self._source_moves.purged(rule.purged_text, "")
 
     def run(self) -> bool:
         """Add the steps to the draft. False if the space holds nothing that goes."""
@@ -75,6 +76,7 @@ class Sweep:
         is_changed = records != self._records
         if writes_all(draft, space):
             is_changed |= self._data()
+            is_changed |= self._source_moves.has_purged_use(self._sources.uses.values())
         if not is_changed and not self._puts:
             return False
         if (labels := self._label_moves.mapped(self._labels)) != self._labels:

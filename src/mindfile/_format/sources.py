@@ -8,6 +8,7 @@ text, only lines of hashes:
     listed <id> <file> <place> <sentence> 0 0 <offset>
     replaces <note> <old note>
     said <note> <date>
+    useful <note> <term>,<term>,...
 
 A note and a sentence are given by their keys, a file by the hash of its name, and a place as in
 `retractions.py`. `offset` is the byte of the transcript at which the message started. It is only a
@@ -17,18 +18,26 @@ A `listed` line gives a short id to something that a forget has listed, so that 
 it later. `replaces` and `said` are for learned notes: the note that one replaced, and the day of
 its message if that was long before the note was learned.
 
+A `useful` line has the hashed terms of the requests that a note would matter to, as a model gave
+them. For "Allergic to peanuts", those could be "restaurant", "recipe" and "snack". Recall finds the
+note by them, and since they are hashes, nothing can show them.
+
 Like a label, a line outlives its note, so a note that an undo brings back still has its sources.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from .._language.likeness import ordered_words
 from .layout import digest
 from .line_set import LineSet
+from .retractions import hashed
 
 #: The place of a listed note, log line or part of a digest, which is known by its key alone.
 BLOCK = "-"
+_MAX_USES, _MAX_USE_CHARS = 40, 1000
 _ID_LETTERS = "abcdefghijkmnpqrstuvwxyz23456789"
 
 
@@ -75,6 +84,16 @@ def replaces_line(note_key: str, old_key: str) -> str:
     return f"replaces {note_key} {old_key}"
 
 
+def uses_in(requests: str) -> frozenset[str]:
+    """Return the hashed terms of the requests that a note would matter to."""
+    return hashed(ordered_words(requests[:_MAX_USE_CHARS])[:_MAX_USES])
+
+
+def useful_lines(note_key: str, uses: Iterable[str]) -> set[str]:
+    """Return the line that gives a note these hashed terms, or none if there are none."""
+    return {f"useful {note_key} {joined}"} if (joined := ",".join(sorted(uses))) else set()
+
+
 class Sources(LineSet):
     FILE = "sources"
 
@@ -85,6 +104,8 @@ class Sources(LineSet):
         )
         #: By a note's key, the day on which it was said, if it was learned much later.
         self.said_on: dict[str, str] = dict(known.said_on) if known else {}
+        #: By a note's key, the hashed terms of the requests that it would matter to.
+        self.uses: dict[str, frozenset[str]] = dict(known.uses) if known else {}
         for line in sorted(added):
             if one := citation_in(line):
                 self._by_note[one.note] = (*self.of(one.note), one)
@@ -93,6 +114,11 @@ class Sources(LineSet):
             elif line.startswith("said ") and line.count(" ") == 2:
                 _, key, day = line.split(" ")
                 self.said_on[key] = day
+            elif line.startswith("useful ") and line.count(" ") == 2:
+                _, key, uses = line.split(" ")
+                self.uses[key] = frozenset(filter(str.isalnum, uses.split(","))).union(
+                    self.uses.get(key, ())
+                )
 
     def of(self, note: str) -> tuple[Citation, ...]:
         """Return the pointers of a note's key, or of a listed id."""

@@ -48,6 +48,8 @@ class GroundedFact(NamedTuple):
     #: The note that it replaces, and one that says it already.
     replaces: KnownNote | None
     topic: str | None
+    #: Words of the requests that it would matter to.
+    useful_for: str = ""
     twin: KnownNote | None = None
 
     @property
@@ -120,7 +122,9 @@ class FactChecker(NamedTuple):
             text = f"{squeezed(speaker or '')[:60]}: {text}"
         is_a_name = given.topic and len(given.topic) <= _MAX_TOPIC_CHARS
         topic = mask_secrets(squeezed(given.topic)) if given.topic and is_a_name else None
-        return GroundedFact(note_text(text, until), quote, self._named(given.replaces), topic)
+        return GroundedFact(
+            note_text(text, until), quote, self._named(given.replaces), topic, given.useful_for
+        )
 
     def _flaw(self, text: str, until: date | None) -> str | None:
         if not text or len(text) > _MAX_CHARS or _MARKUP.search(text):

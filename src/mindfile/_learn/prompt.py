@@ -33,10 +33,12 @@ replaces: the id of a known note that the fact makes untrue.
 until: if the person says when it ends or happens, that last day as YYYY-MM-DD, worked out from the
   message's date.
 topic: the name of a project or client, for a detail that matters only when that comes up.
+useful_for: up to 15 words of later requests that the fact would matter to, but that it lacks.
 
 Example message: "Can you check my CV? I restore clocks, and my aunt Bea is blind. So sleepy, lol"
 {"facts": [{"text": "Restores clocks", "quote": "I restore clocks"}, \
-{"text": "Aunt Bea is blind", "quote": "my aunt Bea is blind"}]}
+{"text": "Aunt Bea is blind", "quote": "my aunt Bea is blind", \
+"useful_for": "gift present birthday card letter book visit outing film family"}]}
 Example message: "What is 12% of 80? If I were king I'd ban sums."
 {"facts": []}
 """
@@ -56,6 +58,7 @@ class Candidate(NamedTuple):
     replaces: str | None
     topic: str | None
     until: str | None
+    useful_for: str
 
 
 def prompt_for(
@@ -106,4 +109,8 @@ def _candidate(given: object) -> Candidate:
         text = readable(str(value or "")).replace("\0", "").strip()
         return None if text.lower() in _NULLS else text
 
-    return Candidate(field("text") or "", *map(field, Candidate._fields[1:]))
+    # These words are only a help, so a form that is not known costs no fact.
+    uses = given.get("useful_for")
+    words = (word for word in (uses if isinstance(uses, list) else [uses]) if isinstance(word, str))
+    fields = field("quote"), field("replaces"), field("topic"), field("until")
+    return Candidate(field("text") or "", *fields, readable(" ".join(words)))

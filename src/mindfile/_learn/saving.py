@@ -18,7 +18,7 @@ from .._forget.targets import Targets
 from .._format.layout import stem_of
 from .._format.records import HAND
 from .._format.retractions import hashed
-from .._format.sources import replaces_line
+from .._format.sources import replaces_line, useful_lines, uses_in
 from .._language.cues import has_cue
 from .._language.likeness import (
     content_words,
@@ -232,6 +232,8 @@ class Saving:
         if old:
             lines.add(replaces_line(key, old.block.key))
         is_new = all(note.key != key for note in self._known if note.path)
+        if is_new:
+            lines.update(useful_lines(key, uses_in(fact.useful_for)))
         if is_new and fact.at and draft.now - fact.at > _LONG_AFTER:
             lines.add(f"said {key} {fact.at.astimezone(draft.now.tzinfo).date()}")
 

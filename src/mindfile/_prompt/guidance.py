@@ -23,7 +23,7 @@ _BY_TOOL = {
 Save lasting facts, preferences and decisions with memory_write, one short self-contained fact a note, close to the person's words. Say that you will remember something only once its reply says so.
 The briefing is in every turn and has a budget: put detail under a topic, and pin only what must never leave it, such as an allergy or a firm rule.
 When a fact changes, pass the old note as replaces. End a temporary fact with (until YYYY-MM-DD), and it disappears the day after. Write dates in full, worked out from the today attribute.""",
-    "memory_forget": "When the person asks you to forget something, use memory_forget, even if it was only said or logged and never saved, and do not repeat it afterwards.",
+    "memory_forget": "When the person asks you to forget something, use memory_forget, even if it was never saved: give a note's whole text, or for a subject give about. Its reply lists lines that may be related. Call it again with the ids of all that tell of the same thing, until none is left. Do not repeat or log what was forgotten.",
     "log": "Record what you did with log; the date and time are added for you.",
     "suggest_note": "Offer a lasting fact about the person themselves with suggest_note. They decide whether it is kept.",
 }  # fmt: skip

@@ -28,10 +28,11 @@ def _write(
     replaces: str | None = None,
     pinned: bool = False,
     tags: str = "",
+    useful_for: str = "",
 ) -> str:
     # The fact matters more than its tags, so it is saved even if they have no topic to go to.
     listed = tags_of({"tags": tags}) if topic is not None else ()
-    change = remember(call.scope, text, topic, section, until, replaces, pinned, listed)
+    change = remember(call.scope, text, topic, section, until, replaces, pinned, listed, useful_for)
     if tags and topic is None:
         return f"{change.summary} It has no tags: those need a topic."
     if topic is not None or not change.changed or change.overflowed:
@@ -169,6 +170,12 @@ TOOLS = (
             Parameter("until", "The last day on which it holds, as YYYY-MM-DD."),
             Parameter("replaces", "The whole text of an older note that this one corrects."),
             Parameter("pinned", "Keep it in the briefing whatever else must leave.", "boolean"),
+            Parameter(
+                "useful_for",
+                "Words of later requests that it would matter to, such as restaurant, recipe and "
+                "snack for an allergy.",
+                is_list=True,
+            ),
         ),
         _write,
     ),

@@ -12,9 +12,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from .._format.retractions import hashed
 from .interpretation import Interpretation
 from .query import everyday_terms
 from .ranking import IN_REPLY, SHORT_FACT, Candidate, is_standing
+from .units import use_term
 
 #: The points that open the gate. One rare word of several is often shared by chance, and is less.
 _ENOUGH = 1.4
@@ -32,7 +34,8 @@ _ASKS_FOR_A_FACT = 0.4
 _NAME = 0.5
 #: For a note, which was written down to be recalled, and more if its title is in the message.
 _NOTE, _TITLE = 0.3, 0.3
-#: For a short statement with a rare word of the message, such as "I am vegetarian" for a recipe.
+#: For a short statement with a rare word of the message, such as "I am vegetarian" for a recipe,
+#: and for a note that is known to be useful for a word of it.
 _SHORT_FACT = 0.5
 
 #: What an everyday word or a number is worth, beside another word that is as rare in the store.
@@ -174,10 +177,12 @@ class Gate:
 
     def _is_fact_on_the_subject(self, found: Candidate) -> bool:
         unit, query = found.unit, self._query
+        telling = found.own.keys() - everyday_terms() - query.mended - query.carried
+        if unit.implied and any(use_term(one) in unit.implied for one in hashed(telling)):
+            return True
         if unit.length > SHORT_FACT or unit.role not in (None, "person") or len(query.clauses) > 2:
             return False
-        shared = self._asked.rare.intersection(unit.said.split(), query.words)
-        return bool(shared - everyday_terms() - query.mended - query.carried)
+        return bool(telling.intersection(self._asked.rare, unit.said.split(), query.words))
 
     def _answers(self, clause: frozenset[str], found: Candidate) -> bool:
         clause = clause - self._asked.people

@@ -224,8 +224,10 @@ class Indexer(_Pass):
             plan.files.setdefault(name, self._reading.stats(self._space)[name])
         done, left = self._read_files(plan, allowance)
         for notes, marks, times in self._dating.dated():
-            entry = index.files[notes.name]
-            index.put(notes.name, entry, notes.units(entry.first_unit + entry.units, marks, times))
+            entry, uses = index.files[notes.name], self._reading.sources(self._space).uses
+            index.put(
+                notes.name, entry, notes.units(entry.first_unit + entry.units, marks, times, uses)
+            )
         if not left and (position := self._position(plan)) != index.position:
             index.move_to(position)
         return done, left

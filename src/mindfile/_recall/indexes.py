@@ -32,7 +32,7 @@ from .._format.layout import (
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
 from .indexer import Indexer, IndexPart, kind_in
-from .units import MESSAGE
+from .units import FILE_SHIFT, MESSAGE, USE, use_term
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
@@ -220,7 +220,13 @@ class Indexes:
             index.refresh()
             if index.position is None:
                 return False
-            indexer = Indexer(reading, part_named(index.position.space, name), index)
+            space = index.position.space
+            # A purge can take a word that a note is useful for, and leave its file as it was.
+            uses = {use_term(one) for some in reading.sources(space).uses.values() for one in some}
+            for term in index.counts_like(USE, -1, USE + "?" * 8).keys() - uses:
+                for row in index.postings([term]):
+                    index.remove(index.names.get(row >> 2 >> FILE_SHIFT, ""))
+            indexer = Indexer(reading, part_named(space, name), index)
             indexer.trusts_appends = False
             indexer.run(self.check_not_overtaken)
             index.scrub()

@@ -22,6 +22,7 @@ from typing import NamedTuple, TypeVar
 from .._core.reading import Reading
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS
+from .._format.retractions import hashed
 from .._language import spelling
 from .._language.detection import LATIN
 from .._language.vocabulary import entries, everyday_words, rows
@@ -32,7 +33,7 @@ from .indexer import IndexPart
 from .indexes import Indexes
 from .query import MAX_CHARS, Query, everyday_terms, parse
 from .request import SearchRequest
-from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader
+from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader, use_term
 
 T = TypeVar("T")
 
@@ -272,6 +273,8 @@ class _WordForms:
         self._spellings = {
             other: term for term in self._stems for other in spelling.with_other_prefixes(term)
         }
+        #: A note that is useful for a word has only its hash.
+        self._spellings |= {use_term(one): term for term in query.terms for one in hashed([term])}
 
     def counts(self, index: Index, more: Iterable[str]) -> dict[str, int]:
         """Return the counts of the terms that `among` may choose from, and of some more."""

@@ -34,6 +34,8 @@ _IN_QUESTION = 0.3
 _IN_TELLING_QUESTION = 0.6
 #: A heading is about all of its notes, and so less about each.
 _IN_HEADING = 0.7
+#: A note is useful for a request that has this term.
+_IMPLIED = 1.0
 #: In a long text, an occurrence far from the best passage is likely about something else.
 _FAR = 0.25
 #: The share of a seed's terms that counts for the units at these distances from it.
@@ -210,7 +212,7 @@ class _Matcher:
         if above := self._contexts[unit.context]:
             _add(terms, above, _IN_HEADING)
         if unit.implied:
-            _add(terms, self._count(unit.implied, 1), _IN_HEADING)
+            _add(terms, self._count(unit.implied, 1), _IMPLIED)
         if asked := self._count(unit.asked, norm) if unit.asked else {}:
             is_telling = unit.traits & Trait.TELLING_QUESTION
             _add(terms, asked, _IN_TELLING_QUESTION if is_telling else _IN_QUESTION)

@@ -7,7 +7,7 @@ is read from the file again by `UnitReader`, so a wrong or outdated index can ne
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from hashlib import blake2b
 from typing import NamedTuple
@@ -35,6 +35,8 @@ FILE_SHIFT = 24
 #: A text of more terms than this is cut into passages, with `PASSAGE_BREAK` between them.
 LONG = 40
 PASSAGE_BREAK = "|"
+#: Each `use_term` starts with this.
+USE = "0u"
 _PASSAGE_TERMS = 15
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
@@ -81,7 +83,8 @@ class Unit(NamedTuple):
     traits: int
     #: The terms of its headings and lead-in, and of its file's title and tags.
     context: str
-    #: Terms that find it though it does not have them: a `day_term` for each day that it names.
+    #: Terms that find it though it does not have them: a `day_term` for each day that it names,
+    #: and a `use_term` for each word of the requests that a note is useful for.
     implied: str
     #: Two hashes by which repeats are known. `variant` is the same for texts that differ only in a
     #: time at their start. `shape` is also the same for messages and log lines that differ only in
@@ -137,6 +140,11 @@ def _in_passages(marked: str) -> str:
 def day_term(day: date) -> str:
     """Return the term for a day, such as "0d20310520". Such terms sort as their days do."""
     return "0d" + day.isoformat().replace("-", "")
+
+
+def use_term(hashed: str) -> str:
+    """Return the term for a hashed word of the requests that a note is useful for."""
+    return USE + hashed
 
 
 def day_terms(text: str, written: datetime | None) -> list[str]:
@@ -219,7 +227,11 @@ class NoteFile:
             yield block.start, block.end, hash_of(wording(block, self.name))
 
     def units(
-        self, first_id: int, marks: Sequence[Mark], times: Sequence[datetime | None]
+        self,
+        first_id: int,
+        marks: Sequence[Mark],
+        times: Sequence[datetime | None],
+        uses: Mapping[str, frozenset[str]],
     ) -> Iterator[Unit]:
         """Yield its last units, one for each of these marks and times. Ids start at `first_id`."""
         contexts: dict[tuple[str, ...], str] = {}
@@ -238,12 +250,13 @@ class NoteFile:
             traits |= Trait.SEPARATE if is_separate(block, self.kind, lead) else 0
             traits |= 0 if is_record else Trait.LASTING
             # A heading such as "20 May" dates the notes below it. That of a log tells nothing new.
-            days = day_terms(words if is_record else " | ".join([*above[-1:], words]), at)
+            implied = day_terms(words if is_record else " | ".join([*above[-1:], words]), at)
+            implied += map(use_term, sorted(uses.get(block.key, ()))) if uses else ()
             # "Port 22" under one server's heading is no repeat of "Port 22" under another's.
             shape, variant = _repeat_hashes(words if is_record else "\n".join([*above, words]))
             yield Unit(
                 id_, *mark, at.timestamp() if at else None, None, None, said, asked, length,
-                int(traits), context, " ".join(days), shape if self.kind == "log" else variant,
+                int(traits), context, " ".join(implied), shape if self.kind == "log" else variant,
                 variant,
             )  # fmt: skip
 
