@@ -52,7 +52,7 @@ running_for: ContextVar[Origin | None] = ContextVar("mindfile.origin", default=N
 
 
 def origin_of(call: Scope | Reading) -> Origin:
-    agent, person, channel = call.audience or (None, None, None)
+    agent, person, channel, *_ = call.audience or (None, None, None)
     actor = call.actor
     return Origin(
         agent=agent,
