@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from datetime import date
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, Unpack, cast
 
 import mindfile
@@ -14,9 +15,9 @@ from ._async import AsyncTurn, PendingTurn, async_form, in_thread
 from ._core.options import SearchOptions
 from ._core.reading import Reading
 from ._core.scope import Scope
-from ._errors import InvalidInputError
+from ._errors import InvalidInputError, NotAllowedError
 from ._format.checks import checked_count, checked_day, checked_id, checked_list
-from ._format.identity import Actor, Owner
+from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
 from ._public import public
 
@@ -54,10 +55,34 @@ class AgentMemory:
         #: An id or `OWNER`. In a channel, who is speaking, or None.
         self.person: str | Owner | None = scope.audience.person
         self.channel: str | None = scope.audience.channel
+        self.project: str | None = scope.audience.project
 
     def __repr__(self) -> str:
         channel = f", channel={self.channel!r}" if self.channel else ""
-        return f"AgentMemory({self.agent!r}, person={self.person!r}{channel})"
+        project = f", project={self.project!r}" if self.project else ""
+        return f"AgentMemory({self.agent!r}, person={self.person!r}{channel}{project})"
+
+    def in_folder(self, folder: str | os.PathLike[str]) -> Self:
+        """This memory in the project of the git repository that holds a working folder.
+
+        The project is named after the repository's folder. Worktrees share it, and a second
+        repository of that name gets a suffix. Outside a repository, in a channel, or if this handle
+        has a project already, it returns this handle.
+
+        Raises:
+            NotAllowedError: The handle is a `turn.memory`.
+        """
+        from ._core.projects import project_of, repository_of
+
+        if not isinstance(folder, str | os.PathLike) or "\0" in os.fsdecode(folder):
+            raise InvalidInputError(f"Give the path of a folder, not {folder!r:.60}.")
+        if self._scope.actor.is_agent:
+            raise NotAllowedError("An agent cannot choose its project.")
+        repository = repository_of(Path(folder).expanduser())
+        if self.project or self.channel or repository is None:
+            return self
+        audience = Audience(self.agent, self.person, None, project_of(self._scope, repository))
+        return self._with_scope(Scope(self._scope.store, audience))
 
     def turn(
         self,

@@ -23,7 +23,7 @@ from ._core.hooks import AnyHook, Hooks
 from ._core.options import RestoreOptions, WorkspaceOptions
 from ._core.reading import Reading
 from ._core.scope import Scope
-from ._core.state import ids_in
+from ._core.state import ids_in, project_id
 from ._core.store import Progress, Store
 from ._errors import InvalidInputError, NotFoundError
 from ._format.checks import MAX_FILE_BYTES, checked_id, checked_list, checked_text
@@ -35,6 +35,7 @@ from ._format.layout import (
     ROOT,
     SETTINGS_FILE,
     Space,
+    all_spaces,
     signs_of_another_tool,
     spaces_in,
 )
@@ -173,6 +174,7 @@ class Workspace:
         *,
         person: str | Owner | EllipsisType = ...,
         channel: str | EllipsisType = ...,
+        project: str | None = None,
         instructions: str | None = None,
         tools: Iterable[ToolGroup] | None = None,
     ) -> AgentMemory:
@@ -186,26 +188,30 @@ class Workspace:
             id: The agent's name. Nothing is stored for it until something is written.
             person: Whose private memory this is. In a channel, who is speaking.
             channel: The id of a group chat, whose people share one memory.
+            project: A memory of its own for one piece of work, such as a repository. Turns get the
+                audience's memory too, but they write here, and reach no other project.
             instructions: The soul, until `SOUL.md` is saved.
             tools: The groups of tools to offer, such as `["memory", "files"]`, in place of the
                 setting.
 
         Raises:
             InvalidInputError: An id is None or blank, so that a missing id never falls back to
-                the owner's memory; a group of tools is unknown; or the setting
-                `require_audience` is on and neither `person` nor `channel` is given.
+                the owner's memory; a group of tools is unknown; a channel is given a project; or
+                the setting `require_audience` is on and neither `person` nor `channel` is given.
         """
         checked_id(id, "agent")
         room = None if isinstance(channel, EllipsisType) else checked_id(channel, "channel")
+        if project is not None and checked_id(project, "project") and room is not None:
+            raise InvalidInputError("A channel has no projects. Give channel= or project=.")
         if not isinstance(person, EllipsisType):
-            audience = Audience(id, checked_person(person), room)
+            audience = Audience(id, checked_person(person), room, project)
         elif room is None and self.settings().require_audience:
             raise InvalidInputError(
                 "The setting require_audience is on. Give person= (mindfile.OWNER for the owner) "
                 "or channel=."
             )
         else:
-            audience = Audience(id, None if room else OWNER, room)
+            audience = Audience(id, None if room else OWNER, room, project)
         if instructions is not None:
             checked_text(instructions, "instructions", MAX_FILE_BYTES, may_be_blank=True)
         groups = None if tools is None else tuple(map(str, checked_list(tools, "tools")))
@@ -241,6 +247,12 @@ class Workspace:
             lambda r: sorted(
                 ids_in(r, spaces_in(r.view, "channels"), 1).union(r.config.members.channels)
             )
+        )
+
+    def projects(self) -> list[str]:
+        """The projects in which anything is kept, by any agent and for anyone."""
+        return self._scope.read(
+            lambda r: sorted({id_ for space in all_spaces(r.view) if (id_ := project_id(r, space))})
         )
 
     def now(self) -> datetime:

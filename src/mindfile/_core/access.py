@@ -104,7 +104,7 @@ class Access(HostAccess):
     def __init__(self, config: Config, audience: Audience) -> None:
         super().__init__(config)
         self._audience = audience
-        agent, person, channel = audience
+        agent, person, channel, _ = audience
         self.own = own_space(audience)
         self.home = None if agent is None else home_of(agent)
         self._settings = config.settings.of_agent(agent)
@@ -141,7 +141,16 @@ class Access(HostAccess):
         """Where an agent's audience may read something; its own space first."""
         wiki = WIKI if self.right_to(WIKI, "wiki") else None
         mounted = (space for space, _ in self.mounts.values())
-        found = (self.own, ROOT, self.about, self.home, *self.channels, wiki, *mounted)
+        found = (
+            self.own,
+            self.own.base,
+            ROOT,
+            self.about,
+            self.home,
+            *self.channels,
+            wiki,
+            *mounted,
+        )
         return [space for space in dict.fromkeys(found) if space]
 
     def right_to(self, space: Space, kind: FileKind) -> Right:
@@ -158,7 +167,7 @@ class Access(HostAccess):
         if kind == "soul" and self.home in (space, None):
             owns = self._person in (OWNER, self._config.settings.of_space(space).owner)
             return "soul, as owner" if owns else "soul"
-        if space == self.own or (self.home is None and self._is_own_home(space)):
+        if space in (self.own, self.own.base) or (self.home is None and self._is_own_home(space)):
             return "own space"
         if space == self.about:
             return "own about" if kind == "about" or space != SHARED else "shared memory"

@@ -43,9 +43,13 @@ def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:
     """The ids of the folders at this place in the spaces' roots: 1 is the first id, -1 the last."""
     found: dict[str, str | None] = {}
     for space in spaces:
-        name = space.root.split("/")[depth]
-        found[name] = found.get(name) or id_of_name(name) or _long_id(reading, space, name)
+        name = space.base.root.split("/")[depth]
+        found[name] = found.get(name) or _id_of(reading, space, name)
     return set(filter(None, found.values()))
+
+
+def project_id(reading: Reading, space: Space) -> str | None:
+    return _id_of(reading, space, space.project_folder) if space.project_folder else None
 
 
 def conversation_id(reading: Reading, path: str) -> str | None:
@@ -62,24 +66,25 @@ def long_id_steps(reading: Reading, space: Space, audience: Audience) -> list[Pu
     """A folder named by a hash cannot be listed as its id, unless the id is written down."""
     if not is_hashed(space.root) or reading.view.stat(space.data("ids.json")):
         return []
-    named = [audience.channel] if audience.channel else [audience.agent, audience.person]
+    named = [audience.channel] if audience.channel else audience
     return [Put(space.data("ids.json"), to_json([i for i in named if isinstance(i, str)]), None)]
 
 
-def _long_id(reading: Reading, space: Space, name: str) -> str | None:
+def _id_of(reading: Reading, space: Space, name: str) -> str | None:
     def matching(ids: Iterable[str]) -> str | None:
         return next((id_ for id_ in ids if name_of_id(id_) == name), None)
 
     if not is_hashed(name):
-        return None
+        return id_of_name(name)
     return read_json(reading.view.read(space.data("ids.json")), matching)
 
 
 def raise_format(draft: Draft) -> None:
     """Note that the workspace is now in the newest format, so that an older release refuses it.
 
-    That release would cut some sentences differently, and so show what was forgotten. The number
-    goes among the accepted settings, because `mindfile.toml` is the owner's to edit.
+    That release would cut some sentences differently, and so show what was forgotten. It would also
+    miss an agent's projects when it erases the agent. The number goes
+    among the accepted settings, because `mindfile.toml` is the owner's to edit.
     """
     toml, accepted, _ = draft.config.sources
     if toml != NEW_SETTINGS and decode_accepted(accepted).get("format") != FORMAT:

@@ -125,7 +125,7 @@ class IdRule(ErasureRule):
         return any(form in text for form in self._forms)
 
     def _unless_named(self, damaged: str) -> str:
-        marks = (to_json(self._who.by).decode(), _top(self._who).root + "/")
+        marks = (to_json(self._who.by).decode(), *(_top(self._who).root + end for end in "/="))
         return "" if any(mark in damaged for mark in marks) else damaged
 
     def _field(self, key: str, value: str) -> str:
@@ -159,6 +159,7 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
         tops = [top.root]
         if who.kind == "agent":
             tops += [space.path(top.root) for space in held if space.kind == "person"]
+        tops += [space.root for space in gone if space.project_folder]
         _find_links(work, tops)
         for space in gone:
             _remove(work, space, held[space])
@@ -201,6 +202,7 @@ def _spaces_of_turns(reading: Reading, who: Subject) -> tuple[list[Space], list[
     else:
         people, agents = spaces_under(view, "people"), {name_of_id(who.id)}
     homes = [Space("private", p.path(f"agents/{a}")) for p in people for a in agents if a]
+    homes += [space for space in spaces if space.project_folder and _owns(who, space)]
     return homes, [space for space in spaces if space.kind == "channel"]
 
 

@@ -19,7 +19,7 @@ from .._errors import NotAllowedError, UnreadableError
 from .._files.local import local_path
 from .._format.checks import checked_id
 from .._format.damage import DAMAGE
-from .._format.identity import OWNER, Actor, Owner
+from .._format.identity import OWNER, Actor, Audience, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY, DataKind, data_kind, is_data
@@ -71,7 +71,7 @@ def export_person(
 
     def look(reading: Reading) -> PersonExport:
         reading.refuse_agents("export what is kept about a person")
-        if scope.audience and scope.audience != (None, person, None):
+        if scope.audience and scope.audience != Audience(None, person):
             raise NotAllowedError("Only the host or that person can export what is kept on them.")
         files, unreadable = {"about.json": _about(reading, person)}, []
         spaces = _spaces(reading, person)

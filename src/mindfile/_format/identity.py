@@ -30,6 +30,7 @@ class Audience(NamedTuple):
     agent: str | None
     person: str | Owner | None
     channel: str | None = None
+    project: str | None = None
 
     @property
     def speaker(self) -> str | None:

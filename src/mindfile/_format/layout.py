@@ -28,6 +28,9 @@ OVERFLOW = "memory/overflow.md"
 CONVERSATIONS = "conversations"
 #: The file name of an agent's own conversation: that of turns which name none.
 OWN_CONVERSATION = "agent"
+#: A project's folder stands beside its agent's, as in `agents/coder=shop`. The name of an id never
+#: has this sign, so the folder cannot be another agent's, nor one that a person made in a home.
+PROJECT_SIGN = "="
 
 SpaceKind = Literal["root", "shared", "wiki", "home", "person", "private", "channel"]
 FileKind = Literal[
@@ -81,7 +84,22 @@ class Space(NamedTuple):
 
     @property
     def agent_folder(self) -> str | None:
-        return self.root.rpartition("/")[2] if self.kind in ("home", "private") else None
+        return self._folder.partition(PROJECT_SIGN)[0] or None
+
+    @property
+    def project_folder(self) -> str | None:
+        """The part of the folder's name that names a project, if this space is one."""
+        return self._folder.partition(PROJECT_SIGN)[2] or None
+
+    @property
+    def base(self) -> Space:
+        """For a project, the memory that it is layered over. Any other space is its own base."""
+        project = self.project_folder
+        return Space(self.kind, self.root[: -len(project) - 1]) if project else self
+
+    @property
+    def _folder(self) -> str:
+        return self.root.rpartition("/")[2] if self.kind in ("home", "private") else ""
 
     @property
     def is_memory(self) -> bool:
@@ -127,15 +145,24 @@ def person_of(person: str | Owner) -> Space:
 
 
 def own_space(audience: Audience) -> Space:
-    agent, person, channel = audience
+    agent, person, channel, project = audience
     if channel is not None:
         return channel_of(channel)
     assert person is not None
     if agent is None:
         return person_of(person)
-    if person is OWNER:
-        return home_of(agent)
-    return Space("private", person_of(person).path(home_of(agent).root))
+    root = home_of(agent).root + ("" if project is None else PROJECT_SIGN + name_of_id(project))
+    return (
+        Space("home", root) if person is OWNER else Space("private", person_of(person).path(root))
+    )
+
+
+def projects_over(view: View, base: Space) -> list[Space]:
+    """The projects that are layered over this memory."""
+    parent, _, name = base.root.rpartition("/")
+    names = view.children(parent) if base.agent_folder else ()
+    found = (one[:-1] for one in names if one.startswith(name + PROJECT_SIGN) and one[-1] == "/")
+    return [Space(base.kind, f"{parent}/{one}") for one in sorted(found)]
 
 
 @lru_cache(maxsize=256)  # each call asks about the same few paths many times
@@ -223,10 +250,8 @@ def kind_of(space: Space, name: str, main_file: str = BRIEFING) -> FileKind:
     folder, _, rest = name.partition("/")
     if folder == "conversations":
         return "conversation"
-    if name == "soul.md" and space.kind == "home":
-        return "soul"
-    if name == folded(OWN_RULES) and space.kind == "home":
-        return "rules"
+    if name in ("soul.md", folded(OWN_RULES)) and space.kind == "home" and space == space.base:
+        return "soul" if name == "soul.md" else "rules"
     if folder == "memory" and (rest == "archive.md" or rest.startswith("archive/")):
         return "archive"
     if not is_markdown(rest):
@@ -240,7 +265,7 @@ def kind_of(space: Space, name: str, main_file: str = BRIEFING) -> FileKind:
 
 def kinds_in(space: Space) -> frozenset[FileKind]:
     """Every kind of file that the space can hold."""
-    return _KINDS[space.kind]
+    return _MEMORY_KINDS if space.project_folder else _KINDS[space.kind]
 
 
 def kind_of_folder(space: Space, name: str) -> FileKind:

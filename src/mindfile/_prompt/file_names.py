@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain
+from textwrap import shorten
 from typing import NamedTuple
 
 from .._core.access import Access
 from .._core.reading import Reading
+from .._errors import UnreadableError
 from .._format.layout import Space
+from .._text import frontmatter
+from .._text.blocks import notes_in
 from .._text.quoting import one_line
 from .sections import Limit, Reason, Section, ShownBlock, shown_of
 
 MAX_NAMES = 50
 NAMES_LIMIT = Limit(3000)
+_HEAD_CHARS, _DESCRIPTION_CHARS = 4000, 120
 
 
 class _Nameable(NamedTuple):
@@ -74,12 +80,16 @@ def names_section(
     own, access = reading.own, reading.access
     assert isinstance(access, Access) and access.home
     groups = [_Group(own, "", _nameable(reading, own).ages, logs=tuple(map(own.name, logs)))]
-    if own != access.home and reading.settings.public_notes:
+    if own.project_folder:
+        groups.append(
+            _Group(own.base, reading.shown(own.base.path("")), _nameable(reading, own.base).ages)
+        )
+    if own.base != access.home and reading.settings.public_notes:
         ages, top_level = _nameable(reading, access.home)
         barred = {name for name in top_level if not access.right_in(access.home, name)}
         groups.append(_Group(access.home, reading.shown(access.home.path("")), ages, barred))
     left_out: Counter[Reason] = Counter()
-    lines: list[str] = []
+    lines: list[ShownBlock] = []
     room = NAMES_LIMIT.bytes
     for group in groups:
         space, passed = group.space, set[str]()
@@ -93,12 +103,29 @@ def names_section(
             if not reading.disclose.trusted_names([space.path(name)]):
                 left_out["outside"] += 1
             elif space.path(name) not in shown:
-                lines.append(_line(group.prefix + name))
-                room -= len(lines[-1].encode())
-    units = [ShownBlock(line) for line in sorted(lines)]
-    names = shown_of(units, "names", _EveryName(groups), left_out)
+                about = _description(reading, space.path(name)) if own.project_folder else ""
+                # A topic whose description has changed is still there, and is not told as removed.
+                bare = _line(group.prefix + name)
+                lines.append(ShownBlock(_line(group.prefix + name + about), uncut=bare))
+                room -= len(lines[-1].source.encode())
+    names = shown_of(sorted(lines), "names", _EveryName(groups), left_out)
     section = Section(own.path(""), "file names", "names", NAMES_LIMIT, names)
     return section._replace(is_partial=is_partial, only_named=tuple(map(reading.shown, logs)))
+
+
+def _description(reading: Reading, path: str) -> str:
+    """Return what follows a topic's name in a project, so that the model knows when to read it.
+
+    That is the `description` in its frontmatter, or else the start of its first note.
+    """
+    with suppress(UnreadableError):
+        text = reading.disclose.trusted_text(path) if reading.kind(path) == "topic" else ""
+        first = (note.text for note in notes_in(text[:_HEAD_CHARS]))
+        if about := frontmatter.text_value(frontmatter.split(text)[0], "description") or next(
+            first, ""
+        ):
+            return ": " + shorten(about, _DESCRIPTION_CHARS, placeholder=" …")
+    return ""
 
 
 def _nameable(reading: Reading, space: Space) -> _Nameable:

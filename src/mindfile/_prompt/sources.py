@@ -75,9 +75,11 @@ def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[
     wanted.append((SHARED.path(BRIEFING), "shared memory", budget))
     if access.about:
         wanted.append((access.about.path(ABOUT), "about the person", budget))
-    if own != access.home:
+    if own.base != access.home:
         wanted.append((access.home.path(settings.main_file), "public briefing", budget))
-    wanted.append((reading.briefing(own), "briefing", budget))
+    wanted.append((reading.briefing(own.base), "briefing", budget))
+    if own.project_folder:
+        wanted.append((reading.briefing(own), "project briefing", budget))
     sections = {
         path: _section(reading, path, kind, limit, instructions if kind == "soul" else None)
         for named, kind, limit in wanted

@@ -31,7 +31,10 @@ _FIXED_BY = {
     "agent": "MINDFILE_AS_AGENT",
     "person": "MINDFILE_PERSON",
     "channel": "MINDFILE_CHANNEL",
+    "project": "MINDFILE_PROJECT",
 }
+#: As `--project`, it stands for the project of the working folder.
+HERE = "."
 _SIGNS_OF_A_WORKSPACE = (
     "mindfile.toml",
     ".mindfile/spaces",
@@ -115,6 +118,9 @@ class Session:
         kinds = {"agent": workspace.agents}
         if not (creates := self._arguments.command.creates):
             kinds |= {"person": workspace.people, "channel": workspace.channels}
+            kinds |= (
+                {} if self._audience.get("project") == HERE else {"project": workspace.projects}
+            )
         for kind, ids in kinds.items():
             if isinstance(id_ := self._audience.get(kind), str) and id_ not in (known := ids()):
                 close = get_close_matches(id_, known, 3)
@@ -136,12 +142,13 @@ class Session:
     def handle(self) -> AgentMemory:
         """The audience's memory, as the host has it."""
         audience = {name: id_ for name, id_ in self._audience.items() if name != "agent"}
-        if self.agent is not None:
-            return self.workspace.agent(self.agent, **audience)
-        agents = self.workspace.agents() or ["default"]
+        agents = [self.agent] if self.agent is not None else self.workspace.agents() or ["default"]
         if len(agents) > 1:
             raise InvalidInputError(f"Give --agent with one of: {', '.join(agents[:20])}.")
-        return self.workspace.agent(agents[0], **audience)
+        if audience.get("project") != HERE:
+            return self.workspace.agent(agents[0], **audience)
+        del audience["project"]
+        return self.workspace.agent(agents[0], **audience).in_folder(HERE)
 
     @property
     def turn_options(self) -> dict[str, Any]:
@@ -174,7 +181,7 @@ class Session:
         return self.workspace
 
     def refuse_audience(self, *but: str) -> None:
-        """Refuse --agent, --person or --channel, unless in `but`, rather than ignore it."""
+        """Refuse an option such as --agent, unless it is in `but`, rather than ignore it."""
         if named := [name for name in self._audience if name not in but]:
             command = self._arguments.command.name
             raise UsageError(f"`{command}` cannot be limited to one {named[0]}.")
