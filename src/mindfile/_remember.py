@@ -22,6 +22,7 @@ from ._memory.sources import source_to_show, sources_in_turn
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
 from ._text.blocks import Block, notes_in, parse, squeezed
+from ._text.comments import without_comments
 from ._text.editing import as_item, remove_blocks
 from ._text.names import folded
 from ._text.pins import is_pinned, without_pin
@@ -48,6 +49,8 @@ class _NewNote(NamedTuple):
     pinned: bool
     tags: list[str]
     useful_for: str = ""
+    #: In a project, whether it goes to the audience's own memory.
+    everywhere: bool = False
 
     @property
     def block(self) -> Block:
@@ -64,13 +67,20 @@ def remember(
     pinned: bool = False,
     tags: Iterable[str] = (),
     useful_for: str = "",
+    everywhere: bool = False,
 ) -> Change:
     """`useful_for` names the requests that the note would matter to, so that they recall it."""
     new_tags = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in checked_list(tags, "tags")]
     if new_tags and topic is None:
         raise InvalidInputError("Tags are a topic's. Give a topic too, or no tags.")
     new = _NewNote(
-        note_text(text, until), topic, section_title(section), pinned, new_tags, useful_for
+        note_text(text, until),
+        topic,
+        section_title(section),
+        pinned,
+        new_tags,
+        useful_for,
+        everywhere,
     )
     if not isinstance(pinned, bool):
         raise InvalidInputError(f"pinned must be True or False, not {pinned!r:.40}.")
@@ -129,13 +139,17 @@ def _save(
         cited = source_to_show(draft, new.block, own_words(old.notes[0].block.text) if old else "")
     else:
         cited = sources_in_turn(draft, new.block)
+    is_narrowed = False
     if draft.is_outside and cited:
         # The note stands for the person's message, so the model chooses as little as it can.
         has_topic = new.topic is not None and draft.exists(topic_path(draft, new.topic))
+        is_narrowed = new.everywhere
         new = _NewNote(new.words, new.topic if has_topic else None, None, False, [])
         _drop_first_try(draft, new)
     new = _write(draft, new, old, cited)
     key, last_day = new.block.key, expiry.until(new.block)
+    if draft.edits and without_comments(new.words) != new.words:
+        draft.summary += " But its comment is hidden from you. To keep that, put it in `backticks`."
     if cited:
         draft.cited[draft.own] |= {one._replace(note=key).line() for one in cited}
     # A web page must not choose when a note is recalled.
@@ -144,7 +158,9 @@ def _save(
     if last_day and last_day < draft.now.date():
         draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
     if new.tags:
-        _tag(draft, topic_path(draft, new.topic), new.tags)
+        _tag(draft, _path_for(draft, new), new.tags)
+    if is_narrowed:
+        draft.summary += " It holds only in this project."
     if draft.is_outside and (draft.edits or cited):
         draft.summary += f" {_SHOWN if cited else _WAITS}"
     if not draft.is_outside:
@@ -157,7 +173,7 @@ def _save(
 def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation]) -> _NewNote:
     """Put the note in its file, and return it with the marks that it was given."""
     path, first = _path_for(draft, new), old.notes[0] if old else None
-    if first and new.topic is None and not new.pinned:
+    if first and new.topic is None and not (new.pinned or new.everywhere):
         path = first.path
     # A model that corrects a pinned fact seldom remembers to pin it again.
     was_pinned = first and path == first.path and without_pin(first.block.text) != first.block.text
@@ -177,7 +193,8 @@ def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation
 
 
 def _path_for(draft: Draft, new: _NewNote) -> str:
-    return draft.briefing(draft.own) if new.topic is None else topic_path(draft, new.topic)
+    space = draft.own.base if new.everywhere else draft.own
+    return draft.briefing(space) if new.topic is None else topic_path(draft, new.topic, space)
 
 
 def _drop_first_try(draft: Draft, new: _NewNote) -> None:

@@ -61,10 +61,16 @@ def follow(
     edits: Sequence[tuple[str, File | None, File | None]],
     *,
     hides: bool = True,
+    said_in: Space | None = None,
 ) -> Effects:
-    """Return the effects of one change, given each of its files by name, before and after."""
+    """Return the effects of one change, given each of its files by name, before and after.
+
+    A note that a project's turn saved for everywhere has its sources in that project. To get the
+    effects there, name the project as `said_in`.
+    """
+    edited, space = space, said_in or space
     effects, sources = Effects(set(), set(), set()), reading.sources(space)
-    kinds = {name: reading.access.kind(space, name) for name, _, _ in edits}
+    kinds = {name: reading.access.kind(edited, name) for name, _, _ in edits}
     if not sources.lines or set(kinds.values()).isdisjoint(NOTE_KINDS):
         return effects
     hides = hides and "archive" not in kinds.values()
@@ -77,7 +83,10 @@ def follow(
         effects.unretracted.add(replaced_line(id_, *fate) if fate else forgotten_line(id_))
     replacing = {fate.key for fate in fates.values() if fate} if removed else ()
     gone = [n for k, n in removed.items() if k not in added and (sources.of(k) or k in replacing)]
-    held = _held_keys(reading, space, gone, {name: new for name, _, new in edits}) if hides else ()
+    held = (
+        _held_keys(reading, edited, gone, {name: new for name, _, new in edits}) if hides else set()
+    )
+    held |= _held_keys(reading, said_in, gone, {}) if said_in else set()
     successors = _Successors(note for key, note in added.items() if key not in removed)
     for old in (note for key, note in removed.items() if key in sources.uses and key not in added):
         new, words = successors.of(old), distinctive(content_words(old.block.text))

@@ -360,6 +360,10 @@ class Reading:
             if names and (found.fates or not self.history(space).heads.keys().isdisjoint(names)):
                 added, removed, _ = follow(self, space, hand_edits(self, space, names))
                 found = found.changed(space, added, removed)
+            if space.project_folder and (names := changed_names(self, space.base)):
+                edits = hand_edits(self, space.base, names)
+                added, removed, _ = follow(self, space.base, edits, said_in=space)
+                found = found.changed(space, added, removed)
             self._retractions[space] = found
         return self._retractions[space]
 

@@ -168,7 +168,8 @@ def _latest(reading: Reading, path: str) -> Iterator[Message]:
 
 def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str | None:
     """Return None if the note is gone or labelled. It may have expired, or moved to the archive."""
-    if not (found := _find(reading, space, replacement)):
+    places = dict.fromkeys([space, space.base])
+    if not (found := next(filter(None, (_find(reading, s, replacement) for s in places)), None)):
         return None
     path, block = found
     if block.key in reading.outside_keys(path) or not reading.access.right(path):

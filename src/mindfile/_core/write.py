@@ -25,7 +25,7 @@ from .._errors import BusyError, ConflictError, InvalidInputError
 from .._format import feed
 from .._format.identity import new_id
 from .._format.labels import Edit, inherited, name_label, note_label
-from .._format.layout import Space, conversation_name, is_overflow, locate, stem_of
+from .._format.layout import Space, conversation_name, is_overflow, locate, projects_over, stem_of
 from .._format.records import HAND, File, FileRecord, Record
 from .._format.retractions import RECORD_KINDS, added_sentences, version_of_digest
 from .._text.blocks import notes_in
@@ -85,7 +85,8 @@ def write(
                 is_judged = draft.actor.is_agent and (draft.edits or draft.retracted)
                 waiting = _judge(draft, reason) if is_judged else None
                 _follow_edits(draft)
-                if draft.cited or draft.retracted:
+                _follow_under_projects(draft, reason)
+                if draft.cited or draft.retracted or any(s.project_folder for s in draft.touched):
                     raise_format(draft)
                 if not draft.touched <= locks:
                     locks |= draft.touched
@@ -245,6 +246,40 @@ def _follow_edits(draft: Draft) -> None:
         ):
             if new:
                 lines[space] |= new
+
+
+def _follow_under_projects(draft: Draft, reason: str) -> None:
+    """Have the sources follow that lie in another space than their note does.
+
+    Those spaces may be out of the caller's reach, so the effects get no record there. An undo works
+    all the same, since a note's sources are shown again when it returns.
+    """
+    own = draft.access.own
+    for base in [space for space in draft.touched if space == space.base]:
+        said_in = projects_over(draft.view, base)
+        said_in += [own] if own and own.base == base and own not in (base, *said_in) else []
+        edits = [HandEdit(base.name(p), *e) for p, e in draft.edits.items() if locate(p)[0] == base]
+        if not said_in or not (edits or base in draft.noticing):
+            continue
+        if own in said_in and not draft.follows_edits:  # The change has settled only its own space.
+            said_in = [base, *(space for space in said_in if space != own)]
+        elif draft.undoes:
+            said_in.append(base)
+        # An undo, and a forget with `sources=False`, hide nothing unless they do so elsewhere too.
+        is_bare = (draft.undoes or reason.startswith("forget")) and not any(
+            draft.retracted.values()
+        )
+        by_hand = hand_edits(draft, base, changed_names(draft, base))
+        for space in said_in:
+            for some, hides in ((by_hand, True), (edits, draft.by != "tidy" and not is_bare)):
+                effects = follow(
+                    draft, base, some, hides=hides, said_in=None if space == base else space
+                )
+                for lines, new in zip(
+                    (draft.echoes, draft.lapsed, draft.cited), effects, strict=True
+                ):
+                    if new:
+                        lines[space] |= new
 
 
 def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:

@@ -40,6 +40,7 @@ def correct(
     space, name = locate(path)
     if not draft.edits or space != locate(old.notes[0].path)[0] or new.key == before.key:
         return
+    space = draft.own if space == draft.own.base else space  # A project keeps its own messages.
     for line, id_ in replacements_by(draft, space, before.key).items():
         draft.unretracted[space].add(line)  # What the old note replaced, the new one now does.
         draft.retracted[space].add(replaced_line(id_, new.key, digest(name)))

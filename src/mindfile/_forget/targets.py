@@ -80,6 +80,11 @@ class Targets:
         except NotFoundError:
             if found := self._shown_as(own_words(without_bullet(text.lstrip("> "))), paths):
                 return found
+            if self._space.project_folder and not paths:  # It may have been saved for everywhere.
+                base = self._space.base
+                with suppress(NotFoundError):
+                    under = [reading.briefing(base), *Targets(reading, base)._topics_with(text)]
+                    return find_note(reading, text or wanted, under, section)
             raise
 
     def of_notes(self, notes: Sequence[Placed], *, sources: bool = True) -> Target:
@@ -91,9 +96,13 @@ class Targets:
         target = Target(text, list(notes), is_labelled=is_labelled and not shown)
         # A mounted home's conversations are not this audience's. And what a page made the model
         # write says nothing of what the person said.
-        is_reachable = space == self._space and reading.access.reads_all(space) and space.is_memory
+        is_reachable = (
+            space in (self._space, self._space.base)
+            and reading.access.reads_all(space)
+            and space.is_memory
+        )
         if sources and is_reachable and not (target.is_labelled and reading.is_outside):
-            tracer = Tracer(reading, space)
+            tracer = Tracer(reading, self._space)
             for note in {note.block.key: note for note in notes}.values():
                 target.citations += tracer.citations_of(space.name(note.path), note.block)
             self._add_restating(target, own_words(block.text))
@@ -138,7 +147,7 @@ class Targets:
         """Yield the topics that may hold a note of this text. For an id, that is all of them."""
         terms = terms_of(own_words(without_bullet(text.lstrip("> ")).lower()))
         if not terms or (len(terms) == 1 and any(map(str.isdigit, text))):
-            yield from topic_paths(self._reading)
+            yield from topic_paths(self._reading, self._space)
             return
         # Without a match, those with the longest word still give the error its "closest" notes.
         for wanted in (content_words(own_words(text).lower()) or terms, [max(terms, key=len)]):

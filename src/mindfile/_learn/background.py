@@ -9,7 +9,7 @@ from .._core.draft import Draft
 from .._core.model import ModelBudgetError
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.state import ids_in
+from .._core.state import ids_in, project_id
 from .._errors import MindfileError, UnreadableError
 from .._format.identity import OWNER, Audience
 from .._format.layout import Space, digest, stem_of
@@ -131,7 +131,9 @@ def _audience(reading: Reading, space: Space, stem: str) -> Audience | None:
     if first is None or last is None:
         return None
     if space.kind != "channel":
-        return Audience(last, OWNER if space.kind == "home" else first)
+        return Audience(
+            last, OWNER if space.kind == "home" else first, None, project_id(reading, space)
+        )
     # A channel's memory is no one agent's. The policy is that of the agent that spoke last.
     messages = messages_in(reading.view.read(transcript_path(space, stem)) or b"")
     spoke = [one.speaker for _, _, one in messages if one.role == "agent" and one.speaker]

@@ -86,7 +86,7 @@ def add(
         draft.summary = f"Already in {draft.disclose.name_for(path)}, so not added again."
         return None
     if topic is not None and draft.file(path) is None:
-        before = titled("", topic, topic_name(draft.own.name(path)))
+        before = titled("", topic, topic_name(locate(path)[1]))
     after = add_note(before, words, section)
     is_pin = is_pinned(parse(as_item(words))[0]) and not draft.is_outside
     if is_pin and not fits(draft, path, before, after) and _make_room(draft, path, before, after):
@@ -95,13 +95,13 @@ def add(
         draft.write(path, after)
         draft.summary = f"Saved in {draft.disclose.name_for(path)}."
         return path
-    paths = overflow_paths(draft)
+    paths = overflow_paths(draft, locate(path)[0])
     target = next(
         (one for one in paths if twin_of(notes_in(draft.text(one)), words, section)), None
     )
     is_new = target is None
     if target is None:
-        target = overflow_with_room(draft, draft.own)
+        target = overflow_with_room(draft, locate(path)[0])
         draft.write(target, add_note(draft.text(target), words, section))
     draft.overflowed = True
     draft.summary = (

@@ -89,6 +89,10 @@ def existing_topic(reading: Reading, name: object) -> str:
     path = topic_path(reading, name)
     if reading.exists(path):
         return path
+    if reading.own.project_folder and reading.exists(
+        under := topic_path(reading, name, reading.own.base)
+    ):
+        return under
     from difflib import get_close_matches
 
     paths = reading.disclose.hints(topic_paths(reading))

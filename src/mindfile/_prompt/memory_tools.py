@@ -28,14 +28,17 @@ def _write(
     replaces: str | None = None,
     pinned: bool = False,
     tags: str = "",
+    everywhere: bool = False,
     useful_for: str = "",
 ) -> str:
     # The fact matters more than its tags, so it is saved even if they have no topic to go to.
     listed = tags_of({"tags": tags}) if topic is not None else ()
-    change = remember(call.scope, text, topic, section, until, replaces, pinned, listed, useful_for)
+    change = remember(
+        call.scope, text, topic, section, until, replaces, pinned, listed, useful_for, everywhere
+    )
     if tags and topic is None:
         return f"{change.summary} It has no tags: those need a topic."
-    if topic is not None or not change.changed or change.overflowed:
+    if topic is not None or everywhere or not change.changed or change.overflowed:
         return change.summary
     meter = call.scope.read(briefing_meter)
     return f"{change.summary} The briefing has {meter}."
@@ -77,10 +80,10 @@ def _topic_or_public(reading: Reading, topic: str) -> str:
         return soul
     if is_markdown(topic) and (named := _named_by_path(reading, topic)):
         return named
-    if home and not reading.exists(topic_path(reading, topic)):
-        public = topic_path(reading, topic, home)
-        if reading.access.right(public) and reading.exists(public):
-            return public
+    for space in filter(None, dict.fromkeys([reading.own, reading.own.base, home])):
+        path = topic_path(reading, topic, space)
+        if reading.access.right(path) and reading.exists(path):
+            return path
     return existing_topic(reading, topic)
 
 
@@ -170,6 +173,7 @@ TOOLS = (
             Parameter("until", "The last day on which it holds, as YYYY-MM-DD."),
             Parameter("replaces", "The whole text of an older note that this one corrects."),
             Parameter("pinned", "Keep it in the briefing whatever else must leave.", "boolean"),
+            Parameter("everywhere", "It holds in all projects.", "boolean", needs_project=True),
             Parameter(
                 "useful_for",
                 "Words of later requests that it would matter to, such as restaurant, recipe and "

@@ -36,6 +36,8 @@ class Parameter(NamedTuple):
     required: bool = False
     #: Whether the text is a list with commas, which a model may also send as an array.
     is_list: bool = False
+    #: Whether it is offered only in a project.
+    needs_project: bool = False
 
 
 class Caller(NamedTuple):
@@ -152,7 +154,7 @@ class Tools:
 
     def schemas(self) -> list[dict[str, Any]]:
         """For each tool: `name`, `description`, and `parameters` as JSON Schema."""
-        return [_tool(name).schema() for name in self.names()]
+        return [self._tool(name).schema() for name in self.names()]
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """Run a tool on arguments, or their JSON. A failure is text that says how to succeed.
@@ -186,7 +188,7 @@ class Tools:
         try:
             offered = self.names()
             if name in offered:
-                tool = _tool(name)
+                tool = self._tool(name)
                 given = tool.checked({} if arguments is None else arguments)
                 return ToolResult(readable(tool.run(self._call, **given)))
             others = f"The tools are: {', '.join(offered)}." if offered else "There are none."
@@ -197,8 +199,9 @@ class Tools:
         except MindfileError as error:
             return ToolResult(readable(str(error)), is_error=True)
 
-
-def _tool(name: str) -> Tool:
-    module = import_module(f".{_MODULES[TOOLS[name][0]]}", __package__)
-    tools: tuple[Tool, ...] = module.TOOLS
-    return next(tool for tool in tools if tool.name == name)
+    def _tool(self, name: str) -> Tool:
+        module = import_module(f".{_MODULES[TOOLS[name][0]]}", __package__)
+        tool: Tool = next(tool for tool in module.TOOLS if tool.name == name)
+        if (own := self._call.scope.own) and own.project_folder:
+            return tool
+        return tool._replace(parameters=tuple(p for p in tool.parameters if not p.needs_project))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .._core.changes import Change
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.state import ids_in
+from .._core.state import ids_in, project_id
 from .._errors import UnreadableError
 from .._forget.provenance import Tracer
 from .._format.layout import ROOT, Space, all_spaces, is_hidden, space_of_folder, stem_of
@@ -121,6 +121,9 @@ def _names(reading: Reading, space: Space) -> tuple[str, list[str] | None]:
     first, last = (min(ids_in(reading, [space], depth), default=None) for depth in (1, -1))
     if first is None or last is None:
         return space.root, None
+    if project := project_id(reading, space):
+        title, options = _names(reading, space.base)
+        return f"{title}, in {project}", options and [*options, f"--project={project}"]
     if space.kind == "home":
         return first, [f"--agent={first}"]
     if space.kind == "private":

@@ -54,6 +54,7 @@ def build_parser(commands: Iterable[Command]) -> argparse.ArgumentParser:
     where.add_argument("--agent", help="the agent; not needed if there is only one")
     where.add_argument("--person", help="this person's private memory")
     where.add_argument("--channel", help="this channel's memory")
+    where.add_argument("--project", help="this project's memory; . is the working folder's")
     where.add_argument("--owner", action="store_true", help="the owner's memory (the default)")
     where.add_argument("--json", action="store_true", help="print JSON")
     options: dict[str, Any] = {"parents": [shared], "allow_abbrev": False}

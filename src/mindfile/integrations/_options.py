@@ -73,4 +73,4 @@ def checked_options(options: object) -> TurnOptions:
 
 
 def audience_of(memory: AgentMemory) -> tuple[object, ...]:
-    return (memory.agent, memory.person, memory.channel)
+    return (memory.agent, memory.person, memory.channel, memory.project)

@@ -19,7 +19,8 @@ _CURSOR = re.compile(r'cursor="[\w-]+"')
 def reader_of(memory: AgentMemory) -> str:
     """A hash of the handle's agent and audience. All speakers of a channel are one reader."""
     person = memory.person if memory.channel is None else None
-    return hashlib.sha256(ascii((memory.agent, person, memory.channel)).encode()).hexdigest()[:16]
+    reader = (memory.agent, person, memory.channel, *filter(None, [memory.project]))
+    return hashlib.sha256(ascii(reader).encode()).hexdigest()[:16]
 
 
 def signed(context: str, reader: str) -> str:
