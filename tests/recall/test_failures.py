@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from mindfile import Workspace
-from mindfile._recall import search
+from mindfile._recall import recall
 from mindfile._text.blocks import key_of
 from support import HOME, IS_LONG, REPOSITORY, by_hand, texts
 
@@ -78,7 +78,7 @@ def test_a_bug_in_recall_costs_neither_the_briefing_nor_the_index(folder, monkey
     memory.recall.search("kiln")
     (index,) = index_files(folder)
     mark(index)
-    monkeypatch.setattr(search, "Ranking", broken)
+    monkeypatch.setattr(recall, "Ranking", broken)
 
     turn = memory.turn("How hot is the kiln?")
     assert "Prefers email" in turn.context.text and "Recall failed" in turn.context.text

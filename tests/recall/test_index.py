@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 from mindfile import Workspace
 from mindfile._format.layout import home_of
-from mindfile._recall import search, units
+from mindfile._recall import units
 from mindfile._recall.indexes import forget_spaces
+from mindfile._recall.recall import Search
 from mindfile.storage import MemoryBackend
 from support import HOME, by_hand, stored, texts
 
@@ -215,16 +216,16 @@ def test_a_call_with_an_older_view_hides_nothing_from_a_newer_one(
     with host.view() as older:
         memory.remember("kiln one")
         memory.conversation("a").add("kiln two")
-    view, rank = host.view, search.Search._rank
+    view, rank = host.view, Search._rank
 
     def search_meanwhile(*arguments):
-        monkeypatch.setattr(search.Search, "_rank", rank)
+        monkeypatch.setattr(Search, "_rank", rank)
         host.view = lambda: nullcontext(older)
         assert not other.recall.search("kiln")
         host.view = view
         return rank(*arguments)
 
-    monkeypatch.setattr(search.Search, "_rank", search_meanwhile)
+    monkeypatch.setattr(Search, "_rank", search_meanwhile)
     assert len(memory.recall.search("kiln")) == 2
 
 

@@ -26,10 +26,9 @@ from .._format.sources import BLOCK, Citation
 from .._format.transcripts import latest_messages
 from .._language.likeness import content_words
 from .._language.words import terms_of
-from .._recall.filters import Filters
 from .._recall.hits import Hit
 from .._recall.recall import search
-from .._recall.request import SearchRequest
+from .._recall.request import Filters, SearchRequest
 from .._text.blocks import Block, notes_in, without_bullet
 from .._text.quoting import one_line
 

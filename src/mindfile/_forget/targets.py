@@ -26,7 +26,7 @@ from .._language.sentences import sentences_in
 from .._language.words import terms_of
 from .._memory.notes import QUOTATION, Placed, find_note, own_words, placed_notes
 from .._memory.topic_names import topic_paths
-from .._recall.lookup import Lookup
+from .._recall.indexes import Lookup
 from .._text.blocks import Block, squeezed, without_bullet
 from .._text.comments import without_comments
 from .provenance import Tracer

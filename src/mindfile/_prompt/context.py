@@ -135,7 +135,6 @@ class ContextBuilder:
             wants_due = not standing.last or standing.last.day != standing.today
             if not (standing.recalls and (wants_due or request.message.strip())):
                 return None
-            reading.disclose.search_before_turn()
             with traced("recall", scope) as facts:
                 hits = recall.find(
                     reading,
@@ -163,7 +162,7 @@ class ContextBuilder:
         standing, hits = scope.read(look, audited=scope.actor.turn is not None)
         if request.budget is None:
             context = self._context(standing, hits, len(_in_order(hits)), standing.last)
-        else:  # the host's counter runs between reads, so that no lock can be held
+        else:  # The host's counter runs between reads, so that no lock can be held.
             standing = self._fitted(standing, request.budget)
             hits = scope.read(lambda reading: find(reading, standing), audited=False)
             context = self._within_budget(standing, hits, request.budget)
@@ -183,7 +182,11 @@ class ContextBuilder:
         if reading.actor.turn is not None:
             self.edited = {s for s, name in map(locate, files) if differs(reading, s, name)}
             self.edited |= {reading.own} if changed_names(reading, reading.own) else set()
-        last = self._last if self._last and _fits(reading, self._last, sections) else None
+        last = (
+            self._last
+            if self._last and _can_send_changes_only(reading, self._last, sections)
+            else None
+        )
         if last:
             sections = [section for section in sections if section.kind != DIGEST]
         old = {s.path: self._old_units(reading, s) for s in sections} if last else {}
@@ -196,7 +199,10 @@ class ContextBuilder:
         return _Standing(sections, old, moved, last, today, told, recalls, can_ask, held_from)
 
     def _held_from(self, reading: Reading) -> int:
-        """A valid cursor shows that the history reaches back to its full context."""
+        """Return where in the transcript the messages start that the model surely has.
+
+        A valid cursor shows that its history reaches back to that cursor's full context.
+        """
         conversation = self._request.conversation
         if self._last or conversation is None:
             return self._last.held_from if self._last else 0
@@ -218,7 +224,7 @@ class ContextBuilder:
             shown = shown_in(reading, section, file, self._last.day) if file else None
             units = shown.units if shown and shown.digest[:8] == slot.shown else None
         if units and _lost_what_is_forgotten(reading, section, units):
-            return None  # to name it as removed would be to tell it once more
+            return None  # To name it as removed would be to tell it once more.
         return units
 
     def _fitted(self, standing: _Standing, budget: int) -> _Standing:
@@ -326,7 +332,7 @@ def _in_order(hits: Hits | None) -> tuple[mindfile.Hit, ...]:
 
 
 def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hit]) -> None:
-    """One line for a turn's context, which names its files and what was recalled."""
+    """Log one line for a turn's context, which names its files and what was recalled."""
     if reading.actor.turn is None or not reading.settings.audit:
         return
     from .._memory.notes import note_id
@@ -343,8 +349,11 @@ def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hi
     reading.audit("read", *dict.fromkeys(paths), context=True, **details)
 
 
-def _fits(reading: Reading, last: Cursor, sections: list[Section]) -> bool:
-    """Not if a file that was given has left the context, other than by age: no change says so."""
+def _can_send_changes_only(reading: Reading, last: Cursor, sections: list[Section]) -> bool:
+    """Return False if a file has dropped out of the context, because a diff cannot express that.
+
+    A log that has only grown too old does not count.
+    """
     missing = last.slots.keys() - {slot_name(section.path) for section in sections}
     if not missing or any(section.is_partial for section in sections):
         return True
@@ -386,7 +395,7 @@ def _part(section: Section, standing: _Standing, last: Cursor | None) -> Rendere
     is_unchanged = slot.shown == section.shown.digest[:8] if slot else is_empty
     if is_unchanged:
         return RenderedSection(section.source, section.kind, "")
-    if section.problem:  # its notes still hold
+    if section.problem:  # The file cannot be read, but its notes still hold.
         return render.whole(section)
     return render.changed(section, standing.old[section.path], standing.moved)
 

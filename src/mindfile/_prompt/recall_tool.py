@@ -8,10 +8,9 @@ from .._errors import InvalidInputError, MindfileError, StorageError
 from .._format.checks import checked_count
 from .._format.layout import conversation_name
 from .._recall.excerpts import surroundings
-from .._recall.filters import Filters
 from .._recall.hits import Hit
 from .._recall.recall import failed_search, search
-from .._recall.request import SearchRequest, limit_for
+from .._recall.request import Filters, SearchRequest, limit_for
 from .._text.quoting import one_line
 from .render import excerpts
 from .replies import skipped_lines, withheld_line

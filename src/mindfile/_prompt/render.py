@@ -41,14 +41,14 @@ def whole(section: Section, *, replacing: bool = False) -> RenderedSection:
 def changed(
     section: Section, old: Sequence[ShownBlock] | None, moved: Collection[str]
 ) -> RenderedSection:
-    """What the agent needs to get from the old blocks, None if they are not known, to the new.
+    """Return what the agent must be told to get from a section's old blocks to its new ones.
 
-    `moved` has the keys of the notes that went to a topic.
+    `old` is None if those are not known. `moved` has the keys of the notes that went to a topic.
     """
     if old is None or section.kind in (*INSTRUCTIONS, WAITING):
         part = whole(section, replacing=True)
         if old is None and section.kind not in INSTRUCTIONS:
-            return part  # the change itself may be small, so it must not go unseen
+            return part  # The change itself may be small, so it must not go unseen.
     else:
         left = gone(section, old)
         text = _grouped("removed", section, [u for u in left if u.key not in moved])
@@ -71,7 +71,7 @@ def omitted_in(section: Section) -> list[Omitted]:
 
 
 def gone(section: Section, old: Sequence[ShownBlock]) -> list[ShownBlock]:
-    """A note that no longer fits is still true. One under another heading is shown anew."""
+    """Return the old blocks that were removed. One that merely no longer fits still holds."""
     shown = section.shown
     left = [u for u in _without(old, shown.units) if (u.section, _all_of(u)) not in shown.live]
     if not left or section.is_partial:
@@ -85,7 +85,7 @@ def _all_of(unit: ShownBlock) -> str:
 
 
 def _without(units: Sequence[ShownBlock], others: Sequence[ShownBlock]) -> list[ShownBlock]:
-    """The notes that `others` lacks, and the headings that say something by standing alone."""
+    """Return the notes that `others` lacks, and the headings that tell something on their own."""
     known = {(unit.section, unit.source) for unit in others}
     over_notes = {unit.section for unit in (*units, *others) if unit.is_note}
     return [
@@ -142,7 +142,7 @@ RECALL_FAILED = _notice(
 
 
 def held_back(count: int, can_ask: bool) -> str:
-    """For matches from outside, which would label the conversation if they were quoted."""
+    """Return a notice of matches from outside, which would label the conversation if quoted."""
     text = f"Untrusted notes or messages from outside also match, and are not shown: {count}."
     if can_ask:
         text += (

@@ -37,7 +37,7 @@ class Contradiction(Exception):
 
 
 class Database:
-    """One thread uses it at a time.
+    """A SQLite database, on disk or in memory, which one thread uses at a time.
 
     It has a rollback journal and no write-ahead log: a log keeps deleted text, and its shared
     memory crashes every process that has it open if someone empties the file.
@@ -107,7 +107,7 @@ class Database:
     def _copy(self, path: Path) -> None:
         address = path.absolute().as_uri() + "?mode=ro"
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0.5, uri=True)) as source:
-            source.execute("BEGIN")  # with the read lock in hand, the copy cannot wait for ever
+            source.execute("BEGIN")  # With the read lock in hand, the copy cannot wait for ever.
             source.execute("SELECT count(*) FROM sqlite_master").fetchall()
             source.backup(self.db)
 
@@ -133,7 +133,8 @@ _RETRY_DISK_SECONDS = 60
 _DISK_CODES = tuple(
     f"SQLITE_{code}" for code in ("BUSY", "CANTOPEN", "CORRUPT", "FULL", "IOERR", "READONLY")
 )
-_inherited: list[object] = []  # a forked child must neither use nor close its parent's connections
+#: A forked child must neither use nor close its parent's connections, so it keeps them here.
+_inherited: list[object] = []
 
 
 class DatabaseKey(NamedTuple):
@@ -212,7 +213,7 @@ class Databases:
         self._shut(None)
 
     def use(self, address: DatabaseKey, kind: type[D], work: Callable[[D], T]) -> T:
-        """Run `work`, again on a new database if this one is damaged, and at last in memory.
+        """Run `work` on a database. If that is damaged, try a new one, and at last one in memory.
 
         Junk in a row can surface as any exception, and so can a bug. Only the database's own
         check tells them apart: if it is sound, it is kept and the exception is raised.
@@ -226,12 +227,16 @@ class Databases:
                 slot.users -= 1
 
     def make_room(self, count: int) -> None:
-        """A search visits its indexes in turn, several times. One slot short, it reopens all."""
+        """Keep so many databases open, if the process can afford that.
+
+        A search visits its indexes in turn, several times. With one slot too few, each visit
+        would close the index that is needed next.
+        """
         if count > self._capacity:
             self._capacity = max(min(count, _open_file_limit() // 2), self._capacity)
 
     def generation(self) -> tuple[int, bytes]:
-        """Text that was read before this changed may have been purged, and must not be stored."""
+        """Return a value that changes with each purge. Text read before that must not be stored."""
         return self._forgettings, self._recorded("forgotten")
 
     def forget(
@@ -267,8 +272,8 @@ class Databases:
             last = feed.FeedPosition(name, int(offset))
         keys, now = feed.changed_since(reading.view, ROOT, last)
         if last and now.feed == last.feed and now.offset < last.offset:
-            return  # this view is the older one
-        if keys is None and last == ("", 0):  # the feed has only just begun
+            return  # This view is the older one.
+        if keys is None and last == ("", 0):  # The feed has only just begun.
             keys = feed.changed_since(reading.view, ROOT, now._replace(offset=0))[0]
         if now != last and now.offset:
             forget(keys and {key for key in keys if key.isalnum()})
@@ -345,7 +350,7 @@ class Databases:
 
     def _record(self, name: str, text: str) -> None:
         if self._folder and not self._read_only:
-            with suppress(OSError):  # then no database can be written there either
+            with suppress(OSError):  # Then no database can be written there either.
                 durable.prepare(str(self._folder / name))
                 self._folder.mkdir(parents=True, exist_ok=True)
                 (self._folder / name).write_text(text, "ascii")
@@ -369,7 +374,7 @@ def _open_file_limit() -> int:
 
 
 def _is_storage_fault(error: Exception, database: Database | None) -> bool:
-    """Whether the disk or the database's file is to blame, rather than our code."""
+    """Return whether the disk or the database's file is to blame, rather than our code."""
     code = getattr(error, "sqlite_errorname", "")
     if database is None or isinstance(error, OSError) or code.startswith(_DISK_CODES):
         return True
@@ -380,14 +385,14 @@ def _remove(paths: Iterable[Path]) -> None:
     with suppress(OSError):
         for path in list(paths):
             if path.is_dir():
-                import shutil  # only now, as it is slow to import
+                import shutil  # It is slow to import, and seldom needed.
 
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
 
 
 def _destroy(folder: Path) -> None:
-    """Whoever still has one of its files open goes on with a file that has no name."""
+    """Delete a space's databases. A process that has one open goes on with a nameless file."""
     for path in list(folder.glob("*")) if folder.is_dir() else ():
         try:
             try:

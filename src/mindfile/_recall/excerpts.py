@@ -24,11 +24,11 @@ from .._format.transcripts import Message, around, messages_in
 from .._language.words import terms_of
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
 from .._text.patterns import pattern
-from .filters import KINDS
 from .hits import Hit, reference
 from .indexer import is_transcript_name, kind_in, log_time
 from .indexes import parts
 from .interpretation import Interpretation, unwrapped
+from .request import KINDS
 from .units import MESSAGE, Unit, UnitPlace, UnitReader, day_term, day_terms, is_separate, words_of
 
 MIN_EXCERPT_BYTES = 60

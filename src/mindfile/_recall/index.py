@@ -1,8 +1,18 @@
-"""The index of one space: which notes and messages have which terms. It is only a hint."""
+"""The index of one space: which notes and messages have which terms.
+
+    files      each file as it was when it was indexed, with a number that rises at each write
+    units      each note or message: see `units.py`
+    search     for each term, the units that have it
+    counts     for each term, how many units have it
+    position   how far the index has followed the space's feed and journal
+
+The index is only a hint. It may be deleted at any moment, and nothing is shown from it.
+"""
 
 from __future__ import annotations
 
 import json
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,11 +30,9 @@ from .databases import Contradiction, Database
 from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Mark, Unit, day_term
 
 #: Raise it whenever the schema, or the terms of some text, change.
-VERSION = 11
+VERSION = 12
 # Beside the terms, the table of counts has these.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
-#: A process that is more changes of files behind than this loads the whole list of files again.
-_RECENT = 500
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
@@ -36,13 +44,13 @@ _MISSHAPEN_ROWS = (
     "files WHERE typeof(name) != 'blob' OR typeof(kind) != 'text' OR typeof(tags) != 'text'"
     " OR typeof(id) != 'integer' OR typeof(size) != 'integer' OR typeof(units) != 'integer'"
     " OR typeof(checksum) != 'integer' OR typeof(damaged) != 'integer'"
-    " OR min(id, size, checksum, units, damaged) < 0 OR size > 1 << 40",
+    " OR typeof(written) != 'integer' OR min(id, size, checksum, units, damaged) < 0"
+    " OR size > 1 << 40",
     "units WHERE typeof(said) != 'text' OR typeof(asked) != 'text' OR typeof(context) != 'text'"
     " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
     " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
     " OR typeof(implied) != 'text' OR typeof(shape) != 'integer' OR typeof(variant) != 'integer'"
     " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
-    "recent WHERE typeof(name) != 'blob'",
     "counts WHERE typeof(count) != 'integer'",
     "position WHERE typeof(offset) != 'integer'",
 )
@@ -83,7 +91,7 @@ _as_file: Callable[[Any], IndexedFile] = partial(tuple.__new__, IndexedFile)
 
 
 class ScanState:
-    """What this process knows of the files beyond what is stored."""
+    """What this process knows of the files, beyond what the index stores."""
 
     def __init__(self) -> None:
         #: The last listing with which the notes were compared, and the notes in it.
@@ -101,14 +109,15 @@ class ScanState:
 
 
 class Index(Database):
-    # Full-text search keeps only which rows have a term; `ranking` does the rest. A row's number
-    # there is the unit's id and two bits for its length, so that no row is read to rank seeds.
+    # Full-text search keeps only which rows have a term, and `ranking.py` does the rest. A row's
+    # number there is the unit's id followed by two bits for its length, so that seeds can be
+    # chosen without reading any unit.
     SCHEMA = (
         "CREATE TABLE IF NOT EXISTS files(name BLOB PRIMARY KEY, id, kind, stamp, size, checksum,"
-        " tail, units, tags, damaged) WITHOUT ROWID",
+        " tail, units, tags, damaged, written) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS units(id INTEGER PRIMARY KEY, start, end, hash, at, speaker,"
         " role, said, asked, length, traits, context, implied, shape, variant)",
-        "CREATE TABLE IF NOT EXISTS recent(number INTEGER PRIMARY KEY, name)",
+        "CREATE INDEX IF NOT EXISTS by_write ON files(written)",
         "CREATE INDEX IF NOT EXISTS by_time ON units(at)",
         "CREATE TABLE IF NOT EXISTS counts(term TEXT PRIMARY KEY, count) WITHOUT ROWID",
         "CREATE TABLE IF NOT EXISTS position(only INTEGER PRIMARY KEY, feed, offset, last_change,"
@@ -127,15 +136,14 @@ class Index(Database):
         #: Changes whenever the units may have.
         self.revision = object()
         self._loaded: object = None
-        #: The last row of `recent` that `files` reflects, and the names to add to that table.
+        #: The highest `written` that `files` reflects.
         self._caught_up = 0
-        self._written: list[bytes] = []
         self._next_id = 1
         self._counts: Counter[str] = Counter()
         self._added: list[Unit] = []
 
     def refresh(self) -> bool:
-        """Take in what other connections wrote. Returns whether there was anything."""
+        """Take in what other connections wrote, and return whether there was anything."""
         version = self.value("PRAGMA data_version")
         if version == self._loaded:
             return False
@@ -143,40 +151,33 @@ class Index(Database):
             row = self.db.execute("SELECT * FROM position").fetchone()
             feed = row and FeedPosition(str(row[1]), abs(row[2]))
             self.position = row and Position(feed, str(row[3]), Space(*row[4:]))
-            if self._loaded is None or not self._load_recent():
+            if self._loaded is not None:  # The writer may have had an older view of those files.
+                self.progress.unsure |= self._load_since(self._caught_up)
+            if self._loaded is None or self.value("SELECT count(*) FROM files") != len(self.files):
                 self._load_all()
-            self._caught_up = self._last_recent()
         self.revision = object()
         self._loaded = version
         return True
 
-    def _load_recent(self) -> bool:
-        """Take in only the files that were written since. False if that is no longer known."""
-        sql = "SELECT number, name FROM recent WHERE number > ? ORDER BY number"
-        recent = self.db.execute(sql, (self._caught_up,)).fetchall()
-        if not recent or recent[0][0] != self._caught_up + 1:
-            return False
-        names = {key.decode("utf-8", "surrogatepass") for _, key in recent}
-        for name in names:
-            self._drop_entry(name)
-        sql = "SELECT * FROM files WHERE name IN (SELECT name FROM recent WHERE number > ?)"
-        self._take_entries(self.db.execute(sql, (self._caught_up,)))
-        self.progress.unsure |= names  # the writer may have had an older view of them
-        return True
-
     def _load_all(self) -> None:
         self.files, self.names, self.damaged, self._next_id = {}, {}, set(), 1
-        self._take_entries(self.db.execute("SELECT * FROM files"))
+        self._load_since(0)
         self.progress.listing = self.progress.transcript_listing = None
         self.progress.unsure |= {name for name, entry in self.files.items() if entry.stamp is None}
 
-    def _take_entries(self, rows: Iterable[Any]) -> None:
-        files = {row[0].decode("utf-8", "surrogatepass"): _as_file(row[1:]) for row in rows}
+    def _load_since(self, written: int) -> set[str]:
+        """Take in the files that were written after this number, and return their names."""
+        rows = self.db.execute("SELECT * FROM files WHERE written > ?", (written,)).fetchall()
+        files = {row[0].decode("utf-8", "surrogatepass"): _as_file(row[1:-1]) for row in rows}
+        for name in files.keys() & self.files.keys():
+            self._drop_entry(name)
         names = {entry.id: name for name, entry in files.items()}
         self.files |= files
         self.names |= names
         self.damaged |= {name for name, entry in files.items() if entry.damaged}
         self._next_id = max(self._next_id, max(names, default=0) + 1)
+        self._caught_up = max((row[-1] for row in rows), default=written)
+        return set(files)
 
     def _drop_entry(self, name: str) -> IndexedFile | None:
         if entry := self.files.pop(name, None):
@@ -184,31 +185,19 @@ class Index(Database):
             self.damaged.discard(name)
         return entry
 
-    def _last_recent(self) -> int:
-        return int(self.db.execute("SELECT max(number) FROM recent").fetchone()[0] or 0)
-
-    def _announce(self) -> None:
-        """Tell other connections which files this one has written."""
-        written, self._written = self._written, []
-        if written:
-            self.db.executemany("INSERT INTO recent(name) VALUES (?)", zip(written))
-            self._caught_up = self._last_recent()
-            self.db.execute("DELETE FROM recent WHERE number <= ?", (self._caught_up - _RECENT,))
-
     @contextmanager
     def writing(self) -> Iterator[None]:
         try:
             with self.transaction("IMMEDIATE"):
                 yield
                 self._flush()
-                self._announce()
         except BaseException:
-            self._loaded, self._added, self._written, self._counts = None, [], [], Counter()
+            self._loaded, self._added, self._counts = None, [], Counter()
             self.progress = ScanState()
             raise
 
     def last_talk(self, without: int | None) -> tuple[float, float] | None:
-        """When the latest conversation but this one took place; of a long one, its last hours."""
+        """Return when the latest conversation but this one took place, or its last six hours."""
         last = self.db.execute(
             "SELECT id, at FROM units WHERE role IS NOT NULL AND at IS NOT NULL"
             f" AND id >> {FILE_SHIFT} IS NOT ? ORDER BY at DESC LIMIT 1",
@@ -223,7 +212,7 @@ class Index(Database):
         return float(first), float(last[1]) + 1
 
     def held(self, name: str, held_from: int | None) -> range:
-        """The ids of the messages that a model still has of its own conversation's transcript."""
+        """Return the ids of the messages that a model still has of its own conversation."""
         if not (entry := self.files.get(name)):
             return range(0)
         end = entry.first_unit + entry.units
@@ -235,7 +224,7 @@ class Index(Database):
         return range(first, end)
 
     def latest_of_people(self, count: int) -> list[Unit]:
-        """What people said last, as far as it is among the newest units."""
+        """Return what people said last, as far as it is among the newest units."""
         newest = f"SELECT * FROM units ORDER BY at DESC LIMIT {10 * count}"
         rows = self.db.execute(f"SELECT * FROM ({newest}) WHERE role = 'person' LIMIT {count}")
         return list(map(_as_unit, rows))
@@ -253,8 +242,10 @@ class Index(Database):
         entry = entry._replace(units=entry.units + len(self._added) - before)
         if entry != self.files.get(name):
             key = name.encode("utf-8", "surrogatepass")
-            self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?)", (key, *entry))
-            self._written.append(key)
+            # By the clock, the number rises even after the file with the highest was removed.
+            self._caught_up = max(self._caught_up + 1, time.time_ns())
+            row = (key, *entry, self._caught_up)
+            self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
             self.files[name], self.names[entry.id] = entry, name
             self.damaged.update([name] if entry.damaged else ())
         if len(self._added) > 5000:
@@ -265,10 +256,9 @@ class Index(Database):
             self.remove_units(entry, 0)
             key = name.encode("utf-8", "surrogatepass")
             self.db.execute("DELETE FROM files WHERE name = ?", (key,))
-            self._written.append(key)
 
     def marks(self, entry: IndexedFile, first: int) -> list[Mark]:
-        """Those of a file's units, from this number on."""
+        """Return the marks of a file's units, from this number on."""
         sql = "SELECT start, end, hash FROM units WHERE id >= ? AND id < ? ORDER BY id"
         ids = (entry.first_unit + first, entry.first_unit + entry.units)
         return self.db.execute(sql, ids).fetchall()
@@ -298,10 +288,6 @@ class Index(Database):
         if counted != {sum(entry.units for entry in self.files.values())}:
             raise Contradiction("Terms may be left of a unit that is lost.")
         self.db.execute("INSERT INTO search(search) VALUES ('optimize')")
-        # The gap in the numbers has other connections load all the files again.
-        self._written, self._caught_up = [], self._last_recent() + 2
-        self.db.execute("DELETE FROM recent")
-        self.db.execute("INSERT INTO recent VALUES (?, x'')", (self._caught_up,))
 
     def move_to(self, position: Position) -> None:
         values = (*position.feed, position.last_change, *position.space)
@@ -309,7 +295,7 @@ class Index(Database):
         self.position = position
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
-        """In how many units each term is. Those in none are left out."""
+        """Return in how many units each term is. Terms in none are left out."""
         sql = "SELECT term, count FROM counts WHERE count > 0 AND term IN"
         return dict(self.db.execute(f"{sql} ({','.join('?' * len(terms))})", list(terms)))
 
@@ -331,7 +317,7 @@ class Index(Database):
         return list(ids)
 
     def postings(self, terms: Sequence[str], limit: int = -1, where: str = "") -> list[int]:
-        """The rows of `search` that have all the terms; with a limit, the newest.
+        """Return the rows of `search` that have all the terms, or with a limit the newest.
 
         `where` is a condition on the columns of `units`.
         """
@@ -348,7 +334,7 @@ class Index(Database):
         return rows
 
     def units(self, ids: Iterable[int]) -> dict[int, Unit]:
-        """Those that exist."""
+        """Return those of these units that exist, by their ids."""
         rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
         return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
 
@@ -360,12 +346,12 @@ class Index(Database):
         )
 
     def repeats(self, where: str) -> list[tuple[int, int, int, str | None, str | None]]:
-        """The id, variant, shape, speaker and role of these units, newest first."""
+        """Return the id, variant, shape, speaker and role of these units, newest first."""
         sql = f"SELECT id, variant, shape, speaker, role FROM units WHERE {where}"
         return self.db.execute(f"{sql} ORDER BY +at DESC, id DESC").fetchall()
 
     def ids(self, where: str, limit: int) -> list[int]:
-        """The most substantial of the units that meet a condition."""
+        """Return the ids of the longest units that meet a condition."""
         sql = f"SELECT id, length FROM units WHERE {where} LIMIT {20 * limit}"
         rows = self.db.execute(f"SELECT id FROM ({sql}) ORDER BY length DESC LIMIT {limit}")
         return [id_ for (id_,) in rows]
@@ -409,7 +395,7 @@ class Index(Database):
 
 
 def _postings(units: Sequence[Unit], counts: Counter[str]) -> list[tuple[int, str]]:
-    """The rows of `search` for these units, which are added to `counts`."""
+    """Return the rows of `search` for these units, and add their terms to `counts`."""
     rows = []
     terms: list[str] = []
     for unit in units:

@@ -1,4 +1,9 @@
-"""Bringing an index up to date with the files, with as few looks at them as possible."""
+"""Bringing an index up to date with the files, with as few looks at them as possible.
+
+`Planner` finds the files that may have changed. For notes, it compares the space's listing with the
+last one. For transcripts, it follows the space's feed, and lists them all only now and then.
+`Indexer` then reads those files. Of a file that has only grown, it indexes only the new part.
+"""
 
 from __future__ import annotations
 
@@ -39,8 +44,10 @@ _BLANK = b" \t\r\0\xef\xbb\xbf"
 
 
 class IndexPart(NamedTuple):
-    """The files of some kinds in one space. Each part has an index of its own, so that what a
-    caller may not read cannot even sway a score."""
+    """The files of some kinds in one space.
+
+    Each part has an index of its own, so that what a caller may not read cannot even sway a score.
+    """
 
     space: Space
     kinds: frozenset[str]
@@ -63,7 +70,7 @@ def is_transcript_name(name: str) -> bool:
 
 
 def kind_in(reading: Reading, part: IndexPart, name: str) -> str | None:
-    """The kind of a note file, if it belongs to the part."""
+    """Return the kind of a file of notes, or None if the part does not search it."""
     kind = reading.kinds(part.space).get(name)
     return kind if kind in part.kinds and _TEXT_FILE.search(name) else None
 
@@ -130,7 +137,7 @@ class Planner(_Pass):
         waited = time.monotonic() - (progress.swept_at or 0)
         sweeps = (
             changed is None
-            or progress.transcript_listing is not None  # then a sweep costs nothing
+            or progress.transcript_listing is not None  # A sweep then costs nothing.
             or progress.swept_at is None
             or len(names) <= _FEW_TRANSCRIPTS
             or waited > len(names) * _SWEEP_SECONDS_EACH
@@ -164,7 +171,7 @@ class Planner(_Pass):
         return IndexPlan(files, position, names, stamp, listing)
 
     def _sweep(self, listing: Mapping[str, Stat]) -> tuple[dict[str, Stat | None], set[str]]:
-        """The transcripts that may have changed, and the names of all."""
+        """Return the transcripts that may have changed, and the names of all."""
         index, last = self._index, self._index.progress.transcript_listing
         names = set[str]() if last is None else index.progress.transcripts
         files: dict[str, Stat | None] = {}
@@ -182,7 +189,7 @@ class Planner(_Pass):
 
 
 def cause_of(error: UnreadableError) -> str:
-    """The message without the path, which each audience names in its own way."""
+    """Return an error's message without the path, which each audience names in its own way."""
     return str(error).rpartition(": ")[2]
 
 
@@ -193,7 +200,7 @@ class Indexer(_Pass):
     def run(
         self, before_writing: Callable[[], None], allowance: int | None = None
     ) -> tuple[int, int]:
-        """Stops after about `allowance` bytes. Returns the counts of files done and left."""
+        """Index about `allowance` bytes, or all. Return how many files are done and left."""
         index, planner = self._index, Planner(self._reading, self._part, self._index)
         index.refresh()
         plan, done = planner.plan(), 0
@@ -257,7 +264,7 @@ class Indexer(_Pass):
             is_unsure = bool(after and after.stamp is None)
             listing = plan.swept if name in plan.transcripts else self._reading.stats(self._space)
             if isinstance(listing, Listing) and name in progress.unsure and not is_changed:
-                is_unsure = False  # two looks agree, and that listing will tell of the next change
+                is_unsure = False  # Two looks agree, and the listing will tell of the next change.
             if is_unsure or name in progress.problems:
                 progress.unsure.add(name)
             else:
@@ -294,7 +301,7 @@ class Indexer(_Pass):
         return True
 
     def _unchanged_units(self, old: IndexedFile, notes: NoteFile, data: bytes) -> int:
-        """How many of a file's first units are as they were indexed."""
+        """Return how many of a file's first units are as they were indexed."""
         # What is appended can alter only the last unit, or else it shifts the one before that too.
         was_appended = crc32(data[: old.size]) == old.checksum
         for first in (old.units - 2, 0) if was_appended else (0,):
@@ -304,7 +311,7 @@ class Indexer(_Pass):
         return 0
 
     def _transcript(self, name: str, stat: Stat) -> bool:
-        """Only what was added is indexed, provided that the rest is as it was."""
+        """Index what was added to a transcript, or all of it if the rest has changed too."""
         index, path, old = self._index, self._space.path(name), self._index.files.get(name)
         start = 0
         is_long = old is not None and old.size > _LONG_TRANSCRIPT and self.trusts_appends
@@ -327,7 +334,7 @@ class Indexer(_Pass):
         lines = sum(1 for line in added.split(b"\n") if line.strip(_BLANK))
         entry = old._replace(
             damaged=old.damaged + lines - len(units),
-            stamp=None if start and kept else stat.stamp,  # a quiet call checks all of it
+            stamp=None if start and kept else stat.stamp,  # A later call checks all of it.
             size=old.size + len(added),
             checksum=crc32(added, old.checksum),
             tail=crc32(data[-_TAIL_BYTES:]),

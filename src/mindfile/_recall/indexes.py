@@ -8,11 +8,11 @@ anything goes wrong with that, it is destroyed too.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .._core.reading import Reading, StaleView
 from .._core.scope import Scope
@@ -29,21 +29,25 @@ from .._format.layout import (
     kinds_in,
     spaces_in,
 )
+from .._format.transcripts import Message
+from .._text.blocks import Block
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
 from .indexer import Indexer, IndexPart, kind_in
-from .units import FILE_SHIFT, MESSAGE, USE, use_term
+from .units import FILE_SHIFT, MESSAGE, USE, Stale, UnitPlace, UnitReader, use_term
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
 
 _MAX_SYNCS = 2
+#: If a lookup has more matches than this, only those that were indexed last are returned.
+_MAX_MATCHES = 2000
 #: Beside the indexes of one search: those of other people's own spaces.
 _SPARE_SLOTS = 16
 
 
 def parts(reading: Reading, kinds: Collection[str], people: bool) -> list[IndexPart]:
-    """`people` adds, for the host, the spaces of members, guests and channels."""
+    """Return the parts to search. For the host, `people` adds members, guests and channels."""
     found, access = [], reading.access
     if reading.audience or people:
         spaces = reading.spaces()
@@ -68,7 +72,7 @@ def part_named(space: Space, name: str) -> IndexPart:
 
 
 def _filed_in(space: Space) -> frozenset[FileKind]:
-    """The kinds of its files that are searched as notes."""
+    """Return the kinds of a space's files that are searched as notes."""
     return kinds_in(space) - {"rules", "settings", "soul", "archive", "conversation"}
 
 
@@ -90,7 +94,7 @@ class Indexes:
             self._cache.follow_other_hosts(reading, partial(self._follow_purge, reading))
 
     def has_files(self, reading: Reading, part: IndexPart) -> bool:
-        """An empty part gets no index. Raises UnreadableError if the space cannot be listed."""
+        """Return whether a part needs an index. Raise UnreadableError if it cannot be listed."""
         listing = reading.stats(part.space)
         if any(stat.problem or kind_in(reading, part, name) for name, stat in listing.items()):
             return True
@@ -124,7 +128,7 @@ class Indexes:
                 with index.transaction():
                     if not index.refresh():
                         return work(index)
-            with index.writing():  # the others wait this time
+            with index.writing():  # This time, the others have to wait.
                 index.refresh()
                 Indexer(reading, part, index).run(self.check_not_overtaken)
                 return work(index)
@@ -145,7 +149,7 @@ class Indexes:
         )
 
     def advance(self, reading: Reading, part: IndexPart, allowance: int) -> tuple[int, int]:
-        """Index about so many bytes. Returns how many files that was, and how many are left."""
+        """Index about so many bytes. Return how many files that was, and how many are left."""
         return self.use_as_it_is(
             reading,
             part,
@@ -166,7 +170,7 @@ class Indexes:
         self._current.pop(part, None)
 
     def check_not_overtaken(self) -> None:
-        """Start the read again if a purge has ended since it began, lest it store purged text."""
+        """Start the read again if a purge has ended since it began, so it stores no purged text."""
         before, self._generation = self._generation, self._cache.generation()
         if before != self._generation:
             raise StaleView
@@ -235,6 +239,51 @@ class Indexes:
     def _address(self, reading: Reading, part: IndexPart) -> DatabaseKey:
         on_disk = reading.settings.index == "disk"
         return DatabaseKey(part.space, part.name, _version(reading), on_disk)
+
+
+class Occurrence(NamedTuple):
+    """A message or a note, in the file that has this name in its space."""
+
+    name: str
+    #: "message", or the kind of the file, such as "topic" or "log".
+    kind: str
+    #: The byte at which a message starts, or the line at which a note does.
+    start: int
+    content: Message | Block
+
+
+class Lookup:
+    """Finds the notes and messages of one space that have all of some terms, without ranking.
+
+    Forgetting uses this to find a note, and the sentences that restate it, at the same cost in a
+    large memory as in a small one. It serves for one read or change. What it returns is as stored,
+    so it is not yet fit to be shown.
+    """
+
+    def __init__(self, reading: Reading, space: Space) -> None:
+        self._reading, self._space = reading, space
+        self._indexes, self._reader = Indexes(reading.store), UnitReader(reading)
+        self._indexes.begin(reading)
+
+    def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
+        """Yield what has every one of the terms, in the files of these kinds."""
+
+        def find(index: Index) -> list[UnitPlace]:
+            rows = index.postings(sorted(terms), _MAX_MATCHES)
+            units = index.units(row >> 2 for row in rows).values()
+            named = ((index.names[unit.id >> FILE_SHIFT], unit) for unit in units)
+            return [UnitPlace(self._space, n, index.files[n].kind, unit) for n, unit in named]
+
+        for name in ("all", "archive") if "archive" in kinds else ("all",):
+            part, places = part_named(self._space, name), []
+            with suppress(UnreadableError):  # Nothing is recalled from there either.
+                if terms and self._indexes.has_files(self._reading, part):
+                    places = self._indexes.use(self._reading, part, find)
+            for place in places:
+                if place.kind in kinds:
+                    with suppress(Stale):
+                        content = self._reader.source(place)
+                        yield Occurrence(place.name, place.kind, place.unit.start, content)
 
 
 def _version(reading: Reading) -> str:

@@ -349,7 +349,7 @@ class Vectors(Database):
             for hashed in list(self.missing):
                 if isinstance(data := self.value(sql, self._model, hashed), bytes):
                     self._keep(hashed, np.frombuffer(data, "<f2"))
-        if not self._is_pruned:  # the vectors of text that is gone
+        if not self._is_pruned:  # Once, drop the vectors of text that is gone.
             self._is_pruned = True
             used = set(hashes.tolist())
             stored = self.db.execute("SELECT rowid, digest FROM vectors").fetchall()

@@ -19,6 +19,8 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from .databases import Contradiction
 from .index import Index
 from .indexer import IndexPart
@@ -104,31 +106,31 @@ class Closeness(NamedTuple):
     stands_out: bool = False
 
 
+_NOT_CLOSE = Closeness()
+
+
+@attrs.define(eq=False, repr=False)
 class Candidate:
     """A unit that may be given, with all that its score is made of."""
 
-    __slots__ = (
-        "closeness", "file_match", "match", "name", "near", "own", "part", "previous", "revises",
-        "score", "timely", "unit",
-    )  # fmt: skip
-
-    def __init__(self, part: IndexPart, name: str, unit: Unit) -> None:
-        #: `name` is that of its file in the part's space.
-        self.part, self.name, self.unit = part, name, unit
-        self.score = self.match = self.file_match = 0.0
-        #: From 0 to 1: how well it fits the period that the query names.
-        self.timely = 0.0
-        self.closeness = _NOT_CLOSE
-        #: The query's terms that it has itself, and those that it has with its neighbours.
-        self.own: Mapping[str, float] = {}
-        self.near: Mapping[str, float] = {}
-        #: The id of the best match, if this tells of a change and has a rare word of that one.
-        self.revises: int | None = None
-        #: The unit before it, if the ranking has loaded that.
-        self.previous: Unit | None = None
-
-
-_NOT_CLOSE = Closeness()
+    #: Its part, and the name of its file in that part's space.
+    part: IndexPart
+    name: str
+    unit: Unit
+    match: float = 0.0
+    #: How much of the query its whole file has.
+    file_match: float = 0.0
+    #: The query's terms that it has itself, and those that it has with its neighbours.
+    own: Mapping[str, float] = attrs.Factory(dict)
+    near: Mapping[str, float] = attrs.Factory(dict)
+    #: From 0 to 1: how well it fits the period that the query names.
+    timely: float = 0.0
+    closeness: Closeness = _NOT_CLOSE
+    #: The id of the best match, if this tells of a change and has a rare word of that one.
+    revises: int | None = None
+    #: The unit before it, if the ranking has loaded that.
+    previous: Unit | None = None
+    score: float = 0.0
 
 
 def ranked(found: Sequence[Candidate], asked: Interpretation) -> list[Candidate]:

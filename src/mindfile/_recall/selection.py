@@ -11,7 +11,7 @@ reached. On the way, two things change the order of the ranking.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -61,13 +61,6 @@ class Shown(NamedTuple):
     hit: Hit
 
 
-class _Sample(NamedTuple):
-    """Some of a run of repeats, which stand for all of it if they can all be shown."""
-
-    ids: frozenset[int]
-    unread: int
-
-
 class Routines:
     """What has crowded a search: many units with the same words, but for their digits.
 
@@ -77,7 +70,8 @@ class Routines:
     def __init__(self) -> None:
         #: By part and by `Unit.shape`, the ids of the best matches.
         self._best: dict[IndexPart, dict[int, list[int]]] = {}
-        self._samples: dict[IndexPart, list[_Sample]] = {}
+        #: By part, the ids of each sample, and how many unread units it stands for.
+        self._samples: dict[IndexPart, dict[frozenset[int], int]] = {}
 
     def notice(self, ranking: Sequence[Candidate]) -> bool:
         """Take note of the routines in a ranking, and return whether any is new."""
@@ -104,23 +98,23 @@ class Routines:
             key = routine if variants[routine] > MAX_VARIANTS else (routine, variant)
             if id_ not in without:
                 runs.setdefault(key, []).append(id_)
-        self._samples[part] = samples = []
+        self._samples[part] = samples = {}
         for run in runs.values():
             # Older ones may be forgotten or from outside, so some are taken from all its time.
             step = 1 if len(run) <= _SHORT_RUN else len(run) // _SAMPLE
             ids = frozenset([*run[:_SAMPLE], *run[::-step]])
-            samples.append(_Sample(ids, len(set(run) - ids - best)))
-        kept = ",".join(map(str, best.union(*(sample.ids for sample in samples))))
+            samples[ids] = len(set(run) - ids - best)
+        kept = ",".join(map(str, best.union(*samples)))
         return f"{where} AND (shape NOT IN ({shapes}) OR id IN ({kept}))"
 
     def times(self, group: Sequence[Shown]) -> int:
         """Return how many these repeats stand for. The unread count only behind a whole sample."""
         shown = {(one.found.part, one.found.unit.id) for one in group}
         return len(group) + sum(
-            sample.unread
+            unread
             for part, samples in self._samples.items()
-            for sample in samples
-            if all((part, id_) in shown for id_ in sample.ids)
+            for ids, unread in samples.items()
+            if all((part, id_) in shown for id_ in ids)
         )
 
 
@@ -146,7 +140,8 @@ class Selection:
         #: Whether the ranking ran out before the limit or the budget was reached.
         self.wants_more = False
 
-    def choose(self, ranking: Sequence[Candidate]) -> list[Hit]:
+    def choose(self, ranking: Sequence[Candidate], factors: Mapping[str, float]) -> list[Hit]:
+        """Return the hits. `factors` are a reranker's, by the keys of the hits that it has read."""
         request, limit = self._request, self._request.limit
         rest: Iterator[Shown]
         if request.max_bytes is None:
@@ -154,14 +149,12 @@ class Selection:
         else:
             rest = self._folded(ranking)
         # This reads a little past a small limit, where an update of one of the best may be.
-        count = (
-            max(limit, RERANK_DEPTH) if request.factors else min(max(limit, _RIVALS), 2 * _RIVALS)
-        )
+        count = max(limit, RERANK_DEPTH) if factors else min(max(limit, _RIVALS), 2 * _RIVALS)
         best = _updates_first(islice(rest, count))
-        if request.factors:
-            lowest = min(request.factors.values())
+        if factors:
+            lowest = min(factors.values())
             for at, (one, hit) in enumerate(best):
-                score = hit.score * request.factors.get(hit._keys[0], lowest)
+                score = hit.score * factors.get(hit._keys[0], lowest)
                 best[at] = Shown(one, attrs.evolve(hit, score=score))
             best.sort(key=lambda it: -it.hit.score)
         if request.max_bytes is not None:
