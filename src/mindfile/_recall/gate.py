@@ -19,9 +19,9 @@ from .ranking import IN_REPLY, SHORT_FACT, Candidate, is_standing
 from .units import use_term
 
 #: The points that open the gate. One rare word of several is often shared by chance, and is less.
-_ENOUGH = 1.4
+_ENOUGH = 1.5
 #: The points that a further note needs, once the gate is open.
-_ENOUGH_TO_JOIN = 1.2
+_ENOUGH_TO_JOIN = 1.3
 #: A note with this share of the best score may need none.
 _RIVAL = 0.5
 #: For covering the whole message, and for each word of it that no other unit has.
@@ -30,10 +30,10 @@ _WHOLE_MESSAGE, _RARE_WORD = 1.2, 0.75
 _PERSONAL = 0.5
 #: For a message that asks who, when, where or why, or asks anything about a speaker by name.
 _ASKS_FOR_A_FACT = 0.4
-#: For a match that has a name from the message, or is by the speaker whom it names.
-_NAME = 0.5
+#: For a match that has a name from the message, and for a message that names a speaker.
+_NAME, _SPEAKER = 0.5, 0.6
 #: For a note, which was written down to be recalled, and more if its title is in the message.
-_NOTE, _TITLE = 0.3, 0.3
+_NOTE, _TITLE = 0.4, 0.3
 #: For a short statement with a rare word of the message, such as "I am vegetarian" for a recipe,
 #: and for a note that is known to be useful for a word of it.
 _SHORT_FACT = 0.5
@@ -143,7 +143,9 @@ class Gate:
             points += _PERSONAL
         if query.asks_for_a_fact or (asked.speakers and query.text.endswith("?")):
             points += _ASKS_FOR_A_FACT
-        if (asked.speakers and not is_note) or not query.names.isdisjoint(found.own):
+        if asked.speakers and not is_note:
+            points += _SPEAKER
+        elif not query.names.isdisjoint(found.own):
             points += _NAME
         if self._is_fact_on_the_subject(found):
             points += _SHORT_FACT
