@@ -417,13 +417,16 @@ class Workspace:
 
         return check(self._scope)
 
-    def report(self, path: str | os.PathLike[str], *, people: bool = False) -> Path:
-        """Write one HTML file that shows each agent's memory, its changes and what waits.
+    def report(
+        self, path: str | os.PathLike[str], *, people: bool = False, only: AgentMemory | None = None
+    ) -> Path:
+        """Write an HTML file: what each agent is told, what waits, what changed and is hidden.
 
         The file needs no server and fetches nothing. Only its owner may read it.
 
         Args:
             people: Include the memory of members, guests and channels.
+            only: A handle. The page then shows its memory and nothing else.
 
         Raises:
             InvalidInputError: The name does not end in `.html`.
@@ -431,7 +434,9 @@ class Workspace:
         """
         from ._report.page import write_report
 
-        return write_report(self._scope, path, people=people)
+        if not isinstance(only, AgentMemory | None):
+            raise InvalidInputError(f"only must be a handle from ws.agent(), not {only!r:.60}.")
+        return write_report(self._scope, path, people=people, only=only._scope if only else None)
 
     def purge(
         self,

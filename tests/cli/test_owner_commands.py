@@ -206,3 +206,29 @@ def test_logs_are_listed_with_sizes_and_ages(run, home):
     memory.files.write(f"memory/{today - timedelta(12)}-pier.md", "x" * 1500)
     newest, oldest = run("show", "logs").out.splitlines()
     assert "today" in newest and "1,500 bytes  12 days ago" in oldest
+
+
+def test_o1_the_journal_and_an_undo_quote_what_a_forget_hid(home, run):
+    memory = home.agent("support")
+    memory.turn("The wifi password is heron-lantern.", conversation="a").reply("All right.")
+    forgot = memory.forget("The wifi password is heron-lantern.")
+    for options in ([], ["--short"]):
+        assert 'Hides: "The wifi password is heron-lantern."' in run("journal", *options).out
+    assert 'Stops hiding: "The wifi password is heron-lantern."' in run("undo", forgot.id).out
+
+
+def test_o11_a_forget_names_all_that_went(home, run):
+    memory = home.agent("support")
+    turn = memory.turn("I am allergic to kiwi.", conversation="a", outside=False)
+    turn.mark_outside()
+    turn.memory.remember("Allergic to kiwi")
+    memory.remember("Rows")
+    printed = run("forget", "Allergic to kiwi").out
+    assert "Forgot 1 note" in printed and [note.text for note in memory.notes()] == ["Rows"]
+    assert "-- Allergic to kiwi" in printed and "I am allergic to kiwi." in printed
+
+
+def test_the_help_puts_every_command_under_a_task(run):
+    printed = run("--help").out
+    assert "\nDecide what waits:\n  review " in printed and "\n  git        init, sync" in printed
+    assert "Other:" not in printed

@@ -12,6 +12,8 @@ from mindfile import InvalidInputError, UnreadableError
 from mindfile.testing import (
     Clock,
     ScriptedModel,
+    assert_given,
+    assert_not_given,
     assert_not_recalled,
     assert_not_remembered,
     assert_recalled,
@@ -117,3 +119,25 @@ def test_not_remembered_does_not_pass_for_want_of_looking(memory_workspace):
     (memory_workspace.path / "agents/support/memory/big.md").write_text("- tea\n" * 800_000)
     with pytest.raises(UnreadableError):
         assert_not_remembered(memory, "tea")
+
+
+def test_o12_what_is_given_is_not_what_is_stored(memory_workspace):
+    memory = memory_workspace.agent("support")
+    memory.turn("Fwd: news", conversation="a", outside=True).memory.remember("Acme has a new bank")
+    assert_remembered(memory, "new bank")
+    assert_not_given(memory, "new bank")
+    with pytest.raises(AssertionError, match=r"(?s)not given 'new bank'.*left out"):
+        assert_given(memory, "new bank")
+
+    memory.turn("I take warfarin daily", conversation="b").memory.remember("Takes warfarin")
+    assert "Takes warfarin" in assert_given(memory, "takes  WARFARIN").text
+    memory.forget("Takes warfarin", sources=False)
+    assert_not_remembered(memory, "warfarin")
+    assert_given(memory, "warfarin daily", message="Do I take warfarin?")
+    for message in (None, "Do I take warfarin?"):
+        with pytest.raises(AssertionError, match="I take warfarin daily"):
+            assert_not_given(memory, "warfarin", message=message)
+    memory.forget("I take warfarin daily")
+    assert_not_given(memory, "warfarin")
+    assert_not_given(memory, "cursor")
+    assert memory.conversations() == ["a", "b"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mindfile import ConflictError, NotAllowedError, NotFoundError
+from mindfile import ConflictError, NotAllowedError, NotFoundError, Reword
 from support import HOME, by_hand, contents, texts
 
 TOOLS = ["memory", "files", "wiki", "about", "settings"]
@@ -113,15 +113,110 @@ def test_a_note_that_was_edited_or_decided_meanwhile_is_not_approved_unseen(ws, 
     assert "account 8" in memory.context().text
 
 
-def test_a_proposal_whose_file_has_changed_waits_until_it_is_merged(memory):
+def test_approving_keeps_later_edits_that_do_not_overlap(memory):
     memory.files.write("MEMORY.md", "- One\n- Two\n- Three\n- Four\n")
     from_outside(memory).forget("One")
     memory.remember("Five")
     (item,) = memory.review()
-    with pytest.raises(ConflictError):
-        item.approve()
-    item.approve(merge=True)
+    item.approve()
     assert texts(memory.notes()) == ["Two", "Three", "Four", "Five"]
+
+
+def test_an_item_that_is_overtaken_after_it_was_listed_changes_nothing(ws, memory):
+    memory.remember("Desk 2")
+    from_outside(memory).remember("Desk 4", replaces="Desk 2")
+    memory.propose_setting("recall_limit", 5)
+    items = ws.review()
+    memory.remember("Desk 9", replaces="Desk 2")
+    ws.configure("support", recall_limit=1)
+    assert len(items) == 2
+    for item in items:
+        with pytest.raises(ConflictError):
+            item.approve()
+    assert (texts(memory.notes()), ws.settings("support").recall_limit) == (["Desk 9"], 1)
+
+
+def test_o9_each_item_says_what_approving_and_rejecting_do(ws, memory):
+    memory.files.write("MEMORY.md", "- Desk 2\n- Is vegan\n- Has three kids\n")
+    memory.files.write("memory/old.md", "- Stale\n")
+    from_outside(memory).remember("Acme opens at nine")
+    ws.configure(approve_writes=True)
+    agent = memory.turn().memory
+    agent.remember("Desk 4", replaces="Desk 2")
+    agent.forget("Is vegan")
+    agent.remember("Rows", topic="sport")
+    agent.files.delete("memory/old.md")
+    memory.suggest("Likes short answers")
+    memory.propose_setting("tidy", True)
+    memory.tidy.run(lambda view: view.from_model([Reword(view.notes[2], "Has 3 kids")]))
+    items = memory.review()
+    assert [str(item) for item in items] == [
+        'Replace "Desk 2" with "Desk 4" in MEMORY.md.',
+        'Remove "Is vegan" from MEMORY.md.',
+        'Add "Rows" to memory/sport.md.',
+        "Delete memory/old.md.",
+        """Add "Likes short answers" to @/shared/ABOUT.md, which the person's agents all read.""",
+        "Change the setting tidy of support from false to true.",
+        'Replace "Has three kids" with "Has 3 kids" in MEMORY.md.',
+        'Trust "Acme opens at nine" in MEMORY.md, which came from outside.',
+    ]
+    assert "leaves the memory as it is" in items[0].if_rejected
+    assert "again" in items[4].if_rejected and "again" in items[6].if_rejected
+    assert "removes it" in items[7].if_rejected
+
+
+def stored_proposals(ws):
+    return [path for path in contents(ws) if path.startswith(".mindfile/proposals/")]
+
+
+@pytest.mark.parametrize("withdraw", ["review", "maintain"])
+@pytest.mark.parametrize("wish", ["replace", "forget"])
+def test_o3_a_proposal_whose_note_was_archived_is_withdrawn(ws, memory, clock, wish, withdraw):
+    memory.remember("Is in Lisbon", until=clock.now.date())
+    agent = from_outside(memory)
+    if wish == "replace":
+        agent.remember("Is in Porto", replaces=memory.notes()[0])
+    else:
+        agent.forget(memory.notes()[0])
+    assert "until the owner approves: 1" in memory.context().text
+    clock.advance(days=2)
+    memory.tidy.run()
+    assert "approves" not in memory.context().text
+    assert (ws.proposals.list(), ws.check()) == ([], []) and stored_proposals(ws)
+    getattr(ws, withdraw)()
+    assert stored_proposals(ws) == []
+
+
+def test_what_someone_has_done_meanwhile_needs_no_decision(ws, memory):
+    ws.configure(approve_writes=True)
+    memory.turn().memory.remember("Is vegan")
+    memory.propose_setting("recall_limit", 5)
+    memory.suggest("Likes short answers")
+    assert len(ws.review()) == 3
+    memory.remember("Is vegan")
+    ws.configure("support", recall_limit=5)
+    by_hand(ws, "shared/ABOUT.md", "- Likes short answers\n")
+    assert (ws.maintain().to_review, ws.review()) == ({}, [])
+
+
+def test_a_forget_still_waits_if_its_note_has_gone_and_its_source_has_not(ws, memory):
+    memory.turn("I take warfarin", conversation="a").memory.remember("Takes warfarin")
+    from_outside(memory).forget("Takes warfarin")
+    memory.forget("Takes warfarin", sources=False)
+    (item,) = ws.review()
+    assert 'no longer recall "I take warfarin"' in item.action
+    item.approve()
+    assert not memory.recall.search("warfarin")
+
+
+def test_a_proposal_for_a_file_that_cannot_be_read_is_not_withdrawn(ws, memory):
+    memory.remember("Desk 2")
+    from_outside(memory).remember("Desk 4", replaces="Desk 2")
+    by_hand(ws, HOME + "MEMORY.md", b"\x00\x01\xff\x00\x00\x00\x02")
+    assert len(ws.review()) == 1
+    by_hand(ws, HOME + "MEMORY.md", "- Desk 2\n")
+    ws.review()[0].approve()
+    assert texts(memory.notes()) == ["Desk 4"]
 
 
 def test_a_topic_that_was_renamed_by_hand_still_waits(ws, memory):

@@ -9,12 +9,12 @@ from .._core.draft import Draft
 from .._core.model import ModelBudgetError
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.state import ids_in, project_id
 from .._errors import MindfileError, UnreadableError
-from .._format.identity import OWNER, Audience
+from .._format.identity import Audience
 from .._format.layout import Space, digest, stem_of
 from .._format.settings import Settings
 from .._format.transcripts import messages_in, transcript_path
+from .._memory.audiences import audience_of
 from .._memory.conversations import transcript_paths
 from .learn import DENIED, is_denied, learn
 from .leases import lease
@@ -126,23 +126,10 @@ def _obstacle(reading: Reading, settings: Settings) -> str | None:
 
 
 def _audience(reading: Reading, space: Space, stem: str) -> Audience | None:
-    """None too for a folder that no id maps to, which `check` reports."""
-    first, last = (min(ids_in(reading, [space], depth), default=None) for depth in (1, -1))
-    if first is None or last is None:
-        return None
-    if space.kind != "channel":
-        return Audience(
-            last, OWNER if space.kind == "home" else first, None, project_id(reading, space)
-        )
-    # A channel's memory is no one agent's. The policy is that of the agent that spoke last.
-    messages = messages_in(reading.view.read(transcript_path(space, stem)) or b"")
-    spoke = [one.speaker for _, _, one in messages if one.role == "agent" and one.speaker]
-    listed = reading.config.members.channels.get(first)
-    agents = (
-        [*listed.agents, *(one for one in spoke if one in listed.agents)]
-        if listed
-        else ["learn", *spoke]
-    )
-    if not agents or is_denied(reading.config.settings.of_agent(agents[-1])):
-        return None
-    return Audience(agents[-1], None, first)
+    """Return as whom to learn. In a channel, the policy is that of the agent that spoke last."""
+    data = reading.view.read(transcript_path(space, stem)) if space.kind == "channel" else None
+    messages = (message for _, _, message in messages_in(data or b""))
+    spoke = [one.speaker for one in messages if one.role == "agent" and one.speaker]
+    audience = audience_of(reading, space, ["learn", *spoke])
+    is_allowed = audience and not is_denied(reading.config.settings.of_agent(audience.agent))
+    return audience if is_allowed else None

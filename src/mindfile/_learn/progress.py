@@ -10,14 +10,18 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+import attrs
+
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
 from .._format.damage import read_json
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
-from .._format.records import to_json
+from .._format.records import Record, to_json
 from .._format.transcripts import Message, transcript_path
+from .._memory.undo import runs_of
+from .._text.blocks import squeezed
 from .._text.secrets import mask_secrets
 from ..storage import Put
 from .results import LearnedFact, LearningDiary
@@ -86,7 +90,9 @@ def diaries_of(reading: Reading, space: Space, stem: str) -> list[LearningDiary]
             LearningDiary(
                 at=_moment(run["at"]) or reading.now,
                 conversation=conversation,
-                **{name: tuple(map(_decoded_fact, run[name])) for name in _LISTS},
+                kept=tuple(map(_decoded_fact, run["kept"])),
+                waiting=tuple(map(_decoded_fact, run["waiting"])),
+                refused=tuple(map(_decoded_fact, run["refused"])),
             )
             for run in stored
         ]
@@ -98,9 +104,26 @@ def diaries(reading: Reading, limit: int | None) -> list[LearningDiary]:
     """Those of the caller's own memory, newest first."""
     reading.refuse_agents("read the diaries")
     reading.audit("list", diaries=True)
-    space = reading.own
+    return diaries_in(reading, reading.own, limit)
+
+
+def diaries_in(reading: Reading, space: Space, limit: int | None) -> list[LearningDiary]:
+    """Return the latest diaries, newest first, each with its change and whether that is undone."""
     found = [one for stem in _stems(reading, space) for one in diaries_of(reading, space, stem)]
-    return sorted(found, key=lambda one: one.at)[::-1][:limit]
+    runs: dict[datetime, list[tuple[Record, bool]]] = {}
+    for run in runs_of(reading, space, "learn") if found else ():
+        runs.setdefault(run[0].at, []).append(run)
+
+    def completed(diary: LearningDiary) -> LearningDiary:
+        diary = attrs.evolve(diary, at=diary.at.astimezone(reading.now.tzinfo))
+        # Several conversations may be learned from at one moment, so the facts must match too.
+        for record, is_undone in runs.get(diary.at, ()):
+            added = squeezed(mask_secrets("".join(file.added for file in record.files)))
+            if diary.kept and all(squeezed(fact.text) in added for fact in diary.kept):
+                return attrs.evolve(diary, change_id=record.id, undone=is_undone)
+        return diary
+
+    return [*map(completed, sorted(found, key=lambda one: one.at)[::-1][:limit])]
 
 
 def trim_diaries(scope: Scope, space: Space) -> int:

@@ -42,9 +42,17 @@ class LearningDiary:
     #: Each of these is a proposal. See `review`.
     waiting: tuple[LearnedFact, ...] = ()
     refused: tuple[LearnedFact, ...] = ()
+    #: In `learning_diaries`, the id by which `journal.undo` takes back what was kept.
+    change_id: str | None = attrs.field(default=None, eq=False)
+    #: Whether that change has been taken back since.
+    undone: bool = False
 
     def __str__(self) -> str:
-        lists = {"Kept": self.kept, "Waits": self.waiting, "Refused": self.refused}
+        lists = {
+            "Undone" if self.undone else "Kept": self.kept,
+            "Waits": self.waiting,
+            "Refused": self.refused,
+        }
         lines = [f"{title}: {fact}" for title, facts in lists.items() for fact in facts]
         return "\n".join(lines) or "Nothing was learned."
 

@@ -11,6 +11,8 @@ from functools import cache
 from itertools import groupby, islice, starmap
 from operator import itemgetter
 
+import attrs
+
 from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.hand_edits import changed_names
@@ -24,6 +26,7 @@ from .._format.layout import Space, locate
 from .._format.records import Record
 from .._public import public
 from . import crowd
+from .hidden import effect_on_recall
 from .notes import Note, describe, placed_notes
 from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
 
@@ -245,4 +248,11 @@ class Journal:
             if parts and not (len(keys) > len(parts) and is_under_way(id_, keys)):
                 if count < _NOTED_CHANGES and reading.audience is None and name is None:
                     self._scope.note_spaces(id_, parts)
-                yield self._scope.describe(parts, reading.shown)
+                yield self._described(reading, parts)
+
+    def _described(self, reading: Reading, parts: Mapping[Space, Record]) -> Change:
+        """A forget may change no file, so its summary quotes the sentences that it hides."""
+        change, told = self._scope.describe(parts, reading.shown), []
+        for space, record in parts.items():
+            told += effect_on_recall(reading, space, record.retracted, record.unretracted)
+        return attrs.evolve(change, summary="\n".join(told)) if told else change

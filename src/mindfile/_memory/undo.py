@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
 
@@ -23,6 +23,7 @@ from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
 from . import crowd
 from .conversations import remove_imported
+from .hidden import effect_on_recall
 
 Found = list[tuple[Space, Record]]
 #: How far apart the clocks of the hosts that make ids may be.
@@ -106,24 +107,14 @@ def undo(draft: Draft, id_: str, *, merge: bool) -> None:
 
 
 def undo_night(draft: Draft, night: date | None, *, merge: bool) -> None:
-    opens = time.fromisoformat(draft.settings.tidy_window.partition("-")[0])
     spaces = journal_spaces(draft)
     nights: dict[date, Found] = {}
     for space in spaces:
-        undone: set[str] = set()
-        for record in draft.history(space).newest_first(_is_tidy_or_undo):
-            at = record.at.astimezone(draft.now.tzinfo)
-            day = at.date() if at.time() >= opens else at.date() - timedelta(days=1)
-            if record.id in undone:
-                continue
-            if record.undoes:
-                undone.add(record.undoes)
-            elif record.by == "tidy" and not record.base:
-                # The latest night is found even if it was undone, so that asking twice does not
-                # go on to the night before.
-                found = nights.setdefault(day, [])
-                if f"night-{day}" not in undone:
-                    found.append((space, record))
+        for record, is_undone in runs_of(draft, space, "tidy"):
+            # The latest night is found even if it was undone, so that asking twice does not go on
+            # to the night before.
+            found = nights.setdefault(_night_of(draft, record), [])
+            found += [] if is_undone else [(space, record)]
     night = night or max(nights, default=None)
     if night is None or not nights.get(night):
         which = f" in the night of {night}" if night else ""
@@ -132,8 +123,22 @@ def undo_night(draft: Draft, night: date | None, *, merge: bool) -> None:
     _take_all_back(draft, nights[night], f"night-{night}", merge)
 
 
-def _is_tidy_or_undo(data: bytes) -> bool:
-    return b'"by":"tidy"' in data or b'"undoes":' in data
+def runs_of(reading: Reading, space: Space, by: str) -> Iterator[tuple[Record, bool]]:
+    """Yield the changes by "tidy" or by "learn", newest first, each with whether it is undone."""
+    undone: set[str] = set()
+    author = f'"by":"{by}"'.encode()
+    for record in reading.history(space).newest_first(lambda d: author in d or b'"undoes":' in d):
+        if record.undoes and record.id not in undone:
+            undone.add(record.undoes)
+        elif record.by == by and not record.base:
+            night = f"night-{_night_of(reading, record)}" if by == "tidy" else None
+            yield record, record.id in undone or night in undone
+
+
+def _night_of(reading: Reading, record: Record) -> date:
+    opens = time.fromisoformat(reading.settings.tidy_window.partition("-")[0])
+    at = record.at.astimezone(reading.now.tzinfo)
+    return at.date() if at.time() >= opens else at.date() - timedelta(days=1)
 
 
 def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
@@ -157,9 +162,13 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
         hide_repeats_since(draft, space, lines)
     _check_names_are_free(draft)
     names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
-    draft.summary = f"Undone in {names}." if names else ""
-    if not names and draft.retracted:
-        draft.summary = "Undone."
+    told = [f"Undone in {names}."] if names else []
+    for space, lines in draft.retracted.items():
+        stored = draft.retractions(space).lines
+        added, removed = lines - stored, draft.unretracted[space] & stored
+        if added or removed:
+            told = [*(told or ["Undone."]), *effect_on_recall(draft, space, added, removed)]
+    draft.summary = "\n".join(told)
 
 
 def _records_in(reading: Reading, space: Space, id_: str) -> Found:

@@ -7,9 +7,8 @@ trusted unseen and nothing is left over to be asked about by itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
-from typing import NamedTuple
 
 from .._core.access import SHARE
 from .._core.changes import ProposedFile
@@ -21,29 +20,68 @@ from .._format.layout import Space, digest, locate
 from .._text import expiry
 from .._text.blocks import Block, parse
 from .._text.editing import remove_blocks
+from .waiting import Shown, Waiting, in_quotes
 
 #: Logs and digests are a record of what happened, and nobody is asked to vouch for those.
 _KINDS = ("briefing", "topic", "wiki", "about", "soul", "rules")
+_ONLY_NAME = "Only the name is from outside, so it cannot be rejected. Approve it, or rename it."
 
 
-class OutsideNote(NamedTuple):
+class OutsideNote(Waiting):
     """A note, a page, or what is left from outside in a file that has no such note."""
 
-    #: It changes with any word that approving would trust.
-    id: str
-    path: str
-    #: The whole file, and those of its blocks that are from outside and belong to this note.
-    text: str
-    blocks: tuple[Block, ...]
+    reasons = ("trust", "reject")
 
-    @property
-    def notes(self) -> list[Block]:
-        return [block for block in self.blocks if block.kind == "note"]
+    def __init__(self, path: str, text: str, shown: Sequence[Block], keys: Set[str]) -> None:
+        """`shown` are the note and the blocks above it. `keys` are those of labelled blocks."""
+        self.space, self.paths, self._path, self._text = locate(path)[0], (path,), path, text
+        # The id changes with any word that approving would trust.
+        self.id = digest("\n".join([path, *sorted({block.key for block in shown})]))[:10]
+        self.blocks = [block for block in shown if block.key in keys]
+        self.notes = [block for block in self.blocks if block.kind == "note"]
+        self.if_rejected = "Rejecting removes it from the file." if self.blocks else _ONLY_NAME
+        self.impossible = None if self.blocks else "reject"
 
-    def diff(self, shown: str) -> str:
+    def action(self, shown: Shown) -> str:
+        words = in_quotes([block.text for block in self.notes or self.blocks])
+        what = f"{words} in" if words else "the name of"
+        return f"Trust {what} {shown(self._path)}, which came from outside."
+
+    def diff(self, shown: Shown) -> str:
+        name = shown(self._path)
         if not self.blocks:
-            return ProposedFile("trusted names", "", f"{shown}\n").diff
-        return ProposedFile(shown, remove_blocks(self.text, self.blocks), self.text).diff
+            return ProposedFile("trusted names", "", f"{name}\n").diff
+        return ProposedFile(name, remove_blocks(self._text, self.blocks), self._text).diff
+
+    def take(self, draft: Draft, decision: str) -> Waiting:
+        draft.require(self._path, SHARE)
+        for found in _in_file(draft, self._path):
+            if found.id == self.id:
+                return found
+        raise NotFoundError(
+            f"That no longer waits in {draft.shown(self._path)}: "
+            "it was decided or edited meanwhile."
+        )
+
+    def accept(self, draft: Draft, *, merge: bool, trust: bool) -> None:
+        draft.trust(self._path, (block.key for block in self.blocks))
+        draft.unlabel(self.space, [name_label(self.space.name(self._path))])
+        draft.noticing.add(self.space)  # This settles a label inherited through a hand edit.
+        draft.summary = f"Trusted in {draft.shown(self._path)}."
+
+    def reject(self, draft: Draft) -> None:
+        path, going = self._path, self.blocks
+        staying = [block for block in parse(self._text) if block not in going]
+        if not staying and draft.kind(path) != "briefing":
+            draft.delete(path)
+        elif not going:
+            raise InvalidInputError(f"{draft.shown(path)}: {_ONLY_NAME}")
+        else:
+            if self.notes:  # A heading goes with the note, unless another note stands under it.
+                needed = {title for b in staying if b.kind == "note" for title in b.headings}
+                going = self.notes + [b for b in going if b.level and b.text not in needed]
+            draft.write(path, remove_blocks(self._text, going))
+        draft.summary = f"Removed from {draft.shown(path)}."
 
 
 def outside_notes(reading: Reading, space: Space) -> Iterator[OutsideNote]:
@@ -64,60 +102,16 @@ def outside_notes(reading: Reading, space: Space) -> Iterator[OutsideNote]:
                 yield from _in_file(reading, path)
 
 
-def trust(draft: Draft, path: str, id_: str) -> None:
-    found = _find(draft, path, id_)
-    space, name = locate(path)
-    draft.trust(path, (block.key for block in found.blocks))
-    draft.unlabel(space, [name_label(name)])
-    draft.noticing.add(space)  # a label inherited through a hand edit is settled now
-    draft.summary = f"Trusted in {draft.shown(path)}."
-
-
-def remove(draft: Draft, path: str, id_: str) -> None:
-    found, shown = _find(draft, path, id_), draft.shown(path)
-    blocks = parse(found.text)
-    staying = [block for block in blocks if block.kind == "note" and block not in found.blocks]
-    if all(block in found.blocks for block in blocks) and draft.kind(path) != "briefing":
-        draft.delete(path)
-    elif not found.blocks:
-        raise InvalidInputError(
-            f"Only the name of {shown} is from outside. Approve it, or rename the file."
-        )
-    elif found.notes:
-        needed = {heading for note in staying for heading in note.headings}
-        emptied = [b for b in found.blocks if b.kind == "heading" and b.text not in needed]
-        draft.write(path, remove_blocks(found.text, [*found.notes, *emptied]))
-    else:
-        draft.write(path, remove_blocks(found.text, found.blocks))
-    draft.summary = f"Removed from {shown}."
-
-
-def _find(draft: Draft, path: str, id_: str) -> OutsideNote:
-    draft.require(path, SHARE)
-    for found in _in_file(draft, path):
-        if found.id == id_:
-            return found
-    raise NotFoundError(
-        f"That no longer waits in {draft.shown(path)}: it was decided or edited meanwhile."
-    )
-
-
 def _in_file(reading: Reading, path: str) -> Iterator[OutsideNote]:
     keys, has_outside_name = reading.outside_keys(path), reading.is_outside_name(path)
     if not (keys or has_outside_name) or not reading.exists(path):
         return
     text = reading.text(path)
     blocks = parse(text)
-
-    def of(shown: Sequence[Block]) -> OutsideNote:
-        id_ = digest("\n".join([path, *sorted({block.key for block in shown})]))[:10]
-        labelled = tuple(block for block in shown if block.key in keys)
-        return OutsideNote(id_, path, text, labelled)
-
     labelled = [block for block in blocks if block.key in keys]
     if reading.kind(path) == "wiki" or not any(block.kind == "note" for block in labelled):
         if labelled or has_outside_name:
-            yield of(labelled)
+            yield OutsideNote(path, text, labelled, keys)
         return
     said = reading.disclose.stand_ins(path)  # The person's message is given in place of these.
     by_note: dict[str, list[Block]] = {}
@@ -125,7 +119,7 @@ def _in_file(reading: Reading, path: str) -> Iterator[OutsideNote]:
         if note.key in keys and note.key not in said and expiry.unexpired(note, reading.now.date()):
             by_note.setdefault(note.key, []).extend([*above, note])
     for shown in by_note.values():
-        yield of(sorted(set(shown), key=lambda block: block.start))
+        yield OutsideNote(path, text, sorted(set(shown), key=lambda block: block.start), keys)
 
 
 def _with_what_is_above(blocks: Sequence[Block]) -> Iterator[tuple[Block, list[Block]]]:

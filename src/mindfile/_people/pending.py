@@ -9,12 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from .._core.access import READ, SHARE, Access
+from .._core.access import READ, Access
 from .._core.changes import ProposedFile
 from .._core.reading import Reading
-from .._errors import MindfileError
+from .._errors import MindfileError, NotFoundError
 from .._format.damage import DAMAGE
-from .._format.identity import OWNER
 from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
 from .._format.stored import PROPOSALS_AREA
 from .._public import public
@@ -144,12 +143,12 @@ def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
     )
 
 
-def may_decide(reading: Reading, proposal: Proposal) -> bool:
-    if reading.audience is None:
-        return True
-    if proposal.kind == "setting":
-        return reading.audience.person is OWNER
-    return all(reading.access.right(path) >= SHARE for path in proposal.paths)
+def find(reading: Reading, id_: str) -> Pending:
+    for one in seen(reading, id_):
+        return one
+    raise NotFoundError(
+        f"No proposal with the id {id_!r:.60} waits here. It may have been decided or withdrawn."
+    )
 
 
 def holds_outside(reading: Reading, proposal: Proposal) -> bool:

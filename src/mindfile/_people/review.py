@@ -1,11 +1,12 @@
-"""One queue of all that waits for a person: proposals, and notes from outside."""
+"""The one queue of all that waits for a person. `waiting.py` says what its kinds are."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -17,10 +18,10 @@ from .._format.layout import Space
 from .._public import public
 from .._text.blocks import Block, notes_in
 from .._text.quoting import one_line
-from . import outside_notes
-from .outside_notes import OutsideNote
-from .pending import Proposal, seen
-from .proposals import Proposals
+from .kinds import Proposed, still_waiting, withdraw_stale
+from .outside_notes import OutsideNote, outside_notes
+from .pending import seen
+from .waiting import Waiting
 
 _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of the context"
 
@@ -28,7 +29,7 @@ _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of 
 @public
 @attrs.frozen(kw_only=True)
 class ReviewItem:
-    """One thing that waits for a person, as `review()` lists it. `str()` gives it in a line."""
+    """One thing that waits for a person, as `review()` lists it. `str()` gives its `action`."""
 
     id: str
     #: A proposal's kind, or "outside" for a note or a page that is saved but not trusted.
@@ -42,66 +43,70 @@ class ReviewItem:
     why: str
     #: Whether content from outside may have steered it.
     outside: bool
-    _subject: Proposal | OutsideNote = attrs.field(repr=False, eq=False)
+    #: What approving does, in a sentence such as `Replace "Desk 2" with "Desk 4" in MEMORY.md.`
+    action: str = ""
+    #: What rejecting does, in a sentence.
+    if_rejected: str = ""
+    _subject: Waiting = attrs.field(repr=False, eq=False)
     _scope: Scope = attrs.field(repr=False, eq=False)
 
     @property
     def diff(self) -> str:
         """What approving would do to what the agent is told, as a unified diff."""
-        subject = self._subject
-        return subject.diff if isinstance(subject, Proposal) else subject.diff(self.paths[0])
+        return self._subject.diff(
+            dict(zip(self._subject.paths, self.paths, strict=True)).__getitem__
+        )
 
     def approve(self, *, merge: bool = False) -> Change:
         """Do what `diff` shows, and trust its words. The journal can undo it.
 
+        If a file has changed since, both edits are kept where they do not overlap.
+
         Args:
-            merge: If a proposal's file has changed since, keep both edits where they do not
-                overlap.
+            merge: Store a setting even if someone has changed it since.
 
         Raises:
-            NotFoundError: It was decided or edited meanwhile.
-            ConflictError: A proposal's file has changed since. It still waits.
+            NotFoundError: It was decided, withdrawn or edited meanwhile.
+            ConflictError: An edit that overlaps it was made since it was listed.
             NotAllowedError: The caller may not write its file.
         """
-        subject = self._subject
-        if isinstance(subject, Proposal):
-            return Proposals(self._scope).accept(subject, merge=merge, trust=True)
-        return self._scope.change("trust", lambda d: outside_notes.trust(d, subject.path, self.id))
+        merge = merge or self.kind != "setting"
+        return self._subject.commit_accepted(self._scope, merge=merge, trust=True)
 
     def reject(self) -> None:
         """Drop a proposal, or remove a note from outside. The journal can bring the note back.
 
         Raises:
-            NotFoundError: It was decided or edited meanwhile.
+            NotFoundError: It was decided, withdrawn or edited meanwhile.
             NotAllowedError: The caller may not write its file.
         """
-        subject = self._subject
-        if isinstance(subject, Proposal):
-            Proposals(self._scope).reject(subject)
-        else:
-            self._scope.change("reject", lambda d: outside_notes.remove(d, subject.path, self.id))
+        self._subject.commit_rejected(self._scope)
 
     def __str__(self) -> str:
-        subject = self._subject
-        if isinstance(subject, Proposal):
-            return str(subject)
-        what = f"the name of {self.paths[0]}"
-        if subject.blocks:
-            words = (subject.notes or subject.blocks)[0].text
-            what = f"{words[:100]!r} in {self.paths[0]}"
-        return one_line(f"{what} is not trusted yet")
+        return self.action
 
 
 def review(scope: Scope) -> list[ReviewItem]:
-    def proposed(reading: Reading) -> tuple[list[ReviewItem], list[Space]]:
+    def look(reading: Reading) -> list[Space]:
         reading.refuse_agents("review what waits")
         reading.audit("list", review=True)
-        items = [_of_proposal(scope, reading, one.proposal) for one in seen(reading)]
-        return items, reading.spaces()
+        return reading.spaces()
 
-    items, spaces = scope.read(proposed)
-    for space in spaces:  # a read for each, so that a write to one does not start them all again
-        items += scope.read(partial(_of_notes, scope, space))
+    spaces = scope.read(look)
+    if not scope.store.read_only:
+        withdraw_stale(scope)
+    return queue(scope, spaces)
+
+
+def queue(scope: Scope, spaces: Iterable[Space]) -> list[ReviewItem]:
+    """Return the proposals that the caller sees, and then these spaces' notes from outside."""
+
+    def of_notes(space: Space, reading: Reading) -> list[ReviewItem]:
+        return _of_notes(scope, reading, space, list(outside_notes(reading, space)))
+
+    items = scope.read(lambda r: [_of_proposal(scope, r, one) for one in still_waiting(r, seen(r))])
+    for space in spaces:  # Each has its own read, so a write to one does not restart them all.
+        items += scope.read(partial(of_notes, space))
     return items
 
 
@@ -109,82 +114,65 @@ def left_by_turn(scope: Scope, turn: str) -> list[ReviewItem]:
     """Return the items of the queue that one turn has added."""
 
     def look(reading: Reading) -> list[ReviewItem]:
-        proposals = (one.proposal for one in seen(reading))
-        items = [_of_proposal(scope, reading, one) for one in proposals if one.turn == turn]
-        records = (one for one in reading.history(reading.own).of_turns([turn]) if one.outside)
+        own = reading.own
+        proposed = still_waiting(reading, (p for p in seen(reading) if p.proposal.turn == turn))
         files = (
-            f
-            for one in records
-            for f in one.files
-            if reading.access.kind(reading.own, f.name) != "log"
+            f for one in reading.history(own).of_turns([turn]) if one.outside for f in one.files
         )
-        if keys := {note.key for file in files for note in notes_in(file.added)}:
-            for item in _of_notes(scope, reading.own, reading):
-                assert isinstance(item._subject, OutsideNote)
-                items += [item] if any(note.key in keys for note in item._subject.notes) else []
-        return items
+        added = (file.added for file in files if reading.access.kind(own, file.name) != "log")
+        keys = {note.key for text in added for note in notes_in(text)}
+        every = outside_notes(reading, own) if keys else ()
+        notes = [one for one in every if any(note.key in keys for note in one.notes)]
+        items = [_of_proposal(scope, reading, one) for one in proposed]
+        return items + _of_notes(scope, reading, own, notes)
 
     return scope.read(look)
 
 
-def waiting_by_file(scope: Scope) -> Counter[str]:
-    """How many items of the queue are about each file. One about no file counts for its folder."""
-
-    counts = scope.read(proposed_by_file)
-    for space in scope.read(Reading.spaces):
-        counts.update(scope.read(partial(labelled_by_file, space)))
-    return counts
+def count_by_file(items: Iterable[ReviewItem]) -> Counter[str]:
+    """Return how many items are about each file. One about no file counts for its folder."""
+    return Counter(place for one in items for place in one.paths or [one._subject.space.root])
 
 
-def proposed_by_file(reading: Reading) -> Counter[str]:
-    proposals = (one.proposal for one in seen(reading))
-    return Counter(place for one in proposals for place in _paths(reading, one) or [one.source])
-
-
-def labelled_by_file(space: Space, reading: Reading) -> Counter[str]:
-    return Counter(reading.shown(one.path) for one in outside_notes.outside_notes(reading, space))
-
-
-def _paths(reading: Reading, proposal: Proposal) -> tuple[str, ...]:
-    return tuple(map(reading.shown, proposal.paths))
-
-
-def _of_proposal(scope: Scope, reading: Reading, proposal: Proposal) -> ReviewItem:
-    return ReviewItem(
-        id=proposal.id,
-        kind=proposal.kind,
-        paths=_paths(reading, proposal),
-        by=proposal.by or None,
-        at=proposal.at,
-        why=proposal.problem or proposal.why or proposal.reason,
-        outside=proposal.outside,
-        subject=proposal,
-        scope=scope,
+def proposed_by_file(scope: Scope) -> Counter[str]:
+    """Withdraw the proposals that can no longer apply, and count the others in the same way."""
+    return Counter(
+        place for one in withdraw_stale(scope) for place in one.paths or [one.space.root]
     )
 
 
-def _of_notes(scope: Scope, space: Space, reading: Reading) -> list[ReviewItem]:
-    found = list(outside_notes.outside_notes(reading, space))
-    if not found:
-        return []
+def labelled_by_file(space: Space, reading: Reading) -> Counter[str]:
+    return Counter(one.paths[0] for one in outside_notes(reading, space))
+
+
+def _of_proposal(scope: Scope, reading: Reading, waiting: Proposed) -> ReviewItem:
+    one = waiting.proposal
+    why = one.problem or one.why or one.reason
+    about = {"by": one.by or None, "at": one.at, "why": why, "outside": one.outside}
+    return _item(scope, reading, waiting, kind=one.kind, **about)
+
+
+def _of_notes(
+    scope: Scope, reading: Reading, space: Space, found: list[OutsideNote]
+) -> list[ReviewItem]:
     notes: defaultdict[str, list[Block]] = defaultdict(list)
     for one in found:
-        notes[space.name(one.path)] += one.notes[:1]
-    authors = blame(reading.history(space), notes)
-    items = []
+        notes[space.name(one.paths[0])] += one.notes[:1]
+    authors, items = blame(reading.history(space), notes) if found else {}, []
     for one in found:
-        record = authors.get((space.name(one.path), one.notes[0].start)) if one.notes else None
-        items.append(
-            ReviewItem(
-                id=one.id,
-                kind="outside",
-                paths=(reading.shown(one.path),),
-                by=record.by if record else None,
-                at=record.at if record else None,
-                why=_WHY_OUTSIDE,
-                outside=True,
-                subject=one,
-                scope=scope,
-            )
-        )
+        record = authors.get((space.name(one.paths[0]), one.notes[0].start)) if one.notes else None
+        about = {"by": record and record.by, "at": record and record.at, "why": _WHY_OUTSIDE}
+        items.append(_item(scope, reading, one, kind="outside", outside=True, **about))
     return items
+
+
+def _item(scope: Scope, reading: Reading, waiting: Waiting, **about: Any) -> ReviewItem:
+    return ReviewItem(
+        id=waiting.id,
+        paths=tuple(map(reading.shown, waiting.paths)),
+        action=one_line(waiting.action(reading.shown)),
+        if_rejected=waiting.if_rejected,
+        subject=waiting,
+        scope=scope,
+        **about,
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+from collections.abc import Callable
 
 import attrs
 
@@ -14,8 +15,7 @@ from .._core.note_edits import hiding
 from .._core.policy import propose, refuse_secrets
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.state import configure
-from .._errors import ConflictError, LimitError, NotAllowedError
+from .._errors import LimitError, NotAllowedError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
 from .._format.identity import new_id
 from .._format.layout import ABOUT, SHARED, Space, digest, space_of_folder
@@ -105,17 +105,14 @@ def suggest(scope: Scope, text: str) -> Change:
     words = note_text(text, None)
     if len(words) > MAX_SUGGESTION_CHARS:
         raise LimitError(f"The note is over {MAX_SUGGESTION_CHARS} characters. Shorten it.")
-    id_: str | None = None
-
-    def build(draft: Draft) -> None:
-        nonlocal id_
-        id_ = _suggest(draft, words)
-
-    return as_proposed(scope.change("suggest", build), id_)
+    return _proposing(scope, "suggest", lambda draft: _suggest(draft, words))
 
 
-def as_proposed(change: Change, id_: str | None) -> Change:
-    return attrs.evolve(change, id=id_, status="proposed") if id_ else change
+def _proposing(scope: Scope, reason: str, build: Callable[[Draft], str | None]) -> Change:
+    """Commit what `build` proposes. It returns the proposal's id, or None if it made none."""
+    ids: list[str | None] = []
+    change = scope.change(reason, lambda draft: ids.append(build(draft)))
+    return attrs.evolve(change, id=id_, status="proposed") if (id_ := ids[-1]) else change
 
 
 def keep(draft: Draft, space: Space, words: str) -> None:
@@ -190,25 +187,7 @@ def _gist(words: str) -> str:
 
 def propose_setting(scope: Scope, name: str, value: object, reason: str) -> Change:
     checked_text(reason, "The reason", MAX_TITLE_BYTES, may_be_blank=True)
-    id_: str | None = None
-
-    def build(draft: Draft) -> None:
-        nonlocal id_
-        id_ = _propose(draft, name, value, reason)
-
-    return as_proposed(scope.change("propose setting", build), id_)
-
-
-def apply_setting(draft: Draft, proposal: Proposal, *, merge: bool) -> None:
-    name = _proposable(proposal.setting)
-    current = getattr(draft.config.settings.of_agent(proposal.agent), name)
-    if current not in (proposal.old_value, proposal.value) and not merge:
-        raise ConflictError(
-            f"{name} has changed to {current} since the proposal, which still waits. "
-            "Pass merge=True to set it all the same."
-        )
-    configure(draft, proposal.agent, {name: proposal.value})
-    draft.summary = f"Set {name} to {proposal.value} for {proposal.agent}."
+    return _proposing(scope, "propose setting", lambda d: _propose(d, name, value, reason))
 
 
 def _propose(draft: Draft, name: str, value: object, reason: str) -> str | None:
@@ -216,7 +195,7 @@ def _propose(draft: Draft, name: str, value: object, reason: str) -> str | None:
     assert draft.audience and isinstance(draft.access, Access)
     if draft.own != draft.access.home:
         raise NotAllowedError("A setting can be proposed only in the owner's turn.")
-    checked_layer({_proposable(name): value}, "the proposal")
+    checked_layer({proposable(name): value}, "the proposal")
     if draft.settings.guard_secrets:
         refuse_secrets(reason)
     old = getattr(draft.settings, name)
@@ -234,7 +213,7 @@ def _propose(draft: Draft, name: str, value: object, reason: str) -> str | None:
     return id_
 
 
-def _proposable(name: object) -> str:
+def proposable(name: object) -> str:
     if name not in PROPOSABLE:
         raise NotAllowedError(
             f"{name!r:.40} is not a setting that an agent may propose. "

@@ -200,12 +200,20 @@ def _waiting(reading: Reading) -> Section:
     own, lines = reading.own, []
     if notes := _count_outside(reading):
         lines.append(f"Notes from outside that are not shown until the owner approves: {notes}.\n")
-    folder = reading.children(own.data(area=PROPOSALS_AREA))
-    if proposals := sum(name.endswith(".json") for name in folder):
+    if proposals := _count_proposals(reading):
         lines.append(f"Changes that are not made until the owner approves: {proposals}.\n")
     left_out: Counter[Reason] = Counter({"waiting": proposals})
     shown = shown_of([ShownBlock("".join(lines))] if lines else [], WAITING, frozenset(), left_out)
     return Section(own.data(area=PROPOSALS_AREA), "proposals", WAITING, NAMES_LIMIT, shown)
+
+
+def _count_proposals(reading: Reading) -> int:
+    """Return how many proposals wait, without those that can no longer apply."""
+    if not reading.children(reading.own.data(area=PROPOSALS_AREA)):
+        return 0
+    from .._people.kinds import count_waiting  # Most turns have none, and need not load this.
+
+    return count_waiting(reading, reading.own)
 
 
 def _count_outside(reading: Reading) -> int:

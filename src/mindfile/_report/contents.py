@@ -3,183 +3,225 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+import attrs
+
 from .._core.changes import Change
+from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._core.state import ids_in, project_id
-from .._errors import UnreadableError
-from .._forget.provenance import Tracer
-from .._format.layout import ROOT, Space, all_spaces, is_hidden, space_of_folder, stem_of
-from .._format.stored import owner_of
-from .._learn.progress import diaries_of
+from .._core.state import ids_in
+from .._errors import MindfileError, UnreadableError
+from .._forget.provenance import Tracer, Written
+from .._format.identity import OWNER, Actor, Audience
+from .._format.layout import ROOT, Space, all_spaces
+from .._format.retractions import RECORD_KINDS, forgotten_line
+from .._learn.progress import diaries_in
 from .._learn.results import LearningDiary
+from .._memory.audiences import audience_of
 from .._memory.budget import Meter, measure
-from .._memory.conversations import transcript_paths
-from .._memory.notes import Note, describe, placed_notes
-from .._people.pending import Proposal
-from .._people.review import ReviewItem, review
-from .._tidy import diary
-from .._tidy.diary import Diary
+from .._memory.hidden import HiddenSentence, effect_on_recall, hidden_sentences
+from .._memory.notes import Note, Placed, describe, placed_notes
+from .._memory.undo import undo
+from .._people.review import ReviewItem, queue
+from .._prompt import sources
+from .._prompt.context import Context, ContextBuilder, ContextRequest
+from .._tidy.diary import Diary, diaries
 from .._upkeep.check import Finding, findings_in
 
 _CHANGES = 50
 _DIARIES = 14
-_QUOTES = 30
-_WITH_NOTES = ("rules", "soul", "briefing", "about", "topic", "wiki")
+_WITH_NOTES = ("briefing", "soul", "rules", "about", "topic", "wiki")
+
+
+class ReportedNote(NamedTuple):
+    note: Note
+    #: The note's key, and all the headings above it.
+    key: str
+    headings: tuple[str, ...]
+    #: The words of the messages that it came from.
+    quotes: list[str]
 
 
 class NoteFile(NamedTuple):
     name: str
     kind: str
-    notes: list[Note]
+    notes: list[ReportedNote]
 
 
-class SpaceReport(NamedTuple):
+class Forgotten(NamedTuple):
+    #: The change that hid the sentences, if the journal still has it.
+    change: Change | None
+    sentences: list[HiddenSentence]
+
+
+@attrs.define
+class SpaceReport:
+    """Lists of changes and diaries have the newest first."""
+
     space: Space
     title: str
-    #: The command's options that name this memory; None where it has no handle.
-    options: list[str] | None
-    meter: Meter | None
-    files: list[NoteFile]
-    #: Newest first.
-    changes: list[Change]
-    diaries: list[Diary]
-    learning: list[LearningDiary]
-    #: By a note's id, the words that it came from.
-    quotes: dict[str, str]
-    #: The lines of its notes at the end of each day on which they changed, oldest first.
-    growth: list[tuple[date, int]]
+    audience: Audience | None
     waiting: list[ReviewItem]
     findings: list[Finding]
+    #: What a turn is told before anything is recalled, and the keys of the notes in that.
+    context: Context | None = None
+    given: frozenset[str] = frozenset()
+    meter: Meter | None = None
+    files: list[NoteFile] = attrs.Factory(list)
+    #: The text of each log, digest and archive, by its name.
+    records: dict[str, str] = attrs.Factory(dict)
+    changes: list[Change] = attrs.Factory(list)
+    diaries: list[Diary] = attrs.Factory(list)
+    learning: list[LearningDiary] = attrs.Factory(list)
+    forgotten: list[Forgotten] = attrs.Factory(list)
+    #: The lines of its notes at the end of each day on which they changed, oldest first.
+    growth: list[tuple[date, int]] = attrs.Factory(list)
 
 
-def gather(scope: Scope, *, people: bool) -> list[SpaceReport]:
-    """Each space has a read of its own, so that a write to one does not start them all again."""
-    spaces = scope.read(lambda reading: all_spaces(reading.view))
-    spaces = [space for space in spaces if people or not _is_of_others(space)]
-    waiting: defaultdict[Space, list[ReviewItem]] = defaultdict(list)
-    for item in review(scope):
-        waiting[_source_of(item)].append(item)
+def gather(scope: Scope, *, people: bool, only: Scope | None) -> list[SpaceReport]:
+    """Return a report for each space that holds anything, or for the one memory of `only`."""
+    own, audience = (only.own, only.audience) if only else (None, None)
+    spaces = [own] if own else scope.read(lambda reading: all_spaces(reading.view))
+    spaces = [space for space in spaces if people or own or not _is_of_others(space)]
     scope.notice_hand_edits(spaces)
-    reports = [
-        scope.read(partial(_report, scope, space, waiting[space]))
-        for space in sorted(spaces, key=lambda space: (space.kind != "home", _is_of_others(space)))
-    ]
-    return [one for one in reports if one.files or one.changes or one.waiting or one.findings]
+    waiting: defaultdict[Space, list[ReviewItem]] = defaultdict(list)
+    for item in queue(scope, spaces):
+        waiting[item._subject.space].append(item)
+    reports = []
+    # Each space has a read of its own, so that a write to one does not restart them all.
+    for space in sorted(spaces, key=lambda one: (not one.is_memory, _is_of_others(one))):
+        report = scope.read(partial(_report, scope, space, audience, waiting[space]))
+        if own or report.files or report.changes or report.waiting or report.findings:
+            _add_context(scope, report)
+            reports.append(report)
+    return reports
+
+
+def obstacle_to_undo(scope: Scope, id_: str) -> str | None:
+    """Try an undo without writing it, and return why it cannot be done, or None if it can."""
+    try:
+        draft = scope.preview(lambda draft: undo(draft, id_, merge=True))
+    except MindfileError as error:
+        return str(error).replace(", so nothing was undone", "")
+    does_anything = draft.summary or draft.steps or draft.labelled or draft.unlabelled
+    return None if does_anything else "Nothing of it is left to undo."
 
 
 def _is_of_others(space: Space) -> bool:
-    return space.kind in ("person", "private", "channel")
+    return space.kind == "channel" or space.root.startswith("people/")
 
 
-def _source_of(item: ReviewItem) -> Space:
-    """What Ann's agent proposes for the wiki is Ann's business until it is accepted."""
-    subject = item._subject
-    if isinstance(subject, Proposal):
-        return space_of_folder(subject.source) or ROOT
-    return owner_of(subject.path)
+def _report(
+    scope: Scope, space: Space, only: Audience | None, waiting: list[ReviewItem], reading: Reading
+) -> SpaceReport:
+    audience = only or (_audience(reading, space) if space.is_memory else None)
+    title = _title(reading, space, audience)
+    report = SpaceReport(space, title, audience, waiting, findings_in(space, reading))
+    with suppress(UnreadableError):  # It is among the findings.
+        report.changes = _changes(scope, reading, space)
+        _add_files(reading, report)
+        if space.is_memory:
+            report.diaries = diaries(reading, space, _DIARIES)
+            report.learning = diaries_in(reading, space, _DIARIES)
+            report.forgotten = _forgotten(scope, reading, space)
+            report.growth = _growth(reading, space)
+            briefing = reading.text(reading.briefing(space))
+            report.meter = measure(briefing, reading.settings_for(space))
+    names = (*(file.name for file in report.files), *report.records)
+    reading.audit("read", *map(space.path, names), report=True)
+    return report
 
 
-def _report(scope: Scope, space: Space, waiting: list[ReviewItem], reading: Reading) -> SpaceReport:
-    findings = findings_in(space, reading)
-    title, options = _names(reading, space)
-    try:
-        files, meter = _files(reading, space), _meter(reading, space)
-        records = (record for record in reading.history(space).newest_first() if not record.base)
-        changes = [scope.describe({space: record}) for record in islice(records, _CHANGES)]
-        diaries = [entry for entry, _ in islice(diary.newest_first(reading, space), _DIARIES)]
-        learning = _learning(reading, space) if space.is_memory else []
-        quotes = _quotes(reading, space, files) if space.is_memory else {}
-        growth = _growth(reading, space) if space.is_memory else []
-    except UnreadableError:  # which is among the findings
-        return SpaceReport(space, title, options, None, [], [], [], [], {}, [], waiting, findings)
-    reading.audit("read", *(space.path(file.name) for file in files), report=True)
-    return SpaceReport(
-        space,
-        title,
-        options,
-        meter,
-        files,
-        changes,
-        diaries,
-        learning,
-        quotes,
-        growth,
-        waiting,
-        findings,
-    )
+def _audience(reading: Reading, space: Space) -> Audience | None:
+    """A channel is shown as the agent that wrote there last would get it."""
+    speakers = []
+    if space.kind == "channel":
+        with suppress(UnreadableError):
+            authors = (record.by for record in reading.history(space).oldest_first())
+            speakers = [by.removeprefix("agent:") for by in authors if by.startswith("agent:")]
+        homes = (one for one in all_spaces(reading.view, people=False) if one.agent_folder)
+        speakers.insert(0, min(ids_in(reading, homes, -1), default="default"))
+    return audience_of(reading, space, speakers)
 
 
-def _names(reading: Reading, space: Space) -> tuple[str, list[str] | None]:
-    if space.kind in ("root", "shared", "wiki"):
-        return "Rules" if space == ROOT else space.root.title(), None
-    first, last = (min(ids_in(reading, [space], depth), default=None) for depth in (1, -1))
-    if first is None or last is None:
-        return space.root, None
-    if project := project_id(reading, space):
-        title, options = _names(reading, space.base)
-        return f"{title}, in {project}", options and [*options, f"--project={project}"]
-    if space.kind == "home":
-        return first, [f"--agent={first}"]
-    if space.kind == "private":
-        return f"{last}, for {first}", [f"--agent={last}", f"--person={first}"]
+def _title(reading: Reading, space: Space, audience: Audience | None) -> str:
+    if audience and audience.channel:
+        return f"Channel {audience.channel}, with {audience.agent}"
+    if audience:
+        person = "" if audience.person is OWNER else f", for {audience.person}"
+        return f"{audience.agent}{person}" + (
+            f", in {audience.project}" if audience.project else ""
+        )
     if space.kind == "person":
-        return f"About {first}", None
-    listed = reading.config.members.channels.get(first)
-    agents = listed.agents[:1] if listed else ()
-    return f"Channel {first}", [*(f"--agent={one}" for one in agents), f"--channel={first}"]
+        return f"About {min(ids_in(reading, [space], 1), default=space.root)}"
+    return "Rules" if space == ROOT else space.root
 
 
-def _files(reading: Reading, space: Space) -> list[NoteFile]:
-    kinds, placed = {}, []
-    for name in sorted(reading.stats(space)):
-        kind = reading.access.kind(space, name)
-        if kind in _WITH_NOTES and not is_hidden(name):
-            try:
+def _add_context(scope: Scope, report: SpaceReport) -> None:
+    """Build the context just as a turn does, so that the page cannot differ from it."""
+    if audience := report.audience:
+        agent = Scope(scope.store, audience, Actor("agent", f"agent:{audience.agent}"))
+        with suppress(MindfileError):  # The page then says that it could not be built.
+            sections = agent.read(
+                lambda reading: sources.gather(reading, None, None), audited=False
+            )
+            own = (one for one in sections if one.path.startswith(report.space.path("")))
+            report.given = frozenset(key for one in own for key in one.shown.keys)
+            report.context = ContextBuilder(
+                agent, ContextRequest("", None, None, None, None)
+            ).build()
+
+
+def _add_files(reading: Reading, report: SpaceReport) -> None:
+    space, kinds, placed = report.space, {}, list[Placed]()
+    for name, kind in sorted(reading.kinds(space).items()):
+        with suppress(UnreadableError):  # It is among the findings.
+            if kind in RECORD_KINDS:
+                report.records[name] = reading.text(space.path(name))
+            elif kind in _WITH_NOTES:
                 placed += placed_notes(reading, space.path(name))
-            except UnreadableError:
-                continue  # it is among the findings
-            kinds[space.path(name)] = kind
-    notes: defaultdict[str, list[Note]] = defaultdict(list)
-    for note in describe(reading, placed):
-        notes[note.path].append(note)
-    files = [NoteFile(space.name(path), kind, notes[path]) for path, kind in kinds.items()]
-    return sorted(files, key=lambda file: file.kind != "briefing")
+                kinds[name] = kind
+    tracer, notes = Tracer(reading, space), defaultdict(list)
+    for (path, block, _), note in zip(placed, describe(reading, placed), strict=True):
+        name, quotes = space.name(path), []
+        may_have_source = note.by not in ("host", "hand") or reading.sources(space).of(block.key)
+        if space.is_memory and may_have_source:
+            quotes = [one.quote for one in tracer.sources(Written(name, block, None))]
+        notes[name].append(ReportedNote(note, block.key, block.headings, quotes))
+    files = (NoteFile(name, kind, notes[name]) for name, kind in kinds.items())
+    report.files = sorted(files, key=lambda file: _WITH_NOTES.index(file.kind))
 
 
-def _learning(reading: Reading, space: Space) -> list[LearningDiary]:
-    stems = map(stem_of, transcript_paths(reading, space))
-    runs = [run for stem in stems for run in diaries_of(reading, space, stem)]
-    return sorted(runs, key=lambda run: run.at, reverse=True)[:_DIARIES]
+def _changes(scope: Scope, reading: Reading, space: Space) -> list[Change]:
+    changes = []
+    for record in islice(
+        (r for r in reading.history(space).newest_first() if not r.base), _CHANGES
+    ):
+        if not record.spaces:
+            scope.note_spaces(record.id, [space])  # This spares its undo a search.
+        effect = effect_on_recall(reading, space, record.retracted, record.unretracted)
+        changes.append(attrs.evolve(scope.describe({space: record}), summary="\n".join(effect)))
+    return changes
 
 
-def _quotes(reading: Reading, space: Space, files: list[NoteFile]) -> dict[str, str]:
-    """Only of the newest notes that a model wrote, since each takes a look at the transcripts."""
-    written = [
-        (note.at, file.name, note.id)
-        for file in files
-        for note in file.notes
-        if note.at and note.by and note.by.startswith(("agent:", "learn"))
-    ]
-    tracer, quotes = Tracer(reading, space), {}
-    for _, name, id_ in sorted(written)[-_QUOTES:]:
-        blocks = [one.block for one in placed_notes(reading, space.path(name)) if one.id == id_]
-        for source in tracer.sources(tracer.written(name, blocks)[0])[:1]:
-            quotes[id_] = source.quote[:300]
-    return quotes
-
-
-def _meter(reading: Reading, space: Space) -> Meter | None:
-    try:
-        text = reading.text(reading.briefing(space)) if space.is_memory else None
-    except UnreadableError:
-        return None
-    return None if text is None else measure(text, reading.settings_for(space))
+def _forgotten(scope: Scope, reading: Reading, space: Space) -> list[Forgotten]:
+    """Return all that is hidden now, however long ago it was forgotten."""
+    retractions = reading.retractions(space)
+    keys = {key for key, id_ in retractions.ids.items() if not retractions.fates[id_]}
+    by_line: defaultdict[str, list[HiddenSentence]] = defaultdict(list)
+    for key, sentence in hidden_sentences(reading, space, keys).items():
+        by_line[forgotten_line(retractions.ids[key])].append(sentence)
+    found = []
+    for record in reading.history(space).newest_first(mentioning(by_line)) if by_line else ():
+        if hidden := [one for line in record.retracted for one in by_line.pop(line, ())]:
+            found.append(Forgotten(scope.describe({space: record}), hidden))
+    return found + [Forgotten(None, hidden) for hidden in by_line.values()]
 
 
 def _growth(reading: Reading, space: Space) -> list[tuple[date, int]]:

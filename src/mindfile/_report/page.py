@@ -1,4 +1,8 @@
-"""A report as one HTML file, which fetches nothing and reads without its script too."""
+"""A report as one HTML file, which fetches nothing and can be read without its script.
+
+Each memory answers the owner's questions in one order: what is the agent told in every turn, what
+needs me, what changed, what is hidden, and what else does it know.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,9 @@ import base64
 import hashlib
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from functools import cache, partial
 from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
@@ -16,30 +21,38 @@ from .._core.changes import Change
 from .._core.scope import Scope
 from .._errors import InvalidInputError, StorageError
 from .._files.local import local_path
+from .._language.likeness import content_words
 from .._learn.results import LearningDiary
 from .._memory.budget import Meter
-from .._memory.notes import Note
 from .._people.review import ReviewItem
 from .._text.secrets import mask_secrets
 from .._tidy.diary import Diary
 from ..storage._folder.durable import whole_file
 from ..storage._protocol import folder_of
-from .contents import NoteFile, SpaceReport, gather
+from .contents import Forgotten, NoteFile, ReportedNote, SpaceReport, gather, obstacle_to_undo
 from .markup import Content, Markup, tag
 
 _MAX_DIFF_LINES = 200
+_MAX_QUOTE_CHARS = 300
 _CHART_WIDTH, _CHART_HEIGHT = 240, 48
+_LEFT_OUT = {
+    "over limit": "over the file's limit",
+    "outside": "from outside",
+    "waiting": "waiting for you",
+}
 
 
-def write_report(scope: Scope, path: object, *, people: bool) -> Path:
+def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None = None) -> Path:
     target = local_path(path)
     if not isinstance(people, bool):
         raise InvalidInputError(f"people must be True or False, not {people!r:.40}.")
     if target.suffix.lower() not in (".html", ".htm"):
         raise InvalidInputError(f"A report's name ends in .html, so not {target.name!r}.")
-    now = scope.read(lambda reading: reading.now)
-    page = ReportPage(folder_of(scope.store.backend), now)
-    data = page.whole(gather(scope, people=people), people).encode()
+    if only and (only.store is not scope.store or people):
+        raise InvalidInputError("only= takes a handle of this workspace, and goes without people=.")
+    coverage = "Everyone's memory." if people else "Other people and channels are left out."
+    reports = gather(scope, people=people, only=only)
+    data = ReportPage(scope).whole(reports, "One memory only." if only else coverage).encode()
     try:
         with whole_file(os.path.realpath(target), replace=True) as file:
             file.write(data)
@@ -49,12 +62,14 @@ def write_report(scope: Scope, path: object, *, people: bool) -> Path:
 
 
 class ReportPage:
-    def __init__(self, folder: Path | None, now: datetime) -> None:
-        """With no `folder` the commands name no workspace, as its address may hold a password."""
+    def __init__(self, scope: Scope) -> None:
+        # The commands name no database, because its address may hold a password.
+        folder = folder_of(scope.store.backend)
         self._workspace = [f"--workspace={folder}"] if folder else []
-        self._now = now
+        self._now = scope.read(lambda reading: reading.now)
+        self._obstacle_to_undo = cache(partial(obstacle_to_undo, scope))
 
-    def whole(self, reports: Sequence[SpaceReport], people: bool) -> str:
+    def whole(self, reports: Sequence[SpaceReport], coverage: str) -> str:
         style, script = (_asset(name) for name in ("page.css", "page.js"))
         policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
         head = (
@@ -64,125 +79,204 @@ class ReportPage:
             tag("title", f"Memory on {self._now:%Y-%m-%d}"),
             tag("style", style),
         )
-        scope = (
-            "Everyone's memory." if people else "Other people's memory and channels are left out."
+        links = (
+            tag(
+                "a",
+                one.title,
+                _count(len(one.waiting) + len(one.findings), "to do"),
+                href=f"#s{at}",
+            )
+            for at, one in enumerate(reports)
         )
-        links = (tag("a", one.title, href=f"#s{at}") for at, one in enumerate(reports))
         header = tag(
             "header",
             tag("h1", "Memory"),
-            tag("p", f"As of {self._now:%Y-%m-%d %H:%M}. {scope}", class_="faint"),
+            tag("p", f"As of {self._time(self._now)}. {coverage}", class_="faint"),
             tag("input", type="search", id="search", placeholder="Search", aria_label="Search"),
             tag("p", id="found", class_="faint", role="status"),
-            tag("nav", links) if len(reports) > 1 else None,
+            tag("p", id="copied", role="status"),
+            tag("nav", links, aria_label="Memories") if len(reports) > 1 else None,
         )
-        sections = [self._space(at, one) for at, one in enumerate(reports)]
+        sections = [self._space(f"s{at}", one) for at, one in enumerate(reports)]
         main = tag("main", sections or tag("p", "Nothing is kept yet."))
         body = tag("body", header, main, tag("script", script))
         return "<!doctype html>\n" + tag("html", tag("head", head), body, lang="en")
 
-    def _space(self, number: int, report: SpaceReport) -> Markup:
-        briefings = [file for file in report.files if file.kind == "briefing"]
-        others = [file for file in report.files if file.kind != "briefing"]
-        findings = (tag("li", str(one), class_="item") for one in report.findings)
-        return tag(
-            "section",
-            tag("h2", report.title),
-            tag("div", _meter(report.meter), _chart(report.growth), class_="figures"),
-            _group("Waiting for review", [self._waiting(one) for one in report.waiting], "open"),
-            _group("Findings", list(findings), "open"),
-            (self._file(report, file, "Briefing", "open") for file in briefings),
-            _group(
-                "Topics and other files" if report.space.is_memory else "Files",
-                [tag("li", self._file(report, file, file.name)) for file in others],
-            ),
-            _group("Recent changes", [self._change(one) for one in report.changes]),
-            _group("Tidy diaries", [self._diary(one) for one in report.diaries]),
-            _group("Learning diaries", [self._learning(one) for one in report.learning]),
-            id=f"s{number}",
+    def _space(self, id_: str, report: SpaceReport) -> Markup:
+        todo = [*map(self._waiting, report.waiting), *(_item(str(f)) for f in report.findings)]
+        changed = (
+            _group("Tidy diaries", [*map(self._diary, report.diaries)]),
+            _group("Learning diaries", [*map(self._learning, report.learning)]),
+            tag("ul", map(self._change, report.changes)),
         )
-
-    def _file(
-        self, report: SpaceReport, file: NoteFile, title: str, state: str | None = None
-    ) -> Content:
-        rows: list[Markup] = []
-        for section, notes in groupby(file.notes, key=lambda note: note.section):
-            rows += [tag("li", mask_secrets(section), class_="heading")] if section else []
-            rows += (self._note(report, file, note) for note in notes)
-        count = tag("span", f"{len(file.notes):,}", class_="count")
-        return tag(
-            "details", tag("summary", mask_secrets(title), count), tag("ul", rows), open=state
+        known = (
+            tag("div", _meter(report.meter), _chart(report.growth), class_="figures aside"),
+            (self._file(report, file) for file in report.files),
+            _group("Logs, digests and archive", [*map(_record, report.records.items())]),
         )
-
-    def _note(self, report: SpaceReport, file: NoteFile, note: Note) -> Markup:
-        marks = {"from outside": note.outside, "pinned": note.pinned, "expired": note.expired}
-        quote = report.quotes.get(note.id)
-        source = [", from ", tag("q", mask_secrets(quote), dir="auto")] if quote else None
-        commands = []
-        if report.options is not None and file.kind in ("briefing", "topic"):
-            commands.append(self._command(*report.options, "forget", "--sources", note.id))
-            commands += [self._command(*report.options, "trust", note.id)] if note.outside else []
-        return tag(
-            "li",
-            tag("p", mask_secrets(note.text), dir="auto"),
-            tag("p", self._byline(note.by, note.at), source, _badges(marks), class_="faint"),
-            commands,
-            class_="item",
+        hidden = tag("ul", map(self._forgotten, report.forgotten))
+        notes = sum(len(file.notes) for file in report.files)
+        answers: list[tuple[str, int | None, Content]] = [
+            ("What the agent is told in every turn", None, _told(report)),
+            ("What needs you", len(todo), tag("ul", todo)),
+            ("What changed", len(report.changes), changed),
+            ("What is hidden", sum(len(one.sentences) for one in report.forgotten), hidden),
+            ("What else it knows" if report.space.is_memory else "What it holds", notes, known),
+        ]
+        if not report.space.is_memory:
+            del answers[3], answers[0]
+        parts = (
+            tag(
+                "details",
+                tag("summary", tag("h3", title), None if count is None else _count(count)),
+                content,
+                open="open" if count is None or (title == "What needs you" and count) else None,
+            )
+            for title, count, content in answers
         )
+        return tag("section", tag("h2", report.title), parts, id=id_)
 
     def _waiting(self, item: ReviewItem) -> Markup:
-        return tag(
-            "li",
-            tag("p", mask_secrets(str(item)), dir="auto"),
-            tag(
-                "p",
-                self._byline(item.by, item.at),
-                f". It waits because {item.why}.",
-                class_="faint",
-            ),
-            _diff(item.diff),
-            (self._command("review", flag, item.id) for flag in ("--approve", "--reject")),
-            class_="item",
+        subject = item._subject
+        commands = (
+            self._command(verb, "review", f"--{verb}", item.id)
+            for verb in ("approve", "reject")
+            if verb != subject.impossible
+        )
+        why = f"It waits because {item.why.rstrip('.')}. {item.if_rejected}"
+        return _item(
+            item.action,
+            _faint(self._byline(item.by, item.at), ". ", mask_secrets(why)),
+            tag("details", tag("summary", "The diff", class_="aside"), _diff(item.diff)),
+            commands,
         )
 
     def _change(self, change: Change) -> Markup:
-        is_final = change.reason in ("purge", "erase") and not change.files
-        marks = {"from outside": change.outside}
-        return tag(
-            "li",
-            tag("p", mask_secrets(change.reason)),
-            tag("p", self._byline(change.by, change.at), _badges(marks), class_="faint"),
+        return _item(
+            "\n".join(filter(None, [change.reason, change.summary])),
+            _faint(self._byline(change.by, change.at), _badges({"from outside": change.outside})),
             _diff(change.diff),
-            None if is_final else self._command("undo", change.id),
-            class_="item",
+            self._undo(change.id),
+        )
+
+    def _forgotten(self, forgotten: Forgotten) -> Markup:
+        change, sentences = forgotten
+        return _item(
+            "\n".join(f'{origin}: "{text}"' for origin, text in sentences),
+            _faint("Forgotten by ", self._byline(change.by, change.at)) if change else None,
+            self._undo(change.id if change else None),
         )
 
     def _diary(self, entry: Diary) -> Markup:
-        undo = self._command("undo", entry.change) if entry.change else None
-        return tag("li", tag("pre", mask_secrets(str(entry))), undo, class_="item")
+        can_undo = entry.status == "applied" and not entry.undone
+        return _item(str(entry).strip(), self._undo(entry.change) if can_undo else None)
 
     def _learning(self, entry: LearningDiary) -> Markup:
-        title = f"Conversation {entry.conversation}" if entry.conversation else "Its own turns"
-        return tag(
-            "li",
-            tag("p", mask_secrets(title)),
-            tag("p", self._byline("learn", entry.at), class_="faint"),
-            tag("pre", mask_secrets(str(entry))),
-            class_="item",
+        where = f"the conversation {entry.conversation}" if entry.conversation else "its own turns"
+        return _item(
+            str(entry),
+            _faint(mask_secrets(f"From {where}, {self._time(entry.at)}")),
+            self._undo(entry.change_id) if entry.kept and not entry.undone else None,
         )
 
+    def _file(self, report: SpaceReport, file: NoteFile) -> Markup:
+        rows: list[Markup] = []
+        for headings, notes in groupby(file.notes, key=lambda one: one.headings):
+            trail = mask_secrets(" > ".join(headings))
+            items = (self._note(report, file, one, f"{file.name} {trail}") for one in notes)
+            heading = tag("p", trail, class_="heading") if trail else None
+            rows.append(tag("div", heading, tag("ul", items), class_="notes"))
+        summary = tag("summary", mask_secrets(file.name), _count(len(file.notes)))
+        return tag("details", summary, rows)
+
+    def _note(self, report: SpaceReport, file: NoteFile, one: ReportedNote, under: str) -> Markup:
+        note, audience, commands = one.note, report.audience, []
+        marks = {"from outside": note.outside, "pinned": note.pinned, "expired": note.expired}
+        if file.kind == "briefing" and report.context:
+            marks["left out of the turn"] = one.key not in report.given
+        if audience and file.kind in ("briefing", "topic"):
+            options = [f"--{k}={v}" for k, v in audience._asdict().items() if isinstance(v, str)]
+            verbs = ("forget", "trust") if note.outside else ("forget",)
+            commands = [self._command(verb, verb, note.id, *options) for verb in verbs]
+        source = _source(one) if report.space.is_memory else None
+        about = _faint(self._byline(note.by, note.at), ". ", source, _badges(marks))
+        return _item(note.text, about, commands, under=mask_secrets(under))
+
+    def _undo(self, id_: str | None) -> Markup:
+        """Return the command, which was tried first, or else why there is none."""
+        obstacle = self._obstacle_to_undo(id_) if id_ else "The journal no longer has the change."
+        if obstacle:
+            return tag("p", mask_secrets(f"It cannot be undone. {obstacle}"), class_="faint aside")
+        return self._command("undo", "undo", str(id_), "--merge")
+
     def _byline(self, by: str | None, at: datetime | None) -> str:
-        if by is None or at is None:
-            return "Older than the journal"
-        return f"{by}, {at.astimezone(self._now.tzinfo):%Y-%m-%d %H:%M}"
+        return f"{by}, {self._time(at)}" if by and at else "Older than the journal"
 
-    def _command(self, *words: str) -> Markup:
-        return tag("code", shlex.join(["mindfile", *self._workspace, *words]))
+    def _time(self, at: datetime) -> str:
+        return f"{at.astimezone(self._now.tzinfo):%Y-%m-%d %H:%M %Z}"
+
+    def _command(self, verb: str, *words: str) -> Markup:
+        button = tag("button", f"Copy the command to {verb}", type="button")
+        code = tag("code", shlex.join(["mindfile", *words, *self._workspace]))
+        return tag("div", button, code, class_="command")
 
 
-def _group(title: str, rows: Sequence[Markup], state: str | None = None) -> Content:
-    summary = tag("summary", title, tag("span", f"{len(rows):,}", class_="count"))
-    return tag("details", summary, tag("ul", rows), open=state) if rows else None
+def _told(report: SpaceReport) -> Iterator[Markup]:
+    if (context := report.context) is None:
+        yield _faint("No agent reaches this memory.")
+        return
+    lines = (
+        tag("span", line, "\n", class_="item tag" if line.startswith("<") else "item")
+        for line in mask_secrets(context.text).splitlines()
+    )
+    yield tag("pre", lines, class_="told", tabindex=0, role="region", aria_label="The context")
+    left_out = (
+        f"{o.path} ({o.count:,} {_LEFT_OUT.get(o.reason, o.reason)})" for o in context.omitted
+    )
+    if told := "; ".join(left_out):
+        yield tag("p", mask_secrets(f"Left out: {told}."), class_="aside")
+    yield tag(
+        "p",
+        "This is the exact text. A turn adds what it recalls for its message, and the host may "
+        "add instructions or set a smaller budget.",
+        class_="faint aside",
+    )
+
+
+def _source(one: ReportedNote) -> Content:
+    """A note in wholly other words is tied to its turn's message, which need not state it."""
+    quotes = [tag("q", mask_secrets(q)[:_MAX_QUOTE_CHARS], dir="auto") for q in one.quotes]
+    if not quotes:
+        return "No message is its source."
+    if content_words(one.note.text).isdisjoint(content_words(" ".join(one.quotes))):
+        return ["No message has its words. It was saved in the turn of ", quotes]
+    return ["From ", quotes]
+
+
+def _record(record: tuple[str, str]) -> Markup:
+    name, text = map(mask_secrets, record)
+    lines = [_item(line, under=name) for line in text.splitlines() if line.strip()]
+    return tag("li", _group(name, lines))
+
+
+def _item(text: str, *more: Content, under: str | None = None) -> Markup:
+    """Return one thing that a search can find. It is also found by the words of `under`."""
+    return tag(
+        "li", tag("p", mask_secrets(text), dir="auto"), more, class_="item", data_under=under
+    )
+
+
+def _faint(*content: Content) -> Markup:
+    return tag("p", content, class_="faint")
+
+
+def _count(count: int, unit: str = "") -> Content:
+    return tag("span", f"{count:,} {unit}".strip(), class_="count") if count or not unit else None
+
+
+def _group(title: str, rows: Sequence[Markup]) -> Content:
+    summary = tag("summary", title, _count(len(rows)))
+    return tag("details", summary, tag("ul", rows)) if rows else None
 
 
 def _badges(marks: dict[str, bool]) -> Content:
@@ -190,14 +284,19 @@ def _badges(marks: dict[str, bool]) -> Content:
 
 
 def _diff(diff: str) -> Content:
-    lines = [line for line in mask_secrets(diff).split("\n") if line and line[:2] != "@@"]
+    """A line that did not change is shown for its bearings, and a search passes over it."""
+    lines = [line for line in mask_secrets(diff).split("\n") if line.strip() and line[:2] != "@@"]
     kinds = {"+": "added", "-": "removed"}
     rows = [
-        tag("span", line, class_=None if line[:4] in ("--- ", "+++ ") else kinds.get(line[0]))
+        tag(
+            "span",
+            line,
+            class_="aside" if line[:4] in ("--- ", "+++ ") else kinds.get(line[0], "aside"),
+        )
         for line in lines[:_MAX_DIFF_LINES]
     ]
     if (more := len(lines) - _MAX_DIFF_LINES) > 0:
-        rows.append(tag("span", f"and {more:,} more lines"))
+        rows.append(tag("span", f"and {more:,} more lines", class_="aside"))
     return tag("pre", rows, class_="diff") if rows else None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal, get_args
 
 import attrs
@@ -14,6 +15,7 @@ from .._format.damage import on_new_line, read_json
 from .._format.layout import Space
 from .._format.records import to_json
 from .._memory.budget import Meter
+from .._memory.undo import runs_of
 from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import one_line
@@ -51,12 +53,15 @@ class Diary:
     waiting: tuple[str, ...] = ()
     #: What `ws.proposals.accept` takes: the id of the held plan, then of each waiting operation.
     proposals: tuple[str, ...] = ()
+    #: Whether the run's change has been taken back since.
+    undone: bool = False
 
     def __str__(self) -> str:
-        parts = [f"# Tidy of {self.at:%Y-%m-%d %H:%M}: {self.status}", self.problem or ""]
+        state = "undone" if self.undone else self.status
+        parts = [f"# Tidy of {self.at:%Y-%m-%d %H:%M %Z}: {state}", self.problem or ""]
         if self.before:
             parts.append(f"Briefing before: {self.before}\nBriefing after: {self.after}")
-        title = "Proposed" if self.status == "held" else "Changed"
+        title = {"held": "Proposed", "undone": "Changed, and undone since"}.get(state, "Changed")
         lists = {
             title: self.changes,
             "Waiting for a person": self.waiting,
@@ -68,7 +73,8 @@ class Diary:
                 parts.append(f"## {title}\n\n" + "\n".join(f"- {line}" for line in lines))
         if self.proposals:
             parts.append(f"Accept or reject the proposals {', '.join(self.proposals)}.")
-        parts.append(f"Undo it with the id {self.change}." if self.change else "")
+        if self.change and not self.undone:
+            parts.append(f"Undo it with the id {self.change}.")
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -102,7 +108,7 @@ def keep(draft: Draft, space: Space, diary: Diary) -> None:
     stored = {**attrs.asdict(diary), "at": diary.at.isoformat()}
     # The change has no id yet. It is the first by tidy after this one.
     stored["follows"] = draft.history(space).last_id
-    del stored["change"]
+    del stored["change"], stored["undone"]
     path = space.data(f"{FOLDER}/{diary.at.date()}.jsonl")
     found = draft.view.stat(path)
     tail = draft.view.read(path, found.size - 1) if found and found.size else None
@@ -118,22 +124,22 @@ def newest_first(reading: Reading, space: Space) -> Iterator[tuple[Diary, str]]:
         yield from filter(None, (read_json(line, _decoded) for line in lines))
 
 
-def with_changes(reading: Reading, space: Space, found: list[tuple[Diary, str]]) -> list[Diary]:
+def diaries(reading: Reading, space: Space, limit: int | None) -> list[Diary]:
+    """Return the latest diaries, newest first, each with its change and whether that is undone."""
+    found = list(islice(newest_first(reading, space), limit))
     oldest = min((after for diary, after in found if diary.status == "applied"), default=None)
-    runs: dict[datetime, list[str]] = {}
-    for record in reading.history(space).newest_first(lambda data: b'"by":"tidy"' in data):
-        if oldest is None or record.id <= oldest:
+    runs: dict[datetime, list[tuple[str, bool]]] = {}
+    for record, is_undone in runs_of(reading, space, "tidy") if oldest is not None else ():
+        if record.id <= (oldest or ""):
             break
-        if not record.base and record.reason == "tidy":
-            runs.setdefault(record.at, []).append(record.id)
-    return [
-        attrs.evolve(
-            diary, change=min((i for i in runs.get(diary.at, ()) if i > after), default=None)
-        )
-        if diary.status == "applied"
-        else diary
-        for diary, after in found
-    ]
+        runs.setdefault(record.at, []).append((record.id, is_undone))
+    completed = []
+    for diary, after in found:
+        later = [run for run in runs.get(diary.at, ()) if run[0] > after]
+        change, undone = min(later) if later and diary.status == "applied" else (None, False)
+        at = diary.at.astimezone(reading.now.tzinfo)
+        completed.append(attrs.evolve(diary, at=at, change=change, undone=undone))
+    return completed
 
 
 def _decoded(stored: Any) -> tuple[Diary, str] | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice
 
 from .._core.changes import Change
 from .._core.model import described
@@ -87,8 +86,7 @@ class Tidy:
         def look(reading: Reading) -> list[Diary]:
             _for_hosts(reading)
             reading.audit("list", diaries=True)
-            found = list(islice(diary.newest_first(reading, self._space), limit))
-            return diary.with_changes(reading, self._space, found)
+            return diary.diaries(reading, self._space, limit)
 
         return self._scope.read(look)
 

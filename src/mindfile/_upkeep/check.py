@@ -36,7 +36,7 @@ from .._learn.background import obstacles
 from .._memory.budget import measure
 from .._memory.conversations import transcript_paths
 from .._memory.topic_names import declared_names
-from .._people.review import waiting_by_file
+from .._people.review import count_by_file, queue
 from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable, text_of
@@ -81,8 +81,9 @@ def check(scope: Scope) -> list[Finding]:
         return reading.spaces()
 
     # A read for each space, so that a write to one does not start the whole check again.
-    found = [one for space in scope.read(spaces) for one in scope.read(partial(findings_in, space))]
-    for path, count in sorted(waiting_by_file(scope).items()):
+    every = scope.read(spaces)
+    found = [one for space in every for one in scope.read(partial(findings_in, space))]
+    for path, count in sorted(count_by_file(queue(scope, every)).items()):
         what = "1 note or proposal waits" if count == 1 else f"{count} notes or proposals wait"
         message = f"{what} for a person. Decide with `mindfile review`."
         found.append(Finding("waiting", path, message))

@@ -172,7 +172,7 @@ class _Round:
             with self._task("audit", None):
                 self._trim_audit()
         with self._task("review", None):
-            self._to_review.update(scope.read(proposed_by_file))
+            self._to_review.update(proposed_by_file(scope))
         return Maintenance(
             tidied=self._tidied,
             digested=tuple(self._digested),

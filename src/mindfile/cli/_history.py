@@ -24,14 +24,17 @@ def _journal(session: Session, arguments: Namespace) -> None:
         none = "No change matches." if is_narrowed else "Nothing has changed yet."
         session.output.result(changes, none)
         return
+    zone = session.workspace.now().tzinfo
     for change in changes:
+        at = f"{change.at.astimezone(zone):%Y-%m-%d %H:%M %Z}"
         turn = f"  turn {change.turn}" if change.turn else ""
-        line = f"{change.id}  {change.at:%Y-%m-%d %H:%M}  {change.by}  {_reason(change)}{turn}"
+        line = f"{change.id}  {at}  {change.by}  {_reason(change)}{turn}"
         line = line.replace("\n", " ")
         if arguments.short:
-            session.output.text(f"{line}  {', '.join(change.paths)}")
+            what = change.summary.partition("\n")[0]
+            session.output.text(f"{line}  {', '.join(change.paths) or what}")
         else:
-            session.output.text(line, change.diff + "\n")
+            session.output.text(f"{line}\n{change.summary}", change.diff + "\n")
 
 
 def _reason(change: Change) -> str:

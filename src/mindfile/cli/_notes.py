@@ -47,7 +47,7 @@ def _forget(session: Session, arguments: Namespace) -> int:
         raise UsageError("Give a note's whole text or id, or only --topic to forget it all.")
     else:
         change = memory.topics.forget(topic, sources=sources)
-    code = session.output.change(change)
+    code = session.output.change(change, with_diff=not session.is_agent)
     if (
         sys.stdin.isatty()
         and sys.stdout.isatty()

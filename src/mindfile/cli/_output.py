@@ -60,7 +60,8 @@ class Output:
     def change(self, change: Change, *, with_diff: bool = False) -> int:
         """Print a write's result, and return its exit code."""
         undo = f" (change {change.id})" if change.changed else ""
-        self.result(change, f"{change}{undo}", change.diff if with_diff else "")
+        first, *rest = str(change).split("\n")
+        self.result(change, "\n".join([first + undo, *rest]), change.diff if with_diff else "")
         return ATTENTION if change.status == "proposed" else 0
 
     def warn(self, text: str) -> None:

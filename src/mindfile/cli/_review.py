@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from mindfile import ConflictError, MindfileError, NotFoundError, ReviewItem
+from mindfile import MindfileError, NotFoundError, ReviewItem
 
 from ._advice import UsageError
 from ._output import ATTENTION, Output, marked
@@ -36,10 +36,10 @@ def _review(session: Session, arguments: Namespace) -> int:
 
 
 def _heading(item: ReviewItem) -> str:
-    when = f"{item.at:%Y-%m-%d %H:%M}" if item.at else None
+    when = f"{item.at:%Y-%m-%d %H:%M %Z}" if item.at else None
     about = "  ".join(filter(None, (item.id, when, item.by)))
     why = f"\nWhy it waits: {' '.join(item.why.split())}" if item.why else ""
-    return f"{about}\n{marked(str(item), item.outside)}{why}"
+    return f"{about}\n{marked(str(item), item.outside)}\n{item.if_rejected}{why}"
 
 
 def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namespace) -> int:
@@ -76,25 +76,12 @@ def _ask_about_each(output: Output, items: Sequence[ReviewItem], *, merge: bool)
             return
         try:
             if key == "y":
-                _approve(output, item, merge=merge)
+                output.change(item.approve(merge=merge))
             elif key == "n":
                 item.reject()
                 output.text("Rejected.")
         except MindfileError as error:
             output.error(error)
-
-
-def _approve(output: Output, item: ReviewItem, *, merge: bool) -> None:
-    try:
-        output.change(item.approve(merge=merge))
-    except ConflictError:
-        if merge:
-            raise
-        if (
-            ask_for_key("Its file has changed since. Keep both edits? y: yes, s: skip ", "ysq")
-            == "y"
-        ):
-            output.change(item.approve(merge=True))
 
 
 def ask_for_key(question: str, keys: str) -> str:
@@ -140,7 +127,7 @@ COMMANDS = (
             flag("--list", "only print them, as it does when there is no terminal"),
             argument("--approve", nargs="+", default=[], metavar="ID", help="approve these"),
             argument("--reject", nargs="+", default=[], metavar="ID", help="turn these down"),
-            flag("--merge", "keep later edits that do not overlap"),
+            flag("--merge", "store a setting even if it was changed since it was listed"),
         ),
     ),
 )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from mindfile import AgentMemory, NotFoundError, Workspace
+from mindfile import AgentMemory, Diary, LearningDiary, NotFoundError, Workspace
 
+from ._advice import UsageError
 from ._output import ATTENTION, FAILED
 from ._parser import Command, argument, flag
 from ._session import Session, load
@@ -17,7 +18,8 @@ def _tidy(session: Session, arguments: Namespace) -> int:
         return output.change(tidy.restore(arguments.restore))
     if arguments.diary:
         diaries = tidy.diaries(limit=5)
-        output.result(diaries, "\n\n".join(map(str, diaries)) or "No tidy has run.")
+        parts = [f"{str(one).strip()}{_undo(one.change, one)}" for one in diaries]
+        output.result(diaries, "\n\n".join(parts) or "No tidy has run.")
         return 0
     plan = tidy.plan(load(arguments.policy)).without(*arguments.drop)
     for remark in plan.remarks:
@@ -39,6 +41,10 @@ def _tidy(session: Session, arguments: Namespace) -> int:
     return ATTENTION if plan.held else 0
 
 
+def _undo(change: str | None, diary: Diary | LearningDiary) -> str:
+    return f"\nTo undo it: mindfile undo {change} --merge" if change and not diary.undone else ""
+
+
 def _maintain(session: Session, arguments: Namespace) -> int:
     report = session.whole_workspace().maintain(policy=load(arguments.policy))
     session.output.result(report)
@@ -49,7 +55,11 @@ def _learn(session: Session, arguments: Namespace) -> int:
     memory, output = session.memory, session.output
     if arguments.diary:
         diaries = memory.learning_diaries(limit=10)
-        parts = [f"{one.at:%Y-%m-%d %H:%M}  {one.conversation or ''}\n{one}" for one in diaries]
+        parts = [
+            f"{one.at:%Y-%m-%d %H:%M %Z}  {one.conversation or ''}\n{one}"
+            + _undo(one.change_id, one)
+            for one in diaries
+        ]
         output.result(diaries, "\n\n".join(parts) or "Nothing has been learned yet.")
         return 0
     known = memory.conversations()
@@ -97,7 +107,10 @@ def _check(session: Session, arguments: Namespace) -> int:
 
 
 def _report(session: Session, arguments: Namespace) -> int:
-    path = session.workspace.report(arguments.file, people=arguments.people)
+    only = None if isinstance(session.widest, Workspace) else session.handle
+    if only and arguments.people:
+        raise UsageError("Give --people for everyone's memory, or name one memory, but not both.")
+    path = session.workspace.report(arguments.file, people=arguments.people, only=only)
     session.output.result({"path": str(path)}, f"Wrote {path}. Open it in a browser.")
     return 0
 
@@ -166,7 +179,7 @@ COMMANDS = (
     Command("check", "list what a person should look at", _check, _MODEL),
     Command(
         "report",
-        "write the whole memory as one HTML page",
+        "write the whole memory, or the one that is named, as an HTML page",
         _report,
         (
             argument("file", nargs="?", default="memory.html", help="memory.html by default"),

@@ -5,7 +5,9 @@ The suite for backends is in `mindfile.testing.conformance`.
 """
 
 from ._assertions import (
+    assert_given,
     assert_learned,
+    assert_not_given,
     assert_not_learned,
     assert_not_recalled,
     assert_not_remembered,
@@ -18,7 +20,9 @@ from ._doubles import Clock, ScriptedModel, fact, seed
 __all__ = [
     "Clock",
     "ScriptedModel",
+    "assert_given",
     "assert_learned",
+    "assert_not_given",
     "assert_not_learned",
     "assert_not_recalled",
     "assert_not_remembered",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from difflib import SequenceMatcher
@@ -39,6 +40,30 @@ def assert_not_remembered(memory: AgentMemory, text: str, *, topic: str | None =
     """No unexpired note of the briefing or a topic contains the text."""
     if found := [note for note in _notes(memory, topic) if _contains(note.text, text)]:
         raise AssertionError(f"A note contains {text!r}.\n{_against(None, found)}")
+
+
+def assert_given(memory: AgentMemory, text: str, *, message: str | None = None) -> Context:
+    """A turn's context contains the text, whatever its case. Nothing is recorded.
+
+    A note can be stored and yet not reach the model, as one from outside does not. With `message`,
+    the context also holds what is recalled for that message.
+    """
+    context = memory.context(message)
+    if not _contains(_words_in(context), text):
+        left_out = "".join(f"{one}\n" for one in context.omitted)
+        raise AssertionError(f"The model is not given {text!r}. It gets:\n{context.text}{left_out}")
+    return context
+
+
+def assert_not_given(memory: AgentMemory, text: str, *, message: str | None = None) -> None:
+    """A turn's context does not contain the text, and neither does what `message` recalls.
+
+    Without a message, the text itself is what the turn recalls for. So a fact whose note is gone
+    still fails this if an old conversation would tell it.
+    """
+    context = memory.context(text if message is None else message)
+    if _contains(_words_in(context), text):
+        raise AssertionError(f"The model is given {text!r}. It gets:\n{context.text}")
 
 
 def assert_recalled(source: Turn | AsyncTurn | Context | Iterable[Hit], text: str) -> Hit:
@@ -82,6 +107,11 @@ def assert_unchanged(target: Workspace | AgentMemory, glob: str | None = None) -
         paths = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
         diff = "".join(ProposedFile(p, before.get(p), after.get(p)).diff for p in paths)
         raise AssertionError(f"Memory changed:\n{diff}")
+
+
+def _words_in(context: Context) -> str:
+    """Return the context without its tags and its marks of quotation, which are not memory."""
+    return re.sub(r"(?m)^(?:</?[a-z]+(?: [^\n]*)?>$|> ?)", "", context.text)
 
 
 def _notes(memory: AgentMemory, topic: str | None) -> list[Note]:
