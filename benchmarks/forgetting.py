@@ -10,7 +10,8 @@ forgotten in a new conversation, and the question is asked in another. The fact 
 answer is in that turn's context or in the `recall` tool's reply.
 
 The model that names the listed lines is a faultless one: it names those that hold the answer, for
-two rounds. Cases whose answer also stands in an unrelated message are kept, and count against us.
+two rounds. An answer such as "dogs" may also stand in messages on other matters, where it rightly
+stays. Cases in which it does are counted apart.
 """
 
 from __future__ import annotations
@@ -34,6 +35,8 @@ class Case(NamedTuple):
     fact: Fact
     question: str
     answer: str
+    #: Whether the answer stands in no other turn, and in no other observation.
+    is_only_here: bool
 
 
 def holds(text: str, answer: str) -> bool:
@@ -47,7 +50,13 @@ def cases_in(history: History, facts: list[Fact]) -> list[Case]:
         for fact in facts:
             is_evidence = question.evidence == {fact.message.id}
             if is_evidence and holds(fact.message.text, answer) and holds(fact.text, answer):
-                found[fact] = Case(fact, question.text, answer)
+                at = history.messages.index(fact.message)
+                elsewhere = [
+                    one.text for one in (*history.messages[:at], *history.messages[at + 2 :])
+                ]
+                elsewhere += [one.text for one in facts if one != fact]
+                is_only_here = not holds("\n".join(elsewhere), answer)
+                found[fact] = Case(fact, question.text, answer, is_only_here)
     return list(found.values())
 
 
@@ -85,6 +94,7 @@ def is_readable(memory: AgentMemory, case: Case) -> bool:
 
 def forget(memory: AgentMemory, case: Case, counts: Counter[str], number: int) -> None:
     """Forget one fact, count what is left of it, and undo that for the next case."""
+    counts["before"] += is_readable(memory, case)
     turn = memory.turn("Please forget that.", conversation=f"forget-{number}")
     reply = turn.tools.call("memory_forget", {"text": case.fact.text}).text
     quoted = re.findall(r"(?m)^> (.*)$", reply)
@@ -112,10 +122,10 @@ def survives_lookup(fact: Fact) -> bool:
         return " said: " in memory.context().text and not memory.review()
 
 
-def main(path: str) -> None:
+def main(path: str, *ways: str) -> None:
     histories = facts_of(path)
-    for way in WAYS:
-        counts: Counter[str] = Counter()
+    for way in ways or WAYS:
+        tallies = {True: Counter[str](), False: Counter[str]()}
         for history, facts in histories:
             cases = cases_in(history, facts)
             for speaker in sorted({str(case.fact.message.speaker) for case in cases}):
@@ -124,15 +134,15 @@ def main(path: str) -> None:
                     memory = replay(ws, clock, history, theirs, way)
                     for number, case in enumerate(cases):
                         if case.fact in theirs:
-                            counts["before"] += is_readable(memory, case)
-                            forget(memory, case, counts, number)
-        total = counts["cases"]
-        print(
-            f"{way}, {total} facts. Readable before: {counts['before']}; after one call: "
-            f"{counts['one call']}; after naming the listed lines: {counts['named']}. Hidden with "
-            f"each: {counts['other sentences'] / total:.2f} sentences without the answer, "
-            f"{counts['other messages'] / total:.2f} of other messages"
-        )
+                            forget(memory, case, tallies[case.is_only_here], number)
+        for is_only_here, counts in tallies.items():
+            total, where = counts["cases"], "only here" if is_only_here else "elsewhere too"
+            print(
+                f"{way}, answer {where}: {total} facts. Readable before: {counts['before']}; after "
+                f"one call: {counts['one call']}; after naming lines: {counts['named']}. Hidden "
+                f"with each: {counts['other sentences'] / total:.2f} sentences without the answer, "
+                f"{counts['other messages'] / total:.2f} of other messages"
+            )
     every = [fact for _, facts in histories for fact in facts]
     print(
         f"After a lookup, kept at the first try: {sum(map(survives_lookup, every))} of {len(every)}"
@@ -140,4 +150,4 @@ def main(path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -6,7 +6,7 @@ in a large memory as in a small one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -21,15 +21,28 @@ from .._format.layout import Space, locate
 from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file
 from .._format.sources import BLOCK, Citation
 from .._format.transcripts import Message
-from .._language.likeness import content_words, distinctive, has_same_words, ordered_words, restates
+from .._language.likeness import (
+    content_words,
+    covering,
+    distinctive,
+    has_most,
+    has_same_words,
+    ordered_words,
+    restates,
+)
 from .._language.sentences import sentences_in
 from .._language.words import terms_of
 from .._memory.notes import QUOTATION, Placed, find_note, own_words, placed_notes
 from .._memory.topic_names import topic_paths
-from .._recall.indexes import Lookup
+from .._recall.indexes import Lookup, Occurrence
 from .._text.blocks import Block, squeezed, without_bullet
 from .._text.comments import without_comments
 from .provenance import Tracer
+
+_KINDS = ("message", *RECORD_KINDS, *NOTE_KINDS)
+#: A word is looked up by itself only if it is in at most so many notes and messages.
+_RARE = 50
+_MAX_QUERIES = 5
 
 
 @attrs.define
@@ -170,39 +183,65 @@ class Targets:
         """Add the sentences that plainly restate the text, or any one sentence of it."""
         parts = [without_bullet(one) for one in sentences_in(text) if not one.endswith(":")]
         speaker = self._reading.audience and self._reading.audience.speaker
-        for part in dict.fromkeys([text, *(one for one in parts if " " in one or one == text)]):
-            words = content_words(part) - content_words(f"user {speaker or ''}")
-            # A note may start with the speaker's name, which their own sentence has as "I".
-            rarest = (
-                distinctive(words - set(ordered_words(part)[:1])) or distinctive(words) or words
-            )
-            for name, kind, start, content in self._lookup.having(rarest, _KINDS):
+        for fact in dict.fromkeys([text, *(one for one in parts if " " in one)]):
+            words = content_words(fact) - content_words(f"user {speaker or ''}")
+            messages = []
+            for name, kind, start, content in self._candidates(fact, words):
                 if isinstance(content, Message):
-                    said, by_person = Said(name, start, content), content.role != "agent"
-                    theirs = words - content_words(content.speaker or "") if by_person else words
-                    target.said += [
-                        (said, one)
-                        for one in said.sentences
-                        if has_same_words(one.text, part)
-                        or restates(one.text, theirs, by_person=by_person)
-                    ]
+                    messages.append(said := Said(name, start, content))
+                    target.said += [(said, one) for one in _restating_by(said, fact, words)]
                 elif kind in RECORD_KINDS:
-                    target.recorded += _restating_in(name, content, words)
-                elif (quoted := QUOTATION.fullmatch(content.text)) and restates(
-                    quoted[1], words, by_person=True
-                ):
+                    target.recorded += _restating_in(name, content, fact, words)
+                elif quoted := QUOTATION.fullmatch(content.text):  # Format 1 saved these.
                     notes = placed_notes(self._reading, self._space.path(name))
-                    target.notes += [
-                        n for n in notes if n.block == content and n not in target.notes
-                    ]
+                    if restates(quoted[1], fact, words, by_person=True):
+                        target.notes += [
+                            n for n in notes if n.block == content and n not in target.notes
+                        ]
+            if not target.citations:
+                target.said += self._likeliest_source(messages, fact, words)
+
+    def _candidates(self, fact: str, words: frozenset[str]) -> Iterable[Occurrence]:
+        """Return what has all of the fact's distinctive words, or any of its rarest."""
+        # A note may start with the speaker's name, which their own sentence has as "I".
+        sure = distinctive(words - set(ordered_words(fact)[:1])) or distinctive(words) or words
+        counts = self._lookup.counts(words) if len(words) > 3 else {}
+        rarest = sorted((w for w in counts if counts[w] <= _RARE), key=lambda w: (counts[w], w))
+        queries = [sure, *([word] for word in rarest[: min(len(words) // 2 + 1, _MAX_QUERIES)])]
+        found = (one for terms in queries for one in self._lookup.having(terms, _KINDS))
+        return {(one.name, one.start): one for one in found}.values()
+
+    def _likeliest_source(
+        self, messages: Iterable[Said], fact: str, words: frozenset[str]
+    ) -> list[tuple[Said, Sentence]]:
+        """With no recorded source, take the person's message with most words, if it has half."""
+        theirs = [
+            one
+            for one in messages
+            if one.is_the_persons and not is_of_this_turn(self._reading, one)
+        ]
+        best = max(
+            theirs,
+            key=lambda one: len(words.intersection(terms_of(one.message.text))),
+            default=None,
+        )
+        if best is None or not has_most(best.message.text, fact, words, share=0.5):
+            return []
+        terms = [(set(terms_of(sentence.text)), 1) for sentence in best.sentences]
+        return [(best, best.sentences[at]) for at in covering(words, terms)]
 
 
-_KINDS = ("message", *RECORD_KINDS, *NOTE_KINDS)
+def _restating_by(said: Said, fact: str, words: frozenset[str]) -> Iterator[Sentence]:
+    by_person = said.message.role != "agent"
+    words = words - content_words(said.message.speaker or "") if by_person else words
+    for one in said.sentences:
+        if has_same_words(one.text, fact) or restates(one.text, fact, words, by_person=by_person):
+            yield one
 
 
-def _restating_in(name: str, block: Block, words: frozenset[str]) -> list[Sentence]:
+def _restating_in(name: str, block: Block, fact: str, words: frozenset[str]) -> list[Sentence]:
     """A sentence of a file may be wrapped over several lines, and is hidden line by line."""
     wholes = sentences_in(squeezed(without_comments(block.text)))
-    stating = [whole for whole in wholes if restates(whole, words, by_person=False)]
+    stating = [whole for whole in wholes if restates(whole, fact, words, by_person=False)]
     pieces = sentences_of_file(name, block.source) if stating else []
     return [one for one in pieces if any(squeezed(one.text) in whole for whole in stating)]

@@ -16,7 +16,7 @@ from .._text.patterns import pattern
 from .._text.pins import without_pin
 from .cues import has_negation
 from .detection import read_wording
-from .sentences import is_question
+from .sentences import is_question, sentences_in
 from .vocabulary import entries, everyday_words, in_any_language
 from .words import fold, terms_of, written_words
 
@@ -72,21 +72,41 @@ def is_near_twin(note: Set[str], other: Set[str]) -> bool:
     return bool(shared) and (2 * len(shared) > len(other) or has_all_of_note)
 
 
-def restates(sentence: str, fact: Set[str], *, by_person: bool) -> bool:
-    """Return whether a sentence plainly has the words of a fact.
+def restates(sentence: str, fact: str, words: Set[str], *, by_person: bool) -> bool:
+    """Return whether a sentence plainly has these words of a fact.
 
-    It needs all the distinctive ones, half of them all, and at least two. A person may be speaking
-    of someone else, so their sentence must also start with one of the words or with "I": "My
+    It needs most of them, or half of them with all the distinctive ones. A person may be speaking
+    of someone else, so their sentence must also start with one of the words or have an "I": "My
     sister lives in York" does not restate "Lives in York". Of a fact that is a single word, such
     as "Is vegan", their sentence may have no other distinctive word.
     """
-    words = ordered_words(sentence)
-    shared = fact & set(words)
-    if not (distinctive(fact) <= shared and has_half(shared, fact)):
+    if not has_half(set(terms_of(sentence)), words):  # This is quick, and true of few.
         return False
-    if by_person and len(fact) == 1:
-        return distinctive(set(words)) <= fact
-    return not by_person or words[0] in fact or bool(_SAYS_I.search(sentence))
+    own = ordered_words(sentence)
+    shared = words & set(own)
+    is_plain = distinctive(words) <= shared and has_half(shared, words)
+    if not (is_plain or has_most(sentence, fact, words)):
+        return False
+    if by_person and len(words) == 1:
+        return distinctive(set(own)) <= words
+    return not by_person or own[0] in words or bool(_SAYS_I.search(sentence))
+
+
+def has_most(text: str, fact: str, words: Set[str], share: float = 0.6) -> bool:
+    """Return whether a text has this share of a fact's words, and at least three.
+
+    Having another name or number where the fact has one makes it a different fact, as "The door
+    code at work is 9020" is beside "The door code at work is 4471".
+    """
+    own = set(terms_of(text))
+    if len(words & own) < max(3, share * len(words)):
+        return False
+    return not ((_particulars(fact) & words) - own and _particulars(text) - set(terms_of(fact)))
+
+
+def _particulars(text: str) -> frozenset[str]:
+    names = (names_in(sentence) for sentence in sentences_in(text))
+    return frozenset(term for term in terms_of(text) if not term.isalpha()).union(*names)
 
 
 def has_half(words: Set[str], fact: Set[str]) -> bool:

@@ -265,6 +265,14 @@ class Lookup:
         self._indexes, self._reader = Indexes(reading.store), UnitReader(reading)
         self._indexes.begin(reading)
 
+    def counts(self, terms: Collection[str]) -> dict[str, int]:
+        """Return in how many notes and messages each term is. Those in none are left out."""
+        part = part_named(self._space, "all")
+        with suppress(UnreadableError):
+            if terms and self._indexes.has_files(self._reading, part):
+                return self._indexes.use(self._reading, part, lambda index: index.counts(terms))
+        return {}
+
     def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
         """Yield what has every one of the terms, in the files of these kinds."""
 
