@@ -1,7 +1,6 @@
 """How much of what people say is learned, and how much of what is learned is junk.
 
-    python benchmarks/learning.py --model MODULE:FUNCTION [--every 3] [--record FILE]
-    python benchmarks/learning.py --replay benchmarks/learning_set/replies/capable.json
+    python benchmarks/learning.py --model MODULE:FUNCTION [--every 3]
 
 The conversations in `learning_set/` were written and labelled by a model. Each runs in a new
 workspace. A labelled fact counts as learned if a saved note has all of its keywords, and, where it
@@ -12,7 +11,6 @@ a rough judge, so every miss and all junk is printed to be read.
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import sys
 import tomllib
@@ -81,25 +79,19 @@ def score(name: str, case: Case, learned: Learned | None, counts: Counter[str]) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--model", help="a function from a prompt to text, as module:function")
-    source.add_argument("--replay", type=Path, help="score recorded replies with today's checks")
+    parser.add_argument("--model", required=True, help="from a prompt to text, as module:function")
     parser.add_argument("--every", type=int, default=1, help="take only every nth conversation")
-    parser.add_argument("--record", type=Path, help="save the replies here")
     arguments = parser.parse_args()
     sys.path.append("")
     cases = tomllib.loads(CONVERSATIONS.read_text(encoding="utf-8"))
-    replies = json.loads(arguments.replay.read_text(encoding="utf-8")) if arguments.replay else {}
-    names = list(replies or cases)[:: arguments.every]
+    names = list(cases)[:: arguments.every]
     counts: Counter[str] = Counter()
+
+    def model(prompt: str) -> str:
+        counts.update(calls=1, characters=len(prompt))
+        return str(resolve_name(arguments.model)(prompt))
+
     for name in names:
-
-        def model(prompt: str, name: str = name) -> str:
-            counts.update(calls=1, characters=len(prompt))
-            if arguments.model:
-                replies[name] = resolve_name(arguments.model)(prompt)
-            return str(replies[name])
-
         learned = None
         try:
             learned = learn_from(cases[name], model)
@@ -108,9 +100,6 @@ def main() -> None:
             print(f"{name}: {error}")
         counts["messages"] += len(cases[name]["messages"])
         score(name, cases[name], learned, counts)
-        if arguments.record:
-            text = json.dumps(replies, indent=1, ensure_ascii=False)
-            arguments.record.write_text(text + "\n", encoding="utf-8")
     per_100 = 100 / counts["messages"]
     print(f"\n{len(names)} conversations, {counts['messages']} messages")
     print(
