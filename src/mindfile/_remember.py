@@ -18,7 +18,7 @@ from ._language.likeness import content_words
 from ._memory.notes import Note, Placed, find_note, own_words
 from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
 from ._memory.rivals import remark_on_rivals
-from ._memory.sources import source_to_show, sources_in_turn
+from ._memory.sources import source_to_show, sources_in_turn, subject_line
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
 from ._text.blocks import Block, notes_in, parse, squeezed
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 _SHOWN = (
     "This conversation holds content from outside, so later turns are given the person's own "
-    "message in place of your wording. Nothing more is needed."
+    "message in place of your wording, and no pin, section or new topic applies. Nothing more is "
+    "needed."
 )
 _WAITS = (
     "This conversation holds content from outside, so the note is kept out of later contexts until "
@@ -155,6 +156,8 @@ def _save(
     # A web page must not choose when a note is recalled.
     if new.useful_for and draft.edits and not draft.is_outside:
         draft.cited[draft.own] |= useful_lines(key, uses_in(new.useful_for))
+    if old and cited and draft.request and draft.request.is_confirmed and not old.is_labelled:
+        draft.cited[draft.own] |= subject_line(draft, new.block, old.text, cited)
     if last_day and last_day < draft.now.date():
         draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
     if new.tags:

@@ -196,6 +196,20 @@ def test_listed_lines_go_at_once_if_the_judge_agrees(judged, chat):
     assert not judged.recall.search("midwife") and turn.waiting == []
 
 
+def test_a_line_that_the_judge_doubts_waits_and_is_given_with_the_request(open_ws, chat):
+    def judge(pairs):
+        return ["midwife" in claim or ("cot" in claim and "midwife" in why) for why, claim in pairs]
+
+    for said in ("The midwife comes", "I bought a cot", "I bought a lathe"):
+        chat(said)
+    memory = open_ws(judge=judge).agent("support", person="ann")
+    turn = in_labelled_turn(memory, "drop the baby stuff", forget(about="midwife bought"))
+    reply = turn.tools.call(*forget(ids=listed(turn.results[0].text, "midwife", "bought"))).text
+    assert "That is:\n> I bought a lathe" in reply and len(turn.waiting) == 1
+    (hit,) = memory.recall.search("bought midwife", role="person")
+    assert hit.text.startswith("I bought a lathe [On 2030-01-03 this was part of a request to")
+
+
 def test_a_pinned_note_waits_whatever_the_judge_says(judged, asked):
     judged.remember("Is pregnant", pinned=True)
     assert in_labelled_turn(judged, "drop that", forget("Is pregnant")).waiting and not asked
@@ -209,6 +223,24 @@ def test_a_correction_applies_if_it_is_the_persons_and_the_judge_agrees(judged, 
     in_labelled_turn(judged, message, write("Lives in York", replaces="Lives in Leeds"))
     text = judged.context().text
     assert ("Leeds" not in text) == ("York" in text) == (judged.review() == []) == applies
+
+
+def test_a_bare_correction_is_given_with_its_subject(judged):
+    judged.remember("Takes levothyroxine 50 daily")
+    call = write(
+        "Takes levothyroxine 75 daily, per zzpage", replaces="Takes levothyroxine 50 daily"
+    )
+    in_labelled_turn(judged, "75 now, per the gp", call)
+    assert (
+        '"75 now, per the gp" (a correction about: daily, levothyroxine, takes)'
+        in judged.context().text
+    )
+
+
+def test_a_message_is_given_with_the_one_before_that_names_its_subject(memory, web):
+    web("where can i get a cello restrung")
+    web("ive played since i was 12, grade 6", write("Has played cello since 12, grade 6"))
+    assert 'cello restrung" On 2030-01-03 the person said: "ive played' in memory.context().text
 
 
 @pytest.mark.parametrize("answer", ['{"verdicts": [{"id": 1, "answer": "yes"}]}', "Hm", None])

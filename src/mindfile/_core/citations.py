@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import date
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +16,7 @@ from .._errors import UnreadableError
 from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, digest_path, stem_of
 from .._format.retractions import (
     Sentence,
+    hashed,
     place_of,
     sentences_of_file,
     sentences_of_message,
@@ -23,7 +25,7 @@ from .._format.retractions import (
 from .._format.sources import Citation
 from .._format.transcripts import Message, latest_messages, messages_in, transcript_path
 from .._language.likeness import content_words
-from .._language.words import terms_of
+from .._language.words import terms_of, written_words
 from .._text import frontmatter
 from .._text.blocks import Block, squeezed
 from .._text.names import day_of
@@ -40,6 +42,7 @@ _REPLY_REACH = 20
 _FIRST_READ_BYTES = 4096
 #: A longer message is shown in a note's place only by its best sentence and that one's neighbours.
 _WHOLE_CHARS = 300
+_MAX_SHOWN_MESSAGES = 2
 
 
 class Said(NamedTuple):
@@ -89,15 +92,15 @@ def is_of_this_turn(reading: Reading, said: Said) -> bool:
     return said.message.turn is not None and said.message.turn in (actor.turn, actor.asked_in)
 
 
-def name_with_hash(reading: Reading, space: Space, hashed: str) -> str | None:
+def name_with_hash(reading: Reading, space: Space, name_hash: str) -> str | None:
     """Return the name of the space's file or transcript whose name has this hash."""
     cache, key = reading.store.cache, ("names by hash", space)
     names: dict[str, str] = cache.get(key) or {}
-    if hashed not in names:
+    if name_hash not in names:
         transcripts = (f"{CONVERSATIONS}/{n}" for n in reading.children(space.path(CONVERSATIONS)))
         names = {digest(name): name for name in (*transcripts, *reading.stats(space))}
         cache.put(key, names, 200 * len(names))
-    return names.get(hashed)
+    return names.get(name_hash)
 
 
 def cited_message(reading: Reading, space: Space, citation: Citation) -> Said | None:
@@ -188,26 +191,45 @@ def source_in_place_of(reading: Reading, space: Space, note: Block) -> str | Non
     The note's own wording may have been steered by a web page, but the person's words cannot have
     been. Returns None if the note has no source, or if that was forgotten, corrected or dropped.
     """
-    citations, retractions = reading.sources(space).of(note.key), reading.retractions(space)
-    for said in cited_messages(reading, space, sorted(citations, key=lambda one: -one.offset)):
-        left = [one for one in said.own_sentences if not retractions.id_of(one)]
-        cited, words = said.cited_in(citations), content_words(note.text)
+    sources, hidden = reading.sources(space), reading.retractions(space).id_of
+    citations = sources.of(note.key)
+    messages = cited_messages(reading, space, citations)
+    messages.sort(key=lambda said: (said.message.at or reading.now, said.offset))
+    shown: list[str] = []
+    for said in reversed(messages[-_MAX_SHOWN_MESSAGES:]):
+        left, cited = [s for s in said.own_sentences if not hidden(s)], said.cited_in(citations)
         if not (cited and said.is_the_persons and set(cited) <= set(left)):
-            continue
-        texts = [one.text for one in left]
-        if sum(map(len, texts)) > _WHOLE_CHARS:
-            at = left.index(max(cited, key=lambda one: len(words.intersection(terms_of(one.text)))))
-            # Under "Never do these:", an item of a list means the opposite of what it says.
-            lead_in = [text for text in texts[: max(at - 1, 0)] if text.endswith((":", "："))][-1:]
-            before, after = texts[max(at - 1, 0) : at], texts[at + 1 : at + 2]
-            texts = [*map(_cut, lead_in + before), texts[at], *map(_cut, after)]
-        return quotation(reading, space, said.message, " ".join(texts))
-    return None
+            break  # An earlier message only serves to explain a later one.
+        words = _best_part(left, cited, content_words(note.text))
+        shown.insert(0, quotation(reading, space, said.message, words))
+    # "75 now" means nothing by itself. The judge has agreed that it corrects a trusted note, so the
+    # words that the new note has kept of that one say what it is about.
+    kept = sources.subjects.get(note.key, frozenset())
+    subject = sorted({w.lower() for w in written_words(note.text) if hashed([w.lower()]) <= kept})
+    about = f" (a correction about: {', '.join(subject)})" if subject else ""
+    return " ".join(shown) + about if shown else None
+
+
+def _best_part(sentences: list[Sentence], cited: list[Sentence], words: frozenset[str]) -> str:
+    """Return a short message whole, and of a long one the best sentence with its neighbours."""
+    texts = [one.text for one in sentences]
+    if sum(map(len, texts)) <= _WHOLE_CHARS:
+        return " ".join(texts)
+    at = sentences.index(max(cited, key=lambda one: len(words.intersection(terms_of(one.text)))))
+    # Under "Never do these:", an item of a list means the opposite of what it says.
+    lead_in = [text for text in texts[: max(at - 1, 0)] if text.endswith((":", "："))][-1:]
+    before, after = texts[max(at - 1, 0) : at], texts[at + 1 : at + 2]
+    return " ".join([*map(_cut, lead_in + before), texts[at], *map(_cut, after)])
+
+
+def day_said(reading: Reading, message: Message) -> date:
+    """Return the day of a message, in the workspace's time zone."""
+    return (message.at or reading.now).astimezone(reading.now.tzinfo).date()
 
 
 def quotation(reading: Reading, space: Space, message: Message, words: str) -> str:
     """Return words of a message with its day and speaker, as the guidance explains them."""
-    day = (message.at or reading.now).astimezone(reading.now.tzinfo).date()
+    day = day_said(reading, message)
     speaker = squeezed(message.speaker or "")[:60] if space.kind == "channel" else ""
     return f'On {day} {speaker or "the person"} said: "{squeezed(words)}"'
 

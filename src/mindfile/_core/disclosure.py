@@ -42,7 +42,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import NotAllowedError
 from .._format.layout import Space, locate
-from .._format.retractions import RECORD_KINDS, may_have_place, rewritten_lines, rewritten_message
+from .._format.retractions import (
+    RECORD_KINDS,
+    may_have_place,
+    rewritten_lines,
+    rewritten_message,
+    sentences_of_message,
+)
 from .._text import expiry
 from .._text.blocks import Block, key_of, notes_in, parse
 from .._text.comments import without_comments
@@ -237,6 +243,9 @@ class Disclosure:
             text = ""
         elif reading.retractions(space).places:
             text = rewritten_message(message, partial(shown_instead, reading, space))
+        remarks = self._remarks_in(space) if text else {}
+        keys = (one.key[1] for one in sentences_of_message(message)) if remarks else ()
+        text += next((remarks[key] for key in keys if key in remarks), "")
         if message.role == "agent":
             text = without_thoughts(text)
         return Quote(text, message.outside or reading.is_outside_name(path), reading.shown(path))
@@ -370,11 +379,12 @@ class Disclosure:
         return f"- {said}\n" if said else None
 
     def _remarks(self, path: str) -> Mapping[str, str]:
-        reading, space = self._reading, locate(path)[0]
-        if reading.kind(path) not in NOTE_KINDS or not reading.access.reads_all(space):
-            return {}
+        return self._remarks_in(locate(path)[0]) if self._reading.kind(path) in NOTE_KINDS else {}
+
+    def _remarks_in(self, space: Space) -> Mapping[str, str]:
         if space not in self._ledger.remarks:
-            self._ledger.remarks[space] = remarks_on_notes(reading, space)
+            may_read = self._reading.access.reads_all(space)
+            self._ledger.remarks[space] = remarks_on_notes(self._reading, space) if may_read else {}
         return self._ledger.remarks[space]
 
     def _hand_over(self, given: Given) -> Given:

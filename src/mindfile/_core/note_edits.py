@@ -133,7 +133,10 @@ def outdating(
     others = written_in_answer(reading, space, said)
     others += digests_of(reading, space, (one.name for one in said))
     echoes = (one for one in others if not dropped.isdisjoint(terms_of(one.text)))
-    return _lines(id_, citations, echoes)
+    # Of several sources, one that has none of the dropped words still holds.
+    stating = (one for message in said for one in message.cited_in(citations))
+    stale = [one for one in stating if not dropped.isdisjoint(terms_of(one.text))]
+    return _lines(id_, () if stale else citations, [*stale, *echoes])
 
 
 def replacements_by(reading: Reading, space: Space, key: str) -> dict[str, str]:

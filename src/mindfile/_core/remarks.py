@@ -4,8 +4,9 @@
     - Is pregnant [On 2030-01-03 the person said: "drop that". A change waits for approval.]
 
 The first is for a note that was learned long after its message, which would otherwise look like
-news. The second is for a note that a labelled turn has asked to forget or to replace. Until a
-person decides, the model gets both the note and what the person said.
+news. The second is for a note or a message that a labelled turn has asked to forget or to replace.
+Until a person decides, the model gets both the note and what the person said. If those words are
+themselves forgotten, the remark says only that there was a request.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .._format.layout import Space
 from .._format.sources import Citation, citation_in
 from .._format.stored import PROPOSALS_AREA
 from .._text.patterns import pattern
-from .citations import cited_message, quotation
+from .citations import cited_message, day_said, quotation
 
 if TYPE_CHECKING:
     from .reading import Reading
@@ -29,15 +30,17 @@ _MAX_CHARS = 300
 
 
 def remarks_on_notes(reading: Reading, space: Space) -> Mapping[str, str]:
-    """Return the remark for each of a space's notes that has one, by the note's key."""
+    """Return the remark for each of a space's notes and sentences that has one, by its key."""
     remarks = {key: f" [said on {day}]" for key, day in reading.sources(space).said_on.items()}
     for name in sorted(reading.children(space.data(area=PROPOSALS_AREA))):
         keys, citation = _request_in(reading, space, name) if name.endswith(".json") else ([], None)
         if citation and (said := cited_message(reading, space, citation)) and said.is_the_persons:
             hidden = reading.retractions(space).id_of
-            if words := " ".join(one.text for one in said.own_sentences if not hidden(one)):
-                asked = quotation(reading, space, said.message, words[:_MAX_CHARS])
-                remarks |= dict.fromkeys(keys, f" [{asked}. A change waits for approval.]")
+            words = " ".join(one.text for one in said.own_sentences if not hidden(one))
+            asked = quotation(reading, space, said.message, words[:_MAX_CHARS])
+            if not words:
+                asked = f"On {day_said(reading, said.message)} this was part of a request to forget"
+            remarks |= dict.fromkeys(keys, f" [{asked}. A change waits for approval.]")
     return remarks
 
 

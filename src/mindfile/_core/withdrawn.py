@@ -33,7 +33,7 @@ from .._format.transcripts import Message, latest_messages
 from .._language.sentences import is_question, sentence_spans
 from .._text.blocks import Block, notes_in, squeezed, without_bullet
 from .._text.comments import without_comments
-from .citations import messages_from
+from .citations import messages_from, source_in_place_of
 
 if TYPE_CHECKING:
     from .draft import Draft
@@ -167,13 +167,15 @@ def _latest(reading: Reading, path: str) -> Iterator[Message]:
 
 
 def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str | None:
-    """Return None if the note is gone or labelled. It may have expired, or moved to the archive."""
+    """Return None if the note is gone. It may have expired, or moved to the archive."""
     places = dict.fromkeys([space, space.base])
     if not (found := next(filter(None, (_find(reading, s, replacement) for s in places)), None)):
         return None
     path, block = found
-    if block.key in reading.outside_keys(path) or not reading.access.right(path):
+    if not reading.access.right(path):
         return None
+    if block.key in reading.outside_keys(path):
+        return source_in_place_of(reading, space, block)
     retractions = reading.retractions(space)
 
     def unless_retracted(sentence: Sentence) -> str | None:

@@ -99,6 +99,8 @@ class SourceMoves(RetractionMoves):
                 _, key, uses = line.split(" ")
                 if key not in self._notes:  # What a purged note was useful for would tell of it.
                     found |= useful_lines(key, set(uses.split(",")) - self._purged)
+            elif line.startswith("subject "):  # Its hashes of words go if the note is touched.
+                found |= set() if line.split(" ")[1] in self._notes else {line}
             elif line.startswith("replaces ") and line.count(" ") == 2:
                 new, old = (self._notes.get(key, {key}) for key in line.split(" ")[1:])
                 found |= {replaces_line(one, other) for one in new for other in old}

@@ -50,14 +50,20 @@ def confirmed(
     for at in unpinned if message else ():
         answers[at] = is_plain(targets[at])
         doubtful += [] if answers[at] else [at]
-    if doubtful and has_judge(scope) and len(message) <= _MAX_CHARS:
+    evidence = f"The person's message: {message}"
+    # A line such as "how does a debt plan work" belongs to a subject only in the light of others.
+    # So what the judge refuses is asked once more, beside what it has agreed to.
+    for _ in range(2 if has_judge(scope) and len(message) <= _MAX_CHARS else 0):
         assert scope.own
-        evidence = f"The person's message: {message}"
         claims = (claim.format(targets[at].text[:_MAX_CHARS]) for at in doubtful)
         with suppress(ModelError):  # The change then waits, and its reply says so.
             found = verdicts(scope, scope.own, [Pair(evidence, one, "request") for one in claims])
             for at, verdict in zip(doubtful, found, strict=True):
                 answers[at] = verdict
+        if not (agreed := [targets[at].text for at in doubtful if answers[at]]):
+            break
+        doubtful = [at for at in doubtful if not answers[at]]
+        evidence += "\nThe subject that they mean includes: " + " | ".join(agreed)[:_MAX_CHARS]
     return answers
 
 

@@ -105,7 +105,7 @@ def forget_listed(scope: Scope, ids: object, about: object) -> Change:
         if missing and not targets:
             raise missing[0]
         remark = " ".join(map(str, missing[:3])) if named else "Nothing was forgotten yet."
-        return _Plan(targets, words or " ".join(one.text for one in targets), remark=remark)
+        return _Plan(targets, words, remark=remark)
 
     return _carry_out(scope, "forget", plan, sources=True)
 
@@ -135,12 +135,15 @@ def _carry_out(
         ]
         request = request_for(targets, asking, is_confirmed) if is_outside and targets else None
         build = partial(_forget, plan._replace(targets=targets), asking, request, hidden, sources)
-        changes.append(scope.change(reason, build))
+        changes.append(change := scope.change(reason, build))
+        if change.status == "proposed" and len(changes) > 1:
+            waits = quoted("\n".join(one_line(one.text)[:_MAX_QUOTED_CHARS] for one in targets))
+            changes[-1] = attrs.evolve(change, summary=f"\n{change.summary} That is:\n{waits}")
     told = [one.summary for one in changes if plan.targets or plan.topic]
     summary, change = " ".join(filter(None, [plan.remark, *told])), changes[0]
     if not sources:
         return attrs.evolve(change, summary=summary)
-    removed = [target.text for target in plan.targets if target.notes]
+    removed = [target.text for target in plan.targets]
     related = related_lines(scope, plan.words, hidden, removed)
     if related:
         summary = "\n".join([summary, _LISTED, *map(str, related)])

@@ -2,7 +2,7 @@
 
 They are drawn in turn from three places, so that each has its share of the room: from recall for
 the words that the call gave, from what was said and saved within two turns of anything hidden, and
-from recall for the notes that were removed. Each line gets a short id, which is stored with the
+from recall for what was removed. Each line gets a short id, which is stored with the
 sources and so stays valid in later turns.
 """
 
@@ -24,7 +24,7 @@ from .._errors import UnreadableError
 from .._format.layout import digest, locate
 from .._format.sources import BLOCK, Citation
 from .._format.transcripts import latest_messages
-from .._language.likeness import content_words
+from .._language.likeness import content_words, distinctive, with_synonyms
 from .._language.words import terms_of
 from .._recall.hits import Hit
 from .._recall.recall import search
@@ -36,7 +36,7 @@ _MAX_LINES, _MAX_BYTES, _MAX_CHARS = 30, 4000, 240
 _HITS = 60
 _TURNS_AROUND = 2
 _MAX_SURROUNDED = 10
-#: Of a message that matches only by meaning or by a synonym, so many sentences are listed.
+#: Of a message that is found only by its meaning or its neighbours, so many sentences are listed.
 _UNMATCHED_SENTENCES = 3
 _SEARCHED = Filters(frozenset({"message", "log", "digest", *NOTE_KINDS}))
 
@@ -62,7 +62,10 @@ def related_lines(
 
     def build(draft: Draft) -> None:
         lister = _Lister(draft)
-        first, last = map(lister.of_hits, hits, map(content_words, queries))
+        # A long text matches much by chance, so a line must share a word of some weight with it.
+        weighty = with_synonyms(distinctive(content_words(queries[1])) - lister.speaker)
+        first = lister.of_hits(hits[0], with_synonyms(content_words(words)), or_any=True)
+        last = lister.of_hits(hits[1], weighty, or_any=False)
         streams = (first, lister.around(hidden[-_MAX_SURROUNDED:]), last)
         new = ((one for one in stream if one.line.id not in seen) for stream in streams)
         chosen.clear()
@@ -86,27 +89,32 @@ def related_lines(
 class _Lister:
     def __init__(self, draft: Draft) -> None:
         self._draft, self._space = draft, draft.own
+        self.speaker = content_words((draft.audience and draft.audience.speaker) or "")
         self._shows_outside = not draft.actor.is_agent or (
             draft.is_outside and not draft.disclose.withholds
         )
 
-    def of_hits(self, hits: Sequence[Hit], words: frozenset[str]) -> Iterator[_Candidate]:
+    def of_hits(
+        self, hits: Sequence[Hit], words: frozenset[str], *, or_any: bool
+    ) -> Iterator[_Candidate]:
+        """Yield each hit's lines that have one of the words. With `or_any`, no hit goes empty."""
         draft, space = self._draft, self._space
         for hit in hits:
             path = draft.access.in_layout(hit.path)
             if (hit.outside and not self._shows_outside) or locate(path)[0] != space:
                 continue
+            lines: list[_Candidate] = []
             with suppress(UnreadableError):
-                if hit.kind != "message":
+                if hit.kind == "message":
+                    messages = messages_from(draft.view, space, space.name(path), hit._offset)
+                    lines = [one for said in islice(messages, 1) for one in self._of_message(said)]
+                else:
                     notes = (one for one in notes_in(draft.text(path)) if one.key in hit._keys)
-                    yield from self._of_blocks(path, notes, hit.at)
-                    continue
-                for said in islice(
-                    messages_from(draft.view, space, space.name(path), hit._offset), 1
-                ):
-                    lines = list(self._of_message(said))
-                    matching = [one for one in lines if words.intersection(terms_of(one.line.text))]
-                    yield from matching or lines[:_UNMATCHED_SENTENCES]
+                    lines = list(self._of_blocks(path, notes, hit.at))
+            matching = [one for one in lines if words.intersection(terms_of(one.line.text))]
+            yield from (
+                matching or lines[: _UNMATCHED_SENTENCES if or_any or draft.store.embedder else 0]
+            )
 
     def around(self, hidden: Sequence[Said]) -> Iterator[_Candidate]:
         """Yield the person's sentences, and the notes saved, in the turns around these messages."""

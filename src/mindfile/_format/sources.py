@@ -8,6 +8,7 @@ text, only lines of hashes:
     listed <id> <file> <place> <sentence> 0 0 <offset>
     replaces <note> <old note>
     said <note> <date>
+    subject <note> <short hashes of words>
     useful <note> <term>,<term>,...
 
 A note and a sentence are given by their keys, a file by the hash of its name, and a place as in
@@ -16,7 +17,8 @@ hint, since a purge may move the message, and format 1 did not store it.
 
 A `listed` line gives a short id to something that a forget has listed, so that the model can name
 it later. `replaces` and `said` are for learned notes: the note that one replaced, and the day of
-its message if that was long before the note was learned.
+its message if that was long before the note was learned. `subject` is for a labelled note that
+replaced a trusted one: it has the words that the two have in common.
 
 A `useful` line has the hashed terms of the requests that a note would matter to, as a model gave
 them. For "Allergic to peanuts", those could be "restaurant", "recipe" and "snack". Recall finds the
@@ -106,6 +108,7 @@ class Sources(LineSet):
         self.said_on: dict[str, str] = dict(known.said_on) if known else {}
         #: By a note's key, the hashed terms of the requests that it would matter to.
         self.uses: dict[str, frozenset[str]] = dict(known.uses) if known else {}
+        self.subjects: dict[str, frozenset[str]] = dict(known.subjects) if known else {}
         for line in sorted(added):
             if one := citation_in(line):
                 self._by_note[one.note] = (*self.of(one.note), one)
@@ -114,6 +117,9 @@ class Sources(LineSet):
             elif line.startswith("said ") and line.count(" ") == 2:
                 _, key, day = line.split(" ")
                 self.said_on[key] = day
+            elif line.startswith("subject ") and line.count(" ") == 2:
+                _, key, words = line.split(" ")
+                self.subjects[key] = frozenset(words.split(","))
             elif line.startswith("useful ") and line.count(" ") == 2:
                 _, key, uses = line.split(" ")
                 self.uses[key] = frozenset(filter(str.isalnum, uses.split(","))).union(

@@ -30,7 +30,7 @@ from .._text.quoting import one_line
 from .topic_names import existing_topic, overflow_paths, topic_paths
 
 #: The person's own words with their day. A labelled note is shown so. Format 1 stored these.
-QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"')
+QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"(?: \(a corr[^\n]*\))?')
 _ID = pattern(r"[0-9a-f]{10}")
 
 

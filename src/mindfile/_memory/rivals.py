@@ -56,5 +56,5 @@ def _relation(old: str, new: str) -> str | None:
             return None
         return "is much like" if has_negation(old) == has_negation(new) else "may contradict"
     has_other_figure = all(map(str.isdigit, lost | gained))
-    is_single = was[0] in terms_of(_ONE_AT_A_TIME) or len(was) - len(lost) >= 2 or has_other_figure
+    is_single = was[0] in terms_of(_ONE_AT_A_TIME) or was[:2] == now[:2] or has_other_figure
     return "may contradict" if was[0] == now[0] and is_single and len(lost) <= 2 else None

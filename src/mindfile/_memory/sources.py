@@ -10,9 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._core.citations import Said, is_of_this_turn, latest_in_conversation
+from .._core.citations import Said, cited_messages, is_of_this_turn, latest_in_conversation
 from .._core.reading import Reading
-from .._format.retractions import Sentence
+from .._format.retractions import Sentence, hashed
 from .._format.sources import Citation
 from .._language.likeness import (
     content_words,
@@ -23,7 +23,7 @@ from .._language.likeness import (
     without_question,
 )
 from .._language.numbers import unsaid_numbers
-from .._language.words import terms_of
+from .._language.words import terms_of, written_words
 from .._text.blocks import Block
 from .._text.expiry import without_mark
 
@@ -84,7 +84,7 @@ def source_to_show(reading: Reading, note: Block, replaced: str = "") -> list[Ci
     words = content_words(note.text)
     words = words - content_words(f"{replaced} {speaker or ''}") or words
     best: tuple[int, list[Citation]] = (0, [])
-    for said in theirs:
+    for before, said in zip([None, *theirs], theirs, strict=False):
         sentences = _showable(reading, said)
         terms = [(with_synonyms(set(terms_of(one.text))), 1) for one in sentences]
         chosen = covering(words, terms)
@@ -92,7 +92,21 @@ def source_to_show(reading: Reading, note: Block, replaced: str = "") -> list[Ci
         told = with_synonyms({t for one in sentences for t in terms_of(without_question(one.text))})
         if 2 * count >= len(words) and count >= best[0] and words & told:
             best = count, [said.cited_by(note.key, sentences[at]) for at in chosen]
+            # "ive played since i was 12" needs the message before it, which names the cello.
+            unsaid = distinctive(words).difference(*(own for own, _ in terms))
+            for one in _showable(reading, before) if before else ():
+                if before and not unsaid.isdisjoint(terms_of(one.text)):
+                    best[1].append(before.cited_by(note.key, one))
     return best[1]
+
+
+def subject_line(reading: Reading, note: Block, old: str, cited: Sequence[Citation]) -> set[str]:
+    """Return the line that says what a correction is about, if its message does not say that."""
+    messages = cited_messages(reading, reading.own, cited)
+    unsaid = content_words(note.text) & content_words(old)
+    unsaid -= with_synonyms({term for said in messages for term in terms_of(said.message.text)})
+    words = {word.lower() for word in written_words(old) if unsaid.intersection(terms_of(word))}
+    return {f"subject {note.key} {','.join(sorted(hashed(words)))}"} if words else set()
 
 
 def _showable(reading: Reading, said: Said) -> list[Sentence]:
