@@ -204,4 +204,5 @@ def test_a_year(clock):
     year = Year(clock, seed=12)
     year.run(365)
     print(dict(year.counts))
-    assert year.counts["tidies that changed something"] > 30 and len(year.standing) == len(STANDING)
+    assert year.counts["tidies that changed something"] > 30
+    assert year.standing == [sign for _, _, sign in STANDING if "night" not in sign]
