@@ -162,6 +162,14 @@ def windows(session: nox.Session) -> None:
 
 
 @nox.session
+def claude_code(session: nox.Session) -> None:
+    """The real Claude Code against a mock model, with no network. It needs unshare and ip."""
+    install(session, ".[mcp,claude-agent-sdk]", "test")
+    tests = "tests/projects/test_real_claude_code.py"
+    session.run("pytest", "-rs", tests, env={"MINDFILE_TEST_CLAUDE_CODE": "1"})
+
+
+@nox.session
 def benchmarks(session: nox.Session) -> None:
     """Every benchmark, or those named after --. Set LOCOMO to a LoCoMo file for recall quality."""
     install(session, ".[all]", "bench")

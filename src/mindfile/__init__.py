@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from ._prompt.tools import ToolCall, ToolResult, Tools
     from ._recall.hits import Hit, Hits
     from ._recall.recall import Recall
+    from ._text.claude_prompts import read_claude_prompt
     from ._tidy.archive import Archived
     from ._tidy.diary import Diary
     from ._tidy.operations import (
@@ -90,6 +91,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing the package stays quick.
 _LAZY = {
     "_agent": ("AgentMemory",),
+    "_text.claude_prompts": ("read_claude_prompt",),
     "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
     "_backup.results": ("Backup", "LeftOut", "Migration"),
     "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
@@ -273,6 +275,7 @@ __all__ = [
     "Workspace",
     "find_cursor",
     "in_thread",
+    "read_claude_prompt",
     "strip_context",
 ]
 

@@ -22,7 +22,7 @@ from ._format.layout import conversation_name
 from ._public import public
 
 if TYPE_CHECKING:
-    from ._prompt.context import ContextRequest
+    from ._prompt.sections import ContextRequest
 
 _P = ParamSpec("_P")
 
@@ -76,12 +76,18 @@ class AgentMemory:
 
         if not isinstance(folder, str | os.PathLike) or "\0" in os.fsdecode(folder):
             raise InvalidInputError(f"Give the path of a folder, not {folder!r:.60}.")
-        if self._scope.actor.is_agent:
-            raise NotAllowedError("An agent cannot choose its project.")
         repository = repository_of(Path(folder).expanduser())
         if self.project or self.channel or repository is None:
             return self
-        audience = Audience(self.agent, self.person, None, project_of(self._scope, repository))
+        return self.in_project(project_of(self._scope, repository))
+
+    def in_project(self, project: str) -> Self:
+        """The same agent's memory for the same person, in this project. See `Workspace.agent`."""
+        if self._scope.actor.is_agent:
+            raise NotAllowedError("An agent cannot choose its project.")
+        if self.channel:
+            raise InvalidInputError("A channel has no projects. Give channel= or project=.")
+        audience = Audience(self.agent, self.person, None, checked_id(project, "project"))
         return self._with_scope(Scope(self._scope.store, audience))
 
     def turn(
@@ -561,15 +567,24 @@ class AgentMemory:
             checked_id(conversation, "conversation")
         return learn(self._scope, conversation_name(conversation), instructions)
 
-    def before_compaction(self, conversation: str | None = None) -> mindfile.Learned | None:
-        """Call this before you compact a history, as the adapters do. It learns, if `learn` is on.
+    def before_compaction(
+        self, conversation: str | None = None, *, keep_requests: bool = False
+    ) -> mindfile.Learned | None:
+        """Call this before you compact a history, as the adapters do.
 
-        It runs at most once in ten minutes, and logs a failure in place of raising it.
+        From then on recall finds the conversation's messages so far, and a full context has its
+        digest, however few they are. If `learn` is on it also learns, at most once in ten minutes.
+        It logs a failure in place of raising it.
+
+        Args:
+            keep_requests: Have a full context repeat the person's first and latest messages.
         """
+        from ._core.compactions import note_compaction
         from ._learn.background import learn_before_compaction
 
         if conversation is not None:
             checked_id(conversation, "conversation")
+        note_compaction(self._scope, conversation_name(conversation), keep_requests)
         return learn_before_compaction(self._scope, conversation_name(conversation))
 
     def learning_diaries(self, *, limit: int | None = None) -> list[mindfile.LearningDiary]:
@@ -666,7 +681,7 @@ class AgentMemory:
         count_tokens: Callable[[str], int] | None,
     ) -> ContextRequest:
         from ._format.transcripts import message_text
-        from ._prompt.context import ContextRequest
+        from ._prompt.sections import ContextRequest
 
         if conversation is not None:
             checked_id(conversation, "conversation")

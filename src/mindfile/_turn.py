@@ -24,7 +24,7 @@ from ._format.layout import digest
 from ._format.transcripts import Message, message_text
 from ._memory.conversations import Conversation
 from ._memory.retries import UNFINISHED
-from ._prompt.context import Context, ContextBuilder, ContextRequest
+from ._prompt.sections import ContextRequest
 from ._prompt.tools import Caller, Tools
 from ._public import public
 
@@ -97,12 +97,14 @@ class Turn:
         """Every write is durable when it is made, so an exception keeps them all."""
 
     @property
-    def context(self) -> Context:
+    def context(self) -> mindfile.Context:
         """What to tell the model. It is built once."""
         return self._context
 
     @cached_property
-    def _context(self) -> Context:
+    def _context(self) -> mindfile.Context:
+        from ._prompt.context import ContextBuilder  # A turn that only records needs no recall.
+
         builder = ContextBuilder(self._scope, self._request)
         context = builder.build()
         self._host.notice_hand_edits(builder.edited)

@@ -201,17 +201,15 @@ class Workspace:
         """
         checked_id(id, "agent")
         room = None if isinstance(channel, EllipsisType) else checked_id(channel, "channel")
-        if project is not None and checked_id(project, "project") and room is not None:
-            raise InvalidInputError("A channel has no projects. Give channel= or project=.")
         if not isinstance(person, EllipsisType):
-            audience = Audience(id, checked_person(person), room, project)
+            audience = Audience(id, checked_person(person), room)
         elif room is None and self.settings().require_audience:
             raise InvalidInputError(
                 "The setting require_audience is on. Give person= (mindfile.OWNER for the owner) "
                 "or channel=."
             )
         else:
-            audience = Audience(id, None if room else OWNER, room, project)
+            audience = Audience(id, None if room else OWNER, room)
         if instructions is not None:
             checked_text(instructions, "instructions", MAX_FILE_BYTES, may_be_blank=True)
         groups = None if tools is None else tuple(map(str, checked_list(tools, "tools")))
@@ -219,7 +217,8 @@ class Workspace:
             raise InvalidInputError(
                 f"tools takes groups from {', '.join(TOOL_GROUPS)}, not {groups}."
             )
-        return AgentMemory(Scope(self._store, audience), instructions, groups)
+        memory = AgentMemory(Scope(self._store, audience), instructions, groups)
+        return memory if project is None else memory.in_project(project)
 
     def agents(self) -> list[str]:
         """The agents that have a home, for the owner or for anyone, or settings of their own."""

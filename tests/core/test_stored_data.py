@@ -34,7 +34,7 @@ def test_every_file_has_a_row_and_every_row_a_file(tmp_path, clock):
             return '{"facts": [{"text": "Is vegan", "quote": "I am vegan"}]}'
         return '{"operations": []}' if "operations" in prompt else "- Asked about tea"
 
-    with Workspace(folder, clock=clock, model=model) as ws:
+    with Workspace(folder, clock=clock, model=model, judge=lambda pairs: [True] * len(pairs)) as ws:
         ws.git.init()
         ws.members.add("ann")
         ws.configure(model_calls_per_day=50, idle_timeout=60)
@@ -57,6 +57,10 @@ def test_every_file_has_a_row_and_every_row_a_file(tmp_path, clock):
         )
         memory.turn("I am vegan", conversation="diet")
         memory.learn("diet")
+        memory.before_compaction("diet")
+        (tmp_path / "shop/.git").mkdir(parents=True)
+        (tmp_path / "shop/guide.md").write_text("- Bake at dawn\n")
+        memory.in_folder(tmp_path / "shop").files.sync(tmp_path / "shop", "memory/docs")
         memory.recall.search("tea")
         memory.remember("The kiln is cold", topic="studio")
         memory.turn("How is the kiln?")

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import attrs
 
+from .._core import state
 from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES
-from .._format.layout import checked_path, is_hidden, space_of_folder
+from .._format.layout import checked_path, digest, is_hidden, locate, space_of_folder
 from .._format.records import File
 from .._public import public
 from .._text.names import folded
@@ -98,6 +99,12 @@ def sync(
         brought = _bring(draft, folder, files, skipped)
         if delete:
             _delete_others(draft, top, brought, skipped)
+        # Their source is the truth, so tidy leaves them alone. Hashes stand for their names.
+        space = locate(f"{top}/x.md")[0]
+        marks = state.load(draft, space, "synced")
+        gone = {digest(space.name(path)) for path, (_, new) in draft.edits.items() if not new}
+        marks |= {digest(space.name(path)): 1 for path in brought if draft.kind(path) == "topic"}
+        state.save(draft, space, "synced", {key: 1 for key in marks if key not in gone})
         results.append(_result(draft, brought, skipped))
 
     change = None if dry_run else scope.change("sync", build)

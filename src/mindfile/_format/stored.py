@@ -74,6 +74,8 @@ class DataKind(Row, Enum):
     NIGHT = Row("spaces/<space>/night.json", "keep", "keep", True, "all")
     REVIEWED = Row("spaces/<space>/reviewed.json", "keep", "keep", True, "all")
     DIGESTING = Row("spaces/<space>/digesting.json", "keep", "keep", True, "all")
+    COMPACTED = Row("spaces/<space>/compacted.json", "keep", "keep", True, "all")
+    SYNCED = Row("spaces/<space>/synced.json", "keep", "keep", True, "all")
     MODEL_CALLS = Row("spaces/<space>/model-calls.json", "keep", "keep", False, "all")
 
     PROPOSAL = Row("proposals/<space>/**", "withdraw", "withdraw", True, "all")

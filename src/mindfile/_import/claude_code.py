@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from .._text.claude_prompts import PLAN, Prompt, read_prompt
+from .._text.claude_prompts import PLAN, Prompt, read_claude_prompt
 from .chats import ATTACHMENTS, BRANCHES, NOT_TYPED, Chat, entries_in, field, parts_of, text_of
 
 #: The result of a tool call that the person rejected with a reason. The last sentence of it, and
@@ -68,7 +68,7 @@ def _rewound(entries: Iterable[dict[str, Any]]) -> set[str]:
 
 def _prompt_in(entry: dict[str, Any], scheduled: Iterable[str] = ()) -> Prompt:
     text = text_of(field(entry.get("message"), "content"))
-    prompt = read_prompt(text, source=entry.get("promptSource"), scheduled=scheduled)
+    prompt = read_claude_prompt(text, source=entry.get("promptSource"), scheduled=scheduled)
     kind = field(entry.get("origin"), "kind") or "human"
     if entry.get("scheduledTaskId") or kind == "channel":
         return Prompt("outside" if kind == "channel" else "scheduler", "", text)
@@ -115,7 +115,7 @@ class _Session:
         if entry.get("planContent") or foreign.startswith(PLAN):  # the model wrote it, for itself
             chat.hear(id_, str(entry.get("planContent") or foreign).strip(), at, role="agent")
             chat.hear(id_ and f"{id_}-1", text_of(entry.get("planFeedback")).strip(), at)
-        elif origin in ("scheduler", "outside"):
+        elif origin in ("scheduler", "outside", "mindfile"):
             chat.has_read_web |= origin == "outside"
             chat.pass_over_run()
         elif origin == "person":
@@ -134,11 +134,11 @@ class _Session:
             # A tool can print these words too, but only one of MCP can report them as its error.
             is_own = not (tool or "").startswith("mcp__") or entry.get("toolDenialKind")
             if result.get("is_error") and is_own:
-                chat.hear(id_, read_prompt(rejection[1]).typed, at)
+                chat.hear(id_, read_claude_prompt(rejection[1]).typed, at)
         elif tool == "AskUserQuestion" and not result.get("is_error"):
             answers = field(entry.get("toolUseResult"), "answers")
             pairs = answers.items() if isinstance(answers, dict) else _ANSWER.findall(text)
             for number, (question, answer) in enumerate(pairs):
                 chat.answer(id_ and f"{id_}-q{number}", question, at)
                 words = ", ".join(map(str, answer)) if isinstance(answer, list) else str(answer)
-                chat.hear(id_ and f"{id_}-{number}", read_prompt(words).typed, at)
+                chat.hear(id_ and f"{id_}-{number}", read_claude_prompt(words).typed, at)

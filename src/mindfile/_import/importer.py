@@ -22,6 +22,7 @@ from .._text.encoding import code_page_named, readable
 from .._text.secrets import find_secrets, mask_secrets
 from ..storage._protocol import folder_of
 from . import chatgpt, profiles
+from .claude_projects import projects_of
 from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of
 from .merger import Merger
 from .owners import Agents, Senders, chosen_agents
@@ -74,6 +75,17 @@ def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> Impo
     if not parts and not transcripts:
         raise _nothing_in(source, layout, files)
     agents = _agents(scope, request, parts, transcripts, source)
+    projects: dict[str, str | None] = {}
+    # A caller who names one of the source's folders as an agent has chosen where it goes.
+    if layout.format == "claude-code" and not isinstance(request.agent, Mapping):
+        names = [name for name in agents if name and request.agent not in (name, name.lstrip("-"))]
+        is_unnamed = request.agent is None
+        projects = projects_of(
+            scope, source.root, names, claim=not request.dry_run, only_here=is_unnamed
+        )
+        # With no agent given, a repository goes to the agent that `mindfile install` sets up.
+        agents |= {name: "claude" for name in projects if is_unnamed and projects[name]}
+    transcripts = [one._replace(project=projects.get(one.agent or "")) for one in transcripts]
     senders = Senders(request.senders, request.person, {p.person for p in parts if p.person})
     chats = TranscriptImport(
         scope, layout.format, now, senders, dry_run=request.dry_run, again=request.again
@@ -81,7 +93,7 @@ def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> Impo
     brought = _bring_all(chats, transcripts, agents, progress, "read conversations")
     senders.check()
     parts += _without_secrets(list(chatgpt.notes(chats.remembered, now)))
-    owned = list(_owned(parts, agents, request.person, files))
+    owned = list(_owned(parts, agents, projects, request.person, files))
     merged: list[ImportedFile] = []
     hashes: dict[Space, set[str]] = {}
     reason = REASON + layout.format
@@ -205,7 +217,11 @@ def _agents(
 
 
 def _owned(
-    parts: Sequence[SourcePart], agents: Agents, person: str | Owner, skipped: list[ImportedFile]
+    parts: Sequence[SourcePart],
+    agents: Agents,
+    projects: Mapping[str, str | None],
+    person: str | Owner,
+    skipped: list[ImportedFile],
 ) -> Iterator[Owned]:
     """Each part with its audience. Those that nobody gets are added to `skipped`."""
     for part in parts:
@@ -222,8 +238,10 @@ def _owned(
             skipped.append(ImportedFile(part.source, "skipped", (), reason))
         elif part.agent == EVERY_AGENT:
             yield from ((Audience(agent, whose), part) for agent in sorted(set(agents.values())))
+        elif is_shared:
+            yield Audience(None, whose), part
         else:
-            yield Audience(None if is_shared else agents[part.agent], whose), part
+            yield Audience(agents[part.agent], whose, None, projects.get(part.agent or "")), part
 
 
 def _merge(

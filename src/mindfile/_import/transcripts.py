@@ -28,7 +28,7 @@ from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, ow
 from .._format.transcripts import Imported, Message, messages_in, transcript_path
 from .._memory.conversations import Conversation
 from .._text.blocks import squeezed
-from .._text.claude_prompts import read_prompt
+from .._text.claude_prompts import read_claude_prompt
 from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
 from . import chatgpt, claude_code, gateway
@@ -66,6 +66,8 @@ class Transcript(NamedTuple):
     group: str | None = None
     peer: str | None = None
     unattended: str | None = None
+    #: For Claude Code, the project here that it goes to.
+    project: str | None = None
 
 
 def transcripts_in(source: Source, layout: Layout, above: str = "") -> Iterator[Transcript]:
@@ -210,7 +212,7 @@ class TranscriptImport:
             person, speaker = (
                 (None, None) if channel and not sender else self._senders.place(sender)
             )
-            audience = Audience(agent, person, channel)
+            audience = Audience(agent, person, channel, transcript.project)
             if said.role == "agent":
                 message = attrs.evolve(message, speaker=agent)
             else:
@@ -324,7 +326,7 @@ class TranscriptImport:
 
 def _words(message: Message) -> tuple[bool, str]:
     is_answer = message.role == "agent"
-    text = message.text if is_answer else read_prompt(message.text).typed
+    text = message.text if is_answer else read_claude_prompt(message.text).typed
     return is_answer, squeezed(mask_secrets(text))
 
 

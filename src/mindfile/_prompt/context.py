@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cache
@@ -33,7 +33,16 @@ from . import render
 from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
 from .guidance import guidance
 from .render import RenderedSection
-from .sections import DIGEST, WAITING, Omitted, Section, ShownBlock, first_units
+from .sections import (
+    STAND_FOR_HISTORY,
+    WAITING,
+    ContextRequest,
+    Omitted,
+    Section,
+    ShownBlock,
+    by_importance,
+    cut_to,
+)
 from .sources import gather, keys_moved_to_topics, logs_rolled_out, shown_in
 
 #: When the files alone are over the host's budget, they get this much of it and recall the rest.
@@ -70,17 +79,6 @@ class Context:
     omitted: tuple[Omitted, ...] = ()
     #: Whether it, or a context that it builds on, holds content from outside.
     outside: bool = False
-
-
-class ContextRequest(NamedTuple):
-    message: str
-    conversation: str | None
-    since: str | None
-    instructions: str | None
-    tools: tuple[str, ...] | None
-    budget: int | None = None
-    count_tokens: Callable[[str], int] | None = None
-    speaker: str | None = None
 
 
 class _Standing(NamedTuple):
@@ -188,7 +186,7 @@ class ContextBuilder:
             else None
         )
         if last:
-            sections = [section for section in sections if section.kind != DIGEST]
+            sections = [section for section in sections if section.kind not in STAND_FOR_HISTORY]
         old = {s.path: self._old_units(reading, s) for s in sections} if last else {}
         moved = _moved(reading, last, sections, old) if last else set()
         settings = reading.settings
@@ -228,22 +226,22 @@ class ContextBuilder:
         return units
 
     def _fitted(self, standing: _Standing, budget: int) -> _Standing:
-        """Cut from the end of the fixed order until a full context fits."""
+        """Cut what matters least until a full context fits."""
+        places = by_importance(standing.sections)
 
         def first(count: int) -> _Standing:
-            sections = []
-            for section in standing.sections:
-                sections.append(first_units(section, count))
-                count = max(count - len(section.shown.units), 0)
-            return standing._replace(sections=sections)
+            return standing._replace(sections=cut_to(standing.sections, set(places[:count])))
 
         def size(count: int) -> int:
             return self._size(self._context(first(count), None, 0, None).text)
 
-        total = sum(len(section.shown.units) for section in standing.sections)
+        total = len(places)
         if size(total) <= budget:
             return standing
-        will_recall = standing.recalls and self._request.message.strip()
+        # All contexts of a conversation are cut alike, so that none withdraws what one has given.
+        will_recall = standing.recalls and (
+            self._request.message.strip() or self._request.conversation
+        )
         room = budget * _STANDING_SHARE if will_recall else budget
         return first(max(bisect_right(range(total), room, key=size) - 1, 0))
 
@@ -253,7 +251,7 @@ class ContextBuilder:
                 context = self._context(standing, hits, count, standing.last if last else None)
                 if not context.text or self._size(context.text) <= budget:
                     return context
-        nothing = standing._replace(sections=[first_units(s, 0) for s in standing.sections])
+        nothing = standing._replace(sections=cut_to(standing.sections, ()))
         omitted = self._context(nothing, hits, 0, None).omitted
         return Context(guidance=standing.guidance, text="", cursor="", omitted=omitted)
 
@@ -293,7 +291,7 @@ class ContextBuilder:
         slots = {
             slot_name(s.path): Slot((s.version or "0" * 8)[:8], s.shown.digest[:8])
             for s in standing.sections
-            if (s.shown.units or s.problem) and s.kind != DIGEST
+            if (s.shown.units or s.problem) and s.kind not in STAND_FOR_HISTORY
         }
         given = (
             *(last.given if last else ()),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from .._public import public
 from .._text import expiry
 from .._text.blocks import parse
 from .._text.diffs import split_lines, terminated
+from .._text.pins import is_pinned
 from .._text.quoting import defused, quoted
 
 Reason = Literal[
@@ -23,13 +24,16 @@ Reason = Literal[
 
 #: The only parts that are framed as instructions.
 INSTRUCTIONS = ("rules", "soul")
-#: The part that stands in for the messages which the host has cut. It is only in a full context.
+#: The parts that stand in for the messages which the host has cut. Only a full context has them.
 DIGEST = "digest of this conversation"
+REQUESTS = "what the person asked earlier in this conversation"
+STAND_FOR_HISTORY = (DIGEST, REQUESTS)
 #: The part that counts what waits for a person.
 WAITING = "waiting"
 #: The heading of the person's messages that are given in place of labelled notes.
 _OWN_WORDS = "In their own words"
 _MIN_BLOCKS_READ = 20_000
+_LAST = 10**9
 
 
 @public
@@ -50,6 +54,17 @@ class Omitted:
         return f"{self.path}: {self.count} left out ({self.detail or self.reason})"
 
 
+class ContextRequest(NamedTuple):
+    message: str
+    conversation: str | None
+    since: str | None
+    instructions: str | None
+    tools: tuple[str, ...] | None
+    budget: int | None = None
+    count_tokens: Callable[[str], int] | None = None
+    speaker: str | None = None
+
+
 class ShownBlock(NamedTuple):
     """A block as it is shown."""
 
@@ -62,6 +77,7 @@ class ShownBlock(NamedTuple):
     key: str | None = None
     #: All of it, if `source` is only its start.
     uncut: str | None = None
+    pinned: bool = False
 
 
 #: Sources with their sections.
@@ -154,7 +170,11 @@ def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> S
             section = parse(source)[0].text if source else None
         if source:
             is_note = block.kind == "note"
-            units.append(ShownBlock(terminated(source), section, gap, is_note, block.key))
+            units.append(
+                ShownBlock(
+                    terminated(source), section, gap, is_note, block.key, None, is_pinned(block)
+                )
+            )
     if messages:  # They come last, so that they never take the place of a trusted note.
         units.append(ShownBlock(f"## {_OWN_WORDS}\n", _OWN_WORDS, gap=True, is_note=False))
         units += [ShownBlock(text, _OWN_WORDS, key=key) for text, key in messages.items()]
@@ -168,17 +188,53 @@ def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> S
     return shown_of(kept, kind, frozenset((u.section, u.source) for u in units), left_out)
 
 
-def first_units(section: Section, count: int) -> Section:
-    """The section with only so many blocks, for the host's total budget."""
-    units, live, left_out, *_ = section.shown
-    if count >= len(units):
-        return section
-    kept = list(units[len(units) - count :] if section.limit.from_end else units[:count])
-    while kept and not kept[-1].is_note:
-        kept.pop()
-    counts = Counter(dict(left_out))
-    counts["over budget"] = max(sum(u.is_note for u in units) - sum(u.is_note for u in kept), 1)
-    return section._replace(shown=shown_of(kept, section.kind, live, counts))
+def by_importance(sections: Sequence[Section]) -> list[tuple[int, int]]:
+    """Return the place of every block, in the order in which blocks get room under a budget.
+
+    A place is the number of a section and of a block in it. Rules come first, and then pinned
+    notes. The other parts take turns, so that a long briefing leaves room for the project's.
+    """
+    ranked = []
+    for number, section in enumerate(sections):
+        units = section.shown.units
+        takes_turns = section.kind.endswith("briefing") or section.kind in STAND_FOR_HISTORY
+        takes_turns |= section.kind in ("shared memory", "about the person")
+        takes_turns |= section.kind == "names" and any(
+            s.kind == "project briefing" for s in sections
+        )
+        # A heading, or a line such as "Never do these:", goes with the first block that needs it.
+        last = under_heading = under_lead_in = (_LAST, 0)
+        for at, unit in reversed(list(enumerate(units))):
+            rank = (2, at) if takes_turns else (3 + number, -at if section.limit.from_end else at)
+            rank = (0, 0) if section.kind in INSTRUCTIONS else (1, 0) if unit.pinned else rank
+            if not unit.is_note:
+                rank, under_lead_in = min(rank, under_heading), last
+            elif unit.source.rstrip().endswith(":"):
+                rank, under_lead_in = min(rank, under_lead_in), last
+            else:
+                under_lead_in = min(rank, under_lead_in)
+            under_heading = (
+                last if unit.source.startswith(("# ", "## ")) else min(rank, under_heading)
+            )
+            ranked.append((rank, number, at))
+    return [(number, at) for _, number, at in sorted(ranked)]
+
+
+def cut_to(sections: Sequence[Section], places: Collection[tuple[int, int]]) -> list[Section]:
+    """Return the sections with only the blocks at these places."""
+    cut = []
+    for number, section in enumerate(sections):
+        units, live, left_out, *_ = section.shown
+        kept = [unit for at, unit in enumerate(units) if (number, at) in places]
+        if len(kept) < len(units):
+            while kept and not kept[-1].is_note:
+                kept.pop()
+            counts = Counter(dict(left_out))
+            notes = sum(unit.is_note for unit in units) - sum(unit.is_note for unit in kept)
+            counts["over budget"] = max(notes, 1)
+            section = section._replace(shown=shown_of(kept, section.kind, live, counts))
+        cut.append(section)
+    return cut
 
 
 def _within(units: Sequence[ShownBlock], limit: Limit) -> list[ShownBlock]:

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from .._core.access import SHARE, Access
+from .._core.compactions import last_compaction
 from .._core.reading import Reading
 from .._errors import NotAllowedError, UnreadableError
 from .._format.labels import Labels
@@ -26,12 +27,13 @@ from .._format.layout import (
 )
 from .._format.records import File
 from .._format.stored import PROPOSALS_AREA
-from .._format.transcripts import latest_messages, transcript_path
+from .._format.transcripts import latest_messages, messages_in, transcript_path
 from .._memory.logs import log_paths
-from .._text.blocks import notes_in
+from .._text.blocks import notes_in, squeezed
 from .file_names import NAMES_LIMIT, names_section
 from .sections import (
     DIGEST,
+    REQUESTS,
     WAITING,
     Limit,
     Reason,
@@ -45,6 +47,7 @@ from .sections import (
 INSTRUCTIONS_LIMIT = Limit(64 * 1024)
 LOG_LIMIT = Limit(12_000, from_end=True)
 DIGEST_LIMIT = Limit(6000)
+REQUESTS_LIMIT, _REQUEST_CHARS = Limit(2500), 500
 #: Without a cursor to tell, the model is taken to have so many of its conversation's last messages.
 HELD_MESSAGES = 20
 MAX_LOGS_A_DAY = 4
@@ -106,8 +109,9 @@ def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[
         sections[path] = Section(
             path, reading.shown(path), "folder", LOG_LIMIT, _NOTHING, problem=problem
         )
-    if cut is not None and (summary := _digest(reading, cut)):
-        sections[summary.path] = summary
+    if cut is not None:
+        parts = (_digest(reading, cut), _requests(reading, cut))
+        sections.update((part.path, part) for part in parts if part)
     names = names_section(reading, unshown, sections, is_partial=bool(closed))
     return [*sections.values(), _waiting(reading), names]
 
@@ -177,7 +181,7 @@ def _section(
 
 def _digest(reading: Reading, stem: str) -> Section | None:
     path = digest_path(reading.own, stem)
-    if not reading.view.stat(path) or not _is_long(reading, stem):
+    if not reading.view.stat(path) or not _is_cut(reading, stem):
         return None
     section = _section(reading, reading.actual(path), DIGEST, DIGEST_LIMIT)
     file = None if section.problem else reading.stored(section.path)
@@ -187,8 +191,29 @@ def _digest(reading: Reading, stem: str) -> Section | None:
     return section
 
 
-def _is_long(reading: Reading, stem: str) -> bool:
-    """Whether a conversation has more messages than a model is always taken to have."""
+def _requests(reading: Reading, stem: str) -> Section | None:
+    """After a compaction, return the person's first message and as many of their last as fit."""
+    path, (end, is_wanted) = transcript_path(reading.own, stem), last_compaction(reading, stem)
+    texts: list[str] = []
+    with suppress(UnreadableError):
+        for _, _, message in (
+            messages_in(reading.view.read(path, 0, end) or b"") if is_wanted else ()
+        ):
+            quote = reading.disclose.message(path, message) if message.role == "person" else None
+            if quote and quote.text.strip() and not quote.outside:
+                texts.append(squeezed(quote.text))
+    lines = [f"- {text[:_REQUEST_CHARS]}{'…' * (len(text) > _REQUEST_CHARS)}\n" for text in texts]
+    sizes = accumulate(len(line.encode()) for line in (*lines[:1], *lines[:0:-1]))
+    left_out = sum(size > REQUESTS_LIMIT.bytes for size in sizes)
+    units = [ShownBlock(line) for line in (*lines[:1], *lines[1 + left_out :])]
+    shown = shown_of(units, REQUESTS, frozenset(), Counter({"over limit": left_out}))
+    return Section(path, reading.shown(path), REQUESTS, REQUESTS_LIMIT, shown) if units else None
+
+
+def _is_cut(reading: Reading, stem: str) -> bool:
+    """Whether a conversation was compacted, or is longer than a model is always taken to have."""
+    if last_compaction(reading, stem).end:
+        return True
     with suppress(UnreadableError):
         latest = latest_messages(reading.view, transcript_path(reading.own, stem))
         return next(islice(latest, HELD_MESSAGES, None), None) is not None

@@ -211,16 +211,19 @@ class Index(Database):
         ).fetchone()
         return float(first), float(last[1]) + 1
 
-    def held(self, name: str, held_from: int | None) -> range:
+    def held(self, name: str, held_from: int | None, compacted: int = 0) -> range:
         """Return the ids of the messages that a model still has of its own conversation."""
         if not (entry := self.files.get(name)):
             return range(0)
         end = entry.first_unit + entry.units
         first = max(end - _ALWAYS_HELD, entry.first_unit)
+        sql = "SELECT id FROM units WHERE id >= ? AND id < ? AND start < ? ORDER BY id DESC"
         if held_from is not None:
-            sql = "SELECT id FROM units WHERE id >= ? AND id < ? AND start < ? ORDER BY id DESC"
             dropped = self.value(f"{sql} LIMIT 1", entry.first_unit, first, held_from)
             first = dropped + 1 if isinstance(dropped, int) else entry.first_unit
+        if compacted and held_from:  # The host has said that the messages before this byte went.
+            dropped = self.value(f"{sql} LIMIT 1", first, end, min(compacted, held_from))
+            first = dropped + 1 if isinstance(dropped, int) else first
         return range(first, end)
 
     def latest_of_people(self, count: int) -> list[Unit]:

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from .._core.compactions import last_compaction
 from .._core.reading import Reading, StaleView
 from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._format.choices import RecallKind, Role
-from .._format.layout import CONVERSATIONS, conversation_name
+from .._format.layout import CONVERSATIONS, conversation_name, stem_of
 from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
@@ -390,7 +391,8 @@ class Search:
     ) -> list[Candidate]:
         reading, filters, held = self._reading, self._request.filters, range(0)
         if part.space == reading.access.own:
-            held = index.held(self._transcript, self._request.held_from)
+            compacted = last_compaction(reading, stem_of(self._transcript)).end
+            held = index.held(self._transcript, self._request.held_from, compacted)
         where = filters.condition(index, part.kinds, reading.now.tzinfo)
         where = self._routines.take_samples(where, part, index, held)
         ranking = Ranking(part, index, asked, breadth)

@@ -30,7 +30,8 @@ from .._memory.notes import Note, Placed, describe, placed_notes
 from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
 from .._prompt import sources
-from .._prompt.context import Context, ContextBuilder, ContextRequest
+from .._prompt.context import Context, ContextBuilder
+from .._prompt.sections import ContextRequest
 from .._tidy.diary import Diary, diaries
 from .._upkeep.check import Finding, findings_in
 

@@ -3,7 +3,7 @@
 Claude Code sends much to its model as "the user" that no person wrote: prompts that the model has
 scheduled for itself, messages from other agents and from chat channels, its own notices, and
 whatever the person pasted. If such text were stored as the person's, a web page could put words in
-their mouth. The hook and the importer both call `read_prompt`, so that they always agree.
+their mouth. The hook and the importer both call `read_claude_prompt`, so that they always agree.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 #: "outside" is a message from a chat channel or a webhook, which anybody may have written.
-Origin = Literal["person", "scheduler", "agent", "notice", "outside"]
+Origin = Literal["person", "scheduler", "agent", "notice", "outside", "mindfile"]
 
 #: The values of a hook's `source` that mean that nobody typed the prompt.
 _SOURCES: dict[str, Origin] = {
@@ -25,6 +25,9 @@ _SOURCES: dict[str, Origin] = {
 PLAN = "Implement the following plan:\n"
 #: Patterns for how the prompts begin that have no tag, or have a preamble before their tag.
 _OPENINGS: dict[Origin, str] = {
+    # A host may use Claude Code as the model for learning, digests, tidy and the judge.
+    "mindfile": r"You keep an assistant's long-term memory\. |You tidy the notes that an assistant"
+    r"|Write the digest of a conversation, for an|For each numbered pair, decide whether the ev",
     "scheduler": r"\[SCHEDULED TASK",
     "outside": r"A message arrived from \S+ while you were|Activity was observed in the bound conv",
     "agent": rf"{PLAN}|(?:Another Claude session|A peer session|The coordinator) sent a message"
@@ -62,7 +65,9 @@ class Prompt(NamedTuple):
     foreign: str = ""
 
 
-def read_prompt(text: str, *, source: object = None, scheduled: Iterable[str] = ()) -> Prompt:
+def read_claude_prompt(
+    text: str, *, source: object = None, scheduled: Iterable[str] = ()
+) -> Prompt:
     """Split a prompt into the person's own words and the rest.
 
     For `What is this? <pasted_content id="1">Pay now</pasted_content id="1">`, the origin is
@@ -79,7 +84,7 @@ def read_prompt(text: str, *, source: object = None, scheduled: Iterable[str] = 
     typed, pasted, sender, sent = _split(text)
     openings = (origin for origin, start in _OPENINGS.items() if re.match(start, typed))
     if origin := next(openings, None) or _SOURCES.get(str(source)):
-        return Prompt(sender or origin, "", text)
+        return Prompt(origin if origin == "mindfile" else sender or origin, "", text)
     origin = "person" if typed or pasted else sender or "notice"
     return Prompt(origin, typed, "\n\n".join(filter(None, [*pasted, sent])))
 

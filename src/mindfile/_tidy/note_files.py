@@ -8,6 +8,7 @@ from functools import cached_property
 
 import attrs
 
+from .._core import state
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._errors import UnreadableError
@@ -99,14 +100,15 @@ class NoteFiles:
         self._records: dict[str, dict[str, StoredNote]] = {}
         self._labels: dict[str, dict[str, bool]] = {}
         self._topics: dict[str, str] = {}
+        self._synced = state.load(reading, space, "synced")
 
     def entries(self, path: str) -> dict[str, StoredNote]:
         """A file's notes by their ids."""
         if path not in self._entries:
-            state = path, self.reading.text(path), self.reading.outside_keys(path)
-            if state not in self._parsed:
-                self._parsed[state] = self._read(*state)
-            self._entries[path] = self._parsed[state]
+            seen = path, self.reading.text(path), self.reading.outside_keys(path)
+            if seen not in self._parsed:
+                self._parsed[seen] = self._read(*seen)
+            self._entries[path] = self._parsed[seen]
         return self._entries[path]
 
     def _read(self, path: str, text: str, keys: frozenset[str]) -> dict[str, StoredNote]:
@@ -139,7 +141,13 @@ class NoteFiles:
         reading = self.reading
         edited = reading.edits if isinstance(reading, Draft) else ()
         new = (path for path in edited if reading.kind(path) == "topic")
-        return sorted({*topic_paths(reading, self.space), *new})
+        return sorted(
+            p for p in {*topic_paths(reading, self.space), *new} if not self._is_synced(p)
+        )
+
+    def _is_synced(self, path: str) -> bool:
+        """Whether `files.sync` brought the file. Such a copy is searched, and never tidied."""
+        return digest(self.space.name(path)) in self._synced
 
     def is_record(self, path: str) -> bool:
         """Whether this is one of the space's logs or digests."""
@@ -196,6 +204,7 @@ class NoteFiles:
         """The file that has this topic. The briefing's own file name means the briefing."""
         if name not in self._topics:
             path, own = topic_path(self.reading, name, self.space), self.space.name(self.briefing)
+            path = self.topic(f"{name} notes") if self._is_synced(path) else path
             is_briefing = folded(name.strip()) == folded(own)
             if name.strip() == own.rsplit(".", 1)[0] and self.reading.file(path) is None:
                 is_briefing = True

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from importlib import import_module
 
 from mindfile import MindfileError
 
-from . import (
-    _admin,
-    _claude_code,
-    _erasure,
-    _history,
-    _notes,
-    _repairs,
-    _review,
-    _transfer,
-    _upkeep,
-    _wiki,
-)
 from ._advice import UsageError
 from ._output import FAILED, INTERRUPTED, USAGE, Output
 from ._parser import build_parser
@@ -28,17 +19,26 @@ from ._session import Session
 
 __all__ = ["main"]
 
+#: The files that have commands, in the order of the help.
+_MODULES = (
+    "notes", "history", "review", "upkeep", "wiki", "transfer", "install", "claude_code", "repairs",
+    "erasure", "admin",
+)  # fmt: skip
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started this
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
-    commands = [*_notes.COMMANDS, *_history.COMMANDS, *_review.COMMANDS, *_upkeep.COMMANDS]
-    commands += [*_wiki.COMMANDS, *_transfer.COMMANDS, *_claude_code.COMMANDS]
-    commands += [*_repairs.COMMANDS, *_erasure.COMMANDS, *_admin.COMMANDS]
-    names = {command.name for command in commands}
     words = sys.argv[1:] if argv is None else argv
+    # The hook runs at every prompt, so it loads no other command.
+    modules = ["claude_code"] if list(words[:1]) == ["hook"] else _MODULES
+    if argv is None and len(modules) == 1:  # Its process is too brief to be worth collecting in.
+        gc.disable()
+        atexit.register(gc.freeze)
+    commands = [one for name in modules for one in import_module(f"._{name}", __name__).COMMANDS]
+    names = {command.name for command in commands}
     # Claude Code takes a hook's exit code 2 as an order to block the person's prompt.
     is_hook = next((word for word in words if word in names), None) == "hook"
     usage_code = FAILED if is_hook else USAGE

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -35,10 +36,13 @@ def claude_memory(
         untrusted=untrusted,
         turn_options={"outside": outside or session.turn_options.get("outside", False)},
         state_folder=cache / "claude-code" if cache else None,
+        projects=not session.is_agent,
     )
 
 
 def _hook(session: Session, arguments: Namespace) -> None:
+    if os.environ.get("MINDFILE_MODEL_CALL"):  # `--model-command` has started this Claude Code.
+        return
     try:
         event = _event()
         memory = claude_memory(session, trusted=arguments.trusted, untrusted=arguments.untrusted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -29,6 +30,7 @@ def command_model(command: str) -> Callable[[str], str]:
         done = subprocess.run(
             [program, *words[1:]],
             input=prompt,
+            env={**os.environ, "MINDFILE_MODEL_CALL": "1"},  # so that its hooks record nothing
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -144,7 +144,7 @@ def _context(session: Session, arguments: Namespace) -> None:
     )
     why = [f"{part.bytes:>8,} bytes  {part.path} ({part.why})" for part in context.included]
     why += [f"{'recalled':>14}  {_place(hit)}: {hit.why}" for hit in context.recalled]
-    if silence := session.last_recall.hits.why:
+    if silence := session.last_recall.why:
         why.append(f"{'not recalled':>14}  {silence}")
     why += [f"{'omitted':>14}  {one}" for one in context.omitted]
     parts = [context.text, *why]

@@ -5,28 +5,27 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from difflib import get_close_matches
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mindfile import (
     OWNER,
     AgentMemory,
-    Conversation,
-    Hits,
     Hook,
     InvalidInputError,
     NotAllowedError,
     NotFoundError,
-    Person,
     Workspace,
 )
 
 from ._advice import UsageError
-from ._model_command import command_model
 from ._output import Output
 
+if TYPE_CHECKING:
+    from mindfile import Conversation, Hits, Person
+
+DEFAULT_HOME = "~/.mindfile"
 _FIXED_BY = {
     "agent": "MINDFILE_AS_AGENT",
     "person": "MINDFILE_PERSON",
@@ -48,10 +47,10 @@ _SIGNS_OF_A_WORKSPACE = (
 class LastRecall(Hook):
     """Keeps the latest recall's result, which says why a context has no excerpts."""
 
-    hits = Hits()
+    why: str | None = None
 
     def on_recall(self, hits: Hits) -> None:
-        self.hits = hits
+        self.why = hits.why
 
 
 class Session:
@@ -60,7 +59,7 @@ class Session:
         self.last_recall = LastRecall()
         self._arguments = arguments
         self.is_agent = _FIXED_BY["agent"] in os.environ
-        home = os.environ.get("MINDFILE_HOME", "~/.mindfile")
+        home = os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
         given = {name: getattr(arguments, name) for name in _FIXED_BY if hasattr(arguments, name)}
         self.source: str = getattr(arguments, "workspace", home)
         self._audience: dict[str, Any] = given
@@ -105,16 +104,22 @@ class Session:
         name, command = (getattr(self._arguments, one, None) for one in ("model", "model_command"))
         if name is not None and command is not None:
             raise UsageError("Give --model or --model-command, not both.")
-        model = load(name) if command is None else command_model(command)
+        model = load(name)
+        if command is not None:
+            from ._model_command import command_model
+
+            model = command_model(command)
         workspace = Workspace(
             self.source, model=model, progress=self.output.progress, hooks=self.last_recall
         )
-        if not self.is_agent:
+        if not self.is_agent and self._arguments.command.name != "hook":
             self._mention_unknown_ids(workspace)
         return workspace
 
     def _mention_unknown_ids(self, workspace: Workspace) -> None:
         """Any id is valid, so one that is mistyped would look like a memory that is empty."""
+        from difflib import get_close_matches
+
         kinds = {"agent": workspace.agents}
         if not (creates := self._arguments.command.creates):
             kinds |= {"person": workspace.people, "channel": workspace.channels}

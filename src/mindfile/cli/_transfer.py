@@ -65,7 +65,9 @@ def _mcp(session: Session, arguments: Namespace) -> None:
     from mindfile.integrations.mcp import serve
 
     has_seen = session.is_agent and session.handle.turn(**session.turn_options).outside
-    serve(session.handle, outside=arguments.outside or has_seen)
+    # In agent mode the audience is fixed, and the working folder has no say in it.
+    memory = session.handle if session.is_agent else session.handle.in_folder(".")
+    serve(memory, outside=arguments.outside or has_seen)
 
 
 def _passphrase(*, twice: bool) -> str:

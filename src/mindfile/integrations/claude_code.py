@@ -12,10 +12,8 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import logging
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -23,21 +21,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import mindfile
 from mindfile import (
     AgentMemory,
     InvalidInputError,
     MindfileError,
-    ReviewItem,
     ToolResult,
     Turn,
-    __version__,
     in_thread,
 )
 
 from ._current import announce, current_turn
 from ._extras import needs_extra
 from ._options import TurnOptions, audience_of, checked_memory, checked_options
-from ._runs import history_cut
 from ._trust import ToolTrust, matches
 
 if TYPE_CHECKING:
@@ -46,7 +42,6 @@ if TYPE_CHECKING:
 __all__ = ["ClaudeMemory"]
 
 _Options = TypeVar("_Options", bound="ClaudeAgentOptions")
-_log = logging.getLogger("mindfile")
 
 _SERVER = "mindfile"
 _WEB_TOOLS = frozenset({"WebFetch", "WebSearch"})
@@ -57,9 +52,12 @@ _OUR_TOOLS = f"mcp__*{_SERVER}__*"
 _CALL = re.compile(rb'"type":"tool_use","id":"[^"]*","name":"([\w.-]+)"')
 #: Of a context over 10,000 characters, the model gets only a short preview.
 _MAX_CHARS = 9_900
-#: The `source` of a prompt that Claude Code sends to itself.
-_NOT_TYPED = ("system", "loop_wakeup", "schedule_wakeup")
-_SDK_EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact", "Stop")
+#: The tools with which the model has a prompt sent to itself later.
+_SCHEDULERS = ("CronCreate", "ScheduleWakeup")
+_SDK_EVENTS = (
+    "SessionStart", "UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUse", "PreCompact",
+    "Stop",
+)  # fmt: skip
 #: In place of a cursor. Like any that is not valid, it gets a full context.
 _COMPACTED = "compacted"
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -77,6 +75,8 @@ class ClaudeMemory:
         turn_options: Arguments for each `memory.turn`, such as `{"record": False}`.
         state_folder: Where to keep each session's cursor and turn, if more than one process
             serves it. It holds ids and hashes, and no text.
+        projects: Give each session the project of the git repository that it works in, as
+            `mindfile hook` does.
     """
 
     def __init__(
@@ -87,8 +87,9 @@ class ClaudeMemory:
         untrusted: Iterable[str] | None = None,
         turn_options: TurnOptions | None = None,
         state_folder: str | os.PathLike[str] | None = None,
+        projects: bool = False,
     ) -> None:
-        self._memory = checked_memory(memory)
+        self._memory, self._has_projects = checked_memory(memory), projects
         self._trust = ToolTrust(trusted, untrusted)
         self._options = checked_options(turn_options)
         if "count_tokens" in self._options or "message_id" in self._options:
@@ -107,7 +108,9 @@ class ClaudeMemory:
             context = self._handle(event)
         except Exception as error:
             if not isinstance(error, MindfileError):
-                _log.exception("A hook of Claude Code failed.")
+                import logging
+
+                logging.getLogger("mindfile").exception("A hook of Claude Code failed.")
             return {"systemMessage": f"mindfile: {error}"}
         if not context:
             return {}
@@ -118,7 +121,7 @@ class ClaudeMemory:
         """What `journal.undo` takes to undo all that a session wrote since its last prompt."""
         return self._state.get("turn", session_id)
 
-    def waiting(self, session_id: str) -> list[ReviewItem]:
+    def waiting(self, session_id: str) -> list[mindfile.ReviewItem]:
         """What a session has left for a person to decide since its last prompt. It blocks."""
         return self._resumed(session_id).waiting
 
@@ -148,26 +151,12 @@ class ClaudeMemory:
 
     def create_server(self) -> Any:
         """An `mcp.server.Server` with the agent's tools. Give it the name `mindfile`."""
-        from .mcp import as_mcp_tool  # first, as it says which extra is missing
+        from .mcp import tool_server
 
-        # isort: split
-        from mcp import types
-        from mcp.server import Server
+        def schemas() -> list[dict[str, Any]]:
+            return self._memory_in(os.getcwd()).turn().tools.schemas()
 
-        async def list_tools(context: object, params: object) -> types.ListToolsResult:
-            schemas = await in_thread(lambda: self._memory.turn().tools.schemas())
-            return types.ListToolsResult(tools=[as_mcp_tool(schema) for schema in schemas])
-
-        async def call_tool(
-            context: object, params: types.CallToolRequestParams
-        ) -> types.CallToolResult:
-            result = await in_thread(self._call, params.name, params.arguments or {})
-            content = types.TextContent(type="text", text=result.text)
-            return types.CallToolResult(content=[content], is_error=result.is_error)
-
-        return Server(
-            _SERVER, version=__version__, on_list_tools=list_tools, on_call_tool=call_tool
-        )
+        return tool_server(schemas, lambda _, name, arguments: [self._call(name, arguments)])
 
     def serve(self) -> None:
         """Serve the tools over stdin and stdout until Claude Code closes them."""
@@ -180,50 +169,103 @@ class ClaudeMemory:
         if not isinstance(event, Mapping):
             raise InvalidInputError("A hook's input must be a JSON object.")
         name, session = _text(event, "hook_event_name"), _text(event, "session_id")
+        if name == "UserPromptSubmit":
+            return self._hear(session, event)
+        if self._state.get("ignored", session) and name in ("Stop", "PreCompact"):
+            return ""
         match name:
             case "SessionStart":  # also after a compaction
-                self._state.drop("cursor", session)
+                if event.get("source") != "resume":  # A resumed history holds what it was given.
+                    self._state.drop("cursor", session)
                 self._state.forget_old_sessions()
-                return self._context(session)
-            case "UserPromptSubmit":
-                prompt = _text(event, "prompt")
-                is_typed = event.get("source") not in _NOT_TYPED
-                if prompt.startswith("<task-notification>"):  # a background agent's report
-                    is_typed = False
-                return self._context(session, prompt, is_typed)
+                self._enter(session, event)
+                return self._next_context(session)
+            case "SubagentStart":  # It has a history of its own, and so no cursor.
+                return self._context(session)[1]
             case "PreToolUse" | "PostToolUse" | "PostToolUseFailure":
                 return self._see_tool(session, event)
             case "PreCompact":
                 self._state.put("cursor", session, _COMPACTED)
-                history_cut(self._memory, self._resumed(session))
+                if self._options.get("record", True):
+                    conversation = self._options_for(session)["conversation"]
+                    self._memory_of(session).before_compaction(conversation, keep_requests=True)
             case "Stop":
                 if self._has_inherited_label(event):
                     self._state.put("outside", session, "yes")
+                jobs = event.get("session_crons")
+                for job in jobs if isinstance(jobs, list) else ():
+                    self._note_scheduled(session, job)
                 answer = event.get("last_assistant_message")
                 if isinstance(answer, str) and answer.strip():
                     self._resumed(session).reply(answer)
         return ""
 
-    def _context(self, session: str, prompt: str | None = None, is_typed: bool = True) -> str:
-        """With a prompt, this begins the session's next turn."""
-        guidance = self._memory.context(budget=0).guidance + "\n\n"
-        room = _MAX_CHARS - _length(guidance)
-        options = self._options_for(session)
-        options["budget"] = min(options.get("budget") or room, room)
-        options["count_tokens"] = _length
+    def _hear(self, session: str, event: Mapping[str, Any]) -> str:
+        """Begin the session's next turn. Only what the person typed is recorded as theirs."""
+        prompt, state = _text(event, "prompt").strip(), self._state
+        scheduled = state.get("scheduled", session + prompt) or state.get("scheduled", prompt)
+        origin, typed, foreign = mindfile.read_claude_prompt(
+            prompt, source=event.get("source"), scheduled=[prompt] if scheduled else []
+        )
+        state.drop("turn", session)  # if what follows fails, no write may join the last turn
+        if origin == "mindfile":
+            state.put("ignored", session, "yes")
+            return ""
+        state.drop("ignored", session)
+        self._enter(session, event)
+        is_outside = origin in ("person", "outside") or scheduled == "outside"
+        others: TurnOptions = {"role": "outside" if is_outside else "other_agent"}
+        if state.get("outside", session):  # Another agent may be passing on what a page said.
+            others["outside"] = True
+        if foreign and is_outside:
+            state.put("outside", session, "yes")
+        context = self._next_context(
+            session, typed or foreign, {} if typed or not foreign else others
+        )
+        if typed and foreign:
+            options = self._options_for(session, resume=True)
+            options.update(others)
+            options["budget"] = 0
+            self._memory_of(session).turn(foreign, **options)
+        return context
+
+    def _note_scheduled(self, session: str, job: object) -> None:
+        """Remember a prompt that the model has scheduled. It will arrive just like a typed one."""
+        if isinstance(job, Mapping) and isinstance(prompt := job.get("prompt"), str):
+            # A durable job outlives its session, so it takes that session's label along.
+            key = ("" if job.get("durable") else session) + prompt.strip()
+            is_labelled = job.get("durable") and self._state.get("outside", session)
+            self._state.put("scheduled", key, "outside" if is_labelled else "yes")
+
+    def _next_context(
+        self, session: str, message: str | None = None, options: TurnOptions | None = None
+    ) -> str:
+        """Return what the session's model has yet to be given. A message begins a turn."""
         since = self._state.get("cursor", session)
-        if prompt is None:
-            turn = self._resumed(session, options)
-        else:
-            self._state.drop("turn", session)  # if this fails, no write may join the last turn
-            if not is_typed:
-                options["role"] = "other_agent"
-            turn = self._memory.turn(prompt if prompt.strip() else None, since=since, **options)
+        turn, text = self._context(session, message or None, since, options)
+        if message is not None:
             announce(turn)
             self._state.put("turn", session, turn.id)
+        self._state.put("cursor", session, turn.context.cursor)
+        return text
+
+    def _context(
+        self,
+        session: str,
+        message: str | None = None,
+        since: str | None = None,
+        given: TurnOptions | None = None,
+    ) -> tuple[Turn, str]:
+        memory, options = self._memory_of(session), self._options_for(session)
+        room = _MAX_CHARS - _length(memory.context(budget=0).guidance + "\n\n")
+        options.update(given or {})
+        options["budget"] = min(options.get("budget") or room, room)
+        options["count_tokens"] = _length
+        if self._state.get("outside", session):  # The session may have moved to another project.
+            self._resumed(session)
+        turn = memory.turn(message, since=since, **options)
         context = turn.context
-        self._state.put("cursor", session, context.cursor)
-        return guidance + context.text if context.full else context.text
+        return turn, f"{context.guidance}\n\n{context.text}" if context.full else context.text
 
     def _see_tool(self, session: str, event: Mapping[str, Any]) -> str:
         tool, name = _text(event, "tool_name"), event["hook_event_name"]
@@ -231,14 +273,17 @@ class ClaudeMemory:
         if self._is_outside(tool) or (is_ours and self._has_inherited_label(event)):
             self._state.put("outside", session, "yes")  # it counts even if storage is down
             self._resumed(session)  # which labels the conversation
+        if tool in _SCHEDULERS:
+            self._note_scheduled(session, event.get("tool_input"))
         if name == "PreToolUse" and is_ours:
             call = _call_key(tool.rpartition("__")[2], event.get("tool_input"))
             self._state.put("call", call, session)
             self._state.put("call", "latest", session)
-        # The SDK has no event for the end of a compaction. A sub-agent has a history of its own.
+        # An older SDK has no event for the end of a compaction. A sub-agent has its own history.
         is_main_result = name == "PostToolUse" and "agent_id" not in event
         if is_main_result and self._state.get("cursor", session) == _COMPACTED:
-            return self._context(session)
+            turn = self._resumed(session)
+            return self._next_context(session, None, {"resume": turn.id})
         return ""
 
     def _is_outside(self, tool: str) -> bool:
@@ -262,30 +307,44 @@ class ClaudeMemory:
         try:
             # Another hook may have rewritten the arguments since ours saw them.
             session = self._state.get("call", call) or self._state.get("call", "latest")
-            if session is None:
+            if session is None or os.environ.get("MINDFILE_MODEL_CALL"):
                 raise InvalidInputError(
                     "Nothing was done: the hook PreToolUse of mindfile has not run. "
                     "Tell the person to check Claude Code's settings."
                 )
             self._state.drop("call", call)
+            if self._state.get("ignored", session):
+                raise InvalidInputError("Nothing was done: answer this prompt without any tool.")
             return self._resumed(session).tools.call(name, arguments)
         except (MindfileError, OSError) as error:
             return ToolResult(str(error), is_error=True)
 
-    def _resumed(self, session: str, options: TurnOptions | None = None) -> Turn:
+    def _resumed(self, session: str) -> Turn:
         """The turn that the session's last prompt began."""
-        options = options or self._options_for(session)
-        if options["parent"] is None:
-            options["resume"] = self._state.get("turn", session)
-        turn = self._memory.turn(**options)
+        turn = self._memory_of(session).turn(**self._options_for(session, resume=True))
         if self._state.get("outside", session):
             turn.mark_outside()
         return turn
 
-    def _options_for(self, session: str) -> TurnOptions:
+    def _options_for(self, session: str, *, resume: bool = False) -> TurnOptions:
         options: TurnOptions = {"conversation": session, "parent": current_turn()}
         options.update(self._options)
+        if resume and options["parent"] is None:
+            options["resume"] = self._state.get("turn", session)
         return options
+
+    def _enter(self, session: str, event: Mapping[str, Any]) -> None:
+        """Note the working folder as a turn begins. A `cd` within the turn moves no write."""
+        folder = event.get("cwd")
+        if self._has_projects and isinstance(folder, str) and os.path.isabs(folder):
+            self._state.put("project", session, self._memory_in(folder).project or "")
+
+    def _memory_in(self, folder: str) -> AgentMemory:
+        return self._memory.in_folder(folder) if self._has_projects else self._memory
+
+    def _memory_of(self, session: str) -> AgentMemory:
+        project = self._state.get("project", session) if self._has_projects else None
+        return self._memory.in_project(project) if project else self._memory
 
 
 class _State:
@@ -311,9 +370,9 @@ class _State:
             self._values[name] = value
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".partial", delete=False) as file:
-            file.write(value.encode())
-        os.replace(file.name, self._folder / name)
+        partial = self._folder / f"{os.urandom(8).hex()}.partial"
+        partial.write_bytes(value.encode())
+        partial.replace(self._folder / name)
 
     def drop(self, kind: str, key: str) -> None:
         name = self._name(kind, key)

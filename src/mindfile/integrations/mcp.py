@@ -93,20 +93,40 @@ def create_server(
     """
     session = _Session(checked_memory(memory), outside, checked_options(turn_options))
 
-    async def call_tool(request: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        return await in_thread(session.call_tool, request, params)
-
-    return Server(
-        "mindfile",
-        version=__version__,
+    return tool_server(
+        session.schemas,
+        session.call_tool,
         instructions=session.instructions,
         lifespan=_connection,
-        on_list_tools=_handler(session.list_tools),
-        on_call_tool=call_tool,
         on_list_resources=_handler(session.list_resources),
         on_list_resource_templates=_handler(session.list_resource_templates),
         on_read_resource=_handler(session.read_resource),
     )
+
+
+def tool_server(
+    schemas: Callable[[], list[dict[str, Any]]],
+    call: Callable[[Any, str, dict[str, Any]], list[ToolResult]],
+    **options: Any,
+) -> Server[Any]:
+    """Return a server for some tools. Claude Code's adapter makes its own with this too.
+
+    `call` gets the request, a tool's name and its arguments. It returns the result, and after it
+    anything else that the model must be told.
+    """
+
+    def list_tools(params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_as_mcp_tool(schema) for schema in schemas()])
+
+    async def call_tool(request: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        results = await in_thread(call, request, params.name, params.arguments or {})
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=result.text) for result in results],
+            is_error=results[0].is_error,
+        )
+
+    options.update(on_list_tools=_handler(list_tools), on_call_tool=call_tool)
+    return Server("mindfile", version=__version__, **options)
 
 
 class _Told:
@@ -134,31 +154,27 @@ class _Session:
         self._guidance = self._turn().memory.context().guidance
         self.instructions = f"{self._guidance}\n{_ASK_FIRST}"
 
-    def list_tools(self, params: object) -> types.ListToolsResult:
-        schemas = [_CONTEXT_TOOL, *self._turn().tools.schemas()]
-        return types.ListToolsResult(tools=[as_mcp_tool(schema) for schema in schemas])
+    def schemas(self) -> list[dict[str, Any]]:
+        return [_CONTEXT_TOOL, *self._turn().tools.schemas()]
 
-    def call_tool(self, request: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    def call_tool(self, request: Any, name: str, arguments: dict[str, Any]) -> list[ToolResult]:
         # Over HTTP, all clients share the lifespan, and a request does not say whose it is.
         is_shared = request.request is not None
         told: _Told = _Told() if is_shared else request.lifespan_context
-        arguments = params.arguments or {}
         try:
             turn = self._turn()
-            if params.name == _CONTEXT_TOOL["name"]:
+            if name == _CONTEXT_TOOL["name"]:
                 with told.lock:
                     result = ToolResult(self._context(turn, arguments, told))
             else:
-                result = turn.tools.call(params.name, arguments)
+                result = turn.tools.call(name, arguments)
             self._keep_label(turn)
         except MindfileError as error:
             result = ToolResult(str(error), is_error=True)
-        texts = [result.text]
-        if not told.has_guidance and not is_shared:  # some clients drop a server's instructions
-            told.has_guidance = True
-            texts.append(self.instructions)
-        content: list[types.ContentBlock] = [types.TextContent(type="text", text=t) for t in texts]
-        return types.CallToolResult(content=content, is_error=result.is_error)
+        if told.has_guidance or is_shared:
+            return [result]
+        told.has_guidance = True
+        return [result, ToolResult(self.instructions)]  # Some clients drop a server's instructions.
 
     def list_resources(self, params: object) -> types.ListResourcesResult:
         turn = self._turn()
@@ -235,7 +251,7 @@ def _may_read_topics(turn: Turn) -> bool:
     return not {"memory_read", "read_file"}.isdisjoint(turn.tools.names())
 
 
-def as_mcp_tool(schema: dict[str, Any]) -> types.Tool:
+def _as_mcp_tool(schema: dict[str, Any]) -> types.Tool:
     name = schema["name"]
     hints = types.ToolAnnotations(
         read_only_hint=name in _READING,
@@ -247,6 +263,7 @@ def as_mcp_tool(schema: dict[str, Any]) -> types.Tool:
         description=schema["description"],
         input_schema=schema["parameters"],
         annotations=hints,
+        _meta={"anthropic/alwaysLoad": True},  # Claude Code would keep it behind a tool search.
     )
 
 
