@@ -234,6 +234,7 @@ def signs_of_another_tool(top: Collection[str]) -> list[str]:
     return sorted(name for name in top if _ANOTHER_TOOLS_NAME.fullmatch(name))
 
 
+@lru_cache(maxsize=256)  # Showing a note asks this several times about its file.
 def kind_of(space: Space, name: str, main_file: str = BRIEFING) -> FileKind:
     """What a file is, however its name is cased."""
     name = folded(name)
