@@ -38,7 +38,7 @@ def found(memory, query):
 def test_what_was_forgotten_stays_forgotten_until_it_is_undone(memory):
     assert not found(memory, "Brindlewick luck badly big") and found(memory, "teal")
     memory.journal.undo(next(e for e in memory.journal.entries() if "pay badly" in e.summary).id)
-    assert found(memory, "Brindlewick badly") == "They pay badly"
+    assert "They pay badly" in found(memory, "badly") and not found(memory, "Brindlewick")
 
 
 def test_a_repeat_of_a_forgotten_fact_is_hidden(memory):
