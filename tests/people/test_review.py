@@ -2,7 +2,7 @@
 
 import pytest
 
-from mindfile import ConflictError, NotAllowedError, NotFoundError, Reword
+from mindfile import ConflictError, Move, NotAllowedError, NotFoundError, Reword, Workspace
 from support import HOME, by_hand, contents, texts
 
 TOOLS = ["memory", "files", "wiki", "about", "settings"]
@@ -169,7 +169,9 @@ def stored_proposals(ws):
     return [path for path in contents(ws) if path.startswith(".mindfile/proposals/")]
 
 
-@pytest.mark.parametrize("withdraw", ["review", "maintain"])
+@pytest.mark.parametrize(
+    "withdraw", [Workspace.review, Workspace.maintain, lambda ws: ws.proposals.list()]
+)
 @pytest.mark.parametrize("wish", ["replace", "forget"])
 def test_o3_a_proposal_whose_note_was_archived_is_withdrawn(ws, memory, clock, wish, withdraw):
     memory.remember("Is in Lisbon", until=clock.now.date())
@@ -182,9 +184,25 @@ def test_o3_a_proposal_whose_note_was_archived_is_withdrawn(ws, memory, clock, w
     clock.advance(days=2)
     memory.tidy.run()
     assert "approves" not in memory.context().text
-    assert (ws.proposals.list(), ws.check()) == ([], []) and stored_proposals(ws)
-    getattr(ws, withdraw)()
+    assert ws.check() == [] and stored_proposals(ws)
+    withdraw(ws)
     assert stored_proposals(ws) == []
+
+
+@pytest.mark.parametrize("new", [None, "Desk 4"])
+def test_a_request_follows_a_note_that_tidy_has_moved(ws, memory, new):
+    memory.files.write("MEMORY.md", "- Rows\n- Desk 2\n- Sails\n")
+    agent = from_outside(memory)
+    agent.remember(new, replaces="Desk 2") if new else agent.forget("Desk 2")
+    memory.remember("Desk 2", topic="birch")
+    memory.tidy.run(lambda view: [Move(view.notes[1], "office")])
+    (item,) = ws.review()
+    item.approve()
+    assert set(texts(memory.notes())) == {"Rows", "Sails", new} - {None}
+    assert (texts(memory.notes(topic="office")), texts(memory.notes(topic="birch"))) == (
+        [],
+        ["Desk 2"],
+    )
 
 
 def test_what_someone_has_done_meanwhile_needs_no_decision(ws, memory):

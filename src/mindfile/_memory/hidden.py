@@ -36,30 +36,44 @@ class HiddenSentence(NamedTuple):
     text: str
 
 
-def hidden_sentences(reading: Reading, space: Space, keys: Set[Key]) -> dict[Key, HiddenSentence]:
-    """Return those of the sentences that are still stored, with the person's own first."""
-    places, found = {place for place, _ in keys}, list[tuple[Key, HiddenSentence]]()
-    if keys and reading.access.reads_all(space):
-        for origin, one in _sentences_at(reading, space, places):
-            named = keys & {one.key, one.format_1_key}
-            found += [(key, HiddenSentence(origin, one.text)) for key in named]
-    return dict(sorted(found, key=lambda pair: pair[1].origin != "person"))
+class HiddenTexts:
+    """Looks up sentences by their keys, for the length of one call.
 
+    A search reads all transcripts of a space. So the first one takes along all that is hidden
+    there, and a listing of many forgets seldom needs a second.
+    """
 
-def effect_on_recall(
-    reading: Reading, space: Space, retracted: Collection[str], unretracted: Collection[str]
-) -> list[str]:
-    """Return lines that quote what a change hides from the agent, and what it stops hiding."""
-    told = []
-    for verb, lines in (("Hides", retracted), ("Stops hiding", unretracted)):
-        rows = [line.split(" ") for line in lines]
-        ids = {row[-1] for row in rows if row[0] == "forgotten"}
-        keys = {(r[2], r[3]) for r in rows if r[0] == "sentence" and r[3:] and r[1] in ids}
-        texts = [one.text for one in hidden_sentences(reading, space, keys).values()]
-        told += [f'{verb}: "{one_line(one)[:_MAX_QUOTED_CHARS]}"' for one in texts[:_MAX_QUOTED]]
-        if len(texts) > _MAX_QUOTED:
-            told.append(f"{verb} {len(texts) - _MAX_QUOTED:,} more sentences.")
-    return told
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._searched: dict[Space, set[str]] = {}
+        self._found: dict[Space, dict[Key, HiddenSentence]] = {}
+
+    def of(self, space: Space, keys: Set[Key]) -> dict[Key, HiddenSentence]:
+        """Return those of the sentences that are still stored, with the person's own first."""
+        reading, searched = self._reading, self._searched.setdefault(space, set())
+        known = self._found.setdefault(space, {})
+        if (places := {place for place, _ in keys} - searched) and reading.access.reads_all(space):
+            places |= reading.retractions(space).places - searched
+            for origin, one in _sentences_at(reading, space, places):
+                known |= dict.fromkeys(
+                    [one.key, one.format_1_key], HiddenSentence(origin, one.text)
+                )
+            searched |= places
+        found = (pair for pair in known.items() if pair[0] in keys)
+        return dict(sorted(found, key=lambda pair: pair[1].origin != "person"))
+
+    def effect(self, space: Space, added: Collection[str], removed: Collection[str]) -> list[str]:
+        """Return lines that quote what a change of retractions hides, and what it stops hiding."""
+        told = []
+        for verb, lines in (("Hides", added), ("Stops hiding", removed)):
+            rows = [line.split(" ") for line in lines]
+            ids = {row[-1] for row in rows if row[0] == "forgotten"}
+            keys = {(r[2], r[3]) for r in rows if r[0] == "sentence" and r[3:] and r[1] in ids}
+            texts = [one_line(one.text) for one in self.of(space, keys).values()] if keys else []
+            told += [f'{verb}: "{one[:_MAX_QUOTED_CHARS]}"' for one in texts[:_MAX_QUOTED]]
+            if len(texts) > _MAX_QUOTED:
+                told.append(f"{verb} {len(texts) - _MAX_QUOTED:,} more sentences.")
+        return told
 
 
 def _sentences_at(

@@ -26,7 +26,7 @@ from .._format.layout import Space, locate
 from .._format.records import Record
 from .._public import public
 from . import crowd
-from .hidden import effect_on_recall
+from .hidden import HiddenTexts
 from .notes import Note, describe, placed_notes
 from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
 
@@ -211,7 +211,7 @@ class Journal:
         named: list[str],
     ) -> Iterator[Change]:
         """`spaces` has the id of each one's last record, where that is known without a read."""
-        holding = mentioning(named) if named else None
+        holding, hidden = mentioning(named) if named else None, HiddenTexts(reading)
 
         def records(
             space: Space, last_id: str | None
@@ -248,11 +248,10 @@ class Journal:
             if parts and not (len(keys) > len(parts) and is_under_way(id_, keys)):
                 if count < _NOTED_CHANGES and reading.audience is None and name is None:
                     self._scope.note_spaces(id_, parts)
-                yield self._described(reading, parts)
+                yield _with_hidden(self._scope.describe(parts, reading.shown), parts, hidden)
 
-    def _described(self, reading: Reading, parts: Mapping[Space, Record]) -> Change:
-        """A forget may change no file, so its summary quotes the sentences that it hides."""
-        change, told = self._scope.describe(parts, reading.shown), []
-        for space, record in parts.items():
-            told += effect_on_recall(reading, space, record.retracted, record.unretracted)
-        return attrs.evolve(change, summary="\n".join(told)) if told else change
+
+def _with_hidden(change: Change, parts: Mapping[Space, Record], hidden: HiddenTexts) -> Change:
+    """A forget may change no file, so its summary quotes the sentences that it hides."""
+    told = [line for s, r in parts.items() for line in hidden.effect(s, r.retracted, r.unretracted)]
+    return attrs.evolve(change, summary="\n".join(told)) if told else change

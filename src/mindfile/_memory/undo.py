@@ -23,7 +23,7 @@ from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
 from . import crowd
 from .conversations import remove_imported
-from .hidden import effect_on_recall
+from .hidden import HiddenTexts
 
 Found = list[tuple[Space, Record]]
 #: How far apart the clocks of the hosts that make ids may be.
@@ -167,7 +167,7 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
         stored = draft.retractions(space).lines
         added, removed = lines - stored, draft.unretracted[space] & stored
         if added or removed:
-            told = [*(told or ["Undone."]), *effect_on_recall(draft, space, added, removed)]
+            told = [*(told or ["Undone."]), *HiddenTexts(draft).effect(space, added, removed)]
     draft.summary = "\n".join(told)
 
 

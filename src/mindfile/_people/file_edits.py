@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._core.changes import ProposedFile
 from .._core.draft import Draft
+from .._core.note_edits import NOTE_KINDS
 from .._errors import ConflictError
 from .._forget.provenance import ACCEPTED
 from .._format.labels import name_label
@@ -13,7 +14,8 @@ from .._memory.budget import measure
 from .._memory.remember import overflow_with_room
 from .._memory.topic_names import overflow_paths
 from .._text import diffs
-from .._text.blocks import parse
+from .._text.blocks import notes_in, parse
+from .._text.editing import remove_blocks
 from .._text.insert import NewNote, insert_notes
 from .._text.merge import PlacedKey, additions, held_keys, merge_strictly, outline
 from .pending import Proposal
@@ -21,6 +23,8 @@ from .pending import Proposal
 
 def edit_file(draft: Draft, proposal: Proposal, file: ProposedFile, *, merge: bool) -> None:
     path = draft.actual(file.path)
+    if merge and proposal.reason in ("forget", "remember") and file.before != draft.text(path):
+        file = _following_tidy(draft, proposal, path, file)
     text = _text_to_save(draft, proposal, path, file, merge)
     if text is None:
         draft.delete(path)
@@ -28,6 +32,31 @@ def edit_file(draft: Draft, proposal: Proposal, file: ProposedFile, *, merge: bo
         _overflow(draft, locate(path)[0], notes)
     else:
         draft.write(path, text)
+
+
+def _following_tidy(
+    draft: Draft, proposal: Proposal, path: str, file: ProposedFile
+) -> ProposedFile:
+    """Remove the proposal's notes where tidy has moved them since, and return the rest of its edit.
+
+    Otherwise a note that the person asked to forget would live on in its new topic.
+    """
+    (space, name), before = locate(path), notes_in(file.before or "")
+    staying = {note.key for note in notes_in(file.after or "")}
+    going = {note.key for note in before} - staying - {n.key for n in notes_in(draft.text(path))}
+    moved: set[str] = set()
+    for record, _ in draft.history(space).of_file(name) if going else ():
+        if record.id < proposal.id:
+            break
+        for target in record.files if record.by == "tidy" else ():
+            keys = going & {note.key for note in notes_in(target.added)}
+            if keys and draft.kind(place := space.path(target.name)) in NOTE_KINDS:
+                notes = [note for note in notes_in(draft.text(place)) if note.key in keys]
+                if notes:
+                    draft.write(place, remove_blocks(draft.text(place), notes))
+                    moved.update(note.key for note in notes)
+    rest = remove_blocks(file.before or "", [note for note in before if note.key in moved])
+    return ProposedFile(file.path, rest, file.after) if moved else file
 
 
 def finish(draft: Draft, proposal: Proposal, *, trust: bool) -> None:

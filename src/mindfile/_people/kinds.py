@@ -3,7 +3,8 @@
 A proposal is out of date when its note has been reworded or archived, or when someone has done the
 same thing meanwhile. No kind has rules of its own for that. The proposal is accepted in a draft
 that is thrown away, and it is out of date if that fails with a conflict or changes nothing. Lists
-leave it out at once, and the next `review()` or `maintain()` deletes it.
+leave it out at once, and the next `review()`, `proposals.list()` or `maintain()`
+deletes it.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from .._core.state import configure
 from .._core.withdrawn import hide_repeats_since
 from .._errors import ConflictError, MindfileError, NotAllowedError, UnreadableError
 from .._forget.provenance import ACCEPTED
+from .._format.damage import DAMAGE
 from .._format.identity import OWNER, Actor
 from .._format.layout import Space
 from .._text.blocks import notes_in
@@ -217,7 +219,7 @@ def withdraw_stale(scope: Scope) -> list[Proposed]:
 
     found = scope.read(lambda r: [(one, _applies(r, one)) for one in map(kind_of, seen(r))])
     for one, applies in found:
-        if not applies:
+        if not (applies or scope.store.read_only or scope.actor.is_agent):
             scope.change("withdraw proposal", partial(withdraw, one.id), [one.space])
     return [one for one, applies in found if applies]
 
@@ -234,7 +236,7 @@ def _applies(reading: Reading, one: Proposed) -> bool:
             with suppress(ConflictError):
                 applies = one.would_change(trial)
             cache.put(key, applies, 300)
-    except MindfileError:  # A file that cannot be read now may be mended.
+    except (MindfileError, *DAMAGE):  # A file that cannot be read now may be mended.
         return True
     return bool(applies)
 

@@ -11,7 +11,7 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, NotAllowedError
 from .._format.checks import checked_id
 from .._public import public
-from .kinds import Proposed, kind_of, still_waiting
+from .kinds import Proposed, kind_of, still_waiting, withdraw_stale
 from .pending import Proposal, find, holds_outside, seen
 
 
@@ -43,6 +43,7 @@ class Proposals:
             reading.audit("list", proposals=True, scanned=len(found))
             return [proposal for proposal in wanted if _give(reading, proposal)]
 
+        withdraw_stale(self._scope)
         return self._scope.read(look)
 
     def get(self, id: str) -> Proposal:

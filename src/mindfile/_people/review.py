@@ -93,8 +93,7 @@ def review(scope: Scope) -> list[ReviewItem]:
         return reading.spaces()
 
     spaces = scope.read(look)
-    if not scope.store.read_only:
-        withdraw_stale(scope)
+    withdraw_stale(scope)
     return queue(scope, spaces)
 
 

@@ -25,7 +25,7 @@ from .._learn.progress import diaries_in
 from .._learn.results import LearningDiary
 from .._memory.audiences import audience_of
 from .._memory.budget import Meter, measure
-from .._memory.hidden import HiddenSentence, effect_on_recall, hidden_sentences
+from .._memory.hidden import HiddenSentence, HiddenTexts
 from .._memory.notes import Note, Placed, describe, placed_notes
 from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
@@ -125,12 +125,13 @@ def _report(
     title = _title(reading, space, audience)
     report = SpaceReport(space, title, audience, waiting, findings_in(space, reading))
     with suppress(UnreadableError):  # It is among the findings.
-        report.changes = _changes(scope, reading, space)
+        texts = HiddenTexts(reading)
+        report.changes = _changes(scope, reading, space, texts)
         _add_files(reading, report)
         if space.is_memory:
             report.diaries = diaries(reading, space, _DIARIES)
             report.learning = diaries_in(reading, space, _DIARIES)
-            report.forgotten = _forgotten(scope, reading, space)
+            report.forgotten = _forgotten(scope, reading, space, texts)
             report.growth = _growth(reading, space)
             briefing = reading.text(reading.briefing(space))
             report.meter = measure(briefing, reading.settings_for(space))
@@ -199,24 +200,24 @@ def _add_files(reading: Reading, report: SpaceReport) -> None:
     report.files = sorted(files, key=lambda file: _WITH_NOTES.index(file.kind))
 
 
-def _changes(scope: Scope, reading: Reading, space: Space) -> list[Change]:
+def _changes(scope: Scope, reading: Reading, space: Space, texts: HiddenTexts) -> list[Change]:
     changes = []
     for record in islice(
         (r for r in reading.history(space).newest_first() if not r.base), _CHANGES
     ):
         if not record.spaces:
             scope.note_spaces(record.id, [space])  # This spares its undo a search.
-        effect = effect_on_recall(reading, space, record.retracted, record.unretracted)
+        effect = texts.effect(space, record.retracted, record.unretracted)
         changes.append(attrs.evolve(scope.describe({space: record}), summary="\n".join(effect)))
     return changes
 
 
-def _forgotten(scope: Scope, reading: Reading, space: Space) -> list[Forgotten]:
+def _forgotten(scope: Scope, reading: Reading, space: Space, texts: HiddenTexts) -> list[Forgotten]:
     """Return all that is hidden now, however long ago it was forgotten."""
     retractions = reading.retractions(space)
     keys = {key for key, id_ in retractions.ids.items() if not retractions.fates[id_]}
     by_line: defaultdict[str, list[HiddenSentence]] = defaultdict(list)
-    for key, sentence in hidden_sentences(reading, space, keys).items():
+    for key, sentence in texts.of(space, keys).items():
         by_line[forgotten_line(retractions.ids[key])].append(sentence)
     found = []
     for record in reading.history(space).newest_first(mentioning(by_line)) if by_line else ():

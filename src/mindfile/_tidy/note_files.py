@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import attrs
@@ -14,7 +14,7 @@ from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import Space, digest, is_overflow, space_of
-from .._memory.notes import Placed, placed_notes
+from .._memory.notes import placed_notes
 from .._memory.topic_names import topic_name, topic_path, topic_paths
 from .._text.blocks import Block, key_of, lead_ins, notes_in, parse
 from .._text.insert import Trail, folded_trail, title_depth
@@ -36,21 +36,16 @@ _IN_SEQUENCE = re.compile(r"\A(?: {0,3}(?:\d+[.)]\s|```|~~~|[|<])| {4}|\t)|:\s*\
 class StoredNote:
     """A note as it is stored now. The rules go by this, never by what a policy says of it."""
 
-    placed: Placed
-    trail: Trail
+    path: str
+    block: Block
+    id: str
     outside: bool
+    #: The headings above it, without the file's title.
+    trail: Trail = ()
     #: Those of its headings that came from outside.
-    outside_titles: Trail
+    outside_titles: Trail = ()
     #: The line such as `Never do these:` that it stands under, or that it is.
-    lead: Block | None
-
-    @property
-    def path(self) -> str:
-        return self.placed.path
-
-    @property
-    def block(self) -> Block:
-        return self.placed.block
+    lead: Block | None = None
 
     @cached_property
     def key(self) -> str:
@@ -79,10 +74,6 @@ class StoredNote:
         """A step, a fence, a table or a lead-in means something where it stands."""
         return self.lead == self.block or bool(_IN_SEQUENCE.search(self.block.source))
 
-    @property
-    def id(self) -> str:
-        return self.placed.id
-
 
 #: The notes that were found in a file, by its path, its text and its labelled keys.
 Parsed = dict[tuple[str, str, frozenset[str]], dict[str, StoredNote]]
@@ -97,14 +88,15 @@ class NoteFiles:
         self.briefing = reading.briefing(space)
         self._parsed = {} if parsed is None else parsed
         self._entries: dict[str, dict[str, StoredNote]] = {}
-        self._records: dict[str, dict[str, StoredNote]] = {}
         self._labels: dict[str, dict[str, bool]] = {}
         self._topics: dict[str, str] = {}
         self._synced = state.load(reading, space, "synced")
 
     def entries(self, path: str) -> dict[str, StoredNote]:
-        """A file's notes by their ids."""
-        if path not in self._entries:
+        """Return a file's notes by their ids. Of a log or a digest, those are its lines."""
+        if path not in self._entries and self.is_record(path):
+            self._entries[path] = {line.id: line for line in self._lines_that_hold(path)}
+        elif path not in self._entries:
             seen = path, self.reading.text(path), self.reading.outside_keys(path)
             if seen not in self._parsed:
                 self._parsed[seen] = self._read(*seen)
@@ -117,9 +109,9 @@ class NoteFiles:
         titles = {b.text for b in blocks if b.level and b.key in keys} if keys else ()
         return {
             note.id: StoredNote(
-                note,
-                note.block.headings[depth:],
+                *note,
                 bool(keys) and note.block.key in keys,
+                note.block.headings[depth:],
                 tuple(title for title in note.block.headings if title in titles),
                 leads.get(note.block.start),
             )
@@ -153,20 +145,15 @@ class NoteFiles:
         """Whether this is one of the space's logs or digests."""
         return space_of(path) == self.space and self.reading.kind(path) in ("log", "digest")
 
-    def records(self, path: str) -> dict[str, StoredNote]:
-        """The lines of a log or a digest that still hold, by their ids."""
-        if path not in self._records:
-            reading = self.reading
-            given = reading.disclose.file(path, current=True)
-            trusted = {b.key for b in parse(reading.text(path))} - reading.outside_keys(path)
-            self._records[path] = found = {}
-            for block in notes_in(given.text):
-                # A line that lost a sentence has a new key, which no label names.
-                keys = {block.key, *map(key_of, block.headings)}
-                outside = reading.is_outside_name(path) or (given.outside and not keys <= trusted)
-                id_ = digest(f"{path}\n{block.key}")[:10]
-                found[id_] = StoredNote(Placed(path, block, id_), (), outside, (), None)
-        return self._records[path]
+    def _lines_that_hold(self, path: str) -> Iterator[StoredNote]:
+        reading = self.reading
+        given = reading.disclose.file(path, current=True)
+        trusted = {b.key for b in parse(reading.text(path))} - reading.outside_keys(path)
+        for block in notes_in(given.text):
+            # A line that lost a sentence has a new key, which no label names.
+            keys = {block.key, *map(key_of, block.headings)}
+            outside = reading.is_outside_name(path) or (given.outside and not keys <= trusted)
+            yield StoredNote(path, block, digest(f"{path}\n{block.key}")[:10], outside)
 
     def is_for_leftovers(self, path: str) -> bool:
         """Whether a topic's name says nothing about its notes."""

@@ -40,13 +40,12 @@ class Outcome:
         paths: Mapping[str, str],
         operations: Iterable[Operation],
         *,
-        records: Mapping[str, str],
         from_model: Mapping[object, str | None] | None = None,
         is_approved: bool = False,
     ) -> None:
         """`from_model` has the `identity` of a model's operations, and any reason to reject one."""
         self.files = files
-        self.rules = Rules(files, paths, records, is_approved=is_approved)
+        self.rules = Rules(files, paths, is_approved=is_approved)
         self.rejected: list[Rejected] = []
         self.steps: list[Step] = []
         #: The steps that wait for a person, each by itself.
@@ -68,7 +67,7 @@ class Outcome:
             else:
                 whole.append(step)
         self._admit(whole)
-        self.held = reason_to_hold(files, self.steps, len(paths))
+        self.held = reason_to_hold(files, self.steps, paths)
         text = files.reading.text(files.briefing)
         self.before = measure(text, files.settings)
         self.after = measure(self.texts.get(files.briefing, text), files.settings)

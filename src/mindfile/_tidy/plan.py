@@ -137,7 +137,6 @@ class Plan:
 
     def _propose(self, draft: Draft, outcome: Outcome, *, is_held: bool) -> Queue:
         queue = Queue(draft, self._session.space)
-        queue.withdraw_stale()
         if is_held:
             queue.add_plan(outcome)
         for step in outcome.waiting:

@@ -29,7 +29,7 @@ def recent(
         with suppress(UnreadableError):
             written = _written(files, name, kind)
             if written and (reading.now.date() - written.date()).days < days:
-                entries = files.records(space.path(name)).values()
+                entries = files.entries(space.path(name)).values()
                 found += [(_as_note(entry, name, written, kind), entry) for entry in entries]
     return sorted(found, key=lambda pair: pair[0].at or reading.now)
 

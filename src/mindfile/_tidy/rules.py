@@ -62,31 +62,22 @@ class Step(NamedTuple):
 
 
 class Rules:
-    def __init__(
-        self,
-        files: NoteFiles,
-        paths: Mapping[str, str],
-        records: Mapping[str, str],
-        *,
-        is_approved: bool,
-    ) -> None:
-        """`paths` has the file of every note that the policy was shown, and `records` that of
-        every line of a log or digest. A wording that a person has approved is not checked.
+    def __init__(self, files: NoteFiles, paths: Mapping[str, str], *, is_approved: bool) -> None:
+        """`paths` has, by id, the file of each note or log line that the policy was shown.
+
+        A wording that a person has approved is not checked.
         """
-        self._files, self._paths, self._records = files, paths, records
-        self._is_approved = is_approved
+        self._files, self._paths, self._is_approved = files, paths, is_approved
         self._taken: set[str] = set()
         self._added: set[str] = set()
         #: Reasons and topics' names that have passed. Most operations repeat an earlier one's.
         self._harmless_names: set[str] = set()
 
     def was_shown(self, id_: str) -> bool:
-        return id_ in self._paths or id_ in self._records
+        return id_ in self._paths
 
     def find(self, id_: str) -> StoredNote | None:
         try:
-            if id_ in self._records:
-                return self._files.records(self._records[id_]).get(id_)
             return self._files.entries(self._paths[id_]).get(id_) if id_ in self._paths else None
         except UnreadableError:
             return None
@@ -144,7 +135,7 @@ class Rules:
     @cached_property
     def _outside_phrases(self) -> set[tuple[str, ...]]:
         has_labels = self._files.reading.labels(self._files.space).data
-        ids = [*self._paths, *self._records] if has_labels else []
+        ids = self._paths if has_labels else ()
         notes = (entry.block.text for entry in map(self.find, ids) if entry and entry.outside)
         return {phrase for text in notes for n in (2, 3) for phrase in _phrases(text, n)}
 
@@ -163,7 +154,7 @@ class Rules:
             raise Refused(CHANGED)
         if isinstance(operation, Add):
             return entry
-        if id_ in self._records:
+        if self._files.is_record(entry.path):
             raise Refused("a line of a log or a digest can only be the source of an Add")
         is_returning = isinstance(operation, Promote) and is_overflow(self._name(entry.path))
         if entry.pinned and not is_returning:
@@ -232,9 +223,8 @@ class Rules:
         if not sources:
             raise Refused("a new note must name its sources")
         words, target = note_text(operation.text, None), self._target(operation.topic, sources)
-        titles = [
-            title for note in sources if note.id in self._paths for title in self._titles(note)
-        ]
+        notes = (note for note in sources if not self._files.is_record(note.path))
+        titles = [title for note in notes for title in self._titles(note)]
         olds = [note.block.text for note in sources]
         if checks_facts and (problem := problem_with_new(words, olds, titles)):
             raise Refused(problem)
@@ -257,7 +247,8 @@ class Rules:
         """The ids of the notes that say each thing."""
         found: dict[str, set[str]] = {}
         for note in filter(None, map(self.find, self._paths)):
-            found.setdefault(note.gist, set()).add(note.id)
+            if not self._files.is_record(note.path):
+                found.setdefault(note.gist, set()).add(note.id)
         return found
 
     def _rewrite(
@@ -371,11 +362,12 @@ def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     return parted
 
 
-def reason_to_hold(files: NoteFiles, steps: Sequence[Step], total: int) -> str | None:
+def reason_to_hold(files: NoteFiles, steps: Sequence[Step], paths: Mapping[str, str]) -> str | None:
     """Why a person must review these steps: they remove too much of one file, or of all."""
     lost = Counter(entry.path for step in steps for entry in step.lost)
     counts = [(n, len(files.entries(path)), files.space.name(path)) for path, n in lost.items()]
     share = files.settings.tidy_max_share
+    total = sum(n for path, n in Counter(paths.values()).items() if not files.is_record(path))
     for removed, had, where in [*counts, (lost.total(), total, "this memory")]:
         if removed > max(FEW, share * had):
             return f"it would remove {removed} of the {had} notes of {where}, over {share:.0%}"

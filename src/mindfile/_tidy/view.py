@@ -19,7 +19,7 @@ from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
 from .._format.layout import Space
 from .._format.settings import Settings
 from .._memory.budget import Meter, measure
-from .._memory.notes import Note, describe, own_words
+from .._memory.notes import Note, Placed, describe, own_words
 from .._memory.topic_names import topic_name
 from .._public import public
 from .._text.blocks import without_bullet
@@ -44,15 +44,13 @@ class TidyRun:
         self.from_model: dict[object, str | None] = {}
         #: The file of each note, and of each line of a log or digest that a policy was given.
         self.paths = {id_: entry.path for id_, entry in self.entries.items()}
-        self.records: dict[str, str] = {}
-        self.record_entries: dict[str, StoredNote] = {}
         topics = [space.name(path) for path in files.topic_paths]
         self._topic_paths = {topic_name(name): name for name in topics}
         #: The keys of the notes that the model has looked at, before this run and in it.
         self.reviewed = set(str(state.load(reading, space, "reviewed").get("keys", "")).split())
         self.has_asked = False
         is_private, is_channel = space.kind == "private", space.kind == "channel"
-        notes = describe(reading, [entry.placed for entry in self.entries.values()])
+        notes = describe(reading, [Placed(e.path, e.block, e.id) for e in self.entries.values()])
         notes = [
             attrs.evolve(note, pinned=self.entries[note.id].pinned) if note.pinned else note
             for note in notes
@@ -84,15 +82,13 @@ class TidyRun:
 
     def outcome(self, reading: Reading, operations: Iterable[Operation]) -> Outcome:
         files = NoteFiles(reading, self.space, self._parsed)
-        return Outcome(
-            files, self.paths, operations, records=self.records, from_model=self.from_model
-        )
+        return Outcome(files, self.paths, operations, from_model=self.from_model)
 
     def recent(self, kind: Literal["log", "digest"], days: int) -> tuple[Note, ...]:
         checked_count(days, "days", 1)
         found = self.scope.read(lambda reading: recent(NoteFiles(reading, self.space), kind, days))
-        self.records.update((entry.id, entry.path) for _, entry in found)
-        self.record_entries.update((entry.id, entry) for _, entry in found)
+        self.paths.update((entry.id, entry.path) for _, entry in found)
+        self.entries.update((entry.id, entry) for _, entry in found)
         return tuple(note for note, _ in found)
 
     @cached_property
@@ -243,8 +239,7 @@ class TidyView:
         self._session.remarks.append(checked_text(text, "The remark", MAX_NOTE_BYTES))
 
     def _entry(self, note: Note) -> StoredNote:
-        session = self._session
-        if entry := session.entries.get(note.id) or session.record_entries.get(note.id):
+        if entry := self._session.entries.get(note.id):
             return entry
         raise InvalidInputError(f"No note of this view has the id {note.id!r}.")
 

@@ -56,14 +56,6 @@ class Queue:
         #: How many found no room.
         self.left_out = 0
 
-    def withdraw_stale(self) -> None:
-        """Drop each proposal whose notes have changed, so that it could only be rejected."""
-        if self._waiting:
-            finder = _Finder(NoteFiles(self._draft, self._space))
-            for one in list(self._waiting):
-                if not any(map(finder.operation, one.operations)):
-                    self._withdraw(one)
-
     def add_single(self, outcome: Outcome, step: Step) -> None:
         """A note is in one proposal at most, however the model words its wish each night."""
         keys = {note.key for note in step.named}
@@ -79,11 +71,12 @@ class Queue:
             return
         stored = [_encoded(outcome.files, step) for step in outcome.steps]
         keys = {note.key for step in outcome.steps for note in step.named}
-        for one in [one for one in self._waiting if one.is_plan and one.keys & keys]:
+        for one in (one for one in self._waiting if one.is_plan and one.keys & keys):
             if one.operations == stored:
                 self.ids.append(one.id)
                 return
-            self._withdraw(one)
+            self._draft.keep(self._space, Put(one.path, None, one.data))
+            self._room += 1
         self._propose(outcome, outcome.steps, outcome.held or "", is_plan=True)
 
     def _propose(self, outcome: Outcome, steps: Sequence[Step], why: str, *, is_plan: bool) -> None:
@@ -104,11 +97,6 @@ class Queue:
         )
         self.ids.append(id_)
 
-    def _withdraw(self, proposal: _Proposal) -> None:
-        self._draft.keep(self._space, Put(proposal.path, None, proposal.data))
-        self._waiting.remove(proposal)
-        self._room += 1
-
     def _load(self, path: str) -> _Proposal | None:
         data = self._draft.view.read(path) or b""
 
@@ -125,11 +113,11 @@ def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: b
     files = NoteFiles(draft, space)
     finder = _Finder(files)
     found = list(filter(None, map(finder.operation, operations)))
-    outcome = Outcome(files, finder.paths, found, records=finder.records, is_approved=True)
+    outcome = Outcome(files, finder.paths, found, is_approved=True)
     if not outcome.steps:
         problem = outcome.rejected[0].reason if found else "its notes have changed or are gone"
         raise ConflictError(
-            f"The proposal cannot be applied: {problem}. Reject it.", draft.shown(files.briefing)
+            f"The proposal cannot be applied: {problem}.", draft.shown(files.briefing)
         )
     outcome.write(draft)
     for step in outcome.steps:
@@ -197,8 +185,6 @@ class _Finder:
         for note in self._notes.values():
             self._by_key.setdefault(note.key, []).append(note)
         self.paths = {id_: note.path for id_, note in self._notes.items()}
-        #: The same for the lines of logs and digests that were found.
-        self.records: dict[str, str] = {}
 
     def operation(self, stored: Stored) -> Operation | None:
         try:
@@ -212,8 +198,8 @@ class _Finder:
         if id_ in self._notes:
             return str(id_)
         if self._files.is_record(path):
-            self.records[id_] = path
-            return str(id_) if id_ in self._files.records(path) else None
+            self.paths[id_] = path
+            return str(id_) if id_ in self._files.entries(path) else None
         same = [
             note
             for note in self._by_key.get(key_of(stored["text"]), ())
