@@ -228,6 +228,13 @@ def test_o11_a_forget_names_all_that_went(home, run):
     assert "-- Allergic to kiwi" in printed and "I am allergic to kiwi." in printed
 
 
+def test_o11_a_forget_names_a_stored_quotation_that_goes_with_its_note(home, run):
+    quotation = 'On 2030-01-03 the person said: "I am allergic to kiwi"'
+    home.agent("support").files.write("MEMORY.md", f"- Is allergic to kiwi\n- {quotation}\n")
+    printed = run("forget", "Is allergic to kiwi").out
+    assert "Forgot 2 notes" in printed and f"-- {quotation}" in printed
+
+
 def test_the_help_puts_every_command_under_a_task(run):
     printed = run("--help").out
     assert "\nDecide what waits:\n  review " in printed and "\n  git        init, sync" in printed
