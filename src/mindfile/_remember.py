@@ -136,10 +136,8 @@ def _save(
     old = None if replaces is None else _old_note(draft, new, replaces)
     if request and old and set(old.keys) == set(request.keys):
         draft.request = request
-    if draft.is_outside:
-        cited = source_to_show(draft, new.block, own_words(old.notes[0].block.text) if old else "")
-    else:
-        cited = sources_in_turn(draft, new.block)
+    choose = source_to_show if draft.is_outside else sources_in_turn
+    cited = choose(draft, new.block, own_words(old.notes[0].block.text) if old else "")
     is_narrowed = False
     if draft.is_outside and cited:
         # The note stands for the person's message, so the model chooses as little as it can.

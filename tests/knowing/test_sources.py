@@ -399,3 +399,32 @@ def test_a_mark_in_the_middle_of_a_note_is_sent_back(memory, chat):
         "Rent rises in June", write("Rent is 900 (until 2031-05-31), then 950")
     ).results
     assert result.is_error and "another" in result.text and memory.notes() == []
+
+
+def test_a_terse_correction_marks_the_old_message(memory, chat):
+    chat("my flight is at 9", write("Flight is at 9"), conversation="c")
+    chat("no 11", write("Flight is at 11", replaces="Flight is at 9"), conversation="c")
+    assert [one.quote for one in memory.why("Flight is at 11").sources] == ["no 11"]
+    assert "at 9 [outdated, replaced by: Flight is at 11]" in found(memory, "flight")
+    memory.forget("Flight is at 11")
+    assert "flight" not in found(memory, "flight")
+
+
+@pytest.mark.parametrize("gone_by", ["retention", "rewind"])
+def test_the_log_and_the_digest_go_though_the_message_has_gone(
+    ws, memory, chat, model, clock, gone_by
+):
+    calls = write("Is interviewing at Norvik"), log("Helped with Norvik prep")
+    chat("im interviewing at Norvik", *calls, conversation="c")
+    chat("I like jazz", log("Talked of jazz"), conversation="d")
+    model.reply("- Ann has job talks with Norvik")
+    memory.digest("c")
+    if gone_by == "rewind":
+        memory.conversation("c").rewind(None)
+    else:
+        ws.configure(message_days=5, tidy=False)
+        clock.advance(days=9)
+        ws.maintain()
+    assert "Norvik prep" in found(memory, "Norvik") and "im inter" not in found(memory, "Norvik")
+    memory.forget("Is interviewing at Norvik")
+    assert not found(memory, "Norvik") and "Talked of jazz" in found(memory, "jazz")

@@ -93,12 +93,17 @@ def is_of_this_turn(reading: Reading, said: Said) -> bool:
 
 
 def name_with_hash(reading: Reading, space: Space, name_hash: str) -> str | None:
-    """Return the name of the space's file or transcript whose name has this hash."""
+    """Return the name of the space's file or transcript whose name has this hash.
+
+    A transcript that retention has deleted is still known by its digest.
+    """
     cache, key = reading.store.cache, ("names by hash", space)
     names: dict[str, str] = cache.get(key) or {}
     if name_hash not in names:
         transcripts = (f"{CONVERSATIONS}/{n}" for n in reading.children(space.path(CONVERSATIONS)))
-        names = {digest(name): name for name in (*transcripts, *reading.stats(space))}
+        files = reading.kinds(space)
+        digested = (f"{CONVERSATIONS}/{stem_of(n)}.jsonl" for n in files if files[n] == "digest")
+        names = {digest(name): name for name in (*transcripts, *digested, *files)}
         cache.put(key, names, 200 * len(names))
     return names.get(name_hash)
 
@@ -164,8 +169,13 @@ def written_in_answer(reading: Reading, space: Space, messages: Iterable[Said]) 
     asked = list(messages)
     replies = [reply for said in asked for reply in replies_to(reading, space, said)]
     found = [sentence for reply in replies for sentence in reply.sentences]
-    turns = {said.message.turn for said in (*asked, *replies) if said.message.turn}
-    for record in reading.history(space).of_turns(turns):
+    return found + logged_in(reading, space, (said.message.turn for said in (*asked, *replies)))
+
+
+def logged_in(reading: Reading, space: Space, turns: Iterable[str | None]) -> list[Sentence]:
+    """Return the sentences that these turns wrote in the log."""
+    found = []
+    for record in reading.history(space).of_turns(set(filter(None, turns))):
         for file in record.files:
             if reading.access.kind(space, file.name) == "log":
                 logged = sentences_of_file(file.name, file.added)

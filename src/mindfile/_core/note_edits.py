@@ -29,7 +29,7 @@ from .._format.sources import Citation, useful_lines
 from .._language.likeness import content_words, distinctive, only_adds
 from .._language.words import terms_of
 from .._text.blocks import Block, notes_in
-from .citations import cited_messages, digests_of, written_in_answer
+from .citations import cited_messages, digests_of, name_with_hash, written_in_answer
 
 if TYPE_CHECKING:
     from .reading import Reading
@@ -118,9 +118,9 @@ def follow(
 
 def hiding(reading: Reading, space: Space, id_: str, citations: Sequence[Citation]) -> set[str]:
     """Return the lines that hide these sources, what their turns wrote, and their digests."""
-    said = cited_messages(reading, space, citations)
-    others = written_in_answer(reading, space, said)
-    others += digests_of(reading, space, (one.name for one in said))
+    others = written_in_answer(reading, space, cited_messages(reading, space, citations))
+    names = (name_with_hash(reading, space, file) for file in {one.file for one in citations})
+    others += digests_of(reading, space, filter(None, names))
     return {forgotten_line(id_), *_lines(id_, citations, others)}
 
 

@@ -85,13 +85,23 @@ class RetractionMoves:
 
 
 class SourceMoves(RetractionMoves):
-    """The same for the sources of notes. A line goes with its note or its sentence."""
+    """The same for the sources of notes. A line goes with its note or its sentence.
+
+    If the sentence merely expired, the note still points at its turn. A later forget can then find
+    the digest of that conversation.
+    """
+
+    def __init__(self, space: Space, is_needed: bool, is_retention: bool) -> None:
+        super().__init__(space, is_needed)
+        self._is_retention = is_retention
 
     def mapped(self, lines: Iterable[str]) -> set[str]:
         found = set()
         for line in lines:
             if citation := citation_in(line):
-                found |= {one.line(line.partition(" ")[0]) for one in self._moved(citation)}
+                kind = line.partition(" ")[0]
+                moved = self._moved(citation, self._is_retention and kind == "source")
+                found |= {one.line(kind) for one in moved}
             elif line.startswith("said ") and line.count(" ") == 2:
                 _, key, day = line.split(" ")
                 found |= {f"said {one} {day}" for one in self._notes.get(key, {key})}
@@ -112,11 +122,12 @@ class SourceMoves(RetractionMoves):
         """Return whether a purged word is among the terms that notes are useful for."""
         return not all(map(self._purged.isdisjoint, uses))
 
-    def _moved(self, old: Citation) -> Iterator[Citation]:
+    def _moved(self, old: Citation, keeps_turn: bool) -> Iterator[Citation]:
         name, key = self._names.get(old.file, old.file), (old.place, old.sentence)
+        became = self._sentences.get(key, {key}) or ({(old.place, "-")} if keeps_turn else set())
         for note in self._notes.get(old.note, {old.note}):
             blocks = {(BLOCK, one) for one in self._notes.get(old.sentence, {old.sentence})}
-            for sentence in blocks if old.place == BLOCK else self._sentences.get(key, {key}):
+            for sentence in blocks if old.place == BLOCK else became:
                 # In a sentence that has changed, the offsets mean nothing.
                 span = (old.start, old.end) if sentence[1] == old.sentence else (0, 0)
                 yield Citation(note, name, *sentence, *span, old.offset)

@@ -63,7 +63,7 @@ class Sweep:
         self._retraction_moves = RetractionMoves(space, bool(has_any))
         self._retraction_moves.purged(rule.purged_text, "")
         self._sources = self._draft.sources(space)
-        self._source_moves = SourceMoves(space, bool(self._sources.lines))
+        self._source_moves = SourceMoves(space, bool(self._sources.lines), rule.is_retention)
         self._source_moves.purged(rule.purged_text, "")
 
     def run(self) -> bool:

@@ -82,8 +82,7 @@ def forget_note(
 def forget_topic(scope: Scope, name: str, *, sources: bool) -> Change:
     def plan(draft: Draft) -> _Plan:
         check_nothing_withheld(draft, path := existing_topic(draft, name))
-        finder, notes = Targets(draft), placed_notes(draft, path)
-        return _Plan([finder.of_notes([note], sources=sources) for note in notes], name, path)
+        return _Plan(Targets(draft).of_topic(path, sources=sources), name, path)
 
     return _carry_out(scope, "forget topic", plan, sources=sources)
 

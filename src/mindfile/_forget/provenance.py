@@ -93,12 +93,19 @@ class Tracer:
     def __init__(self, reading: Reading, space: Space) -> None:
         self._reading, self._space = reading, space
         self._changed: dict[str, tuple[list[Block], list[tuple[str, Block]]]] = {}
+        self._records: dict[tuple[str, str], dict[Block, Record | None]] = {}
 
     def written(self, name: str, blocks: Sequence[Block], before: str = "") -> list[Written]:
-        """`before` is the id of a change: it and later ones are not looked at."""
-        history = self._reading.history(self._space)
-        authors = blame(history, {name: blocks}, lambda record: not before or record.id < before)
-        return [Written(name, block, authors.get((name, block.start))) for block in blocks]
+        """Return the blocks with their records, reading the journal once for all that are new.
+
+        `before` is the id of a change: it and later ones are not looked at.
+        """
+        known = self._records.setdefault((name, before), {})
+        if new := [block for block in blocks if block not in known]:
+            history = self._reading.history(self._space)
+            authors = blame(history, {name: new}, lambda record: not before or record.id < before)
+            known |= {block: authors.get((name, block.start)) for block in new}
+        return [Written(name, block, known[block]) for block in blocks]
 
     def replaced(self, note: Written) -> list[Written]:
         if (record := note.record) is None or record.base:

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import attrs
 
-from .._core.citations import Said, cited_message, is_of_this_turn, name_with_hash
+from .._core.citations import Said, cited_message, is_of_this_turn, logged_in, name_with_hash
 from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
 from .._core.remarks import REMARK
@@ -78,6 +78,10 @@ class Targets:
     def _lookup(self) -> Lookup:
         return Lookup(self._reading, self._space)
 
+    @cached_property
+    def _tracer(self) -> Tracer:
+        return Tracer(self._reading, self._space)
+
     def find_notes(
         self, wanted: object, paths: Sequence[str] = (), section: str | None = None
     ) -> list[Placed]:
@@ -115,11 +119,26 @@ class Targets:
             and space.is_memory
         )
         if sources and is_reachable and not (target.is_labelled and reading.is_outside):
-            tracer = Tracer(reading, self._space)
             for note in {note.block.key: note for note in notes}.values():
-                target.citations += tracer.citations_of(space.name(note.path), note.block)
+                self._add_sources(target, space.name(note.path), note.block)
             self._add_restating(target, own_words(block.text))
         return target
+
+    def of_topic(self, path: str, *, sources: bool) -> list[Target]:
+        """Return a target for each note of a topic."""
+        notes, (space, name) = placed_notes(self._reading, path), locate(path)
+        if sources and space == self._space:  # One pass over the journal serves for all of them.
+            self._tracer.written(name, [note.block for note in notes])
+        return [self.of_notes([note], sources=sources) for note in notes]
+
+    def _add_sources(self, target: Target, name: str, block: Block) -> None:
+        reading, space = self._reading, self._space
+        target.citations += (citations := self._tracer.citations_of(name, block))
+        if not all(cited_message(reading, space, one) for one in citations):
+            # A message has expired or was rewound, but the journal still knows the note's turn.
+            wordings = self._tracer.first_wordings(self._tracer.written(name, [block])[0])
+            turns = (one.record.turn for one in wordings if one.record)
+            target.recorded += logged_in(reading, space, turns)
 
     def of_text(self, text: str) -> Target | None:
         """Return the target for something that was only said or logged, or None if nothing was."""

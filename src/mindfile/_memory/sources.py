@@ -33,11 +33,15 @@ _MAX_SHOWN_MESSAGES = 3
 _MAX_SHOWN_CHARS = 600
 
 
-def sources_in_turn(reading: Reading, note: Block) -> list[Citation]:
-    """Return the sources of a note that the caller's turn is saving."""
+def sources_in_turn(reading: Reading, note: Block, replaced: str = "") -> list[Citation]:
+    """Return the sources of a note that the caller's turn is saving, perhaps in another's place."""
     latest = latest_in_conversation(reading, _MAX_MESSAGES) if reading.actor.turn else []
     theirs = [said for said in latest if said.is_the_persons]
     asked = [said for said in theirs if is_of_this_turn(reading, said)]
+    if replaced:
+        # "My flight is at 9" has words of "Flight is at 11", but it states the old note.
+        added = content_words(note.text) - content_words(replaced)
+        theirs = [s for s in theirs if s in asked or added.intersection(terms_of(s.message.text))]
     return sources_among(note, theirs, asked)
 
 
