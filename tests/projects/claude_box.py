@@ -7,8 +7,10 @@ nothing but loopback, with an empty environment. `test_real_claude_code.py` sets
 
 A scenario is a list of steps. `{"run": [...]}` runs a command, and `{"say": [...]}` is one process
 of Claude Code with those prompts. A prompt is its text, and the tool calls that the model makes.
+With `"known"`, the Agent SDK starts the program, and the memory has that note.
 """
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -37,7 +39,8 @@ class Model(BaseHTTPRequestHandler):
             name, arguments = calls.pop(0)
             block = {"type": "tool_use", "id": f"toolu_{next(ids)}", "name": name, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
-        usage = {"input_tokens": 10, "output_tokens": 1}
+        is_full = is_main and "FILL THE WINDOW" in json.dumps(body["messages"][-2:])
+        usage = {"input_tokens": 990_000 if is_full else 10, "output_tokens": 1}
         message = {"id": f"msg_{next(ids)}", "type": "message", "role": "assistant", "content": []}
         reason = "end_turn" if block["type"] == "text" else "tool_use"
         events = {
@@ -79,6 +82,25 @@ def converse(step, environment):
     return seen
 
 
+async def converse_in_sdk(step, environment):
+    from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
+
+    from mindfile import Workspace
+    from mindfile.integrations.claude_code import ClaudeMemory
+
+    seen = []
+    with Workspace.in_memory() as ws:
+        ws.agent("support").remember(step["known"])
+        options = ClaudeAgentOptions(cwd=step["in"], env=environment, cli_path=PROGRAM)
+        async with ClaudeSDKClient(ClaudeMemory(ws.agent("support")).add_to(options)) as client:
+            for prompt, *made in step["say"]:
+                calls[:], requests[:] = made, []
+                await client.query(prompt)
+                _ = [message async for message in client.receive_response()]
+                seen.append(list(requests))
+    return seen
+
+
 def main(scenario, result):
     if [name for _, name in socket.if_nameindex() if is_up(name)] != ["lo"]:
         sys.exit("This is not the box: it has a network.")
@@ -92,7 +114,9 @@ def main(scenario, result):
     }
     seen = {}
     for step in json.loads(Path(scenario).read_text()):
-        if "say" in step:
+        if "known" in step:
+            seen[step["name"]] = asyncio.run(converse_in_sdk(step, environment))
+        elif "say" in step:
             seen[step["name"]] = converse(step, environment)
         else:
             done = subprocess.run(step["run"], cwd=step["in"], check=True, stdout=subprocess.PIPE)

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from mindfile import OWNER, InvalidInputError, NotAllowedError, Workspace
+from mindfile.testing import ScriptedModel
 
 SAID = "I always indent with tabs because of my screen reader"
 NOTE = "Indents with tabs"
@@ -69,6 +70,71 @@ def test_forgetting_a_note_for_everywhere_hides_its_sources(handles, where, save
     assert knows(teller, "screen reader") and knows(teller, NOTE)
     handles[where].journal.undo(undone.id)
     assert not knows(teller, "screen reader")
+
+
+@pytest.mark.parametrize("way", ["text", "ids"])
+def test_what_was_said_outside_any_project_can_be_forgotten_in_one(handles, way):
+    base, shop, _ = handles
+    base.turn(SAID, conversation="first").reply("A screen reader, noted.")
+    assert knows(shop, "screen reader")
+    listed = [line.id for line in shop.forget(about="indent tabs").related]
+    change = shop.forget(SAID) if way == "text" else shop.forget(ids=listed)
+    assert not any(knows(one, "screen reader", "my screen reader and tabs") for one in handles)
+    shop.journal.undo(change.id)
+    assert knows(base, "screen reader")
+
+
+def test_a_labelled_turn_cannot_hide_what_was_said_outside_its_project(handles):
+    base, shop, _ = handles
+    base.turn(SAID, conversation="first")
+    shop.turn("Read this page", conversation="web").mark_outside()
+    turn = shop.turn("Go on", conversation="web")
+    assert "Not saved yet" in turn.tools.call("memory_forget", {"text": SAID}).text
+    assert knows(base, "screen reader")
+    turn.waiting[0].approve()
+    assert not knows(base, "screen reader")
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_forgotten_note_is_not_told_again_as_removed(handles, everywhere):
+    _, shop, _ = handles
+    save(shop, SAID, text=NOTE, everywhere=everywhere)
+    cursor = shop.context().cursor
+    shop.forget(NOTE)
+    assert NOTE not in shop.context(since=cursor).text
+
+
+def test_why_taking_back_and_purge_follow_a_note_for_everywhere(handles):
+    base, shop, blog = handles
+    save(shop, SAID, text=NOTE, everywhere=True)
+    assert [source.quote for source in shop.why(NOTE).sources] == [SAID]
+    assert not blog.why(NOTE).sources
+    change = shop.forget(conversation="first")
+    assert not base.notes() and not knows(shop, "screen reader")
+    shop.journal.undo(change.id)
+    assert knows(shop, "screen reader")
+    assert "hidden, not destroyed" in str(base.purge(NOTE))
+    assert not knows(shop, "screen reader")
+
+
+def test_maintain_learns_into_the_project(clock):
+    fact = {"text": "Is vegan", "quote": "I am vegan"}
+    model = ScriptedModel(json.dumps({"facts": [fact]}))
+    settings = {"learn": True, "digest": False, "tidy": False}
+    with Workspace.in_memory(clock=clock, model=model, settings=settings) as ws:
+        shop = ws.agent("coder", project="shop")
+        shop.turn("I am vegan", conversation="first")
+        clock.advance(hours=1)
+        assert ws.maintain().ok
+        assert [note.text for note in shop.notes()] == ["Is vegan"]
+        assert not ws.agent("coder").notes()
+
+
+def test_a_project_raises_an_older_workspaces_format(tmp_path):
+    (tmp_path / "mindfile.toml").write_text("format = 1\n")
+    with Workspace(tmp_path) as ws:
+        ws.agent("coder", project="shop").log("Began")
+    assert json.loads((tmp_path / ".mindfile/settings.json").read_text())["format"] == 2
 
 
 def test_without_sources_only_the_note_goes(handles):

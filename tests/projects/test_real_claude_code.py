@@ -81,6 +81,11 @@ def seen(top):
         say("compacted", [ASKED], ["Go on"], ["/compact"], ["What is next?"]),
         run("uninstall", "mindfile uninstall claude-code"),
         say("without", ["How do I run the tests?"]),
+        say("sdk", ["Hello", [WRITE, {"text": "Sails"}]], ["FILL THE WINDOW"], ["which berth?"])
+        | {"known": "Berth is C4"},
+        run("here", "mindfile install claude-code --here", "blog"),
+        say("only here", ["Hello"], folder="blog"),
+        say("not there", ["Hello"]),
     ]
     (top / "scenario.json").write_text(json.dumps(steps))
     folders = [
@@ -151,6 +156,18 @@ def test_after_a_compaction_the_model_has_the_briefing_and_the_request(seen):
     after = history(seen["compacted"][-1][-1])
     assert "being continued" in after and LESSON in after
     assert re.search(f"asked earlier in this conversation.*{ASKED}", after)
+
+
+def test_in_the_sdk_the_answer_after_an_automatic_compaction_has_the_briefing(seen):
+    assert "Saved in MEMORY.md" in history(seen["sdk"][0][-1])
+    after = history(seen["sdk"][-1][-1])
+    assert "being continued" in after and "Berth is C4" in after
+
+
+def test_an_install_for_one_folder_serves_only_that(seen):
+    here, there = (json.dumps(seen[name][0][-1]) for name in ("only here", "not there"))
+    assert "Indents with tabs" in here and WRITE in here
+    assert "Indents with tabs" not in there and WRITE not in there
 
 
 def test_after_uninstalling_nothing_is_given(seen):

@@ -154,7 +154,8 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
 
 def take_retractions(draft: Draft) -> dict[str, object]:
     """Take them out of the draft, as a proposal stores them."""
-    added, removed = draft.retracted.get(draft.own, ()), draft.unretracted.get(draft.own, ())
+    added = {line for s in (draft.own, draft.own.base) for line in draft.retracted.get(s, ())}
+    removed = draft.unretracted.get(draft.own, ())
     for lines in (draft.retracted, draft.unretracted, draft.lapsed):
         lines.clear()
     if not added:
@@ -261,7 +262,8 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
         edits = [HandEdit(base.name(p), *e) for p, e in draft.edits.items() if locate(p)[0] == base]
         if not said_in or not (edits or base in draft.noticing):
             continue
-        if own in said_in and not draft.follows_edits:  # The change has settled only its own space.
+        is_from_project = own in said_in or not draft.retracted.keys().isdisjoint(said_in)
+        if is_from_project and not draft.follows_edits:  # It has settled only its own space.
             said_in = [base, *(space for space in said_in if space != own)]
         elif draft.undoes:
             said_in.append(base)

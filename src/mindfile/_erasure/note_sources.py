@@ -18,7 +18,7 @@ from .._core.note_edits import hiding
 from .._errors import NotFoundError
 from .._forget.targets import Targets
 from .._format.identity import new_id
-from .._format.layout import Space, space_of
+from .._format.layout import Space, projects_over, space_of
 from .._memory.notes import Placed
 from .._text.quoting import one_line
 from .holdings import writes_all
@@ -37,11 +37,15 @@ class NoteSources:
     listed: set[str] = attrs.Factory(set)
     #: For the result: the path of each file that has a hidden sentence, and what to say of it.
     advice: list[tuple[str, str]] = attrs.Factory(list)
+    #: For a note that was saved for everywhere, the lines that hide its sources in each project.
+    in_projects: dict[Space, set[str]] = attrs.Factory(dict)
 
     def hide(self, draft: Draft) -> None:
         assert self.space
         draft.retracted[self.space] |= self.retracted
         draft.cited[self.space] |= self.listed
+        for project, lines in self.in_projects.items():
+            draft.retracted[project] |= lines
 
 
 def sources_of(draft: Draft, note: Placed) -> NoteSources:
@@ -49,6 +53,13 @@ def sources_of(draft: Draft, note: Placed) -> NoteSources:
     if not (space and space.is_memory and writes_all(draft, space)):
         return NoteSources()
     found, target, id_ = NoteSources(space), Targets(draft, space).of_notes([note]), new_id()
+    for project in projects_over(draft.view, space):
+        if cited_there := draft.sources(project).of(note.block.key):
+            found.in_projects[project] = hiding(draft, project, id_, cited_there)
+            advice = (
+                "What it was saved from in a project is hidden, not destroyed. Purge that text."
+            )
+            found.advice.append((project.root if writes_all(draft, project) else note.path, advice))
     citations = [*target.citations, *(said.cited_by("", one) for said, one in target.said)]
     if not (citations or target.recorded):
         return found

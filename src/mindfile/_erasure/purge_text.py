@@ -15,7 +15,7 @@ from .._errors import InvalidInputError, SettingsError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES, checked_text
 from .._format.config import ACCEPTED_FILE, toml_layer
 from .._format.damage import read_json
-from .._format.layout import ROOT, SETTINGS_FILE, Space, is_markdown, space_of
+from .._format.layout import ROOT, SETTINGS_FILE, Space, is_markdown, projects_over, space_of
 from .._format.records import Record
 from .._format.roster import MEMBERS_FILE
 from .._format.stored import data_kind, is_data
@@ -130,7 +130,7 @@ def purge_text(
     text, is_note, sources = scope.try_out(prepare)
     rule = TextRule(TextFinder([text], "words" if is_note else "anywhere"), sources.destroyed)
     rule.purged_text = text
-    if dry_run is False and sources.space and sources.retracted:
+    if dry_run is False and sources.space and (sources.retracted or sources.in_projects):
         scope.change("hide sources", sources.hide, [sources.space])
 
     def plan(work: ErasureRun) -> None:
@@ -180,8 +180,11 @@ def _as_it_was(reading: Reading, what: str | Note) -> Placed | None:
         return None
     block = parse(as_item(what.text if isinstance(what, Note) else what))[0]
     if not isinstance(what, Note):
-        has_sources = reading.sources(reading.own).of(block.key)
-        return Placed(reading.briefing(reading.own), block, "") if has_sources else None
+        own, base = reading.own, reading.own.base
+        for space in (own, base, *projects_over(reading.view, base)):
+            if reading.sources(space).of(block.key):
+                return Placed(reading.briefing(own if space == own else base), block, "")
+        return None
     return Placed(reading.access.in_layout(what.path), block, what.id)
 
 

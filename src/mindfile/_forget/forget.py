@@ -17,6 +17,7 @@ from .._errors import InvalidInputError, NotFoundError
 from .._files.documents import check_nothing_withheld
 from .._format.checks import MAX_NOTE_BYTES, checked_list, checked_text
 from .._format.identity import new_id
+from .._format.layout import Space
 from .._format.retractions import Sentence, forgotten_line, place_of, turn_line, words_line
 from .._format.sources import Citation
 from .._language.likeness import content_words
@@ -176,18 +177,21 @@ def _forget(
     ]
     if sources and targets:
         is_asked = not draft.is_outside or not all(target.is_labelled for target in targets)
-        sentences, others = _hide(draft, targets, asking if is_asked else ())
+        sentences, others = _hide(draft, draft.own, targets, asking if is_asked else ())
         restating = (pair for target in targets for pair in target.said)
         hidden[:] = dict.fromkeys([*hidden, *dict(restating), *dict(sentences)])
+        if under := [target.under for target in targets if target.under]:
+            more, count = _hide(draft, draft.own.base, under, ())
+            sentences, others = sentences + more, others + count
         said += _what_was_hidden(draft, sentences, others)
     draft.summary = " ".join(said).strip()
 
 
 def _hide(
-    draft: Draft, targets: Sequence[Target], asking: Sequence[Said]
+    draft: Draft, space: Space, targets: Sequence[Target], asking: Sequence[Said]
 ) -> tuple[list[tuple[Said, Sentence]], int]:
     """Add the retractions. Return the person's sentences among them, and how many others."""
-    space, id_, stored = draft.own, new_id(), draft.sources(draft.own)
+    id_, stored = new_id(), draft.sources(space)
     citations = [citation for target in targets for citation in target.citations]
     said = [pair for target in targets for pair in target.said]
     going = {note.block.key for target in targets for note in target.notes}
@@ -221,7 +225,7 @@ def _hide(
         for one in message.cited_in(by_place[place_of(message.message)])
     ]
     theirs = list(dict.fromkeys([*cited, *theirs]))
-    draft.hidden_sentences = [one.text for one in (*(one for _, one in theirs), *others)]
+    draft.hidden_sentences += [one.text for one in (*(one for _, one in theirs), *others)]
     return theirs, sum(line.startswith("sentence") for line in lines) - len(theirs)
 
 
@@ -241,7 +245,7 @@ def _what_was_hidden(
 
 def _is_new(draft: Draft, sentence: Sentence) -> bool:
     """A sentence that an earlier forget has hidden must not be told to the model once more."""
-    return not draft.retractions(draft.own).is_forgotten(sentence)
+    return not any(draft.retractions(s).is_forgotten(sentence) for s in {draft.own, draft.own.base})
 
 
 def _remove(draft: Draft, path: str, notes: Sequence[Placed], *, tidily: bool) -> int:

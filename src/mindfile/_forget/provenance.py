@@ -199,12 +199,15 @@ def why(reading: Reading, placed: Placed) -> Provenance:
     tracer, (note,) = Tracer(reading, space), describe(reading, [placed])
     (written,) = tracer.written(name, [placed.block])
     may_quote = space.is_memory and reading.access.reads_all(space)
+    sources = tracer.sources(written) if may_quote else []
+    if (own := reading.access.own) and own != space == own.base:  # It was saved for everywhere.
+        sources += Tracer(reading, own).sources(written)
     return Provenance(
         note=note,
         by=note.by,
         at=note.at,
         replaced="\n".join(old.block.text for old in tracer.replaced(written)) or None,
-        sources=tuple(tracer.sources(written)) if may_quote else (),
+        sources=tuple(sources),
     )
 
 

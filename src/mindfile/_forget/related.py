@@ -21,7 +21,7 @@ from .._core.note_edits import NOTE_KINDS
 from .._core.scope import Scope
 from .._core.withdrawn import shown_instead
 from .._errors import UnreadableError
-from .._format.layout import digest, locate
+from .._format.layout import Space, digest, locate
 from .._format.sources import BLOCK, Citation
 from .._format.transcripts import latest_messages
 from .._language.likeness import content_words, distinctive, with_synonyms
@@ -61,12 +61,17 @@ def related_lines(
     chosen: dict[str, _Candidate] = {}
 
     def build(draft: Draft) -> None:
-        lister = _Lister(draft)
+        lister = _Lister(draft, draft.own)
         # A long text matches much by chance, so a line must share a word of some weight with it.
         weighty = with_synonyms(distinctive(content_words(queries[1])) - lister.speaker)
         first = lister.of_hits(hits[0], with_synonyms(content_words(words)), or_any=True)
         last = lister.of_hits(hits[1], weighty, or_any=False)
-        streams = (first, lister.around(hidden[-_MAX_SURROUNDED:]), last)
+        streams = [first, lister.around(hidden[-_MAX_SURROUNDED:]), last]
+        under: list[_Candidate] = []
+        if draft.own.project_folder:  # Its turns recall from the audience's own memory too.
+            base = _Lister(draft, draft.own.base)
+            under += base.of_hits(hits[0], with_synonyms(content_words(words)), or_any=True)
+            streams.append(iter(under))
         new = ((one for one in stream if one.line.id not in seen) for stream in streams)
         chosen.clear()
         room = _MAX_BYTES
@@ -76,8 +81,9 @@ def related_lines(
                 if room < 0 or len(chosen) == _MAX_LINES:
                     break
                 chosen[one.line.id] = one
-        if chosen:
-            draft.cited[draft.own] |= {one.citation.line("listed") for one in chosen.values()}
+        for one in chosen.values():
+            space = draft.own.base if one in under else draft.own
+            draft.cited[space].add(one.citation.line("listed"))
 
     scope.change("list related lines", build)
     if turn:
@@ -87,8 +93,8 @@ def related_lines(
 
 
 class _Lister:
-    def __init__(self, draft: Draft) -> None:
-        self._draft, self._space = draft, draft.own
+    def __init__(self, draft: Draft, space: Space) -> None:
+        self._draft, self._space = draft, space
         self.speaker = content_words((draft.audience and draft.audience.speaker) or "")
         self._shows_outside = not draft.actor.is_agent or (
             draft.is_outside and not draft.disclose.withholds

@@ -46,15 +46,14 @@ class _TakeBack:
         self._mixed: list[Block] = []
 
     def run(self) -> None:
-        draft, space = self._draft, self._space
-        for name in sorted(draft.stats(space)):
-            if name in draft.history(space).heads and self._kind(name) in (
-                "briefing",
-                "topic",
-                "log",
-            ):
-                self._clear(name)
-        restored = sum(self._restore_what_was_replaced(note) for note in self._removed)
+        draft, restored = self._draft, 0
+        # A project's conversation may have saved notes for everywhere. Its own space comes last.
+        for space in dict.fromkeys([draft.own.base, draft.own]):
+            self._space, self._tracer, before = space, Tracer(draft, space), len(self._removed)
+            for name in sorted(draft.stats(space).keys() & draft.history(space).heads.keys()):
+                if self._kind(name) in ("briefing", "topic", "log"):
+                    self._clear(name)
+            restored += sum(map(self._restore_what_was_replaced, self._removed[before:]))
         draft.delete(draft.actual(digest_path(space, self._stem)))
         self._hide_messages()
         if not (draft.edits or draft.retracted):

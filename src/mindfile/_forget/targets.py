@@ -60,12 +60,15 @@ class Target:
     recorded: list[Sentence] = attrs.Factory(list)
     #: Whether a labelled turn worded it. Such text is never put to the judge.
     is_labelled: bool = False
+    #: In a project, the sentences that state it in the audience's own memory.
+    under: Target | None = None
 
     @property
     def keys(self) -> list[str]:
         """What it is known by when it is asked for a second time."""
         sentences = [*(sentence for _, sentence in self.said), *self.recorded]
-        return [note.block.key for note in self.notes] or [one.key[1] for one in sentences[:1]]
+        keys = [note.block.key for note in self.notes] or [one.key[1] for one in sentences[:1]]
+        return keys or (self.under.keys if self.under else [])
 
 
 class Targets:
@@ -73,6 +76,7 @@ class Targets:
 
     def __init__(self, reading: Reading, space: Space | None = None) -> None:
         self._reading, self._space = reading, space or reading.own
+        self._under = Targets(reading, self._space.base) if self._space.project_folder else None
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -97,10 +101,9 @@ class Targets:
         except NotFoundError:
             if found := self._shown_as(own_words(without_bullet(text.lstrip("> "))), paths):
                 return found
-            if self._space.project_folder and not paths:  # It may have been saved for everywhere.
-                base = self._space.base
+            if self._under and not paths:  # It may have been saved for everywhere.
                 with suppress(NotFoundError):
-                    under = [reading.briefing(base), *Targets(reading, base)._topics_with(text)]
+                    under = [reading.briefing(self._space.base), *self._under._topics_with(text)]
                     return find_note(reading, text or wanted, under, section)
             raise
 
@@ -146,7 +149,7 @@ class Targets:
         target = Target(own_words(bare))
         self._add_restating(target, target.text)
         earlier = [said for said, _ in target.said if not is_of_this_turn(self._reading, said)]
-        return target if earlier or target.recorded or target.notes else None
+        return target if earlier or target.recorded or target.notes or target.under else None
 
     def of_id(self, id_: str) -> Target:
         """Return the target for an id that an earlier forget has listed."""
@@ -161,6 +164,10 @@ class Targets:
                 text = " ".join(one.text for one in sentences)
                 pairs = [(said, one) for one in sentences]
                 return Target(text, said=pairs, is_labelled=said.message.outside)
+        if self._under:
+            found = self._under.of_id(id_)
+            wrapped = Target(found.text, is_labelled=found.is_labelled, under=found)
+            return self.of_notes(found.notes) if found.notes else wrapped
         raise NotFoundError(f"No listed line has the id {id_!r:.20}, or that line is gone.")
 
     def _of_block(self, citation: Citation) -> Target | None:
@@ -200,6 +207,10 @@ class Targets:
 
     def _add_restating(self, target: Target, text: str) -> None:
         """Add the sentences that plainly restate the text, or any one sentence of it."""
+        if self._under:
+            self._under._add_restating(under := Target(text), text)
+            target.under = under if under.said or under.recorded else None
+            target.notes += [note for note in under.notes if note not in target.notes]
         parts = [without_bullet(one) for one in sentences_in(text) if not one.endswith(":")]
         speaker = self._reading.audience and self._reading.audience.speaker
         for fact in dict.fromkeys([text, *(one for one in parts if " " in one)]):

@@ -99,7 +99,8 @@ class FileEdit(Proposed):
         finish(draft, proposal, trust=trust)
         if proposal._retracted:
             draft.follows_edits = False
-            draft.retracted[self.space].update(proposal._retracted)
+            for space in {self.space, self.space.base}:  # A project's turn forgets in both.
+                draft.retracted[space].update(proposal._retracted)
             draft.unretracted[self.space].update(proposal._unretracted)
             hide_repeats_since(draft, self.space, proposal._retracted)
             if not draft.edits:

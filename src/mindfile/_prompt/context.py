@@ -359,15 +359,16 @@ def _can_send_changes_only(reading: Reading, last: Cursor, sections: list[Sectio
 
 
 def _lost_what_is_forgotten(reading: Reading, section: Section, old: Sequence[ShownBlock]) -> bool:
-    if section.kind not in ("briefing", "public briefing", "log", "context file"):
+    if not section.kind.endswith(("briefing", "log", "context file")):
         return False
     from .._memory.notes import own_words
 
-    retractions = reading.retractions(locate(section.path)[0])
-    gone = render.gone(section, old) if retractions.lines else []
+    # A project's turn may have forgotten a note of the memory under it.
+    stored = [reading.retractions(space) for space in {locate(section.path)[0], reading.own}]
+    gone = render.gone(section, old) if any(one.lines for one in stored) else []
     if section.kind == "log":
         return bool(gone)
-    return any(retractions.watch_on(own_words(without_bullet(unit.source))) for unit in gone)
+    return any(r.watch_on(own_words(without_bullet(unit.source))) for unit in gone for r in stored)
 
 
 def _moved(

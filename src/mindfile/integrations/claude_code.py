@@ -141,7 +141,11 @@ class ClaudeMemory:
         hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
         for name in _SDK_EVENTS:
             hooks[name] = [*hooks.get(name, ()), HookMatcher(hooks=[hook])]
-        server: Any = {"type": "sdk", "name": _SERVER, "instance": self.create_server()}
+        server: Any = {
+            "type": "sdk",
+            "name": _SERVER,
+            "instance": self.create_server(options.cwd or "."),
+        }
         return dataclasses.replace(
             options,
             hooks=hooks,
@@ -149,12 +153,15 @@ class ClaudeMemory:
             allowed_tools=[*options.allowed_tools, f"mcp__{_SERVER}__*"],
         )
 
-    def create_server(self) -> Any:
-        """An `mcp.server.Server` with the agent's tools. Give it the name `mindfile`."""
+    def create_server(self, folder: str | os.PathLike[str] = ".") -> Any:
+        """An `mcp.server.Server` with the agent's tools. Give it the name `mindfile`.
+
+        With `projects=True`, they are the tools of a session that works in `folder`.
+        """
         from .mcp import tool_server
 
         def schemas() -> list[dict[str, Any]]:
-            return self._memory_in(os.getcwd()).turn().tools.schemas()
+            return self._memory_in(os.fspath(folder)).turn().tools.schemas()
 
         return tool_server(schemas, lambda _, name, arguments: [self._call(name, arguments)])
 
