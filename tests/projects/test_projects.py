@@ -1,12 +1,14 @@
 """A project is a memory of its own, layered over its audience's."""
 
 import json
+import subprocess
 import zipfile
 
 import pytest
 
 from mindfile import OWNER, InvalidInputError, NotAllowedError, Workspace
 from mindfile.testing import ScriptedModel
+from support import needs_git
 
 SAID = "I always indent with tabs because of my screen reader"
 NOTE = "Indents with tabs"
@@ -242,3 +244,13 @@ def test_a_comment_in_a_saved_note_is_not_dropped_silently(ws):
     assert "backticks" in tools.call("memory_write", {"text": "Wrap in <!-- AUTO --> marks"}).text
     tools.call("memory_write", {"text": "Wrap in `<!-- AUTO -->` marks"})
     assert "AUTO" in ws.agent("coder").context().text
+
+
+@needs_git
+def test_git_commits_a_projects_notes_and_not_its_conversations(tmp_path):
+    with Workspace(tmp_path) as ws:
+        ws.git.init()
+        save(ws.agent("coder", project="shop"), SAID, text=NOTE)
+    listed = subprocess.run(["git", "ls-files"], cwd=tmp_path, capture_output=True, check=True)
+    ours = [path for path in listed.stdout.decode().split() if path.startswith("agents/")]
+    assert ours == ["agents/coder=shop/MEMORY.md"]
