@@ -428,3 +428,10 @@ def test_the_log_and_the_digest_go_though_the_message_has_gone(
     assert "Norvik prep" in found(memory, "Norvik") and "im inter" not in found(memory, "Norvik")
     memory.forget("Is interviewing at Norvik")
     assert not found(memory, "Norvik") and "Talked of jazz" in found(memory, "jazz")
+
+
+def test_the_workspaces_purge_of_a_notes_text_hides_its_sources_in_each_memory(ws, memory, lupus):
+    other = ws.agent("nurse")
+    other.turn(LUPUS, conversation="c").memory.remember("Has lupus")
+    assert "is hidden, not destroyed" in str(ws.purge("Has lupus"))
+    assert not found(memory, "lupus") and not found(other, "lupus") and found(memory, "jazz")

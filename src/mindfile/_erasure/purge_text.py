@@ -12,7 +12,7 @@ from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, SettingsError, UnreadableError
-from .._format.checks import MAX_FILE_BYTES, checked_text
+from .._format.checks import MAX_FILE_BYTES, MAX_NOTE_BYTES, checked_text
 from .._format.config import ACCEPTED_FILE, toml_layer
 from .._format.damage import read_json
 from .._format.layout import ROOT, SETTINGS_FILE, Space, is_markdown, projects_over, space_of
@@ -116,7 +116,7 @@ def purge_text(
     given = with_lf(checked_text(given, "The text to purge", MAX_FILE_BYTES)).strip()
     clean: dict[Space, Holdings] = {}  # This spares a second search while the locks are held.
 
-    def prepare(draft: Draft) -> tuple[str, bool, NoteSources]:
+    def prepare(draft: Draft) -> tuple[str, bool, list[NoteSources]]:
         draft.refuse_agents("purge")
         id_ = what.id if isinstance(what, Note) else given
         reach = within_reach(draft) if _SHORT_ID.fullmatch(id_) else {}
@@ -124,18 +124,21 @@ def purge_text(
         note = given if isinstance(what, Note) else placed.block.text if placed else None
         text = _words_of(note) if note else without_bullet(given) or given
         _check_length(text, force)
-        found = sources_of(draft, placed) if placed else listed_line(draft, reach, id_)
+        notes = [placed] if placed else _saved_anywhere(draft, given)
+        found = [sources_of(draft, one) for one in notes] or [listed_line(draft, reach, id_)]
         return text, note is not None, found
 
     text, is_note, sources = scope.try_out(prepare)
-    rule = TextRule(TextFinder([text], "words" if is_note else "anywhere"), sources.destroyed)
+    destroyed = {path: texts for one in sources for path, texts in one.destroyed.items()}
+    rule = TextRule(TextFinder([text], "words" if is_note else "anywhere"), destroyed)
     rule.purged_text = text
-    if dry_run is False and sources.space and (sources.retracted or sources.in_projects):
-        scope.change("hide sources", sources.hide, [sources.space])
+    for one in sources if dry_run is False else ():
+        if one.space and (one.retracted or one.in_projects):
+            scope.change("hide sources", one.hide, [one.space])
 
     def plan(work: ErasureRun) -> None:
         reach = within_reach(work.draft)
-        for path, advice in sources.advice:
+        for path, advice in (pair for one in sources for pair in one.advice):
             work.leaves("source", path, Redactor(rule.finder).prose(advice))
         work.rule = rule
         for space, held in reach.items():
@@ -186,6 +189,15 @@ def _as_it_was(reading: Reading, what: str | Note) -> Placed | None:
                 return Placed(reading.briefing(own if space == own else base), block, "")
         return None
     return Placed(reading.access.in_layout(what.path), block, what.id)
+
+
+def _saved_anywhere(reading: Reading, text: str) -> list[Placed]:
+    """For a purge of the whole workspace, return each memory's note that has this very text."""
+    if reading.audience is not None or len(text) > MAX_NOTE_BYTES:
+        return []
+    block, spaces = parse(as_item(text))[0], within_reach(reading)
+    having = (one for one in spaces if one.is_memory and reading.sources(one).of(block.key))
+    return [Placed(reading.briefing(space), block, "") for space in having]
 
 
 def _check_length(text: str, force: bool) -> None:
