@@ -13,6 +13,7 @@ from ._core.scope import Scope
 from ._core.withdrawn import Repeats
 from ._errors import InvalidInputError, NotFoundError
 from ._format.checks import MAX_TITLE_BYTES, checked_list, checked_text
+from ._format.layout import locate
 from ._format.sources import Citation, useful_lines, uses_in
 from ._language.likeness import content_words
 from ._memory.notes import Note, Placed, find_note, own_words
@@ -36,6 +37,11 @@ _SHOWN = (
     "message in place of your wording, and no pin, section or new topic applies. Nothing more is "
     "needed."
 )
+_FOR_ALL = "That note holds in all projects."
+_ONLY_HERE = (
+    "It holds only in this project. The old note holds in all projects, and stays: to replace it "
+    "for all, pass everywhere=true."
+)
 _WAITS = (
     "This conversation holds content from outside, so the note is kept out of later contexts until "
     "a person trusts it, in the app or with `mindfile review`. If the person told you this in "
@@ -50,8 +56,9 @@ class _NewNote(NamedTuple):
     pinned: bool
     tags: list[str]
     useful_for: str = ""
-    #: In a project, whether it goes to the audience's own memory.
-    everywhere: bool = False
+    #: In a project, whether it goes to the audience's own memory. If that is not said, a correction
+    #: goes where the old note is.
+    everywhere: bool | None = None
 
     @property
     def block(self) -> Block:
@@ -68,7 +75,7 @@ def remember(
     pinned: bool = False,
     tags: Iterable[str] = (),
     useful_for: str = "",
-    everywhere: bool = False,
+    everywhere: bool | None = None,
 ) -> Change:
     """`useful_for` names the requests that the note would matter to, so that they recall it."""
     new_tags = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in checked_list(tags, "tags")]
@@ -134,6 +141,9 @@ def _save(
 ) -> None:
     draft.allow("write")
     old = None if replaces is None else _old_note(draft, new, replaces)
+    is_shared = old is not None and locate(old.notes[0].path)[0] == draft.own.base != draft.own
+    if is_shared and new.everywhere is False:
+        old = None  # This project is an exception, and the others still need the old note.
     if request and old and set(old.keys) == set(request.keys):
         draft.request = request
     choose = source_to_show if draft.is_outside else sources_in_turn
@@ -142,7 +152,7 @@ def _save(
     if draft.is_outside and cited:
         # The note stands for the person's message, so the model chooses as little as it can.
         has_topic = new.topic is not None and draft.exists(topic_path(draft, new.topic))
-        is_narrowed = new.everywhere
+        is_narrowed = bool(new.everywhere)
         new = _NewNote(new.words, new.topic if has_topic else None, None, False, [])
         _drop_first_try(draft, new)
     new = _write(draft, new, old, cited)
@@ -160,7 +170,9 @@ def _save(
         draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
     if new.tags:
         _tag(draft, _path_for(draft, new), new.tags)
-    if is_narrowed:
+    if is_shared:
+        draft.summary += f" {_FOR_ALL if old else _ONLY_HERE}"
+    elif is_narrowed:
         draft.summary += " It holds only in this project."
     if draft.is_outside and (draft.edits or cited):
         draft.summary += f" {_SHOWN if cited else _WAITS}"

@@ -287,3 +287,16 @@ def test_install_changes_nothing_if_a_file_cannot_be_read(home, tmp_path, capsys
     (tmp_path / ".claude.json").write_text(text)
     assert main(["install", "claude-code"]) == 1
     assert ".claude.json" in capsys.readouterr().err and not (tmp_path / ".claude").exists()
+
+
+@pytest.mark.parametrize("verb", ["install", "uninstall"])
+@pytest.mark.parametrize(
+    "command", ["git pull && mindfile hook", "mindfile hook ; beep", "HOME=/srv mindfile hook"]
+)
+def test_a_hook_that_does_more_is_not_lost(home, tmp_path, capsys, verb, command):
+    path = tmp_path / ".claude/settings.json"
+    path.parent.mkdir()
+    text = json.dumps({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}})
+    path.write_text(text)
+    assert main([verb, "claude-code"]) == 1
+    assert command in capsys.readouterr().err and path.read_text() == text

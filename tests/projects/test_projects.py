@@ -254,3 +254,33 @@ def test_git_commits_a_projects_notes_and_not_its_conversations(tmp_path):
     listed = subprocess.run(["git", "ls-files"], cwd=tmp_path, capture_output=True, check=True)
     ours = [path for path in listed.stdout.decode().split() if path.startswith("agents/")]
     assert ours == ["agents/coder=shop/MEMORY.md"]
+
+
+def test_a_correction_for_one_project_leaves_the_others_alone(handles):
+    base, shop, blog = handles
+    save(shop, SAID, text=NOTE, everywhere=True)
+    save(blog, "Spaces in this one", text="Indents with spaces", replaces=NOTE, everywhere=False)
+    assert [note.text for note in base.notes()] == [NOTE]
+    assert knows(blog, "Indents with spaces") and not knows(shop, "with spaces")
+
+
+@pytest.mark.parametrize("forgetter", [0, 2], ids=["base", "other project"])
+def test_what_was_forgotten_elsewhere_returns_by_an_undo_alone(handles, forgetter):
+    _, shop, blog = handles
+    save(shop, SAID, text=NOTE, everywhere=True)
+    journal, change = handles[forgetter].journal, handles[forgetter].forget(NOTE)
+    undo = journal.undo(change.id)
+    assert knows(shop, "screen reader")
+    journal.undo(undo.id)
+    save(blog, "I indent with tabs", text=NOTE, everywhere=True)
+    assert knows(shop, NOTE) and not knows(shop, "screen reader")
+
+
+def test_one_agents_backup_knows_which_repository_has_which_project(ws, tmp_path):
+    for client in "ab":
+        (tmp_path / client / "shop/.git").mkdir(parents=True)
+        ws.agent("coder").in_folder(tmp_path / client / "shop").remember(f"Is for client {client}")
+    ws.backup(tmp_path / "one.zip", agent="coder")
+    with Workspace.restore(tmp_path / "one.zip", tmp_path / "again") as again:
+        (note,) = again.agent("coder").in_folder(tmp_path / "b/shop").notes()
+    assert note.text == "Is for client b"

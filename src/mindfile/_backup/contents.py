@@ -45,7 +45,9 @@ def one_agent(view: View, agent: str, now: datetime) -> BackupContents:
     homes = {space for space in every if space.agent_folder == folder}
     if not homes:
         raise NotFoundError(f"The agent {agent!r:.100} has no memory here. See ws.agents().")
-    stats: dict[str, Stat] = {}
+    # Which repository has which project's name must not change with a restore.
+    claims = ROOT.data("repositories.json")
+    stats = {claims: stat} if (stat := view.stat(claims)) else {}
     for home in homes:
         stats |= _under(view, home.root)
         for area in AREAS:

@@ -62,11 +62,13 @@ def follow(
     *,
     hides: bool = True,
     said_in: Space | None = None,
+    forget: str | None = None,
 ) -> Effects:
     """Return the effects of one change, given each of its files by name, before and after.
 
     A note that a project's turn saved for everywhere has its sources in that project. To get the
-    effects there, name the project as `said_in`.
+    effects there, name the project as `said_in`. If the change is a forget, give its id as
+    `forget`: the sources then stay hidden until that is undone, even if the note is saved anew.
     """
     edited, space = space, said_in or space
     effects, sources = Effects(set(), set(), set()), reading.sources(space)
@@ -107,13 +109,19 @@ def follow(
             effects.retracted.add(replaced_line(id_, new.block.key, digest(new.name)))
             effects.retracted.update(outdating(reading, space, id_, stale, old.block, new.block))
         elif hides and not new:
-            effects.retracted.update(hiding(reading, space, id_, citations))
+            effects.retracted.update(hiding(reading, space, forget or id_, citations))
         if new:
             for line, earlier in replacements_by(reading, space, key).items():
                 effects.unretracted.add(line)
                 if earlier != _EDITED + new.block.key:
                     effects.retracted.add(replaced_line(earlier, new.block.key, digest(new.name)))
     return effects
+
+
+def forgets_in(groups: Iterable[Iterable[str]]) -> set[str]:
+    """Return the ids of the forgets that these lines begin, without those of mere edits."""
+    rows = (line.split(" ") for lines in groups for line in lines)
+    return {row[1] for row in rows if row[0] == "forgotten" and not row[1].startswith(_EDITED)}
 
 
 def hiding(reading: Reading, space: Space, id_: str, citations: Sequence[Citation]) -> set[str]:

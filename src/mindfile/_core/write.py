@@ -27,7 +27,7 @@ from .._format.identity import new_id
 from .._format.labels import Edit, inherited, name_label, note_label
 from .._format.layout import Space, conversation_name, is_overflow, locate, projects_over, stem_of
 from .._format.records import HAND, File, FileRecord, Record
-from .._format.retractions import RECORD_KINDS, added_sentences, version_of_digest
+from .._format.retractions import RECORD_KINDS, added_sentences, forgotten_line, version_of_digest
 from .._text.blocks import notes_in
 from .._text.diffs import merge
 from .._text.patterns import pattern
@@ -37,7 +37,7 @@ from .changes import ProposedChange
 from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
-from .note_edits import follow
+from .note_edits import follow, forgets_in
 from .policy import SecretGuard, propose
 from .reading import StaleView
 from .state import long_id_steps, raise_format
@@ -253,7 +253,7 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
     """Have the sources follow that lie in another space than their note does.
 
     Those spaces may be out of the caller's reach, so the effects get no record there. An undo works
-    all the same, since a note's sources are shown again when it returns.
+    all the same: it ends a forget's retraction there too, and an edit's ends as the note returns.
     """
     own = draft.access.own
     for base in [space for space in draft.touched if space == space.base]:
@@ -272,11 +272,19 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
             draft.retracted.values()
         )
         by_hand = hand_edits(draft, base, changed_names(draft, base))
+        forget = min(forgets_in(draft.retracted.values()), default=None)
+        undone = set(map(forgotten_line, forgets_in(draft.unretracted.values())))
         for space in said_in:
-            for some, hides in ((by_hand, True), (edits, draft.by != "tidy" and not is_bare)):
-                effects = follow(
-                    draft, base, some, hides=hides, said_in=None if space == base else space
-                )
+            if ended := undone & draft.stored_retractions(space).lines - draft.unretracted.get(
+                space, set()
+            ):
+                draft.lapsed[space] |= ended
+            for some, hides, id_ in (
+                (by_hand, True, None),
+                (edits, draft.by != "tidy" and not is_bare, forget),
+            ):
+                project = None if space == base else space
+                effects = follow(draft, base, some, hides=hides, said_in=project, forget=id_)
                 for lines, new in zip(
                     (draft.echoes, draft.lapsed, draft.cited), effects, strict=True
                 ):

@@ -28,7 +28,7 @@ def _write(
     replaces: str | None = None,
     pinned: bool = False,
     tags: str = "",
-    everywhere: bool = False,
+    everywhere: bool | None = None,
     useful_for: str = "",
 ) -> str:
     # The fact matters more than its tags, so it is saved even if they have no topic to go to.

@@ -34,6 +34,9 @@ _EVENTS = {
     "Stop": None,
 }
 _OUR_HOOK = re.compile(r"""(?:^|[\s/\\'"])mindfile(?:\.exe)?['"]? (?:-\S+ (?:\S+ )?)*hook(?: |$)""")
+#: A second command, a redirection, a variable that is set first, or words that are only printed.
+_MORE_THAN_OURS = re.compile(r"[;&|<>`\n]|^\s*(?:\w+=|env |echo |printf )")
+_QUOTED = re.compile(r"""(['"]).*?\1""")
 _ALLOWED = f"mcp__{_SERVER}__*"
 _OWN_MEMORY = "autoMemoryEnabled"
 #: This goes into our server's `env`, so that `uninstall` turns on only what `install` turned off.
@@ -154,7 +157,16 @@ def _remove(settings: _Json, servers: _Json) -> list[str]:
 
 
 def _is_ours(hook: _Json) -> bool:
-    return _OUR_HOOK.search(hook.get("command", "")) is not None
+    """Return whether a hook runs ours. One that does more than that is the person's to change."""
+    command = hook.get("command", "")
+    if not _OUR_HOOK.search(command):
+        return False
+    if _MORE_THAN_OURS.search(_QUOTED.sub("", command)):
+        raise InvalidInputError(
+            f"The hook {command!r:.200} does more than run mindfile, so nothing was changed. Take "
+            "`mindfile hook` out of it, and run this again."
+        )
+    return True
 
 
 def _without_ours(groups: list[_Json]) -> list[_Json]:
