@@ -163,7 +163,9 @@ def test_the_command_serves_an_untrusted_client(folder, words, env):
     env = {**env, "MINDFILE_HOME": str(folder.path)}
 
     async def run():
-        server = StdioServerParameters(command=sys.executable, args=arguments, env=env)
+        server = StdioServerParameters(
+            command=sys.executable, args=arguments, env=env, cwd=folder.path
+        )
         async with Client(server) as client:
             await call(client, "memory_write", text="Closed")
 

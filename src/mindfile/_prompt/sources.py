@@ -57,8 +57,9 @@ class _OutsideNotes(NamedTuple):
     """How many notes from outside each file has, under these labels on this day."""
 
     labels: Labels
-    #: The sources and the retractions, which decide whether a note needs review.
-    pointers: tuple[object, object]
+    #: A labelled note needs no review while it has a source that is neither hidden nor purged. This
+    #: changes whenever that may have.
+    pointers: tuple[object, ...]
     today: date
     #: The briefing and the topics, by the digests under which labels know them.
     names: Mapping[str, str]
@@ -246,7 +247,8 @@ def _count_outside(reading: Reading) -> int:
     labels, listing = reading.labels(own), reading.stats(own)
 
     def update(last: _OutsideNotes | None, changed: set[str]) -> _OutsideNotes:
-        pointers = reading.sources(own).data, reading.retractions(own).data
+        sourced = reading.sources(own).count_among(labels.keys)
+        pointers = sourced, reading.retractions(own).data, reading.history(own).epoch
         last = last or _OutsideNotes(labels, pointers, today, {}, {})
         is_as_before = (last.pointers, last.today) == (pointers, today)
         if not changed and last.labels is labels and is_as_before:

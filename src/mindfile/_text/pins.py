@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from .blocks import Block
 from .editing import same_title
@@ -17,5 +18,9 @@ def without_pin(note: str) -> str:
 
 
 def is_pinned(block: Block) -> bool:
-    under_pinned = any(same_title(h, "pinned") or _PIN.search(h) for h in block.headings)
-    return under_pinned or _PIN.search(block.source) is not None
+    return any(map(_pins_its_notes, block.headings)) or _PIN.search(block.source) is not None
+
+
+@lru_cache(maxsize=8)  # One long heading may stand over very many notes.
+def _pins_its_notes(heading: str) -> bool:
+    return same_title(heading, "pinned") or _PIN.search(heading) is not None
