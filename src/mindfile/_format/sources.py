@@ -29,7 +29,7 @@ Like a label, a line outlives its note, so a note that an undo brings back still
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._language.likeness import ordered_words
@@ -129,10 +129,6 @@ class Sources(LineSet):
     def of(self, note: str) -> tuple[Citation, ...]:
         """Return the pointers of a note's key, or of a listed id."""
         return self._by_note.get(note, ())
-
-    def count_among(self, notes: Set[str]) -> int:
-        """Return how many of the notes with these keys have a source."""
-        return len(self._by_note.keys() & notes)
 
     def notes_from(self, sentence_key: tuple[str, str]) -> tuple[str, ...]:
         """Return the keys of the notes that have this sentence as a source."""

@@ -57,10 +57,10 @@ class _OutsideNotes(NamedTuple):
     """How many notes from outside each file has, under these labels on this day."""
 
     labels: Labels
-    #: A labelled note needs no review while it has a source that is neither hidden nor purged. This
-    #: changes whenever that may have.
-    pointers: tuple[object, ...]
-    today: date
+    #: What may make a count rise: a note waits for review once its source is hidden or purged.
+    raising: tuple[object, object]
+    #: What may only make one fall: a note that gains a source, or expires, no longer waits.
+    lowering: tuple[object, date]
     #: The briefing and the topics, by the digests under which labels know them.
     names: Mapping[str, str]
     counts: Mapping[str, int]
@@ -247,17 +247,19 @@ def _count_outside(reading: Reading) -> int:
     labels, listing = reading.labels(own), reading.stats(own)
 
     def update(last: _OutsideNotes | None, changed: set[str]) -> _OutsideNotes:
-        sourced = reading.sources(own).count_among(labels.keys)
-        pointers = sourced, reading.retractions(own).data, reading.history(own).epoch
-        last = last or _OutsideNotes(labels, pointers, today, {}, {})
-        is_as_before = (last.pointers, last.today) == (pointers, today)
+        raising = reading.retractions(own).data, reading.history(own).epoch
+        lowering = reading.sources(own).data, today
+        last = last or _OutsideNotes(labels, raising, lowering, {}, {})
+        is_as_before = (last.raising, last.lowering) == (raising, lowering)
         if not changed and last.labels is labels and is_as_before:
             return last
         notes = (
             name for name in changed if reading.access.kind(own, name) in ("briefing", "topic")
         )
         names = {**last.names, **{digest(name): name for name in notes}}
-        due = changed.union(() if is_as_before else last.counts)
+        due = changed.union(() if last.raising == raising else last.counts)
+        if last.lowering != lowering:
+            due.update(name for name, count in last.counts.items() if count)
         due.update(names[key] for key in labels.files_changed_since(last.labels) if key in names)
         counts = dict(last.counts)
         for name in due:
@@ -267,7 +269,7 @@ def _count_outside(reading: Reading) -> int:
             elif labels.keys_in(name) and digest(name) in names:
                 with suppress(UnreadableError):
                     counts[name] = reading.disclose.count_outside(own.path(name))
-        return _OutsideNotes(labels, pointers, today, names, counts)
+        return _OutsideNotes(labels, raising, lowering, names, counts)
 
     return sum(reading.derived(own, "outside", update).counts.values()) if labels.keys else 0
 
