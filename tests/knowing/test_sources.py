@@ -1,5 +1,6 @@
 """A note points at the words that it came from, and forgetting follows those pointers."""
 
+import cProfile
 import json
 from itertools import permutations
 
@@ -435,3 +436,24 @@ def test_the_workspaces_purge_of_a_notes_text_hides_its_sources_in_each_memory(w
     other.turn(LUPUS, conversation="c").memory.remember("Has lupus")
     assert "is hidden, not destroyed" in str(ws.purge("Has lupus"))
     assert not found(memory, "lupus") and not found(other, "lupus") and found(memory, "jazz")
+
+
+def test_forgetting_a_topic_takes_steps_in_proportion_to_its_notes():
+    def steps(notes):
+        memory = Workspace.in_memory().agent("support")
+        facts = [f"Client{number} pays invoice {number * 7} late" for number in range(notes)]
+        memory.files.write("memory/debts.md", "".join(f"- {one}\n" for one in facts))
+        for text in facts:
+            memory.conversation("c").add(text)
+        with cProfile.Profile() as profile:
+            memory.topics.forget("debts")
+        assert not found(memory, "invoice")
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert steps(400) < 4.5 * steps(100)
+
+
+@pytest.mark.parametrize("tags", ['["tax", "home"]', ["tax", "home"], "tax, home"])
+def test_a_list_of_tags_may_come_in_any_form(memory, chat, tags):
+    chat("I rent a flat", write("Rents a flat", topic="Flat", tags=tags))
+    assert list(memory.topics.get("Flat").tags) == ["tax", "home"]
