@@ -304,7 +304,7 @@ def test_only_a_purge_of_its_own_words_ends_a_watch(ws, memory, chat, clock, wha
     assert is_watched == (not found(memory, "warfarin")) == (what != "its own words")
 
 
-@pytest.mark.parametrize("order", permutations(range(2)))
+@pytest.mark.parametrize("order", list(permutations(range(2))))
 def test_a_sentence_is_hidden_while_any_of_its_forgets_stands(memory, chat, order):
     notes = ["Is interviewing at Brindlewick", "Takes warfarin daily"]
     said = "I am interviewing at Brindlewick and I take warfarin daily"

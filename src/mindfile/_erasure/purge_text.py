@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import reduce
+from contextlib import suppress
 from typing import Any
 
 from .._core.draft import Draft
@@ -195,9 +196,12 @@ def _saved_anywhere(reading: Reading, text: str) -> list[Placed]:
     """For a purge of the whole workspace, return each memory's note that has this very text."""
     if reading.audience is not None or len(text) > MAX_NOTE_BYTES:
         return []
-    block, spaces = parse(as_item(text))[0], within_reach(reading)
-    having = (one for one in spaces if one.is_memory and reading.sources(one).of(block.key))
-    return [Placed(reading.briefing(space), block, "") for space in having]
+    block, found = parse(as_item(text))[0], []
+    for space in within_reach(reading):
+        with suppress(UnreadableError):  # The sweep names what it cannot read.
+            if space.is_memory and reading.sources(space).of(block.key):
+                found.append(Placed(reading.briefing(space), block, ""))
+    return found
 
 
 def _check_length(text: str, force: bool) -> None:
