@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import reduce
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 from .._core.draft import Draft
