@@ -161,11 +161,13 @@ def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):
 
     (thread := threading.Thread(target=keep_moving)).start()
     try:
-        listed = [change for _ in range(15) for change in ws.journal.entries(limit=3)]
+        moves = []
+        while len(moves) < 45 and thread.is_alive():  # The thread may be slow to begin.
+            moves += [one for one in ws.journal.entries(limit=3) if one.reason == "move"]
     finally:
         stop.set()
         thread.join()
-    assert {len(change.paths) for change in listed if change.reason == "move"} == {2}
+    assert {len(change.paths) for change in moves} == {2}
 
 
 def test_a_new_process_reads_only_the_edited_files_of_a_large_space(tmp_path):
