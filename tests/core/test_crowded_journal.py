@@ -155,7 +155,7 @@ def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):
 
     def keep_moving():
         places = ["people/p0/ball.md", "people/p9/ball.md"]
-        while not stop.is_set():
+        while not stop.wait(0.001):  # With no pause, it would starve a reader in memory.
             other.files.move(*places)
             places.reverse()
 
