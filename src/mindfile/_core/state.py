@@ -83,8 +83,8 @@ def raise_format(draft: Draft) -> None:
     """Note that the workspace is now in the newest format, so that an older release refuses it.
 
     That release would cut some sentences differently, and so show what was forgotten. It would also
-    miss an agent's projects when it erases the agent. The number goes
-    among the accepted settings, because `mindfile.toml` is the owner's to edit.
+    miss an agent's projects when it erases the agent. The number is stored in
+    `.mindfile/settings.json`, because `mindfile.toml` is the owner's to edit.
     """
     toml, accepted, _ = draft.config.sources
     if toml != NEW_SETTINGS and decode_accepted(accepted).get("format") != FORMAT:

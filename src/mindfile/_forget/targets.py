@@ -65,7 +65,7 @@ class Target:
 
     @property
     def keys(self) -> list[str]:
-        """What it is known by when it is asked for a second time."""
+        """Return the hashes that identify it, so that a repeated request makes one proposal."""
         sentences = [*(sentence for _, sentence in self.said), *self.recorded]
         keys = [note.block.key for note in self.notes] or [one.key[1] for one in sentences[:1]]
         return keys or (self.under.keys if self.under else [])
@@ -114,8 +114,9 @@ class Targets:
         shown = reading.disclose.stand_ins(path).get(block.key) if is_labelled else None
         text = own_words(without_bullet(shown) if shown else block.text)
         target = Target(text, list(notes), is_labelled=is_labelled and not shown)
-        # A mounted home's conversations are not this audience's. And what a page made the model
-        # write says nothing of what the person said.
+        # Sources are left alone in two cases. If the note is in a memory that is only mounted here,
+        # its conversations belong to someone else. And if a labelled turn removes a labelled note,
+        # a web page may have chosen its words, so they must not decide which messages are hidden.
         is_reachable = (
             space in (self._space, self._space.base)
             and reading.access.reads_all(space)

@@ -57,9 +57,11 @@ class _OutsideNotes(NamedTuple):
     """How many notes from outside each file has, under these labels on this day."""
 
     labels: Labels
-    #: What may make a count rise: a note waits for review once its source is hidden or purged.
+    #: The retractions and the journal's epoch. A labelled note waits for review once its message is
+    #: hidden or purged, so if either of these changes, every file is counted again.
     raising: tuple[object, object]
-    #: What may only make one fall: a note that gains a source, or expires, no longer waits.
+    #: The sources and the day. A note stops waiting when it gains a source or expires, so if either
+    #: of these changes, only the files that have waiting notes are counted again.
     lowering: tuple[object, date]
     #: The briefing and the topics, by the digests under which labels know them.
     names: Mapping[str, str]
