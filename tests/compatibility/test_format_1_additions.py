@@ -3,28 +3,13 @@
 Every later release must open these samples whole. Never write them again.
 """
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from mindfile import Workspace
-from mindfile.testing import Clock, ScriptedModel
 from support import by_hand, texts
 
 STORED = Path(__file__).parent / "format_1_additions"
-
-
-@pytest.fixture(params=["folder", "backup"])
-def open_sample(request, tmp_path):
-    options, target = {"clock": Clock("2030-01-04"), "model": ScriptedModel()}, tmp_path / "old"
-
-    def open_one(sample):
-        if request.param == "folder":
-            return Workspace(shutil.copytree(sample / "workspace", target), **options)
-        return Workspace.restore(sample / "backup.zip", target, **options)
-
-    return open_one
 
 
 @pytest.fixture

@@ -4,26 +4,18 @@ The sample has sentences such as "I have hepatitis B. It was found in Quarnford.
 format took for one, and watches whose words it stemmed in a way of its own. Never write it again.
 """
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from mindfile import Workspace
-from mindfile.testing import Clock
 from support import texts
 
 STORED = Path(__file__).parent / "format_1_forgetting"
 
 
-@pytest.fixture(params=["folder", "backup"])
-def memory(request, tmp_path):
-    options, target = {"clock": Clock("2030-01-04")}, tmp_path / "old"
-    if request.param == "folder":
-        ws = Workspace(shutil.copytree(STORED / "workspace", target), **options)
-    else:
-        ws = Workspace.restore(STORED / "backup.zip", target, **options)
-    with ws:
+@pytest.fixture
+def memory(open_sample):
+    with open_sample(STORED) as ws:
         yield ws.agent("support")
 
 

@@ -3,26 +3,18 @@
 The sample is what a workspace of that format stored. Never write it again.
 """
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from mindfile import Workspace
-from mindfile.testing import Clock
 from support import texts
 
 STORED = Path(__file__).parent / "format_2"
 
 
-@pytest.fixture(params=["folder", "backup"])
-def old(request, tmp_path):
-    options, target = {"clock": Clock("2030-01-04")}, tmp_path / "old"
-    if request.param == "folder":
-        ws = Workspace(shutil.copytree(STORED / "workspace", target), **options)
-    else:
-        ws = Workspace.restore(STORED / "backup.zip", target, **options)
-    with ws:
+@pytest.fixture
+def old(open_sample):
+    with open_sample(STORED) as ws:
         yield ws
 
 
