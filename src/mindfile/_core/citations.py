@@ -23,7 +23,13 @@ from .._format.retractions import (
     version_of_digest,
 )
 from .._format.sources import Citation
-from .._format.transcripts import Message, latest_messages, messages_in, transcript_path
+from .._format.transcripts import (
+    Message,
+    latest_messages,
+    messages_in,
+    transcript_name,
+    transcript_path,
+)
 from .._language.likeness import content_words
 from .._language.words import terms_of, written_words
 from .._text import frontmatter
@@ -102,7 +108,7 @@ def name_with_hash(reading: Reading, space: Space, name_hash: str) -> str | None
     if name_hash not in names:
         transcripts = (f"{CONVERSATIONS}/{n}" for n in reading.children(space.path(CONVERSATIONS)))
         files = reading.kinds(space)
-        digested = (f"{CONVERSATIONS}/{stem_of(n)}.jsonl" for n in files if files[n] == "digest")
+        digested = (transcript_name(stem_of(n)) for n in files if files[n] == "digest")
         names = {digest(name): name for name in (*transcripts, *digested, *files)}
         cache.put(key, names, 200 * len(names))
     return names.get(name_hash)

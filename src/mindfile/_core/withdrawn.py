@@ -29,7 +29,7 @@ from .._format.retractions import (
     sentences_of_file,
     sentences_of_message,
 )
-from .._format.transcripts import Message, latest_messages
+from .._format.transcripts import Message, latest_messages, transcript_name
 from .._language.sentences import is_question, sentence_spans
 from .._text.blocks import Block, notes_in, squeezed, without_bullet
 from .._text.comments import without_comments
@@ -132,7 +132,7 @@ class Repeats:
         return (int(first.at.timestamp()), (first.turn or " ")[1:]) <= (watch.since, watch.id)
 
     def _find_first_message(self) -> Message | None:
-        name = f"{CONVERSATIONS}/{self._stem}.jsonl"
+        name = transcript_name(str(self._stem))
         first = next(messages_from(self._draft.view, self._space, name, 0), None)
         return first.message if first else None
 

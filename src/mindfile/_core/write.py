@@ -37,7 +37,7 @@ from .changes import ProposedChange
 from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
-from .note_edits import follow, forgets_in
+from .note_edits import Effects, follow, forgets_in
 from .policy import SecretGuard, propose
 from .reading import StaleView
 from .state import long_id_steps, raise_format
@@ -242,54 +242,57 @@ def _follow_edits(draft: Draft) -> None:
     for space, inside in edits.items():
         # A change of several spaces may have moved a note from one to another.
         effects = follow(draft, space, inside, hides=draft.by != "tidy" and len(edits) == 1)
-        for lines, new in zip(
-            (draft.retracted, draft.unretracted, draft.cited), effects, strict=True
-        ):
-            if new:
-                lines[space] |= new
+        _add_effects(space, effects, draft.retracted, draft.unretracted, draft.cited)
+
+
+def _add_effects(space: Space, effects: Effects, *stores: dict[Space, set[str]]) -> None:
+    """Add each of the three sets of lines to its store. An empty set must not touch the space."""
+    for store, lines in zip(stores, effects, strict=True):
+        if lines:
+            store[space] |= lines
 
 
 def _follow_under_projects(draft: Draft, reason: str) -> None:
-    """Have the sources follow that lie in another space than their note does.
+    """Do the same as `_follow_edits` for sources that lie in another space than their note.
 
-    Those spaces may be out of the caller's reach, so the effects get no record there. An undo works
-    all the same: it ends a forget's retraction there too, and an edit's ends as the note returns.
+    For example, the person says "I use tabs" in the project `shop`, and the note is saved for all
+    projects. If it is later forgotten from the project `blog`, that message in `shop` must be
+    hidden too. The caller may have no access to `shop`, so its journal gets no record of this. An
+    undo therefore comes through here as well, and shows the message again.
     """
     own = draft.access.own
     for base in [space for space in draft.touched if space == space.base]:
+        edits = [HandEdit(base.name(p), *e) for p, e in draft.edits.items() if locate(p)[0] == base]
+        if not (edits or base in draft.noticing):
+            continue
         said_in = projects_over(draft.view, base)
         said_in += [own] if own and own.base == base and own not in (base, *said_in) else []
-        edits = [HandEdit(base.name(p), *e) for p, e in draft.edits.items() if locate(p)[0] == base]
-        if not said_in or not (edits or base in draft.noticing):
+        if not said_in:
             continue
         is_from_project = own in said_in or not draft.retracted.keys().isdisjoint(said_in)
-        if is_from_project and not draft.follows_edits:  # It has settled only its own space.
+        if is_from_project and not draft.follows_edits:
+            # A forget or a correction has already dealt with the sources in its own project.
             said_in = [base, *(space for space in said_in if space != own)]
         elif draft.undoes:
             said_in.append(base)
-        # An undo, and a forget with `sources=False`, hide nothing unless they do so elsewhere too.
-        is_bare = (draft.undoes or reason.startswith("forget")) and not any(
-            draft.retracted.values()
-        )
+        # An undo or a forget that hides nothing in its own space, as with `sources=False`, must
+        # hide nothing in the others either.
+        hides_nothing = not any(draft.retracted.values())
+        is_bare = hides_nothing and (draft.undoes or reason.startswith("forget"))
         by_hand = hand_edits(draft, base, changed_names(draft, base))
         forget = min(forgets_in(draft.retracted.values()), default=None)
         undone = set(map(forgotten_line, forgets_in(draft.unretracted.values())))
         for space in said_in:
-            if ended := undone & draft.stored_retractions(space).lines - draft.unretracted.get(
-                space, set()
-            ):
+            standing = undone & draft.stored_retractions(space).lines
+            if ended := standing.difference(draft.unretracted.get(space, ())):
                 draft.lapsed[space] |= ended
+            project = None if space == base else space
             for some, hides, id_ in (
                 (by_hand, True, None),
                 (edits, draft.by != "tidy" and not is_bare, forget),
             ):
-                project = None if space == base else space
                 effects = follow(draft, base, some, hides=hides, said_in=project, forget=id_)
-                for lines, new in zip(
-                    (draft.echoes, draft.lapsed, draft.cited), effects, strict=True
-                ):
-                    if new:
-                        lines[space] |= new
+                _add_effects(space, effects, draft.echoes, draft.lapsed, draft.cited)
 
 
 def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:

@@ -27,7 +27,7 @@ from .._format.layout import (
 )
 from .._format.records import HAND, FileRecord, Record, to_json
 from .._format.stored import data_kind
-from .._format.transcripts import messages_in
+from .._format.transcripts import messages_in, transcript_name
 from .._text.blocks import notes_in, parse
 from .._text.diffs import split_lines
 from .._text.editing import remove_blocks
@@ -141,7 +141,7 @@ def purge_conversation(scope: Scope, id_: str, *, dry_run: bool = False) -> Eras
     A sub-agent's conversation may be in the memory of another agent for the same audience.
     """
     ids = [checked_id(id_, "conversation") + _SUBAGENTS * depth for depth in range(_MAX_DEPTH)]
-    own_name, *child_names = (f"{CONVERSATIONS}/{conversation_name(one)}.jsonl" for one in ids)
+    own_name, *child_names = (transcript_name(conversation_name(one)) for one in ids)
 
     def plan(work: ErasureRun) -> None:
         draft = work.draft

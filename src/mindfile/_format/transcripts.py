@@ -75,8 +75,13 @@ class Imported(LineSet):
         return Append(space.data(cls.FILE), "".join(f"\n{line}" for line in lines).encode())
 
 
+def transcript_name(stem: str) -> str:
+    """Return a transcript's name within its space, such as `conversations/t-42.jsonl`."""
+    return f"{CONVERSATIONS}/{stem}.jsonl"
+
+
 def transcript_path(space: Space, stem: str) -> str:
-    return space.path(f"{CONVERSATIONS}/{stem}.jsonl")
+    return space.path(transcript_name(stem))
 
 
 def message_text(text: object) -> str:

@@ -21,8 +21,8 @@ from typing import NamedTuple, TypeVar
 
 from .._core.reading import Reading
 from .._format.identity import Audience
-from .._format.layout import CONVERSATIONS
 from .._format.retractions import hashed
+from .._format.transcripts import transcript_name
 from .._language import spelling
 from .._language.detection import LATIN
 from .._language.vocabulary import entries, everyday_words, rows
@@ -193,7 +193,7 @@ class Interpreter:
 
     def _said_before(self) -> tuple[list[str], str]:
         """Return the person's last messages, the latest first, and the agent's last reply."""
-        reading, name = self._reading, f"{CONVERSATIONS}/{self._request.conversation}.jsonl"
+        reading, name = self._reading, transcript_name(str(self._request.conversation))
         if self._request.conversation is None or self._own is None:
             return [], ""
         units = self._in_own(lambda index: index.units(index.held(name, None)[-_LOOK_BACK:])) or {}

@@ -21,7 +21,8 @@ from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._format.choices import RecallKind, Role
-from .._format.layout import CONVERSATIONS, conversation_name, stem_of
+from .._format.layout import conversation_name, stem_of
+from .._format.transcripts import transcript_name
 from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
@@ -245,9 +246,7 @@ class Search:
     def __init__(self, reading: Reading, request: SearchRequest, help_: HostHelp) -> None:
         self._reading, self._request, self._help = reading, request, help_
         self._indexes, self._meaning = help_.indexes, help_.meaning
-        self._transcript = (
-            f"{CONVERSATIONS}/{request.conversation}.jsonl" if request.conversation else ""
-        )
+        self._transcript = transcript_name(request.conversation) if request.conversation else ""
         self._window = request.filters.window(reading.now.tzinfo)
         self._routines = Routines()
         self._parts: list[IndexPart] = []
