@@ -3,290 +3,221 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._errors import (
-    BusyError,
-    ConflictError,
-    GitError,
-    InvalidInputError,
-    LimitError,
-    MindfileError,
-    NotAllowedError,
-    NotFoundError,
-    ReadOnlyError,
-    Refused,
-    SettingsError,
-    StorageError,
-    UnreadableError,
-)
-
-if TYPE_CHECKING:
-    from ._agent import AgentMemory
-    from ._async import AsyncTools, AsyncTurn, in_thread
-    from ._backup.results import Backup, LeftOut, Migration
-    from ._core.changes import Change, FileChange, ProposedChange, ProposedFile, RelatedLine
-    from ._core.hooks import AnyHook, Hook
-    from ._core.model import ModelBudgetError, ModelCall, ModelError
-    from ._core.origin import Origin
-    from ._erasure.export import PersonExport
-    from ._erasure.results import Erasure, Remnant
-    from ._files.documents import Document, FileInfo
-    from ._files.files import Files
-    from ._files.grep import Match, Matches
-    from ._files.local import Synced
-    from ._forget.provenance import Provenance, Source
-    from ._format.choices import RecallKind, ToolGroup
-    from ._format.identity import OWNER, Owner
-    from ._format.settings import Settings
-    from ._format.transcripts import Message
-    from ._git.git import Git
-    from ._git.results import Clash, GitStatus, SyncResult
-    from ._import.report import ImportedFile, ImportReport
-    from ._learn.results import Learned, LearnedFact, LearningDiary
-    from ._memory.budget import Meter
-    from ._memory.conversations import Conversation
-    from ._memory.journal import Journal
-    from ._memory.logs import Logs
-    from ._memory.notes import Note
-    from ._memory.stats import Stats
-    from ._memory.working_folder import Pushed
-    from ._people.audit_log import AuditEntry
-    from ._people.members import Channel, Members
-    from ._people.pending import Proposal
-    from ._people.proposals import Proposals
-    from ._people.review import ReviewItem
-    from ._people.suggestions import About
-    from ._person import Person
-    from ._prompt.context import Context, Included
-    from ._prompt.cursor import find_cursor, strip_context
-    from ._prompt.sections import Omitted
-    from ._prompt.tools import ToolCall, ToolResult, Tools
-    from ._recall.hits import Hit, Hits
-    from ._recall.recall import Recall
-    from ._text.claude_prompts import read_claude_prompt
-    from ._tidy.archive import Archived
-    from ._tidy.diary import Diary
-    from ._tidy.operations import (
-        Add,
-        Archive,
-        Expire,
-        Merge,
-        Move,
-        Operation,
-        PolicyError,
-        Promote,
-        Rejected,
-        Reword,
-    )
-    from ._tidy.plan import Plan
-    from ._tidy.tidy import Tidy
-    from ._tidy.view import TidyView
-    from ._topics import Topic, Topics
-    from ._turn import Turn
-    from ._upkeep.check import Finding
-    from ._upkeep.maintain import Failure, Maintenance, Trimmed
-    from ._wiki.pages import Page, PageHit, PageHits, PageInfo, PageLink, PageMove, PageNode
-    from ._wiki.wiki import Wiki
-    from ._workspace import Workspace
-
-# Loaded on first use, so that importing the package stays quick.
-_LAZY = {
-    "_agent": ("AgentMemory",),
-    "_text.claude_prompts": ("read_claude_prompt",),
-    "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
-    "_backup.results": ("Backup", "LeftOut", "Migration"),
-    "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
-    "_core.hooks": ("AnyHook", "Hook"),
-    "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
-    "_core.origin": ("Origin",),
-    "_erasure.export": ("PersonExport",),
-    "_erasure.results": ("Erasure", "Remnant"),
-    "_files.documents": ("Document", "FileInfo"),
-    "_files.files": ("Files",),
-    "_files.grep": ("Match", "Matches"),
-    "_files.local": ("Synced",),
-    "_format.choices": ("RecallKind", "ToolGroup"),
-    "_format.identity": ("OWNER", "Owner"),
-    "_format.settings": ("Settings",),
-    "_format.transcripts": ("Message",),
-    "_git.git": ("Git",),
-    "_git.results": ("Clash", "GitStatus", "SyncResult"),
-    "_import.report": ("ImportedFile", "ImportReport"),
-    "_learn.results": ("Learned", "LearnedFact", "LearningDiary"),
-    "_memory.budget": ("Meter",),
-    "_memory.conversations": ("Conversation",),
-    "_memory.journal": ("Journal",),
-    "_memory.logs": ("Logs",),
-    "_memory.notes": ("Note",),
-    "_forget.provenance": ("Provenance", "Source"),
-    "_memory.stats": ("Stats",),
-    "_topics": ("Topic", "Topics"),
-    "_memory.working_folder": ("Pushed",),
-    "_people.audit_log": ("AuditEntry",),
-    "_people.members": ("Channel", "Members"),
-    "_people.pending": ("Proposal",),
-    "_people.proposals": ("Proposals",),
-    "_people.review": ("ReviewItem",),
-    "_people.suggestions": ("About",),
-    "_person": ("Person",),
-    "_prompt.context": ("Context", "Included"),
-    "_prompt.sections": ("Omitted",),
-    "_prompt.cursor": ("find_cursor", "strip_context"),
-    "_prompt.tools": ("ToolCall", "ToolResult", "Tools"),
-    "_recall.hits": ("Hit", "Hits"),
-    "_recall.recall": ("Recall",),
-    "_tidy.archive": ("Archived",),
-    "_tidy.diary": ("Diary",),
-    "_tidy.operations": (
-        "Add",
-        "Archive",
-        "Expire",
-        "Merge",
-        "Move",
-        "Operation",
-        "PolicyError",
-        "Promote",
-        "Rejected",
-        "Reword",
-    ),
-    "_tidy.plan": ("Plan",),
-    "_tidy.tidy": ("Tidy",),
-    "_tidy.view": ("TidyView",),
-    "_turn": ("Turn",),
-    "_upkeep.check": ("Finding",),
-    "_upkeep.maintain": ("Failure", "Maintenance", "Trimmed"),
-    "_wiki.pages": ("Page", "PageHit", "PageHits", "PageInfo", "PageLink", "PageMove", "PageNode"),
-    "_wiki.wiki": ("Wiki",),
-    "_workspace": ("Workspace",),
-}
+from . import _errors
+from ._public import publish as _publish
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "OWNER",
-    "About",
-    "Add",
-    "AgentMemory",
-    "AnyHook",
-    "Archive",
-    "Archived",
-    "AsyncTools",
-    "AsyncTurn",
-    "AuditEntry",
-    "Backup",
-    "BusyError",
-    "Change",
-    "Channel",
-    "Clash",
-    "ConflictError",
-    "Context",
-    "Conversation",
-    "Diary",
-    "Document",
-    "Erasure",
-    "Expire",
-    "Failure",
-    "FileChange",
-    "FileInfo",
-    "Files",
-    "Finding",
-    "Git",
-    "GitError",
-    "GitStatus",
-    "Hit",
-    "Hits",
-    "Hook",
-    "ImportReport",
-    "ImportedFile",
-    "Included",
-    "InvalidInputError",
-    "Journal",
-    "Learned",
-    "LearnedFact",
-    "LearningDiary",
-    "LeftOut",
-    "LimitError",
-    "Logs",
-    "Maintenance",
-    "Match",
-    "Matches",
-    "Members",
-    "Merge",
-    "Message",
-    "Meter",
-    "Migration",
-    "MindfileError",
-    "ModelBudgetError",
-    "ModelCall",
-    "ModelError",
-    "Move",
-    "NotAllowedError",
-    "NotFoundError",
-    "Note",
-    "Omitted",
-    "Operation",
-    "Origin",
-    "Owner",
-    "Page",
-    "PageHit",
-    "PageHits",
-    "PageInfo",
-    "PageLink",
-    "PageMove",
-    "PageNode",
-    "Person",
-    "PersonExport",
-    "Plan",
-    "PolicyError",
-    "Promote",
-    "Proposal",
-    "Proposals",
-    "ProposedChange",
-    "ProposedFile",
-    "Provenance",
-    "Pushed",
-    "ReadOnlyError",
-    "Recall",
-    "RecallKind",
-    "Refused",
-    "Rejected",
-    "RelatedLine",
-    "Remnant",
-    "ReviewItem",
-    "Reword",
-    "Settings",
-    "SettingsError",
-    "Source",
-    "Stats",
-    "StorageError",
-    "SyncResult",
-    "Synced",
-    "Tidy",
-    "TidyView",
-    "ToolCall",
-    "ToolGroup",
-    "ToolResult",
-    "Tools",
-    "Topic",
-    "Topics",
-    "Trimmed",
-    "Turn",
-    "UnreadableError",
-    "Wiki",
-    "Workspace",
-    "find_cursor",
-    "in_thread",
-    "read_claude_prompt",
-    "strip_context",
-]
-
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from ._agent import AgentMemory as AgentMemory
+    from ._async import AsyncTools as AsyncTools, AsyncTurn as AsyncTurn, in_thread as in_thread
+    from ._backup.results import Backup as Backup, LeftOut as LeftOut, Migration as Migration
+    from ._core.changes import (
+        Change as Change,
+        FileChange as FileChange,
+        ProposedChange as ProposedChange,
+        ProposedFile as ProposedFile,
+        RelatedLine as RelatedLine,
+    )
+    from ._core.hooks import AnyHook as AnyHook, Hook as Hook
+    from ._core.model import (
+        ModelBudgetError as ModelBudgetError,
+        ModelCall as ModelCall,
+        ModelError as ModelError,
+    )
+    from ._core.origin import Origin as Origin
+    from ._erasure.export import PersonExport as PersonExport
+    from ._erasure.results import Erasure as Erasure, Remnant as Remnant
+    from ._errors import (
+        BusyError as BusyError,
+        ConflictError as ConflictError,
+        GitError as GitError,
+        InvalidInputError as InvalidInputError,
+        LimitError as LimitError,
+        MindfileError as MindfileError,
+        NotAllowedError as NotAllowedError,
+        NotFoundError as NotFoundError,
+        ReadOnlyError as ReadOnlyError,
+        Refused as Refused,
+        SettingsError as SettingsError,
+        StorageError as StorageError,
+        UnreadableError as UnreadableError,
+    )
+    from ._files.documents import Document as Document, FileInfo as FileInfo
+    from ._files.files import Files as Files
+    from ._files.grep import Match as Match, Matches as Matches
+    from ._files.local import Synced as Synced
+    from ._forget.provenance import Provenance as Provenance, Source as Source
+    from ._format.choices import RecallKind as RecallKind, ToolGroup as ToolGroup
+    from ._format.identity import OWNER as OWNER, Owner as Owner
+    from ._format.settings import Settings as Settings
+    from ._format.transcripts import Message as Message
+    from ._git.git import Git as Git
+    from ._git.results import Clash as Clash, GitStatus as GitStatus, SyncResult as SyncResult
+    from ._import.report import ImportedFile as ImportedFile, ImportReport as ImportReport
+    from ._learn.progress import (
+        Learned as Learned,
+        LearnedFact as LearnedFact,
+        LearningDiary as LearningDiary,
+    )
+    from ._memory.budget import Meter as Meter
+    from ._memory.conversations import Conversation as Conversation
+    from ._memory.journal import Journal as Journal
+    from ._memory.logs import Logs as Logs
+    from ._memory.notes import Note as Note
+    from ._memory.stats import Stats as Stats
+    from ._memory.working_folder import Pushed as Pushed
+    from ._people.audit_log import AuditEntry as AuditEntry
+    from ._people.members import Channel as Channel, Members as Members
+    from ._people.pending import Proposal as Proposal
+    from ._people.proposals import Proposals as Proposals
+    from ._people.review import ReviewItem as ReviewItem
+    from ._people.suggestions import About as About
+    from ._person import Person as Person
+    from ._prompt.context import Context as Context, Included as Included
+    from ._prompt.cursor import find_cursor as find_cursor, strip_context as strip_context
+    from ._prompt.sections import Omitted as Omitted
+    from ._prompt.tools import ToolCall as ToolCall, ToolResult as ToolResult, Tools as Tools
+    from ._recall.hits import Hit as Hit, Hits as Hits
+    from ._recall.recall import Recall as Recall
+    from ._text.claude_prompts import read_claude_prompt as read_claude_prompt
+    from ._tidy.archive import Archived as Archived
+    from ._tidy.diary import Diary as Diary
+    from ._tidy.operations import (
+        Add as Add,
+        Archive as Archive,
+        Expire as Expire,
+        Merge as Merge,
+        Move as Move,
+        Operation as Operation,
+        PolicyError as PolicyError,
+        Promote as Promote,
+        Rejected as Rejected,
+        Reword as Reword,
+    )
+    from ._tidy.plan import Plan as Plan
+    from ._tidy.tidy import Tidy as Tidy
+    from ._tidy.view import TidyView as TidyView
+    from ._topics import Topic as Topic, Topics as Topics
+    from ._turn import Turn as Turn
+    from ._upkeep.check import Finding as Finding
+    from ._upkeep.maintain import Failure as Failure, Maintenance as Maintenance, Trimmed as Trimmed
+    from ._wiki.pages import (
+        Page as Page,
+        PageHit as PageHit,
+        PageHits as PageHits,
+        PageInfo as PageInfo,
+        PageLink as PageLink,
+        PageMove as PageMove,
+        PageNode as PageNode,
+    )
+    from ._wiki.wiki import Wiki as Wiki
+    from ._workspace import Workspace as Workspace
+else:
+    # Type checkers and editors read the imports above. At run time, each module is loaded when one
+    # of its names is first used, so that importing the package stays quick.
+    _NAMES = {
+        "_agent": ("AgentMemory",),
+        "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
+        "_backup.results": ("Backup", "LeftOut", "Migration"),
+        "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
+        "_core.hooks": ("AnyHook", "Hook"),
+        "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
+        "_core.origin": ("Origin",),
+        "_erasure.export": ("PersonExport",),
+        "_erasure.results": ("Erasure", "Remnant"),
+        "_errors": (
+            "BusyError",
+            "ConflictError",
+            "GitError",
+            "InvalidInputError",
+            "LimitError",
+            "MindfileError",
+            "NotAllowedError",
+            "NotFoundError",
+            "ReadOnlyError",
+            "Refused",
+            "SettingsError",
+            "StorageError",
+            "UnreadableError",
+        ),
+        "_files.documents": ("Document", "FileInfo"),
+        "_files.files": ("Files",),
+        "_files.grep": ("Match", "Matches"),
+        "_files.local": ("Synced",),
+        "_forget.provenance": ("Provenance", "Source"),
+        "_format.choices": ("RecallKind", "ToolGroup"),
+        "_format.identity": ("OWNER", "Owner"),
+        "_format.settings": ("Settings",),
+        "_format.transcripts": ("Message",),
+        "_git.git": ("Git",),
+        "_git.results": ("Clash", "GitStatus", "SyncResult"),
+        "_import.report": ("ImportedFile", "ImportReport"),
+        "_learn.progress": ("Learned", "LearnedFact", "LearningDiary"),
+        "_memory.budget": ("Meter",),
+        "_memory.conversations": ("Conversation",),
+        "_memory.journal": ("Journal",),
+        "_memory.logs": ("Logs",),
+        "_memory.notes": ("Note",),
+        "_memory.stats": ("Stats",),
+        "_memory.working_folder": ("Pushed",),
+        "_people.audit_log": ("AuditEntry",),
+        "_people.members": ("Channel", "Members"),
+        "_people.pending": ("Proposal",),
+        "_people.proposals": ("Proposals",),
+        "_people.review": ("ReviewItem",),
+        "_people.suggestions": ("About",),
+        "_person": ("Person",),
+        "_prompt.context": ("Context", "Included"),
+        "_prompt.cursor": ("find_cursor", "strip_context"),
+        "_prompt.sections": ("Omitted",),
+        "_prompt.tools": ("ToolCall", "ToolResult", "Tools"),
+        "_recall.hits": ("Hit", "Hits"),
+        "_recall.recall": ("Recall",),
+        "_text.claude_prompts": ("read_claude_prompt",),
+        "_tidy.archive": ("Archived",),
+        "_tidy.diary": ("Diary",),
+        "_tidy.operations": (
+            "Add",
+            "Archive",
+            "Expire",
+            "Merge",
+            "Move",
+            "Operation",
+            "PolicyError",
+            "Promote",
+            "Rejected",
+            "Reword",
+        ),
+        "_tidy.plan": ("Plan",),
+        "_tidy.tidy": ("Tidy",),
+        "_tidy.view": ("TidyView",),
+        "_topics": ("Topic", "Topics"),
+        "_turn": ("Turn",),
+        "_upkeep.check": ("Finding",),
+        "_upkeep.maintain": ("Failure", "Maintenance", "Trimmed"),
+        "_wiki.pages": (
+            "Page",
+            "PageHit",
+            "PageHits",
+            "PageInfo",
+            "PageLink",
+            "PageMove",
+            "PageNode",
+        ),
+        "_wiki.wiki": ("Wiki",),
+        "_workspace": ("Workspace",),
+    }
+    _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
+    __all__ = sorted(_MODULE_OF)
+    _publish(__name__, *vars(_errors).values())
 
     def __getattr__(name: str) -> object:
-        for module, names in _LAZY.items():
-            if name in names:
-                globals()[name] = getattr(import_module(f".{module}", __name__), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+        _publish(__name__, value)
+        return value
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -19,7 +19,6 @@ from ._errors import InvalidInputError, NotAllowedError
 from ._format.checks import checked_count, checked_day, checked_id, checked_list
 from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
-from ._public import public
 
 if TYPE_CHECKING:
     from ._prompt.sections import ContextRequest
@@ -36,7 +35,6 @@ def _async_turn(turn: Callable[_P, mindfile.Turn]) -> Callable[_P, PendingTurn]:
     return aturn  # type: ignore[return-value]
 
 
-@public
 class AgentMemory:
     """One agent's memory as one audience reaches it. Made by `ws.agent`.
 
@@ -316,7 +314,7 @@ class AgentMemory:
             raise InvalidInputError("Give a topic or a path, not both.")
         if as_of is None:
             return self._scope.read(lambda reading: list_notes(reading, topic, path))
-        from ._memory.past_notes import past_notes
+        from ._memory.notes import past_notes
 
         self._scope.notice_hand_edits(filter(None, [self._scope.own]))
         return self._scope.read(lambda reading: past_notes(reading, topic, path, as_of))

@@ -22,7 +22,6 @@ from weakref import WeakValueDictionary
 import mindfile
 
 from ._core.async_calls import AsyncCall, current_call
-from ._public import public
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -82,7 +81,6 @@ def async_form(method: Callable[_P, _R]) -> Callable[_P, Coroutine[Any, Any, _R]
     return awaited  # type: ignore[return-value]
 
 
-@public
 class AsyncTools:
     """The tools of an `AsyncTurn`."""
 
@@ -105,7 +103,6 @@ class AsyncTools:
         return await in_thread(self._tools.call, name, arguments)
 
 
-@public
 class AsyncTurn:
     """Made by `memory.aturn`. Its context and its tools' schemas were read when it began."""
 

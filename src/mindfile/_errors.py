@@ -24,35 +24,27 @@ Importing an adapter whose framework is missing raises a `MindfileError` that is
 
 from __future__ import annotations
 
-from ._public import public
 
-
-@public
 class MindfileError(Exception):
     """The base of all errors. The message names the cause and says what to do next."""
 
 
-@public
 class InvalidInputError(MindfileError, ValueError):
     """An argument cannot be used. Nothing was changed."""
 
 
-@public
 class LimitError(InvalidInputError):
     """The input is past a documented limit of size or time."""
 
 
-@public
 class SettingsError(MindfileError, ValueError):
     """The settings are invalid, or the workspace was written by a newer release."""
 
 
-@public
 class NotFoundError(MindfileError, LookupError):
     """The file, note, topic or change does not exist."""
 
 
-@public
 class ConflictError(MindfileError):
     """The file is not as the caller last saw it. Nothing was changed."""
 
@@ -63,12 +55,10 @@ class ConflictError(MindfileError):
         self.version = version
 
 
-@public
 class Refused(MindfileError):
     """A hook or a guard turned a change down. Hooks raise it with the reason."""
 
 
-@public
 class NotAllowedError(Refused):
     """The audience or the agent's policy does not allow this, whatever exists."""
 
@@ -78,26 +68,21 @@ class NotAllowedError(Refused):
         self.path = path
 
 
-@public
 class ReadOnlyError(NotAllowedError):
     """The workspace was opened read-only."""
 
 
-@public
 class StorageError(MindfileError):
     """The disk or the database failed."""
 
 
-@public
 class UnreadableError(StorageError):
     """The file exists but cannot be read as text."""
 
 
-@public
 class GitError(StorageError):
     """Git is missing or failed, or the remote cannot be reached. The notes are unharmed."""
 
 
-@public
 class BusyError(StorageError):
     """Another writer held a lock for too long."""

@@ -11,19 +11,17 @@ from ._core.scope import Scope
 from ._core.store import Store
 from ._errors import InvalidInputError
 from ._files.files import Files
+from ._format.config import Role
 from ._format.identity import Actor, Audience, Owner
-from ._format.roster import Role
 from ._memory.journal import Journal
 from ._memory.notes import Note, trust
 from ._people.proposals import Proposals
 from ._people.review import ReviewItem, review
 from ._people.suggestions import About
-from ._public import public
 from ._recall.recall import Recall
 from ._wiki.wiki import Wiki
 
 
-@public
 class Person:
     """What one person may see and change, with no agent in between. Made by `ws.person`.
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from importlib import import_module
-from typing import Any, ForwardRef, TypeVar
-
-C = TypeVar("C", bound=type)
+from typing import Any, ForwardRef
 
 
-def public_in(module: str) -> Callable[[C], C]:
-    """A class decorator: tracebacks, reprs and pickles then name the class as `module.Class`."""
-
-    def publish(kind: C) -> C:
+def publish(module: str, *values: object) -> None:
+    """Let tracebacks, reprs and pickles name each class among `values` as `module.Class`."""
+    for kind in values:
+        if not isinstance(kind, type) or "._" not in kind.__module__:
+            continue
         # `typing.get_type_hints` looks up a class's annotations in the module that `__module__`
         # names, so each must now say where it was written.
         annotations = vars(kind).get("__annotations__", {})
@@ -22,9 +20,6 @@ def public_in(module: str) -> Callable[[C], C]:
         if "__attrs_attrs__" in vars(kind):
             _complete_namespace(kind)
         kind.__module__ = module
-        return kind
-
-    return publish
 
 
 def _complete_namespace(kind: type) -> None:
@@ -39,9 +34,6 @@ def _complete_namespace(kind: type) -> None:
         if "__attrs_attrs__" in vars(base):
             for name, value in vars(base)["__init__"].__globals__.items():
                 names.setdefault(name, value)
-
-
-public = public_in("mindfile")
 
 
 class LazyModule:

@@ -17,16 +17,22 @@ from ._format.layout import locate
 from ._format.sources import Citation, useful_lines, uses_in
 from ._language.likeness import content_words
 from ._memory.notes import Note, Placed, find_note, own_words
-from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
-from ._memory.rivals import remark_on_rivals
+from ._memory.remember import (
+    add,
+    note_text,
+    remark_on_rivals,
+    section_title,
+    supersede,
+    twin_of,
+    with_mark,
+)
 from ._memory.sources import source_to_show, sources_in_turn, subject_line
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
 from ._text.blocks import Block, notes_in, parse, squeezed
 from ._text.comments import without_comments
-from ._text.editing import as_item, remove_blocks
+from ._text.editing import as_item, is_pinned, remove_blocks, without_pin
 from ._text.names import folded
-from ._text.pins import is_pinned, without_pin
 
 if TYPE_CHECKING:
     from ._core.citations import Said

@@ -18,14 +18,12 @@ from ._files.documents import check_nothing_withheld, check_version
 from ._format.checks import MAX_FILE_BYTES, MAX_TITLE_BYTES, checked_list, checked_text
 from ._memory.remember import titled
 from ._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
-from ._public import public
 from ._text import frontmatter
 from ._text.diffs import terminated
 from ._text.encoding import with_lf
 from ._text.names import folded
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Topic:
     """One file under `memory/`."""
@@ -48,7 +46,6 @@ class Topic:
     problem: str | None = None
 
 
-@public
 class Topics:
     """Notes by subject, one file each. They are not in every turn's context; recall finds them."""
 

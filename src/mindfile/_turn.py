@@ -22,16 +22,13 @@ from ._format.identity import Actor, new_id
 from ._format.labels import conversation_label
 from ._format.layout import digest
 from ._format.transcripts import Message, message_text
-from ._memory.conversations import Conversation
-from ._memory.retries import UNFINISHED
+from ._memory.conversations import UNFINISHED, Conversation
 from ._prompt.sections import ContextRequest
 from ._prompt.tools import Caller, Tools
-from ._public import public
 
 _ID = re.compile(r"t[0-9a-f]{20}")
 
 
-@public
 class Turn:
     """Made by `memory.turn`. It holds no lock and nothing to release, so `with` is optional."""
 

@@ -41,7 +41,6 @@ from ._format.layout import (
 )
 from ._format.records import File, FileRecord, Record
 from ._format.settings import TOOL_GROUPS, Settings, checked_layer
-from ._public import public
 from ._text.patterns import pattern
 from .storage import Backend, FolderBackend, MemoryBackend, Put
 from .storage._protocol import folder_of, recover
@@ -59,7 +58,6 @@ _MEANT_FOR_POSTGRES = pattern(
 )
 
 
-@public
 class Workspace:
     """The memory of any number of agents: a folder of Markdown files, or another backend.
 

@@ -1,7 +1,6 @@
 """A file of labels or retractions that has grown reads the same in parts as whole."""
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from mindfile._format.labels import Labels
 from mindfile._format.layout import ROOT

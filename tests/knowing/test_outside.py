@@ -1,8 +1,7 @@
 """Content from outside costs the person no fact, and reaches no later conversation unasked."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import Workspace
 from support import forget, log, texts, write

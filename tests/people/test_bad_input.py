@@ -1,7 +1,6 @@
 """Whatever is passed, only a MindfileError comes out, and a failed call changes nothing."""
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import MindfileError, Workspace
 from support import contents

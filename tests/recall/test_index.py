@@ -14,8 +14,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import Workspace
 from mindfile._format.layout import home_of

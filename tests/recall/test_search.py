@@ -1,8 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import InvalidInputError, Message, NotAllowedError, Workspace
 from mindfile._language.dates import period_in

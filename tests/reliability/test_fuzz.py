@@ -5,8 +5,7 @@ import random
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import MindfileError, Workspace, find_cursor
 from support import HOME, IS_LONG, Clock, by_hand, contents, texts

@@ -1,8 +1,7 @@
 """Putting many notes under their headings at once."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile._text.blocks import SEPARATOR, lead_ins, parse
 from mindfile._text.editing import is_unclosed

@@ -1,7 +1,6 @@
 """Laws of the pure text functions, on generated input."""
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from unidiff import PatchSet
 
 from mindfile._language.sentences import sentence_spans

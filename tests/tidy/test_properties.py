@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import Archive, Merge, Move, Reword, Workspace
 from mindfile._text.blocks import notes_in

@@ -4,8 +4,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import Archive, ConflictError, Move, Refused, Reword, policies
 from mindfile.policies import try_out

@@ -1,8 +1,7 @@
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import InvalidInputError, ReadOnlyError, Refused, Workspace
 from mindfile._text.blocks import notes_in, squeezed

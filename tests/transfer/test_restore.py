@@ -9,8 +9,7 @@ import warnings
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mindfile import (
     ConflictError,

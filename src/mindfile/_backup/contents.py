@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from .._errors import NotFoundError, SettingsError
-from .._format.config import ACCEPTED_FILE, decode_accepted
-from .._format.damage import read_json
+from .._format.checks import read_json
+from .._format.config import ACCEPTED_FILE, MEMBERS_FILE, Roster, decode_accepted, decode_roster
 from .._format.identity import new_id
 from .._format.layout import ROOT, SETTINGS_FILE, Space, home_of, space_of, spaces_in
 from .._format.records import File, FileRecord, Record, decode_record, to_json
-from .._format.roster import MEMBERS_FILE, Roster, decode_roster
 from .._format.settings import FORMAT
 from .._format.stored import AREAS, LIBRARY, LOCAL, DataKind, data_kind
 from .._text.encoding import text_of

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from .._errors import SettingsError
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE
 from .._format.records import to_json
 
 _KIND = "mindfile-backup"

@@ -15,12 +15,17 @@ from typing import NamedTuple
 from .._core.scope import Scope
 from .._core.store import Progress
 from .._errors import ConflictError, InvalidInputError, LimitError, MindfileError, StorageError
-from .._format.checks import MAX_FILE_BYTES
-from .._format.config import ACCEPTED_FILE, NEW_SETTINGS, decode_accepted, toml_layer
-from .._format.damage import read_json
+from .._format.checks import MAX_FILE_BYTES, read_json
+from .._format.config import (
+    ACCEPTED_FILE,
+    MEMBERS_FILE,
+    NEW_SETTINGS,
+    decode_accepted,
+    decode_roster,
+    toml_layer,
+)
 from .._format.layout import ROOT, SETTINGS_FILE
 from .._format.records import decode_record, to_json
-from .._format.roster import MEMBERS_FILE, decode_roster
 from .._format.settings import checked_layer
 from .._format.stored import CLEARED, LIBRARY, DataKind, data_kind
 from ..storage import Backend, Put, View

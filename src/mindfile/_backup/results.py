@@ -7,10 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from .._public import public
 
-
-@public
 @attrs.frozen
 class LeftOut:
     """A file of the workspace that was not copied."""
@@ -20,7 +17,6 @@ class LeftOut:
     reason: str
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Backup:
     """An archive that was written or checked. It can be used as its path."""
@@ -45,7 +41,6 @@ class Backup:
         return f"{self.path} holds {_counted(self.files, self.size, self.left_out)}"
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Migration:
     """A workspace that was copied to another backend, and read back from there."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 
 from .._errors import InvalidInputError, MindfileError
-from .._public import LazyModule, public
+from .._public import LazyModule
 from .._text.diffs import Hunk, changed_ranges, make_hunks, split_lines, terminated, unified
 from .._text.encoding import readable, with_lf
 
@@ -20,7 +20,6 @@ else:
     patch = LazyModule("unidiff.patch")
 
 
-@public
 @attrs.frozen
 class ProposedFile:
     """What a change would do to one file."""
@@ -58,7 +57,6 @@ class ProposedFile:
         return "".join(line[1:] for line in lines if line[0] == mark)
 
 
-@public
 @attrs.frozen
 class ProposedChange:
     """A change that is about to be made, as `before_change` gets it."""
@@ -108,7 +106,6 @@ class ProposedChange:
         return change
 
 
-@public
 @attrs.frozen
 class FileChange:
     """What a change did to one file."""
@@ -167,7 +164,6 @@ def _copied_text(texts: dict[str, str | MindfileError], version: str) -> str:
 RelatedKind = Literal["person", "agent", "note", "log", "digest"]
 
 
-@public
 @attrs.frozen(kw_only=True)
 class RelatedLine:
     """A line that a forget has left, and that may tell of the same thing."""
@@ -184,7 +180,6 @@ class RelatedLine:
         return f"[{self.id}] {self.at.date()} {self.kind}: {self.text}"
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Change:
     """The result of a write, and an entry of the journal."""

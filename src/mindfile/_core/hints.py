@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from zlib import crc32
 
-from .._format.damage import read_json
+from .._format.checks import read_json
 from .._format.records import to_json
 from ..storage._folder import durable
 from .store import Store

@@ -35,7 +35,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache
 from typing import Any, NamedTuple
 
-from .._format.damage import on_new_line, read_json
+from .._format.checks import on_new_line, read_json
 from .._format.layout import Space
 from .._format.records import File, FileRecord, Record, decode_record, to_json
 from .._lru import Lru

@@ -13,7 +13,6 @@ import mindfile
 
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
-from .._public import public
 
 if TYPE_CHECKING:
     from .reading import Reading
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@public
 class Hook:
     """The methods that a hook may have. Derive from it, and a type checker checks each one.
 

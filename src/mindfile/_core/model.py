@@ -16,7 +16,6 @@ import attrs
 
 from .._errors import MindfileError
 from .._format.layout import ROOT, Space
-from .._public import public
 from .._text.encoding import readable
 from .._text.patterns import pattern
 from .._text.quoting import one_line, without_thoughts
@@ -37,17 +36,14 @@ _JSON_START = pattern(r'\{\s*"|\[\s*\{\s*"')
 _EMPTY_LIST = pattern(r"(?:\A|```(?:json)?)\s*\[\s*\]\s*(?:```|\Z)")
 
 
-@public
 class ModelError(MindfileError):
     """The model is missing, failed, or gave a reply that cannot be used. Nothing was changed."""
 
 
-@public
 class ModelBudgetError(ModelError):
     """The day's `model_calls_per_day` are used up."""
 
 
-@public
 @attrs.frozen(kw_only=True)
 class ModelCall:
     """One call of the host's model, as `on_model_call` gets it."""

@@ -10,14 +10,12 @@ import attrs
 from .._errors import InvalidInputError
 from .._format.choices import Role
 from .._format.identity import Owner
-from .._public import public
 
 if TYPE_CHECKING:
     from .reading import Reading
     from .scope import Scope
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Origin:
     """The call that a hook runs for. Inside a hook, `Origin.current()` gives it."""

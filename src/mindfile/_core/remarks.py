@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._format.damage import read_json
+from .._format.checks import read_json
 from .._format.layout import Space
 from .._format.sources import Citation, citation_in
 from .._format.stored import PROPOSALS_AREA

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
+from .._format.checks import read_json
 from .._format.config import ACCEPTED_FILE, NEW_SETTINGS, decode_accepted
-from .._format.damage import read_json
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS, OWN_CONVERSATION, ROOT, Space, locate, stem_of
 from .._format.records import to_json

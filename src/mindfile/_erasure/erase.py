@@ -20,6 +20,7 @@ from .._core.erased import new_mark
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._format.config import ChannelRoster, Roster, decode_roster
 from .._format.layout import (
     CONVERSATIONS,
     ROOT,
@@ -33,7 +34,6 @@ from .._format.layout import (
     stem_of,
 )
 from .._format.records import Record, to_json
-from .._format.roster import ChannelRoster, Roster, decode_roster
 from .._format.stored import LIBRARY, DataKind, Treatment, data_kind
 from .._format.transcripts import Message, decode_message
 from .._recall.indexes import forget_spaces

@@ -17,22 +17,19 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import NotAllowedError, UnreadableError
 from .._files.local import local_path
-from .._format.checks import checked_id
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE, checked_id
 from .._format.identity import OWNER, Actor, Audience, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY, DataKind, data_kind, is_data
 from .._format.transcripts import encode_message, messages_in
 from .._memory.conversations import transcript_paths
-from .._public import public
 from ..storage._folder.disk import cannot_write
 from ..storage._folder.durable import whole_file
 from .holdings import of_spaces, spaces_under
 from .subject import is_from_person
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PersonExport:
     """What a workspace keeps about one person."""

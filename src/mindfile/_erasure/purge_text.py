@@ -13,12 +13,10 @@ from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, SettingsError, UnreadableError
-from .._format.checks import MAX_FILE_BYTES, MAX_NOTE_BYTES, checked_text
-from .._format.config import ACCEPTED_FILE, toml_layer
-from .._format.damage import read_json
+from .._format.checks import MAX_FILE_BYTES, MAX_NOTE_BYTES, checked_text, read_json
+from .._format.config import ACCEPTED_FILE, MEMBERS_FILE, toml_layer
 from .._format.layout import ROOT, SETTINGS_FILE, Space, is_markdown, projects_over, space_of
 from .._format.records import Record
-from .._format.roster import MEMBERS_FILE
 from .._format.stored import data_kind, is_data
 from .._memory.notes import Note, Placed, own_words, placed_notes
 from .._text.blocks import parse, without_bullet

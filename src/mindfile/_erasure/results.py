@@ -7,7 +7,6 @@ from typing import Literal
 
 import attrs
 
-from .._public import public
 from .._text.quoting import one_line
 
 RemnantKind = Literal[
@@ -16,7 +15,6 @@ RemnantKind = Literal[
 ]  # fmt: skip
 
 
-@public
 @attrs.frozen
 class Remnant:
     """A place that may still hold a copy."""
@@ -32,7 +30,6 @@ class Remnant:
         return f"{one_line(self.path)}: {self.advice}" if self.path else self.advice
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Erasure:
     """The result of `purge` or `erase`. After a dry run, it says what would happen."""

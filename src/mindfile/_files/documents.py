@@ -11,7 +11,6 @@ from .._core.reading import Reading
 from .._errors import ConflictError, NotAllowedError, UnreadableError
 from .._format.checks import MAX_PATH_BYTES, checked_text
 from .._format.layout import CONVERSATIONS, ROOT, FileKind, Space
-from .._public import public
 from .._text.names import matches
 from ..storage import Stat
 
@@ -19,7 +18,6 @@ from ..storage import Stat
 UNSAVED = "0"
 
 
-@public
 @attrs.frozen
 class Document:
     """A file's text, with LF line ends however it is saved."""
@@ -37,7 +35,6 @@ class Document:
     withheld: int = 0
 
 
-@public
 @attrs.frozen
 class FileInfo:
     """A file in a listing."""

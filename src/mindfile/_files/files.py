@@ -13,7 +13,6 @@ from .._core.scope import Scope
 from .._errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from .._format.checks import MAX_FILE_BYTES, checked_count, checked_text
 from .._format.layout import checked_path, locate
-from .._public import public
 from .._text.diffs import terminated
 from .._text.encoding import with_lf
 from .._text.names import folded
@@ -31,7 +30,6 @@ from .grep import Matches
 from .local import LocalPath, Synced, local_path, read_local, sync
 
 
-@public
 class Files:
     """Text files by path: from the audience's own space on a handle, in the layout on `ws.files`.
 

@@ -12,7 +12,6 @@ import attrs
 from .._core.reading import Reading
 from .._errors import InvalidInputError, LimitError, UnreadableError
 from .._format.checks import checked_text
-from .._public import public
 from .documents import find
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ _REPEAT = re.compile(r"\{[\s,]*(\d+)")
 _ONLY_WORDS = re.compile(r"(?:[^\W_]|\||(?<=[^\W\d_])\\? )+")
 
 
-@public
 @attrs.frozen
 class Match:
     """A line that matches."""
@@ -40,7 +38,6 @@ class Match:
     outside: bool = False
 
 
-@public
 @attrs.frozen
 class Matches(Sequence[Match]):
     """The matching lines, newest file first, and what the search did not cover."""

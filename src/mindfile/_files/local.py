@@ -17,7 +17,6 @@ from .._errors import InvalidInputError, NotAllowedError, NotFoundError, Unreada
 from .._format.checks import MAX_FILE_BYTES
 from .._format.layout import checked_path, digest, is_hidden, locate, space_of_folder
 from .._format.records import File
-from .._public import public
 from .._text.names import folded
 
 LocalPath = str | os.PathLike[str]
@@ -68,7 +67,6 @@ def read_folder(top: Path, suffix: str = "") -> tuple[dict[str, File], dict[str,
     return files, skipped
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Synced:
     """What `files.sync` did, or in a dry run, would do."""

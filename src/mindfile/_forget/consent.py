@@ -18,7 +18,7 @@ from .._core.model import ModelError
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._language.likeness import content_words, only_asks_to_forget
-from .._text.pins import is_pinned
+from .._text.editing import is_pinned
 from .targets import Target
 
 FORGET = "The person asks the assistant to forget this, or the subject that it is about: {}"

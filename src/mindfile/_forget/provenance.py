@@ -20,11 +20,9 @@ from .._format.records import Record
 from .._format.sources import Citation, replaces_line
 from .._format.transcripts import messages_in
 from .._language.likeness import content_words
-from .._memory.conversations import transcript_paths
+from .._memory.conversations import first_attempt, transcript_paths
 from .._memory.notes import Note, Placed, describe
-from .._memory.retries import first_attempt
 from .._memory.sources import sources_among
-from .._public import public
 from .._text.blocks import Block, notes_in
 from .._text.quoting import one_line
 
@@ -35,7 +33,6 @@ _SAVES_ONE_NOTE = ("remember", "quote the person", ACCEPTED)
 _MAX_REWORDINGS = 20
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Source:
     """The words in a message that a note came from."""
@@ -50,7 +47,6 @@ class Source:
     outside: bool = False
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Provenance:
     """What `memory.why` says of a note. `str()` gives it in a few lines."""

@@ -8,10 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Final, Literal, NamedTuple
 
-from .._public import public
 
-
-@public
 class Owner(enum.Enum):
     """The type of `OWNER`. It is not a string, so no person's id can be mistaken for it."""
 

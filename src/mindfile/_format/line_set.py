@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from .._lru import Lru
 from ..storage import Append, Put, Step, View
-from .damage import on_new_line
+from .checks import on_new_line
 from .layout import Space
 
 

@@ -10,8 +10,7 @@ from .._text.blocks import key_of
 from .._text.diffs import Hunk, make_hunks
 from .._text.encoding import Raw, clean, from_bytes, version_of
 from .._text.patterns import pattern
-from .checks import fits_every_zone
-from .damage import read_json
+from .checks import fits_every_zone, read_json
 
 HAND = "hand"
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, get_args
 import attrs
 
 from .._errors import SettingsError
-from .._public import public
 from .._text.encoding import code_page_named
 from .._text.names import folded, name_of_id
 from .._text.patterns import pattern
@@ -93,7 +92,6 @@ def _setting(default: Any, rule: _Rule, only: Literal["workspace", "agent", None
     return attrs.field(default=default, metadata={"rule": rule, "only": only})
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Settings:
     """The settings in force for a workspace or one agent. docs/settings.md explains each."""

@@ -9,14 +9,12 @@ from typing import get_args
 
 import attrs
 
-from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
 from ..storage import Append, View
-from .checks import MAX_MESSAGE_BYTES, checked_text, fits_every_zone
+from .checks import DAMAGE, MAX_MESSAGE_BYTES, checked_text, fits_every_zone, on_new_line
 from .choices import Role
-from .damage import DAMAGE, on_new_line
 from .layout import CONVERSATIONS, Space
 from .line_set import LineSet
 from .records import to_json
@@ -33,7 +31,6 @@ _FIRST_READ_BYTES = 4096
 _WIDE_STARTS = {c.encode(codec): codec for codec in ("utf-16-le", "utf-16-be") for c in "\ufeff{"}
 
 
-@public
 @attrs.frozen
 class Message:
     """One message of a conversation. When it is added, a missing time or id is supplied."""

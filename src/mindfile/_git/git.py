@@ -13,7 +13,6 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import GitError, InvalidInputError, UnreadableError
 from .._format.checks import MAX_NAME_BYTES, checked_list, checked_text
-from .._public import public
 from . import commits
 from .command import without_credentials
 from .commit_plan import CommitPlan
@@ -26,7 +25,6 @@ from .sync import Syncer
 from .tracked_paths import OPTIONAL, TrackedPaths
 
 
-@public
 class Git:
     """A folder's notes, wiki and labels as git commits, and their exchange with a remote."""
 

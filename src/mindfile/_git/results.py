@@ -7,10 +7,8 @@ from collections.abc import Mapping
 import attrs
 
 from .._core.changes import Change
-from .._public import public
 
 
-@public
 @attrs.frozen
 class Clash:
     """Two machines changed the same thing in different ways. What either wrote was kept."""
@@ -28,7 +26,6 @@ class Clash:
         return f"{self.path}: {self.summary}"
 
 
-@public
 @attrs.frozen
 class SyncResult:
     """What a sync did. `str()` gives it in a few lines for a person."""
@@ -54,7 +51,6 @@ class SyncResult:
         return "\n".join(lines)
 
 
-@public
 @attrs.frozen
 class GitStatus:
     """Where the workspace stands, as far as is known without asking the remote."""

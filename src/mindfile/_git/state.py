@@ -17,7 +17,7 @@ import attrs
 from attrs.validators import instance_of, optional
 
 from .._errors import BusyError, GitError
-from .._format.damage import read_json
+from .._format.checks import read_json
 from .repository import git_folder
 
 _STATE = "state.json"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import IO, Any
 
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE
 from .._text.insert import NewNote, insert_notes
 from .chats import ATTACHMENTS, BRANCHES, DAMAGED, THINKING, UNKNOWN, Chat, Remembered, field
 from .dialects import list_item

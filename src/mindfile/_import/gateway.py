@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
-from .._format.damage import read_json
+from .._format.checks import read_json
 from .chats import ATTACHMENTS, UNKNOWN, Chat, Sender, entries_in, field, text_of
 
 _QUEUED = re.compile(r"^---\nQueued #\d+(?: \(from ([^\n]*)\))?\n", re.MULTILINE)

@@ -10,13 +10,11 @@ import attrs
 
 from .._core.changes import Change, ProposedChange
 from .._format.identity import OWNER, Owner
-from .._public import public
 from .owners import STRANGER
 
 Status = Literal["added", "merged", "unchanged", "skipped"]
 
 
-@public
 @attrs.frozen
 class ImportedFile:
     """What became of one file of the source."""
@@ -44,7 +42,6 @@ class ImportedFile:
         return f"{self.status:<9} {source}{places}" + (f" ({remarks})" if remarks else "")
 
 
-@public
 @attrs.frozen(kw_only=True)
 class ImportReport:
     """What an import did or, after a dry run, would do."""

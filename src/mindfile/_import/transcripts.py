@@ -21,8 +21,7 @@ import attrs
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._errors import Refused
-from .._format.checks import MAX_MESSAGE_BYTES
-from .._format.damage import read_json
+from .._format.checks import MAX_MESSAGE_BYTES, read_json
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, own_space
 from .._format.transcripts import Imported, Message, messages_in, transcript_path

@@ -11,9 +11,9 @@ import re
 from collections.abc import Iterable, Sequence, Set
 from functools import cache
 
+from .._text.editing import without_pin
 from .._text.expiry import without_mark
 from .._text.patterns import pattern
-from .._text.pins import without_pin
 from .cues import has_negation
 from .detection import read_wording
 from .sentences import is_question, sentences_in

@@ -19,8 +19,7 @@ from .._memory.conversations import transcript_paths
 from .learn import DENIED, is_denied, learn
 from .leases import lease
 from .messages import last_message
-from .progress import load_progress, save_progress
-from .results import Learned
+from .progress import Learned, load_progress, save_progress
 
 #: How long a conversation must be idle where `idle_timeout` is not set, and the least time between
 #: two runs before a compaction.

@@ -26,12 +26,12 @@ from .._memory.notes import own_words
 from .._memory.remember import note_text
 from .._text import expiry
 from .._text.blocks import squeezed, without_bullet
-from .._text.pins import without_pin
+from .._text.editing import without_pin
 from .._text.secrets import find_secrets, mask_secrets
 from .known_notes import KnownNote
+from .progress import LearnedFact
 from .prompt import Candidate
 from .quotes import Quote, find_quote, starts_with_name
-from .results import LearnedFact
 
 _MAX_CHARS = 300
 _MAX_TOPIC_CHARS = 60

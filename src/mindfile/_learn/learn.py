@@ -35,9 +35,16 @@ from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact
 from .known_notes import KnownNote, known_notes, nearest, removed_notes
 from .messages import excerpt, mark_of, messages_from
-from .progress import Progress, add_diary, load_progress, save_progress
+from .progress import (
+    Learned,
+    LearnedFact,
+    LearningDiary,
+    Progress,
+    add_diary,
+    load_progress,
+    save_progress,
+)
 from .prompt import prompt_for, read_reply
-from .results import Learned, LearnedFact, LearningDiary
 from .saving import Saving
 
 _PIECE_CHARS = 12_000

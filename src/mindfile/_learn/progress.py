@@ -2,6 +2,8 @@
 
 They are two files beside each other, named after the conversation, so that a purge of it takes
 both along. An erasure deletes a diary that has the person's facts, and leaves the mark.
+
+What a run of learning returns, and what its diary keeps.
 """
 
 from __future__ import annotations
@@ -12,19 +14,75 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
-from .._format.damage import read_json
+from .._format.checks import read_json
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
 from .._format.records import Record, to_json
 from .._format.transcripts import Message, transcript_path
 from .._memory.undo import runs_of
 from .._text.blocks import squeezed
+from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
 from ..storage import Put
-from .results import LearnedFact, LearningDiary
+
+
+@attrs.frozen(kw_only=True)
+class LearnedFact:
+    """A fact that the model found, and what became of it."""
+
+    text: str
+    #: The person's words that state it. A diary keeps none; `memory.why` finds them.
+    quote: str | None = None
+    speaker: str | None = None
+    #: The text of the note that it replaced, or would replace.
+    replaces: str | None = None
+    #: Why it waits or was refused.
+    reason: str | None = None
+
+    def __str__(self) -> str:
+        replaces = f' (in place of "{self.replaces}")' if self.replaces else ""
+        return one_line(f"{self.text}{replaces}" + (f": {self.reason}" if self.reason else ""))
+
+
+@attrs.frozen(kw_only=True)
+class LearningDiary:
+    """One run of learning. `str()` gives a line for each fact."""
+
+    at: datetime
+    #: None for the agent's own conversation.
+    conversation: str | None
+    kept: tuple[LearnedFact, ...] = ()
+    #: Each of these is a proposal. See `review`.
+    waiting: tuple[LearnedFact, ...] = ()
+    refused: tuple[LearnedFact, ...] = ()
+    #: In `learning_diaries`, the id by which `journal.undo` takes back what was kept.
+    change_id: str | None = attrs.field(default=None, eq=False)
+    #: Whether that change has been taken back since.
+    undone: bool = False
+
+    def __str__(self) -> str:
+        lists = {
+            "Undone" if self.undone else "Kept": self.kept,
+            "Waits": self.waiting,
+            "Refused": self.refused,
+        }
+        lines = [f"{title}: {fact}" for title, facts in lists.items() for fact in facts]
+        return "\n".join(lines) or "Nothing was learned."
+
+
+@attrs.frozen(kw_only=True)
+class Learned(LearningDiary):
+    """What `memory.learn` did."""
+
+    #: The one change that saved all that was kept. `journal.undo` takes its id.
+    change: Change
+    #: How many messages are left for the next run, because the day's model calls ran out.
+    unread: int = 0
+
 
 _MAX_RUNS = 50
 _FIRST_PAUSE = timedelta(minutes=10)

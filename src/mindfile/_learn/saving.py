@@ -31,12 +31,11 @@ from .._memory.notes import Placed, own_words, placed_notes
 from .._memory.remember import add
 from .._memory.topic_names import topic_path
 from .._text.blocks import notes_in, parse
-from .._text.editing import as_item, remove_blocks
-from .._text.pins import is_pinned
+from .._text.editing import as_item, is_pinned, remove_blocks
 from .facts import GroundedFact
 from .known_notes import KnownNote
+from .progress import LearnedFact
 from .quotes import starts_with_name, without_name
-from .results import LearnedFact
 
 #: A note that is learned this long after its message is shown with the message's date.
 _LONG_AFTER = timedelta(days=30)

@@ -6,10 +6,8 @@ import attrs
 
 from .._core.reading import Reading
 from .._format.settings import Settings
-from .._public import public
 
 
-@public
 @attrs.frozen
 class Meter:
     """How full the briefing is."""

@@ -24,7 +24,6 @@ from .._files.documents import Document
 from .._format.checks import checked_count, checked_day, checked_id, checked_moment
 from .._format.layout import Space, locate
 from .._format.records import Record
-from .._public import public
 from . import crowd
 from .hidden import HiddenTexts
 from .notes import Note, describe, placed_notes
@@ -33,7 +32,6 @@ from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
 _NOTED_CHANGES = 100
 
 
-@public
 class Journal:
     """Every change to the files that the caller may write, hand edits included."""
 

@@ -11,7 +11,6 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.checks import checked_day
 from .._format.layout import Space, stem_of
-from .._public import public
 from .._text.blocks import parse
 from .._text.diffs import terminated
 from .._text.editing import as_item, is_unclosed
@@ -23,7 +22,6 @@ _TIMED = pattern(r"\[?\d\d?:\d\d\b")
 _TITLED_ENTRY = pattern(_TIMED.pattern + r".*\w")
 
 
-@public
 class Logs:
     """What happened, a file for each day in the workspace's time zone."""
 

@@ -1,11 +1,14 @@
-"""Notes: listing a file's, finding the one that a caller means, and trusting one."""
+"""Notes: listing a file's, finding the one that a caller means, and trusting one.
+
+`memory.notes(as_of=)`: a file's notes at an earlier time, rebuilt from the journal.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time
 from typing import NamedTuple
 
 import attrs
@@ -15,26 +18,23 @@ from .._core.draft import Draft
 from .._core.history import blame
 from .._core.reading import Reading
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
-from .._format.checks import MAX_FILE_BYTES, checked_text
+from .._format.checks import MAX_FILE_BYTES, checked_day, checked_moment, checked_text
 from .._format.labels import name_label
 from .._format.layout import Space, digest, locate
-from .._public import public
 from .._text import expiry
 from .._text.blocks import Block, notes_in, parse, squeezed, without_bullet
 from .._text.comments import without_comments
-from .._text.editing import remove_blocks, same_title
+from .._text.editing import is_pinned, remove_blocks, same_title, without_pin
 from .._text.encoding import with_lf
 from .._text.patterns import pattern
-from .._text.pins import is_pinned, without_pin
 from .._text.quoting import one_line
-from .topic_names import existing_topic, overflow_paths, topic_paths
+from .topic_names import existing_topic, overflow_paths, topic_path, topic_paths
 
 #: The person's own words with their day. A labelled note is shown so. Format 1 stored these.
 QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"(?: \(a corr[^\n]*\))?')
 _ID = pattern(r"[0-9a-f]{10}")
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Note:
     """One Markdown block: a list item with its children, a paragraph, a table or a fence."""
@@ -281,3 +281,42 @@ def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
     draft.noticing.add(locate(found)[0])  # a label inherited through a hand edit is settled now
     if labelled or (note is None and draft.is_outside_name(found)):
         draft.summary = f"Trusted in {draft.shown(found)}."
+
+
+def past_notes(
+    reading: Reading, topic: str | None, path: str | None, as_of: date | datetime | str
+) -> list[Note]:
+    reading.refuse_agents("read notes as they were")  # it would be told what was forgotten
+    zone = reading.now.tzinfo
+    if isinstance(as_of, datetime):
+        moment = checked_moment(as_of, "as_of").astimezone(zone)
+    else:
+        moment = datetime.combine(checked_day(as_of, "as_of"), time.max, zone)
+    found = reading.briefing(reading.own)
+    if topic is not None:
+        found = topic_path(reading, topic)
+    elif path is not None:
+        found = reading.resolve(path, SHARE)
+    reading.audit("read", found, as_of=moment.isoformat())
+    return describe(reading, placed_notes(reading, found, _text_at(reading, found, moment)), moment)
+
+
+def _text_at(reading: Reading, path: str, moment: datetime) -> str:
+    """Empty if there was no such file then."""
+    space, name = locate(path)
+    history, shown = reading.history(space), reading.shown(path)
+    files = [(record.at, file.after) for record, file in history.of_file(name)]
+    if not files and path != reading.briefing(reading.own):
+        reading.existing(path)
+    earlier = [version for at, version in files if at <= moment]
+    if not earlier:
+        trimmed = (record for record in history.oldest_first() if record.base)
+        if not any(record.at > moment for record in trimmed):
+            return ""
+    elif earlier[0] is None:
+        return ""
+    elif file := reading.earlier(path, earlier[0]):
+        return file.text
+    raise NotFoundError(
+        f"The journal no longer holds {shown} as it was on {moment.date()}. Give a later day."
+    )

@@ -8,13 +8,11 @@ import attrs
 
 from .._core.reading import Reading
 from .._format.layout import CONVERSATIONS
-from .._public import public
 from .._text.blocks import notes_in
 from .budget import Meter, briefing_meter
 from .logs import log_paths
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Stats:
     """Counts for an audience's own space."""

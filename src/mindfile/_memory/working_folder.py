@@ -26,10 +26,9 @@ from .._errors import (
 )
 from .._files.documents import UNSAVED
 from .._files.local import read_folder, read_local
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE
 from .._format.layout import OWN_RULES, RULES, SOUL, checked_path, digest, home_of, is_hidden
 from .._format.records import to_json
-from .._public import public
 from .._text.insert import insert_notes
 from .._text.merge import additions, merge_strictly
 from ..storage._protocol import folder_of
@@ -159,7 +158,6 @@ def _pulled(reading: Reading, path: str) -> Pulled:
     return Pulled(file.version if file else UNSAVED, reading.disclose.trusted_text(path))
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Pushed:
     """What `memory.push` did."""

@@ -14,11 +14,9 @@ from .._core.audit import Action
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError
-from .._format.checks import checked_count, checked_id, checked_moment
-from .._format.damage import read_json
+from .._format.checks import checked_count, checked_id, checked_moment, read_json
 from .._format.identity import OWNER
 from .._format.layout import channel_of, checked_path, person_of
-from .._public import public
 from .._text.names import day_of
 
 _TOP = ".mindfile/audit"
@@ -26,7 +24,6 @@ _TOP = ".mindfile/audit"
 _BOUNDARY = re.compile(rb'\n|(?=\{"at":")')
 
 
-@public
 @attrs.frozen(kw_only=True)
 class AuditEntry:
     """One thing that was done or refused. It holds ids and counts, never a note's text."""

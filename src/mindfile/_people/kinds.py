@@ -25,7 +25,7 @@ from .._core.state import configure
 from .._core.withdrawn import hide_repeats_since
 from .._errors import ConflictError, MindfileError, NotAllowedError, UnreadableError
 from .._forget.provenance import ACCEPTED
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE
 from .._format.identity import OWNER, Actor
 from .._format.layout import Space
 from .._text.blocks import notes_in

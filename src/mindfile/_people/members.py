@@ -9,19 +9,17 @@ from .._core.audit import Event
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError
-from .._format import roster as stored
+from .._format import config as stored
 from .._format.checks import checked_id, checked_list
+from .._format.config import MEMBERS_FILE, Role
 from .._format.identity import OWNER, Owner
 from .._format.layout import ROOT, Space, channel_of, person_of
-from .._format.roster import MEMBERS_FILE, Role
-from .._public import public
 from ..storage import Put
 
 _Roles = dict[str, Role]
 _Channels = dict[str, stored.ChannelRoster]
 
 
-@public
 class Members:
     """Who belongs to the workspace. Anyone who is not listed is a guest."""
 
@@ -60,7 +58,6 @@ class Members:
         return self._scope.read(lambda reading: dict(sorted(reading.config.members.roles.items())))
 
 
-@public
 class Channel:
     """A channel's member list. With one, only those on it can take a turn there."""
 

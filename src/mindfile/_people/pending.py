@@ -13,10 +13,9 @@ from .._core.access import READ, Access
 from .._core.changes import ProposedFile
 from .._core.reading import Reading
 from .._errors import MindfileError, NotFoundError
-from .._format.damage import DAMAGE
+from .._format.checks import DAMAGE
 from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
 from .._format.stored import PROPOSALS_AREA
-from .._public import public
 from .._text.blocks import parse
 from .._text.editing import as_item
 from .._text.encoding import readable
@@ -27,7 +26,6 @@ _RETRACTION_KEYS = ("hides", "retracted", "unretracted")
 _NAME = re.compile(r"([0-9a-f]{20})-[0-9a-f]+\.json")
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Proposal:
     """Something that waits for a person to accept or reject it."""

@@ -10,12 +10,10 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotAllowedError
 from .._format.checks import checked_id
-from .._public import public
 from .kinds import Proposed, kind_of, still_waiting, withdraw_stale
 from .pending import Proposal, find, holds_outside, seen
 
 
-@public
 class Proposals:
     """What waits for a person: agents' writes, suggested notes and settings.
 

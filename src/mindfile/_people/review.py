@@ -15,7 +15,6 @@ from .._core.history import blame
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.layout import Space
-from .._public import public
 from .._text.blocks import Block, notes_in
 from .._text.quoting import one_line
 from .kinds import Proposed, still_waiting, withdraw_stale
@@ -26,7 +25,6 @@ from .waiting import Waiting
 _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of the context"
 
 
-@public
 @attrs.frozen(kw_only=True)
 class ReviewItem:
     """One thing that waits for a person, as `review()` lists it. `str()` gives its `action`."""

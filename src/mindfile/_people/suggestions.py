@@ -23,7 +23,6 @@ from .._format.settings import checked_layer
 from .._memory.notes import Note, describe, find_note, placed_notes
 from .._memory.remember import note_text
 from .._memory.sources import sources_in_turn
-from .._public import public
 from .._text.blocks import notes_in, parse, squeezed
 from .._text.editing import as_item, remove_blocks
 from .._text.insert import add_note
@@ -39,7 +38,6 @@ PROPOSABLE = (
 )  # fmt: skip
 
 
-@public
 class About:
     """A person's `ABOUT.md`, which every agent gets in that person's private turns."""
 

@@ -23,7 +23,6 @@ from .._format.transcripts import transcript_path
 from .._language.dates import weekday_of
 from .._memory.recall_counter import Tally, save_tally, tally
 from .._prompt.guidance import offered_names
-from .._public import public
 from .._recall.hits import Hits
 from .._recall.recall import TurnRecall
 from .._text.blocks import without_bullet
@@ -50,7 +49,6 @@ _STANDING_SHARE = 0.75
 _DUE = "due soon"
 
 
-@public
 @attrs.frozen
 class Included:
     """A part of the context's text, and why it is there."""
@@ -61,7 +59,6 @@ class Included:
     bytes: int
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Context:
     """What to tell the model before a turn."""

@@ -11,11 +11,10 @@ import attrs
 
 from .._core.disclosure import Screen, current_source
 from .._format.layout import digest
-from .._public import public
 from .._text import expiry
 from .._text.blocks import parse
 from .._text.diffs import split_lines, terminated
-from .._text.pins import is_pinned
+from .._text.editing import is_pinned
 from .._text.quoting import defused, quoted
 
 Reason = Literal[
@@ -36,7 +35,6 @@ _MIN_BLOCKS_READ = 20_000
 _LAST = 10**9
 
 
-@public
 @attrs.frozen
 class Omitted:
     """Something that the context leaves out."""

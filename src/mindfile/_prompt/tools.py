@@ -15,7 +15,6 @@ from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, MindfileError
 from .._format.choices import TOOLS
-from .._public import public
 from .._text.encoding import readable
 from .guidance import offered_names
 
@@ -115,7 +114,6 @@ class Tool(NamedTuple):
         return InvalidInputError(f"{problem}. Call {self.name}({usage}).")
 
 
-@public
 @attrs.frozen
 class ToolResult:
     """What to send back to the model."""
@@ -127,7 +125,6 @@ class ToolResult:
         return self.text
 
 
-@public
 @attrs.frozen(kw_only=True)
 class ToolCall:
     """One call through `turn.tools`, as `on_tool_call` gets it."""
@@ -140,7 +137,6 @@ class ToolCall:
     seconds: float
 
 
-@public
 class Tools:
     """The tools of one turn. Calls through them are the agent's, so its policy applies."""
 

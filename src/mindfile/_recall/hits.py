@@ -8,7 +8,6 @@ from typing import overload
 
 import attrs
 
-from .._public import public
 from .._text.patterns import pattern
 from .._text.quoting import one_line, quoted
 
@@ -18,7 +17,6 @@ _PLAIN = pattern(r"[\w./:#-]+")
 _MAX_SPEAKER_CHARS, _MAX_SECTION_CHARS = 80, 120
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Hit:
     """An excerpt of a message, a note, or a passage of several notes."""
@@ -49,7 +47,6 @@ class Hit:
     _offset: int = attrs.field(default=0, repr=False, eq=False)
 
 
-@public
 @attrs.frozen
 class Hits(Sequence[Hit]):
     """Hits, best first, and what the search did not cover."""

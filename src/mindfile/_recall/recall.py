@@ -23,7 +23,6 @@ from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name, stem_of
 from .._format.transcripts import transcript_name
-from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
 from .gate import Gate
@@ -53,7 +52,6 @@ _SMALL_TALK = "The message is small talk."
 _NO_TERMS = "The query has only words too common to search for."
 
 
-@public
 class Recall:
     """Ranked search over the notes and messages that the caller may read."""
 

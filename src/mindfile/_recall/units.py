@@ -24,9 +24,9 @@ from .._language.words import marked_terms, terms_of, unmarked
 from .._text import frontmatter
 from .._text.blocks import Block, lead_ins, parse, without_bullet
 from .._text.comments import without_comments
+from .._text.editing import without_pin
 from .._text.expiry import without_mark
 from .._text.patterns import pattern
-from .._text.pins import without_pin
 
 #: The kind of a transcript, beside the kinds of files of notes such as "topic" and "log".
 MESSAGE = "message"

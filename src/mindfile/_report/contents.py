@@ -21,8 +21,7 @@ from .._forget.provenance import Tracer, Written
 from .._format.identity import OWNER, Actor, Audience
 from .._format.layout import ROOT, Space, all_spaces
 from .._format.retractions import RECORD_KINDS, forgotten_line
-from .._learn.progress import diaries_in
-from .._learn.results import LearningDiary
+from .._learn.progress import LearningDiary, diaries_in
 from .._memory.audiences import audience_of
 from .._memory.budget import Meter, measure
 from .._memory.hidden import HiddenSentence, HiddenTexts

@@ -22,7 +22,7 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, StorageError
 from .._files.local import local_path
 from .._language.likeness import content_words
-from .._learn.results import LearningDiary
+from .._learn.progress import LearningDiary
 from .._memory.budget import Meter
 from .._people.review import ReviewItem
 from .._text.secrets import mask_secrets

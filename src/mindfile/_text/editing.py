@@ -1,7 +1,11 @@
-"""Replacing and removing notes by splicing lines. Nothing else in the text moves."""
+"""Replacing and removing notes by splicing lines. Nothing else in the text moves.
+
+The marks that keep a note in the briefing.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
@@ -10,6 +14,7 @@ from .blocks import BULLET, SEPARATOR, Block, parse, squeezed, stay_apart
 from .diffs import split_lines
 from .encoding import with_lf
 from .frontmatter import header_length
+from .patterns import pattern
 
 
 @lru_cache(maxsize=4)  # saving one note asks several times
@@ -110,3 +115,20 @@ def is_unclosed(source: str) -> bool:
     """Whether a block is a fence or an HTML comment that would take in whatever follows it."""
     opens = source.lstrip(" ").startswith(("```", "~~~", "<"))
     return opens and len(parse(source.rstrip("\n") + "\n\n- x\n")) == 1
+
+
+_PIN = pattern(r"\(\s{0,3}pinned\s{0,3}\)|<!--\s{0,3}pin(?:ned)?\s{0,3}-->|\N{PUSHPIN}", re.I)
+
+
+def without_pin(note: str) -> str:
+    may_have_one = "(" in note or "<" in note or "\N{PUSHPIN}" in note  # far quicker to see
+    return (_PIN.sub("", note) if may_have_one else note).strip()
+
+
+def is_pinned(block: Block) -> bool:
+    return any(map(_pins_its_notes, block.headings)) or _PIN.search(block.source) is not None
+
+
+@lru_cache(maxsize=8)  # One long heading may stand over very many notes.
+def _pins_its_notes(heading: str) -> bool:
+    return same_title(heading, "pinned") or _PIN.search(heading) is not None

@@ -21,7 +21,6 @@ from .._format.checks import MAX_FILE_BYTES, checked_text
 from .._format.labels import name_label, note_label
 from .._format.layout import ARCHIVE, Space, checked_path, is_markdown, stem_of
 from .._memory.notes import Placed, placed_notes
-from .._public import public
 from .._text.blocks import Block, key_of, parse, squeezed
 from .._text.diffs import terminated
 from .._text.editing import is_unclosed, remove_blocks
@@ -36,7 +35,6 @@ _ROLL_OVER_CHARS = 128 * 1024
 _ROLLED = re.compile(r"memory/archive/notes-(\d{1,9})\.md")
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Archived:
     """A note in the archive."""

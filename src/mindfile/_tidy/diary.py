@@ -11,12 +11,11 @@ import attrs
 
 from .._core.draft import Draft
 from .._core.reading import Reading
-from .._format.damage import on_new_line, read_json
+from .._format.checks import on_new_line, read_json
 from .._format.layout import Space
 from .._format.records import to_json
 from .._memory.budget import Meter
 from .._memory.undo import runs_of
-from .._public import public
 from .._text.encoding import readable
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
@@ -30,7 +29,6 @@ Status = Literal["applied", "unchanged", "held", "failed"]
 _MAX_LINES = 500
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Diary:
     """One run of tidy. `str()` gives it as Markdown."""

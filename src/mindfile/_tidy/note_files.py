@@ -17,9 +17,9 @@ from .._format.layout import Space, digest, is_overflow, space_of
 from .._memory.notes import placed_notes
 from .._memory.topic_names import topic_name, topic_path, topic_paths
 from .._text.blocks import Block, key_of, lead_ins, notes_in, parse
+from .._text.editing import is_pinned
 from .._text.insert import Trail, folded_trail, title_depth
 from .._text.names import folded
-from .._text.pins import is_pinned
 from .operations import Operation
 from .words import gist
 

@@ -11,11 +11,9 @@ import attrs
 from .._errors import MindfileError
 from .._format.checks import checked_list
 from .._memory.notes import Note
-from .._public import public
 from .._text.quoting import one_line
 
 
-@public
 class PolicyError(MindfileError):
     """A tidy policy raised an error, or gave what is no operation. Nothing was changed."""
 
@@ -46,7 +44,6 @@ class _OnOneNote(_Printable):
         return (self.note,)
 
 
-@public
 @attrs.frozen
 class Archive(_OnOneNote):
     """Take a note out, and keep it in the archive."""
@@ -54,7 +51,6 @@ class Archive(_OnOneNote):
     reason: str
 
 
-@public
 @attrs.frozen
 class Reword(_OnOneNote):
     """Say the same in fewer words. The old words go to the archive."""
@@ -64,7 +60,6 @@ class Reword(_OnOneNote):
     reason: str = "reworded"
 
 
-@public
 @attrs.frozen
 class Move(_OnOneNote):
     """Move a note as it is to a topic, made if missing, under the same headings."""
@@ -75,7 +70,6 @@ class Move(_OnOneNote):
     pointer: bool = attrs.field(default=False, kw_only=True)
 
 
-@public
 @attrs.frozen
 class Merge(_Printable):
     """Put one note in the place of the first of several. The old ones go to the archive.
@@ -88,7 +82,6 @@ class Merge(_Printable):
     reason: str = "merged"
 
 
-@public
 @attrs.frozen
 class Promote(_OnOneNote):
     """Move a note as it is from a topic to the briefing.
@@ -99,7 +92,6 @@ class Promote(_OnOneNote):
     reason: str = "promoted"
 
 
-@public
 @attrs.frozen
 class Expire(_OnOneNote):
     """Give a note an `(until ...)`, or another one. The old words go to the archive."""
@@ -109,7 +101,6 @@ class Expire(_OnOneNote):
     reason: str = "given a last day"
 
 
-@public
 @attrs.frozen
 class Add(_Printable):
     """Write a new note that says what its sources say. They stay as they are.
@@ -133,7 +124,6 @@ class Add(_Printable):
 Operation: TypeAlias = Archive | Merge | Reword | Move | Promote | Expire | Add
 
 
-@public
 @attrs.frozen
 class Rejected:
     """An operation that broke a rule, or whose note changed before it could be applied."""

@@ -12,7 +12,6 @@ from .._core.changes import Change, ProposedFile
 from .._core.draft import Draft
 from .._errors import InvalidInputError, Refused
 from .._memory.budget import Meter
-from .._public import public
 from .._text.blocks import key_of, without_bullet
 from . import diary
 from .diary import Diary
@@ -22,7 +21,6 @@ from .view import TidyRun
 from .waiting import Queue
 
 
-@public
 class Plan:
     """Nothing is written until `apply`."""
 

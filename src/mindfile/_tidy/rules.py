@@ -17,9 +17,8 @@ from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry
 from .._text.blocks import Block, parse
-from .._text.editing import as_item, is_unclosed, same_title
+from .._text.editing import as_item, is_pinned, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
-from .._text.pins import is_pinned
 from .._text.secrets import find_secrets
 from .edits import source_for
 from .facts import problem_with, problem_with_new

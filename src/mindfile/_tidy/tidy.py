@@ -10,7 +10,6 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.checks import checked_count
 from .._format.layout import Space
-from .._public import public
 from . import archive, diary
 from .archive import Archived
 from .diary import Diary
@@ -21,7 +20,6 @@ from .view import Policy, TidyRun, TidyView
 Policies = Policy | Sequence[Policy] | None
 
 
-@public
 class Tidy:
     """Keeps one audience's briefing and topics short, and loses nothing."""
 

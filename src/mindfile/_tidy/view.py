@@ -21,7 +21,6 @@ from .._format.settings import Settings
 from .._memory.budget import Meter, measure
 from .._memory.notes import Note, Placed, describe, own_words
 from .._memory.topic_names import topic_name
-from .._public import public
 from .._text.blocks import without_bullet
 from .note_files import NoteFiles, Parsed, StoredNote
 from .operations import Add, Operation, PolicyError, id_of, identity
@@ -107,7 +106,6 @@ def _id_in(reading: Reading, space: Space, depth: int) -> str | None:
     return next(iter(state.ids_in(reading, [space], depth)), None)
 
 
-@public
 @attrs.frozen(kw_only=True, eq=False)
 class TidyView:
     """One memory's briefing and topics, as they were when the plan began."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._core.draft import Draft
 from .._core.policy import MAX_PENDING, propose
 from .._errors import ConflictError, UnreadableError
-from .._format.damage import DAMAGE, read_json
+from .._format.checks import DAMAGE, read_json
 from .._format.layout import Space
 from .._format.stored import PROPOSALS_AREA
 from .._text.blocks import key_of, without_bullet

@@ -37,7 +37,6 @@ from .._memory.budget import measure
 from .._memory.conversations import transcript_paths
 from .._memory.topic_names import declared_names
 from .._people.review import count_by_file, queue
-from .._public import public
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable, text_of
 from .._text.links import Link, joined, links_in
@@ -57,7 +56,6 @@ Kind = Literal[
 ]  # fmt: skip
 
 
-@public
 @attrs.frozen
 class Finding:
     """Something that a person should look at. It never quotes a secret."""

@@ -31,10 +31,8 @@ from .._format.transcripts import transcript_path
 from .._git.git import Git
 from .._learn.background import due_stems, learn_once
 from .._learn.digests import idle_stems, update_once
-from .._learn.progress import trim_diaries
-from .._learn.results import Learned
+from .._learn.progress import Learned, trim_diaries
 from .._people.review import labelled_by_file, proposed_by_file
-from .._public import public
 from .._tidy import diary
 from .._tidy.diary import Diary
 from .._tidy.tidy import Policies, Tidy, as_one
@@ -53,7 +51,6 @@ _DAY = timedelta(days=1)
 _LEASE = timedelta(hours=6)
 
 
-@public
 @attrs.frozen
 class Failure:
     """A piece of upkeep that could not be done. All the rest still was."""
@@ -67,7 +64,6 @@ class Failure:
         return f"{self.task} of {self.space or 'the workspace'} failed: {self.message}"
 
 
-@public
 @attrs.frozen
 class Trimmed:
     """What retention dropped."""
@@ -83,7 +79,6 @@ class Trimmed:
         return f"{self.what} of {self.space or 'the workspace'}: dropped {self.amount:,} {unit}"
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Maintenance:
     """What one call of `maintain` did. `str()` gives a line for each thing."""

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, overload
 import attrs
 
 from .._core.changes import Change
-from .._public import public
 from .._recall.hits import Hit, Hits
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PageInfo:
     """A page without its text. Every call that takes a page's path takes this too."""
@@ -30,7 +28,6 @@ class PageInfo:
     problem: str | None = attrs.field(default=None, repr=False)
 
 
-@public
 @attrs.frozen(kw_only=True)
 class Page(PageInfo):
     """A page with its text."""
@@ -47,7 +44,6 @@ class Page(PageInfo):
     withheld: int = 0
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PageNode:
     """A place in the tree of pages."""
@@ -60,7 +56,6 @@ class PageNode:
     children: tuple[PageNode, ...] = ()
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PageLink:
     """A link in a page."""
@@ -76,7 +71,6 @@ class PageLink:
     page: PageInfo | None = None
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PageMove(Change):
     """The change that moved pages."""
@@ -85,7 +79,6 @@ class PageMove(Change):
     broken: tuple[PageLink, ...] = ()
 
 
-@public
 @attrs.frozen(kw_only=True)
 class PageHit(Hit):
     """A page that a search found. `text` is its best snippet."""
@@ -93,7 +86,6 @@ class PageHit(Hit):
     page: PageInfo
 
 
-@public
 @attrs.frozen
 class PageHits(Hits):
     """One hit for each page, best first, and what the search did not cover."""

@@ -22,7 +22,6 @@ from .._format.checks import (
     checked_text,
 )
 from .._memory.journal import Journal
-from .._public import public
 from .._text import frontmatter
 from .._text.encoding import with_lf
 from . import page_edits, page_links, page_lists
@@ -33,7 +32,6 @@ from .site import Site
 T = TypeVar("T")
 
 
-@public
 class Wiki:
     """The pages that the caller may read: the workspace's, and those of its channels.
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._errors import StorageError as _StorageError
+from .._public import publish as _publish
 from ._folder.backend import FolderBackend
 from ._memory import MemoryBackend
 from ._protocol import Append, Backend, Put, Stat, Step, Transaction, View
@@ -19,6 +20,7 @@ __all__ = [
     "Transaction",
     "View",
 ]
+_publish(__name__, *(globals()[name] for name in __all__))
 
 if TYPE_CHECKING:
     from ._postgres import PostgresBackend as PostgresBackend
@@ -35,4 +37,5 @@ else:
                 "They are in the extra mindfile[postgres]. "
                 "In a checkout of mindfile, run: pip install '.[postgres]'"
             ) from error
+        _publish(__name__, PostgresBackend)
         return PostgresBackend

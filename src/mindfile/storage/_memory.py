@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import BusyError, ConflictError, StorageError
-from .._public import public_in
 from ._protocol import Append, Stat, Step, Transaction, View
 
 
@@ -29,7 +28,6 @@ class _Folder(NamedTuple):
 _EMPTY = _Folder({}, 0)
 
 
-@public_in("mindfile.storage")
 class MemoryBackend:
     """Keeps everything in memory. Several workspaces in one process may share it."""
 

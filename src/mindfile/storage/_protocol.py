@@ -8,13 +8,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from .._public import public_in
-
 #: Where a workspace that is a folder keeps its `cache_dir`.
 FOLDER_CACHE = ".mindfile/cache"
 
 
-@public_in("mindfile.storage")
 class Stat(NamedTuple):
     """What is known of a file without reading it."""
 
@@ -27,7 +24,6 @@ class Stat(NamedTuple):
     problem: str | None = None
 
 
-@public_in("mindfile.storage")
 class Put(NamedTuple):
     """Replace a file, or delete it if `data` is None, provided that it holds `old`."""
 
@@ -37,7 +33,6 @@ class Put(NamedTuple):
     old: bytes | None
 
 
-@public_in("mindfile.storage")
 class Append(NamedTuple):
     """Add bytes to the end of a file, which is made if missing."""
 
@@ -48,7 +43,6 @@ class Append(NamedTuple):
 Step = Put | Append
 
 
-@public_in("mindfile.storage")
 class View(Protocol):
     """Reads for the length of one call. Paths are relative, with `/`; the root is `""`."""
 
@@ -75,7 +69,6 @@ class View(Protocol):
         """False if the reads so far may have seen part of a commit. The caller starts again."""
 
 
-@public_in("mindfile.storage")
 class Transaction(View, Protocol):
     """A view that holds locks, and sees every commit made under them before."""
 
@@ -87,7 +80,6 @@ class Transaction(View, Protocol):
         """
 
 
-@public_in("mindfile.storage")
 class Backend(Protocol):
     """Where a workspace lives. It is shared between threads, and raises only MindfileError.
 

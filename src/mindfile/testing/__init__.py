@@ -4,6 +4,7 @@ The pytest fixtures `memory_workspace`, `memory_clock` and `memory_model` need n
 The suite for backends is in `mindfile.testing.conformance`.
 """
 
+from .._public import publish as _publish
 from ._assertions import (
     assert_given,
     assert_learned,
@@ -32,3 +33,4 @@ __all__ = [
     "fact",
     "seed",
 ]
+_publish(__name__, Clock, ScriptedModel)

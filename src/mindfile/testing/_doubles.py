@@ -9,13 +9,11 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 
 from mindfile import AgentMemory, InvalidInputError, Workspace
-from mindfile._public import public_in
 
 _JUDGES_PROMPT = "For each numbered pair, decide whether the evidence states the claim."
 _PAIR = re.compile(r"^Evidence \((\w+)\):\n(?:>.*\n)*Claim:\n((?:>.*\n)*)", re.MULTILINE)
 
 
-@public_in("mindfile.testing")
 class Clock:
     """A clock for `Workspace(clock=)` that moves only when it is told to."""
 
@@ -42,7 +40,6 @@ class Clock:
         self.now = later.astimezone(self.now.tzinfo)
 
 
-@public_in("mindfile.testing")
 class ScriptedModel:
     """A model for `Workspace(model=)` that gives prepared replies, in order.
 

@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..._errors import BusyError, InvalidInputError, StorageError
-from ..._public import public_in
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
 from . import durable as durable
 from .disk import Disk, cannot_write
@@ -26,7 +25,6 @@ _PAUSE = "pause"
 _STALE_SECONDS = 5
 
 
-@public_in("mindfile.storage")
 class FolderBackend:
     """Keeps a workspace in a folder, which threads, processes and editors may share.
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ..._errors import StorageError
 from ..._lru import reset_after_fork
-from ..._public import public_in
 from .._protocol import Transaction, View
 from .address import parse
 from .append_buffer import AppendBuffer
@@ -25,7 +24,6 @@ from .view import Host, PostgresSnapshot, PostgresView
 _CACHE_BYTES = 32 * 1024 * 1024
 
 
-@public_in("mindfile.storage")
 class PostgresBackend:
     """Keeps a workspace in a PostgreSQL database, which any number of hosts may share."""
 
