@@ -43,25 +43,6 @@ class Derived(Hook):
         assert_type(call.result.is_error, bool)
 
 
-class Misspelt:
-    def before_mesage(self, text: str) -> str:
-        return text
-
-
-class TakesTheWrongThing:
-    def after_change(self, change: str) -> None: ...
-
-
-class ReturnsTheWrongThing:
-    def before_change(self, proposed: ProposedChange) -> bool:
-        return True
-
-
-class Awaited:
-    async def before_message(self, text: str) -> str:
-        return text
-
-
 class DerivedWrongly(Hook):
     def on_context(self, context: str) -> None: ...  # type: ignore[override]
 
@@ -78,13 +59,6 @@ def hooks() -> None:
     mixed: list[AnyHook] = [Plain(), Derived()]
     Workspace("memory", hooks=mixed)
 
-    Workspace("memory", hooks=[Misspelt()])  # type: ignore[list-item]
-    Workspace("memory", hooks=[TakesTheWrongThing()])  # type: ignore[list-item]
-    Workspace("memory", hooks=[ReturnsTheWrongThing()])  # type: ignore[list-item]
-    Workspace("memory", hooks=[Awaited()])  # type: ignore[list-item]
-    Workspace("memory", hooks=[Plain])  # type: ignore[list-item]
-    Workspace("memory", hooks=[print])  # type: ignore[list-item]
-
 
 async def options(from_a_file: dict[str, Any]) -> None:
     assert_type(Workspace.in_memory(read_only=False, hooks=[Plain()]), Workspace)
@@ -94,7 +68,6 @@ async def options(from_a_file: dict[str, Any]) -> None:
 
     Workspace.in_memory(setings={})  # type: ignore[call-arg]
     Workspace.in_memory(read_only="no")  # type: ignore[arg-type]
-    Workspace.in_memory(hooks=[Misspelt()])  # type: ignore[list-item]
     await Workspace.aopen("memory", readonly=True)  # type: ignore[call-arg]
     Workspace.restore("all.zip", "memory", model="large")  # type: ignore[arg-type]
 

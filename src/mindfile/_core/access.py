@@ -1,4 +1,13 @@
-"""Who reaches what. Every answer comes from the path and the settings, never from a file."""
+"""Who may read and write which files.
+
+The answer depends only on the path, the audience and the settings, and never on what a file says.
+`Access._row` sorts a file into a row of `_TABLE`, and the kind of caller picks the column. For
+example, a member's turn may read the rules, may write its own space, and cannot reach the space of
+another member.
+
+This file also translates paths. An agent says `MEMORY.md`, which is `agents/support/MEMORY.md` in
+the layout: `in_layout` goes one way, and `shown` the other.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +36,11 @@ from .._text.names import folded
 
 
 class Right(enum.IntEnum):
+    """What a caller may do with a file. Each right includes the lower ones."""
+
     NO = 0
     READ = 1
-    SHARE = 2  # a write that others will read: from an agent, it becomes a proposal
+    SHARE = 2  # Others will read what is written, so an agent's write becomes a proposal.
     WRITE = 3
 
 
@@ -70,14 +81,14 @@ class HostAccess:
         return kind_of(space, name, self._config.settings.main_file(space))
 
     def right_to(self, space: Space, kind: FileKind) -> Right:
-        """The right to every file of this kind in the space."""
+        """Return the right to every file of this kind in the space."""
         return WRITE
 
     def right_in(self, space: Space, name: str) -> Right:
         return self.right_to(space, self.kind(space, name))
 
     def best_right(self, space: Space) -> Right:
-        """The highest right to any file that the space can hold."""
+        """Return the highest right to any file that the space can hold."""
         return max(self.right_to(space, kind) for kind in kinds_in(space))
 
     def right(self, path: str) -> Right:
@@ -85,19 +96,20 @@ class HostAccess:
         return self.right_in(space, space.name(path)) if space else NO
 
     def reads_all(self, space: Space) -> bool:
-        """Whether every file of the space may be read, and its conversations too."""
+        """Return whether every file of the space may be read, and its conversations too."""
         return True
 
     def in_layout(self, path: str) -> str:
+        """Return the layout path for a path as this caller names it."""
         return path.removeprefix("@/")
 
     def shown(self, path: str) -> str:
-        """A layout path as this caller names it."""
+        """Return a layout path as this caller names it."""
         return path
 
 
 class Access(HostAccess):
-    """What one audience reaches under the settings of this moment."""
+    """What one audience may reach under the present settings."""
 
     own: Space
 
@@ -122,7 +134,7 @@ class Access(HostAccess):
 
     @cached_property
     def channels(self) -> list[Space]:
-        """The channels reached from outside them."""
+        """The channels that list this person, which they may reach from their other turns too."""
         if self._person is None:
             return []
         listed = self._config.members.channels_of(self._person, self._audience.agent)
@@ -130,15 +142,17 @@ class Access(HostAccess):
 
     @cached_property
     def mounts(self) -> dict[str, tuple[Space, str]]:
+        """The homes of other agents that the setting `mounts` opens, with the mode of each."""
         mounts = self._settings.mounts if self._column == 0 else {}
         return {name: (home_of(agent), mode) for name, (agent, mode) in mounts.items()}
 
     @cached_property
     def about(self) -> Space | None:
+        """The space that holds the person's `ABOUT.md`. A channel has none."""
         return None if self._person is None else person_of(self._person)
 
     def spaces(self) -> list[Space]:
-        """Where an agent's audience may read something; its own space first."""
+        """Return the spaces in which the audience may read something, with its own first."""
         wiki = WIKI if self.right_to(WIKI, "wiki") else None
         mounted = (space for space, _ in self.mounts.values())
         found = (
@@ -160,6 +174,7 @@ class Access(HostAccess):
         return self._row(space, "conversation") in ("own space", "listed channel", "wiki")
 
     def _row(self, space: Space, kind: FileKind) -> str:
+        """Return the name of the row of `_TABLE` that applies to a file of this kind."""
         if kind == "rules" and space != ROOT and self.home not in (space, None):
             return "anything else"
         if kind == "rules":
@@ -184,7 +199,7 @@ class Access(HostAccess):
         return f"mount, to {max(modes)}" if modes and kind not in _NOT_MOUNTED else "anything else"
 
     def _is_own_home(self, space: Space) -> bool:
-        """Whether an agent keeps this space for the person whose handle this is."""
+        """Return whether an agent keeps this space for the person whose handle this is."""
         if self._person is OWNER:
             return space.kind == "home"
         return space.kind == "private" and space.root.startswith(self.own.root + "/")

@@ -1,4 +1,7 @@
-"""Writing the audit log: one file a day for each space, with ids and counts but no text."""
+"""Writing the audit log, which has one file a day for each space.
+
+A line says who read, listed or wrote which paths. It holds ids and counts, but never text.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _MAX_PATHS = 50
 
 
 class Event(NamedTuple):
-    #: Whose log it goes into: the caller's own space, or for the host that of the file.
+    #: The space whose log it goes into. That is the caller's own, or for the host, the file's.
     space: Space
     action: Action
     paths: tuple[str, ...] = ()
@@ -33,10 +36,10 @@ def record(store: Store, actor: Actor, now: datetime, event: Event) -> None:
     path = event.space.data(f"{now.date()}.jsonl", "audit")
     try:
         store.backend.jot(path, line)
-    except StorageError as error:  # reads must work on a folder that cannot be written
-        if not store.cache.get(("audit failed", path)):  # once a day, not at every call
+    except StorageError as error:  # Reads must work on a folder that cannot be written.
+        if not store.cache.get(("audit failed", path)):  # Warn once a day, not at every call.
             store.cache.put(("audit failed", path), True, len(path))
-            import logging  # only now, as it is slow to import
+            import logging  # It is slow to import, and is rarely needed.
 
             cause = str(error).partition(" Nothing was changed.")[0]
             logging.getLogger("mindfile").warning("The audit log is losing lines. %s", cause)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._errors import UnreadableError
 from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, digest_path, stem_of
@@ -37,9 +37,7 @@ from .._text.blocks import Block, squeezed
 from .._text.names import day_of
 from .._text.patterns import pattern
 from ..storage import View
-
-if TYPE_CHECKING:
-    from .reading import Reading
+from .contents import Contents
 
 #: What a person passes on within a message: lines behind `>`, and fenced blocks.
 PASTED = pattern(r"(?ms)^ *>[^\n]*|```.*?(?:```|\Z)")
@@ -84,7 +82,7 @@ class Said(NamedTuple):
         return [one for one in self.sentences if one.key in keys or one.format_1_key in keys]
 
 
-def latest_in_conversation(reading: Reading, count: int) -> list[Said]:
+def latest_in_conversation(reading: Contents, count: int) -> list[Said]:
     """Return the last messages of the conversation that the caller's turn is in, oldest first."""
     path = transcript_path(reading.own, conversation_name(reading.actor.conversation))
     with suppress(UnreadableError):
@@ -93,12 +91,12 @@ def latest_in_conversation(reading: Reading, count: int) -> list[Said]:
     return []
 
 
-def is_of_this_turn(reading: Reading, said: Said) -> bool:
+def is_of_this_turn(reading: Contents, said: Said) -> bool:
     actor = reading.actor
     return said.message.turn is not None and said.message.turn in (actor.turn, actor.asked_in)
 
 
-def name_with_hash(reading: Reading, space: Space, name_hash: str) -> str | None:
+def name_with_hash(reading: Contents, space: Space, name_hash: str) -> str | None:
     """Return the name of the space's file or transcript whose name has this hash.
 
     A transcript that retention has deleted is still known by its digest.
@@ -114,7 +112,7 @@ def name_with_hash(reading: Reading, space: Space, name_hash: str) -> str | None
     return names.get(name_hash)
 
 
-def cited_message(reading: Reading, space: Space, citation: Citation) -> Said | None:
+def cited_message(reading: Contents, space: Space, citation: Citation) -> Said | None:
     """Return the message that a citation points into, or None if it is gone."""
 
     def at(name: str, offset: int) -> Said | None:
@@ -138,7 +136,7 @@ def cited_message(reading: Reading, space: Space, citation: Citation) -> Said | 
     return None
 
 
-def cited_messages(reading: Reading, space: Space, citations: Iterable[Citation]) -> list[Said]:
+def cited_messages(reading: Contents, space: Space, citations: Iterable[Citation]) -> list[Said]:
     """Return the messages that the citations point into, each once."""
     by_place = {citation.place: citation for citation in citations}
     return list(filter(None, (cited_message(reading, space, one) for one in by_place.values())))
@@ -157,7 +155,7 @@ def messages_from(view: View, space: Space, name: str, offset: int) -> Iterator[
         offset, length = offset + end, length * 4
 
 
-def replies_to(reading: Reading, space: Space, said: Said) -> list[Said]:
+def replies_to(reading: Contents, space: Space, said: Said) -> list[Said]:
     """Return the agent's messages that follow this one directly, or are of the same turn."""
     replies, is_next = [], True
     for one in islice(messages_from(reading.view, space, said.name, said.offset), 1, _REPLY_REACH):
@@ -170,7 +168,7 @@ def replies_to(reading: Reading, space: Space, said: Said) -> list[Said]:
     return replies
 
 
-def written_in_answer(reading: Reading, space: Space, messages: Iterable[Said]) -> list[Sentence]:
+def written_in_answer(reading: Contents, space: Space, messages: Iterable[Said]) -> list[Sentence]:
     """Return the sentences of the replies and the log lines of these messages' turns."""
     asked = list(messages)
     replies = [reply for said in asked for reply in replies_to(reading, space, said)]
@@ -178,7 +176,7 @@ def written_in_answer(reading: Reading, space: Space, messages: Iterable[Said]) 
     return found + logged_in(reading, space, (said.message.turn for said in (*asked, *replies)))
 
 
-def logged_in(reading: Reading, space: Space, turns: Iterable[str | None]) -> list[Sentence]:
+def logged_in(reading: Contents, space: Space, turns: Iterable[str | None]) -> list[Sentence]:
     """Return the sentences that these turns wrote in the log."""
     found = []
     for record in reading.history(space).of_turns(set(filter(None, turns))):
@@ -189,7 +187,7 @@ def logged_in(reading: Reading, space: Space, turns: Iterable[str | None]) -> li
     return found
 
 
-def digests_of(reading: Reading, space: Space, transcripts: Iterable[str]) -> list[Sentence]:
+def digests_of(reading: Contents, space: Space, transcripts: Iterable[str]) -> list[Sentence]:
     """Return all sentences of these conversations' digests. To hide them has each written anew."""
     found = []
     for name in set(transcripts):
@@ -201,7 +199,7 @@ def digests_of(reading: Reading, space: Space, transcripts: Iterable[str]) -> li
     return found
 
 
-def source_in_place_of(reading: Reading, space: Space, note: Block) -> str | None:
+def source_in_place_of(reading: Contents, space: Space, note: Block) -> str | None:
     """Return the person's message that a labelled note came from, as later turns are given it.
 
     The note's own wording may have been steered by a web page, but the person's words cannot have
@@ -238,12 +236,12 @@ def _best_part(sentences: list[Sentence], cited: list[Sentence], words: frozense
     return " ".join([*map(_cut, lead_in + before), texts[at], *map(_cut, after)])
 
 
-def day_said(reading: Reading, message: Message) -> date:
+def day_said(reading: Contents, message: Message) -> date:
     """Return the day of a message, in the workspace's time zone."""
     return (message.at or reading.now).astimezone(reading.now.tzinfo).date()
 
 
-def quotation(reading: Reading, space: Space, message: Message, words: str) -> str:
+def quotation(reading: Contents, space: Space, message: Message, words: str) -> str:
     """Return words of a message with its day and speaker, as the guidance explains them."""
     day = day_said(reading, message)
     speaker = squeezed(message.speaker or "")[:60] if space.kind == "channel" else ""

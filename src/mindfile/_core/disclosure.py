@@ -38,10 +38,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._errors import NotAllowedError
-from .._format.layout import Space, locate
+from .._format.layout import locate
 from .._format.retractions import (
     RECORD_KINDS,
     may_have_place,
@@ -49,6 +49,7 @@ from .._format.retractions import (
     rewritten_message,
     sentences_of_message,
 )
+from .._format.transcripts import Message
 from .._text import expiry
 from .._text.blocks import Block, key_of, notes_in, parse
 from .._text.comments import without_comments
@@ -57,16 +58,15 @@ from .._text.editing import remove_blocks
 from .._text.frontmatter import header_length
 from .._text.quoting import without_thoughts
 from .citations import source_in_place_of
+from .contents import Contents
 from .note_edits import NOTE_KINDS
 from .remarks import remarks_on_notes
 from .withdrawn import shown_instead
 
-if TYPE_CHECKING:
-    from .._format.transcripts import Message
-    from .reading import Reading
-
 
 class Given(NamedTuple):
+    """A text as the caller gets it."""
+
     text: str
     #: Whether any of the text came from outside.
     outside: bool = False
@@ -96,22 +96,8 @@ class Screen(NamedTuple):
     stand_ins: frozenset[tuple[str, str]] = frozenset()
 
 
-class Ledger:
-    """What one reading has opened, and how much of that came through `Disclosure`."""
-
-    def __init__(self) -> None:
-        self.opened: set[str] = set()
-        self.listed: set[Space] = set()
-        self.settled: set[str] = set()
-        self.remarks: dict[Space, Mapping[str, str]] = {}
-        self.names_are_settled = False
-        self.gave_outside = False
-        self.is_before_turn = False
-        self.declines_outside = False
-
-
 class Disclosure:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Contents) -> None:
         self._reading, self._ledger = reading, reading.ledger
         self._is_agent = reading.actor.is_agent
         self._withholds = self._is_agent and reading.settings.withhold_outside
@@ -120,16 +106,16 @@ class Disclosure:
     # What the caller asked for.
 
     def file(self, path: str, *, current: bool = False) -> Given:
-        """A file's text; empty if there is none.
+        """Hand over a file's text, which is empty if there is no such file.
 
-        With `current`, only what holds today: no comments, and nothing expired or retracted.
+        With `current`, leave out comments and all that has expired or was retracted.
         """
         self._reading.allow("read")
         self._reading.audit("read", path)
         return self._hand_over(self._visible(path, current=current))
 
     def file_in_two(self, path: str) -> tuple[Given, str]:
-        """What holds today: the trusted text, and apart from it the blocks from outside."""
+        """Hand over what holds today as two texts: what is trusted, and what is from outside."""
         labelled, today = self._outside_blocks(path), self._reading.now.date()
         if not labelled:
             return self.file(path, current=True), ""
@@ -144,7 +130,7 @@ class Disclosure:
         return Given(self._unretracted(path, trusted)), outside
 
     def notes(self, path: str) -> list[Block]:
-        """A file's notes. For an agent, a heading from outside does not come with them."""
+        """Hand over a file's notes. An agent does not get a heading from outside with them."""
         self.file_by_parts(path)
         blocks, labelled = parse(self._text(path)), self._reading.outside_keys(path)
         titles = {b.text for b in blocks if b.level and self._is_agent and b.key in labelled}
@@ -164,21 +150,24 @@ class Disclosure:
         self._ledger.settled.add(path)
 
     def names(self, paths: Sequence[str], *subject: str, **details: object) -> list[str]:
-        """Those of the files that a listing may name. `subject` and `details` are for the log."""
+        """Return those of the files that a listing may name.
+
+        `subject` and `details` say what was listed, for the audit log.
+        """
         self._reading.allow("list")
         self._reading.audit("list", *subject, **details)
         self._ledger.names_are_settled = True
         return [path for path in paths if self.name(path)]
 
     def existence(self, path: str) -> bool:
-        """Whether a file exists, which a caller that may either read or list can find out."""
+        """Return whether a file exists. A caller that may either read or list may know that."""
         if not self._reading.permits("read"):
             self._reading.allow("list")
         self._ledger.names_are_settled = True
         return self._reading.view.stat(path) is not None
 
     def search(self, *, outside: bool = True) -> None:
-        """Begin a search. The audit log has no line for it: a query is the person's business.
+        """Begin a search. It is not in the audit log, because a query is the person's business.
 
         With `outside=False`, the caller has not asked for content from outside, and gets none.
         """
@@ -193,21 +182,21 @@ class Disclosure:
     # One item of a listing or a search.
 
     def name(self, path: str) -> bool:
-        """Whether the file may be named."""
+        """Return whether the file may be named. If its name is from outside, label the turn."""
         return self.admit(self._reading.is_outside_name(path))
 
     def summary(self, path: str) -> Given | None:
-        """The text that a listing takes a title or tags from; None if the caller may not read."""
+        """Hand over the text for a listing's title and tags, or None if reading is denied."""
         return self._hand_over(self._visible(path)) if self._reading.permits("read") else None
 
     def header(self, path: str) -> str:
-        """The frontmatter, for a title in a listing; empty if there is none to hand over."""
+        """Hand over the frontmatter for a title in a listing, or an empty string."""
         text = self._text(path)
         length = header_length(text)
         return text[:length] if length and self.line(path, 0) is not None else ""
 
     def line(self, path: str, number: int) -> bool | None:
-        """Whether a line, counted from 0, is from outside; None if it is withheld."""
+        """Return whether a line, counted from 0, is from outside, or None if it is withheld."""
         if path not in self._outside_lines:
             blocks = self._outside_blocks(path)
             self._outside_lines[path] = {n for b in blocks for n in range(b.start, b.end)}
@@ -215,7 +204,11 @@ class Disclosure:
         return outside if self.admit(outside) else None
 
     def block(self, path: str, block: Block) -> Quote:
-        """What a search may quote of a block. It must still pass `may_have`, and be handed over."""
+        """Return what a search may quote of a block.
+
+        Nothing is handed over yet, since the search may still drop the quote. It must check the
+        quote with `may_have`, and tell `Scope.hand_over` if one from outside remains.
+        """
         reading = self._reading
         labelled = reading.outside_keys(path)
         source = self._unretracted(path, current_source(block, reading.now.date()))
@@ -236,14 +229,14 @@ class Disclosure:
         return Quote(source, False, shown, tuple(trusted))
 
     def message(self, path: str, message: Message) -> Quote:
-        """Like `block`, for a message of this transcript. A turn is not told its own messages."""
+        """Do the same as `block` for a message. A turn is never given its own messages."""
         reading, space, text = self._reading, locate(path)[0], message.text
         actor = reading.actor
         if message.turn is not None and message.turn in (actor.turn, actor.asked_in):
             text = ""
         elif reading.retractions(space).places:
             text = rewritten_message(message, partial(shown_instead, reading, space))
-        remarks = self._remarks_in(space) if text else {}
+        remarks = remarks_on_notes(reading, space) if text else {}
         keys = (one.key[1] for one in sentences_of_message(message)) if remarks else ()
         text += next((remarks[key] for key in keys if key in remarks), "")
         if message.role == "agent":
@@ -251,7 +244,7 @@ class Disclosure:
         return Quote(text, message.outside or reading.is_outside_name(path), reading.shown(path))
 
     def may_have(self, outside: bool) -> bool:
-        """Whether `admit` would agree, for an item that may yet be dropped."""
+        """Return whether `admit` would agree, without labelling the turn."""
         if not outside:
             return True
         if self._ledger.declines_outside:
@@ -266,7 +259,7 @@ class Disclosure:
         return self._withholds
 
     def admit(self, outside: bool) -> bool:
-        """Hand over one item, unless it is from outside and such content is withheld."""
+        """Hand over one item. Return False if it is from outside and must be withheld."""
         if not self.may_have(outside):
             return False
         self._ledger.gave_outside |= outside
@@ -275,7 +268,7 @@ class Disclosure:
     # What nobody asked for.
 
     def screen(self, path: str) -> Screen:
-        """What to leave out of a file that is in every turn. `deny` does not apply to those."""
+        """Return what to leave out of a file that is in every turn. `deny` does not apply."""
         self._ledger.settled.add(path)
         rewritten = set()
         if self._has_retractions(path):
@@ -308,43 +301,48 @@ class Disclosure:
         return sum(1 for note in notes if current_source(note, self._reading.now.date()))
 
     def trusted_text(self, path: str) -> str:
-        """A file without its blocks from outside, and without what was retracted."""
+        """Return a file's text without its blocks from outside and its retracted sentences."""
         return self._unretracted(path, remove_blocks(self._text(path), self._outside_blocks(path)))
 
     def trusted_names(self, paths: Iterable[str]) -> list[str]:
-        """Those whose names are not from outside."""
+        """Return those of the files whose names are not from outside."""
         self._ledger.names_are_settled = True
         return [path for path in paths if not self._reading.is_outside_name(path)]
 
     def hints(self, paths: Iterable[str]) -> list[str]:
-        """Those of the files that may be suggested."""
+        """Return those of the files that an error message may suggest."""
         return self.trusted_names(paths if self._reading.permits("list") else ())
 
     def name_for(self, path: str) -> str:
-        """How a reply may call a file that the caller did not name."""
+        """Return what a reply may call a file that the caller did not name."""
         if self._is_agent and self._reading.is_outside_name(path):
             return "a topic"
         return self._reading.shown(path)
 
     def is_trusted(self, path: str, block: Block) -> bool:
-        """Whether an error may quote the note."""
+        """Return whether an error message may quote the note."""
         return self._reading.permits("read") and block.key not in self._reading.outside_keys(path)
 
     # For deciding, not for handing over.
 
     def peek(self, path: str) -> Given:
-        """The text as the caller would get it, so that no answer depends on what is withheld."""
+        """Return the text as the caller would get it, without handing it over.
+
+        Code that decides something by a file's text uses this, so that its answer cannot betray
+        what is withheld.
+        """
         return self._visible(path)
 
     def searchable(self, path: str) -> str:
-        """The text to look for matches in. Each one must then pass `line` or `block`."""
+        """Return the text to look for matches in. Each match must then pass `line` or `block`."""
         return self._text(path)
 
     def searchable_lines(self, path: str, may_match: Callable[[str], bool]) -> str:
-        """Like `searchable`, but an agent gets no retracted sentence. Lines keep their place.
+        """Return `searchable` without the retracted sentences, keeping the lines' numbers.
 
-        Rewriting is slow, so a file is taken for empty if `may_match` says that its text has no
-        match, whichever sentences are left out. A correction adds words, so it is always made.
+        Finding the sentences is slow, so a file is skipped if `may_match` says that its whole text
+        cannot match. That short cut is not taken for a file with a corrected sentence, since the
+        correction adds words which might match.
         """
         text = self._text(path)
         if not (self._is_agent and self._has_retractions(path)):
@@ -354,7 +352,7 @@ class Disclosure:
         return self._unretracted(path, text, emptied="\n") if is_wanted else ""
 
     def withheld_keys(self, path: str) -> frozenset[str]:
-        """The keys of the notes that do not exist as far as the caller can tell."""
+        """Return the keys of the notes that the caller must not even know to exist."""
         self._ledger.settled.add(path)
         return self._reading.outside_keys(path) if self._withholds else frozenset()
 
@@ -370,6 +368,7 @@ class Disclosure:
                 raise NotAllowedError("Some of the names here are withheld.")
 
     def _stand_in(self, path: str, note: Block) -> str | None:
+        """Return the person's message that is shown in place of a labelled note, if any."""
         reading = self._reading
         if reading.kind(path) not in NOTE_KINDS or not current_source(note, reading.now.date()):
             return None
@@ -379,13 +378,8 @@ class Disclosure:
         return f"- {said}\n" if said else None
 
     def _remarks(self, path: str) -> Mapping[str, str]:
-        return self._remarks_in(locate(path)[0]) if self._reading.kind(path) in NOTE_KINDS else {}
-
-    def _remarks_in(self, space: Space) -> Mapping[str, str]:
-        if space not in self._ledger.remarks:
-            may_read = self._reading.access.reads_all(space)
-            self._ledger.remarks[space] = remarks_on_notes(self._reading, space) if may_read else {}
-        return self._ledger.remarks[space]
+        has_notes = self._reading.kind(path) in NOTE_KINDS
+        return remarks_on_notes(self._reading, locate(path)[0]) if has_notes else {}
 
     def _hand_over(self, given: Given) -> Given:
         self._ledger.gave_outside |= given.outside
@@ -407,7 +401,7 @@ class Disclosure:
         return is_record and bool(self._reading.retractions(locate(path)[0]).places)
 
     def _unretracted(self, path: str, text: str, emptied: str = "") -> str:
-        """`emptied` stands in for each line of which nothing is left."""
+        """Return the text without retracted sentences. A line left empty becomes `emptied`."""
         if not self._has_retractions(path):
             return text
         reading, space = self._reading, locate(path)[0]
@@ -426,14 +420,14 @@ class Disclosure:
 
 
 def current_source(block: Block, today: date) -> str:
-    """A block without its expired parts and its comments; empty if nothing is left."""
+    """Return a block without its expired parts and its comments. It may then be empty."""
     return without_comments(expiry.unexpired(block, today) or "")
 
 
 def _current_text(
     text: str, withheld: list[Block], labelled: list[Block], today: date
 ) -> tuple[str, list[Block]]:
-    """The text as it holds today, and those of its labelled blocks that are still in it."""
+    """Return the text as it holds today, and the labelled blocks that are still in it."""
     lines, gone = split_lines(text), {block.start for block in withheld}
     for block in reversed(parse(text)):
         source = "" if block.start in gone else current_source(block, today)

@@ -1,4 +1,15 @@
-"""A change being put together. Nothing here writes: `Scope.change` commits the result."""
+"""A change while it is being put together.
+
+A feature gets a `Draft` from `Scope.change`, and edits files in it. Nothing is written until the
+feature's function has returned. For example:
+
+    def add_line(draft):
+        path = draft.resolve("memory/acme.md", SHARE)
+        draft.write(path, draft.text(path) + "- Pays in euros\\n")
+
+Labels, retractions and sources are collected in the draft too, so that they are committed together
+with the files.
+"""
 
 from __future__ import annotations
 
@@ -42,27 +53,30 @@ class Draft(Reading):
         super().__init__(store, view, audience, actor)
         #: Each changed file as it was and as it will be.
         self.edits: dict[str, tuple[File | None, File | None]] = {}
-        #: For files whose new notes are older than the change, when those were written.
+        #: When a file's new notes were written, if that was before this change, as in an import.
         self.written: dict[str, datetime] = {}
         #: The same for single notes, by their keys.
         self.dates: dict[str, datetime] = {}
+        #: What is committed beside the files but not journaled, and the spaces that it is in.
         self.steps: list[Step] = []
         self.needs: set[Space] = set()
+        #: The labels to add to each space, and those to take off.
         self.labelled: dict[Space, set[str]] = {}
         self.unlabelled: dict[Space, set[str]] = {}
         #: Lines to add to each space's retractions, and to take out. An undo reverses these.
         self.retracted: defaultdict[Space, set[str]] = defaultdict(set)
         self.unretracted: defaultdict[Space, set[str]] = defaultdict(set)
-        #: The same for what follows from an earlier retraction, and is undone with that one.
-        self.echoes: defaultdict[Space, set[str]] = defaultdict(set)
-        self.lapsed: defaultdict[Space, set[str]] = defaultdict(set)
+        #: The same for lines that only follow from an earlier retraction, such as the one that
+        #: hides a repeat. They are not journaled, since undoing that retraction ends them too.
+        self.implied_retractions: defaultdict[Space, set[str]] = defaultdict(set)
+        self.retractions_to_drop: defaultdict[Space, set[str]] = defaultdict(set)
         #: Lines to add to each space's sources. They are kept even if the change has to wait.
         self.cited: defaultdict[Space, set[str]] = defaultdict(set)
         #: False if the change itself settles what becomes of the sources of notes that it removes.
         self.follows_edits = True
-        #: For a labelled turn that forgets or replaces: what the person asked. See `policy.py`.
+        #: What the person asked, if a labelled turn forgets or replaces. See `policy.py`.
         self.request: Request | None = None
-        #: The words of what it retracts, to show if it must wait for a person.
+        #: The sentences that the change hides. They are shown if it must wait for a person.
         self.hidden_sentences: list[str] = []
         #: Spaces to search for hand edits whether or not the change touches them.
         self.noticing: set[Space] = set()
@@ -82,7 +96,7 @@ class Draft(Reading):
         return self.edits[path][1] if path in self.edits else self.stored(path)
 
     def retractions(self, space: Space) -> Retractions:
-        """Return those that are stored. A commit adds those of the hand edits that it notices."""
+        """Return the stored retractions. The commit adds those of hand edits by itself."""
         return self.stored_retractions(space)
 
     def write(self, path: str, text: str) -> None:
@@ -99,7 +113,7 @@ class Draft(Reading):
         self.restore(path, None)
 
     def restore(self, path: str, data: bytes | None) -> None:
-        """Set a file's very bytes, or delete it."""
+        """Set a file's exact bytes, or delete the file if they are None."""
         self.require(path, SHARE)
         self._set(path, data)
 
@@ -116,7 +130,7 @@ class Draft(Reading):
         self.replace(path, old, new)
 
     def replace(self, path: str, old: File | None, new: File | None) -> None:
-        """The bare edit, for the library's own files. The caller has checked access."""
+        """Record an edit with no checks. It is for the library's own files."""
         if (old and old.version) == (new and new.version):
             self.edits.pop(path, None)
         else:
@@ -157,10 +171,17 @@ class Draft(Reading):
     def touched(self) -> set[Space]:
         """The spaces whose locks the commit needs."""
         edited = {locate(path)[0] for path in self.edits} | self.importing
-        retracting = (self.retracted, self.unretracted, self.echoes, self.lapsed, self.cited)
+        retracting = (
+            self.retracted,
+            self.unretracted,
+            self.implied_retractions,
+            self.retractions_to_drop,
+            self.cited,
+        )
         return edited.union(self.needs, self.labelled, self.unlabelled, self.noticing, *retracting)
 
     def proposed(self, reason: str) -> mindfile.ProposedChange:
+        """Return the change as hooks and the agent's policy see it."""
         from .changes import ProposedChange, ProposedFile
 
         files = tuple(

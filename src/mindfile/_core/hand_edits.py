@@ -1,10 +1,18 @@
-"""Noticing what was edited, added or deleted outside the library."""
+"""Noticing the files that were edited, added or deleted outside the library.
+
+The journal knows the version that it last saw of each file, which is called its head. A file whose
+bytes have another version was edited by hand. The next write records that as a change of its own,
+so that it can be seen and undone like any other.
+
+Comparing means reading, so the last comparison is kept, and only the files whose size or time has
+changed since are read again.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from .._errors import UnreadableError
@@ -13,10 +21,8 @@ from .._format.layout import Space, is_hidden
 from .._format.records import File
 from .._text.encoding import from_bytes, version_of
 from . import hints
+from .contents import Contents
 from .history import Head, is_transcript
-
-if TYPE_CHECKING:
-    from .reading import Reading
 
 _SMALL_SPACE = 50
 #: Once so many files were read to compare them, the result is kept for the next process.
@@ -26,7 +32,7 @@ _RESCAN_SECONDS = 1.0
 
 class HandEdit(NamedTuple):
     name: str
-    old: File | None  # None too if the journal is damaged and no longer has it
+    old: File | None  # It is also None if the journal is damaged and has lost it.
     new: File | None
 
 
@@ -36,8 +42,8 @@ class _Comparison(NamedTuple):
     differing: Mapping[str, str | None]
 
 
-def changed_names(reading: Reading, space: Space) -> list[str]:
-    """The files of a space that are not as the journal last saw them."""
+def changed_names(reading: Contents, space: Space) -> list[str]:
+    """Return the names of the files in a space that are not as the journal last saw them."""
     try:
         listing = reading.stats(space)
     except UnreadableError:
@@ -74,35 +80,39 @@ def changed_names(reading: Reading, space: Space) -> list[str]:
     return sorted(name for name in differing if not name.startswith(closed))
 
 
-def _known_as_unedited(reading: Reading, space: Space) -> set[str]:
-    """The files that an earlier process found equal to their heads, where neither has changed."""
+def _known_as_unedited(reading: Contents, space: Space) -> set[str]:
+    """Return the files that an earlier process found unedited, and that are unchanged since."""
     if len(reading.stats(space)) <= _MANY_FILES:
         return set()
     known = hints.load(reading.store, f"unedited-{space.key}", frozenset) or ()
     return {name for name, mark in _marks(reading, space) if mark in known}
 
 
-def _note_as_unedited(reading: Reading, space: Space, names: Collection[str]) -> None:
+def _note_as_unedited(reading: Contents, space: Space, names: Collection[str]) -> None:
     marks = [mark for name, mark in _marks(reading, space) if name in names]
     hints.save(reading.store, f"unedited-{space.key}", marks)
 
 
-def _marks(reading: Reading, space: Space) -> Iterator[tuple[str, int]]:
-    """For each file, a number that changes with its stamp and with its head."""
+def _marks(reading: Contents, space: Space) -> Iterator[tuple[str, int]]:
+    """Yield each file's name with a number that changes when its stamp or its head does."""
     heads = reading.history(space).heads
     for name, stat in reading.stats(space).items():
         if stat.stamp is not None and (head := heads.get(name)):
             yield name, stat.stamp ^ crc32(f"{name} {head.version}".encode("utf-8", "replace"))
 
 
-def is_scan_due(reading: Reading, space: Space) -> bool:
-    """A burst of writes to a large space looks at every file only once a second."""
+def is_scan_due(reading: Contents, space: Space) -> bool:
+    """Return whether a write should look for hand edits in the whole space.
+
+    In a large space that is done at most once a second, so that a burst of writes stays quick.
+    """
     last = reading.store.cache.get(("scanned", space))
     is_small = len(reading.history(space).heads) <= _SMALL_SPACE
     return is_small or last is None or time.monotonic() - last > _RESCAN_SECONDS
 
 
-def differs(reading: Reading, space: Space, name: str) -> bool:
+def differs(reading: Contents, space: Space, name: str) -> bool:
+    """Return whether one file is not as the journal last saw it."""
     head = reading.history(space).heads.get(name)
     try:
         reading.disregard_twin(space.path(name))
@@ -112,7 +122,8 @@ def differs(reading: Reading, space: Space, name: str) -> bool:
     return (head and head.version) != (file and file.version) and not is_transcript(space, name)
 
 
-def hand_edits(reading: Reading, space: Space, names: Iterable[str]) -> list[HandEdit]:
+def hand_edits(reading: Contents, space: Space, names: Iterable[str]) -> list[HandEdit]:
+    """Return the old and the new content of those of the files that were edited by hand."""
     edits = []
     for name in dict.fromkeys(names):
         if differs(reading, space, name):
@@ -122,8 +133,8 @@ def hand_edits(reading: Reading, space: Space, names: Iterable[str]) -> list[Han
     return edits
 
 
-def _version(reading: Reading, space: Space, name: str) -> str | None:
-    """None for a listed file that the journal does not follow."""
+def _version(reading: Contents, space: Space, name: str) -> str | None:
+    """Return a listed file's version, or None if the journal does not follow that file."""
     stat = reading.stats(space)[name]
     if stat.problem or stat.size > MAX_FILE_BYTES or is_hidden(name) or is_transcript(space, name):
         return None

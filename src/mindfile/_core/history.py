@@ -63,7 +63,7 @@ class Head(NamedTuple):
 
     version: str
     at: str  # ISO 8601
-    weight: int  # roughly the bytes to replay since its last whole text
+    weight: int  # This is roughly how many bytes must be replayed since its last whole text.
 
 
 class _Tip(NamedTuple):
@@ -72,13 +72,16 @@ class _Tip(NamedTuple):
     epoch: bytes
     segment: int
     size: int
-    tail: bytes  # the segment's last bytes, to notice that it is no longer the same one
+    tail: bytes  # The segment's last bytes are kept, to notice if it has been replaced.
     last_id: str
     heads: dict[str, Head]
 
 
 def is_transcript(space: Space, name: str) -> bool:
-    """Messages are not journaled, so a transcript has no head. Only a rewind leaves a record."""
+    """Return whether a name is that of a transcript.
+
+    Messages are not journaled, so a transcript has no head. Only a rewind leaves a record.
+    """
     return space.is_memory and name[:14].lower() == "conversations/"
 
 
@@ -111,7 +114,11 @@ class History:
         return self._state.epoch
 
     def newest_first(self, holding: Callable[[bytes], bool] | None = None) -> Iterator[Record]:
-        """`holding` is a cheap test of raw bytes that spares decoding what cannot matter."""
+        """Yield the records, starting with the newest.
+
+        `holding` is a quick test of the raw bytes of a segment or a line. What fails it is not
+        decoded.
+        """
         for number in reversed(self._segments()):
             data = self._view.read(self._path(number)) or b""
             if holding is None or holding(data):
@@ -123,7 +130,7 @@ class History:
             yield from _records(self._view.read(self._path(number)) or b"")
 
     def of_file(self, name: str) -> Iterator[tuple[Record, FileRecord]]:
-        """Newest first."""
+        """Yield the records that changed a file, newest first, each with that file's part."""
         for record in self.newest_first(mentioning([name])):
             yield from ((record, file) for file in record.files if file.name == name)
 
@@ -146,6 +153,7 @@ class History:
     def file_record(
         self, name: str, old: File | None, new: File | None, by_hand: bool = False
     ) -> FileRecord:
+        """Return the record of one file's change, with its whole text if that is due."""
         record, head = FileRecord.between(name, old, new), self.heads.get(name)
         if head and not old and by_hand:
             # The journal is damaged and has lost the old text. An undo must not take this for
@@ -156,6 +164,7 @@ class History:
         return record
 
     def append(self, records: Sequence[Record]) -> list[Step]:
+        """Return the steps that add these records, starting a new segment if the last is full."""
         state, data = self._state, b"".join(record.encode() for record in records)
         if state.size < SEGMENT_BYTES:
             return [Append(self._path(state.segment), on_new_line(state.tail, data))]
@@ -163,7 +172,7 @@ class History:
         return [Append(self._path(state.segment + 1), data), checkpoint]
 
     def rewrite(self, records: Iterable[Record]) -> list[Step]:
-        """Replace the whole past by these records, oldest first."""
+        """Return the steps that replace the whole past by these records, which are oldest first."""
         heads: dict[str, Head] = {}
         segments = [bytearray()]
         checkpoint = self._checkpoint(1, "", heads)
@@ -212,7 +221,7 @@ class History:
         return state
 
     def _caught_up(self, state: _Tip) -> _Tip | None:
-        """With what was appended since. None if the journal no longer continues from there."""
+        """Return the state with what was appended since, or None if the past was replaced."""
         data = self._view.read(self._path(state.segment), state.size - len(state.tail)) or b""
         if not state.size or not data.startswith(state.tail):
             return None
@@ -245,7 +254,7 @@ class History:
 
 
 def mentioning(values: Collection[str]) -> Callable[[bytes], bool]:
-    """A test for `newest_first`: whether any of these names, ids or versions occurs."""
+    """Return a test for `newest_first` that passes bytes with any of these names or ids."""
     needles = [to_json(value) for value in values]
     return lambda data: any(needle in data for needle in needles)
 
@@ -257,9 +266,9 @@ def _records(data: bytes) -> Iterator[Record]:
 def replayed(
     start: File | None, record: FileRecord, code_page: str | None = None, *, backwards: bool = False
 ) -> File | None:
-    """The file after a record, given the file before it, or the other way round.
+    """Return the file after a record, given the file before it, or the other way round.
 
-    None if there was no file on that side, or if the record does not lead to it from `start`.
+    The result is None if there was no file on that side, or if the record does not fit `start`.
     """
     if record.text is not None and not backwards:
         text = _Text.after(record)
@@ -271,11 +280,11 @@ def replayed(
 
 
 def rebuild(history: History, name: str, version: str, newest: File | None) -> File | None:
-    """The file at a version (or a prefix of one); None if the journal no longer leads to it.
+    """Return the file at a version, or None if the journal no longer leads to that version.
 
-    It goes back from `newest` or from any whole text on the way. Where a damaged line breaks that
-    chain, it comes forward from an older whole text instead. Unlike `replayed`, it hashes only the
-    text that it ends on.
+    It replays the records backwards, from `newest` or from any whole text on the way. Where a
+    damaged line breaks that chain, it comes forward from an older whole text instead. Only the
+    final text is hashed, to prove that it is the right one.
     """
     text, at = _Text.of(newest), newest.version if newest else None
     # The record that made the version and those before it, if going back has not reached it.
@@ -305,7 +314,7 @@ def rebuild(history: History, name: str, version: str, newest: File | None) -> F
 
 
 class _Text:
-    """A file's lines on their way through its records, and the encoding that they were read in."""
+    """A file's lines while records are replayed on them, and the encoding of those lines."""
 
     def __init__(self, text: str, encoding: str) -> None:
         self._lines, self._encoding = split_lines(text), encoding
@@ -316,7 +325,7 @@ class _Text:
 
     @classmethod
     def after(cls, record: FileRecord) -> _Text:
-        """For a record that stands alone."""
+        """Return the text after a record that has it whole, or that created the file."""
         text = cls(record.text or "", record.encodings[1])
         if record.before is None and record.text is None:
             text.replay(record)
@@ -337,7 +346,7 @@ class _Text:
     def _bytes(self) -> bytes | None:
         try:
             return to_bytes("".join(self._lines), self._encoding)
-        except (LookupError, ValueError):  # a damaged record
+        except (LookupError, ValueError):  # The record is damaged.
             return None
 
 
@@ -346,9 +355,12 @@ def blame(
     blocks: Mapping[str, Sequence[Block]],
     counts: Callable[[Record], bool] | None = None,
 ) -> dict[LinePlace, Record]:
-    """The record that wrote each block. A move or an undo does not count as writing.
+    """Return the record that wrote each block. A move or an undo does not count as writing.
 
-    `counts` picks the records to look at, for blocks of an earlier version.
+    It goes back through the journal until it has found the record that added each block's lines. If
+    that record also removed the same line from another file, the note was only moved, and the
+    search goes on in that file. For blocks of an earlier version, `counts` picks the records to
+    look at.
     """
     wanted: dict[str, dict[str, list[LinePlace]]] = {}
     for name, inside in blocks.items():
@@ -392,7 +404,7 @@ def blame(
 
 
 def _plain_word(line: str) -> str:
-    """The longest part of a line that is spelled the same in JSON, however it is wrapped."""
+    """Return a line's longest word of ASCII letters and digits, which JSON does not escape."""
     return max(_PLAIN_WORD.findall(line), key=len, default="")
 
 
@@ -401,7 +413,7 @@ def _lines_of(source: str) -> Iterator[str]:
 
 
 def _lines(file: FileRecord, mark: str, words: Collection[str] = ()) -> set[str]:
-    """Those with this mark. Any that have none of the `words` may be left out."""
+    """Return the lines with this mark. If `words` are given, a line must have one of them."""
     lines = [line for hunk in file.hunks for line in hunk.lines if line[0] == mark]
     if words:
         lines = [line for line in lines if any(word in line for word in words)]

@@ -1,11 +1,15 @@
-"""Every hook. A hook is any object with one or more of the methods of `Hook`."""
+"""Hooks, by which the host watches, rewrites or refuses what the library does.
+
+A hook is any object with one or more of the methods of `Hook`. `Hooks` checks them when the
+workspace is opened, so that a misspelt or async method is reported then and not silently skipped.
+"""
 
 from __future__ import annotations
 
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -13,10 +17,7 @@ import mindfile
 
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
-
-if TYPE_CHECKING:
-    from .reading import Reading
-    from .scope import Scope
+from .origin import Call, Origin, origin_of, running_for
 
 T = TypeVar("T")
 
@@ -54,46 +55,8 @@ class Hook:
         """The host's model was called for a tidy, a digest or learning; this is the `ModelCall`."""
 
 
-class _BeforeChange(Protocol):
-    def before_change(
-        self, proposed: mindfile.ProposedChange, /
-    ) -> mindfile.ProposedChange | None: ...
-
-
-class _BeforeMessage(Protocol):
-    def before_message(self, text: str, /) -> str | None: ...
-
-
-class _AfterChange(Protocol):
-    def after_change(self, change: mindfile.Change, /) -> object: ...
-
-
-class _OnContext(Protocol):
-    def on_context(self, context: mindfile.Context, /) -> object: ...
-
-
-class _OnRecall(Protocol):
-    def on_recall(self, hits: mindfile.Hits, /) -> object: ...
-
-
-class _OnToolCall(Protocol):
-    def on_tool_call(self, call: mindfile.ToolCall, /) -> object: ...
-
-
-class _OnModelCall(Protocol):
-    def on_model_call(self, call: mindfile.ModelCall, /) -> object: ...
-
-
-#: For type checkers: an object with at least one of the methods of `Hook`.
-AnyHook = (
-    _BeforeChange
-    | _BeforeMessage
-    | _AfterChange
-    | _OnContext
-    | _OnRecall
-    | _OnToolCall
-    | _OnModelCall
-)
+#: A hook need not derive from `Hook`, so any object may be one. `Workspace` checks it.
+AnyHook = object
 
 _NAMES = [name for name in vars(Hook) if not name.startswith("_")]
 
@@ -120,10 +83,11 @@ class Hooks:
     def has(self, name: str) -> bool:
         return bool(self._methods[name])
 
-    def pass_through(
-        self, name: str, value: T, call: Scope | Reading | None = None, **details: Any
-    ) -> T:
-        """`details` are the fields of the `Origin` that `call` does not know."""
+    def pass_through(self, name: str, value: T, call: Call | None = None, **details: Any) -> T:
+        """Give the value to each hook in turn, and return it as the last one left it.
+
+        `details` are the fields of the `Origin` that `call` does not know.
+        """
         for method in self._methods[name]:
             result = _run(method, value, call, details)
             if result is not None and not isinstance(result, type(value)):
@@ -134,7 +98,8 @@ class Hooks:
             value = value if result is None else result
         return value
 
-    def notify(self, name: str, value: object, call: Scope | None = None) -> None:
+    def notify(self, name: str, value: object, call: Call | None = None) -> None:
+        """Tell each hook of something that has happened. A hook's error is only logged."""
         for method in self._methods[name]:
             try:
                 _run(method, value, call, {})
@@ -147,11 +112,9 @@ class Hooks:
 def _run(
     method: Callable[[Any], Any],
     value: object,
-    call: Scope | Reading | None,
+    call: Call | None,
     details: dict[str, Any],
 ) -> Any:
-    from .origin import Origin, origin_of, running_for
-
     token = running_for.set(attrs.evolve(origin_of(call), **details) if call else Origin())
     try:
         return method(value)

@@ -1,4 +1,8 @@
-"""Calling the host's model: within the day's budget, under no lock, and told to the hooks."""
+"""Calling the host's model.
+
+Every prompt goes through `ask`, which masks secrets, counts the call against the day's budget and
+tells the hooks. Never call it inside a read or a change, since those may hold a lock.
+"""
 
 from __future__ import annotations
 
@@ -66,6 +70,7 @@ def ask(
     prompt: str,
     model: Model | None = None,
 ) -> str:
+    """Return the model's reply, without its reasoning. Raise `ModelError` if there is none."""
     if (model := store.model if model is None else model) is None:
         raise ModelError(f"There is no model to {purpose} with. Open the workspace with model=.")
     stop_if_cancelled()
@@ -110,10 +115,11 @@ def awaited(store: Store, result: Any) -> Any:
 
 
 def lists_in(reply: str, key: str) -> list[list[Any]]:
-    """The lists that a reply gives as JSON, bare or under `key`, whatever is said around them.
+    """Return the JSON lists in a reply, bare or under `key`, ignoring any prose around them.
 
-    It stops at two different ones, since a caller cannot know which the model meant. Raises
-    JSONDecodeError or RecursionError for JSON that is cut off: part of a list is no list.
+    It stops at two different lists, since the caller then cannot know which one the model meant.
+    For JSON that is cut off it raises `JSONDecodeError` or `RecursionError`, because acting on half
+    a list would be wrong.
     """
     lists: list[list[Any]] = []
     at = 0
@@ -126,12 +132,14 @@ def lists_in(reply: str, key: str) -> list[list[Any]]:
 
 
 def described(error: BaseException) -> str:
-    """An error of the host's code in one line that is safe to store."""
+    """Return an error of the host's code as one line that is safe to store."""
     text = one_line(mask_secrets(readable(str(error))))[:500]
     return text if isinstance(error, MindfileError) else f"{type(error).__name__}: {text}"
 
 
 def _spend(store: Store) -> datetime:
+    """Count one call against the day's budget, and return the time."""
+
     def count(draft: Draft) -> None:
         spent, today = state.load(draft, ROOT, "model-calls"), str(draft.now.date())
         calls = spent[today] if isinstance(spent.get(today), int) else 0
@@ -149,7 +157,10 @@ def _spend(store: Store) -> datetime:
 
 
 class _Loops:
-    """Event loops for an async model. They are kept, since a client's connections live on one."""
+    """The event loops on which an async model runs when the caller has none.
+
+    They are kept from call to call, because a client's connections are bound to one loop.
+    """
 
     def __init__(self, _: Store) -> None:
         self._idle: list[tuple[int, AbstractEventLoop]] = []
@@ -165,7 +176,7 @@ class _Loops:
         except RuntimeError:
             if (call := current_call.get()) and call.loop.is_running():
                 return call.wait_for(awaitable)
-        else:  # this thread's loop is waiting for this very call
+        else:  # This thread's loop is blocked by this very call, so another thread must run it.
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(copy_context().run, self._run, awaitable).result()
         return self._run(awaitable)

@@ -19,7 +19,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._errors import UnreadableError
 from .._format.layout import Space, digest, is_markdown
@@ -30,9 +30,7 @@ from .._language.likeness import content_words, distinctive, only_adds
 from .._language.words import terms_of
 from .._text.blocks import Block, notes_in
 from .citations import cited_messages, digests_of, name_with_hash, written_in_answer
-
-if TYPE_CHECKING:
-    from .reading import Reading
+from .contents import Contents
 
 #: The kinds of file whose notes have sources.
 NOTE_KINDS = ("briefing", "topic")
@@ -56,7 +54,7 @@ class _Note(NamedTuple):
 
 
 def follow(
-    reading: Reading,
+    reading: Contents,
     space: Space,
     edits: Sequence[tuple[str, File | None, File | None]],
     *,
@@ -124,7 +122,7 @@ def forgets_in(groups: Iterable[Iterable[str]]) -> set[str]:
     return {row[1] for row in rows if row[0] == "forgotten" and not row[1].startswith(_EDITED)}
 
 
-def hiding(reading: Reading, space: Space, id_: str, citations: Sequence[Citation]) -> set[str]:
+def hiding(reading: Contents, space: Space, id_: str, citations: Sequence[Citation]) -> set[str]:
     """Return the lines that hide these sources, what their turns wrote, and their digests."""
     others = written_in_answer(reading, space, cited_messages(reading, space, citations))
     names = (name_with_hash(reading, space, file) for file in {one.file for one in citations})
@@ -133,7 +131,7 @@ def hiding(reading: Reading, space: Space, id_: str, citations: Sequence[Citatio
 
 
 def outdating(
-    reading: Reading, space: Space, id_: str, citations: Sequence[Citation], old: Block, new: Block
+    reading: Contents, space: Space, id_: str, citations: Sequence[Citation], old: Block, new: Block
 ) -> set[str]:
     """Return the lines that tie an old note's sources, and what echoed them, to its new text."""
     said, words = cited_messages(reading, space, citations), content_words(old.text)
@@ -147,7 +145,7 @@ def outdating(
     return _lines(id_, () if stale else citations, [*stale, *echoes])
 
 
-def replacements_by(reading: Reading, space: Space, key: str) -> dict[str, str]:
+def replacements_by(reading: Contents, space: Space, key: str) -> dict[str, str]:
     """Return the `replaced` lines that lead to this note, each with its id."""
     fates = reading.stored_retractions(space).fates.items()
     return {replaced_line(id_, *fate): id_ for id_, fate in fates if fate and fate.key == key}
@@ -190,7 +188,7 @@ def _only_in(edits: Iterable[tuple[str, File | None, File | None]]) -> dict[str,
 
 
 def _held_keys(
-    reading: Reading, space: Space, notes: Sequence[_Note], edited: Mapping[str, File | None]
+    reading: Contents, space: Space, notes: Sequence[_Note], edited: Mapping[str, File | None]
 ) -> set[str]:
     """Return the keys of those notes of which the space still has a copy."""
     starts = {note.block.text.partition("\n")[0] for note in notes}

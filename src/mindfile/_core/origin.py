@@ -1,19 +1,19 @@
-"""Whose call a hook or a trace is about."""
+"""Telling a hook or a trace whose call it is about.
+
+A hook's methods take one argument each. So the rest is put in a context variable while the hook
+runs, where `Origin.current()` finds it.
+"""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import attrs
 
 from .._errors import InvalidInputError
 from .._format.choices import Role
-from .._format.identity import Owner
-
-if TYPE_CHECKING:
-    from .reading import Reading
-    from .scope import Scope
+from .._format.identity import Actor, Audience, Owner
 
 
 @attrs.frozen(kw_only=True)
@@ -36,7 +36,7 @@ class Origin:
 
     @staticmethod
     def current() -> Origin:
-        """The origin of the call that this hook runs for.
+        """Return the origin of the call that this hook runs for.
 
         Raises:
             InvalidInputError: No hook is running.
@@ -49,7 +49,15 @@ class Origin:
 running_for: ContextVar[Origin | None] = ContextVar("mindfile.origin", default=None)
 
 
-def origin_of(call: Scope | Reading) -> Origin:
+class Call(Protocol):
+    """What a `Scope` and a `Reading` both know about their call."""
+
+    audience: Audience | None
+    actor: Actor
+    store: Any
+
+
+def origin_of(call: Call) -> Origin:
     agent, person, channel, *_ = call.audience or (None, None, None)
     actor = call.actor
     return Origin(

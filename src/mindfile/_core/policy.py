@@ -1,4 +1,14 @@
-"""What an agent may change at once, what must wait for a person, and what it never may."""
+"""What an agent may change at once, what must wait for a person, and what it may never change.
+
+The write path asks these questions about every change of an agent's, in this order:
+
+1. `SecretGuard`: does it hold a key or a password? Then it is refused.
+2. `check`: does it touch what the library keeps, or does the setting `deny` forbid it? Then it is
+   refused too.
+3. `reason_to_wait` and `may_retract`: must a person approve it? Then `propose` stores it as a
+   proposal. For example, a turn that has read a web page may add a note, which gets a label, but
+   it may not reword a trusted one.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +38,7 @@ HOW_TO_APPROVE = (
 
 
 def check(draft: Draft, proposed: ProposedChange) -> None:
-    """Raise NotAllowedError for what no person is even asked about."""
+    """Raise `NotAllowedError` for a change that not even a person's approval would allow."""
     for file in proposed.files:
         kind, shown = draft.kind(file.path), draft.shown(file.path)
         if kind in ("archive", "digest", "conversation"):
@@ -50,7 +60,7 @@ def check(draft: Draft, proposed: ProposedChange) -> None:
 
 
 def reason_to_wait(draft: Draft, proposed: ProposedChange) -> str | None:
-    """Why the change must become a proposal, if it must."""
+    """Return why the change must become a proposal, or None if it may be made at once."""
     if draft.settings.approve_writes:
         return ALL_WRITES_WAIT
     if proposed.outside and not _is_confirmed(draft) and _alters_trusted(draft, proposed):
@@ -62,7 +72,11 @@ def reason_to_wait(draft: Draft, proposed: ProposedChange) -> str | None:
 
 
 def may_retract(draft: Draft) -> bool:
-    """A web page must not be able to hide what the person said, unless the person asks for it."""
+    """Return whether the change may hide sentences at once.
+
+    A web page must not be able to hide what the person said. So in a labelled turn, the person must
+    have asked for it.
+    """
     return not (draft.is_outside and any(draft.retracted.values())) or _is_confirmed(draft)
 
 
@@ -71,6 +85,7 @@ def _is_confirmed(draft: Draft) -> bool:
 
 
 def _alters_trusted(draft: Draft, proposed: ProposedChange) -> bool:
+    """Return whether the change removes, rewords or moves anything that is trusted."""
     for file in proposed.files:
         if draft.kind(file.path) == "soul":
             return True
@@ -79,7 +94,8 @@ def _alters_trusted(draft: Draft, proposed: ProposedChange) -> bool:
         before, after = file.before or "", file.after or ""
         trusted = [block for block in parse(before) if block.key not in labelled]
         if any(map(can_be_labelled, trusted)):
-            # What gets no label must stay just as it is: padding would push notes over the limit.
+            # Rules and blank lines get no label, so they must stay as they are too. Otherwise a
+            # web page could add enough of them to push trusted notes out of the budget.
             keys = {block.key for block in trusted}
             kept = [b for b in parse(after) if b.key in keys or not can_be_labelled(b)]
             if _as_placed(kept) != _as_placed(trusted) or _padding(after) > _padding(before):
@@ -92,13 +108,14 @@ def _as_placed(blocks: list[Block]) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _padding(text: str) -> int:
-    """How many blank lines there are beyond two between any two blocks."""
+    """Return how many blank lines there are beyond two between any two blocks."""
     blocks = parse(text)
     ends, starts = [0, *(b.end for b in blocks)], [*(b.start for b in blocks), text.count("\n")]
     return sum(max(start - end - 2, 0) for end, start in zip(ends, starts, strict=True))
 
 
 def _has_other_readers(draft: Draft) -> bool:
+    """Return False if the owner is the only person who uses this workspace."""
     members = draft.config.members
     folders = (*draft.children("people"), *draft.children("channels"))
     is_alone = draft.own.kind == "home" and not any(name[-1] == "/" for name in folders)
@@ -121,6 +138,7 @@ class SecretGuard:
 
 
 def refuse_secrets(text: str, already_in: str = "") -> None:
+    """Raise `Refused` if the text has a secret that is not in the older text already."""
     for secret in find_secrets(text):
         if secret.text not in already_in:
             raise Refused(
@@ -132,7 +150,7 @@ def refuse_secrets(text: str, already_in: str = "") -> None:
 def propose(
     draft: Draft, space: Space, kind: Literal["change", "note", "setting"], **content: object
 ) -> str:
-    """Add a proposal to the draft and return its id, or that of the same one already waiting."""
+    """Add a proposal to the draft and return its id. If the same one waits, return that id."""
     identity: object = content
     if draft.request:
         identity = [content.get("reason"), draft.request.keys]

@@ -12,7 +12,7 @@ themselves forgotten, the remark says only that there was a request.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._format.checks import read_json
 from .._format.layout import Space
@@ -20,17 +20,18 @@ from .._format.sources import Citation, citation_in
 from .._format.stored import PROPOSALS_AREA
 from .._text.patterns import pattern
 from .citations import cited_message, day_said, quotation
-
-if TYPE_CHECKING:
-    from .reading import Reading
+from .contents import Contents, once_per_call
 
 #: A model that copies a note's text may copy its remark too.
 REMARK = pattern(r"(?s) \[(?:said on|On) \d{4}-\d\d-\d\d.*\]\Z")
 _MAX_CHARS = 300
 
 
-def remarks_on_notes(reading: Reading, space: Space) -> Mapping[str, str]:
+@once_per_call
+def remarks_on_notes(reading: Contents, space: Space) -> Mapping[str, str]:
     """Return the remark for each of a space's notes and sentences that has one, by its key."""
+    if not reading.access.reads_all(space):
+        return {}
     remarks = {key: f" [said on {day}]" for key, day in reading.sources(space).said_on.items()}
     for name in sorted(reading.children(space.data(area=PROPOSALS_AREA))):
         keys, citation = _request_in(reading, space, name) if name.endswith(".json") else ([], None)
@@ -44,7 +45,7 @@ def remarks_on_notes(reading: Reading, space: Space) -> Mapping[str, str]:
     return remarks
 
 
-def _request_in(reading: Reading, space: Space, name: str) -> tuple[list[str], Citation | None]:
+def _request_in(reading: Contents, space: Space, name: str) -> tuple[list[str], Citation | None]:
     """Return which notes a proposal is about, and its message. Only a purge changes a proposal."""
 
     def decode(stored: Any) -> tuple[list[str], Citation | None]:

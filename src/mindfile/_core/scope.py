@@ -50,10 +50,11 @@ from .._format.identity import Actor, Audience, new_id
 from .._format.layout import ROOT, Space, own_space
 from .._format.records import File, FileRecord, Record
 from . import audit
+from .contents import StaleView
 from .draft import Draft
 from .erased import ErasureWatch
 from .hand_edits import changed_names
-from .reading import Reading, StaleView
+from .reading import Reading
 from .store import Store
 from .tracing import traced
 
@@ -66,7 +67,7 @@ _MAX_READ_LOCKS = 32
 
 
 class Scope:
-    """A workspace, an audience (None for the host's view of everything) and who is acting."""
+    """A workspace, an audience and who is acting. With no audience, it reaches everything."""
 
     def __init__(
         self,
@@ -82,6 +83,7 @@ class Scope:
         self._watch = watch
 
     def acting_as(self, actor: Actor) -> Scope:
+        """Return the scope of the same audience for another actor."""
         return Scope(self.store, self.audience, actor, self._watch)
 
     def until_erased(self, turn: str) -> Scope:
@@ -97,7 +99,7 @@ class Scope:
             if self.actor.is_agent:
                 reading.disclose.settle()
             if self._is_erased(reading):
-                reading.events.clear()  # the audit log would name them again
+                reading.events.clear()  # The audit log would name them again.
             return result
 
         with self._auditing_refusals(audited):
@@ -114,7 +116,7 @@ class Scope:
             self.actor.mark_outside()
 
     def preview(self, build: Callable[[Draft], object]) -> Draft:
-        """What `change` would do, with nothing written. The draft can read no more files."""
+        """Return the draft that `change` would commit, writing nothing. It can read no more."""
         return self._look(Draft, build)[0]
 
     def try_out(self, look: Callable[[Draft], T]) -> T:
@@ -163,26 +165,20 @@ class Scope:
                     described = self.describe(records, edits=edits)
                     self.store.hooks.notify("after_change", described, self)
         if done.records:
-            self.note_spaces(next(iter(done.records.values())).id, done.records)
             change = self.describe(done.records, draft.shown, edits)
+            self.note_spaces(change.id, done.records)
             return attrs.evolve(change, summary=draft.summary, overflowed=draft.overflowed)
-        change = mindfile.Change(
-            id=new_id(), at=draft.now, by=draft.by, reason=reason, turn=draft.turn
-        )
+        result = partial(mindfile.Change, at=draft.now, by=draft.by, reason=reason, turn=draft.turn)
         if not waiting:
-            summary = draft.summary or "Nothing changed."
-            return attrs.evolve(
-                change, status="unchanged", summary=summary, overflowed=draft.overflowed
-            )
+            summary, overflowed = draft.summary or "Nothing changed.", draft.overflowed
+            return result(id=new_id(), status="unchanged", summary=summary, overflowed=overflowed)
         files = tuple(
             self._file_change(path, FileRecord.between("", *sides), draft.shown, sides)
             for path, sides in edits.items()
         )
-        summary = (
-            f"Not saved yet: it waits for a person's approval, because {waiting.why}. "
-            + HOW_TO_APPROVE
-        )
-        return attrs.evolve(change, id=waiting.id, status="proposed", files=files, summary=summary)
+        summary = f"Not saved yet: it waits for a person's approval, because {waiting.why}. "
+        summary += HOW_TO_APPROVE
+        return result(id=waiting.id, status="proposed", files=files, summary=summary)
 
     def notice_hand_edits(self, spaces: Iterable[Space] | None = None) -> None:
         """Journal what was edited by hand in these spaces, by default all within reach."""
@@ -191,7 +187,7 @@ class Scope:
         if spaces is None:
             spaces = self.read(lambda r: [s for s in r.spaces() if changed_names(r, s)])
         for space in spaces:
-            with suppress(StorageError):  # whoever can write next will journal them
+            with suppress(StorageError):  # Whoever can write next will journal them.
                 Scope(self.store).change("", partial(_notice, space), [space])
 
     def note_spaces(self, change: str, spaces: Iterable[Space]) -> None:
@@ -204,7 +200,10 @@ class Scope:
         shown: Callable[[str], str] = str,
         edits: Mapping[str, tuple[File | None, File | None]] | None = None,
     ) -> mindfile.Change:
-        """The change that has these records. `edits` spares rebuilding texts that are at hand."""
+        """Return the change that has these records, one for each of its spaces.
+
+        If `edits` has the files' texts, they need not be rebuilt from the journal.
+        """
         record = next(iter(records.values()))
         files = tuple(
             self._file_change(path, file, shown, (edits or {}).get(path, ()))
@@ -241,12 +240,13 @@ class Scope:
         return mindfile.FileChange(named, record.before, record.after, record.hunks, text_at)
 
     def _look(self, kind: type[R], look: Callable[[R], T]) -> tuple[R, T]:
+        """Run the function again and again, until no commit has landed in the middle of it."""
         self.store.check_open()
         backend, wanted = self.store.backend, set[Space]()
         for attempt in range(_MAX_READS):
             with suppress(StaleView), ExitStack() as stack:
                 view, locked = None, set[Space]()
-                if attempt >= _READS_WITHOUT_LOCK:  # busy writers would overtake it for ever
+                if attempt >= _READS_WITHOUT_LOCK:  # Busy writers could overtake it for ever.
                     time.sleep(0.001)
                     if 0 < len(wanted) <= _MAX_READ_LOCKS and not self.store.read_only:
                         with suppress(StorageError):
@@ -271,6 +271,7 @@ class Scope:
         return self._watch is not None and self._watch.is_erased(reading.view)
 
     def _finish(self, reading: Reading, audited: bool) -> None:
+        """Do what must happen exactly once, now that the call has succeeded."""
         self.hand_over(outside=reading.ledger.gave_outside)
         if audited and reading.events:
             self._log(reading.now, reading.events, reading.settings.audit)

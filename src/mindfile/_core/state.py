@@ -1,4 +1,8 @@
-"""The library's small JSON files: what upkeep has done, long ids, and accepted settings."""
+"""The library's small JSON files, which hold what upkeep has done, long ids, and settings.
+
+`load` and `save` keep a dictionary under a name in a space, such as `night` for `night.json`. A
+file that is missing or damaged reads as an empty one. Each name needs a row in `_format/stored.py`.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ def save(draft: Draft, space: Space, name: str, values: Mapping[str, Any]) -> No
 
 
 def is_recent(moment: object, now: datetime, span: timedelta) -> bool:
-    """Whether a stored time is this near, so that whoever claimed work then may still be at it."""
+    """Return whether a stored time is within this span of now. A damaged one is not."""
     try:
         return abs(now - datetime.fromisoformat(str(moment))) < span
     except (ValueError, TypeError):
@@ -40,7 +44,10 @@ def is_recent(moment: object, now: datetime, span: timedelta) -> bool:
 
 
 def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:
-    """The ids of the folders at this place in the spaces' roots: 1 is the first id, -1 the last."""
+    """Return the ids that are named at one depth of the spaces' folders.
+
+    For `people/u-1/agents/support`, a depth of 1 gives "u-1", and a depth of -1 gives "support".
+    """
     found: dict[str, str | None] = {}
     for space in spaces:
         name = space.base.root.split("/")[depth]
@@ -53,7 +60,7 @@ def project_id(reading: Reading, space: Space) -> str | None:
 
 
 def conversation_id(reading: Reading, path: str) -> str | None:
-    """The id of the conversation that has this transcript or digest; None for the agent's own."""
+    """Return the id of a transcript's or digest's conversation, or None for the agent's own."""
     stem = stem_of(path)
     if is_hashed(stem) and (
         data := reading.view.read(locate(path)[0].data(f"{CONVERSATIONS}/{stem}.id"))
@@ -63,7 +70,10 @@ def conversation_id(reading: Reading, path: str) -> str | None:
 
 
 def long_id_steps(reading: Reading, space: Space, audience: Audience) -> list[Put]:
-    """A folder named by a hash cannot be listed as its id, unless the id is written down."""
+    """Return the step that writes down the audience's ids, if they cannot be read otherwise.
+
+    The folder of a long id is named by a hash, from which `ws.people()` could not tell the id.
+    """
     if not is_hashed(space.root) or reading.view.stat(space.data("ids.json")):
         return []
     named = [audience.channel] if audience.channel else audience
@@ -99,7 +109,9 @@ def configure(draft: Draft, agent: str | None, values: Mapping[str, Any]) -> Non
     for key, value in values.items():
         if value is None and key in table:
             del table[key]
-        elif value is not None or key not in dir(draft.settings):  # an unknown key is an error
+        elif value is not None or key not in dir(
+            draft.settings
+        ):  # An unknown key must be reported.
             table[key] = value
     checked_layer(stored, "the call to configure")
     _save_accepted(draft, stored, old)

@@ -1,4 +1,4 @@
-"""What all handles of one workspace share."""
+"""What all handles of one workspace share: the backend, the host's functions and a cache."""
 
 from __future__ import annotations
 
@@ -54,10 +54,10 @@ class Store:
         self.embedder = embedder
         self.reranker = reranker
         self.progress = progress
-        #: For what can be had again from the backend. Keys start with the name of their kind.
+        #: It holds only what can be read from the backend again. Each key starts with its kind.
         self.cache = Lru(_CACHE_BYTES)
         self.clock = clock or (lambda: datetime.now().astimezone())
-        #: The library's own follow-up to a write. No lock is held, and it never raises.
+        #: Called after each write, to make a git commit. No lock is held, and it never raises.
         self.after_write: Callable[[Collection[Space]], None] | None = None
         self._settings = settings
         self._config: Config | None = None
@@ -78,6 +78,7 @@ class Store:
         )
 
     def after_fork(self) -> None:
+        """Make a new lock, since a thread of the parent process may have held the old one."""
         self._lock = threading.RLock()
 
     def config(self, view: View) -> tuple[Config, bool]:
@@ -95,7 +96,7 @@ class Store:
             raise self._lost()
         self._config = found
         if last and last.settings.workspace.encoding != found.settings.workspace.encoding:
-            self.cache.clear()  # the same bytes are other text now
+            self.cache.clear()  # The same bytes now read as other text.
         links = found.settings.workspace.linked_folders
         is_stale = links != (last.settings.workspace.linked_folders if last else ())
         if is_stale:
@@ -126,7 +127,7 @@ class Store:
         if self.read_only:
             raise ReadOnlyError("The workspace is read-only. Open it without read_only to write.")
         if self._has_existed and self._folder and not os.path.isdir(self._folder):
-            raise self._lost()  # now, because taking a lock would make the folder anew
+            raise self._lost()  # Taking a lock would make the folder anew, so check before that.
 
     def _lost(self) -> StorageError:
         return StorageError(
@@ -145,7 +146,7 @@ class Store:
 
 
 class IncognitoStore(Store):
-    """A workspace as an incognito turn has it: read-only, with all else shared."""
+    """The workspace as an incognito turn has it. It is read-only, and shares all else."""
 
     incognito = True
 

@@ -17,19 +17,18 @@ from typing import TYPE_CHECKING, Literal
 import mindfile
 
 from .._format.identity import speaker_of
+from .origin import Call, origin_of
 
 if TYPE_CHECKING:
     from logging import Logger
 
     from opentelemetry.trace import Span, Tracer, TracerProvider
 
-    from .scope import Scope
-
 Step = Literal["context", "recall", "tool_call", "commit", "model_call"]
 Facts = dict[str, str | int | float | bool | None]
 
 
-def traced(step: Step, scope: Scope) -> AbstractContextManager[Facts]:
+def traced(step: Step, scope: Call) -> AbstractContextManager[Facts]:
     """Time a step. The block adds its ids and counts to the dictionary that it is given."""
     logger, tracer = _debug_logger(), _tracer()
     if logger is None and tracer is None:
@@ -39,10 +38,8 @@ def traced(step: Step, scope: Scope) -> AbstractContextManager[Facts]:
 
 @contextmanager
 def _reported(
-    step: Step, scope: Scope, logger: Logger | None, tracer: Tracer | None
+    step: Step, scope: Call, logger: Logger | None, tracer: Tracer | None
 ) -> Iterator[Facts]:
-    from .origin import origin_of
-
     origin = origin_of(scope)
     facts: Facts = {
         "agent": origin.agent,

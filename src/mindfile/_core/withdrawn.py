@@ -34,17 +34,17 @@ from .._language.sentences import is_question, sentence_spans
 from .._text.blocks import Block, notes_in, squeezed, without_bullet
 from .._text.comments import without_comments
 from .citations import messages_from, source_in_place_of
+from .contents import Contents
 
 if TYPE_CHECKING:
     from .draft import Draft
-    from .reading import Reading
 
 _MAX_CHARS = 300
 _OUTDATED = "[outdated, replaced by: "
 _WATCH_SECONDS = 30 * 24 * 3600
 
 
-def shown_instead(reading: Reading, space: Space, sentence: Sentence) -> str | None:
+def shown_instead(reading: Contents, space: Space, sentence: Sentence) -> str | None:
     """Return None for a sentence that holds, and "" for one that was forgotten.
 
     One that was replaced is returned together with the note that replaced it.
@@ -86,7 +86,7 @@ class Repeats:
         for one in sentences if whole or watches else ():
             repeated = (watch.id for watch in watches if watch.is_repeated_in(one.text))
             for id_ in [whole] if whole else repeated:
-                self._draft.echoes[self._space].add(one.line(id_))
+                self._draft.implied_retractions[self._space].add(one.line(id_))
                 count += 1
         return count
 
@@ -109,7 +109,7 @@ class Repeats:
                     is_whole = watch.found_in(one.text) == watch.words
                     if is_whole or (is_reply and watch.is_repeated_in(one.text)):
                         ids.add(watch.id)
-                self._draft.echoes[self._space].update(map(one.line, ids))
+                self._draft.implied_retractions[self._space].update(map(one.line, ids))
                 hidden_by |= {str(retractions.id_of(one))} if retractions.is_forgotten(one) else ids
             answered = answered if is_reply else hidden_by
 
@@ -118,7 +118,7 @@ class Repeats:
         for text in sentences if self._retractions.watched else ():
             for watch in self._retractions.watched if not is_question(text) else ():
                 if 4 * len(watch.found_in(text)) >= 3 * len(watch.words):
-                    self._draft.lapsed[self._space].add(watch.line)
+                    self._draft.retractions_to_drop[self._space].add(watch.line)
 
     def applies(self, watch: Watch, at: datetime) -> bool:
         """Return whether the model may have had the watched fact in its history at this time."""
@@ -138,7 +138,10 @@ class Repeats:
 
 
 def hide_repeats_since(draft: Draft, space: Space, lines: Collection[str]) -> None:
-    """For a forget that waited, or that an undo brings back: look at what was written meanwhile."""
+    """Hide the repeats that were written while a forget was not in force.
+
+    That is the case for a forget that waited for approval, or that was undone and is now redone.
+    """
     forget = Retractions(space, "\n".join(lines).encode())
     since = min((watch.since or 0 for watch in forget.watched), default=None)
     if since is None:
@@ -161,12 +164,12 @@ def hide_repeats_since(draft: Draft, space: Space, lines: Collection[str]) -> No
                 repeats.in_text(sentences_of_file(file.name, file.added), record.turn, record.at)
 
 
-def _latest(reading: Reading, path: str) -> Iterator[Message]:
+def _latest(reading: Contents, path: str) -> Iterator[Message]:
     with suppress(UnreadableError):  # Nothing is recalled from such a transcript either.
         yield from (message for _, _, message in latest_messages(reading.view, path))
 
 
-def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str | None:
+def _newer_text(reading: Contents, space: Space, replacement: Replacement) -> str | None:
     """Return None if the note is gone. It may have expired, or moved to the archive."""
     places = dict.fromkeys([space, space.base])
     if not (found := next(filter(None, (_find(reading, s, replacement) for s in places)), None)):
@@ -185,14 +188,14 @@ def _newer_text(reading: Reading, space: Space, replacement: Replacement) -> str
     return squeezed(without_bullet("".join(lines)))
 
 
-def _find(reading: Reading, space: Space, wanted: Replacement) -> tuple[str, Block] | None:
+def _find(reading: Contents, space: Space, wanted: Replacement) -> tuple[str, Block] | None:
     cache, key = reading.store.cache, ("replacement", space, wanted)
     last_change = reading.history(space).last_id
     path, looked_at = cache.get(key) or (None, None)
     if path and (block := _note_in(reading, path, wanted.key)):
         return path, block
     if path is None and looked_at == last_change:
-        return None  # every file was searched, and none has been changed through the library since
+        return None  # Every file was searched, and the library has changed none since.
     names = [
         name
         for name in reading.stats(space)
@@ -206,7 +209,7 @@ def _find(reading: Reading, space: Space, wanted: Replacement) -> tuple[str, Blo
     return None
 
 
-def _note_in(reading: Reading, path: str, key: str) -> Block | None:
+def _note_in(reading: Contents, path: str, key: str) -> Block | None:
     with suppress(UnreadableError):
         if file := reading.stored(path):
             return next((note for note in notes_in(file.text) if note.key == key), None)

@@ -34,18 +34,18 @@ from .._text.patterns import pattern
 from ..storage import Put, Step
 from . import policy
 from .changes import ProposedChange
+from .contents import StaleView
 from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
 from .note_edits import Effects, follow, forgets_in
 from .policy import SecretGuard, propose
-from .reading import StaleView
 from .state import long_id_steps, raise_format
 from .store import Store
 from .withdrawn import Repeats
 
 _MAX_ATTEMPTS = 50
-#: Names that the library chooses, and that so say nothing which came from outside.
+#: The library chooses these names itself, so they never carry words from outside.
 _OWN_NAME = pattern(r"memory/(?:archive|\d{4}-\d\d-\d\d)\.md")
 
 
@@ -58,6 +58,8 @@ class Waiting(NamedTuple):
 
 
 class _Verdict(NamedTuple):
+    """What the `before_change` hooks were shown, and what they made of it."""
+
     asked: ProposedChange
     answered: ProposedChange
 
@@ -69,6 +71,7 @@ def write(
     reason: str,
     locks: set[Space],
 ) -> tuple[Draft, Commit, Waiting | None]:
+    """Commit what `build` does to a draft. Return the draft, the commit, and any proposal."""
     verdict, conflict = None, None
     for _ in range(_MAX_ATTEMPTS):
         with store.backend.lock({space.lock for space in locks}) as transaction:
@@ -94,7 +97,7 @@ def write(
                 prepared = _prepare_commit(draft, reason)
                 try:
                     transaction.commit(prepared.steps)
-                except ConflictError as error:  # a hand edit slipped in
+                except ConflictError as error:  # A file was edited by hand after it was read.
                     conflict = error
                     continue
                 return draft, prepared, waiting
@@ -104,7 +107,7 @@ def write(
 
 
 def _follow(draft: Draft, verdict: _Verdict) -> bool:
-    """Do as the hooks said. False if the change is no longer the one that they saw."""
+    """Apply the hooks' answer. Return False if the change is no longer the one they saw."""
     now, (asked, answered) = draft.proposed(""), verdict
     if _essence(now) != _essence(asked):
         return False
@@ -153,10 +156,10 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
 
 
 def take_retractions(draft: Draft) -> dict[str, object]:
-    """Take them out of the draft, as a proposal stores them."""
+    """Take the retractions out of the draft, and return them as a proposal stores them."""
     added = {line for s in (draft.own, draft.own.base) for line in draft.retracted.get(s, ())}
     removed = draft.unretracted.get(draft.own, ())
-    for lines in (draft.retracted, draft.unretracted, draft.lapsed):
+    for lines in (draft.retracted, draft.unretracted, draft.retractions_to_drop):
         lines.clear()
     if not added:
         return {"files": []}
@@ -172,6 +175,7 @@ class Commit(NamedTuple):
 
 
 def _prepare_commit(draft: Draft, reason: str) -> Commit:
+    """Return all that must be written: the files, their records, labels and retractions."""
     files: dict[Space, list[str]] = {}
     for path in draft.edits:
         space, name = locate(path)
@@ -193,8 +197,8 @@ def _prepare_commit(draft: Draft, reason: str) -> Commit:
         added, removed = draft.labelled.get(space, set()), draft.unlabelled.get(space, set())
         if added or removed:
             steps += draft.labels(space).step(added, removed)
-        added = draft.retracted.get(space, set()) | draft.echoes.get(space, set())
-        removed = draft.unretracted.get(space, set()) | draft.lapsed.get(space, set())
+        added = draft.retracted.get(space, set()) | draft.implied_retractions.get(space, set())
+        removed = draft.unretracted.get(space, set()) | draft.retractions_to_drop.get(space, set())
         if added or removed:
             steps += draft.retractions(space).step(added, removed)
         if lines := draft.cited.get(space):
@@ -207,6 +211,7 @@ def _prepare_commit(draft: Draft, reason: str) -> Commit:
 
 
 def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Space, Record]:
+    """Return a record for each space in which files were edited by hand since the last one."""
     noticed = {}
     for space in draft.noticing.union(files):
         scans = space in draft.noticing or is_scan_due(draft, space)
@@ -218,8 +223,8 @@ def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Spac
             id_ = new_id(history.last_id)
             added, removed, cited = follow(draft, space, edits)
             added -= draft.retractions(space).lines
-            draft.echoes[space] |= added
-            draft.lapsed[space] |= removed
+            draft.implied_retractions[space] |= added
+            draft.retractions_to_drop[space] |= removed
             draft.cited[space] |= cited
             noticed[space] = Record(
                 id_,
@@ -285,14 +290,20 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
         for space in said_in:
             standing = undone & draft.stored_retractions(space).lines
             if ended := standing.difference(draft.unretracted.get(space, ())):
-                draft.lapsed[space] |= ended
+                draft.retractions_to_drop[space] |= ended
             project = None if space == base else space
             for some, hides, id_ in (
                 (by_hand, True, None),
                 (edits, draft.by != "tidy" and not is_bare, forget),
             ):
                 effects = follow(draft, base, some, hides=hides, said_in=project, forget=id_)
-                _add_effects(space, effects, draft.echoes, draft.lapsed, draft.cited)
+                _add_effects(
+                    space,
+                    effects,
+                    draft.implied_retractions,
+                    draft.retractions_to_drop,
+                    draft.cited,
+                )
 
 
 def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:
@@ -307,6 +318,7 @@ def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None
 
 
 def _pass_labels_on(draft: Draft) -> None:
+    """Label the new notes and file names that are from outside, or continue such a note."""
     if draft.exact_labels or not draft.edits:
         return
     outside = draft.from_outside or draft.is_outside
@@ -332,7 +344,7 @@ def _pass_labels_on(draft: Draft) -> None:
 
 
 def _hide_repeats(draft: Draft) -> None:
-    """What a model adds to a log or a digest may repeat a fact that was forgotten."""
+    """Hide what a model adds to a log or a digest if it repeats a fact that was forgotten."""
     if draft.undoes or not (draft.actor.is_agent or draft.by == "digest"):
         return
     for path, (old, new) in draft.edits.items():
@@ -345,11 +357,11 @@ def _hide_repeats(draft: Draft) -> None:
         # one, and now stands at the same place again, is therefore free.
         for one in () if is_log else (*sentences, version_of_digest(name, new.version)):
             if id_ := draft.retractions(space).id_of(one):
-                draft.lapsed[space].add(one.line(id_))
+                draft.retractions_to_drop[space].add(one.line(id_))
         stem = conversation_name(draft.actor.conversation) if is_log else stem_of(name)
         if Repeats(draft, space, stem).in_text(sentences, draft.turn, draft.now) and is_log:
             draft.summary += " But it may tell of what was forgotten, so it is hidden from you."
-        draft.lapsed[space] -= draft.echoes[space]
+        draft.retractions_to_drop[space] -= draft.implied_retractions[space]
 
 
 def _records(
@@ -360,6 +372,7 @@ def _records(
     trusted: dict[Space, tuple[str, ...]],
     restored: dict[Space, set[str]],
 ) -> dict[Space, Record]:
+    """Return the change's record for each space that it alters. They all have one id."""
     retracted = {s: new - draft.retractions(s).lines for s, new in draft.retracted.items()}
     unretracted = {s: old & draft.retractions(s).lines for s, old in draft.unretracted.items()}
     changed = set(files) | draft.importing
@@ -406,6 +419,6 @@ def _file_record(draft: Draft, space: Space, name: str) -> FileRecord:
 
 
 def _held(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]:
-    """Those of the labels that are stored, or were just inherited through a hand edit."""
+    """Return those of the labels that are stored, or were just inherited through a hand edit."""
     held = draft.labels(space).lines.union(draft.labelled.get(space, ()))
     return tuple(sorted(held.intersection(lines)))

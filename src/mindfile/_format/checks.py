@@ -1,6 +1,7 @@
-"""How large things may be, and the checks that every argument passes.
+"""Checks of what comes in: a caller's arguments, and stored data that may be damaged.
 
-Stored JSON that a crash, a bad disk or an editor may have damaged.
+Each `checked_` function returns its argument, or raises an error that names it and says what to
+give instead. `read_json` reads what a crash, a bad disk or an editor may have damaged.
 """
 
 from __future__ import annotations
@@ -56,7 +57,7 @@ def checked_day(value: object, what: str) -> date:
 
 
 def fits_every_zone(moment: datetime) -> bool:
-    """At the very ends of the calendar, `astimezone` overflows."""
+    """Return False at the very ends of the calendar, where `astimezone` overflows."""
     return 1 < moment.year < 9999
 
 
@@ -75,7 +76,7 @@ def checked_count(value: object, what: str, least: int = 0) -> int:
 
 
 def checked_list(values: object, what: str) -> list[object]:
-    """Refuses a bare string, which would be taken letter by letter."""
+    """Return the values as a list. A string is refused, or it would be read by its letters."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InvalidInputError(f"{what} must be a list, not {type(values).__name__}.")
     return list(values)
@@ -89,7 +90,7 @@ DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, Ov
 
 
 def read_json(data: bytes | str | None, decode: Callable[[Any], T]) -> T | None:
-    """What `decode` makes of the JSON, or None if it is missing or damaged.
+    """Return what `decode` makes of the JSON, or None if it is missing or damaged.
 
     `decode` may assume the right shape, since the errors of a wrong one count as damage.
     """
@@ -102,7 +103,7 @@ def read_json(data: bytes | str | None, decode: Callable[[Any], T]) -> T | None:
 
 
 def on_new_line(tail: bytes | None, lines: bytes) -> bytes:
-    """What to append to a file that ends in `tail`, so that `lines` start on a line of their own.
+    """Return what to append to a file that ends in `tail`, so that `lines` start a new line.
 
     A crash can leave half a line at the end. Whatever was joined to it would be lost with it.
     """

@@ -1,6 +1,9 @@
-"""Loading settings and members. Every call looks, so that an edit takes effect at once.
+"""Loading the settings and the list of members.
 
-Who belongs to the workspace and to its channels, as `.mindfile/members.json` holds it.
+Settings come in three layers, of which the last wins: `mindfile.toml`, the argument `settings=`,
+and `.mindfile/settings.json`, which `configure` writes. `.mindfile/members.json` says who belongs
+to the workspace and to its channels. Every call checks whether these files have changed, so that an
+edit takes effect at once.
 """
 
 from __future__ import annotations
@@ -31,6 +34,8 @@ class ChannelRoster(NamedTuple):
 
 
 class Roster(NamedTuple):
+    """Each person's role, and each channel's people and agents. Anyone else is a guest."""
+
     roles: Mapping[str, Role]
     channels: Mapping[str, ChannelRoster]
 
@@ -38,7 +43,7 @@ class Roster(NamedTuple):
         return "owner" if person is OWNER else self.roles.get(person, "guest")
 
     def channels_of(self, person: str | Owner, agent: str | None) -> list[str]:
-        """The channels that list this person and, if one is given, this agent."""
+        """Return the channels that list this person and, if one is given, this agent."""
         return [
             name
             for name, channel in self.channels.items()
@@ -87,6 +92,8 @@ _SOURCES = (SETTINGS_FILE, ACCEPTED_FILE, MEMBERS_FILE)
 
 
 class Config(NamedTuple):
+    """The settings and the members, with the stamps and bytes of the files that they are from."""
+
     settings: AllSettings
     members: Roster
     zone: tzinfo | None
@@ -99,6 +106,7 @@ class Config(NamedTuple):
 
 
 def load(view: View, given: Layer, last: Config | None) -> Config:
+    """Return the present configuration, which is `last` if none of its files has changed."""
     stamps = tuple(found.stamp if (found := view.stat(path)) else 0 for path in _SOURCES)
     if last and stamps == last.stamps and None not in stamps:
         return last
@@ -114,7 +122,7 @@ def load(view: View, given: Layer, last: Config | None) -> Config:
 
 
 def toml_layer(data: bytes | None) -> Layer:
-    if not data or data == NEW_SETTINGS:  # which spares loading the parser
+    if not data or data == NEW_SETTINGS:  # This spares loading the parser.
         return Layer({}, {})
     import tomllib
 
@@ -142,7 +150,7 @@ def decode_accepted(data: bytes | None) -> Any:
 
 def _zone(settings: AllSettings) -> tzinfo | None:
     name = settings.workspace.timezone
-    if name is None or name == "UTC":  # UTC needs no zone database, which Windows lacks
+    if name is None or name == "UTC":  # UTC needs no zone database, which Windows lacks.
         return UTC if name else None
     from zoneinfo import ZoneInfo
 

@@ -24,6 +24,7 @@ class FeedPosition(NamedTuple):
 
 
 def announce(view: View, space: Space, names: Collection[str], *, afresh: bool = False) -> Step:
+    """Return the step that adds these names to the feed, or that starts a new feed."""
     path = space.data("feed")
     data = "".join(f"{name}\n" for name in names).encode("utf-8", "surrogateescape")
     found = view.stat(path)
@@ -35,7 +36,10 @@ def announce(view: View, space: Space, names: Collection[str], *, afresh: bool =
 def changed_since(
     view: View, space: Space, last: FeedPosition | None
 ) -> tuple[set[str] | None, FeedPosition]:
-    """The names in the space of the transcripts written since; None if any may have been."""
+    """Return the names of the transcripts written since a position, and the new position.
+
+    In place of the names, None means that any transcript may have changed.
+    """
     path = space.data("feed")
     found = view.stat(path)
     header = (view.read(path, 0, _HEADER_BYTES - 1) or b"") if found else b""

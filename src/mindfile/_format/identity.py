@@ -1,4 +1,9 @@
-"""Whose memory a call is about, and who makes the call."""
+"""Whose memory a call is about, which is its audience, and who makes it, which is its actor.
+
+For example, in a turn of the agent `support` with the person `u-1`, the audience is that pair and
+the actor is the agent. If the host calls `memory.remember` on the same handle, the audience is the
+same, but the actor is the host, to which no policy applies.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +27,10 @@ OWNER: Final = Owner.OWNER
 
 
 class Audience(NamedTuple):
-    """With no agent, a person's own view. In a channel, `person` is who speaks, if known."""
+    """An agent with one person, or with a channel, in which `person` is the one who speaks.
+
+    With no agent, it is a person's own view of the workspace.
+    """
 
     agent: str | None
     person: str | Owner | None
@@ -35,7 +43,7 @@ class Audience(NamedTuple):
 
 
 def speaker_of(person: str | Owner) -> str:
-    """A person's name in transcripts. No id can pass for the owner."""
+    """Return a person's name in transcripts. An id that could pass for the owner is marked."""
     if person is OWNER:
         return "owner"
     return f"person:{person}" if person.rpartition(":")[2].strip().lower() == "owner" else person
@@ -80,15 +88,18 @@ class Actor:
         return self._outside or (self._parent is not None and self._parent.outside)
 
     def mark_outside(self, *, store: bool = True) -> None:
-        """`store=False` is for a caller that labels the conversation in a commit of its own."""
+        """Note that the turn has seen content from outside, and label its conversation.
+
+        A caller that labels the conversation in a commit of its own passes `store=False`.
+        """
         self._outside = True
-        if self._parent:  # which will read this turn's answer
+        if self._parent:  # The parent will read this turn's answer.
             self._parent.mark_outside()
         if store and self._on_outside:
             self._on_outside()
 
 
 def new_id(after: str = "") -> str:
-    """An id that sorts by time, and behind `after` even if this machine's clock is slow."""
+    """Return an id that sorts by time, and behind `after` even if this machine's clock is slow."""
     microseconds = max(time.time_ns() // 1000, int(after[:13] or "0", 16) + 1)
     return f"{microseconds:013x}{os.urandom(4).hex()[:7]}"

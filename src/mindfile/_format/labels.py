@@ -70,19 +70,19 @@ class Labels(LineSet):
         return self._by_file.get(digest(name), frozenset()) if self._by_file else frozenset()
 
     def files_changed_since(self, earlier: Labels) -> set[str]:
-        """The digests of the names of the files whose notes' labels are no longer those."""
+        """Return the hashed names of the files whose notes have gained or lost a label."""
         lines = () if earlier is self else self.lines ^ earlier.lines
         return {line.rpartition(" ")[2] for line in lines if line.startswith("note ")}
 
     def of_keys(self, keys: Collection[str]) -> set[str]:
-        """Every label of these notes, in whatever file."""
+        """Return every label of these notes, in whatever file."""
         if self.keys.isdisjoint(keys):
             return set()
         return {line for line in self.lines if line[:5] == "note " and line[5:21] in keys}
 
 
 def can_be_labelled(block: Block) -> bool:
-    """A rule says nothing, and a log's date heading comes from the library."""
+    """Return False for a horizontal rule and a log's date heading, which carry no content."""
     if block.kind == "heading" and len(block.text) == 10 and day_of(block.text):
         return False
     return block.kind != "rule"
@@ -97,10 +97,11 @@ class Edit(NamedTuple):
 
 
 def inherited(edits: Sequence[Edit], known: Collection[str], *, outside: bool) -> list[set[str]]:
-    """For each file of a change, the keys of the new notes that are from outside.
+    """Return, for each file of a change, the keys of the new notes that are from outside.
 
-    Those are the copies of `known` notes, those that continue a labelled note which the change
-    removes, and all of them if the writer is `outside`. A trusted note that moves stays trusted.
+    Those are the copies of `known` notes, and the notes that continue a labelled note which the
+    change removes. If the writer is `outside`, all new notes are. A trusted note that only moves
+    stays trusted.
     """
     sides = [(_keyed(edit.before), _keyed(edit.after)) for edit in edits]
     trusted: set[str] = set()
@@ -131,7 +132,7 @@ def _keyed(text: str) -> dict[str, Block]:
 
 
 def _in_place_of(old: list[str], new: list[str], labelled: set[str]) -> set[str]:
-    """The keys that stand, one for one, where labelled ones stood."""
+    """Return the new keys that stand, one for one, where labelled ones stood."""
     return {
         key
         for start, end, new_start, new_end in (changed_ranges(old, new) if labelled else ())
@@ -142,12 +143,13 @@ def _in_place_of(old: list[str], new: list[str], labelled: set[str]) -> set[str]
 
 
 def _continues(block: Block, gone: list[set[str]]) -> bool:
+    """Return whether a block shares half of its words with a labelled note that has gone."""
     words = _words(block) if gone else set()
     return any(2 * len(words & old) >= min(len(words), len(old)) > 0 for old in gone)
 
 
 def _words(block: Block) -> set[str]:
-    """Pairs of letters stand in for words in scripts that have no spaces."""
+    """Return a block's words. In other scripts, pairs of letters stand in for them."""
     words = _WORD.findall(block.text.casefold())
     long = [word for word in words if not word.isascii()]
     pairs = {word[at : at + 2] for word in long for at in range(len(word))}

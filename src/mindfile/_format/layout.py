@@ -1,4 +1,18 @@
-"""Where things are in a workspace: its spaces, and what kind of file each path names."""
+"""Where things are in a workspace: its spaces, and the kind of file that each path names.
+
+A space is a folder whose files share their access, their lock, their journal and their index:
+
+    (the top)                     AGENTS.md and mindfile.toml
+    shared/, wiki/                what all agents may read
+    agents/support/               an agent's home, which is its memory of the owner
+    agents/coder=shop/            the same for one project
+    people/u-1/                   ABOUT.md
+    people/u-1/agents/support/    an agent's private memory of one person
+    channels/sales/               the memory of a group chat
+
+All that is here follows from the text of a path. Only the functions that take a `View` look at what
+exists.
+"""
 
 from __future__ import annotations
 
@@ -61,20 +75,20 @@ class Space(NamedTuple):
     root: str
 
     def path(self, name: str) -> str:
-        """The layout path of one of its files."""
+        """Return the layout path of one of its files."""
         return f"{self.root}/{name}" if self.root else name
 
     def name(self, path: str) -> str:
-        """The inverse of `path`."""
+        """Return a file's name in this space, given its layout path."""
         return path[len(self.root) + 1 :] if self.root else path
 
     def data(self, name: str = "", area: str = "spaces") -> str:
-        """Where the library keeps its own data about this space."""
+        """Return where the library keeps its own data about this space."""
         return f".mindfile/{area}/{self.root or 'workspace'}/{name}".rstrip("/")
 
     @property
     def key(self) -> str:
-        """Stands for the space in other spaces' history, without telling whose it is."""
+        """A hash that stands for the space in other spaces' journals, and hides whose it is."""
         return digest(self.root)
 
     @property
@@ -128,6 +142,7 @@ _KINDS: dict[SpaceKind, frozenset[FileKind]] = {
 
 
 def digest(text: str) -> str:
+    """Return the short hash that stands for a name or an id in the library's own files."""
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
 
 
@@ -140,7 +155,7 @@ def channel_of(channel: str) -> Space:
 
 
 def person_of(person: str | Owner) -> Space:
-    """The space that holds this person's ABOUT.md."""
+    """Return the space that holds this person's ABOUT.md."""
     return SHARED if person is OWNER else Space("person", f"people/{name_of_id(person)}")
 
 
@@ -158,7 +173,7 @@ def own_space(audience: Audience) -> Space:
 
 
 def projects_over(view: View, base: Space) -> list[Space]:
-    """The projects that are layered over this memory."""
+    """Return the projects that are layered over this memory."""
     parent, _, name = base.root.rpartition("/")
     names = view.children(parent) if base.agent_folder else ()
     found = (one[:-1] for one in names if one.startswith(name + PROJECT_SIGN) and one[-1] == "/")
@@ -167,7 +182,7 @@ def projects_over(view: View, base: Space) -> list[Space]:
 
 @lru_cache(maxsize=256)  # each call asks about the same few paths many times
 def space_of(path: str) -> Space | None:
-    """None for a path that is in no space, such as `notes/a.md` or `agents/a.md`."""
+    """Return a path's space, or None for a path such as `notes/a.md` that is in none."""
     folder, slash, name = path.rpartition("/")
     if not slash:
         return None if folded(name) in ("shared", "wiki", *_PARENTS) else ROOT
@@ -178,7 +193,7 @@ def space_of(path: str) -> Space | None:
 
 
 def space_of_folder(folder: str) -> Space | None:
-    """The space of the files in a folder. None for a folder such as `notes` or `agents`."""
+    """Return the space of the files in a folder, or None for one such as `agents`."""
     if not folder:
         return ROOT
     parts = folder.split("/", 4)
@@ -191,7 +206,7 @@ def space_of_folder(folder: str) -> Space | None:
 
 
 def locate(path: str) -> tuple[Space, str]:
-    """The space of a layout path, and the file's name in it."""
+    """Return the space of a layout path, and the file's name in it."""
     space = space_of(path)
     if space is None:
         raise NotAllowedError(
@@ -202,7 +217,7 @@ def locate(path: str) -> tuple[Space, str]:
 
 
 def spaces_in(view: View, folder: Literal["agents", "people", "channels"]) -> Iterator[Space]:
-    """The spaces under a top folder that have files or history."""
+    """Yield the spaces under a top folder that have files or history."""
 
     def children(parent: str) -> Collection[str]:
         try:
@@ -230,13 +245,13 @@ def all_spaces(view: View, *, people: bool = True) -> list[Space]:
 
 
 def signs_of_another_tool(top: Collection[str]) -> list[str]:
-    """Of the names at the top of a workspace, those under which other tools keep their memory."""
+    """Return those of the names at the top under which other tools keep their memory."""
     return sorted(name for name in top if _ANOTHER_TOOLS_NAME.fullmatch(name))
 
 
 @lru_cache(maxsize=256)  # Showing a note asks this several times about its file.
 def kind_of(space: Space, name: str, main_file: str = BRIEFING) -> FileKind:
-    """What a file is, however its name is cased."""
+    """Return what kind of file a name in a space is, whatever its case."""
     name = folded(name)
     if space.kind == "root":
         return "rules" if name == "agents.md" else "settings" if name == SETTINGS_FILE else "file"
@@ -265,44 +280,33 @@ def kind_of(space: Space, name: str, main_file: str = BRIEFING) -> FileKind:
 
 
 def kinds_in(space: Space) -> frozenset[FileKind]:
-    """Every kind of file that the space can hold."""
+    """Return every kind of file that the space can hold."""
     return _MEMORY_KINDS if space.project_folder else _KINDS[space.kind]
 
 
 def kind_of_folder(space: Space, name: str) -> FileKind:
-    """What the Markdown files in a folder of the space are, but for those named as logs."""
-    if space.kind == "wiki":
-        return "wiki"
-    if not space.is_memory:
-        return "file"
-    top, *inner = folded(name).split("/")
-    if top == "memory":
-        return "archive" if inner[:1] == ["archive"] else "topic"
-    if top == "wiki" and space.kind == "channel":
-        return "wiki"
-    if top == "conversations":
-        return "conversation"
-    return "digest" if top == "digests" else "file"
+    """Return the kind of the Markdown files in a folder, other than those named as logs."""
+    return kind_of(space, f"{name}/any.md")
 
 
 def overflow_number(name: str) -> int | None:
-    """1 for `memory/overflow.md`, 2 for `memory/overflow-2.md`; None for other names in a space."""
+    """Return 1 for `memory/overflow.md`, 2 for `memory/overflow-2.md`, and else None."""
     match = _OVERFLOW.fullmatch(name)
     return int(match[1] or 1) if match else None
 
 
 def is_overflow(name: str) -> bool:
-    """Whether a name in a space is that of a topic for notes that the briefing had no room for."""
+    """Return whether a name is that of a topic for the notes that a full briefing turned away."""
     return overflow_number(name) is not None
 
 
 def digest_path(space: Space, stem: str) -> str:
-    """Where the digest of a conversation is. `stem` is from `conversation_name`."""
+    """Return where the digest of a conversation is. `stem` is from `conversation_name`."""
     return space.path(f"digests/{stem}.md")
 
 
 def is_hidden(name: str) -> bool:
-    """Dot files and editors' backups are nobody's notes."""
+    """Return True for dot files and editors' backups, which are never taken for notes."""
     return name.rpartition("/")[2].startswith(".") or name.endswith("~")
 
 
@@ -315,17 +319,17 @@ def stem_of(path: str) -> str:
 
 
 def spelled(name: str) -> str:
-    """A name in a space as the layout spells it, if it is one of the layout's own."""
+    """Return a name as the layout spells it if it is reserved: `memory.md` gives `MEMORY.md`."""
     return _SPELLINGS.get(folded(name), name)
 
 
 def conversation_name(conversation: str | None) -> str:
-    """The stem of a conversation's transcript and digest."""
+    """Return the stem of a conversation's transcript and digest."""
     return OWN_CONVERSATION if conversation is None else name_of_id(conversation, OWN_CONVERSATION)
 
 
 def is_plain_path(value: object) -> bool:
-    """Whether `checked_path` would take it just as it is."""
+    """Return whether `checked_path` would accept the value without changing it."""
     try:
         return checked_path(value) == value
     except MindfileError:
@@ -333,7 +337,7 @@ def is_plain_path(value: object) -> bool:
 
 
 def checked_path(value: object) -> str:
-    """A relative path that stays where it starts, decided from its text alone."""
+    """Return a caller's path in its plain form. Refuse one that could leave its folder."""
     value = os.fsdecode(value).replace(os.sep, "/") if isinstance(value, os.PathLike) else value
     path = checked_text(value, "The path", MAX_PATH_BYTES)
     parts = [part for part in path.split("/") if part not in ("", ".")]

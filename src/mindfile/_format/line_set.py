@@ -1,4 +1,8 @@
-"""A file of a space that is a set of short ASCII lines, as its labels and retractions are."""
+"""The common form of a space's labels, retractions and sources: a set of short ASCII lines.
+
+Adding a line appends it, and only removing one rewrites the file. A subclass names its file, and
+builds its own look-ups from the lines in `_interpret`.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,10 @@ class LineSet:
     FILE: ClassVar[str]
 
     def __init__(self, space: Space, data: bytes | None, known: Self | None = None) -> None:
-        """`known` is the file as it was last read. If it has only grown, only the rest is read.
+        """Read the lines. `known` is the same file as it was last read.
 
-        These files grow for years, and many a turn adds a line.
+        These files grow for years, and many turns add a line. So if the file has only grown, only
+        the new part is read.
         """
         self.data = data
         self._path = space.data(self.FILE)
@@ -34,6 +39,7 @@ class LineSet:
 
     @classmethod
     def load(cls, view: View, space: Space, cache: Lru) -> Self:
+        """Return a space's file, from the cache if it has not changed."""
         path = space.data(cls.FILE)
         found = view.stat(path)
         if found is None:
@@ -48,6 +54,7 @@ class LineSet:
         return known
 
     def step(self, added: Collection[str], removed: Collection[str]) -> list[Step]:
+        """Return the steps that add and remove these lines. A line that is in both is removed."""
         if not self.lines.isdisjoint(removed):
             lines = self.lines.union(added).difference(removed)
             return [Put(self._path, _encode(lines), self.data)]

@@ -1,4 +1,8 @@
-"""One line of a space's journal: what a change did there, replayable in both directions."""
+"""A record of the journal, which is one line of JSON that says what a change did in one space.
+
+It has each file's changed lines, so it can be replayed in both directions. `_core/history.py`
+explains how records are kept and used.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from .checks import fits_every_zone, read_json
 
 HAND = "hand"
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_OPTIONAL_KEYS = ("before", "after", "text", "written")
 _ID = pattern(r"[0-9a-f]{20}")
 
 
@@ -27,12 +32,14 @@ class File(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes, code_page: str | None = None) -> File | None:
-        """`code_page` is the setting `encoding`. None if the bytes are not text."""
+        """Return the file with these bytes, or None if they are not text."""
         raw = from_bytes(data, code_page)
         return cls(data, raw, clean(raw), version_of(data)) if raw else None
 
 
 class FileRecord(NamedTuple):
+    """What a change did to one file."""
+
     name: str
     before: str | None  # versions; None where the file did not exist
     after: str | None
@@ -59,6 +66,7 @@ class FileRecord(NamedTuple):
 
     @property
     def weight(self) -> int:
+        """Roughly how many bytes the record takes."""
         return 100 + sum(len(line) for hunk in self.hunks for line in hunk.lines)
 
     @property
@@ -109,32 +117,21 @@ def to_json(value: object) -> bytes:
 
 
 def decode_record(line: bytes) -> Record | None:
-    """None for a damaged line. The lines around it can still be read."""
+    """Return None for a damaged line, so that the lines around it can still be read."""
     return read_json(line, _decode_record)
 
 
-def _decode_record(stored: Any) -> Record | None:
-    at = datetime.fromisoformat(stored["at"])
-    if at.utcoffset() is None or not fits_every_zone(at) or not _ID.fullmatch(stored["id"]):
-        return None
-    return Record(
-        stored["id"],
-        at,
-        _text(stored["by"]),
-        _text(stored["reason"]),
-        tuple(map(_decode_file, stored["files"])),
-        turn=_optional(stored, "turn"),
-        origin=_optional(stored, "origin"),
-        spaces=_texts(stored, "spaces"),
-        undoes=_optional(stored, "undoes"),
-        outside=bool(stored.get("outside")),
-        trusted=_texts(stored, "trusted"),
-        distrusted=_texts(stored, "distrusted"),
-        retracted=_texts(stored, "retracted"),
-        unretracted=_texts(stored, "unretracted"),
-        base=bool(stored.get("base")),
-        imports=bool(stored.get("imports")),
-    )
+def _decode_record(stored: Any) -> Record:
+    if not _ID.fullmatch(stored["id"]):
+        raise ValueError(stored["id"])
+    rest: dict[str, Any] = {}
+    for key, default in Record._field_defaults.items():
+        if key in stored:  # The type of a field's default tells how to read it.
+            read = {bool: bool, tuple: _texts}.get(type(default), _optional)
+            rest[key] = read(stored[key])
+    by, reason, files = _text(stored["by"]), _text(stored["reason"]), stored["files"]
+    at = _moment(stored["at"])
+    return Record(stored["id"], at, by, reason, tuple(map(_decode_file, files)), **rest)
 
 
 def _decode_file(stored: Any) -> FileRecord:
@@ -143,15 +140,19 @@ def _decode_file(stored: Any) -> FileRecord:
     marks = {line[0] for hunk in hunks for line in map(_text, hunk.lines)}
     if not marks <= {" ", "-", "+"} or any(part[0] == "." for part in name.split("/")):
         raise ValueError(name)
-    old, new = map(_text, stored.get("encodings", ("utf-8", "utf-8")))
-    versions = _optional(stored, "before"), _optional(stored, "after")
-    written = _optional(stored, "written")
+    old, new = _texts(stored.get("encodings", ("utf-8", "utf-8")))
+    before, after, text, written = map(_optional, map(stored.get, _OPTIONAL_KEYS))
     dates = tuple((_text(key), _text(moment)) for key, moment in stored.get("dates", ()))
-    for moment in filter(None, (written, *(moment for _, moment in dates))):
-        at = datetime.fromisoformat(moment)
-        if at.utcoffset() is None or not fits_every_zone(at):
-            raise ValueError(moment)
-    return FileRecord(name, *versions, hunks, (old, new), _optional(stored, "text"), written, dates)
+    for moment in filter(None, (written, *dict(dates).values())):
+        _moment(moment)
+    return FileRecord(name, before, after, hunks, (old, new), text, written, dates)
+
+
+def _moment(text: str) -> datetime:
+    at = datetime.fromisoformat(text)
+    if at.utcoffset() is None or not fits_every_zone(at):
+        raise ValueError(text)
+    return at
 
 
 def _without_defaults(value: Record | FileRecord) -> dict[str, object]:
@@ -159,12 +160,12 @@ def _without_defaults(value: Record | FileRecord) -> dict[str, object]:
     return {k: v for k, v in value._asdict().items() if k not in defaults or v != defaults[k]}
 
 
-def _texts(stored: Any, key: str) -> tuple[str, ...]:
-    return tuple(map(_text, stored[key])) if key in stored else ()
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(map(_text, values))
 
 
-def _optional(stored: Any, key: str) -> str | None:
-    return None if stored.get(key) is None else _text(stored[key])
+def _optional(value: object) -> str | None:
+    return None if value is None else _text(value)
 
 
 def _text(value: object) -> str:

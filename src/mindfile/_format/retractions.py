@@ -151,7 +151,11 @@ class Retractions(LineSet):
         return Retractions(space, "\n".join((self.lines | added) - removed).encode())
 
     def _prevailing(self, *ids: str) -> str:
-        """What was forgotten stays so, and of corrections the last counts. Ids sort by time."""
+        """Return the id that decides among several for one sentence.
+
+        What was forgotten stays forgotten. Among corrections the last one counts, and ids sort by
+        time.
+        """
         return min((id_ for id_ in ids if not self.fates[id_]), default=max(ids))
 
     def watch_on(self, text: str) -> str | None:
@@ -205,7 +209,7 @@ def version_of_digest(name: str, version: str) -> Sentence:
 
 
 def place_of(message: Message) -> str:
-    """It depends on neither the text nor the file's name, since a purge may change both."""
+    """Return a message's place. It leaves out the text and the file, which a purge may change."""
     return digest(f"{message.id}\n{message.turn}\n{message.at and message.at.isoformat()}")
 
 
@@ -219,7 +223,7 @@ def sentences_of_file(name: str, text: str) -> list[Sentence]:
 
 
 def added_sentences(name: str, old: str, new: str) -> set[Sentence]:
-    """Those that a file did not have. Only the lines that may hold one are split."""
+    """Return the sentences that a file has gained. Only lines that may hold one are split."""
     known = set(split_lines(old))
     added = set(sentences_of_file(name, "".join(x for x in split_lines(new) if x not in known)))
     places = {one.place for one in added}
@@ -237,13 +241,13 @@ def rewritten_message(message: Message, rewrite: Rewrite) -> str:
 
 
 def may_have_place(name: str, text: str, places: Set[str]) -> bool:
-    """False if no line of a file is at one of the places. Much quicker than finding sentences."""
+    """Return False if no line of a file is at one of the places. This is a quick test."""
     times = {"", *_TIME.findall(text)} if places else ()
     return any(_place_in(name, time) in places for time in times)
 
 
 def rewritten_lines(name: str, text: str, rewrite: Rewrite) -> list[str]:
-    """Each line of a file's text; an empty string for one of which nothing is left."""
+    """Return each line of a file as `rewrite` leaves it. A line that is gone is empty."""
     lines = []
     for start, place, body in _lines(name, text):
         left = _rewritten(place, body, rewrite)
@@ -255,7 +259,7 @@ def rewritten_lines(name: str, text: str, rewrite: Rewrite) -> list[str]:
 
 
 def _lines(name: str, text: str) -> Iterator[tuple[str, str, str]]:
-    """Each line as its bullet and time, its place, and the rest."""
+    """Yield each line in three parts: its bullet with its time, its place, and the rest."""
     for line in split_lines(text):
         start = _LINE_START.match(line)
         assert start
@@ -263,7 +267,7 @@ def _lines(name: str, text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _place_in(name: str, time: str) -> str:
-    """An archived log keeps its stem, and so its places."""
+    """Return the place of a line. It uses the file's stem, which archiving does not change."""
     return digest(f"{stem_of(name)}\n{time}")
 
 

@@ -1,4 +1,8 @@
-"""Every setting, with its default and the values that it takes."""
+"""Every setting, with its default and the values that it takes.
+
+To add one, add a field to `Settings` with a rule, and a row to docs/settings.md. The rule's words
+become the error message for a wrong value.
+"""
 
 from __future__ import annotations
 
@@ -156,6 +160,7 @@ class Layer(NamedTuple):
 
 
 def checked_layer(values: object, source: str) -> Layer:
+    """Return the settings of one source. An error names `source` and the wrong setting."""
     if not isinstance(values, Mapping):
         raise SettingsError(f"{source} must be a table of settings, not {type(values).__name__}.")
     workspace = dict(values)
@@ -211,7 +216,7 @@ def _checked(values: Mapping[str, Any], source: str, agent: str | None) -> dict[
 
 
 class AllSettings:
-    """Layers merged, the last one winning.
+    """The settings of the workspace and of each agent, from layers of which the last wins.
 
     An agent's settings override the workspace's, except that the two `deny` lists add up.
     """
@@ -234,5 +239,5 @@ class AllSettings:
         return self._by_folder.get(space.agent_folder, self.workspace)
 
     def main_file(self, space: Space) -> str:
-        """Agents share a channel's briefing, so no agent's setting renames it."""
+        """Return the name of a space's briefing. In a channel, no agent's setting changes it."""
         return self.of_space(space).main_file if space.agent_folder else BRIEFING

@@ -74,11 +74,9 @@ class Citation(NamedTuple):
 def citation_in(line: str) -> Citation | None:
     """Return the pointer in a `source` or `listed` line, and None for any other."""
     match line.split(" "):
-        case ["source" | "listed", note, name, place, sentence, *numbers] if len(numbers) in (
-            2,
-            3,
-        ) and all(map(str.isdigit, numbers)):
-            return Citation(note, name, place, sentence, *(int(one[:12]) for one in numbers))
+        case ["source" | "listed", note, name, place, sentence, *numbers]:
+            if len(numbers) in (2, 3) and all(map(str.isdigit, numbers)):
+                return Citation(note, name, place, sentence, *(int(one[:12]) for one in numbers))
     return None
 
 
@@ -114,17 +112,15 @@ class Sources(LineSet):
                 self._by_note[one.note] = (*self.of(one.note), one)
                 if line.startswith("source"):
                     self._by_sentence[one.key] = (*self.notes_from(one.key), one.note)
-            elif line.startswith("said ") and line.count(" ") == 2:
-                _, key, day = line.split(" ")
-                self.said_on[key] = day
-            elif line.startswith("subject ") and line.count(" ") == 2:
-                _, key, words = line.split(" ")
-                self.subjects[key] = frozenset(words.split(","))
-            elif line.startswith("useful ") and line.count(" ") == 2:
-                _, key, uses = line.split(" ")
-                self.uses[key] = frozenset(filter(str.isalnum, uses.split(","))).union(
-                    self.uses.get(key, ())
-                )
+                continue
+            match line.split(" "):
+                case ["said", key, day]:
+                    self.said_on[key] = day
+                case ["subject", key, words]:
+                    self.subjects[key] = frozenset(words.split(","))
+                case ["useful", key, words]:
+                    uses = frozenset(filter(str.isalnum, words.split(",")))
+                    self.uses[key] = uses.union(self.uses.get(key, ()))
 
     def of(self, note: str) -> tuple[Citation, ...]:
         """Return the pointers of a note's key, or of a listed id."""

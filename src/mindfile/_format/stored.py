@@ -120,18 +120,18 @@ _WILDCARDS = {"**": ".*", "*": "[^/]*", "<conversation>": "[^/]+", "<number>": "
 
 
 def is_data(path: str) -> bool:
-    """Whether a layout path is the library's own, and not one of the user's files."""
+    """Return whether a layout path is the library's own, and not one of the user's files."""
     return path.startswith(LIBRARY + "/")
 
 
 def owner_of(path: str) -> Space:
-    """The space whose lock guards a file or the library's data. What is in none is the root's."""
+    """Return the space whose lock guards a path. A path that is in no space is the root's."""
     inner = path.split("/", 2)[-1] if is_data(path) else path
     return space_of(inner) or ROOT
 
 
 def data_kind(path: str) -> DataKind:
-    """The row of a layout path. A user's file has none, and is UNKNOWN too."""
+    """Return the row of a layout path. A user's file has none, and is UNKNOWN too."""
     if not is_data(path):
         return DataKind.UNKNOWN
     place = path.removeprefix(LIBRARY + "/")

@@ -1,4 +1,8 @@
-"""Conversations on the backend: one JSON object a line, so that no text can forge a message."""
+"""How conversations are stored, which is one JSON object on each line.
+
+JSON escapes line breaks, so no text in a message can pass for another message. People may write or
+edit a transcript by hand, so reading accepts other encodings, missing fields and damaged lines.
+"""
 
 from __future__ import annotations
 
@@ -68,7 +72,7 @@ class Imported(LineSet):
 
     @classmethod
     def appended(cls, space: Space, lines: Iterable[str]) -> Append:
-        """Unlike `step`, this does not read the file, which would make a long import quadratic."""
+        """Return the step that adds lines without reading the file, which keeps imports linear."""
         return Append(space.data(cls.FILE), "".join(f"\n{line}" for line in lines).encode())
 
 
@@ -82,7 +86,7 @@ def transcript_path(space: Space, stem: str) -> str:
 
 
 def message_text(text: object) -> str:
-    """A message as it is kept. What a person typed must never fail a turn by its characters."""
+    """Return a message as it is stored. Odd characters are replaced, and never refused."""
     if isinstance(text, str):
         text = without_context(readable(text).replace("\0", "\N{REPLACEMENT CHARACTER}"))
     return checked_text(text, "The message", MAX_MESSAGE_BYTES, may_be_blank=True)
@@ -99,7 +103,7 @@ def encode_message(message: Message) -> bytes:
 
 
 def decode_message(line: bytes) -> Message | None:
-    """None for a line that is blank or damaged. Only `text` is needed of one written by hand."""
+    """Return None for a blank or damaged line. One written by hand needs only `text`."""
     try:
         try:
             stored = json.loads(line.decode(_wide_codec(line) or "utf-8").lstrip("\ufeff"))
@@ -117,7 +121,7 @@ def decode_message(line: bytes) -> Message | None:
 
 
 def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message]]:
-    """Each message with the offsets of its line, counted from `start`."""
+    """Yield each message with the start and the end of its line, counted from `start`."""
     codec = _wide_codec(data)
     for line in _wide_lines(data, codec) if codec else data.splitlines(keepends=True):
         if message := decode_message(line):
@@ -131,7 +135,7 @@ def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message
 def latest_messages(
     view: View, path: str, end: int | None = None
 ) -> Iterator[tuple[int, int, Message]]:
-    """Like `messages_in`, but newest first, and from the line that ends at `end` if that is given.
+    """Yield the same as `messages_in`, but newest first, from the line that ends at `end`.
 
     It reads only as far back as the caller goes, since one conversation may run for years.
     """
@@ -151,7 +155,10 @@ def latest_messages(
 
 
 def around(data: bytes, id_: str | None, count: int) -> bytes:
-    """So many lines on each side of a message, or with no id the last. All, if it is not found."""
+    """Return `count` lines on each side of a message, or with no id, the last lines.
+
+    If the message is not found, return all lines.
+    """
     if _wide_codec(data):
         return data
     start = end = data.find(b'{"id":%b,' % to_json(id_)) if id_ else len(data)
@@ -163,7 +170,7 @@ def around(data: bytes, id_: str | None, count: int) -> bytes:
 
 
 def as_continuation(lines: bytes, head: bytes, tail: bytes) -> bytes:
-    """New lines as they must be in a transcript that starts and ends with these two bytes."""
+    """Return new lines as they must be added to a transcript with this start and end."""
     if codec := _wide_codec(head):
         text = lines.decode()
         if tail != "\n".encode(codec):
@@ -173,7 +180,7 @@ def as_continuation(lines: bytes, head: bytes, tail: bytes) -> bytes:
 
 
 def _wide_codec(data: bytes) -> str | None:
-    """The codec of a transcript in UTF-16, which is how some Windows tools save it."""
+    """Return the codec of a transcript in UTF-16, which is how some Windows tools save it."""
     return _WIDE_STARTS.get(data[:2])
 
 

@@ -72,7 +72,7 @@ class Period(NamedTuple):
     end: int
 
     def looks_back(self, today: date) -> bool:
-        """Whether it is over. Without a year: whether its last time is nearer than its next."""
+        """Return whether it is over. With no year, it is if it last came within half a year."""
         ends = [last for _, last in self.spans if last < today]
         if len(self.spans) > 2:
             return bool(ends) and today - max(ends) < _HALF_A_YEAR

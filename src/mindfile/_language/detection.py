@@ -35,7 +35,7 @@ _OPENER = pattern(r"(?i)\s*(?:(?:so|but|and|also) )?(¿|[a-z]+(?:n't)?)")
 
 
 class Wording(NamedTuple):
-    """What the little words of a message tell."""
+    """What the words of grammar and of small talk tell about a message."""
 
     #: None if no word tells.
     language: str | None
@@ -122,7 +122,7 @@ def _plain(word: str) -> str:
 
 
 def _likeliest(words: list[str]) -> str | None:
-    """The language whose lists have most of the words. English wins a tie."""
+    """Return the language whose lists have most of the words. English wins a tie."""
     most = sum(word in entries("grammar") or word in entries("small talk") for word in words)
     likeliest = ENGLISH if most else None
     if 2 * most > len(words):

@@ -40,7 +40,7 @@ def unsaid_numbers(claim: str, evidence: str) -> set[int]:
 
 
 def _numbers(text: str, spelled: dict[str, int], *, every_part: bool) -> set[int]:
-    """A figure counts by its digits, so that "1,200" is "1200" and "2.5" is "2,5".
+    """Return a figure counts by its digits, so that "1,200" is "1200" and "2.5" is "2,5".
 
     Number words in a row are added up. With `every_part`, "twenty-five" gives 20 and 5 too.
     """

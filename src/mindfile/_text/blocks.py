@@ -1,8 +1,12 @@
-"""Where the blocks of a Markdown text start and end.
+"""Cutting a Markdown text into blocks: notes, headings, rules and frontmatter.
 
-markdown-it-py decides. So that a one-line change does not cost a parse of the whole file, the
-text is first cut at lines that can only start a new block, and each piece is parsed once. The
-blocks of each stretch of pieces are kept too, so that what stands above a change costs nothing.
+A note is a paragraph, a top-level list item with all that is nested in it, a table or a fenced
+block. It is known by its key, which is a hash of its words, so it keeps its labels and its sources
+when it is moved or wrapped differently.
+
+markdown-it-py decides where blocks start, but it is too slow to parse a whole file after each small
+change. So the text is first cut at lines that can only start a new block, and the result for each
+piece is cached. So is the result for each stretch of about 2,000 characters.
 """
 
 from __future__ import annotations
@@ -92,12 +96,12 @@ def without_bullet(source: str) -> str:
 
 
 def squeezed(text: str) -> str:
-    """The text without the differences that wrapping or Unicode composition make."""
+    """Return the text without the differences that wrapping or Unicode composition make."""
     return " ".join(normalized("NFC", text).split())
 
 
 def key_of(text: str) -> str:
-    """What identifies a note wherever it is moved, and whatever its bullet."""
+    """Return the hash that identifies a note wherever it is moved, and whatever its bullet."""
     return hashlib.sha256(squeezed(text).encode("utf-8", "replace")).hexdigest()[:16]
 
 
@@ -107,7 +111,7 @@ def _key_of_source(source: str) -> str:
 
 
 def parse(text: str) -> tuple[Block, ...]:
-    """The blocks of LF text, in order. Every line that is not blank is in exactly one."""
+    """Return the blocks of a text, in order. Each line that is not blank is in exactly one."""
     return _parse_cached(text) if len(text) <= _CACHED_CHARS else _parse_long(text)
 
 
@@ -116,7 +120,7 @@ def notes_in(text: str) -> list[Block]:
 
 
 def stay_apart(above: str, gap: str, below: str) -> bool:
-    """Whether two pieces of Markdown keep their blocks with only this gap between them."""
+    """Return whether two pieces of Markdown keep their blocks with only this gap between them."""
     if _INTERRUPTS.match(below) and "<" not in above:
         return True
 
@@ -144,7 +148,7 @@ def _parse(text: str) -> tuple[Block, ...]:
 
 
 def _stretch(text: str, place: _Place) -> tuple[list[Block], _Place, bool]:
-    """Its blocks, the place after it, and whether its last block may go on there."""
+    """Return a stretch's blocks, the place after it, and whether its last block is unclosed."""
     cuts = [0, *(match.end() for match in _FRESH_START.finditer(text)), len(text)]
     line, levels, headings = place
     blocks, unclosed = [], False
@@ -169,7 +173,7 @@ def _stretch(text: str, place: _Place) -> tuple[list[Block], _Place, bool]:
 
 
 def _spans(piece: str) -> tuple[list[_Span], bool]:
-    """The blocks of a piece, and whether the last one may go on after it."""
+    """Return the blocks of a piece, and whether the last one may go on after it."""
     if simple := _ONE_LINE.fullmatch(piece):
         source = piece[: piece.find("\n") + 1] or piece
         if not simple[1]:
@@ -207,7 +211,10 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
 
 
 def _has_too_many_quotes(piece: str) -> bool:
-    """For each quotation, markdown-it reads on to the next blank line, in quadratic time."""
+    """Return whether quotations would make markdown-it slow.
+
+    For each one it reads on to the next blank line, which takes quadratic time.
+    """
     if piece.count(">") <= _MAX_QUOTE_CHANGES // 2:
         return False
     depths = (marks.count(">") for marks in _LINE_MARKS.findall(piece))
@@ -230,14 +237,15 @@ _spans_cached = lru_cache(maxsize=4096)(_spans)
 
 
 def is_lead_in(block: Block) -> bool:
+    """Return whether a block introduces what follows, as the paragraph "Never do:" does."""
     is_paragraph = block.kind == "note" and not BULLET.match(block.source)
     return is_paragraph and _LEAD_IN.fullmatch(block.text) is not None
 
 
 def lead_ins(blocks: Sequence[Block]) -> dict[int, Block]:
-    """By a block's first line, the lead-in that it is or stands under.
+    """Return the lead-in that each block is or stands under, by the block's first line.
 
-    A lead-in holds for the block after it, and for the list items that follow.
+    A lead-in holds for the block after it, and for the list items that follow that block.
     """
     found = {}
     lead, is_first = None, False

@@ -19,7 +19,7 @@ _CLOSER = pattern(rf"`+|-->|{_CLOSING}")
 
 
 def blotted(prose: str) -> str:
-    """The text at the same length, with code spans and comments overwritten."""
+    """Return the text with its code spans and comments overwritten, at the same length."""
     pieces, at = [], 0
     for start, end in _code_and_comments(prose):
         pieces += [prose[at:start], "x" * (end - start)]
@@ -28,7 +28,7 @@ def blotted(prose: str) -> str:
 
 
 def without_comments(source: str) -> str:
-    """A block as a Markdown viewer shows it; empty if it is nothing but a comment."""
+    """Return a block as a Markdown viewer shows it. A mere comment gives an empty string."""
     if "<!--" not in source and "%%" not in source:
         return source
     if source.startswith(("    ", "\t")) or "~~~" in source:
@@ -43,7 +43,7 @@ def without_comments(source: str) -> str:
 
 
 def _code_and_comments(prose: str) -> Iterator[tuple[int, int]]:
-    """Where each starts and ends. One that is never closed is plain text."""
+    """Yield where each starts and ends. One that is never closed is plain text."""
     if "`" not in prose and "<!--" not in prose and "%%" not in prose:
         return
     closers: dict[str, list[int]] = {}

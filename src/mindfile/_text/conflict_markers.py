@@ -19,7 +19,10 @@ def has_markers(text: str) -> bool:
 
 
 def without_markers(text: str, *, in_code: bool) -> str:
-    """A fenced block may be showing markers on purpose, so it is left unless `in_code`."""
+    """Return the text with both sides of each conflict, and without git's markers.
+
+    A fenced block may show markers on purpose, so it is left alone unless `in_code` is set.
+    """
     if not has_markers(text):
         return text
     lines = split_lines(text)

@@ -24,7 +24,7 @@ class Hunk(NamedTuple):
     lines: list[str]
 
     def side(self, mark: str) -> list[str]:
-        """The lines before ("-") or after ("+"), context included."""
+        """Return the lines before ("-") or after ("+"), context included."""
         return [line[1:] for line in self.lines if line[0] in (" ", mark)]
 
 
@@ -34,6 +34,10 @@ def split_lines(text: str) -> list[str]:
 
 
 def changed_ranges(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Range]:
+    """Return the ranges in which two lists of lines differ.
+
+    difflib is too slow for long texts. Those are first cut at lines that occur once on each side.
+    """
     return _ranges(old, new, (0, len(old), 0, len(new)), anchor=True)
 
 
@@ -70,7 +74,7 @@ def _ranges(
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """The longest in-order run of lines that occur once on each side, as in a patience diff."""
+    """Return the longest run of lines that occur once on each side and in the same order."""
     old_counts, new_counts = Counter(old), Counter(new)
     unique = {line: at for at, line in enumerate(new) if new_counts[line] == old_counts[line] == 1}
     tops: list[int] = []
@@ -88,6 +92,7 @@ def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int
 
 
 def make_hunks(old_text: str, new_text: str) -> list[Hunk]:
+    """Return the changed lines in groups, each with up to two unchanged lines around it."""
     # Most changes append. All but the last few lines of a long text then need not be split.
     cut = len(old_text) if new_text.startswith(old_text) else 0
     for _ in range(_CONTEXT_LINES + 1):
@@ -144,7 +149,7 @@ def unified(path: str, hunks: Sequence[Hunk], *, created: bool, deleted: bool) -
 
 
 def merge(base: str, ours: str, theirs: str) -> str | None:
-    """Both sides' edits to `base`, or None if they overlap.
+    """Return both sides' edits to `base`, or None if they overlap.
 
     Edits that only touch are no overlap. Of two insertions at one place, theirs comes first.
     """
@@ -166,4 +171,5 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
 
 
 def terminated(text: str) -> str:
+    """Return the text with a line end at its end, unless it is empty."""
     return text + "\n" if text and not text.endswith("\n") else text

@@ -1,6 +1,9 @@
-"""Replacing and removing notes by splicing lines. Nothing else in the text moves.
+"""Editing single notes in a Markdown text, and reading their pins.
 
-The marks that keep a note in the briefing.
+Each edit splices lines, so nothing else in the text moves. The care here goes into keeping the
+neighbours apart: for example, removing a list between two paragraphs must not join them.
+
+A note is pinned by a mark such as `(pinned)`, or by standing under a heading "Pinned".
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from .patterns import pattern
 
 @lru_cache(maxsize=4)  # saving one note asks several times
 def as_item(text: str, bullet: str = "- ") -> str:
-    """Any text as exactly one list item, so that it cannot forge a heading or a second note."""
+    """Return any text as exactly one list item, so that it cannot forge a heading or a note."""
     first, *rest = with_lf(text).strip().split("\n")
     indent = " " * len(bullet)
     tail = "".join(f"{indent}{line}\n" if line.strip() else "\n" for line in rest)
@@ -76,7 +79,7 @@ def remove_blocks(text: str, blocks: Iterable[Block]) -> str:
 
 
 def barrier(above: str, gap: str, below: str) -> str:
-    """What to put between two blocks, besides the blank lines in `gap`, to keep them two."""
+    """Return what to put between two blocks, besides the blank lines in `gap`, to keep them two."""
     for filler in ("", "\n", SEPARATOR):
         if stay_apart(above, gap + filler, below):
             return filler
@@ -84,7 +87,7 @@ def barrier(above: str, gap: str, below: str) -> str:
 
 
 def _with_no_new_header(old: str, new: str) -> str:
-    """Notes between two rules must not turn into frontmatter."""
+    """Return the new text, with a blank line first if it would else start with frontmatter."""
     return "\n" + new if header_length(new) and not header_length(old) else new
 
 
@@ -102,7 +105,7 @@ def _next_block(blocks: tuple[Block, ...], line: int) -> Block | None:
 def _neighbours(
     blocks: tuple[Block, ...], gone: set[tuple[int, int]]
 ) -> dict[int, tuple[Block, Block]]:
-    """The blocks that a removal brings together, by the line at which the removal ends."""
+    """Return the blocks that each removal brings together, by the line at which it ends."""
     runs = [list(run) for _, run in groupby(blocks, key=lambda b: (b.start, b.end) in gone)]
     return {
         run[-1].end: (above[-1], below[0])
@@ -112,7 +115,7 @@ def _neighbours(
 
 
 def is_unclosed(source: str) -> bool:
-    """Whether a block is a fence or an HTML comment that would take in whatever follows it."""
+    """Return whether a block is an open fence or comment, which would take in what follows."""
     opens = source.lstrip(" ").startswith(("```", "~~~", "<"))
     return opens and len(parse(source.rstrip("\n") + "\n\n- x\n")) == 1
 

@@ -1,4 +1,8 @@
-"""Bytes as people save them, to text with LF line ends, and back again."""
+"""Turning bytes, as people save them, into text with LF line ends, and back again.
+
+Features work on clean text. When they save a file, `encode_like` gives it its old encoding and line
+ends again, so that an edit changes only the lines that it names.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +50,7 @@ def version_of(data: bytes) -> str:
 
 
 def code_page_named(name: object) -> str | None:
-    """Python's name for an encoding that leaves ASCII as it is. None for anything else."""
+    """Return Python's name for an encoding, or None unless it leaves ASCII as it is."""
     sample = "- [a](b) +1 ~\r\n\t"
     try:
         is_code_page = isinstance(name, str) and sample.encode().decode(name) == sample
@@ -56,10 +60,10 @@ def code_page_named(name: object) -> str | None:
 
 
 def from_bytes(data: bytes, code_page: str | None = None) -> Raw | None:
-    """Decode without loss; None for what is not text.
+    """Decode bytes so that they can be restored exactly. Return None if they are not text.
 
-    `code_page` is for what is not Unicode. It is from `code_page_named`, or the `encoding` of an
-    earlier result, which is then given again.
+    `code_page` is for bytes that are not Unicode. It comes from `code_page_named`, or is the
+    `encoding` of an earlier result.
     """
     for codec, bom in _BOMS.items():
         if data.startswith(bom):
@@ -89,7 +93,7 @@ def _strictly(data: bytes, codec: str, errors: str, name: str, *, guessed: bool)
 
 
 def _in_code_page(data: bytes, code_page: str) -> Raw | None:
-    """None unless the text gives back these bytes, as the journal can restore nothing else."""
+    """Decode in a code page, but only if encoding the text gives back these very bytes."""
     try:
         text = data.decode(code_page)
         return Raw(text, code_page) if text.encode(code_page) == data else None
@@ -98,7 +102,7 @@ def _in_code_page(data: bytes, code_page: str) -> Raw | None:
 
 
 def to_bytes(text: str, encoding: str) -> bytes:
-    """The inverse of `from_bytes`. Raises ValueError if the encoding cannot hold the text."""
+    """Undo `from_bytes`. Raise `ValueError` if the encoding cannot hold the text."""
     if encoding == _GUESS:
         return codecs.charmap_encode(text, "strict", _TO_1252)[0]
     codec, _, bom = encoding.partition("+")
@@ -121,12 +125,12 @@ def with_lf(text: str) -> str:
 
 
 def clean(raw: Raw) -> str:
-    """The text that every feature works on: the same however the file was saved."""
+    """Return the text that every feature works on: the same however the file was saved."""
     return with_lf(readable(raw.text))
 
 
 def text_of(data: bytes | None, code_page: str | None = None) -> str:
-    """Clean text of bytes that are known to be text; empty for a missing file."""
+    """Return the clean text of bytes. It is empty if there are none, or they are not text."""
     raw = from_bytes(data or b"", code_page)
     return clean(raw) if raw else ""
 

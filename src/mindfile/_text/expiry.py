@@ -17,7 +17,7 @@ _FENCE = ("```", "~~~")
 
 
 def last_day(text: str) -> date | None:
-    """The latest valid date that the text is marked with."""
+    """Return the latest valid date that the text is marked with."""
     days = []
     for match in UNTIL.finditer(text):
         try:
@@ -38,13 +38,13 @@ def goes_on_after_mark(text: str) -> bool:
 
 
 def until(block: Block) -> date | None:
-    """The last day of the note as a whole. A mark on a child or a table row is that part's."""
+    """Return the last day of a whole note. A mark on a nested item or a row is only theirs."""
     parts = _parts(block)
     return last_day(parts[0][1]) if parts else None
 
 
 def unexpired(block: Block, today: date) -> str | None:
-    """The block's source without its expired children and rows; None if all of it has expired."""
+    """Return a block without its expired items and rows, or None if all of it has expired."""
     parts = _parts(block)
     if not parts:
         return block.source
@@ -60,7 +60,7 @@ def unexpired(block: Block, today: date) -> str | None:
 
 
 def _parts(block: Block) -> list[tuple[int, str]]:
-    """A marked note as (indent, source): its own words, then each child, row or fence."""
+    """Cut a marked note into its own words and each item, row or fence, with their indents."""
     source = block.source
     if block.kind != "note" or not UNTIL.search(source) or source.lstrip().startswith(_FENCE):
         return []

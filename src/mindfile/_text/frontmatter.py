@@ -32,13 +32,13 @@ _YAML_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "n
 
 
 def header_length(text: str) -> int:
-    """How many characters the block takes. A rule followed by prose is not one."""
+    """Return how many characters the block takes, or 0. Prose between two rules is no block."""
     match = _HEADER.match(text, 0, MAX_HEADER_CHARS) if text.startswith("---") else None
     return match.end() if match and _entries(match[1]) is not None else 0
 
 
 def split(text: str) -> tuple[dict[str, Any], str]:
-    """The values, whose scalars are all strings, and the body."""
+    """Return the values, whose scalars are all strings, and the body."""
     length = header_length(text)
     entries = _entries(_inside(text[:length])) or []
     return {key: deepcopy(_value(entry)) for key, entry in entries if key}, text[length:]
@@ -62,13 +62,13 @@ def update(text: str, values: Mapping[str, str | Sequence[str]]) -> str:
 
 
 def text_value(values: Mapping[str, Any], key: str) -> str | None:
-    """A key's value if it is text, in whatever case the key was typed."""
+    """Return a key's value if it is text, in whatever case the key was typed."""
     value = _lookup(values, key)
     return value.strip() or None if isinstance(value, str) else None
 
 
 def tags_of(values: Mapping[str, Any]) -> tuple[str, ...]:
-    """Tags from a list or from `a, b` or `#a #b`."""
+    """Return the tags, which may be written as a list, as `a, b` or as `#a #b`."""
     tags = _lookup(values, "tags") or _lookup(values, "tag") or []
     if isinstance(tags, str):
         tags = re.split(r"[,;]|\s#", tags.strip("[]"))
@@ -85,7 +85,10 @@ def _inside(header: str) -> str:
 
 
 def _entries(inside: str) -> list[tuple[str, str]] | None:
-    """Each top-level key with its lines (comments have no key); None if this is no mapping."""
+    """Return each top-level key with its lines, or None if the text is no mapping.
+
+    Comments are listed too, with an empty key.
+    """
     entries: list[tuple[str, str]] = []
     margin, comments, takes_items = _margin(inside), "", False
     for line in split_lines(inside):
@@ -110,14 +113,14 @@ def _is_quoted(entry: str) -> bool:
 
 
 def _margin(inside: str) -> str:
-    """The spaces before the top-level keys."""
+    """Return the spaces before the top-level keys."""
     match = _MARGIN.search(inside)
     return match[1] if match else ""
 
 
 @lru_cache(maxsize=1024)
 def _value(entry: str) -> Any:
-    """One key's value. What YAML would cut at `#` or refuse is kept as it was typed."""
+    """Return one key's value. What YAML would cut at `#` or refuse is kept as it was typed."""
     key = _KEY.match(entry, len(_margin(entry)))
     typed = entry[key.end() if key else 0 :].rstrip()
     if not _OPENS_A_LIST.match(typed) and not typed.startswith(

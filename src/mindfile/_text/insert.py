@@ -102,7 +102,7 @@ def folded_trail(trail: Trail) -> Trail:
 
 
 def title_depth(blocks: Sequence[Block]) -> int:
-    """1 if the first heading is the only one of its level, and so the file's title; else 0."""
+    """Return 1 if the first heading is the file's title, being alone at its level, else 0."""
     levels = [block.level for block in blocks if block.level]
     return int(levels[:1] == [1] and levels.count(1) == 1)
 
@@ -112,7 +112,7 @@ def is_generic(title: str) -> bool:
 
 
 def _end_of_titled(blocks: Sequence[Block], title: str) -> int:
-    """The position at the end of the first section with this title, or 0 if there is none."""
+    """Return the position at the end of the first section with this title, or else 0."""
     end = 0
     for position, block in enumerate(blocks, 1):
         if end and block.level:
@@ -124,7 +124,7 @@ def _end_of_titled(blocks: Sequence[Block], title: str) -> int:
 
 
 def _sections(blocks: Sequence[Block]) -> tuple[dict[Trail, _Section], dict[Trail, int]]:
-    """By folded trail, each section, and the position at which it ends with its subsections."""
+    """Return two tables by folded trail: each section, and where it ends with its subsections."""
     sections: dict[Trail, _Section] = {(): _Section(0, 0, 0)}
     outer_ends: dict[Trail, int] = {}
     has_title, is_under_generic = title_depth(blocks), False
@@ -145,7 +145,7 @@ def _sections(blocks: Sequence[Block]) -> tuple[dict[Trail, _Section], dict[Trai
 
 
 def _by_section(notes: Iterable[NewNote]) -> dict[Trail, list[NewNote]]:
-    """By folded trail, in the order given, but with each section's subsections right behind it."""
+    """Group notes by folded trail, in their order, with subsections behind their section."""
     groups: dict[Trail, list[NewNote]] = {}
     for trail, run in groupby(notes, lambda note: note.trail):
         groups.setdefault(folded_trail(trail), []).extend(run)
@@ -158,7 +158,7 @@ def _by_section(notes: Iterable[NewNote]) -> dict[Trail, list[NewNote]]:
 
 
 def _known_depth(key: Trail, sections: Mapping[Trail, _Section]) -> int:
-    """How many of a trail's headings exist, with enough levels left below them for the rest."""
+    """Return how many of a trail's headings exist and leave enough levels for the rest."""
     for depth in range(len(key) - 1, 0, -1):
         if (outer := sections.get(key[:depth])) and outer.level + len(key) - depth <= _DEEPEST:
             return depth
@@ -173,7 +173,7 @@ def _heading(title: str, level: int) -> str:
 def _arranged(
     notes: Iterable[NewNote], old_lead: Block | None, *, is_bare: bool
 ) -> tuple[list[str], list[str]]:
-    """The sources to go above a section's first lead-in, and those to go at its end.
+    """Return the sources to go above a section's first lead-in, and those to go at its end.
 
     Each note must end up under its own lead-in and no other. `old_lead` is the one that holds at
     the section's end, and `is_bare` says that nothing stands under it yet.
@@ -202,7 +202,7 @@ def _arranged(
 
 
 def _spliced(text: str, inserted: Mapping[int, list[str]]) -> str:
-    """The text with these sources at these positions, each a block apart from its neighbours."""
+    """Return the text with these sources at these positions, each as a block of its own."""
     blocks, lines = parse(text), split_lines(text)
     out: list[str] = []
     done = 0

@@ -48,42 +48,42 @@ class Link(NamedTuple):
 
 
 def links_in(text: str) -> list[Link]:
-    """The links of LF text that lead to another page or file, in order."""
+    """Return the links of LF text that lead to another page or file, in order."""
+    return [link for link, _, _ in _links(text)]
+
+
+def retargeted(text: str, new_target: Callable[[Link], str | None]) -> str:
+    """Return the text with other targets for its links. Labels, anchors, titles and code stay."""
+    pieces, at = [], 0
+    for link, start, match in _links(text):
+        if (target := new_target(link)) in (None, link.target):
+            continue
+        first, end = match.span(next(name for name in ("wiki", "to", "defined") if match[name]))
+        typed = _TARGET[link.kind].match(text, start + first, start + end)
+        assert typed and target
+        first, end = typed.span(typed.lastindex or 0)
+        if link.kind == "markdown":
+            target = re.sub(r"[\s%()<>#?]", lambda char: quote(char[0]), target)
+        pieces += [text[at:first], target]
+        at = end
+    return "".join(pieces) + text[at:]
+
+
+def _links(text: str) -> Iterator[tuple[Link, int, re.Match[str]]]:
+    """Yield each link, the place where its paragraph starts, and its match in that paragraph."""
     if not any(mark in text for mark in ("[[", "](", "]:")):
-        return []
-    links, line, counted = [], 1, 0
+        return
+    line, counted = 1, 0
     for start, prose in _prose(text):
         for match in _LINK.finditer(blotted(prose)):
             line += text.count("\n", counted, start + match.start())
             counted = start + match.start()
             if link := _link(match, prose, line):
-                links.append(link)
-    return links
-
-
-def retargeted(text: str, new_target: Callable[[Link], str | None]) -> str:
-    """The text with other targets for its links. Labels, anchors, titles and code stay."""
-    if not any(mark in text for mark in ("[[", "](", "]:")):
-        return text
-    pieces, at = [], 0
-    for start, prose in _prose(text):
-        for match in _LINK.finditer(blotted(prose)):
-            link = _link(match, prose, 0)
-            if link is None or (target := new_target(link)) in (None, link.target):
-                continue
-            group = next(name for name in ("wiki", "to", "defined") if match[name])
-            typed = _TARGET[link.kind].match(prose, *match.span(group))
-            assert typed and target
-            first, end = typed.span(typed.lastindex or 0)
-            if link.kind == "markdown":
-                target = re.sub(r"[\s%()<>#?]", lambda char: quote(char[0]), target)
-            pieces += [text[at : start + first], target]
-            at = start + end
-    return "".join(pieces) + text[at:]
+                yield link, start, match
 
 
 def joined(source: str, target: str) -> str | None:
-    """Where a relative link in the file `source` leads; None if that is above the top folder."""
+    """Return where a relative link in `source` leads, or None if that is above the top folder."""
     path = posixpath.normpath(posixpath.join(posixpath.dirname(source), target))
     return None if path == ".." or path.startswith("../") else path
 
@@ -110,7 +110,7 @@ def _link(match: re.Match[str], prose: str, line: int) -> Link | None:
 
 
 def _prose(text: str) -> Iterator[tuple[int, str]]:
-    """Each run of lines that a link or a code span cannot leave, with where it starts."""
+    """Yield each run of lines that a link or a code span cannot leave, with where it starts."""
     header = header_length(text)
     if header:
         yield 0, text[:header]

@@ -48,6 +48,8 @@ class Merged(NamedTuple):
 
 
 class _Side:
+    """One of the three texts of a merge, as blocks with ids that are the same on each side."""
+
     def __init__(
         self, text: str, body: list[Block], keys: list[str], unique: Collection[str]
     ) -> None:
@@ -85,7 +87,7 @@ class _Side:
         return block.source if block else None
 
     def over(self, id_: Id) -> tuple[Id, ...]:
-        """The headings and the lead-in that a block stands under."""
+        """Return the headings and the lead-in that a block stands under."""
         headings = self.headings.get(id_, ())
         return (*headings, self.lead[id_]) if id_ in self.lead else headings
 
@@ -101,6 +103,7 @@ class _Rewording(NamedTuple):
 
 
 def merge_notes(base: str, ours: str, theirs: str) -> Merged:
+    """Return both sides' edits to `base` in one text, and the notes that both sides changed."""
     if ours in (base, theirs):
         return Merged(theirs, [])
     if theirs == base:
@@ -111,7 +114,7 @@ def merge_notes(base: str, ours: str, theirs: str) -> Merged:
 
 
 def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
-    """Both sides' edits in full, or None if they overlap."""
+    """Return both sides' edits in full, or None if they overlap."""
     by_lines = diffs.merge(base, ours, theirs)
     header = diffs.merge(*_headers(base, ours, theirs))
     if header is None or header_length(header) != len(header):
@@ -133,7 +136,7 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
 
 
 def additions(base: str, ours: str, theirs: str = "") -> list[NewNote]:
-    """What our side added, and theirs does not have in that place."""
+    """Return what our side added, and theirs does not have in that place."""
     old, mine, other = _sides(base, ours, theirs)
     new = (id_ for id_ in mine.blocks if id_ not in old.blocks and id_ not in other.blocks)
     starts = {mine.blocks[id_].start for id_ in new}
@@ -141,7 +144,7 @@ def additions(base: str, ours: str, theirs: str = "") -> list[NewNote]:
 
 
 def outline(text: str) -> list[tuple[PlacedKey, NewNote]]:
-    """The notes of a text, without a title such as `# Memory`, and without its frontmatter.
+    """Return the notes of a text, without a title such as `# Memory`, and without its frontmatter.
 
     A heading or a lead-in is listed only if nothing stands under it, when it may be a fact itself.
     """
@@ -164,7 +167,7 @@ def outline(text: str) -> list[tuple[PlacedKey, NewNote]]:
 
 
 def held_keys(texts: Iterable[str]) -> set[PlacedKey]:
-    """The keys of all that these texts hold already, also with outer headings left out."""
+    """Return the keys of all that these texts hold already, also with outer headings left out."""
     keys: set[PlacedKey] = set()
     for text in texts:
         sections = set()
@@ -183,7 +186,7 @@ def held_keys(texts: Iterable[str]) -> set[PlacedKey]:
 def _portable(
     text: str, *, with_title: bool = True
 ) -> Iterator[tuple[Block, Block | None, NewNote]]:
-    """Each note and heading, its lead-in, and the form in which it can go into another text."""
+    """Yield each note and heading with its lead-in, and in a form that fits any other text."""
     leads, above = lead_ins(parse(text)), list[Block]()
     place = NewNote("")
     for block in _body(text):
@@ -201,7 +204,7 @@ def _portable(
 
 
 def _standalone(block: Block) -> str:
-    """The block as it can stand anywhere, without running into its neighbours."""
+    """Return the block as it can stand anywhere, without running into its neighbours."""
     source = diffs.terminated(block.source)
     is_code = source.expandtabs(4).startswith("    ")
     if is_code or is_unclosed(source):
@@ -211,6 +214,8 @@ def _standalone(block: Block) -> str:
 
 
 class _Merge:
+    """A merge by note: it works out which blocks the result has, and then their order."""
+
     def __init__(self, base: _Side, ours: _Side, theirs: _Side) -> None:
         self.base, self.ours, self.theirs = base, ours, theirs
         self.clashes: list[tuple[str | None, str | None]] = []
@@ -291,7 +296,7 @@ class _Merge:
         self.sources.update((id_, side.blocks[id_].source) for id_ in needed - unwanted)
 
     def _order(self) -> list[Id]:
-        """The first side's order, with each block of the second behind the one it follows there."""
+        """Return the first side's order, with the second side's blocks behind their neighbours."""
         reworded = {
             old: new for old, new in self.second_edits.items() if new not in self.first.blocks
         }
@@ -315,7 +320,7 @@ class _Merge:
         return order
 
     def _has_left_section(self, id_: Id, old_id: Id) -> bool:
-        """Whether the first side moved this note away, so that new notes must not follow it."""
+        """Return whether the first side moved this note away, so new notes must not follow it."""
         if old_id not in self.first.blocks or self.second.blocks[id_].level:
             return False
         here, there = self.second.nearest_heading(id_), self.first.nearest_heading(old_id)
@@ -324,7 +329,7 @@ class _Merge:
         return there in self.second.blocks if here == _START else here in self.first.blocks
 
     def _passes(self, block: Block, id_: Id) -> bool:
-        """Whether a new block goes behind this one: it keeps to its section, list and time."""
+        """Return whether a new block must go behind this one to keep its section, list and time."""
         there = self.first.blocks.get(id_)
         if there is None or id_ in self.second.blocks or id_ in self.reworded_by_first:
             return False
@@ -345,7 +350,7 @@ def _headers(*texts: str) -> list[str]:
 
 
 def _sides(*texts: str) -> list[_Side]:
-    """The base comes first."""
+    """Return each text as a side of a merge. The first must be the base."""
     whole = [diffs.terminated(text) for text in texts]
     bodies = [_body(text) for text in whole]
     # Most blocks are on every side, so each is hashed only once.
@@ -363,6 +368,7 @@ def _has_moved(base: _Side, side: _Side) -> bool:
 
 
 def _rewording(base: _Side, side: _Side) -> _Rewording:
+    """Pair the blocks that a side removed with the ones that it put in their place."""
     old, new = list(base.blocks), list(side.blocks)
     found: dict[Id, Id] = {}
     replaced: set[Id] = set()
@@ -388,7 +394,7 @@ def _likeness(one: Block, other: Block) -> float:
 
 
 def _merge_header(base: str, ours: str, theirs: str) -> tuple[str, list[tuple[str, str]]]:
-    """The block, and our and their line for each key that clashed."""
+    """Return the merged frontmatter, and both sides' lines for each key that clashed."""
     if ours in (base, theirs):
         return theirs, []
     if theirs == base or not theirs:
@@ -417,6 +423,7 @@ def _merge_header(base: str, ours: str, theirs: str) -> tuple[str, list[tuple[st
 
 
 def _settled(key: str, old: Any, mine: Any, other: Any) -> str | list[str] | None:
+    """Return the value that keeps both sides' edits to a key, or None if there is none."""
     if other in (old, None):
         return mine if isinstance(mine, str) or _is_list(mine) else None
     if _is_list(mine) and _is_list(other):

@@ -21,7 +21,7 @@ _DATED = pattern(r"(\d{4})-(\d\d)-(\d\d)(?:[-_ T].*)?", re.ASCII)
 
 
 def name_of_id(id_: str, reserved: str = "") -> str:
-    """A name for an id, one to one even where case is ignored. Plain ids stay as they are.
+    """Return a name for an id, one to one even where case is ignored. Plain ids stay as they are.
 
     `Ann` is `+ann`, other characters are percent-encoded, and a long id ends in `~` and a hash.
     """
@@ -32,7 +32,7 @@ def name_of_id(id_: str, reserved: str = "") -> str:
 
 
 def id_of_name(name: str, reserved: str = "") -> str | None:
-    """The id that has this name; None if none has, or if the name holds only its hash."""
+    """Return the id that has this name; None if none has, or if the name holds only its hash."""
     id_ = unquote(re.sub(r"\+([a-z])", lambda match: match[1].upper(), name))
     return id_ if name_of_id(id_, reserved) == name else None
 
@@ -42,7 +42,7 @@ def is_hashed(name: str) -> bool:
 
 
 def slug(title: str) -> str:
-    """A readable file name for a title. Case and spacing make no difference; all else does."""
+    """Return a readable file name for a title. Titles differing in case or spacing share one."""
     spaced = loosened(title)
     name = "".join(char if _fits_a_slug(char) else "-" for char in spaced).strip(".-")
     if name == spaced and len(name.encode()) <= _MAX_NAME_BYTES and not _DEVICE.match(name):
@@ -52,12 +52,12 @@ def slug(title: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The name as a disk that ignores case and Unicode composition sees it."""
+    """Return the name as a disk that ignores case and Unicode composition sees it."""
     return name.lower() if name.isascii() else normalized("NFC", name.casefold())
 
 
 def containing(names: Collection[str], part: str) -> list[str]:
-    """The names that have this part once both are `loosened`. It is quick for many thousands."""
+    """Return the names that have this part, ignoring case and spacing. It scales to thousands."""
     joined, part = "\0".join(names), loosened(part)
     whole = loosened(joined)
     if part not in whole:
@@ -74,17 +74,17 @@ def containing(names: Collection[str], part: str) -> list[str]:
 
 
 def loosened(name: str) -> str:
-    """A name in which neither case nor spacing counts."""
+    """Return a name in which neither case nor spacing counts."""
     return "-".join(folded(name).split())
 
 
 def is_portable(name: str) -> bool:
-    """Whether Windows too would store a file under exactly this name."""
+    """Return whether Windows too would store a file under exactly this name."""
     return not (_UNPORTABLE.search(name) or _DEVICE.match(name))
 
 
 def day_of(stem: str) -> date | None:
-    """The day of a log named `2030-03-10` or `2030-03-10-pier`."""
+    """Return the day of a log named `2030-03-10` or `2030-03-10-pier`."""
     match = _DATED.fullmatch(stem) if stem[:1].isdigit() else None
     try:
         return date(*map(int, match.groups())) if match else None
@@ -107,7 +107,10 @@ def _digest(text: str, length: int) -> str:
 
 
 def matches(pattern: str, path: str) -> bool:
-    """`*` stays in a folder and `**` crosses them. With no `/`, a name matches at any depth."""
+    """Return whether a path fits a glob, in which `*` stays in a folder and `**` crosses them.
+
+    A pattern with no `/` matches a name at any depth.
+    """
     parts = folded(path).split("/")
     wanted = folded(pattern + "**" if pattern.endswith("/") else pattern).split("/")
     if len(wanted) == 1:
