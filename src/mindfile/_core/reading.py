@@ -10,7 +10,7 @@ from .._errors import NotFoundError
 from .._format.layout import Space, locate
 from .._format.records import File
 from .._format.retractions import Retractions
-from .contents import Contents, StaleView as StaleView, once_per_call
+from .contents import Contents, once_per_call
 from .disclosure import Disclosure
 from .hand_edits import changed_names, hand_edits
 from .note_edits import follow

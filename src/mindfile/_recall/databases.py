@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
 from .. import _lru
-from .._core.reading import Reading, StaleView
+from .._core.contents import StaleView
+from .._core.reading import Reading
 from .._core.store import Store
 from .._errors import MindfileError, StorageError
 from .._format import feed

@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from .._core.reading import Reading, StaleView
+from .._core.contents import StaleView
+from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.store import Store
 from .._errors import UnreadableError

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 import attrs
 
 from .._core.compactions import last_compaction
-from .._core.reading import Reading, StaleView
+from .._core.contents import StaleView
+from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, UnreadableError
