@@ -52,8 +52,9 @@ if TYPE_CHECKING:
     from ._format.identity import OWNER as OWNER, Owner as Owner
     from ._format.settings import Settings as Settings
     from ._format.transcripts import Message as Message
-    from ._git.git import Git as Git
-    from ._git.results import Clash as Clash, GitStatus as GitStatus, SyncResult as SyncResult
+    from ._git.git import Git as Git, GitStatus as GitStatus
+    from ._git.intake import Clash as Clash
+    from ._git.sync import SyncResult as SyncResult
     from ._import.report import ImportedFile as ImportedFile, ImportReport as ImportReport
     from ._learn.progress import (
         Learned as Learned,
@@ -150,8 +151,9 @@ else:
         "_format.identity": ("OWNER", "Owner"),
         "_format.settings": ("Settings",),
         "_format.transcripts": ("Message",),
-        "_git.git": ("Git",),
-        "_git.results": ("Clash", "GitStatus", "SyncResult"),
+        "_git.git": ("Git", "GitStatus"),
+        "_git.intake": ("Clash",),
+        "_git.sync": ("SyncResult",),
         "_import.report": ("ImportedFile", "ImportReport"),
         "_learn.progress": ("Learned", "LearnedFact", "LearningDiary"),
         "_memory.budget": ("Meter",),

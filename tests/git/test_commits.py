@@ -9,7 +9,7 @@ import pytest
 
 from git_support import git, overwrite, subjects, tracked
 from mindfile import GitError, InvalidInputError, ReadOnlyError, Workspace
-from mindfile._git import commit_plan, repository
+from mindfile._git import commits as committing, repository
 from support import HOME, by_hand
 
 MEMORY = HOME + "MEMORY.md"
@@ -33,9 +33,9 @@ def test_a_write_parses_the_tree_once_and_plans_only_its_own_paths(folder, monke
     for number in range(20):
         folder.files.write(f"wiki/{number}.md", "a\n")
     folder.git.init()
-    listed, grouped = Mock(wraps=repository._listed), Mock(wraps=commit_plan.names_by_space)
+    listed, grouped = Mock(wraps=repository._listed), Mock(wraps=committing.names_by_space)
     monkeypatch.setattr(repository, "_listed", listed)
-    monkeypatch.setattr(commit_plan, "names_by_space", grouped)
+    monkeypatch.setattr(committing, "names_by_space", grouped)
     folder.files.write("wiki/new.md", "b\n")
     assert (listed.call_count, grouped.call_count) == (len(tracked(folder.path)), 0)
     assert git(folder.path, "status", "--porcelain") == ""

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import attrs
+
 from .._core.draft import Draft
 from .._errors import InvalidInputError, NotAllowedError, UnreadableError
-from .._format.layout import is_markdown
+from .._format.identity import new_id
+from .._format.labels import Edit, Labels, inherited, note_label
+from .._format.layout import Space, is_markdown, locate
 from .._format.records import File
+from .._format.retractions import forgotten_line, sentence_line
 from .._text import diffs
 from .._text.blocks import parse
 from .._text.conflict_markers import has_markers, without_markers
@@ -13,8 +21,102 @@ from .._text.editing import remove_blocks
 from .._text.encoding import encode_like
 from .._text.merge import merge_notes
 from .._text.names import folded
-from .incoming import Incoming, Offer, label_arrivals
-from .results import Clash
+from .tracked_paths import encode_labels
+
+
+class Incoming(NamedTuple):
+    """A file as both sides last shared it, and as the remote has it."""
+
+    base: File | None
+    theirs: File | None
+    #: Why the remote's file cannot be a note, if it cannot.
+    problem: str | None = None
+
+
+class Offer(NamedTuple):
+    files: Mapping[str, Incoming]
+    #: The labels that this machine has not seen before. One that was trusted here stays off.
+    new_labels: Mapping[Space, set[str]]
+    #: Paths that a person committed with plain git, and paths that either side purged.
+    by_hand: Collection[str]
+    purged: Collection[str]
+
+
+def label_arrivals(draft: Draft, offer: Offer) -> None:
+    """Labels come with their notes. Only text that no mindfile has seen has to inherit them."""
+    draft.exact_labels = True
+    for space, lines in offer.new_labels.items():
+        hidden = {line for line in lines if line.startswith("hidden ")}
+        if unknown := lines - hidden - draft.labels(space).lines:
+            draft.label(space, unknown)
+        if hidden := hidden - draft.retractions(space).hidden_in_files:
+            id_, rows = new_id(), (line.split(" ") for line in hidden)
+            sentences = (sentence_line(id_, (place, key), file) for _, place, key, file in rows)
+            draft.retracted[space] |= {forgotten_line(id_), *sentences}
+    places = {path: locate(path) for path in draft.edits}
+    labels = {
+        space: Labels(
+            space, encode_labels(draft.labels(space).lines | offer.new_labels.get(space, set()))
+        )
+        for space in dict(places.values())
+    }
+    known = frozenset[str]().union(*(one.keys for one in labels.values()))
+    if not known:
+        return
+    keys = {
+        path: draft.outside_keys(path) | labels[space].keys_in(name)
+        for path, (space, name) in places.items()
+    }
+    typed = {path: offer.files[path] for path in offer.files.keys() & places & {*offer.by_hand}}
+    edits = [
+        Edit(_text_or_empty(it.base), _text_or_empty(it.theirs), keys[path])
+        for path, it in typed.items()
+    ]
+    for path, found in zip(typed, inherited(edits, known, outside=False), strict=True):
+        keys[path] |= found
+    for path, (space, name) in places.items():
+        ours, merged = map(_text_or_empty, draft.edits[path])
+        if path not in offer.files:  # the copy of a file that clashed
+            keys[path] |= _keys(merged) & known
+        elif keys[path]:
+            keys[path] |= _blended(
+                ours, _text_or_empty(offer.files[path].theirs), merged, keys[path]
+            )
+        if new := {note_label(name, key) for key in keys[path]} - draft.labels(space).lines:
+            draft.label(space, new)
+
+
+def _blended(ours: str, theirs: str, merged: str, labelled: Collection[str]) -> set[str]:
+    """The notes that the merge itself made, out of a labelled one."""
+    made = _keys(merged) - _keys(ours) - _keys(theirs)
+    edits = [Edit(text, merged, labelled) for text in (ours, theirs) if made]
+    return {key for edit in edits for key in inherited([edit], (), outside=False)[0] & made}
+
+
+def _text_or_empty(file: File | None) -> str:
+    return file.text if file else ""
+
+
+def _keys(text: str) -> set[str]:
+    return {block.key for block in parse(text)}
+
+
+@attrs.frozen
+class Clash:
+    """Two machines changed the same thing in different ways. What either wrote was kept."""
+
+    #: The file, by its path in the layout.
+    path: str
+    #: The text as this machine had it; None if it was deleted here.
+    ours: str | None
+    #: The text as the remote had it; None if it was deleted there.
+    theirs: str | None
+    #: What happened, as a sentence for a person.
+    summary: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.summary}"
+
 
 _IN_CONTEXT = ("briefing", "soul", "rules", "about", "log")
 

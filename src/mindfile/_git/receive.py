@@ -39,15 +39,18 @@ from .._format.identity import Actor
 from .._format.layout import ROOT, Space, locate
 from .._format.records import File
 from .._text.quoting import one_line
-from . import incoming
-from .command import MAX_OUTPUT_BYTES
 from .commits import TRAILER, UNRECORDED, advance
-from .incoming import Incoming, Offer
-from .intake import Intake
-from .repository import NewCommit, Repository, TreeEntry
-from .results import Clash
+from .intake import Clash, Incoming, Intake, Offer
+from .repository import MAX_OUTPUT_BYTES, NewCommit, Repository, TreeEntry
 from .state import Skipped, State, save
-from .tracked_paths import TrackedPaths, is_barred, labelled_space
+from .tracked_paths import (
+    TrackedPaths,
+    decode_labels,
+    encode_labels,
+    is_barred,
+    labelled_space,
+    names_by_space,
+)
 
 _NOT_TEXT = "The remote's file is not text."
 _BATCH_BYTES = 32 * 1024 * 1024
@@ -118,7 +121,7 @@ class Receiver:
 
     def _unite_labels(self) -> dict[Space, set[str]]:
         """Put the union of both sides' labels in the tree, and return those that are new here."""
-        new, in_use = {}, incoming.names_by_space(self._tree)
+        new, in_use = {}, names_by_space(self._tree)
         for path in self._bases:
             if not (space := labelled_space(path)):
                 continue
@@ -127,15 +130,15 @@ class Receiver:
             entries = (self._old.get(path), self._tree.pop(path, None))
             ids = [it.id if it and it.is_file and it.size <= _BATCH_BYTES else "" for it in entries]
             stored = self._repository.blobs(filter(None, [*ids, seen_id]))
-            ours, theirs = (incoming.decode_labels(stored.get(id_)) for id_ in ids)
+            ours, theirs = (decode_labels(stored.get(id_)) for id_ in ids)
             if ours | theirs:
-                self._put(path, incoming.encode_labels(ours | theirs))
+                self._put(path, encode_labels(ours | theirs))
             if not self._selection.has_space(space):
                 self._not_checked_out[path] = Skipped(
                     ids[0] if seen_id is None else seen_id, "Not included."
                 )
                 continue
-            seen = ours if seen_id is None else incoming.decode_labels(stored.get(seen_id))
+            seen = ours if seen_id is None else decode_labels(stored.get(seen_id))
             if space in in_use and (lines := (ours | theirs) - seen):
                 new[space] = lines
         return new
@@ -243,7 +246,7 @@ class Receiver:
 
     def _drop_unused_labels(self) -> None:
         """A union must not bring back the labels, and so the name, of a space that was erased."""
-        in_use = incoming.names_by_space(self._tree)
+        in_use = names_by_space(self._tree)
         for path in self._bases:
             if (space := labelled_space(path)) and space not in in_use:
                 self._tree.pop(path, None)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from .._format.layout import (
     ROOT,
     SETTINGS_FILE,
     Space,
+    digest,
     is_hidden,
     is_markdown,
     is_plain_path,
@@ -89,3 +90,30 @@ class TrackedPaths:
         """The patterns for git."""
         left = [patterns for name, patterns in OPTIONAL.items() if name not in self._include]
         return [*NEVER, *(pattern for patterns in left for pattern in patterns)]
+
+
+_LABEL = re.compile(r"(?:note [0-9a-f]{16}|name|hidden(?: [0-9a-f]{16}){2}) [0-9a-f]{16}")
+
+
+def decode_labels(data: bytes | None) -> set[str]:
+    """The labels of notes and names. Those of conversations stay where the conversations do."""
+    lines = map(str.strip, (data or b"").decode("ascii", "ignore").split("\n"))
+    return set(filter(_LABEL.fullmatch, lines))
+
+
+def encode_labels(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in sorted(lines)).encode()
+
+
+def labels_of_files(lines: Iterable[str], names: Collection[str]) -> set[str]:
+    """The labels that belong to these files of a space."""
+    wanted = set(map(digest, names))
+    return {line for line in lines if line[-16:] in wanted and _LABEL.fullmatch(line)}
+
+
+def names_by_space(paths: Iterable[str]) -> Mapping[Space, set[str]]:
+    names: dict[Space, set[str]] = {}
+    for path in paths:
+        if space := space_of(path):
+            names.setdefault(space, set()).add(space.name(path))
+    return names

@@ -13,8 +13,7 @@ from .._format.checks import DAMAGE
 from .._text.insert import NewNote, insert_notes
 from .chats import ATTACHMENTS, BRANCHES, DAMAGED, THINKING, UNKNOWN, Chat, Remembered, field
 from .dialects import list_item
-from .parts import SourcePart, moment_of
-from .source import Unusable
+from .source import SourcePart, Unusable, moment_of
 
 _PIECE_CHARS = 1024**2
 _MAX_CONVERSATION_CHARS = 256 * 1024**2

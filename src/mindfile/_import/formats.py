@@ -13,9 +13,8 @@ import regex
 
 from .._errors import InvalidInputError
 from .._format.layout import is_markdown
-from . import dialects, openclaw
-from .parts import Role, SourcePart, with_iso_day, written_at
-from .source import Source, Unusable
+from . import dialects
+from .source import Role, Source, SourcePart, Unusable, with_iso_day, written_at
 
 
 class LayoutRule(NamedTuple):
@@ -61,15 +60,15 @@ _RULES: dict[str, list[LayoutRule]] = {
         LayoutRule(_CLAW + r"BOOTSTRAP\.md", None, "it is OpenClaw's script for the first run"),
         LayoutRule(_CLAW + r"skills/[^/]+/.+\.md", None, "it is part of a skill, not memory"),
         LayoutRule(_CLAW + "(?!memory/)" + _KEYS, None, "by its name, it holds keys"),
-        LayoutRule(_CLAW + _MEMORY, "briefing", convert=openclaw.briefing),
-        LayoutRule(_CLAW + r"(?i:USER\.md)", "profile", convert=openclaw.form),
+        LayoutRule(_CLAW + _MEMORY, "briefing", convert=dialects.openclaw_briefing),
+        LayoutRule(_CLAW + r"(?i:USER\.md)", "profile", convert=dialects.openclaw_form),
         LayoutRule(_CLAW + r"(?i:SOUL\.md)", "soul"),
         LayoutRule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
-        LayoutRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", convert=openclaw.form),
-        LayoutRule(_CLAW_USER + r"(?i:USER\.md)", "profile", convert=openclaw.form),
-        LayoutRule(_CLAW_USER + _MEMORY, "briefing", convert=openclaw.briefing),
-        LayoutRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", convert=openclaw.without_dreams),
-        LayoutRule(_CLAW + "(?:memory/)?" + _NOTE, "file", convert=openclaw.without_dreams),
+        LayoutRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", convert=dialects.openclaw_form),
+        LayoutRule(_CLAW_USER + r"(?i:USER\.md)", "profile", convert=dialects.openclaw_form),
+        LayoutRule(_CLAW_USER + _MEMORY, "briefing", convert=dialects.openclaw_briefing),
+        LayoutRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", convert=dialects.without_dreams),
+        LayoutRule(_CLAW + "(?:memory/)?" + _NOTE, "file", convert=dialects.without_dreams),
     ],
     "hermes": [
         LayoutRule(

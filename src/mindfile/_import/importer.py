@@ -21,16 +21,14 @@ from .._format.transcripts import Imported
 from .._text.encoding import code_page_named, readable
 from .._text.secrets import find_secrets, mask_secrets
 from ..storage._protocol import folder_of
-from . import chatgpt, profiles
-from .claude_projects import projects_of
+from . import chatgpt
+from .chats import Senders
+from .claude_code import projects_of
 from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of
-from .merger import Merger
-from .owners import Agents, Senders, chosen_agents
-from .parts import SourcePart
-from .placement import REASON
-from .profiles import Owned
+from .merger import REASON, Merger
+from .owners import Agents, Owned, chosen_agents, settled
 from .report import ImportedFile, ImportReport
-from .source import Source, Unusable
+from .source import Source, SourcePart, Unusable
 from .transcripts import READERS, Transcript, TranscriptImport, transcripts_beside, transcripts_in
 
 _SHARED_ROLES = ("about", "shared")
@@ -100,7 +98,7 @@ def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> Impo
 
     def build(draft: Draft) -> None:
         hashes.clear()
-        merged[:] = _merge(draft, profiles.settled(draft, owned, reason), hashes, request.again)
+        merged[:] = _merge(draft, settled(draft, owned, reason), hashes, request.again)
         draft.importing = {*chats.spaces, *hashes}
 
     def keep_hashes(draft: Draft) -> None:

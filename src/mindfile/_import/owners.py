@@ -2,87 +2,28 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from .._core.draft import Draft
+from .._core.state import ids_in
 from .._errors import InvalidInputError, NotFoundError
 from .._format.checks import checked_id
-from .._format.identity import OWNER, Owner, speaker_of
-from .._format.layout import digest
+from .._format.identity import OWNER, Audience
+from .._format.layout import ABOUT, SHARED, spaces_in
+from .._text.blocks import notes_in
+from .._text.editing import remove_blocks
 from .._text.encoding import readable
-from .._text.secrets import mask_secrets
-from .chats import Sender
+from .._text.insert import insert_notes
+from .._text.merge import outline
+from .merger import standing_imports
+from .source import SourcePart
 
 #: What OpenClaw calls the agent whose workspace has no name.
 MAIN = "main"
 
-#: How the ids begin that an import makes up for OpenClaw's groups, and for unknown senders.
-STRANGER = "openclaw-"
-_PLAIN_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 
 Agents = dict[str | None, str]
-
-
-class Senders:
-    """Decides who each sender of a chat is.
-
-    A sender is only the owner, or a person who is known here, if the caller says so. Anyone else
-    becomes a new person, whose id has a prefix so that no choice of name can pass for a member.
-    """
-
-    def __init__(self, given: object, user: str | Owner, users: Collection[str]) -> None:
-        """`user` gets the messages that name no sender. `users` have a folder in the source."""
-        if not isinstance(given, Mapping | None):
-            raise InvalidInputError('senders must be a mapping such as {"77": mindfile.OWNER}.')
-        self._given: dict[str, str | Owner] = {
-            str(key): person if person is OWNER else checked_id(person, "person")
-            for key, person in (given or {}).items()
-        }
-        self._user, self._users = user, users
-        #: For each key of `given`, the senders whom it has matched, by their ids.
-        self._matched: dict[str, dict[str | None, str]] = {}
-        #: The person that each sender has become.
-        self.found: dict[str, str | Owner] = {}
-
-    def place(self, sender: Sender | None) -> tuple[str | Owner, str]:
-        """Return the person, and the speaker's name for their messages."""
-        if sender is None:
-            return self._user, speaker_of(self._user)
-        name, label = (
-            mask_secrets(readable(one)).replace("\0", " ") for one in (sender.name, str(sender))
-        )
-        keys = [key for key in (label, sender.id, name) if key is not None and key in self._given]
-        for key in keys:
-            self._matched.setdefault(key, {})
-        person: str | Owner
-        if keys:
-            self._matched[keys[0]][sender.id] = label
-            person = self._given[keys[0]]
-        elif sender.id and sender.id in self._users:
-            person = sender.id
-        else:
-            person = STRANGER + plain_id((sender.id or name).lstrip("+@"))
-        self.found[label] = person
-        return person, speaker_of(person if keys else name)
-
-    def check(self) -> None:
-        """Refuse a key that has matched nobody, or two people. Call it once all were placed."""
-        for key in self._given:
-            if key not in self._matched:
-                known = ", ".join(sorted(self.found)) or "none by name"
-                raise NotFoundError(
-                    f"The chats have no sender {key!r:.80}. They have {known:.2000}."
-                )
-            if len(labels := [label for id_, label in self._matched[key].items() if id_]) > 1:
-                raise InvalidInputError(
-                    f"Several senders are called {key!r}: {', '.join(labels)}. Give an id instead."
-                )
-
-
-def plain_id(id_: object) -> str:
-    """Return another tool's id as it is if it is short and plain, and otherwise its hash."""
-    return str(id_) if _PLAIN_ID.fullmatch(str(id_)) else digest(str(id_))
 
 
 def chosen_agents(
@@ -118,3 +59,80 @@ def _usable(name: str, others: Collection[str], existing: Collection[str]) -> st
     name = checked_id(readable(name), "agent")
     shorter = name.lstrip("-") or "root"
     return name if name in existing or shorter in others else shorter
+
+
+_SECTION = "About the person"
+_KEPT_APART = "kept for this agent alone, since another's may be about someone else"
+
+Owned = tuple[Audience, SourcePart]
+
+
+def settled(draft: Draft, owned: Sequence[Owned], reason: str) -> list[Owned]:
+    """Return the parts, with each profile assigned to ABOUT.md or to its agent's briefing."""
+    owners = [(who, part) for who, part in owned if who.person is OWNER and who.agent]
+    profiles = {who.agent: part for who, part in owners if part.role == "profile"}
+    agents = {who.agent for who, _ in owners}
+    earlier = _shared_earlier(draft, reason) if profiles else {}
+    is_shared = (
+        # An OpenClaw agent that has no profile yet may serve someone else too.
+        (profiles.keys() == agents or not reason.endswith("openclaw"))
+        and len({part.text for part in profiles.values()}) == 1
+        and any(part.agent is None for part in profiles.values())
+        and earlier.keys() <= agents
+    )
+    first: list[Owned] = []
+    rest: list[Owned] = []
+    if not is_shared:
+        first += _taken_back(draft, earlier, [part.text for part in profiles.values()])
+    for who, part in owned:
+        if part.role != "profile":
+            rest.append((who, part))
+        elif is_shared or who.person is not OWNER:
+            rest.append((who._replace(agent=None), part._replace(role="about")))
+        else:  # ahead of the briefing's other notes, so that it is not what overflows
+            first.append((who, _for_briefing(part).remarking(_KEPT_APART)))
+    return first + rest
+
+
+def _for_briefing(part: SourcePart) -> SourcePart:
+    notes = (
+        note._replace(trail=(_SECTION, *note.trail), level=2) for _, note in outline(part.text)
+    )
+    return part._replace(role="briefing", text=insert_notes("", notes))
+
+
+def _shared_earlier(draft: Draft, reason: str) -> dict[str | None, SourcePart]:
+    """What earlier imports from this tool added to ABOUT.md, by the agent that they were for."""
+    homes = {space.key: space for space in spaces_in(draft.view, "agents")}
+    found: dict[str | None, SourcePart] = {}
+    for record in standing_imports(draft, SHARED):
+        for file in record.files:
+            if record.reason != reason or draft.access.kind(SHARED, file.name) != "about":
+                continue
+            lines = (line[1:] for hunk in file.hunks for line in hunk.lines if line[0] == "+")
+            added, at = "".join(lines), record.written(file)
+            for agent in ids_in(draft, (homes[key] for key in record.spaces if key in homes), -1):
+                newer = found[agent].text if agent in found else ""
+                found[agent] = SourcePart(SHARED.path(ABOUT), "profile", added + newer, at=at)
+    return found
+
+
+def _taken_back(
+    draft: Draft, earlier: Mapping[str | None, SourcePart], new: Sequence[str]
+) -> list[Owned]:
+    """Move shared profiles from ABOUT.md to their own agents, since a different one has come."""
+    path = draft.actual(SHARED.path(ABOUT))
+    notes, moved, gone = notes_in(draft.text(path)), [], set()
+    for agent, part in earlier.items():
+        keys = {note.key for note in notes_in(part.text)}
+        if all(keys == {note.key for note in notes_in(text)} for text in new):
+            continue  # the very same profile
+        if own := [note for note in notes if note.key in keys]:
+            text = remove_blocks(draft.text(path), [note for note in notes if note not in own])
+            text = insert_notes("", (note for (_, key), note in outline(text) if key))
+            kept = _for_briefing(part._replace(text=text)).remarking(_KEPT_APART)
+            moved.append((Audience(agent, OWNER), kept))
+            gone.update(own)
+    if gone:
+        draft.write(path, remove_blocks(draft.text(path), sorted(gone, key=lambda n: n.start)))
+    return moved

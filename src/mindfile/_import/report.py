@@ -10,7 +10,7 @@ import attrs
 
 from .._core.changes import Change, ProposedChange
 from .._format.identity import OWNER, Owner
-from .owners import STRANGER
+from .chats import STRANGER
 
 Status = Literal["added", "merged", "unchanged", "skipped"]
 

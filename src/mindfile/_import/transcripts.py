@@ -31,12 +31,11 @@ from .._text.claude_prompts import read_claude_prompt
 from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
 from . import chatgpt, claude_code, gateway
-from .chats import Chat, Remembered, Sender, field
+from .chats import STRANGER, Chat, Remembered, Sender, Senders, field, plain_id
 from .formats import DATABASE, Layout, why_unread
-from .owners import MAIN, STRANGER, Senders, plain_id
-from .parts import moment_of
+from .owners import MAIN
 from .report import ImportedFile, Status
-from .source import Source, Unusable
+from .source import Source, Unusable, moment_of
 
 #: Each reader takes a file, and a counter for what it leaves out.
 READERS: dict[str, Callable[[IO[str], Counter[str]], Iterator[Chat]]] = {
