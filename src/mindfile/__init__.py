@@ -44,9 +44,7 @@ if TYPE_CHECKING:
         UnreadableError as UnreadableError,
     )
     from ._files.documents import Document as Document, FileInfo as FileInfo
-    from ._files.files import Files as Files
-    from ._files.grep import Match as Match, Matches as Matches
-    from ._files.local import Synced as Synced
+    from ._files.files import Files as Files, Match as Match, Matches as Matches, Synced as Synced
     from ._forget.provenance import Provenance as Provenance, Source as Source
     from ._format.choices import RecallKind as RecallKind, ToolGroup as ToolGroup
     from ._format.identity import OWNER as OWNER, Owner as Owner
@@ -103,16 +101,15 @@ if TYPE_CHECKING:
     from ._turn import Turn as Turn
     from ._upkeep.check import Finding as Finding
     from ._upkeep.maintain import Failure as Failure, Maintenance as Maintenance, Trimmed as Trimmed
-    from ._wiki.pages import (
+    from ._wiki.site import PageInfo as PageInfo, PageLink as PageLink
+    from ._wiki.wiki import (
         Page as Page,
         PageHit as PageHit,
         PageHits as PageHits,
-        PageInfo as PageInfo,
-        PageLink as PageLink,
         PageMove as PageMove,
         PageNode as PageNode,
+        Wiki as Wiki,
     )
-    from ._wiki.wiki import Wiki as Wiki
     from ._workspace import Workspace as Workspace
 else:
     # Type checkers and editors read the imports above. At run time, each module is loaded when one
@@ -143,9 +140,7 @@ else:
             "UnreadableError",
         ),
         "_files.documents": ("Document", "FileInfo"),
-        "_files.files": ("Files",),
-        "_files.grep": ("Match", "Matches"),
-        "_files.local": ("Synced",),
+        "_files.files": ("Files", "Match", "Matches", "Synced"),
         "_forget.provenance": ("Provenance", "Source"),
         "_format.choices": ("RecallKind", "ToolGroup"),
         "_format.identity": ("OWNER", "Owner"),
@@ -198,16 +193,8 @@ else:
         "_turn": ("Turn",),
         "_upkeep.check": ("Finding",),
         "_upkeep.maintain": ("Failure", "Maintenance", "Trimmed"),
-        "_wiki.pages": (
-            "Page",
-            "PageHit",
-            "PageHits",
-            "PageInfo",
-            "PageLink",
-            "PageMove",
-            "PageNode",
-        ),
-        "_wiki.wiki": ("Wiki",),
+        "_wiki.site": ("PageInfo", "PageLink"),
+        "_wiki.wiki": ("Page", "PageHit", "PageHits", "PageMove", "PageNode", "Wiki"),
         "_workspace": ("Workspace",),
     }
     _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}

@@ -411,7 +411,7 @@ class AgentMemory:
 
         It returns their paths. Unless forced, it overwrites no text that was not pushed.
         """
-        from ._files.local import local_path
+        from ._files.documents import local_path
         from ._memory.working_folder import pull
 
         return pull(self._scope, local_path(folder), self._instructions or "", force=force)
@@ -427,7 +427,7 @@ class AgentMemory:
 
         Where someone has saved a file meanwhile, the agent's new notes are appended to it.
         """
-        from ._files.local import local_path
+        from ._files.documents import local_path
         from ._memory.working_folder import push
 
         turn = self.turn(conversation=conversation, outside=outside)

@@ -16,7 +16,7 @@ from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import NotAllowedError, UnreadableError
-from .._files.local import local_path
+from .._files.documents import local_path
 from .._format.checks import DAMAGE, checked_id
 from .._format.identity import OWNER, Actor, Audience, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of

@@ -1,21 +1,31 @@
-"""A file as a caller finds and reads it, and the version check that guards writing it back."""
+"""Finding and reading files."""
 
 from __future__ import annotations
 
+import os
 from datetime import UTC, datetime
+from pathlib import Path
 
 import attrs
 
 from .._core.draft import Draft
 from .._core.reading import Reading
-from .._errors import ConflictError, NotAllowedError, UnreadableError
-from .._format.checks import MAX_PATH_BYTES, checked_text
+from .._errors import (
+    ConflictError,
+    InvalidInputError,
+    NotAllowedError,
+    NotFoundError,
+    UnreadableError,
+)
+from .._format.checks import MAX_FILE_BYTES, MAX_PATH_BYTES, checked_text
 from .._format.layout import CONVERSATIONS, ROOT, FileKind, Space
+from .._format.records import File
 from .._text.names import matches
 from ..storage import Stat
 
 #: The version of a soul that is not saved yet.
 UNSAVED = "0"
+LocalPath = str | os.PathLike[str]
 
 
 @attrs.frozen
@@ -155,3 +165,48 @@ def _may_be_inside(pattern: str, folder: str) -> bool:
         if wanted.lower() != name.lower():
             return False
     return True
+
+
+def local_path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise InvalidInputError(f"{value!r:.80} is not a path on this machine.")
+    return Path(os.path.expanduser(os.fsdecode(value)))
+
+
+def read_local(path: Path) -> File:
+    try:
+        if not path.is_file():
+            raise NotFoundError(f"There is no file at {path}. Check the path.")
+        with path.open("rb") as opened:
+            data = opened.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UnreadableError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise UnreadableError(f"Cannot read {path}: it is over 4 MiB. Split it.")
+    if file := File.of(data):
+        return file
+    raise UnreadableError(f"Cannot read {path}: it is not text.")
+
+
+def read_folder(top: Path, suffix: str = "") -> tuple[dict[str, File], dict[str, str]]:
+    """The text files by their path from `top`, and why others were skipped. No dot files."""
+    files, skipped = {}, {}
+
+    def unlisted(error: OSError) -> None:
+        if Path(error.filename) == top:
+            raise NotFoundError(f"Cannot list the folder {top}: {error.strerror}.") from error
+        skipped[Path(error.filename).relative_to(top).as_posix()] = str(error.strerror)
+
+    for folder, folders, names in os.walk(top, onerror=unlisted):
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        for name in sorted(name for name in names + folders if name[0] != "."):
+            path = Path(folder, name)
+            relative = path.relative_to(top).as_posix()
+            if path.is_symlink():
+                skipped[relative] = "it is a link"
+            elif name in names and name.lower().endswith(suffix):
+                try:
+                    files[relative] = read_local(path)
+                except (UnreadableError, NotFoundError) as error:
+                    skipped[relative] = str(error)
+    return files, skipped

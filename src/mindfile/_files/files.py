@@ -3,31 +3,110 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, overload
 
+import attrs
+
+from .._core import state
 from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import ConflictError, InvalidInputError, LimitError, NotFoundError
+from .._errors import (
+    ConflictError,
+    InvalidInputError,
+    LimitError,
+    NotAllowedError,
+    NotFoundError,
+    UnreadableError,
+)
 from .._format.checks import MAX_FILE_BYTES, checked_count, checked_text
-from .._format.layout import checked_path, locate
+from .._format.layout import checked_path, digest, is_hidden, locate, space_of_folder
+from .._format.records import File
 from .._text.diffs import terminated
 from .._text.encoding import with_lf
 from .._text.names import folded
-from . import grep
 from .documents import (
     Document,
     FileInfo,
+    LocalPath,
     check_nothing_withheld,
     check_version,
+    find,
     is_unsaved_soul,
     list_files,
+    local_path,
     read_document,
+    read_folder,
+    read_local,
 )
-from .grep import Matches
-from .local import LocalPath, Synced, local_path, read_local, sync
+
+if TYPE_CHECKING:
+    import regex
+
+MAX_PATTERN_BYTES = 1000
+_MAX_REPEATS = 20_000
+_SHOWN_CHARS = 400
+_REPEAT = re.compile(r"\{[\s,]*(\d+)")
+#: Words, phrases and choices between them. These cannot match across the end of a sentence, a
+#: bullet or a time, as no space in them follows a digit. So cutting a sentence makes no new match.
+_ONLY_WORDS = re.compile(r"(?:[^\W_]|\||(?<=[^\W\d_])\\? )+")
+
+
+@attrs.frozen
+class Match:
+    """A line that matches."""
+
+    path: str
+    #: Counted from 1.
+    line: int
+    #: The line, or the part of a long one around the match.
+    text: str
+    outside: bool = False
+
+
+@attrs.frozen
+class Matches(Sequence[Match]):
+    """The matching lines, newest file first, and what the search did not cover."""
+
+    _matches: tuple[Match, ...]
+    #: How many files were searched.
+    scanned: int
+    #: Each file that could not be read, with the reason.
+    skipped: dict[str, str]
+    #: Whether the search stopped at its limit.
+    truncated: bool = False
+    #: How many matches the setting `withhold_outside` left out.
+    withheld: int = 0
+
+    @overload
+    def __getitem__(self, index: int) -> Match: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Match]: ...
+    def __getitem__(self, index: int | slice) -> Match | Sequence[Match]:
+        return self._matches[index]
+
+    def __len__(self) -> int:
+        return len(self._matches)
+
+
+@attrs.frozen(kw_only=True)
+class Synced:
+    """What `files.sync` did, or in a dry run, would do."""
+
+    added: tuple[str, ...]
+    updated: tuple[str, ...]
+    deleted: tuple[str, ...]
+    unchanged: tuple[str, ...]
+    #: What was left alone, with the reason.
+    skipped: dict[str, str]
+    diff: str = attrs.field(repr=False)
+    #: The one change that undoes it all; None in a dry run.
+    change: Change | None = attrs.field(repr=False)
 
 
 class Files:
@@ -184,7 +263,7 @@ class Files:
 
         With `delete`, files there that the source lacks are deleted.
         """
-        return sync(self._scope, source, to, delete=delete, dry_run=dry_run, outside=outside)
+        return _sync(self._scope, source, to, delete=delete, dry_run=dry_run, outside=outside)
 
     def list(self, glob: str = "**") -> builtins.list[FileInfo]:
         """The files that match, newest first.
@@ -206,12 +285,12 @@ class Files:
         timeout: float = 2.0,
     ) -> Matches:
         """The lines that match a regular expression. Past `timeout` seconds, a LimitError."""
-        expression = grep.compiled(pattern, literal=literal, ignore_case=ignore_case)
+        expression = _compiled(pattern, literal=literal, ignore_case=ignore_case)
         checked_count(limit, "limit", 1)
         if not isinstance(timeout, int | float) or not 0 < timeout <= 3600:
             raise InvalidInputError(f"timeout must be seconds, up to an hour, not {timeout!r}.")
         return self._scope.read(
-            lambda reading: grep.search(reading, expression, glob, limit, timeout),
+            lambda reading: _search(reading, expression, glob, limit, timeout),
             audited=False,
         )
 
@@ -242,3 +321,166 @@ def _files_at(reading: Reading, path: str) -> list[str]:
             return [space.path(one) for one in sorted(inside)]
         reading.existing(path)
     return [path]
+
+
+def _compiled(pattern: str, *, literal: bool, ignore_case: bool) -> regex.Pattern[str]:
+    import regex
+
+    if not checked_text(pattern, "The pattern", MAX_PATTERN_BYTES, may_be_blank=True):
+        raise InvalidInputError("The pattern is empty. Give some text.")
+    if not literal:
+        _check_repeats(pattern)
+    flags = regex.MULTILINE | (regex.IGNORECASE | regex.FULLCASE if ignore_case else 0)
+    try:
+        return regex.compile(
+            regex.escape(pattern) if literal else pattern, flags, cache_pattern=False
+        )
+    except (regex.error, ValueError, LookupError, OverflowError, RuntimeError) as error:
+        raise InvalidInputError(
+            f"The pattern is not a valid regular expression: {error}. "
+            "Escape its special characters, or search for it literally."
+        ) from None
+
+
+def _check_repeats(pattern: str) -> None:
+    """Compiling has no deadline, and takes memory by the product of nested counts."""
+    if re.search(r"\(\?[\w^-]*x", pattern):  # spaces and comments could hide a count
+        raise InvalidInputError("The pattern uses the flag x, which is not supported. Remove it.")
+    product = 1
+    for count in _REPEAT.finditer(pattern):
+        product *= max(int(count[1]), 1)
+    if product * 2 ** max(pattern.count(")+") - 4, 0) > _MAX_REPEATS:
+        raise LimitError("The pattern repeats too much. Use smaller counts, or * in their place.")
+
+
+def _search(
+    reading: Reading, pattern: regex.Pattern[str], glob: str, limit: int, timeout: float
+) -> Matches:
+    disclose = reading.disclose
+    disclose.search()
+    found: list[Match] = []
+    skipped: dict[str, str] = {}
+    scanned = withheld = 0
+    deadline = time.monotonic() + timeout
+    is_words = _ONLY_WORDS.fullmatch(pattern.pattern)
+
+    def may_match(text: str) -> bool:
+        return not is_words or any(_matching_lines(pattern, text, deadline, timeout))
+
+    for path, stat in find(reading, glob).items():
+        try:
+            if stat.problem:  # a folder or a pipe reads as no file
+                raise UnreadableError(f"Cannot read {reading.shown(path)}: {stat.problem}.")
+            text = disclose.searchable_lines(path, may_match)
+        except UnreadableError as error:
+            if disclose.name(path):
+                skipped[reading.shown(path)] = str(error)
+            continue
+        scanned += 1
+        for line, shown in _matching_lines(pattern, text, deadline, timeout):
+            if len(found) == limit:
+                return Matches(tuple(found), scanned, skipped, True, withheld)
+            outside = disclose.line(path, line)
+            if outside is None or not disclose.name(path):
+                withheld += 1
+            else:
+                found.append(Match(reading.shown(path), line + 1, shown, outside))
+    return Matches(tuple(found), scanned, skipped, False, withheld)
+
+
+def _matching_lines(
+    pattern: regex.Pattern[str], text: str, deadline: float, timeout: float
+) -> Iterator[tuple[int, str]]:
+    at = line = 0
+    while at < len(text):
+        try:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            match = pattern.search(text, at, timeout=left)
+        except (TimeoutError, MemoryError):
+            raise LimitError(
+                f"The search took over {timeout:g} seconds. Simplify the pattern or the glob."
+            ) from None
+        if match is None or (match.start() == len(text) and text.endswith("\n")):
+            return
+        start = text.rfind("\n", 0, match.start()) + 1
+        end = text.find("\n", match.start())
+        end = len(text) if end < 0 else end
+        line += text.count("\n", at, start)
+        first = max(start, min(match.start() - _SHOWN_CHARS // 4, end - _SHOWN_CHARS))
+        yield line, text[first : min(end, first + _SHOWN_CHARS)]
+        at, line = end + 1, line + 1
+
+
+def _sync(
+    scope: Scope, source: LocalPath, to: str, *, delete: bool, dry_run: bool, outside: bool
+) -> Synced:
+    scope.read(lambda reading: reading.refuse_agents("bring in files"))
+    folder = checked_path(to)
+    files, unread = read_folder(local_path(source))
+    results: list[Synced] = []
+
+    def build(draft: Draft) -> None:
+        draft.from_outside = bool(outside)
+        top = draft.resolve(f"{folder}/x.md", SHARE).rpartition("/")[0]
+        skipped = dict(unread)
+        brought = _bring(draft, folder, files, skipped)
+        if delete:
+            _delete_others(draft, top, brought, skipped)
+        # Their source is the truth, so tidy leaves them alone. Hashes stand for their names.
+        space = locate(f"{top}/x.md")[0]
+        marks = state.load(draft, space, "synced")
+        gone = {digest(space.name(path)) for path, (_, new) in draft.edits.items() if not new}
+        marks |= {digest(space.name(path)): 1 for path in brought if draft.kind(path) == "topic"}
+        state.save(draft, space, "synced", {key: 1 for key in marks if key not in gone})
+        results.append(_result(draft, brought, skipped))
+
+    change = None if dry_run else scope.change("sync", build)
+    if dry_run:
+        scope.preview(build)
+    return attrs.evolve(results[-1], change=change)
+
+
+def _bring(
+    draft: Draft, folder: str, files: Mapping[str, File], skipped: dict[str, str]
+) -> list[str]:
+    paths: dict[str, str] = {}
+    for name, file in files.items():
+        try:
+            path = draft.resolve(f"{folder}/{name}", SHARE)
+            if folded(path) in paths:
+                raise InvalidInputError("its name differs from another's only in case")
+            draft.restore(path, file.data)
+            paths[folded(path)] = path
+        except (InvalidInputError, NotAllowedError, UnreadableError) as error:
+            skipped[name] = str(error)
+    return list(paths.values())
+
+
+def _delete_others(draft: Draft, top: str, brought: list[str], skipped: dict[str, str]) -> None:
+    # What could not be read at the source is still there, so its copy stays.
+    kept = {folded(path) for path in (*brought, *(f"{top}/{name}" for name in skipped))}
+    space = space_of_folder(top)
+    assert space is not None
+    for path in map(space.path, draft.readable(space)):
+        parts = folded(path).split("/")
+        is_kept = any("/".join(parts[: end + 1]) in kept for end in range(len(parts)))
+        if path.startswith(top + "/") and not is_kept and not is_hidden(path):
+            try:
+                draft.delete(path)
+            except (NotAllowedError, UnreadableError) as error:
+                skipped[path[len(top) + 1 :]] = str(error)
+
+
+def _result(draft: Draft, brought: list[str], skipped: dict[str, str]) -> Synced:
+    edits = {draft.shown(path): sides for path, sides in draft.edits.items()}
+    shown = (attrs.evolve(file, path=draft.shown(file.path)) for file in draft.proposed("").files)
+    return Synced(
+        added=tuple(path for path, (old, _) in edits.items() if not old),
+        updated=tuple(path for path, (old, new) in edits.items() if old and new),
+        deleted=tuple(path for path, (_, new) in edits.items() if not new),
+        unchanged=tuple(draft.shown(path) for path in brought if path not in draft.edits),
+        skipped=skipped,
+        diff="".join(file.diff for file in shown),
+        change=None,
+    )

@@ -24,8 +24,7 @@ from .._errors import (
     StorageError,
     UnreadableError,
 )
-from .._files.documents import UNSAVED
-from .._files.local import read_folder, read_local
+from .._files.documents import UNSAVED, read_folder, read_local
 from .._format.checks import DAMAGE
 from .._format.layout import OWN_RULES, RULES, SOUL, checked_path, digest, home_of, is_hidden
 from .._format.records import to_json

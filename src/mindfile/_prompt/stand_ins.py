@@ -20,7 +20,7 @@ from .replies import page, withheld_line
 
 if TYPE_CHECKING:
     from .._files.documents import Document
-    from .._wiki.pages import Page
+    from .._wiki.wiki import Page
 
 _BRACKETS = {"<": "‹", "\uff1c": "〈"}
 #: Unicode has a picture for each of the first control characters. The rest become private ones.

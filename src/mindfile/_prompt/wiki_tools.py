@@ -10,11 +10,8 @@ from .._errors import InvalidInputError, NotFoundError
 from .._files.files import Files
 from .._format.checks import checked_count, checked_id
 from .._text.quoting import element, quoted
-from .._wiki.page_links import backlinks
-from .._wiki.page_lists import pages_of
-from .._wiki.pages import PageInfo
-from .._wiki.site import Site
-from .._wiki.wiki import Wiki, read_page
+from .._wiki.site import PageInfo, Site, backlinks
+from .._wiki.wiki import Wiki, pages_of, read_page
 from .replies import saved, skipped_lines, withheld_line
 from .stand_ins import CopiedText, read_reply
 from .tools import Caller, Parameter, Tool

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import html
 import os
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from functools import cache, partial
 from importlib.resources import files
@@ -20,18 +22,20 @@ from pathlib import Path
 from .._core.changes import Change
 from .._core.scope import Scope
 from .._errors import InvalidInputError, StorageError
-from .._files.local import local_path
+from .._files.documents import local_path
 from .._language.likeness import content_words
 from .._learn.progress import LearningDiary
 from .._memory.budget import Meter
 from .._people.review import ReviewItem
+from .._text.encoding import readable
 from .._text.secrets import mask_secrets
 from .._tidy.diary import Diary
 from ..storage._folder.durable import whole_file
 from ..storage._protocol import folder_of
 from .contents import Forgotten, NoteFile, ReportedNote, SpaceReport, gather, obstacle_to_undo
-from .markup import Content, Markup, tag
 
+#: Control codes, and the marks that reverse text and so could disguise a command.
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MAX_DIFF_LINES = 200
 _MAX_QUOTE_CHARS = 300
 _CHART_WIDTH, _CHART_HEIGHT = 240, 48
@@ -40,6 +44,36 @@ _LEFT_OUT = {
     "outside": "from outside",
     "waiting": "waiting for you",
 }
+
+
+class Markup(str):
+    """A string that is HTML already."""
+
+
+Content = str | Iterable["Content"] | None
+
+
+def tag(name: str, /, *content: Content, **attributes: object) -> Markup:
+    """An element. In an attribute's name, a last `_` is dropped and any other becomes `-`."""
+    shown = "".join(
+        f' {key.removesuffix("_").replace("_", "-")}="{_escaped(str(value))}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    end = "" if name in ("meta", "input") else f"</{name}>"
+    return Markup(f"<{name}{shown}>{_joined(content)}{end}")
+
+
+def _joined(content: Content) -> str:
+    if content is None or isinstance(content, Markup):
+        return content or ""
+    if isinstance(content, str):
+        return _escaped(content)
+    return "".join(map(_joined, content))
+
+
+def _escaped(text: str) -> str:
+    return html.escape(_INVISIBLE.sub("\N{REPLACEMENT CHARACTER}", readable(text)))
 
 
 def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None = None) -> Path:

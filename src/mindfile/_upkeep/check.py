@@ -44,8 +44,7 @@ from .._text.names import id_of_name, is_hashed, name_of_id
 from .._text.quoting import one_line
 from .._text.secrets import find_secrets, mask_secrets
 from .._tidy import diary
-from .._wiki.page_links import destination
-from .._wiki.site import Site, page_path
+from .._wiki.site import Site, destination, page_path
 from ..storage._folder.disk import may_write
 from ..storage._protocol import folder_of
 from . import conflicts

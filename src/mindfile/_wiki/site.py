@@ -1,8 +1,11 @@
-"""The wikis that one call sees: which file a page's path names, and what is shown of it."""
+"""The wikis that one call sees."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+
+import attrs
 
 from .._core.access import READ, Access
 from .._core.reading import Reading
@@ -16,12 +19,47 @@ from .._format.layout import (
     is_hidden,
     is_markdown,
     locate,
+    space_of,
     spaces_in,
     stem_of,
 )
 from .._text import frontmatter
+from .._text.links import Link, joined, links_in
 from .._text.names import folded
-from .pages import PageInfo
+
+Index = Callable[[Space], Mapping[str, str]]
+
+
+@attrs.frozen(kw_only=True)
+class PageInfo:
+    """A page without its text. Every call that takes a page's path takes this too."""
+
+    #: In lower case and without `.md`, such as `handbook/refunds`.
+    path: str
+    #: From the frontmatter, or else from the path.
+    title: str
+    #: None for a page of the workspace.
+    channel: str | None = None
+    #: Names it whichever wiki is asked, such as `@/wiki/handbook/refunds.md`. `files` and
+    #: `journal` take it too.
+    file: str = attrs.field(repr=False)
+    #: In a listing, why the file could not be read.
+    problem: str | None = attrs.field(default=None, repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class PageLink:
+    """A link in a page."""
+
+    source: PageInfo
+    #: In the file, counted from 1.
+    line: int
+    #: As it is written, without the anchor.
+    target: str
+    anchor: str | None = None
+    label: str | None = None
+    #: Where it leads; None if there is no such page that the caller may read.
+    page: PageInfo | None = None
 
 
 def page_path(name: str) -> str:
@@ -221,3 +259,69 @@ class Site:
         except UnreadableError as error:
             return self.info(file, problem=str(error))
         return self.info(file, frontmatter.text_value(values, "title"))
+
+
+def links_of(site: Site, file: str) -> list[Link]:
+    """The links to pages, not those to images and other files. Unreadable pages have none."""
+    reading = site.reading
+    try:
+        found = reading.stored(file)
+    except UnreadableError:
+        return []
+    if found is None:
+        return []
+    links: list[Link] | None = reading.store.cache.get(("links", found.version))
+    if links is None:
+        links = [link for link in links_in(found.text) if _is_to_a_page(link)]
+        reading.store.cache.put(("links", found.version), links, 200 + 400 * len(links))
+    return links
+
+
+def destination(site: Site, index: Index, source: str, link: Link) -> str | None:
+    """A wiki link starts from the top of the page's own wiki, and then of the workspace's."""
+    if link.kind == "wiki":
+        wanted = page_path(link.target)
+        places = [(locate(source)[0], wanted), (WIKI, wanted)]
+    else:
+        file = joined(source, link.target if is_markdown(link.target) else link.target + ".md")
+        is_page = file and space_of(file) and site.reading.kind(file) == "wiki"
+        places = [split_file(file)] if file and is_page else []
+    for space, path in places:
+        if site.reaches(space) and (found := index(space).get(path)):
+            return found
+    return None
+
+
+def all_links(site: Site) -> Iterator[tuple[str, Link, str]]:
+    """Each link that leads somewhere, with the files that it is in and leads to."""
+    for source in site.all_files():
+        for link in links_of(site, source):
+            if file := destination(site, site.index, source, link):
+                yield source, link, file
+
+
+def backlinks(site: Site, page: object) -> list[PageInfo]:
+    site.reading.allow("list")
+    file = site.existing(page, anywhere=True)
+    site.disclose.names([], file, backlinks=True)
+    links = (give_link(site, s, link, None) for s, link, to in all_links(site) if to == file != s)
+    return list(dict.fromkeys(link.source for link in links if link))
+
+
+def give_link(site: Site, source: str, link: Link, file: str | None) -> PageLink | None:
+    """None if it is withheld."""
+    if site.disclose.line(source, link.line - 1) is None or not (info := site.give(source)):
+        return None
+    return PageLink(
+        source=info,
+        line=link.line,
+        target=link.target,
+        anchor=link.anchor,
+        label=link.label,
+        page=site.give(file) if file else None,
+    )
+
+
+def _is_to_a_page(link: Link) -> bool:
+    has_suffix = "." in link.target.rpartition("/")[2]
+    return is_markdown(link.target) or not has_suffix or (link.kind == "wiki" and not link.embedded)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import attrs
 
 import mindfile
 
@@ -12,7 +15,10 @@ from .._core.access import SHARE
 from .._core.changes import Change
 from .._core.disclosure import Given
 from .._core.draft import Draft
+from .._core.policy import refuse_secrets
+from .._core.reading import Reading
 from .._core.scope import Scope
+from .._errors import ConflictError, InvalidInputError
 from .._files.documents import check_nothing_withheld, check_version
 from .._format.checks import (
     MAX_FILE_BYTES,
@@ -21,15 +27,85 @@ from .._format.checks import (
     checked_id,
     checked_text,
 )
+from .._format.layout import Space, locate
 from .._memory.journal import Journal
+from .._recall.hits import Hit, Hits
+from .._recall.recall import Recall
 from .._text import frontmatter
+from .._text.diffs import terminated
 from .._text.encoding import with_lf
-from . import page_edits, page_links, page_lists
-from .page_lists import fields_of
-from .pages import Page, PageHits, PageInfo, PageLink, PageMove, PageNode
-from .site import Site
+from .site import (
+    PageInfo,
+    PageLink,
+    Site,
+    all_links,
+    backlinks,
+    destination,
+    give_link,
+    links_of,
+    split_file,
+    title_from,
+)
 
 T = TypeVar("T")
+_HITS_A_PAGE = 4
+
+
+@attrs.frozen(kw_only=True)
+class Page(PageInfo):
+    """A page with its text."""
+
+    #: The body, without the frontmatter.
+    text: str = attrs.field(repr=False)
+    #: A hash of the file's bytes. Pass it to `put`, so as to overwrite nobody's edit.
+    version: str
+    #: All of the frontmatter. Every scalar is a string, as it was typed.
+    metadata: dict[str, Any] = attrs.field(factory=dict, repr=False, hash=False)
+    #: Whether any of it came from outside.
+    outside: bool = False
+    #: How many blocks from outside the setting `withhold_outside` left out.
+    withheld: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class PageNode:
+    """A place in the tree of pages."""
+
+    path: str
+    title: str
+    channel: str | None = None
+    #: None where there are only pages under this path.
+    page: PageInfo | None = attrs.field(default=None, repr=False)
+    children: tuple[PageNode, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class PageMove(Change):
+    """The change that moved pages."""
+
+    #: The links that no longer lead to the page that they led to, as they were before the move.
+    broken: tuple[PageLink, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class PageHit(Hit):
+    """A page that a search found. `text` is its best snippet."""
+
+    page: PageInfo
+
+
+@attrs.frozen
+class PageHits(Hits):
+    """One hit for each page, best first, and what the search did not cover."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, index: int) -> PageHit: ...
+        @overload
+        def __getitem__(self, index: slice) -> Sequence[PageHit]: ...
+        def __getitem__(self, index: int | slice) -> PageHit | Sequence[PageHit]: ...
+        def __iter__(self) -> Iterator[PageHit]: ...
 
 
 class Wiki:
@@ -68,17 +144,15 @@ class Wiki:
 
     def list(self, under: str | PageInfo | None = None) -> builtins.list[PageInfo]:
         """All pages, or those at and under a path: the workspace's first, each by path."""
-        return self._read(lambda site: page_lists.pages_of(site, under))
+        return self._read(lambda site: pages_of(site, under))
 
     def tree(self) -> builtins.list[PageNode]:
         """The pages, nested by their paths."""
-        return page_lists.tree_of(self.list())
+        return _tree_of(self.list())
 
     def search(self, query: str, *, limit: int = 10) -> PageHits:
         """The pages that answer a query, best first, each with a snippet."""
-        return page_lists.search(
-            self._scope, self._channel, query, checked_count(limit, "limit", 1)
-        )
+        return _search(self._scope, self._channel, query, checked_count(limit, "limit", 1))
 
     def links(self, page: str | PageInfo) -> builtins.list[PageLink]:
         """The links in a page, in order, those that lead nowhere too."""
@@ -88,10 +162,8 @@ class Wiki:
             site.reading.existing(file := site.existing(page, anywhere=True))
             site.disclose.file_by_parts(file)
             found = (
-                page_links.give_link(
-                    site, file, to, page_links.destination(site, site.index, file, to)
-                )
-                for to in page_links.links_of(site, file)
+                give_link(site, file, to, destination(site, site.index, file, to))
+                for to in links_of(site, file)
             )
             return [link for link in found if link]
 
@@ -99,7 +171,7 @@ class Wiki:
 
     def backlinks(self, page: str | PageInfo) -> builtins.list[PageInfo]:
         """The other pages that link to a page."""
-        return self._read(lambda site: page_links.backlinks(site, page))
+        return self._read(lambda site: backlinks(site, page))
 
     def history(self, page: str | PageInfo) -> builtins.list[Change]:
         """The changes at a page's path, newest first, even after it was deleted."""
@@ -121,9 +193,7 @@ class Wiki:
         """
         body = with_lf(checked_text(text, "The text", MAX_FILE_BYTES, may_be_blank=True))
         named = None if title is None else _title(title)
-        return self._change(
-            "write page", lambda d, s: page_edits.put(d, s, page, body, named, version)
-        )
+        return self._change("write page", lambda d, s: _put(d, s, page, body, named, version))
 
     def rename(self, page: str | PageInfo, title: str, *, version: str | None = None) -> Change:
         """Change a page's title. Its path, and so every link to it, stays."""
@@ -131,7 +201,7 @@ class Wiki:
 
         def build(draft: Draft, site: Site) -> None:
             file = _to_change(draft, site, page, version)
-            page_edits.save(draft, site, file, draft.text(file), named)
+            _save(draft, site, file, draft.text(file), named)
 
         return self._change("rename page", build)
 
@@ -143,7 +213,7 @@ class Wiki:
         broken: list[PageLink] = []
 
         def build(draft: Draft, site: Site) -> None:
-            broken[:] = page_edits.move(draft, site, page, to)
+            broken[:] = _move(draft, site, page, to)
 
         return PageMove(**fields_of(self._change("move page", build)), broken=tuple(broken))
 
@@ -200,3 +270,148 @@ def _to_change(draft: Draft, site: Site, page: object, version: str | None) -> s
 
 def _title(title: object) -> str:
     return " ".join(checked_text(title, "The title", MAX_TITLE_BYTES).split())
+
+
+def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageInfo]:
+    """With `titled`, only the first so many are opened for their titles."""
+    site.reading.allow("list")
+    if under is None:
+        files = site.all_files()
+    else:
+        site.check_reach()
+        space, top = split_file(site.find(under, home=site.spaces[0]))
+        is_plain = isinstance(under, str) and not under.startswith("@/")
+        files = site.all_files() if is_plain else site.files(space)
+        files = [file for file in files if f"{split_file(file)[1]}/".startswith(f"{top}/")]
+    pages = [site.info(file) for file in site.disclose.names(files, wiki=True, scanned=len(files))]
+    pages.sort(key=lambda page: (page.channel or "", page.path.split("/")))
+    pages[:titled] = [site.give(page.file.removeprefix("@/")) or page for page in pages[:titled]]
+    return pages
+
+
+def _tree_of(pages: list[PageInfo], depth: int = 1) -> list[PageNode]:
+    """`pages` are sorted as `pages_of` sorts them."""
+    nodes = []
+    for (channel, parts), group in groupby(pages, lambda p: (p.channel, p.path.split("/")[:depth])):
+        path, inside = "/".join(parts), list(group)
+        children = tuple(_tree_of([page for page in inside if page.path != path], depth + 1))
+        here: list[PageInfo | None] = [page for page in inside if page.path == path]
+        for page in here or [None]:
+            title = page.title if page else title_from(path)
+            nodes.append(
+                PageNode(path=path, title=title, channel=channel, page=page, children=children)
+            )
+            children = ()
+    return nodes
+
+
+def _search(scope: Scope, channel: str | None, query: str, limit: int) -> PageHits:
+    def check(reading: Reading) -> None:
+        Site(reading, channel).check_reach()
+
+    def best_of_each(reading: Reading) -> list[PageHit]:
+        site, best = Site(reading, channel), dict[str, PageHit]()
+        for hit in hits:
+            file = reading.access.in_layout(hit.path)
+            is_wanted = len(best) < limit and file not in best
+            if is_wanted and split_file(file)[0] in site.spaces and (page := site.give(file)):
+                best[file] = PageHit(**fields_of(hit), page=page)
+        return list(best.values())
+
+    scope.read(check, audited=False)
+    wanted = limit * _HITS_A_PAGE
+    while True:  # a long page may have every one of the first hits
+        hits = Recall(scope).search(query, kind="wiki", limit=wanted, people=not scope.audience)
+        found = scope.read(best_of_each, audited=False)
+        if len(found) == limit or len(hits) < wanted:
+            return PageHits(**{**fields_of(hits), "hits": tuple(found)})
+        wanted *= _HITS_A_PAGE
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """The arguments that would make this value again."""
+    return {field.alias: getattr(value, field.name) for field in attrs.fields(type(value))}
+
+
+def _put(
+    draft: Draft, site: Site, page: object, body: str, title: str | None, version: str | None
+) -> None:
+    # Only a version shows that the workspace's page is meant, and not a new one of the channel.
+    file = site.find(page, anywhere=version is not None)
+    draft.require(file, SHARE)
+    if not site.exists(file):
+        _check_new_path(draft, page, file)
+    check_version(draft, file, version, required=draft.actor.is_agent)
+    check_nothing_withheld(draft, file)
+    old = draft.text(file)
+    if not frontmatter.header_length(body):
+        body = terminated(old[: frontmatter.header_length(old)]) + body
+    elif not frontmatter.text_value(frontmatter.split(body)[0], "title"):
+        title = title or frontmatter.text_value(frontmatter.split(old)[0], "title")
+    _save(draft, site, file, body, title)
+
+
+def _save(draft: Draft, site: Site, file: str, text: str, title: str | None) -> None:
+    draft.write(file, frontmatter.update(text, {"title": title} if title else {}))
+    place = "" if locate(file)[0].kind == "wiki" else " for the channel"
+    draft.summary = f"Saved the page {site.address(file)}{place}." if draft.edits else ""
+
+
+def _move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
+    """Move a page and those under it, and return the links that this breaks."""
+    top = site.find(page)
+    new_top = site.find(to, home=locate(top)[0])  # so that no page leaves its channel by accident
+    (space, path), (new_space, new_path) = split_file(top), split_file(new_top)
+    draft.require(top, SHARE)
+    draft.require(new_top, SHARE)
+    _check_new_path(draft, to, new_top)
+    if space == new_space and f"{new_path}/".startswith(f"{path}/"):
+        raise InvalidInputError(f"Cannot move {site.address(top)} onto or under itself.")
+    moves = {
+        file: site.file_in(new_space, new_path + inner[len(path) :])
+        for file in site.files(space)
+        if f"{(inner := split_file(file)[1])}/".startswith(f"{path}/")
+    }
+    if not moves:
+        raise site.missing(top)
+    broken = _broken_by(site, moves)
+    contents = {target: draft.existing(file).data for file, target in moves.items()}
+    if len(contents) < len(moves):
+        raise ConflictError(
+            f"Two files at or under {site.address(top)} are the same page. Rename one of them."
+        )
+    for file in moves:
+        draft.delete(file)
+    for target, data in contents.items():
+        if taken := draft.file(target):
+            named = site.address(target if draft.disclose.name(target) else new_top)
+            raise ConflictError(f"{named} exists. Choose another path.", named, taken.version)
+        draft.restore(target, data)
+    pages = "1 page" if len(moves) == 1 else f"{len(moves):,} pages"
+    draft.summary = f"Moved {pages} from {site.address(top)} to {site.address(new_top)}."
+    return broken
+
+
+def _broken_by(site: Site, moves: dict[str, str]) -> list[PageLink]:
+    indexes: dict[Space, dict[str, str]] = {}
+
+    def index_after(space: Space) -> dict[str, str]:
+        if space not in indexes:
+            indexes[space] = {p: file for p, file in site.index(space).items() if file not in moves}
+            arrived = (file for file in moves.values() if locate(file)[0] == space)
+            indexes[space] |= {split_file(file)[1]: file for file in arrived}
+        return indexes[space]
+
+    broken = (
+        give_link(site, source, link, file)
+        for source, link, file in all_links(site)
+        if destination(site, index_after, moves.get(source, source), link) != moves.get(file, file)
+    )
+    return [link for link in broken if link]
+
+
+def _check_new_path(draft: Draft, named: object, file: str) -> None:
+    if draft.actor.is_agent and draft.settings.guard_secrets:
+        refuse_secrets(str(named))  # in lower case, the guard would no longer know its shape
+    if set(path := split_file(file)[1]) & set("#[]"):
+        raise InvalidInputError(f"No link could name the page {path}. Leave out # [ and ].")

@@ -12,18 +12,24 @@ from importlib import import_module
 
 from mindfile import MindfileError
 
-from ._advice import UsageError
-from ._output import FAILED, INTERRUPTED, USAGE, Output
-from ._parser import build_parser
+from ._output import FAILED, INTERRUPTED, USAGE, Output, UsageError
+from ._parser import COMMANDS, build_parser
 from ._session import Session
 
 __all__ = ["main"]
 
-#: The files that have commands, in the order of the help.
+#: The modules that define commands.
 _MODULES = (
-    "notes", "history", "review", "upkeep", "wiki", "transfer", "install", "claude_code", "repairs",
-    "erasure", "admin",
-)  # fmt: skip
+    "show",
+    "notes",
+    "changes",
+    "upkeep",
+    "wiki",
+    "transfer",
+    "install",
+    "claude_code",
+    "erasure",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,13 +43,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and len(modules) == 1:  # Its process is too brief to be worth collecting in.
         gc.disable()
         atexit.register(gc.freeze)
-    commands = [one for name in modules for one in import_module(f"._{name}", __name__).COMMANDS]
-    names = {command.name for command in commands}
+    for name in modules:
+        import_module(f"._{name}", __name__)
     # Claude Code takes a hook's exit code 2 as an order to block the person's prompt.
-    is_hook = next((word for word in words if word in names), None) == "hook"
+    is_hook = next((word for word in words if word in COMMANDS), None) == "hook"
     usage_code = FAILED if is_hook else USAGE
     try:
-        arguments = build_parser(commands).parse_args(words)
+        arguments = build_parser().parse_args(words)
     except SystemExit as stop:
         if stop.code == USAGE:
             raise SystemExit(usage_code) from None

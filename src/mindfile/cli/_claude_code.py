@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from mindfile import InvalidInputError, MindfileError
 
-from ._advice import reworded
-from ._parser import Command, argument
+from ._output import reworded
+from ._parser import argument, command
 from ._session import Session
 
 if TYPE_CHECKING:
@@ -40,6 +40,22 @@ def claude_memory(
     )
 
 
+@command(
+    "hook", "answer a hook of Claude Code, from its JSON on standard input", creates=True, tool=""
+)
+@argument(
+    "--trusted",
+    action="append",
+    default=[],
+    metavar="TOOL",
+    help="a tool of an MCP server that brings no untrusted content",
+)
+@argument(
+    "--untrusted",
+    action="append",
+    metavar="TOOL",
+    help="in place of --trusted: a tool that brings some, besides the web tools",
+)
 def _hook(session: Session, arguments: Namespace) -> None:
     if os.environ.get("MINDFILE_MODEL_CALL"):  # `--model-command` has started this Claude Code.
         return
@@ -62,29 +78,3 @@ def _event() -> Any:
         return json.loads(sys.stdin.buffer.read())
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"Standard input is not a hook's JSON: {error}.") from None
-
-
-COMMANDS = [
-    Command(
-        "hook",
-        "answer a hook of Claude Code, from its JSON on standard input",
-        _hook,
-        (
-            argument(
-                "--trusted",
-                action="append",
-                default=[],
-                metavar="TOOL",
-                help="a tool of an MCP server that brings no untrusted content",
-            ),
-            argument(
-                "--untrusted",
-                action="append",
-                metavar="TOOL",
-                help="in place of --trusted: a tool that brings some, besides the web tools",
-            ),
-        ),
-        creates=True,
-        tool="",
-    ),
-]

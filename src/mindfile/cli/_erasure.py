@@ -12,12 +12,18 @@ from pathlib import Path
 
 from mindfile import Erasure, Person
 
-from ._advice import UsageError
-from ._output import ATTENTION
-from ._parser import Command, argument, flag
+from ._output import ATTENTION, UsageError
+from ._parser import argument, command, flag
 from ._session import Session, text_of
 
 
+@command("purge", "destroy a text, a file or a conversation, with its history")
+@argument("text", nargs="*", help="the text, or - to keep it out of the shell's history")
+@argument("--path", help="a file instead")
+@argument("--conversation", metavar="ID", help="a conversation instead")
+@flag("--force", "allow a text so short that it may also stand elsewhere")
+@flag("--yes", "do not ask")
+@flag("--dry-run", "only show what would go")
 def _purge(session: Session, arguments: Namespace) -> int:
     things = (arguments.text or None, arguments.path, arguments.conversation)
     if sum(thing is not None for thing in things) != 1:
@@ -47,6 +53,9 @@ def _is_in_layout(path: str) -> bool:
     return top in ("@", "agents", "people", "channels", "shared", "wiki", "AGENTS.md")
 
 
+@command("erase", "destroy all that is kept of one --person or --agent")
+@flag("--yes", "do not ask")
+@flag("--dry-run", "only show what would go")
 def _erase(session: Session, arguments: Namespace) -> int:
     whom = {name: getattr(arguments, name) for name in ("person", "agent") if name in arguments}
     if len(whom) != 1 or "owner" in arguments:
@@ -95,29 +104,3 @@ def _is_confirmed() -> bool:
     if not sys.stdin.isatty() or not answer:
         print(file=sys.stderr)
     return answer.strip().lower() in ("y", "yes")
-
-
-_ASKING = (flag("--yes", "do not ask"), flag("--dry-run", "only show what would go"))
-
-COMMANDS = (
-    Command(
-        "purge",
-        "destroy a text, a file or a conversation, with its history",
-        _purge,
-        (
-            argument(
-                "text", nargs="*", help="the text, or - to keep it out of the shell's history"
-            ),
-            argument("--path", help="a file instead"),
-            argument("--conversation", metavar="ID", help="a conversation instead"),
-            flag("--force", "allow a text so short that it may also stand elsewhere"),
-            *_ASKING,
-        ),
-    ),
-    Command(
-        "erase",
-        "destroy all that is kept of one --person or --agent",
-        _erase,
-        _ASKING,
-    ),
-)

@@ -17,8 +17,8 @@ from typing import Any
 
 from mindfile import InvalidInputError
 
-from ._advice import UsageError
-from ._parser import Command, argument, flag
+from ._output import UsageError
+from ._parser import argument, command, flag
 from ._session import DEFAULT_HOME, Session
 
 _Json = dict[str, Any]
@@ -43,6 +43,11 @@ _OWN_MEMORY = "autoMemoryEnabled"
 _TURNED_OFF = {"MINDFILE_TURNED_OFF": _OWN_MEMORY}
 
 
+@command("install", "give a coding agent this memory")
+@command("uninstall", "take it out of that agent's settings again")
+@argument("program", choices=["claude-code"], help="the coding agent")
+@flag("--here", "for this folder, in place of all your projects")
+@flag("--dry-run", "say what would change, and change nothing")
 def _run(session: Session, arguments: Namespace) -> None:
     paths = _paths(arguments.here)
     old = [_read(path) for path in paths]
@@ -208,14 +213,3 @@ def _write(path: Path, values: _Json) -> None:
     if path.exists():
         shutil.copymode(path, file.name)
     os.replace(file.name, path)
-
-
-_ARGUMENTS = (
-    argument("program", choices=["claude-code"], help="the coding agent"),
-    flag("--here", "for this folder, in place of all your projects"),
-    flag("--dry-run", "say what would change, and change nothing"),
-)
-COMMANDS = [
-    Command("install", "give a coding agent this memory", _run, _ARGUMENTS),
-    Command("uninstall", "take it out of that agent's settings again", _run, _ARGUMENTS),
-]

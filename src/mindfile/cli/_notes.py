@@ -1,34 +1,75 @@
-"""Commands that show, add and find notes."""
+"""Commands that add and correct notes."""
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
 import sys
+import tempfile
 from argparse import BooleanOptionalAction, Namespace
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
-from mindfile import Hit, RelatedLine, SettingsError, Workspace
+from mindfile import (
+    Change,
+    Files,
+    InvalidInputError,
+    MindfileError,
+    NotFoundError,
+    RelatedLine,
+    SettingsError,
+    Workspace,
+    storage,
+)
 
-from ._advice import UsageError
-from ._editor import SETTINGS_FILE, edit_in_editor, mend_settings
-from ._names import day_named, file_named
-from ._output import ATTENTION
-from ._parser import Command, argument, flag
-from ._review import ask_for_key
-from ._session import Session, text_of
-from ._show import show
+from ._changes import ask_for_key
+from ._output import UsageError
+from ._parser import argument, command, flag
+from ._session import Session, day_named, file_named, text_of
+
+SETTINGS_FILE = "mindfile.toml"
 
 
+@command("remember", "add a note", creates=True, tool="memory_write")
+@argument("text", nargs="+", help="the words, or - for standard input")
+@argument("--topic", help="a topic's name")
+@argument("--section", help="a heading")
+@argument("--until", metavar="DATE", help="the last day on which it holds")
+@flag("--pinned", "keep it in the briefing, however full that is")
+@argument("--tag", dest="tags", action="append", default=[], help="a tag for the topic")
+@argument("--replaces", metavar="NOTE", help="the text or id of the note that it corrects")
 def _remember(session: Session, arguments: Namespace) -> int:
     names = ("topic", "section", "until", "replaces", "pinned", "tags")
     options = {name: getattr(arguments, name) for name in names}
     return session.output.change(session.memory.remember(text_of(arguments.text), **options))
 
 
+@command("log", "add to today's log", creates=True, tool="log")
+@argument("text", nargs="+", help="the words, or - for standard input")
 def _log(session: Session, arguments: Namespace) -> int:
     return session.output.change(session.memory.log(text_of(arguments.text)))
 
 
+@command(
+    "forget", "remove a note, a topic, or all that came from a conversation", tool="memory_forget"
+)
+@argument("text", nargs="*", help="the note's whole text, or its id")
+@argument("--topic", help="a topic's name")
+@argument("--section", help="a heading")
+@argument(
+    "--sources",
+    action=BooleanOptionalAction,
+    default=True,
+    help="hide the messages that it came from too",
+)
+@argument("--about", metavar="WORDS", help="only list the lines on a subject")
+@argument("--ids", nargs="+", default=(), metavar="ID", help="forget listed lines")
+@argument("--conversation", metavar="ID", help="take all of it back")
 def _forget(session: Session, arguments: Namespace) -> int:
     memory, topic, section = session.memory, arguments.topic, arguments.section
     sources = arguments.sources or session.is_agent
@@ -70,15 +111,22 @@ def _ask_about_related(session: Session, lines: Sequence[RelatedLine]) -> None:
         session.output.text(f"Lines forgotten: {len(chosen)}.")
 
 
+@command("trust", "take the label `outside` off a note or a file")
+@argument("text", nargs="*", help="the note's whole text, or its id")
+@argument("--path", help="the file")
 def _trust(session: Session, arguments: Namespace) -> int:
     note = text_of(arguments.text) if arguments.text else None
     return session.output.change(session.memory.trust(note, path=arguments.path))
 
 
-def _why(session: Session, arguments: Namespace) -> None:
-    session.output.result(session.memory.why(text_of(arguments.text), topic=arguments.topic))
-
-
+@command(
+    "edit",
+    "edit a file in $EDITOR, and save it unless someone else has meanwhile",
+    creates=True,
+    tool="write_file",
+)
+@argument("what", nargs="?", help="today, a date, a topic, a path, or @/ and a path in the layout")
+@argument("--topic", help="a topic's name")
 def _edit(session: Session, arguments: Namespace) -> int | None:
     if arguments.what in (SETTINGS_FILE, f"@/{SETTINGS_FILE}") and not session.is_agent:
         try:
@@ -99,176 +147,135 @@ def _edit(session: Session, arguments: Namespace) -> int | None:
     return None
 
 
-def _search(session: Session, arguments: Namespace) -> int:
-    query, limit = text_of(arguments.query), arguments.limit
-    filters = {name: getattr(arguments, name) for name in ("kind", "since", "until", "archive")}
-    if arguments.regex:
-        if any(filters.values()):
-            raise UsageError("--regex goes with none of --kind, --since, --until and --archive.")
-        session.check_tool("search_files")
-        matches = session.widest.files.search(query, limit=limit)
-        lines = [f"{match.path}:{match.line}: {match.text}" for match in matches]
-        if matches.truncated:
-            lines.append("There are more: raise --limit.")
-        session.output.result(
-            matches, "\n".join(lines) or f"Nothing found in {matches.scanned:,} files."
-        )
-        problems = list(matches.skipped.values())
+@command("copy", "copy notes or topics to another agent")
+@argument("notes", nargs="*", help="each note's whole text, or its id")
+@argument("--topic", action="append", default=[], help="a whole topic")
+@argument("--to", required=True, metavar="AGENT", help="the agent that gets them")
+def _copy(session: Session, arguments: Namespace) -> int:
+    source = session.memory
+    if not (arguments.notes or arguments.topic):
+        raise UsageError("Give the notes to copy, each in quotes, or --topic.")
+    if source.channel is not None or source.person is None:
+        raise UsageError("A channel's agents share one memory, so there is nothing to copy.")
+    if arguments.to not in session.workspace.agents():
+        session.output.warn(f"Nothing was kept for the agent {arguments.to!r} so far.")
+    target = session.workspace.agent(arguments.to, person=source.person)
+    change = source.copy_to(target, topics=arguments.topic, notes=arguments.notes)
+    return session.output.change(change)
+
+
+@command("write", "replace one file, or make it", creates=True, tool="write_file")
+@argument("what", help="briefing, a date, a topic, a path, or @/ and a path in the layout")
+@argument("file", nargs="?", default="-", help="the new text; else standard input")
+@argument("--version", help="only if it is still at this version")
+def _write(session: Session, arguments: Namespace) -> int:
+    if day := day_named(session, arguments.what):
+        files, path = session.memory.files, f"memory/{day}.md"
     else:
-        session.check_tool("recall")
-        people = isinstance(session.widest, Workspace)
-        hits = session.widest.recall.search(query, limit=limit, people=people, **filters)
-        lines = [_hit(hit) for hit in hits]
-        session.output.result(hits, "\n".join(lines) or f"Nothing found in {hits.covered:,} files.")
-        problems = [*hits.skipped.values(), *hits.notices]
-    for problem in problems:
-        session.output.warn(problem)
-    return 0 if lines else ATTENTION
+        files, path = file_named(session, arguments.what, None)
+    text = text_of(["-"]) if arguments.file == "-" else _text_in(arguments.file)
+    if not text.strip():
+        raise InvalidInputError("The new text is empty, so nothing was replaced.")
+    version = arguments.version
+    if version is None:
+        with suppress(NotFoundError):
+            version = files.read(path).version
+    return session.output.change(files.write(path, text, version=version), with_diff=True)
 
 
-def _place(hit: Hit) -> str:
-    return f"{hit.path}:{hit.line}" if hit.line else hit.path
+def _text_in(file: str) -> str:
+    try:
+        return Path(file).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeError:
+        raise InvalidInputError(f"{file} is not UTF-8. Convert it first.") from None
 
 
-def _hit(hit: Hit) -> str:
-    about = [hit.at.date() if hit.at else None, hit.speaker, "outside" if hit.outside else None]
-    place = " ".join([_place(hit), *(f"[{one}]" for one in about if one)])
-    return place + "".join(f"\n    {line}" for line in hit.text.split("\n"))
+def edit_in_editor(files: Files, path: str, if_new: str = "") -> Change | None:
+    """None if the text was left as it was. If it cannot be saved, the edited copy is kept."""
+    try:
+        document = files.read(path)
+        text, version = document.text, document.version
+    except NotFoundError:
+        text, version = if_new, None
+    with _edited_copy(path, text.replace("\n", os.linesep).encode()) as copy:
+        edited = _read(copy)
+        return None if edited == text else files.write(path, edited, version=version, reason="edit")
 
 
-def _context(session: Session, arguments: Namespace) -> None:
-    conversation = session.turn_options.get("conversation", arguments.conversation)
-    message, since = text_of(arguments.message), arguments.since
-    context = session.memory.context(
-        message, conversation=conversation, since=since, budget=arguments.budget
-    )
-    why = [f"{part.bytes:>8,} bytes  {part.path} ({part.why})" for part in context.included]
-    why += [f"{'recalled':>14}  {_place(hit)}: {hit.why}" for hit in context.recalled]
-    if silence := session.last_recall.why:
-        why.append(f"{'not recalled':>14}  {silence}")
-    why += [f"{'omitted':>14}  {one}" for one in context.omitted]
-    parts = [context.text, *why]
-    if arguments.guidance:
-        parts.insert(0, context.guidance + "\n")
-    session.output.result(context, "\n".join(parts))
+def mend_settings(source: str) -> bool:
+    """Edit settings that keep the workspace from opening. False if they were left as they were.
+
+    It goes to the backend itself, and the journal then records it as any edit by hand.
+    """
+    kind = storage.PostgresBackend if "://" in source else storage.FolderBackend
+    with closing(kind(source)) as backend:
+        with backend.view() as view:
+            old = view.read(SETTINGS_FILE)
+        with _edited_copy(SETTINGS_FILE, old or b"") as copy:
+            new = _read(copy).encode()
+            if copy.read_bytes() == (old or b""):
+                return False
+            trial = storage.MemoryBackend()
+            _put_settings(trial, new, None)
+            Workspace(trial, read_only=True).close()  # raises if they are still invalid
+            _put_settings(backend, new, old)
+            return True
 
 
-_TEXT = argument("text", nargs="+", help="the words, or - for standard input")
-_NOTE = argument("text", nargs="*", help="the note's whole text, or its id")
-_TOPIC = argument("--topic", help="a topic's name")
-_SECTION = argument("--section", help="a heading")
+def _put_settings(backend: storage.Backend, data: bytes, old: bytes | None) -> None:
+    with backend.lock(["workspace"]) as transaction:
+        transaction.commit([storage.Put(SETTINGS_FILE, data, old)])
 
-COMMANDS = (
-    Command(
-        "show",
-        "print the briefing, a day's log, a topic, a file, or all",
-        show,
-        (
-            argument(
-                "what",
-                nargs="?",
-                help="all, stats, topics, logs, conversations, notes, archive, today, a date, "
-                "a topic or a path",
-            ),
-            _TOPIC,
-            argument("--version", help="the file as a change left it: its id, or a version"),
-            argument("--before", metavar="CHANGE", help="the file as it was before this change"),
-            argument("--conversation", metavar="ID", help="a conversation's messages instead"),
-        ),
-        tool="memory_read",
-    ),
-    Command(
-        "remember",
-        "add a note",
-        _remember,
-        (
-            _TEXT,
-            _TOPIC,
-            _SECTION,
-            argument("--until", metavar="DATE", help="the last day on which it holds"),
-            flag("--pinned", "keep it in the briefing, however full that is"),
-            argument("--tag", dest="tags", action="append", default=[], help="a tag for the topic"),
-            argument(
-                "--replaces", metavar="NOTE", help="the text or id of the note that it corrects"
-            ),
-        ),
-        creates=True,
-        tool="memory_write",
-    ),
-    Command("log", "add to today's log", _log, (_TEXT,), creates=True, tool="log"),
-    Command(
-        "edit",
-        "edit a file in $EDITOR, and save it unless someone else has meanwhile",
-        _edit,
-        (
-            argument(
-                "what",
-                nargs="?",
-                help="today, a date, a topic, a path, or @/ and a path in the layout",
-            ),
-            _TOPIC,
-        ),
-        creates=True,
-        tool="write_file",
-    ),
-    Command(
-        "forget",
-        "remove a note, a topic, or all that came from a conversation",
-        _forget,
-        (
-            _NOTE,
-            _TOPIC,
-            _SECTION,
-            argument(
-                "--sources",
-                action=BooleanOptionalAction,
-                default=True,
-                help="hide the messages that it came from too",
-            ),
-            argument("--about", metavar="WORDS", help="only list the lines on a subject"),
-            argument("--ids", nargs="+", default=(), metavar="ID", help="forget listed lines"),
-            argument("--conversation", metavar="ID", help="take all of it back"),
-        ),
-        tool="memory_forget",
-    ),
-    Command(
-        "trust",
-        "take the label `outside` off a note or a file",
-        _trust,
-        (_NOTE, argument("--path", help="the file")),
-    ),
-    Command(
-        "why",
-        "say who wrote a note, from which words, and what it replaced",
-        _why,
-        (argument("text", nargs="+", help="the note's whole text, or its id"), _TOPIC),
-    ),
-    Command(
-        "search",
-        "find notes and messages, best first",
-        _search,
-        (
-            argument("query", nargs="+", help="a question or some words"),
-            argument("--limit", type=int, default=10, help="how many (10)"),
-            argument("--kind", action="append", help="only message, topic, log, digest, wiki..."),
-            argument("--since", type=date.fromisoformat, metavar="DATE", help="from this day on"),
-            argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day"),
-            flag("--archive", "the archive too"),
-            flag("--regex", "list the lines that match a regular expression instead"),
-        ),
-        tool="",
-    ),
-    Command(
-        "context",
-        "print exactly what a turn would get, and why",
-        _context,
-        (
-            argument("message", nargs="*", help="what the person says"),
-            argument("--conversation", help="the conversation's id"),
-            argument("--since", metavar="CURSOR", help="the last turn's cursor"),
-            argument("--budget", type=int, metavar="BYTES", help="a limit on the text"),
-            flag("--guidance", "the system prompt's part too"),
-        ),
-        tool="",
-    ),
-)
+
+@contextmanager
+def _edited_copy(path: str, data: bytes) -> Iterator[Path]:
+    # On Windows an editor may be a batch file, which takes some signs in a name for commands.
+    suffix = re.sub(r"[^\w.]", "", Path(path).suffix[:10])
+    copy = Path(tempfile.mkdtemp(prefix="mindfile-"), "edit" + suffix)
+    copy.write_bytes(data)
+    try:
+        _run_editor(copy)
+        yield copy
+    except MindfileError as error:
+        if copy.exists() and copy.read_bytes() != data:
+            error.args = (f"{error} Your edit is kept in {copy}.",)
+        else:
+            shutil.rmtree(copy.parent, ignore_errors=True)
+        raise
+    shutil.rmtree(copy.parent, ignore_errors=True)  # on Windows the editor may still have it open
+
+
+def _run_editor(copy: Path) -> None:
+    usual = "notepad" if os.name == "nt" else "vi"
+    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or usual
+    # Leave Ctrl-C to the editor. On KeyboardInterrupt, `subprocess.run` would kill it mid-edit.
+    on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        code = subprocess.run([*_editor_command(editor), str(copy)], check=False).returncode
+    except (OSError, ValueError) as error:
+        raise InvalidInputError(f"Cannot run the editor {editor!r}: {error}. Set EDITOR.") from None
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+    if code:
+        raise InvalidInputError(f"The editor ended with code {code}, so nothing was saved.")
+
+
+def _editor_command(editor: str) -> list[str]:
+    if shutil.which(editor):
+        words = [editor]
+    elif os.name == "nt":  # a backslash is no escape there, and this mode leaves the quotes on
+        words = [word.strip('"') for word in shlex.split(editor, posix=False)]
+    else:
+        words = shlex.split(editor)
+    program, *arguments = words
+    # Windows itself looks only for an .exe, and would not find `code`, which is code.cmd.
+    return [shutil.which(program) or program, *arguments]
+
+
+def _read(copy: Path) -> str:
+    try:
+        return copy.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError):
+        raise InvalidInputError("The editor left no UTF-8 file, so nothing was saved.") from None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import textwrap
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import mindfile
@@ -30,29 +31,54 @@ _TASKS = {
 }
 
 
-class Argument(NamedTuple):
-    names: tuple[str, ...]
-    options: dict[str, Any]
+#: A command's function. It may return an exit code.
+_Run = Callable[[Any, argparse.Namespace], int | None]
+_Decorator = Callable[[_Run], _Run]
 
 
 class Command(NamedTuple):
-    #: One word, or a group and a word.
     name: str
     help: str
-    #: Takes the session and the arguments. It may return an exit code.
-    run: Callable[[Any, argparse.Namespace], int | None]
-    arguments: tuple[Argument, ...] = ()
-    #: Whether it makes the workspace if there is none.
-    creates: bool = False
-    #: The tool that it stands for in agent mode: "" for none, and None if agents may not run it.
-    tool: str | None = None
+    run: _Run
+    creates: bool
+    tool: str | None
 
 
-def argument(*names: str, help: str, **options: Any) -> Argument:
-    return Argument(names, {"help": help, **options})
+#: The commands of the modules that have been imported, by name.
+COMMANDS: dict[str, Command] = {}
+#: For each command's function, what to pass to `add_argument`.
+_ARGUMENTS: defaultdict[_Run, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
 
 
-def flag(name: str, help: str) -> Argument:
+def command(name: str, help: str, *, creates: bool = False, tool: str | None = None) -> _Decorator:
+    """Make a function a command.
+
+    Args:
+        name: One word, or a group and a word, as in "wiki put".
+        creates: Whether the command makes the workspace if there is none.
+        tool: The agent's tool that the command stands for, so that a policy which denies the tool
+            also denies the command. With "" any agent may run it, and with None no agent may.
+    """
+
+    def register(run: _Run) -> _Run:
+        COMMANDS[name] = Command(name, help, run, creates, tool)
+        return run
+
+    return register
+
+
+def argument(name: str, **options: Any) -> _Decorator:
+    """Give a command an argument or an option. The options are those of `add_argument`."""
+
+    def add(run: _Run) -> _Run:
+        _ARGUMENTS[run].insert(0, (name, options))  # Decorators apply from the bottom up.
+        return run
+
+    return add
+
+
+def flag(name: str, help: str) -> _Decorator:
+    """Give a command an option that takes no value."""
     return argument(name, help=help, action="store_true")
 
 
@@ -61,7 +87,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(safe(message))
 
 
-def build_parser(commands: Sequence[Command]) -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     # With no defaults, an option counts whether it comes before or after the command.
     shared = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     where = shared.add_argument_group("for every command")
@@ -76,7 +102,7 @@ def build_parser(commands: Sequence[Command]) -> argparse.ArgumentParser:
     parser = _Parser(
         "mindfile",
         usage="mindfile COMMAND [options]",
-        description=f"See and fix an agent's memory.\n{_by_task(commands)}",
+        description=f"See and fix an agent's memory.\n{_by_task()}",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         **options,
@@ -86,22 +112,22 @@ def build_parser(commands: Sequence[Command]) -> argparse.ArgumentParser:
         prog="mindfile", metavar="command", required=True, help=argparse.SUPPRESS
     )
     groups = {"": top}
-    for command in commands:
+    for command in COMMANDS.values():
         group, _, name = command.name.rpartition(" ")
         if group not in groups:
             outer = top.add_parser(group, **options)
             groups[group] = outer.add_subparsers(metavar="command", required=True)
         own = groups[group].add_parser(name, help=command.help, description=command.help, **options)
         own.set_defaults(command=command)
-        for names, settings in command.arguments:
-            own.add_argument(*names, **settings)
+        for option, settings in _ARGUMENTS[command.run]:
+            own.add_argument(option, **settings)
     return parser
 
 
-def _by_task(commands: Sequence[Command]) -> str:
+def _by_task() -> str:
     """Return the list of commands. One such as `git` is described by its own commands' names."""
     helps: dict[str, list[str]] = {}
-    for command in commands:
+    for command in COMMANDS.values():
         name, _, inner = command.name.partition(" ")
         helps.setdefault(name, []).append(inner or command.help)
     lines = []

@@ -3,8 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
+import shutil
+import subprocess
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, timedelta
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,15 +19,16 @@ from typing import TYPE_CHECKING, Any
 from mindfile import (
     OWNER,
     AgentMemory,
+    Files,
     Hook,
     InvalidInputError,
+    ModelError,
     NotAllowedError,
     NotFoundError,
     Workspace,
 )
 
-from ._advice import UsageError
-from ._output import Output
+from ._output import Output, UsageError
 
 if TYPE_CHECKING:
     from mindfile import Conversation, Hits, Person
@@ -42,6 +50,7 @@ _SIGNS_OF_A_WORKSPACE = (
     "channels",
     "wiki",
 )
+_TIMEOUT_SECONDS = 600
 
 
 class LastRecall(Hook):
@@ -106,8 +115,6 @@ class Session:
             raise UsageError("Give --model or --model-command, not both.")
         model = load(name)
         if command is not None:
-            from ._model_command import command_model
-
             model = command_model(command)
         workspace = Workspace(
             self.source, model=model, progress=self.output.progress, hooks=self.last_recall
@@ -230,3 +237,79 @@ def text_of(words: list[str]) -> str:
         return data.decode("utf-8-sig")
     except UnicodeError:
         raise InvalidInputError("The text is not UTF-8. Convert it first.") from None
+
+
+def day_named(session: Session, word: str) -> date | None:
+    if word == "today":
+        return session.workspace.now().date()
+    if word == "yesterday":
+        return session.workspace.now().date() - timedelta(days=1)
+    with suppress(ValueError):
+        return date.fromisoformat(word) if re.fullmatch(r"\d{4}-\d\d-\d\d", word) else None
+    return None
+
+
+def _briefing(session: Session) -> str:
+    memory = session.memory
+    return "MEMORY.md" if memory.channel else session.workspace.settings(memory.agent).main_file
+
+
+def _path(session: Session, word: str | None, topic: str | None) -> str:
+    if topic is None and word in (None, "briefing"):
+        return _briefing(session)
+    if topic is None and word and ("." in word or "/" in word):
+        with suppress(InvalidInputError):
+            if word.lower().endswith(".md") or session.memory.files.exists(word):
+                return word
+    return session.memory.topics.get(topic or word or "").path
+
+
+def file_named(session: Session, word: str | None, topic: str | None) -> tuple[Files, str]:
+    """The file that a word means, and the handle that reaches it.
+
+    `search` and `journal` print paths from the top of the workspace, so those are accepted too.
+    If the audience's own space has a file at the same path, that one is meant.
+    """
+    if word and topic is not None:
+        raise UsageError(f"Give {word!r:.60} or --topic, not both.")
+    if word and (word.startswith("@/") or _is_only_wider(session, word)):
+        return session.widest.files, word
+    return session.memory.files, _path(session, word, topic)
+
+
+def _is_only_wider(session: Session, path: str) -> bool:
+    with suppress(InvalidInputError, NotAllowedError):
+        if session.memory.files.exists(path):
+            return False
+    with suppress(InvalidInputError, NotAllowedError):
+        return "." in path and session.widest.files.exists(path)
+    return False
+
+
+def command_model(command: str) -> Callable[[str], str]:
+    """The command is split into words as a shell would, but none runs it."""
+    try:
+        # On Windows a backslash is part of a path.
+        words = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
+    except ValueError as error:
+        raise UsageError(f"Cannot read --model-command: {error}.") from None
+    if not words or not (program := shutil.which(words[0])):
+        raise UsageError(f"--model-command names no program that can be found: {command!r:.80}.")
+
+    def ask(prompt: str) -> str:
+        done = subprocess.run(
+            [program, *words[1:]],
+            input=prompt,
+            env={**os.environ, "MINDFILE_MODEL_CALL": "1"},  # so that its hooks record nothing
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
+        )
+        if done.returncode:
+            said = done.stderr.strip()[-300:]
+            raise ModelError(f"{words[0]} ended with the code {done.returncode}. {said}".strip())
+        return done.stdout
+
+    return ask

@@ -1,20 +1,38 @@
-"""`mindfile show`."""
+"""Commands that show what an agent knows."""
 
 from __future__ import annotations
 
 from argparse import Namespace
+from datetime import date
 
-from mindfile import AgentMemory, Conversation, NotFoundError, UnreadableError
+from mindfile import (
+    AgentMemory,
+    Conversation,
+    Hit,
+    NotFoundError,
+    UnreadableError,
+    Workspace,
+)
 
-from ._advice import UsageError
-from ._names import day_named, file_named
-from ._output import ATTENTION, marked
-from ._session import Session
+from ._output import ATTENTION, UsageError, marked
+from ._parser import argument, command, flag
+from ._session import Session, day_named, file_named, text_of
 
 _BAR = 20
 
 
-def show(session: Session, arguments: Namespace) -> int | None:
+@command("show", "print the briefing, a day's log, a topic, a file, or all", tool="memory_read")
+@argument(
+    "what",
+    nargs="?",
+    help="all, stats, topics, logs, conversations, notes, archive, today, a date, "
+    "a topic or a path",
+)
+@argument("--topic", help="a topic's name")
+@argument("--version", help="the file as a change left it: its id, or a version")
+@argument("--before", metavar="CHANGE", help="the file as it was before this change")
+@argument("--conversation", metavar="ID", help="a conversation's messages instead")
+def _show(session: Session, arguments: Namespace) -> int | None:
     what, output = arguments.what or "briefing", session.output
     if arguments.conversation is not None:
         if arguments.what or arguments.topic:
@@ -158,3 +176,90 @@ _VIEWS = {
     "archive": _show_archive,
     "all": _show_all,
 }
+
+
+@command("search", "find notes and messages, best first", tool="")
+@argument("query", nargs="+", help="a question or some words")
+@argument("--limit", type=int, default=10, help="how many (10)")
+@argument("--kind", action="append", help="only message, topic, log, digest, wiki...")
+@argument("--since", type=date.fromisoformat, metavar="DATE", help="from this day on")
+@argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day")
+@flag("--archive", "the archive too")
+@flag("--regex", "list the lines that match a regular expression instead")
+def _search(session: Session, arguments: Namespace) -> int:
+    query, limit = text_of(arguments.query), arguments.limit
+    filters = {name: getattr(arguments, name) for name in ("kind", "since", "until", "archive")}
+    if arguments.regex:
+        if any(filters.values()):
+            raise UsageError("--regex goes with none of --kind, --since, --until and --archive.")
+        session.check_tool("search_files")
+        matches = session.widest.files.search(query, limit=limit)
+        lines = [f"{match.path}:{match.line}: {match.text}" for match in matches]
+        if matches.truncated:
+            lines.append("There are more: raise --limit.")
+        session.output.result(
+            matches, "\n".join(lines) or f"Nothing found in {matches.scanned:,} files."
+        )
+        problems = list(matches.skipped.values())
+    else:
+        session.check_tool("recall")
+        people = isinstance(session.widest, Workspace)
+        hits = session.widest.recall.search(query, limit=limit, people=people, **filters)
+        lines = [_hit(hit) for hit in hits]
+        session.output.result(hits, "\n".join(lines) or f"Nothing found in {hits.covered:,} files.")
+        problems = [*hits.skipped.values(), *hits.notices]
+    for problem in problems:
+        session.output.warn(problem)
+    return 0 if lines else ATTENTION
+
+
+def _place(hit: Hit) -> str:
+    return f"{hit.path}:{hit.line}" if hit.line else hit.path
+
+
+def _hit(hit: Hit) -> str:
+    about = [hit.at.date() if hit.at else None, hit.speaker, "outside" if hit.outside else None]
+    place = " ".join([_place(hit), *(f"[{one}]" for one in about if one)])
+    return place + "".join(f"\n    {line}" for line in hit.text.split("\n"))
+
+
+@command("context", "print exactly what a turn would get, and why", tool="")
+@argument("message", nargs="*", help="what the person says")
+@argument("--conversation", help="the conversation's id")
+@argument("--since", metavar="CURSOR", help="the last turn's cursor")
+@argument("--budget", type=int, metavar="BYTES", help="a limit on the text")
+@flag("--guidance", "the system prompt's part too")
+def _context(session: Session, arguments: Namespace) -> None:
+    conversation = session.turn_options.get("conversation", arguments.conversation)
+    message, since = text_of(arguments.message), arguments.since
+    context = session.memory.context(
+        message, conversation=conversation, since=since, budget=arguments.budget
+    )
+    why = [f"{part.bytes:>8,} bytes  {part.path} ({part.why})" for part in context.included]
+    why += [f"{'recalled':>14}  {_place(hit)}: {hit.why}" for hit in context.recalled]
+    if silence := session.last_recall.why:
+        why.append(f"{'not recalled':>14}  {silence}")
+    why += [f"{'omitted':>14}  {one}" for one in context.omitted]
+    parts = [context.text, *why]
+    if arguments.guidance:
+        parts.insert(0, context.guidance + "\n")
+    session.output.result(context, "\n".join(parts))
+
+
+@command("why", "say who wrote a note, from which words, and what it replaced")
+@argument("text", nargs="+", help="the note's whole text, or its id")
+@argument("--topic", help="a topic's name")
+def _why(session: Session, arguments: Namespace) -> None:
+    session.output.result(session.memory.why(text_of(arguments.text), topic=arguments.topic))
+
+
+@command("report", "write the whole memory, or the one that is named, as an HTML page")
+@argument("file", nargs="?", default="memory.html", help="memory.html by default")
+@flag("--people", "include the memory of members, guests and channels")
+def _report(session: Session, arguments: Namespace) -> int:
+    only = None if isinstance(session.widest, Workspace) else session.handle
+    if only and arguments.people:
+        raise UsageError("Give --people for everyone's memory, or name one memory, but not both.")
+    path = session.workspace.report(arguments.file, people=arguments.people, only=only)
+    session.output.result({"path": str(path)}, f"Wrote {path}. Open it in a browser.")
+    return 0

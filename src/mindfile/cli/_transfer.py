@@ -11,21 +11,25 @@ from contextlib import suppress
 
 from mindfile import InvalidInputError, Workspace
 
-from ._advice import UsageError, reworded
 from ._claude_code import claude_memory
-from ._output import ATTENTION
-from ._parser import Command, argument, flag
+from ._output import ATTENTION, UsageError, reworded
+from ._parser import argument, command, flag
 from ._session import Session
 
 _SEALED = (b"age-encryption.org/", b"-----BEGIN AGE")
 
 
+@command("pull", "write the soul, rules and notes into a folder", tool="memory_read")
+@argument("folder", help="the agent's working folder")
+@flag("--force", "overwrite edits that were not pushed")
 def _pull(session: Session, arguments: Namespace) -> None:
     session.check_tool("read")
     paths = session.handle.pull(arguments.folder, force=arguments.force)
     session.output.result(paths, f"Wrote {len(paths)} files to {arguments.folder}.")
 
 
+@command("push", "save a pulled folder's edits as the agent's writes", tool="memory_write")
+@argument("folder", help="the agent's working folder")
 def _push(session: Session, arguments: Namespace) -> int:
     pushed = session.handle.push(arguments.folder, **session.turn_options)
     lines = [f"{', '.join(change.paths)}: {change.status}" for change in pushed.changes]
@@ -40,6 +44,12 @@ def _push(session: Session, arguments: Namespace) -> int:
     return ATTENTION if waits else code
 
 
+@command("sync", "copy what differs from a folder of this machine", creates=True)
+@argument("source", help="the folder to read")
+@argument("to", help="a folder in memory, such as memory/handbook or @/wiki")
+@flag("--delete", "delete what the source lacks")
+@flag("--dry-run", "only say what would happen")
+@flag("--outside", "label it as untrusted")
 def _sync(session: Session, arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in ("delete", "dry_run", "outside")}
     files = session.widest.files if arguments.to.startswith("@/") else session.memory.files
@@ -58,6 +68,9 @@ def _left_alone(session: Session, reasons: Mapping[str, str]) -> int:
     return ATTENTION if reasons else 0
 
 
+@command("mcp", "serve the tools over MCP on standard input and output", creates=True, tool="")
+@flag("--outside", "label all that the client saves as untrusted")
+@flag("--claude-code", "join each call to the turn that `mindfile hook` began")
 def _mcp(session: Session, arguments: Namespace) -> None:
     if arguments.claude_code:
         claude_memory(session, outside=arguments.outside).serve()
@@ -83,6 +96,9 @@ def _passphrase(*, twice: bool) -> str:
     raise InvalidInputError("The passphrase was not given, or not the same twice. Try again.")
 
 
+@command("backup", "write the workspace, or one --agent, to a zip")
+@argument("file", help="where to write it")
+@flag("--encrypt", "seal it with a passphrase")
 def _backup(session: Session, arguments: Namespace) -> int:
     workspace = session.whole_workspace("agent")
     passphrase = _passphrase(twice=True) if arguments.encrypt else None
@@ -91,6 +107,8 @@ def _backup(session: Session, arguments: Namespace) -> int:
     return ATTENTION if backup.left_out else 0
 
 
+@command("restore", "unpack a backup into an empty workspace")
+@argument("file", help="the backup")
 def _restore(session: Session, arguments: Namespace) -> None:
     session.refuse_audience()
     passphrase = None
@@ -106,6 +124,15 @@ def _restore(session: Session, arguments: Namespace) -> None:
         )
 
 
+@command("import", "bring in another tool's memory, or a folder of Markdown", creates=True)
+@argument("source", help="its folder or file")
+@argument("--format", help="if it is not to be detected")
+@flag("--conversations", "its transcripts too")
+@argument("--me", action="append", help="the id or name of a sender who is you")
+@argument("--sender", action="append", help="SENDER=PERSON: who another sender is")
+@argument("--encoding", help="that of files which are not UTF-8, such as cp1251")
+@flag("--again", "also what an earlier import brought and has been deleted since")
+@flag("--dry-run", "only say what would happen")
 def _import(session: Session, arguments: Namespace) -> int:
     senders = dict.fromkeys(arguments.me or (), session.person)
     for pair in arguments.sender or ():
@@ -134,6 +161,9 @@ def _import(session: Session, arguments: Namespace) -> int:
     return ATTENTION if report.with_secrets or report.guessed or is_unread or has_strangers else 0
 
 
+@command("link", "use another tool's folder in place, as one --agent's memory", creates=True)
+@argument("folder", help="the folder of one agent")
+@argument("--format", help="if it is not to be detected")
 def _link(session: Session, arguments: Namespace) -> None:
     if session.agent is None:
         raise UsageError("Give --agent: the name under which the folder is to be used.")
@@ -142,12 +172,18 @@ def _link(session: Session, arguments: Namespace) -> None:
     session.output.result(links, "\n".join(f"{path} -> {to}" for path, to in links.items()))
 
 
+@command("migrate", "copy the workspace into an empty one, with history")
+@argument("target", help="a folder or a postgresql:// address")
 def _migrate(session: Session, arguments: Namespace) -> int:
     migration = session.whole_workspace().migrate(arguments.target)
     session.output.result(migration)
     return ATTENTION if migration.left_out else 0
 
 
+@command("git init", "make each change a git commit from now on", creates=True)
+@argument("remote", nargs="?", help="the repository to sync with")
+@argument("--branch", help="its branch")
+@argument("--include", action="append", help="also digests, channels or people")
 def _git_init(session: Session, arguments: Namespace) -> None:
     git = session.whole_workspace().git
     status = git.init(arguments.remote, branch=arguments.branch, include=arguments.include)
@@ -156,109 +192,8 @@ def _git_init(session: Session, arguments: Namespace) -> None:
     )
 
 
+@command("git sync", "exchange changes with the remote")
 def _git_sync(session: Session, arguments: Namespace) -> int:
     result = session.whole_workspace().git.sync()
     session.output.result(result)
     return ATTENTION if result.clashes or result.skipped else 0
-
-
-_FOLDER = argument("folder", help="the agent's working folder")
-_FORMAT = argument("--format", help="if it is not to be detected")
-_DRY_RUN = flag("--dry-run", "only say what would happen")
-
-COMMANDS = (
-    Command(
-        "pull",
-        "write the soul, rules and notes into a folder",
-        _pull,
-        (_FOLDER, flag("--force", "overwrite edits that were not pushed")),
-        tool="memory_read",
-    ),
-    Command(
-        "push",
-        "save a pulled folder's edits as the agent's writes",
-        _push,
-        (_FOLDER,),
-        tool="memory_write",
-    ),
-    Command(
-        "sync",
-        "copy what differs from a folder of this machine",
-        _sync,
-        (
-            argument("source", help="the folder to read"),
-            argument("to", help="a folder in memory, such as memory/handbook or @/wiki"),
-            flag("--delete", "delete what the source lacks"),
-            _DRY_RUN,
-            flag("--outside", "label it as untrusted"),
-        ),
-        creates=True,
-    ),
-    Command(
-        "mcp",
-        "serve the tools over MCP on standard input and output",
-        _mcp,
-        (
-            flag("--outside", "label all that the client saves as untrusted"),
-            flag("--claude-code", "join each call to the turn that `mindfile hook` began"),
-        ),
-        creates=True,
-        tool="",
-    ),
-    Command(
-        "backup",
-        "write the workspace, or one --agent, to a zip",
-        _backup,
-        (
-            argument("file", help="where to write it"),
-            flag("--encrypt", "seal it with a passphrase"),
-        ),
-    ),
-    Command(
-        "restore",
-        "unpack a backup into an empty workspace",
-        _restore,
-        (argument("file", help="the backup"),),
-    ),
-    Command(
-        "import",
-        "bring in another tool's memory, or a folder of Markdown",
-        _import,
-        (
-            argument("source", help="its folder or file"),
-            _FORMAT,
-            flag("--conversations", "its transcripts too"),
-            argument("--me", action="append", help="the id or name of a sender who is you"),
-            argument("--sender", action="append", help="SENDER=PERSON: who another sender is"),
-            argument("--encoding", help="that of files which are not UTF-8, such as cp1251"),
-            flag("--again", "also what an earlier import brought and has been deleted since"),
-            _DRY_RUN,
-        ),
-        creates=True,
-    ),
-    Command(
-        "link",
-        "use another tool's folder in place, as one --agent's memory",
-        _link,
-        (argument("folder", help="the folder of one agent"), _FORMAT),
-        creates=True,
-    ),
-    Command(
-        "migrate",
-        "copy the workspace into an empty one, with history",
-        _migrate,
-        (argument("target", help="a folder or a postgresql:// address"),),
-    ),
-    Command(
-        "git init",
-        "make each change a git commit from now on",
-        _git_init,
-        (
-            argument("remote", nargs="?", help="the repository to sync with"),
-            argument("--branch", help="its branch"),
-            argument("--include", action="append", help="also digests, channels or people"),
-        ),
-        creates=True,
-    ),
-    Command("git sync", "exchange changes with the remote", _git_sync),
-)

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator
 from mindfile import PageNode
 
 from ._output import ATTENTION
-from ._parser import Command, argument
+from ._parser import argument, command
 from ._session import Session, text_of
 
+_PAGE = argument("page", help="its path, such as handbook/refunds")
 
+
+@command("wiki list", "print the tree of pages", tool="wiki_list")
 def _tree(session: Session, arguments: Namespace) -> None:
     def lines(nodes: Iterable[PageNode], indent: str) -> Iterator[str]:
         for node in nodes:
@@ -23,11 +26,15 @@ def _tree(session: Session, arguments: Namespace) -> None:
     session.output.result(tree, "\n".join(lines(tree, "")) or "There are no pages.")
 
 
+@command("wiki show", "print a page", tool="wiki_read")
+@_PAGE
 def _show(session: Session, arguments: Namespace) -> None:
     page = session.widest.wiki.get(arguments.page)
     session.output.result(page, page.text)
 
 
+@command("wiki search", "find pages", tool="wiki_search")
+@argument("query", nargs="+", help="some words")
 def _search(session: Session, arguments: Namespace) -> int:
     hits = session.widest.wiki.search(text_of(arguments.query))
     lines = [f"{hit.page.path}: {' '.join(hit.text.split())}" for hit in hits]
@@ -35,11 +42,18 @@ def _search(session: Session, arguments: Namespace) -> int:
     return 0 if hits else ATTENTION
 
 
+@command("wiki backlinks", "list the pages that link to one", tool="wiki_read")
+@_PAGE
 def _backlinks(session: Session, arguments: Namespace) -> None:
     pages = session.widest.wiki.backlinks(arguments.page)
     session.output.result(pages, "\n".join(page.path for page in pages) or "No page links here.")
 
 
+@command("wiki put", "make or replace a page", creates=True, tool="wiki_write")
+@_PAGE
+@argument("text", nargs="+", help="the words, or - for standard input")
+@argument("--title", help="its title")
+@argument("--base", metavar="VERSION", help="refuse if the page is at another version")
 def _put(session: Session, arguments: Namespace) -> int:
     wiki, text = session.widest.wiki, text_of(arguments.text)
     return session.output.change(
@@ -47,10 +61,16 @@ def _put(session: Session, arguments: Namespace) -> int:
     )
 
 
+@command("wiki rename", "change a page's title", tool="wiki_write")
+@_PAGE
+@argument("title", help="the new one")
 def _rename(session: Session, arguments: Namespace) -> int:
     return session.output.change(session.widest.wiki.rename(arguments.page, arguments.title))
 
 
+@command("wiki move", "move a page and those under it", tool="wiki_move")
+@_PAGE
+@argument("to", help="the new path")
 def _move(session: Session, arguments: Namespace) -> int:
     moved = session.widest.wiki.move(arguments.page, arguments.to)
     for link in moved.broken:
@@ -58,51 +78,7 @@ def _move(session: Session, arguments: Namespace) -> int:
     return session.output.change(moved)
 
 
+@command("wiki delete", "delete one page", tool="wiki_delete")
+@_PAGE
 def _delete(session: Session, arguments: Namespace) -> int:
     return session.output.change(session.widest.wiki.delete(arguments.page))
-
-
-_PAGE = argument("page", help="its path, such as handbook/refunds")
-
-COMMANDS = (
-    Command("wiki list", "print the tree of pages", _tree, tool="wiki_list"),
-    Command("wiki show", "print a page", _show, (_PAGE,), tool="wiki_read"),
-    Command(
-        "wiki search",
-        "find pages",
-        _search,
-        (argument("query", nargs="+", help="some words"),),
-        tool="wiki_search",
-    ),
-    Command(
-        "wiki backlinks", "list the pages that link to one", _backlinks, (_PAGE,), tool="wiki_read"
-    ),
-    Command(
-        "wiki put",
-        "make or replace a page",
-        _put,
-        (
-            _PAGE,
-            argument("text", nargs="+", help="the words, or - for standard input"),
-            argument("--title", help="its title"),
-            argument("--base", metavar="VERSION", help="refuse if the page is at another version"),
-        ),
-        creates=True,
-        tool="wiki_write",
-    ),
-    Command(
-        "wiki rename",
-        "change a page's title",
-        _rename,
-        (_PAGE, argument("title", help="the new one")),
-        tool="wiki_write",
-    ),
-    Command(
-        "wiki move",
-        "move a page and those under it",
-        _move,
-        (_PAGE, argument("to", help="the new path")),
-        tool="wiki_move",
-    ),
-    Command("wiki delete", "delete one page", _delete, (_PAGE,), tool="wiki_delete"),
-)

@@ -1,0 +1,262 @@
+"""Commands for the changes that wait, and for those that were made."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, time, timedelta
+
+from mindfile import (
+    OWNER,
+    AuditEntry,
+    Change,
+    InvalidInputError,
+    MindfileError,
+    NotFoundError,
+    ReviewItem,
+)
+
+from ._output import ATTENTION, Output, UsageError, marked
+from ._parser import argument, command, flag
+from ._session import Session
+
+_NOTHING = "Nothing is waiting."
+_END_OF_INPUT = ("", "\x04", "\x1a")
+
+
+@command("review", "go through all that waits for a person, and approve or reject each")
+@flag("--list", "only print them, as it does when there is no terminal")
+@argument("--approve", nargs="+", default=[], metavar="ID", help="approve these")
+@argument("--reject", nargs="+", default=[], metavar="ID", help="turn these down")
+@flag("--merge", "store a setting even if it was changed since it was listed")
+def _review(session: Session, arguments: Namespace) -> int:
+    items, output = session.widest.review(), session.output
+    if arguments.approve or arguments.reject:
+        return _decide_named(output, items, arguments)
+    if output.as_json or not items:
+        output.result(items, _NOTHING)
+    elif arguments.list or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        for item in items:
+            output.text(_heading(item), item.diff)
+    else:
+        _ask_about_each(output, items, merge=arguments.merge)
+        items = session.widest.review()
+        output.text(f"Still waiting: {len(items)}." if items else _NOTHING)
+    return ATTENTION if items else 0
+
+
+def _heading(item: ReviewItem) -> str:
+    when = f"{item.at:%Y-%m-%d %H:%M %Z}" if item.at else None
+    about = "  ".join(filter(None, (item.id, when, item.by)))
+    why = f"\nWhy it waits: {' '.join(item.why.split())}" if item.why else ""
+    return f"{about}\n{marked(str(item), item.outside)}\n{item.if_rejected}{why}"
+
+
+def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namespace) -> int:
+    by_id = {item.id: item for item in items}
+    if both := set(arguments.approve) & set(arguments.reject):
+        raise UsageError(f"{min(both)} is given to both --approve and --reject.")
+    for id_ in (*arguments.approve, *arguments.reject):
+        if id_ not in by_id:
+            raise NotFoundError(
+                f"Nothing with the id {id_!r:.60} waits, so nothing was decided. "
+                "See `mindfile review --list`."
+            )
+    decided = []
+    try:
+        for id_ in dict.fromkeys(arguments.approve):
+            change = by_id[id_].approve(merge=arguments.merge)
+            decided.append({"id": id_, "status": "approved", "summary": str(change)})
+        for id_ in dict.fromkeys(arguments.reject):
+            by_id[id_].reject()
+            decided.append({"id": id_, "status": "rejected", "summary": "Rejected."})
+    except MindfileError:
+        for one in decided:  # standard output is for the error, if that is to be JSON
+            output.warn(f"{one['id']}  {one['summary']}")
+        raise
+    output.result(decided, "\n".join(f"{one['id']}  {one['summary']}" for one in decided))
+    return 0
+
+
+def _ask_about_each(output: Output, items: Sequence[ReviewItem], *, merge: bool) -> None:
+    for number, item in enumerate(items, 1):
+        output.text(f"\n[{number}/{len(items)}] {_heading(item)}", item.diff)
+        key = ask_for_key("Approve? y: yes, n: no, s: skip, q: quit ", "ynsq")
+        if key == "q":
+            return
+        try:
+            if key == "y":
+                output.change(item.approve(merge=merge))
+            elif key == "n":
+                item.reject()
+                output.text("Rejected.")
+        except MindfileError as error:
+            output.error(error)
+
+
+def ask_for_key(question: str, keys: str) -> str:
+    """The first of these keys to be pressed. The end of the input counts as q."""
+    with _single_keys() as read_key:
+        print(question, end="", flush=True)
+        while (key := read_key().lower()) not in (*keys, *_END_OF_INPUT):
+            if key == "\x03":  # Windows hands over Ctrl-C as a key
+                raise KeyboardInterrupt
+    answer = "q" if key in _END_OF_INPUT else key
+    print(answer)
+    return answer
+
+
+@contextmanager
+def _single_keys() -> Iterator[Callable[[], str]]:
+    """What was typed ahead is dropped, so that no key decides on a diff that was not yet shown."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+        yield msvcrt.getwch
+    else:
+        import termios
+        import tty
+
+        terminal = sys.stdin.fileno()
+        before = termios.tcgetattr(terminal)
+        try:
+            tty.setcbreak(terminal)
+            yield lambda: os.read(terminal, 1).decode("latin-1")
+        finally:
+            termios.tcsetattr(terminal, termios.TCSANOW, before)
+
+
+@command("journal", "list changes with their diffs, newest first")
+@argument("path", nargs="?", help="only this file's")
+@argument("--limit", type=int, default=20, help="how many (20)")
+@argument("--turn", help="only this turn's")
+@argument("--by", help="only this author's, such as hand or agent:support")
+@flag("--short", "one line each")
+def _journal(session: Session, arguments: Namespace) -> None:
+    filters = {name: getattr(arguments, name) for name in ("path", "turn", "by", "limit")}
+    changes = session.widest.journal.entries(**filters)
+    if arguments.path and not changes:  # it may be a path as `show` takes it
+        with suppress(InvalidInputError):
+            changes = session.memory.journal.entries(**filters)
+    if session.output.as_json or not changes:
+        is_narrowed = arguments.path or arguments.turn or arguments.by or not arguments.limit
+        none = "No change matches." if is_narrowed else "Nothing has changed yet."
+        session.output.result(changes, none)
+        return
+    zone = session.workspace.now().tzinfo
+    for change in changes:
+        at = f"{change.at.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+        turn = f"  turn {change.turn}" if change.turn else ""
+        line = f"{change.id}  {at}  {change.by}  {_reason(change)}{turn}"
+        line = line.replace("\n", " ")
+        if arguments.short:
+            what = change.summary.partition("\n")[0]
+            session.output.text(f"{line}  {', '.join(change.paths) or what}")
+        else:
+            session.output.text(f"{line}\n{change.summary}", change.diff + "\n")
+
+
+def _reason(change: Change) -> str:
+    """In the command's output, "outside" means untrusted, and a hand edit is not."""
+    if change.by == "hand" and change.reason == "edited outside mindfile":
+        return "edited by hand"
+    return change.reason
+
+
+@command("undo", "take back a change, a whole turn or a night's tidies")
+@argument("id", nargs="?", help="from `mindfile journal`; with --night, a date")
+@flag("--night", "every agent's tidy of one night, by default the last")
+@flag("--merge", "keep later edits that do not overlap")
+def _undo(session: Session, arguments: Namespace) -> int:
+    journal = session.widest.journal
+    if arguments.night:
+        change = journal.undo_night(arguments.id, merge=arguments.merge)
+    elif arguments.id is None:
+        raise UsageError("Give the id of a change or a turn, or --night.")
+    else:
+        change = journal.undo(arguments.id, merge=arguments.merge)
+    return session.output.change(change, with_diff=True)
+
+
+@command("proposals", "list, accept or reject what waits for a person")
+@argument(
+    "action", nargs="?", default="list", choices=["list", "accept", "reject"], help="what to do"
+)
+@argument("id", nargs="?", help="the proposal")
+@flag("--merge", "keep later edits that do not overlap")
+@flag("--trust", "accept notes from outside as trusted")
+def _proposals(session: Session, arguments: Namespace) -> int | None:
+    proposals, output = session.widest.proposals, session.output
+    if (arguments.action == "list") != (arguments.id is None):
+        raise UsageError("Write `proposals`, `proposals accept ID` or `proposals reject ID`.")
+    if arguments.action == "accept":
+        return output.change(
+            proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)
+        )
+    if arguments.action == "reject":
+        proposals.reject(arguments.id)
+        output.result({"id": arguments.id, "status": "rejected"}, "Rejected.")
+    elif output.as_json or not proposals.list():
+        output.result(proposals.list(), "Nothing is waiting.")
+    else:
+        for proposal in proposals.list():
+            output.text(f"{proposal.id}  {marked(str(proposal), proposal.outside)}", proposal.diff)
+    return None
+
+
+@command("rewind", "drop the last messages of a conversation")
+@argument("conversation", nargs="?", help="its id; else that of turns which name none")
+@argument("--to", metavar="MESSAGE", help="the id of the last message to keep")
+@flag("--all", "drop every message")
+def _rewind(session: Session, arguments: Namespace) -> int:
+    if (arguments.to is None) != arguments.all:
+        raise UsageError("Give --to with the last message to keep, or --all.")
+    conversation = session.memory.conversation(arguments.conversation)
+    if not conversation.messages():
+        raise NotFoundError("There is no such conversation. See `mindfile show conversations`.")
+    return session.output.change(conversation.rewind(arguments.to))
+
+
+@command("audit", "list who read, wrote or was refused what, newest first")
+@argument("path", nargs="?", help="only this file or folder")
+@argument("--by", help="only this actor, such as host or agent:support")
+@argument("--action", help="only read, list, write, propose or refuse")
+@argument("--turn", help="only this turn's")
+@argument("--since", type=date.fromisoformat, metavar="DATE", help="from this day on")
+@argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day")
+@argument("--limit", type=int, default=50, help="how many (50)")
+def _audit(session: Session, arguments: Namespace) -> int:
+    workspace = session.workspace
+    whose = {name: getattr(arguments, name) for name in ("person", "channel") if name in arguments}
+    if "owner" in arguments:
+        whose["person"] = OWNER
+    if session.agent is not None and arguments.by is not None:
+        raise UsageError("Give --agent or --by, not both.")
+
+    def start_of(day: date | None, days_later: int = 0) -> datetime | None:
+        if day is None or day == date.max:
+            return None
+        return datetime.combine(day + timedelta(days_later), time(), workspace.now().tzinfo)
+
+    entries = workspace.audit(
+        **whose,
+        **{name: getattr(arguments, name) for name in ("action", "path", "turn", "limit")},
+        by=arguments.by if session.agent is None else f"agent:{session.agent}",
+        since=start_of(arguments.since),
+        until=start_of(arguments.until, 1),
+    )
+    none = "No entry matches." if workspace.settings().audit else "The setting audit is off."
+    session.output.result(entries, "\n".join(map(_audit_line, entries)) or none)
+    return 0 if entries else ATTENTION
+
+
+def _audit_line(entry: AuditEntry) -> str:
+    about = [", ".join(entry.paths) or entry.space, f"turn={entry.turn}" if entry.turn else ""]
+    about += [f"{key}={value}" for key, value in entry.details.items()]
+    line = f"{entry.at:%Y-%m-%d %H:%M:%S}  {entry.by}  {entry.action:<7}  "
+    return (line + "  ".join(filter(None, about))).replace("\n", " ").rstrip()
