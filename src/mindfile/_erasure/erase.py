@@ -166,7 +166,7 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
         for space in kept:
             _find_conversations(work, rule, space, held[space])
         for space in kept:
-            Sweep(work, rule, space, held[space]).run()
+            Sweep(work, space, held[space]).run()
             _note_mentions(work, rule, space, held[space])
         if (draft.steps or work.links) and ROOT not in work.entries:
             draft.keep(ROOT, *draft.history(ROOT).append([work.record_in(ROOT)]))

@@ -1,17 +1,25 @@
-"""Every file that is kept for a space, hidden ones and the library's own included."""
+"""Listing every file that is kept for a space, so that a purge or an export misses none.
+
+An ordinary listing leaves out hidden files, transcripts and the library's own data under
+`.mindfile/`. The functions here include all of those. They also find a space whose folder was
+deleted by hand, as long as any of its data is left.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import attrs
 
 from .._core.access import SHARE
+from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.layout import ROOT, FileKind, Space, space_of_folder
+from .._format.layout import CONVERSATIONS, ROOT, FileKind, Space, space_of_folder
 from .._format.stored import CLEARED, LIBRARY, is_data, owner_of
+from .._format.transcripts import Message, messages_in
 from .._memory.undo import journal_spaces
+from .._text.encoding import readable
 from ..storage import Stat, View
 
 _MAX_HIDDEN_DEPTH = 8
@@ -27,6 +35,15 @@ class Holdings:
     repositories: list[str] = attrs.Factory(list)
 
 
+def rewound_messages(reading: Reading, space: Space) -> Iterator[tuple[str, Message]]:
+    """Yield the messages that rewinds have left in the journal, each with its transcript's name."""
+    for record in reading.history(space).newest_first(lambda data: CONVERSATIONS.encode() in data):
+        for file in (one for one in record.files if is_transcript(space, one.name)):
+            lines = [line[1:] for hunk in file.hunks for line in hunk.lines]
+            data = readable("\n".join([*lines, file.text or ""])).encode()
+            yield from ((file.name, message) for _, _, message in messages_in(data))
+
+
 def writes_all(reading: Reading, space: Space) -> bool:
     """Return whether the caller may write the whole space, and so purge its records too."""
     kind: FileKind = "wiki" if space.kind == "wiki" else "file"
@@ -34,13 +51,14 @@ def writes_all(reading: Reading, space: Space) -> bool:
 
 
 def within_reach(reading: Reading) -> dict[Space, Holdings]:
-    """The spaces in which the caller may write something."""
+    """Return the holdings of each space in which the caller may write something."""
     if reading.audience is None:
         return everything(reading.view)
     return of_spaces(reading.view, journal_spaces(reading))
 
 
 def everything(view: View) -> dict[Space, Holdings]:
+    """Return the holdings of every space in the workspace."""
     found = {ROOT: Holdings()}
     _walk(view, "", found)
     _walk(view, LIBRARY, found, CLEARED)
@@ -48,6 +66,7 @@ def everything(view: View) -> dict[Space, Holdings]:
 
 
 def of_spaces(view: View, spaces: Iterable[Space]) -> dict[Space, Holdings]:
+    """Return the holdings of these spaces, without listing the others."""
     found = {space: Holdings() for space in spaces}
     wanted, inside = list(found), areas(view)
     for space in wanted:
@@ -62,19 +81,21 @@ def of_spaces(view: View, spaces: Iterable[Space]) -> dict[Space, Holdings]:
 
 
 def areas(view: View) -> list[str]:
-    """The folders in which the library keeps something for each space."""
+    """Return the folders under `.mindfile/` that have a part for each space."""
     names = (name[:-1] for name in view.children(LIBRARY) if name[-1] == "/")
     return [name for name in names if name not in CLEARED]
 
 
 def _walk(view: View, top: str, found: dict[Space, Holdings], skip: tuple[str, ...] = ()) -> None:
+    """Add all that is under a folder to the holdings of its space. `skip` names top folders."""
+
     def holdings_in(folder: str) -> Holdings:
         inner = "/".join(folder.split("/")[2:]) if is_data(folder) else folder
         return found.setdefault(space_of_folder(inner) or ROOT, Holdings())
 
     def add(path: str, stat: Stat) -> None:
         held = found.setdefault(owner_of(path), Holdings())
-        if path.rpartition("/")[2] == ".git":  # a worktree's or a submodule's pointer
+        if path.rpartition("/")[2] == ".git":  # A worktree or a submodule has such a file.
             held.repositories.append(path)
         elif is_data(path):
             held.data[path] = stat
@@ -103,7 +124,7 @@ def _walk(view: View, top: str, found: dict[Space, Holdings], skip: tuple[str, .
 
 
 def spaces_under(view: View, folder: str) -> list[Space]:
-    """The spaces directly in a folder, also those of which only the library's data is left."""
+    """Return the spaces directly in a folder, even if only the library's data is left of one."""
     parents = [folder, *(f"{LIBRARY}/{area}/{folder}" for area in areas(view))]
     names = {name for parent in parents for name in view.children(parent) if name[-1] == "/"}
     return list(filter(None, (space_of_folder(f"{folder}/{name[:-1]}") for name in sorted(names))))

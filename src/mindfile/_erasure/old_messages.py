@@ -9,24 +9,27 @@ days, so that this happens once a day at most, however often `maintain` is calle
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, datetime, time
 
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import UnreadableError
-from .._format.layout import CONVERSATIONS, Space
+from .._format.layout import Space
 from .._format.records import File
 from .._format.transcripts import decode_message, messages_in
 from .._memory.conversations import transcript_paths
 from .._text.diffs import split_lines
-from .holdings import Holdings
+from ..storage import Stat
+from .holdings import Holdings, rewound_messages
 from .run import ErasureRule, ErasureRun, carry_out
 from .sweep import Sweep
 
 
 class _OldMessages(ErasureRule):
+    """Takes out the messages from before a cutoff, and drops a transcript that has no others."""
+
     is_retention = True
 
     def __init__(self, reading: Reading, cutoff: datetime) -> None:
@@ -47,7 +50,7 @@ class _OldMessages(ErasureRule):
     def text(self, space: Space, name: str, text: str) -> str:
         kept: list[str] = []
         is_old = False
-        # From the end: a line with no time, damaged or written by hand, goes with the next one.
+        # This reads from the end, so that a line with no time shares the fate of the next one.
         for line in reversed(split_lines(text)):
             message = decode_message(line.encode("utf-8", "replace"))
             if message and message.at:
@@ -60,12 +63,12 @@ class _OldMessages(ErasureRule):
 
 
 def remove_old_messages(scope: Scope, space: Space, days: int) -> tuple[int, list[str]]:
-    """Returns how many messages went, and the transcripts that could not be searched."""
+    """Purge a space's old messages. Return their number, and the unreadable transcripts."""
 
     def look(reading: Reading) -> tuple[datetime, bool, list[str]]:
         first_day = date.fromordinal(max(reading.now.date().toordinal() - days, 2))
         cutoff = datetime.combine(first_day, time.min, reading.now.tzinfo)
-        times, unreadable = list(_rewound_times(reading, space)), []
+        times, unreadable = [one.at for _, one in rewound_messages(reading, space) if one.at], []
         for path in transcript_paths(reading, space):
             try:
                 times += _first_time(reading, path)
@@ -79,17 +82,16 @@ def remove_old_messages(scope: Scope, space: Space, days: int) -> tuple[int, lis
     rules: list[_OldMessages] = []
 
     def plan(work: ErasureRun) -> None:
-        draft, held = work.draft, Holdings()
+        draft = work.draft
         draft.by = "retention"
-        work.reaches_backups = False  # this runs daily, so only one backup would ever be left
-        for path in transcript_paths(draft, space):
-            if stat := draft.view.stat(path):
-                held.files[path] = stat
-        if stat := draft.view.stat(space.data("feed")):
-            held.data[space.data("feed")] = stat
-        rules.append(_OldMessages(draft, cutoff))
-        work.rule = rules[-1]
-        Sweep(work, work.rule, space, held).run()
+
+        def stats(paths: Iterable[str]) -> dict[str, Stat]:
+            return {path: stat for path in paths if (stat := draft.view.stat(path))}
+
+        work.rule = rule = _OldMessages(draft, cutoff)
+        rules.append(rule)
+        held = Holdings(stats(transcript_paths(draft, space)), stats([space.data("feed")]))
+        Sweep(work, space, held).run()
         work.indexes.add(space)
 
     left = carry_out(scope, "purge", plan, dry_run=False).remaining
@@ -98,24 +100,14 @@ def remove_old_messages(scope: Scope, space: Space, days: int) -> tuple[int, lis
 
 
 def _first_time(reading: Reading, path: str) -> list[datetime]:
-    """The earliest time in a transcript, if it has any. Imported messages may be in any order."""
+    """Return the earliest time in a transcript, or an empty list if it has none.
+
+    Imported messages may be in any order, so the whole file is read, and the answer is cached.
+    """
     key = ("first message", path, reading.view.stat(path))
     found: list[datetime] | None = reading.store.cache.get(key)
     if found is None:
-        found = sorted(_times([reading.view.read(path) or b""]))[:1]
+        messages = messages_in(reading.view.read(path) or b"")
+        found = sorted(message.at for _, _, message in messages if message.at)[:1]
         reading.store.cache.put(key, found, 300)
     return found
-
-
-def _rewound_times(reading: Reading, space: Space) -> Iterator[datetime]:
-    for record in reading.history(space).newest_first(lambda data: CONVERSATIONS.encode() in data):
-        for file in record.files:
-            if is_transcript(space, file.name):
-                lines = [line[1:] for hunk in file.hunks for line in hunk.lines]
-                texts = [*lines, file.text or ""]
-                yield from _times(text.encode("utf-8", "replace") for text in texts)
-
-
-def _times(pieces: Iterable[bytes]) -> Iterator[datetime]:
-    for data in pieces:
-        yield from (message.at for _, _, message in messages_in(data) if message.at)

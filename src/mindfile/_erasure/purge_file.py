@@ -205,7 +205,7 @@ def _plan(work: ErasureRun, paths: list[str]) -> None:
         draft, paths, record_ids, notes - _copies(work, paths, notes, spaces)
     )
     for space, held in spaces.items():
-        Sweep(work, rule, space, held).run()
+        Sweep(work, space, held).run()
     swept = [space for space in spaces if writes_all(draft, space)]
     is_shared = any(space.kind not in ("private", "person") for space in spaces)
     for space, held in (everything(draft.view) if draft.audience and is_shared else reach).items():

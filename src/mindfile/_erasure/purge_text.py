@@ -143,13 +143,12 @@ def purge_text(
         for space, held in reach.items():
             if clean.get(space) != held and work.can_sweep(space, held):
                 known = len(work.remnants)
-                if not Sweep(work, rule, space, held).run() and len(work.remnants) == known:
+                if not Sweep(work, space, held).run() and len(work.remnants) == known:
                     clean[space] = held
             work.folders.update(f for f in held.folders if rule.finder.spans(f, is_name=True))
         if not force and length(text) < _SHORT:
             _check_finds(work, rule.finder)
         work.indexes.update(reach)
-        work.all_indexes = scope.audience is None
         work.note_repositories(reach.values())
         _note_what_stays(work, rule, reach)
 

@@ -1,4 +1,9 @@
-"""Striking a text out of prose, Markdown, JSON and file names, each of which stays well formed."""
+"""Striking a text out of prose, Markdown, JSON and file names, each of which stays well formed.
+
+A `TextFinder` says where the text stands, and a `Redactor` puts "(purged)" in its place. In JSON
+only the strings are changed, and the library's own ids, times and keywords are spared. In a file's
+name the mark is `purged-` with a short salted hash, as in `memory/purged-3fa91c.md`.
+"""
 
 from __future__ import annotations
 
@@ -45,22 +50,26 @@ _MAX_ROUNDS = 10
 
 
 class Redactor:
-    """The same text always comes out the same, so a file and its history stay in step."""
+    """Strikes what one finder finds.
+
+    The same input always gives the same output, so a file and its history stay in step.
+    """
 
     def __init__(self, finder: TextFinder) -> None:
         self.finder = finder
-        self._mark = "(...)" if finder.spans(MARK) else MARK
+        self._mark = "(...)" if finder.spans(MARK) else MARK  # The text may be "purged" itself.
         self._salt = os.urandom(8).hex()
 
     def prose(self, text: str) -> str:
-        for _ in range(_MAX_ROUNDS):  # what is left may join up to the text again
+        """Return plain text with the mark in place of each find."""
+        for _ in range(_MAX_ROUNDS):  # What is left may join up and spell the text again.
             if not (spans := self.finder.spans(text)):
                 break
             text = _spliced(text, [(*span, self._mark) for span in spans])
         return text
 
     def markdown(self, text: str) -> str:
-        """A note of which nothing is left goes altogether."""
+        """Strike the text from Markdown, and remove each note of which nothing else is left."""
         struck = self.prose(text)
         if struck == text:
             return text
@@ -69,10 +78,12 @@ class Redactor:
         return self.prose(remove_blocks(struck, empty)) if empty else struck
 
     def says_nothing(self, text: str) -> bool:
+        """Return whether a struck note has nothing left but marks, its time and its last day."""
         rest = without_mark(_TIME.sub("", text))
         return self._mark in rest and not skeleton(rest.replace(self._mark, ""))
 
     def json_lines(self, text: str, change: Changer | None = None) -> str:
+        """Strike the text from JSON lines. Only a line that may hold it is decoded."""
         if "\\" not in text and not self.finder.may_be_in(text):
             return text
         return "".join(
@@ -83,21 +94,25 @@ class Redactor:
         )
 
     def field(self, key: str, value: str) -> str:
-        """The library's own words, ids and times are not the user's text, even if they match."""
+        """Strike one string of JSON, unless it is one of the library's own words, ids or times."""
         is_own = key in _OWN_FIELDS and _FIELD.fullmatch(value)
         if is_own or (key not in _TEXT_FIELDS and _OWN_VALUE.fullmatch(value)):
             return value
         return self.prose(value)
 
     def name(self, name: str) -> str:
-        """A file's name in its space. Names that differ still do, and the layout's own stay."""
+        """Strike the text from a file's name.
+
+        Two names that differ still do afterwards. Names that the layout prescribes, such as
+        `MEMORY.md` or the date of a log, stay as they are.
+        """
         if folded(name) in _OWN_NAMES:
             return name
         own = _OWN_FOLDER.match(name)
         stem, suffix = os.path.splitext(name[own.end() if own else 0 :])
         if _OWN_STEM.fullmatch(stem) or not (spans := self._name_spans(stem + suffix)):
             return name
-        if spans[-1][1] > len(stem):  # the text takes in what looked like the file's type
+        if spans[-1][1] > len(stem):  # The text includes what looked like the suffix.
             stem, suffix = stem + suffix, suffix if suffix in (".md", ".jsonl") else ""
         word = "purged-" if self._mark == MARK else ""
         parts = [(a, b, word + digest(self._salt + stem[a:b])[:6]) for a, b in spans]
@@ -111,7 +126,10 @@ class Redactor:
 
 
 def changed_json(text: str, change: Changer, otherwise: Callable[[str], str]) -> str:
-    """JSON with its strings changed. If none is, it keeps its bytes."""
+    """Return JSON with `change` applied to each string. If none changes, it keeps its bytes.
+
+    Text that is not valid JSON is given to `otherwise` instead.
+    """
     try:
         value = json.loads(text)
         changed = _changed("", value, change)
@@ -134,6 +152,7 @@ def _changed(key: str, value: Any, change: Changer) -> Any:
 
 
 def _spliced(text: str, parts: list[tuple[int, int, str]]) -> str:
+    """Return the text with each span, given as start and end, replaced by its new text."""
     out, at = [], 0
     for start, end, new in parts:
         out += [text[at:start], new]

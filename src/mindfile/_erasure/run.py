@@ -7,6 +7,7 @@ are renewed, and the result lists the places that may still hold a copy.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +21,8 @@ from .._format.layout import ROOT, Space
 from .._format.records import Record
 from .._format.stored import DataKind, Treatment, data_kind, is_data, owner_of
 from .._recall.indexes import forget_spaces
-from ..storage import Backend, MemoryBackend, Put, Stat, Step
+from .._text.encoding import text_of
+from ..storage import MemoryBackend, Put, Stat
 from ..storage._protocol import folder_of
 from .holdings import Holdings
 from .results import Erasure, Remnant, RemnantKind
@@ -36,7 +38,8 @@ _MAX_AUDIT_TRIES = 12
 class ErasureRule:
     """Says what a purge or an erasure takes out. This base class takes out nothing.
 
-    Names are those in the space; paths are layout paths.
+    A sweep asks the rule about each file, each journal record and each file of the library's own. A
+    `name` is relative to its space, and a `path` to the workspace.
     """
 
     #: The text that is purged, if the rule has one. Watches that hold its words go with it.
@@ -45,11 +48,11 @@ class ErasureRule:
     is_retention = False
 
     def drops(self, space: Space, name: str) -> bool:
-        """Whether the file goes altogether."""
+        """Return whether the file is deleted."""
         return False
 
     def concerns(self, space: Space, name: str) -> bool:
-        """Whether `text` may change any version of this file."""
+        """Return whether `text` may change any version of this file."""
         return False
 
     def text(self, space: Space, name: str, text: str) -> str:
@@ -57,6 +60,7 @@ class ErasureRule:
         return text
 
     def name(self, space: Space, name: str) -> str:
+        """Return the file's name without what must go."""
         return name
 
     def record(self, space: Space, record: Record) -> Record:
@@ -80,7 +84,7 @@ class ErasureRule:
 
 
 class ErasureRun:
-    """What one attempt has found. Paths are layout paths."""
+    """What one attempt at a purge or an erasure has found. Paths are relative to the workspace."""
 
     def __init__(self, draft: Draft, reason: str) -> None:
         self.draft, self.reason = draft, reason
@@ -89,22 +93,21 @@ class ErasureRun:
         self.changed: list[str] = []
         self.removed: list[str] = []
         self.renamed: dict[str, str] = {}
+        #: How many records of history are rewritten or dropped.
         self.records = 0
         self.remnants: dict[Remnant, None] = {}
+        #: For each space that changes, the journal record which says that this has happened.
         self.entries: dict[Space, Record] = {}
-        #: Spaces whose search index is renewed, and folders that go if they are empty.
+        #: The spaces whose search index is renewed, even if nothing is found in them.
         self.indexes: set[Space] = set()
+        #: The folders that are removed if they are empty afterwards.
         self.folders: set[str] = set()
         #: Links to remove after the commit, since a step would delete what they lead to.
         self.links: dict[str, Path] = {}
-        #: Whether the daily backups must be replaced if anything goes.
-        self.reaches_backups = True
-        #: Also the indexes of spaces that were deleted by hand and have left no other trace.
-        self.all_indexes = False
         self._id = new_id()
 
     def read(self, path: str, stat: Stat) -> bytes | None:
-        """None for a file that is gone, or that cannot be read, which the result then says."""
+        """Return a file's bytes, or None if it is gone. One that cannot be read is reported."""
         try:
             if not stat.problem:
                 return self.draft.view.read(path)
@@ -113,8 +116,12 @@ class ErasureRun:
         self.leaves("unreadable", path, "It cannot be read. Mend that and run this again.")
         return None
 
+    def text(self, path: str, stat: Stat) -> str:
+        """Return a file's text, which is empty if the file is not text or cannot be read."""
+        return text_of(self.read(path, stat), self.draft.code_page)
+
     def can_sweep(self, space: Space, held: Holdings) -> bool:
-        """False if the library's data about the space cannot be read, which the result says."""
+        """Return whether the library's data about a space can be read. If not, report that."""
         try:
             self.draft.history(space)
             self.draft.labels(space)
@@ -127,15 +134,17 @@ class ErasureRun:
         return True
 
     def leaves(self, kind: RemnantKind, path: str | None, advice: str) -> None:
+        """Add a place that may still hold a copy to the result."""
         shown = path if path is None or is_data(path) else self.draft.shown(path)
         self.remnants[Remnant(kind, shown, advice)] = None
 
     def note_repositories(self, held: Iterable[Holdings]) -> None:
+        """Report the git repositories in these spaces. The workspace's own is reported later."""
         for path in (path for one in held for path in one.repositories if path != ".git"):
             self.leaves("git", path, _GIT)
 
     def record_in(self, space: Space) -> Record:
-        """A journal record that says that a purge or an erasure happened, but not of what."""
+        """Return a journal record that says that something was removed, but not what."""
         last = self.draft.history(space).last_id
         id_ = self._id if self._id > last else new_id(last)
         self.entries[space] = Record(id_, self.draft.now, self.draft.by, self.reason, ())
@@ -164,9 +173,9 @@ def carry_out(
         attempts[:] = [work]
         plan(work)
         _settle_busy_logs(work, audit_sizes)
-        if work.entries and work.reaches_backups:
-            mark_outdated(draft)
         if work.entries:
+            if not work.rule.is_retention:  # That runs daily, so only one backup would be left.
+                mark_outdated(draft)
             draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
 
     if dry_run:
@@ -178,32 +187,27 @@ def carry_out(
 
 
 def _settle_busy_logs(work: ErasureRun, sizes: dict[str, set[int]]) -> None:
-    """Give up on an audit log that keeps growing, so that the rest can be committed.
+    """Keep an audit log that is still growing from holding up the commit.
 
-    Readers append to it without a lock, and each new line makes the commit start again. `sizes`
-    holds the sizes at which earlier attempts saw each log.
+    Readers append to it without a lock, and each new line makes the commit start again. So a step
+    takes in the lines that were added during the search. If a log has grown in too many attempts,
+    it is left as it is, and the result says so. `sizes` holds the sizes at which the attempts saw
+    each log.
     """
-    steps: list[Step] = []
-    for step in work.draft.steps:
-        if not isinstance(step, Put) or data_kind(step.path) is not DataKind.AUDIT:
-            steps.append(step)
-            continue
-        sizes.setdefault(step.path, set()).add(len(step.old or b""))
-        if len(sizes[step.path]) <= _MAX_AUDIT_TRIES:
-            steps.append(_caught_up(work, step))
-        else:
-            advice = "Readers keep adding to this log of paths and ids. Run this again later."
-            work.leaves("audit", step.path if work.draft.audience is None else None, advice)
-    work.draft.steps = steps
-
-
-def _caught_up(work: ErasureRun, step: Put) -> Put:
-    """Extend a step by the lines that readers added during the search, to avoid a retry."""
-    old = step.old or b""
-    if not (added := work.draft.view.read(step.path, len(old))):
-        return step
-    text = work.rule.data(owner_of(step.path), step.path, added.decode("utf-8", "replace")) or ""
-    return Put(step.path, None if step.data is None else step.data + text.encode(), old + added)
+    steps, work.draft.steps = work.draft.steps, []
+    for step in steps:
+        if isinstance(step, Put) and data_kind(step.path) is DataKind.AUDIT:
+            path, old = step.path, step.old or b""
+            sizes.setdefault(path, set()).add(len(old))
+            if len(sizes[path]) > _MAX_AUDIT_TRIES:
+                advice = "Readers keep adding to this log of paths and ids. Run this again later."
+                work.leaves("audit", path if work.draft.audience is None else None, advice)
+                continue
+            if added := work.draft.view.read(path, len(old)):
+                text = work.rule.data(owner_of(path), path, added.decode("utf-8", "replace")) or ""
+                new = None if step.data is None else step.data + text.encode()
+                step = Put(path, new, old + added)
+        work.draft.steps.append(step)
 
 
 def _clear_up(scope: Scope, work: ErasureRun) -> None:
@@ -219,7 +223,9 @@ def _clear_up(scope: Scope, work: ErasureRun) -> None:
             work.removed.remove(path)
             work.leaves("unreadable", path, f"Cannot remove this link: {error.strerror}.")
     store.cache.clear()
-    forget_spaces(store, work.indexes | work.entries.keys(), mend=True, every=work.all_indexes)
+    # A space that was deleted by hand may have left a text nowhere but in its index.
+    every = bool(work.rule.purged_text) and scope.audience is None
+    forget_spaces(store, work.indexes | work.entries.keys(), mend=True, every=every)
     gone = (step.path for step in work.draft.steps if isinstance(step, Put) and step.data is None)
     store.backend.scrub(sorted(work.folders | {p.rpartition("/")[0] for p in gone} - {""}))
     if work.entries and store.hooks.has("after_change"):
@@ -238,50 +244,37 @@ def _result(scope: Scope, work: ErasureRun, dry_run: bool) -> Erasure:
         removed=tuple(sorted(map(shown, work.removed))),
         renamed={shown(old): shown(new) for old, new in sorted(work.renamed.items())},
         records=work.records,
-        remaining=(*work.remnants, *_copies_elsewhere_for(scope, work)),
+        remaining=(*work.remnants, *_copies_elsewhere(scope, work)),
         dry_run=dry_run,
     )
 
 
-def _copies_elsewhere_for(scope: Scope, work: ErasureRun) -> Iterable[Remnant]:
-    """A member's result may be shown to them, and the server's paths are not theirs to know."""
-    replaced: list[Path] = []
-    if work.entries and work.reaches_backups:
-        with suppress(UnreadableError):  # the removal is done, and must be reported
-            replaced, _ = scope.read(daily_backups)
-    remnants = _copies_elsewhere(scope.store.backend, replaced)
-    if scope.actor.kind != "person" or (scope.audience and scope.audience.person is OWNER):
-        return remnants
-    return dict.fromkeys(
-        Remnant(one.kind, None, _ASK_THE_OWNER[one.kind]) if one.path else one for one in remnants
-    )
-
-
-def _copies_elsewhere(backend: Backend, replaced: list[Path]) -> Iterator[Remnant]:
-    """Yield the places beyond the workspace that may still hold it."""
-    if folder := folder_of(backend):
-        try:
-            for backup in sorted(backups_folder(folder).iterdir()):
-                advice = "The next maintain() replaces it." if backup in replaced else "Delete it."
-                yield Remnant("backup", str(backup), f"This backup may hold it. {advice}")
-        except (OSError, ValueError):
-            pass
-        repositories = (parent / ".git" for parent in (folder, *folder.parents))
-        yield from (Remnant("git", str(git), _GIT) for git in repositories if _exists(git))
-    elif not isinstance(backend, MemoryBackend):
+def _copies_elsewhere(scope: Scope, work: ErasureRun) -> Iterator[Remnant]:
+    """Yield the places beyond the workspace that may still hold a copy."""
+    if folder := folder_of(scope.store.backend):
+        found = list(_copies_on_disk(scope, work, folder))
+        if scope.actor.kind == "person" and not (scope.audience and scope.audience.person is OWNER):
+            # A member's result may be shown to them, and the server's paths are not theirs to know.
+            kinds = dict.fromkeys(one.kind for one in found)
+            found = [Remnant(kind, None, _ASK_THE_OWNER[kind]) for kind in kinds]
+        yield from found
+    elif not isinstance(scope.store.backend, MemoryBackend):
         advice = "The database's own logs, dead rows, replicas and dumps keep it until they expire."
         yield Remnant("database", None, advice)
     yield Remnant("backup", None, "Backups, exports and synced copies that are kept elsewhere.")
-    yield Remnant(
-        "host",
-        None,
-        "Your own logs and chat histories, a model's provider, running processes and "
-        "the freed blocks of a disk.",
-    )
+    advice = "Your own logs and chat histories, a model's provider, running processes and "
+    yield Remnant("host", None, advice + "the freed blocks of a disk.")
 
 
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False
+def _copies_on_disk(scope: Scope, work: ErasureRun, folder: Path) -> Iterator[Remnant]:
+    """Yield the backups beside the workspace's folder, and the git repositories around it."""
+    replaced: list[Path] = []
+    if work.entries and not work.rule.is_retention:
+        with suppress(UnreadableError):  # The removal is done, and must be reported.
+            replaced, _ = scope.read(daily_backups)
+    with suppress(OSError, ValueError):
+        for backup in sorted(backups_folder(folder).iterdir()):
+            advice = "The next maintain() replaces it." if backup in replaced else "Delete it."
+            yield Remnant("backup", str(backup), f"This backup may hold it. {advice}")
+    repositories = (parent / ".git" for parent in (folder, *folder.parents))
+    yield from (Remnant("git", str(git), _GIT) for git in repositories if os.path.exists(git))

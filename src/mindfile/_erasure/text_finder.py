@@ -55,6 +55,7 @@ _CACHED_LINES = 50_000
 
 
 def skeleton(text: str) -> str:
+    """Return the letters, digits and emoji of a text, in lower case and without accents."""
     if text.isascii():
         return text.encode().translate(None, _NOT_ALNUM).decode().lower()
     return _NO_SKELETON.sub("", _ACCENTS.sub("", _decomposed(text))).translate(_PLAIN_LETTERS)
@@ -65,23 +66,28 @@ def _decomposed(text: str) -> str:
 
 
 def _accents(text: str) -> list[str]:
-    return _ACCENTS.findall(_decomposed(text).replace("\u0307", ""))  # the dot of a Turkish İ
+    return _ACCENTS.findall(_decomposed(text).replace("\u0307", ""))  # That is a Turkish İ's dot.
 
 
 def length(text: str) -> int:
-    """How much a text says, in letters. One of Chinese, Japanese or Korean counts twice."""
+    """Return how much a text says, in letters. A Chinese, Japanese or Korean one counts twice."""
     letters = normalized("NFC", skeleton(text))
     return sum(2 if unicodedata.east_asian_width(char) == "W" else 1 for char in letters)
 
 
 def is_inside_a_word(text: str, start: int, end: int) -> bool:
-    """Always False in scripts without case, since many of them put no space between words."""
+    """Return whether a span starts or ends in the middle of a word or a number.
+
+    In a script without case it never does, since many of those put no space between words.
+    """
     follows_escape = text[max(start - 2, 0) : start] in ("\\n", "\\r", "\\t")
     before = "" if follows_escape or not start else text[start - 1 : start + 1]
     return any(_JOINED.fullmatch(pair) for pair in (before, text[end - 1 : end + 1]))
 
 
 def _unescaped(text: str) -> str:
+    """Return the text with its JSON, percent and HTML escapes decoded."""
+
     def decoded(match: re.Match[str]) -> str:
         if match[0][0] == "\\":
             return str(json.loads('"' + re.sub(r"\\+", r"\\", match[0]) + '"'))
@@ -91,13 +97,13 @@ def _unescaped(text: str) -> str:
 
 
 def _places(line: str, escaped: bool) -> list[Span]:
-    """Where in the line each character of its skeleton comes from."""
+    """Return, for each character of a line's skeleton, the span of the line that it comes from."""
     units = (_ESCAPE_OR_CLUSTER if escaped else _CLUSTER).finditer(line)
     return [u.span() for u in units for _ in skeleton(_unescaped(u[0]) if escaped else u[0])]
 
 
 def _gaps(text: str, places: list[Span], escaped: bool = False) -> dict[int, str]:
-    """What separates the words, by the place in the skeleton."""
+    """Return what separates the words of a find, by the place in its skeleton."""
     found = {}
     for at, ((_, end), (start, _)) in enumerate(pairwise(places)):
         if start > end:
@@ -108,7 +114,7 @@ def _gaps(text: str, places: list[Span], escaped: bool = False) -> dict[int, str
 
 
 def _is_regrouped(wanted: str, ours: dict[int, str], theirs: dict[int, str]) -> bool:
-    """Whether the word breaks differ only as those of one long number may."""
+    """Return whether the word breaks differ only as the grouping of one long number may."""
     letters = skeleton(wanted)
     digits = sum(map(str.isdigit, letters))
     only_ours, only_theirs = ours.keys() - theirs.keys(), theirs.keys() - ours.keys()
@@ -125,13 +131,20 @@ def _is_regrouped(wanted: str, ours: dict[int, str], theirs: dict[int, str]) -> 
 
 
 class _Find(NamedTuple):
+    """A place where the skeleton of a wanted text occurs. It has yet to pass `_counts`."""
+
     wanted: str
     places: list[Span]
     escaped: bool
 
 
 class TextFinder:
-    """A text counts anywhere, only as whole words, or only as those that start a line."""
+    """Finds any of several texts.
+
+    In the mode "anywhere" a text counts even inside a longer word, and in "words" only as whole
+    words. In "notes" it must also start a line, which allows a quick search for thousands of texts
+    at once.
+    """
 
     def __init__(self, texts: Iterable[str], mode: Mode = "anywhere") -> None:
         self._as_notes, self._as_words = mode == "notes", mode != "anywhere"
@@ -147,17 +160,18 @@ class TextFinder:
         self._places = lru_cache(256)(_places)
 
     def may_be_in(self, text: str) -> bool:
-        """A quick test of text that has no backslash. False is certain."""
+        """Test quickly a text that has no backslash. If this is False, it has no find."""
         if self._as_notes:
             return bool(self._wanted)
         readings = skeleton(text), skeleton(_unescaped(text)) if "%" in text or "&" in text else ""
         return any(key in reading for key in self._wanted for reading in readings)
 
     def texts_in(self, text: str) -> set[str]:
+        """Return those of the wanted texts that occur in this one."""
         return {find.wanted for find in self._finds(text) if self._counts(text, find)}
 
     def spans(self, text: str, *, is_name: bool = False) -> list[Span]:
-        """In order, and without overlap. In a file's name, word breaks may differ."""
+        """Return the finds in order, without overlap. In a file's name, word breaks may differ."""
         merged: list[Span] = []
         finds = (find for find in self._finds(text) if self._counts(text, find, is_name))
         for start, end in sorted(self._with_edges(text, find) for find in finds):
@@ -168,6 +182,7 @@ class TextFinder:
         return merged
 
     def _finds(self, text: str) -> Iterator[_Find]:
+        """Yield the candidates in the text as it stands, and then with its escapes decoded."""
         if not self._wanted:
             return
         lines = split_lines(text)
@@ -190,6 +205,7 @@ class TextFinder:
                     yield from (_Find(wanted, places, escaped) for wanted in self._wanted[key])
 
     def _occurrences(self, parts: list[str]) -> Iterator[tuple[int, str]]:
+        """Yield each wanted skeleton with its offset, given the skeletons of the lines."""
         whole = "".join(parts)
         if not self._as_notes:
             for key in self._wanted:
@@ -199,7 +215,8 @@ class TextFinder:
             return
         start = 0
         for part in parts:
-            digits = len(part) - len(part.lstrip("0123456789"))  # a number, a date or a time
+            # A number, a date or a time may stand before the note.
+            digits = len(part) - len(part.lstrip("0123456789"))
             for at in range(start, start + min(digits, 14) + 1) if part else ():
                 for size in self._lengths.get(whole[at : at + DISTINCT], ()):
                     if whole[at : at + size] in self._wanted:
@@ -207,6 +224,7 @@ class TextFinder:
             start += len(part)
 
     def _counts(self, text: str, find: _Find, is_name: bool = False) -> bool:
+        """Return whether a candidate also has the word breaks and accents of the wanted text."""
         wanted, places, escaped = find
         if self._as_words and is_inside_a_word(text, places[0][0], places[-1][1]):
             return False
@@ -232,7 +250,7 @@ class TextFinder:
         )
 
     def _with_edges(self, text: str, find: _Find) -> Span:
-        """Signs that the wanted text starts or ends with go too, where they are there."""
+        """Return the span of a find, with any signs that the wanted text starts or ends with."""
         own = self._places(find.wanted, False)
         lead, trail = find.wanted[: own[0][0]], find.wanted[own[-1][1] :]
         start, end = find.places[0][0], find.places[-1][1]
