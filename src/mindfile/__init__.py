@@ -94,8 +94,7 @@ if TYPE_CHECKING:
         Rejected as Rejected,
         Reword as Reword,
     )
-    from ._tidy.plan import Plan as Plan
-    from ._tidy.tidy import Tidy as Tidy
+    from ._tidy.tidy import Plan as Plan, Tidy as Tidy
     from ._tidy.view import TidyView as TidyView
     from ._topics import Topic as Topic, Topics as Topics
     from ._turn import Turn as Turn
@@ -186,8 +185,7 @@ else:
             "Rejected",
             "Reword",
         ),
-        "_tidy.plan": ("Plan",),
-        "_tidy.tidy": ("Tidy",),
+        "_tidy.tidy": ("Plan", "Tidy"),
         "_tidy.view": ("TidyView",),
         "_topics": ("Topic", "Topics"),
         "_turn": ("Turn",),

@@ -14,9 +14,8 @@ from ._memory.recall_counter import save_tally, tally
 from ._text.blocks import key_of, notes_in
 from ._text.editing import remove_blocks
 from ._tidy.budget_policy import fit_budget
-from ._tidy.model_policy import with_model
-from ._tidy.plan import Plan
-from ._tidy.policies import chain, default, duplicates, expired
+from ._tidy.policies import chain, default, duplicates, expired, with_model
+from ._tidy.tidy import Plan
 from ._tidy.view import Policy
 from ._workspace import Workspace
 

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 
+from .._core import state
+from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.model import ModelBudgetError
 from .._core.reading import Reading
@@ -16,8 +21,8 @@ from .._format.settings import Settings
 from .._format.transcripts import messages_in, transcript_path
 from .._memory.audiences import audience_of
 from .._memory.conversations import transcript_paths
+from .digests import covered, update
 from .learn import DENIED, is_denied, learn
-from .leases import lease
 from .messages import last_message
 from .progress import Learned, load_progress, save_progress
 
@@ -132,3 +137,57 @@ def _audience(reading: Reading, space: Space, stem: str) -> Audience | None:
     audience = audience_of(reading, space, ["learn", *spoke])
     is_allowed = audience and not is_denied(reading.config.settings.of_agent(audience.agent))
     return audience if is_allowed else None
+
+
+def idle_stems(reading: Reading, space: Space) -> list[str]:
+    settings = reading.settings_for(space)
+    timeout = settings.idle_timeout
+    if not settings.digest or timeout is None or math.isinf(timeout):
+        return []
+    stems = map(stem_of, transcript_paths(reading, space))
+    return [stem for stem in stems if _is_due(reading, space, stem, timeout)]
+
+
+def update_once(scope: Scope, space: Space, stem: str) -> Change | None:
+    """None if another host is at it."""
+    with lease(scope, space, stem) as is_ours:
+        return update(scope, space, stem) if is_ours else None
+
+
+def _is_due(reading: Reading, space: Space, stem: str, timeout: float) -> bool:
+    try:
+        last = last_message(reading, transcript_path(space, stem))
+        if last is None or last.idle_seconds < timeout:
+            return False
+        return covered(reading, space, stem) != last.mark
+    except UnreadableError:
+        return True  # so that the attempt reports what cannot be read
+
+
+_FILE = "digesting"
+#: After this long, a host that never gave the lease back is taken to have died.
+_LEASE = timedelta(minutes=30)
+
+
+@contextmanager
+def lease(scope: Scope, space: Space, stem: str) -> Iterator[bool]:
+    """Whether this host has the conversation to itself."""
+    key, won = digest(stem), []
+
+    def claim(draft: Draft) -> None:
+        claims = state.load(draft, space, _FILE)
+        claims = {k: at for k, at in claims.items() if state.is_recent(at, draft.now, _LEASE)}
+        won.append(key not in claims and bool(draft.view.stat(transcript_path(space, stem))))
+        if won[-1]:
+            state.save(draft, space, _FILE, {**claims, key: draft.now.isoformat()})
+
+    def release(draft: Draft) -> None:
+        claims = state.load(draft, space, _FILE)
+        state.save(draft, space, _FILE, {k: at for k, at in claims.items() if k != key})
+
+    scope.change("lease", claim, [space])
+    try:
+        yield won[-1]
+    finally:
+        if won[-1]:
+            scope.change("lease", release, [space])

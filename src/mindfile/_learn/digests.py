@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from datetime import datetime
 from typing import NamedTuple
@@ -15,21 +14,19 @@ from .._core.model import ModelError, ask
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
-from .._errors import ConflictError, UnreadableError
+from .._errors import ConflictError
 from .._format.checks import MAX_NOTE_BYTES
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
-from .._format.layout import OWN_CONVERSATION, Space, digest_path, stem_of
+from .._format.layout import OWN_CONVERSATION, Space, digest_path
 from .._format.retractions import version_of_digest
 from .._format.transcripts import Message, transcript_path
-from .._memory.conversations import transcript_paths
 from .._text import frontmatter
 from .._text.blocks import BULLET, parse
 from .._text.encoding import with_lf
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
-from .leases import lease
-from .messages import MAX_ID_CHARS, excerpt, last_message, mark_of, messages_from
+from .messages import MAX_ID_CHARS, excerpt, mark_of, messages_from
 
 _PIECE_CHARS = 48_000
 _MAX_RESTARTS = 3
@@ -218,28 +215,3 @@ def _save(scope: Scope, space: Space, stem: str, piece: _Piece, body: str) -> Ch
         draft.summary = f"Wrote {draft.shown(path)}."
 
     return scope.change("digest", build, [space])
-
-
-def idle_stems(reading: Reading, space: Space) -> list[str]:
-    settings = reading.settings_for(space)
-    timeout = settings.idle_timeout
-    if not settings.digest or timeout is None or math.isinf(timeout):
-        return []
-    stems = map(stem_of, transcript_paths(reading, space))
-    return [stem for stem in stems if _is_due(reading, space, stem, timeout)]
-
-
-def update_once(scope: Scope, space: Space, stem: str) -> Change | None:
-    """None if another host is at it."""
-    with lease(scope, space, stem) as is_ours:
-        return update(scope, space, stem) if is_ours else None
-
-
-def _is_due(reading: Reading, space: Space, stem: str, timeout: float) -> bool:
-    try:
-        last = last_message(reading, transcript_path(space, stem))
-        if last is None or last.idle_seconds < timeout:
-            return False
-        return covered(reading, space, stem) != last.mark
-    except UnreadableError:
-        return True  # so that the attempt reports what cannot be read

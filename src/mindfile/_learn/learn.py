@@ -33,7 +33,6 @@ from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
 from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact
-from .known_notes import KnownNote, known_notes, nearest, removed_notes
 from .messages import excerpt, mark_of, messages_from
 from .progress import (
     Learned,
@@ -44,7 +43,7 @@ from .progress import (
     load_progress,
     save_progress,
 )
-from .prompt import prompt_for, read_reply
+from .prompt import KnownNote, known_notes, nearest, prompt_for, read_reply, removed_notes
 from .saving import Saving
 
 _PIECE_CHARS = 12_000

@@ -27,8 +27,7 @@ from .._text.editing import is_unclosed, remove_blocks
 from .._text.insert import NewNote, Trail, folded_trail
 from .._text.names import day_of
 from .._text.quoting import one_line
-from .edits import Edits, spliced
-from .note_files import NoteFiles, StoredNote, write_labelled
+from .note_files import Edits, NoteFiles, StoredNote, spliced, write_labelled
 
 FOLDER = "memory/archive"
 _ROLL_OVER_CHARS = 128 * 1024

@@ -21,8 +21,7 @@ from .._text.diffs import terminated
 from .._text.editing import same_title
 from .._text.insert import NewNote
 from . import archive
-from .edits import Edits, spliced
-from .note_files import GENERAL, NoteFiles, write_labelled
+from .note_files import GENERAL, Edits, NoteFiles, spliced, write_labelled
 from .operations import Add, Move, Operation, Promote, Rejected, identity
 from .rules import Rules, Step, parting, reason_to_hold
 

@@ -20,10 +20,9 @@ from .._text.blocks import Block, parse
 from .._text.editing import as_item, is_pinned, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
 from .._text.secrets import find_secrets
-from .edits import source_for
 from .facts import problem_with, problem_with_new
 from .importance import may_be_binding
-from .note_files import NoteFiles, StoredNote
+from .note_files import NoteFiles, StoredNote, source_for
 from .operations import Add, Archive, Expire, Merge, Move, Operation, Promote, Reword, id_of
 from .wording import difference, says_the_same
 from .words import gist, stems

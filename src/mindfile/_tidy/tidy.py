@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
-from .._core.changes import Change
+import attrs
+
+from .._core import state
+from .._core.changes import Change, ProposedFile
+from .._core.draft import Draft
 from .._core.model import described
 from .._core.reading import Reading
 from .._core.scope import Scope
+from .._errors import InvalidInputError, Refused
 from .._format.checks import checked_count
 from .._format.layout import Space
+from .._memory.budget import Meter
+from .._text.blocks import key_of, without_bullet
 from . import archive, diary
 from .archive import Archived
 from .diary import Diary
-from .plan import Plan
+from .operations import Operation, Rejected
+from .outcome import Outcome
 from .policies import chain, default
 from .view import Policy, TidyRun, TidyView
+from .waiting import Queue
 
 Policies = Policy | Sequence[Policy] | None
 
@@ -113,3 +123,132 @@ def as_one(policy: Policies) -> Policy:
 
 def _for_hosts(reading: Reading) -> None:
     reading.refuse_agents("tidy")
+
+
+class Plan:
+    """Nothing is written until `apply`."""
+
+    def __init__(
+        self, session: TidyRun, operations: Sequence[Operation], rejected: Sequence[Rejected] = ()
+    ) -> None:
+        self._session = session
+        outcome = session.scope.read(lambda reading: session.outcome(reading, operations))
+        #: The operations that passed the rules, in order.
+        self.operations: tuple[Operation, ...] = tuple(step.operation for step in outcome.steps)
+        #: A model's operations that code cannot verify. `apply` makes each a proposal.
+        self.waiting: tuple[Operation, ...] = tuple(step.operation for step in outcome.waiting)
+        #: The others, each with its reason.
+        self.rejected: tuple[Rejected, ...] = (*rejected, *outcome.rejected)
+        #: Why a person must review the plan before it is applied, or None.
+        self.held: str | None = outcome.held
+        #: The briefing's meter now, and as the plan would leave it.
+        self.before: Meter = outcome.before
+        self.after: Meter = outcome.after
+        #: What the plan does not cover, such as a topic that could not be read.
+        self.remarks: tuple[str, ...] = tuple(session.remarks)
+        # A waiting operation comes first, since a later one may move its note.
+        self._proposed = (*self.waiting, *self.operations)
+        self._files = [
+            ProposedFile(session.space.name(path), old.text if old else None, text)
+            for path, text in outcome.texts.items()
+            for old in [outcome.files.reading.file(path)]
+        ]
+
+    def __repr__(self) -> str:
+        counts = [f"{len(self.operations)} operations", f"{len(self.rejected)} rejected"]
+        if self.waiting:
+            counts.append(f"{len(self.waiting)} waiting")
+        if self.held:
+            counts.append("held")
+        return f"<Plan: {', '.join(counts)}>"
+
+    @cached_property
+    def diff(self) -> str:
+        """A unified diff of the briefing and the topics. What leaves them goes to the archive."""
+        return "".join(file.diff for file in self._files)
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        """The new text of the briefing and of each topic that would change, by its path."""
+        return {file.path: file.after or "" for file in self._files}
+
+    def without(self, *operations: Operation | int) -> Plan:
+        """The same plan but for these operations, or those at these places in `operations`."""
+        dropped = set()
+        every = (*self.operations, *self.waiting)
+        places = {id(operation): at for at, operation in enumerate(every)}
+        for one in operations:
+            try:
+                if isinstance(one, int):
+                    dropped.add(range(len(self.operations))[one])
+                else:
+                    dropped.add(places[id(one)] if id(one) in places else every.index(one))
+            except (IndexError, ValueError):
+                raise InvalidInputError(
+                    f"{one!r:.80} is not in this plan. Give one of plan.operations, or its index."
+                ) from None
+        kept = [one for one in self._proposed if places[id(one)] not in dropped]
+        return Plan(self._session, kept, self.rejected)
+
+    def apply(self, *, reviewed: bool = False) -> Change:
+        """Apply the plan as one change, without the operations whose notes have changed since.
+
+        A plan that is held raises `Refused`, unless a person has `reviewed` it. It then waits in
+        `ws.proposals`, as each of `waiting` does in any case.
+        """
+        change, entry = self._run(reviewed)
+        if entry.status == "held":
+            raise Refused(
+                f"{entry.problem} Nothing was changed. Read plan.diff, then drop operations with "
+                "plan.without() or call plan.apply(reviewed=True)."
+            )
+        return change
+
+    def _run(self, reviewed: bool) -> tuple[Change, Diary]:
+        session, written = self._session, []
+
+        def build(draft: Draft) -> None:
+            outcome = session.outcome(draft, self._proposed)
+            draft.by = "tidy"
+            status: diary.Status = "applied" if outcome.steps else "unchanged"
+            if outcome.held and not reviewed:
+                status = "held"
+            else:
+                outcome.write(draft)
+                self._note_reviewed(draft, outcome)
+            queue = self._propose(draft, outcome, is_held=status == "held")
+            remarks = list(self.remarks)
+            if queue.left_out:
+                remarks.append(f"{queue.left_out} more would wait, but too many proposals do.")
+            rejected = [*self.rejected, *outcome.rejected]
+            entry = diary.of_outcome(outcome, status, rejected, remarks, queue.ids)
+            diary.keep(draft, session.space, entry)
+            written.append(entry)
+            counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
+            said = (
+                [f"Applied {counts}. The briefing is at {outcome.after}."]
+                if self.operations
+                else []
+            )
+            if outcome.waiting:
+                said.append(f"Waiting for a person: {len(entry.proposals)}.")
+            draft.summary = " ".join(said)
+
+        change = session.scope.change("tidy", build, [session.space])
+        return change, attrs.evolve(written[-1], change=change.id if change.changed else None)
+
+    def _propose(self, draft: Draft, outcome: Outcome, *, is_held: bool) -> Queue:
+        queue = Queue(draft, self._session.space)
+        if is_held:
+            queue.add_plan(outcome)
+        for step in outcome.waiting:
+            queue.add_single(outcome, step)
+        return queue
+
+    def _note_reviewed(self, draft: Draft, outcome: Outcome) -> None:
+        """So that the model is not asked again about what it has seen, or has written itself."""
+        session = self._session
+        if session.has_asked and not draft.is_erased(session.space):
+            keys = session.reviewed & {entry.key for entry in session.entries.values()}
+            keys.update(key_of(without_bullet(s.source)) for s in outcome.steps if s.source)
+            state.save(draft, session.space, "reviewed", {"keys": " ".join(sorted(keys))})

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, time
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -13,19 +15,20 @@ from .._core import state
 from .._core.model import Model, ask, described
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import InvalidInputError, MindfileError
+from .._errors import InvalidInputError, MindfileError, UnreadableError
 from .._format import recall_counts
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
-from .._format.layout import Space
+from .._format.layout import Space, is_markdown, stem_of
 from .._format.settings import Settings
 from .._memory.budget import Meter, measure
 from .._memory.notes import Note, Placed, describe, own_words
 from .._memory.topic_names import topic_name
+from .._text import frontmatter
 from .._text.blocks import without_bullet
+from .._text.names import day_of
 from .note_files import NoteFiles, Parsed, StoredNote
 from .operations import Add, Operation, PolicyError, id_of, identity
 from .outcome import Outcome
-from .records import recent
 
 _MAX_OPERATIONS = 10_000
 
@@ -277,3 +280,51 @@ def _with_notes(operation: Operation, notes: dict[str, Note]) -> Operation:
         return attrs.evolve(operation, sources=named)
     changes = {"note": named[0]} if hasattr(operation, "note") else {"notes": named}
     return attrs.evolve(operation, **changes)
+
+
+_LOGGED_AT = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s+")
+
+
+def recent(
+    files: NoteFiles, kind: Literal["log", "digest"], days: int
+) -> list[tuple[Note, StoredNote]]:
+    """Those of the last so many days, oldest first. A file that cannot be read is skipped."""
+    reading, space = files.reading, files.space
+    found: list[tuple[Note, StoredNote]] = []
+    for name in sorted(reading.listing(space)):
+        if reading.access.kind(space, name) != kind or not is_markdown(name):
+            continue
+        with suppress(UnreadableError):
+            written = _written(files, name, kind)
+            if written and (reading.now.date() - written.date()).days < days:
+                entries = files.entries(space.path(name)).values()
+                found += [(_as_note(entry, name, written, kind), entry) for entry in entries]
+    return sorted(found, key=lambda pair: pair[0].at or reading.now)
+
+
+def _written(files: NoteFiles, name: str, kind: str) -> datetime | None:
+    zone = files.reading.now.tzinfo
+    if kind == "log":
+        day = day_of(stem_of(name))
+        return datetime.combine(day, time(), zone) if day else None
+    values, _ = frontmatter.split(files.reading.text(files.space.path(name)))
+    try:
+        return datetime.fromisoformat(str(values.get("updated"))).astimezone(zone)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _as_note(entry: StoredNote, name: str, written: datetime, kind: str) -> Note:
+    text = entry.block.text
+    if kind == "log" and (logged := _LOGGED_AT.match(text)):
+        written = written.replace(hour=int(logged[1]), minute=int(logged[2]))
+        text = text[logged.end() :]
+    return Note(
+        id=entry.id,
+        text=text,
+        path=name,
+        line=entry.block.start + 1,
+        section=entry.block.section,
+        at=written,
+        outside=entry.outside,
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -37,6 +38,7 @@ from .._memory.budget import measure
 from .._memory.conversations import transcript_paths
 from .._memory.topic_names import declared_names
 from .._people.review import count_by_file, queue
+from .._text.conflict_markers import without_markers
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable, text_of
 from .._text.links import Link, joined, links_in
@@ -47,7 +49,6 @@ from .._tidy import diary
 from .._wiki.site import Site, destination, page_path
 from ..storage._folder.disk import may_write
 from ..storage._protocol import folder_of
-from . import conflicts
 
 Kind = Literal[
     "over budget", "dead link", "unreadable", "encoding", "secret", "damaged", "unreachable",
@@ -165,7 +166,7 @@ def _in_file(reading: Reading, space: Space, path: str, links: DeadLinks) -> Ite
             message = f"It is at {meter}, so an agent sees only a part. {advice}."
             yield Finding("over budget", shown, message)
     yield from _about_encoding(file, shown)
-    if marker := conflicts.marker_line(file.text):
+    if marker := marker_line(file.text):
         advice = "It holds the conflict markers of a merge. Keep what is right, and remove them."
         yield Finding("conflict", shown, advice, marker)
     line, counted = 1, 0
@@ -204,10 +205,10 @@ def _copies(reading: Reading, paths: Collection[str]) -> Iterator[Finding]:
 
     known = set(paths)
     for path in sorted(paths):
-        if conflicts.is_placeholder(path):
+        if is_placeholder(path):
             advice = "iCloud has taken this file off the disk. Keep the folder downloaded."
             yield Finding("unreadable", reading.shown(path), advice)
-        elif original := conflicts.original_of(path, known, read):
+        elif original := original_of(path, known, read):
             message = (
                 f"It looks like a sync tool's conflicted copy of {reading.shown(original)}. "
                 "Take what you need from it, and delete it."
@@ -245,7 +246,7 @@ def _in_transcript(reading: Reading, path: str) -> Iterator[Finding]:
             yield Finding("damaged", reading.shown(path), advice, number)
     stem = stem_of(path)
     has_an_id = is_hashed(stem) or stem == "agent" or id_of_name(stem, "agent")
-    if not has_an_id and not conflicts.is_conflicted_copy(path):
+    if not has_an_id and not is_conflicted_copy(path):
         yield Finding("unreachable", reading.shown(path), _about_name(stem, ".jsonl"))
 
 
@@ -335,3 +336,56 @@ class DeadLinks:
             declared = declared_names(self._reading, space)
             self._names[space].update(page_path(declared[p]) for p in own if p in declared)
         return self._names[space]
+
+
+#: What Dropbox, Nextcloud, Obsidian, Syncthing and ownCloud add to the name of a copy.
+_CONFLICT = re.compile(
+    r" \([^()]*(?:conflic|conflit|konflik|конфликт|競合|冲突|충돌)[^()]*\d{4}-\d\d-\d\d[^()]*\)"
+    r"| \((?:case conflict|conflict(?:ed copy)?)(?: \d+)?\)"
+    r"|\.sync-conflict-\d{8}-\d{6}(?:-\w{7})?|_conflict-\d{8}-\d{6}",
+    re.IGNORECASE,
+)
+#: iCloud adds a number, Google Drive one in brackets, and OneDrive the computer's name. People
+#: name files in these ways too.
+_NUMBERED = re.compile(r"(?: \d{1,2}| ?\(\d{1,2}\))\Z")
+_COMPUTER = re.compile(r"-(?=[A-Z])")
+#: All that older versions of iCloud leave of a file when they free its space.
+_PLACEHOLDER = re.compile(r"(?:\A|/)\.[^/]+\.icloud\Z")
+
+
+def marker_line(text: str) -> int | None:
+    """The line of the first of git's conflict markers, outside blocks of code."""
+    mended = without_markers(text, in_code=False)
+    if mended == text:
+        return None
+    pairs = zip(split_lines(text), [*split_lines(mended), ""], strict=False)
+    return next(number for number, (line, kept) in enumerate(pairs, 1) if line != kept)
+
+
+def is_conflicted_copy(path: str) -> bool:
+    return bool(_CONFLICT.search(path.rpartition("/")[2]))
+
+
+def original_of(path: str, paths: Collection[str], read: Callable[[str], bytes]) -> str | None:
+    """The file of which this one seems to be a sync tool's copy."""
+    folder, slash, name = path.rpartition("/")
+    if is_conflicted_copy(path):
+        return folder + slash + _CONFLICT.sub("", name)
+    stem, dot, suffix = name.rpartition(".")
+    for addition in (*_NUMBERED.finditer(stem), *_COMPUTER.finditer(stem)):
+        other = folder + slash + stem[: addition.start()] + dot + suffix
+        if other in paths and _are_alike(read(path), read(other)):
+            return other
+    return None
+
+
+def is_placeholder(path: str) -> bool:
+    return bool(_PLACEHOLDER.search(path))
+
+
+def _are_alike(one: bytes, other: bytes) -> bool:
+    """Whether at least half of the shorter one's lines are in both."""
+    ours, theirs = (
+        {line.strip() for line in data.splitlines() if line.strip(b"- \t")} for data in (one, other)
+    )
+    return bool(shared := ours & theirs) and 2 * len(shared) >= min(len(ours), len(theirs))

@@ -29,8 +29,7 @@ from .._errors import MindfileError
 from .._format.layout import Space
 from .._format.transcripts import transcript_path
 from .._git.git import Git
-from .._learn.background import due_stems, learn_once
-from .._learn.digests import idle_stems, update_once
+from .._learn.background import due_stems, idle_stems, learn_once, update_once
 from .._learn.progress import Learned, trim_diaries
 from .._people.review import labelled_by_file, proposed_by_file
 from .._tidy import diary
@@ -39,7 +38,7 @@ from .._tidy.tidy import Policies, Tidy, as_one
 from .._tidy.view import Policy
 from ..storage._protocol import folder_of
 from . import retention
-from .rests import Rest, Rests, Survey, rest_ends
+from .idle_spaces import Rest, Rests, Survey, rest_ends
 from .retention import clean_logs, old_logs, trim_history
 
 Retained = Literal["logs", "messages", "history", "diaries", "audit"]
