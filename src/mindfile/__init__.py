@@ -19,13 +19,12 @@ if TYPE_CHECKING:
         ProposedFile as ProposedFile,
         RelatedLine as RelatedLine,
     )
-    from ._core.hooks import AnyHook as AnyHook, Hook as Hook
+    from ._core.hooks import AnyHook as AnyHook, Hook as Hook, Origin as Origin
     from ._core.model import (
         ModelBudgetError as ModelBudgetError,
         ModelCall as ModelCall,
         ModelError as ModelError,
     )
-    from ._core.origin import Origin as Origin
     from ._erasure.export import PersonExport as PersonExport
     from ._erasure.results import Erasure as Erasure, Remnant as Remnant
     from ._errors import (
@@ -118,9 +117,8 @@ else:
         "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
         "_backup.results": ("Backup", "LeftOut", "Migration"),
         "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
-        "_core.hooks": ("AnyHook", "Hook"),
+        "_core.hooks": ("AnyHook", "Hook", "Origin"),
         "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
-        "_core.origin": ("Origin",),
         "_erasure.export": ("PersonExport",),
         "_erasure.results": ("Erasure", "Remnant"),
         "_errors": (

@@ -4,26 +4,42 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from datetime import date
+from datetime import date, datetime
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypedDict, Unpack, cast
 
 import mindfile
 
 from ._async import AsyncTurn, PendingTurn, async_form, in_thread
-from ._core.options import SearchOptions
 from ._core.reading import Reading
 from ._core.scope import Scope
 from ._errors import InvalidInputError, NotAllowedError
 from ._format.checks import checked_count, checked_day, checked_id, checked_list
+from ._format.choices import RecallKind, Role
 from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
 
 if TYPE_CHECKING:
     from ._prompt.sections import ContextRequest
 
+
 _P = ParamSpec("_P")
+
+
+class SearchOptions(TypedDict, total=False):
+    """The options of `Recall.search`, for the call that hands them on."""
+
+    limit: int
+    kind: RecallKind | Iterable[RecallKind] | None
+    since: datetime | date | str | None
+    until: datetime | date | str | None
+    speaker: str | Iterable[str] | None
+    role: Role | Iterable[Role] | None
+    tag: str | Iterable[str] | None
+    archive: bool
+    people: bool
+    conversation: str | Iterable[str] | None
 
 
 def _async_turn(turn: Callable[_P, mindfile.Turn]) -> Callable[_P, PendingTurn]:

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from types import EllipsisType, TracebackType
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import mindfile
 
@@ -20,7 +20,6 @@ from ._async import async_form, in_thread
 from ._core.audit import Action
 from ._core.draft import Draft
 from ._core.hooks import AnyHook, Hooks
-from ._core.options import RestoreOptions, WorkspaceOptions
 from ._core.reading import Reading
 from ._core.scope import Scope
 from ._core.state import ids_in, project_id
@@ -56,6 +55,25 @@ _MEANT_FOR_POSTGRES = pattern(
     r"|(?:\w+\s*=\s*\S+\s+)+(?:host|dbname)\s*=|postgres(?:ql)?:[/\\])",
     re.IGNORECASE,
 )
+
+
+class RestoreOptions(TypedDict, total=False):
+    """The options of `Workspace`, except for `progress`, which `restore` has as its own."""
+
+    clock: Callable[[], datetime] | None
+    hooks: Iterable[AnyHook] | AnyHook
+    model: Callable[[str], Any] | None
+    judge: Callable[..., Any] | None
+    read_only: bool
+    settings: Mapping[str, Any] | None
+    embedder: Callable[..., Any] | None
+    reranker: Callable[..., Any] | None
+
+
+class WorkspaceOptions(RestoreOptions, total=False):
+    """The options of `Workspace`, for the calls that hand them on."""
+
+    progress: Progress | None
 
 
 class Workspace:

@@ -7,13 +7,17 @@ because the host's client is bound to that loop, and waits for the answer.
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Awaitable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # asyncio is slow to import, and a host with no event loop never needs it
+if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Semaphore
     from concurrent.futures import Future
+
 
 #: How long a waiting thread goes without checking that the event loop still runs.
 _POLL_SECONDS = 0.2
@@ -71,3 +75,48 @@ def stop_if_cancelled() -> None:
         import asyncio
 
         raise asyncio.CancelledError
+
+
+class IdleLoops:
+    """The event loops on which an async model runs when the caller has none.
+
+    They are kept from call to call, because a client's connections are bound to one loop.
+    """
+
+    def __init__(self, _store: object) -> None:
+        self._idle: list[tuple[int, AbstractEventLoop]] = []
+        self.close = weakref.finalize(self, _close, self._idle)
+
+    def wait_for(self, awaitable: Awaitable[object]) -> object:
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+        from contextvars import copy_context
+
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            if (call := current_call.get()) and call.loop.is_running():
+                return call.wait_for(awaitable)
+        else:  # This thread's loop is blocked by this very call, so another thread must run it.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(copy_context().run, self._run, awaitable).result()
+        return self._run(awaitable)
+
+    def _run(self, awaitable: Awaitable[object]) -> object:
+        import asyncio
+
+        process, loop = 0, None
+        with suppress(IndexError):
+            process, loop = self._idle.pop()
+        if loop is None or process != os.getpid():
+            loop = asyncio.new_event_loop()
+        try:
+            return loop.run_until_complete(awaitable)
+        finally:
+            self._idle.append((os.getpid(), loop))
+
+
+def _close(idle: list[tuple[int, AbstractEventLoop]]) -> None:
+    for process, loop in idle:
+        if process == os.getpid():
+            loop.close()

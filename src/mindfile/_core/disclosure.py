@@ -9,7 +9,7 @@ Four things must happen whenever an agent is handed something, and no feature do
    A labelled note that came from the person's own message is the exception: that message is given
    in its place, and needs no trust.
 3. Retractions. A sentence that was forgotten is left out, and one that was corrected comes with
-   its correction (see `withdrawn.py`). The owner's own reads of a file show it as it is.
+   its correction (see `remarks.py`). The owner's own reads of a file show it as it is.
 4. The audit log gets a line.
 
 A feature calls the method of `reading.disclose` that says what it is about to do.
@@ -60,8 +60,7 @@ from .._text.quoting import without_thoughts
 from .citations import source_in_place_of
 from .contents import Contents
 from .note_edits import NOTE_KINDS
-from .remarks import remarks_on_notes
-from .withdrawn import shown_instead
+from .remarks import remarks_on_notes, shown_instead
 
 
 class Given(NamedTuple):

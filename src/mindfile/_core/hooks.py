@@ -2,6 +2,9 @@
 
 A hook is any object with one or more of the methods of `Hook`. `Hooks` checks them when the
 workspace is opened, so that a misspelt or async method is reported then and not silently skipped.
+
+A hook's methods take one argument each. Whose call it is about is put in a context variable while
+the hook runs, where `Origin.current()` finds it.
 """
 
 from __future__ import annotations
@@ -9,7 +12,8 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
 
 import attrs
 
@@ -17,7 +21,63 @@ import mindfile
 
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
-from .origin import Call, Origin, origin_of, running_for
+from .._format.choices import Role
+from .._format.identity import Actor, Audience, Owner
+
+
+@attrs.frozen(kw_only=True)
+class Origin:
+    """The call that a hook runs for. Inside a hook, `Origin.current()` gives it."""
+
+    #: The audience, as on the handle. All three are None for a call on the workspace, and in
+    #: `on_model_call`, whose `space` says whose memory it is about.
+    agent: str | None = None
+    person: str | Owner | None = None
+    channel: str | None = None
+    #: The turn's id, if the call is part of one.
+    turn: str | None = None
+    conversation: str | None = None
+    #: In `before_message`, whose words these are.
+    role: Role | None = None
+    speaker: str | None = None
+    #: Whether the turn was begun with `record=False`.
+    incognito: bool = False
+
+    @staticmethod
+    def current() -> Origin:
+        """Return the origin of the call that this hook runs for.
+
+        Raises:
+            InvalidInputError: No hook is running.
+        """
+        if (origin := _running_for.get()) is None:
+            raise InvalidInputError("Origin.current() works only inside a hook's method.")
+        return origin
+
+
+_running_for: ContextVar[Origin | None] = ContextVar("mindfile.origin", default=None)
+
+
+class Call(Protocol):
+    """What a `Scope` and a `Reading` both know about their call."""
+
+    audience: Audience | None
+    actor: Actor
+    store: Any
+
+
+def origin_of(call: Call) -> Origin:
+    agent, person, channel, *_ = call.audience or (None, None, None)
+    actor = call.actor
+    return Origin(
+        agent=agent,
+        person=person,
+        channel=channel,
+        turn=actor.turn,
+        conversation=actor.conversation,
+        incognito=call.store.incognito,
+    )
+
 
 T = TypeVar("T")
 
@@ -56,7 +116,7 @@ class Hook:
 
 
 #: A hook need not derive from `Hook`, so any object may be one. `Workspace` checks it.
-AnyHook = object
+AnyHook = Hook | object
 
 _NAMES = [name for name in vars(Hook) if not name.startswith("_")]
 
@@ -115,11 +175,11 @@ def _run(
     call: Call | None,
     details: dict[str, Any],
 ) -> Any:
-    token = running_for.set(attrs.evolve(origin_of(call), **details) if call else Origin())
+    token = _running_for.set(attrs.evolve(origin_of(call), **details) if call else Origin())
     try:
         return method(value)
     finally:
-        running_for.reset(token)
+        _running_for.reset(token)
 
 
 def _implements(hook: object, name: str) -> bool:

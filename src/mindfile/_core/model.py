@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import inspect
 import json
-import os
 import time
-import weakref
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -25,14 +22,11 @@ from .._text.patterns import pattern
 from .._text.quoting import one_line, without_thoughts
 from .._text.secrets import mask_secrets
 from . import state
-from .async_calls import current_call, stop_if_cancelled
+from .async_calls import IdleLoops, stop_if_cancelled
 from .draft import Draft
 from .scope import Scope
 from .store import Store
 from .tracing import traced
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
 
 Model = Callable[[str], Any]
 Purpose = Literal["tidy", "digest", "learn", "judge"]
@@ -109,7 +103,7 @@ def awaited(store: Store, result: Any) -> Any:
     Raises `asyncio.CancelledError` if the async call that wanted the result has been cancelled.
     """
     try:
-        return store.service(_Loops).wait_for(result) if inspect.isawaitable(result) else result
+        return store.service(IdleLoops).wait_for(result) if inspect.isawaitable(result) else result
     finally:
         stop_if_cancelled()
 
@@ -154,48 +148,3 @@ def _spend(store: Store) -> datetime:
     if limit is not None:
         host.change("model call", count, [ROOT])
     return now
-
-
-class _Loops:
-    """The event loops on which an async model runs when the caller has none.
-
-    They are kept from call to call, because a client's connections are bound to one loop.
-    """
-
-    def __init__(self, _: Store) -> None:
-        self._idle: list[tuple[int, AbstractEventLoop]] = []
-        self.close = weakref.finalize(self, _close, self._idle)
-
-    def wait_for(self, awaitable: Awaitable[object]) -> object:
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-        from contextvars import copy_context
-
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            if (call := current_call.get()) and call.loop.is_running():
-                return call.wait_for(awaitable)
-        else:  # This thread's loop is blocked by this very call, so another thread must run it.
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(copy_context().run, self._run, awaitable).result()
-        return self._run(awaitable)
-
-    def _run(self, awaitable: Awaitable[object]) -> object:
-        import asyncio
-
-        process, loop = 0, None
-        with suppress(IndexError):
-            process, loop = self._idle.pop()
-        if loop is None or process != os.getpid():
-            loop = asyncio.new_event_loop()
-        try:
-            return loop.run_until_complete(awaitable)
-        finally:
-            self._idle.append((os.getpid(), loop))
-
-
-def _close(idle: list[tuple[int, AbstractEventLoop]]) -> None:
-    for process, loop in idle:
-        if process == os.getpid():
-            loop.close()

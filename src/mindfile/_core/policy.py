@@ -2,7 +2,7 @@
 
 The write path asks these questions about every change of an agent's, in this order:
 
-1. `SecretGuard`: does it hold a key or a password? Then it is refused.
+1. `guard_secrets`: does it hold a key or a password? Then it is refused.
 2. `check`: does it touch what the library keeps, or does the setting `deny` forbid it? Then it is
    refused too.
 3. `reason_to_wait` and `may_retract`: must a person approve it? Then `propose` stores it as a
@@ -22,7 +22,7 @@ from .._format.records import to_json
 from .._format.stored import PROPOSALS_AREA
 from .._text.blocks import Block, notes_in, parse
 from .._text.names import day_of
-from .._text.secrets import find_secrets, mask_secrets
+from .._text.secrets import find_secrets
 from ..storage import Put
 from .access import SHARE
 from .changes import ProposedChange
@@ -122,19 +122,13 @@ def _has_other_readers(draft: Draft) -> bool:
     return bool(members.roles or members.channels) or not is_alone
 
 
-class SecretGuard:
-    """Keeps keys and tokens out of what an agent writes, and out of recorded messages."""
-
-    def before_change(self, proposed: ProposedChange) -> ProposedChange:
-        refuse_secrets(proposed.reason)
-        for file in proposed.files:
-            refuse_secrets(file.added, already_in=file.before or "")
-            if file.before is None:
-                refuse_secrets(file.path)
-        return proposed
-
-    def before_message(self, text: str) -> str:
-        return mask_secrets(text)
+def guard_secrets(proposed: ProposedChange) -> None:
+    """Raise `Refused` if a change adds a key or a token, in a text, a name or its reason."""
+    refuse_secrets(proposed.reason)
+    for file in proposed.files:
+        refuse_secrets(file.added, already_in=file.before or "")
+        if file.before is None:
+            refuse_secrets(file.path)
 
 
 def refuse_secrets(text: str, already_in: str = "") -> None:

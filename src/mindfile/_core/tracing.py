@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal
 import mindfile
 
 from .._format.identity import speaker_of
-from .origin import Call, origin_of
+from .hooks import Call, origin_of
 
 if TYPE_CHECKING:
     from logging import Logger

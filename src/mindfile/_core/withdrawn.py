@@ -1,6 +1,4 @@
-"""What is shown in place of a sentence that was forgotten or replaced, and catching its repeats.
-
-`_format/retractions.py` says how such sentences are stored, and `_forget` chooses them.
+"""Hiding what an agent says again after it was forgotten.
 
 A model that was told a fact still has it in its history after the fact is forgotten, and may say
 it again. So for 30 days, in a conversation that began before the forget, each new sentence of the
@@ -16,55 +14,23 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from .._errors import UnreadableError
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
 from .._format.retractions import (
-    Replacement,
     Retractions,
     Sentence,
     Watch,
-    rewritten_lines,
     sentences_of_file,
     sentences_of_message,
 )
 from .._format.transcripts import Message, latest_messages, transcript_name
-from .._language.sentences import is_question, sentence_spans
-from .._text.blocks import Block, notes_in, squeezed, without_bullet
-from .._text.comments import without_comments
-from .citations import messages_from, source_in_place_of
+from .._language.sentences import is_question
+from .citations import messages_from
 from .contents import Contents
+from .draft import Draft
 
-if TYPE_CHECKING:
-    from .draft import Draft
-
-_MAX_CHARS = 300
-_OUTDATED = "[outdated, replaced by: "
 _WATCH_SECONDS = 30 * 24 * 3600
-
-
-def shown_instead(reading: Contents, space: Space, sentence: Sentence) -> str | None:
-    """Return None for a sentence that holds, and "" for one that was forgotten.
-
-    One that was replaced is returned together with the note that replaced it.
-    """
-    retractions = reading.retractions(space)
-    if (id_ := retractions.id_of(sentence)) is None:
-        return None
-    replacement = retractions.fates[id_]
-    newer = _newer_text(reading, space, replacement) if replacement else None
-    return f"{sentence.text} {_OUTDATED}{newer[:_MAX_CHARS]}]" if newer else ""
-
-
-def without_outdated(text: str) -> str:
-    """Keep only the replacements of outdated sentences, so that no cut can leave one alone."""
-    *pieces, last = text.split(f" {_OUTDATED}")
-    for at, piece in enumerate(pieces):
-        own_start = piece.find("]") + 1 if at else 0  # This is behind the replacement before.
-        start = own_start + sentence_spans(piece[own_start:])[-1][0]
-        pieces[at] = piece[:start] + "[since changed to: "
-    return "".join(pieces) + last
 
 
 class Repeats:
@@ -167,50 +133,3 @@ def hide_repeats_since(draft: Draft, space: Space, lines: Collection[str]) -> No
 def _latest(reading: Contents, path: str) -> Iterator[Message]:
     with suppress(UnreadableError):  # Nothing is recalled from such a transcript either.
         yield from (message for _, _, message in latest_messages(reading.view, path))
-
-
-def _newer_text(reading: Contents, space: Space, replacement: Replacement) -> str | None:
-    """Return None if the note is gone. It may have expired, or moved to the archive."""
-    places = dict.fromkeys([space, space.base])
-    if not (found := next(filter(None, (_find(reading, s, replacement) for s in places)), None)):
-        return None
-    path, block = found
-    if not reading.access.right(path):
-        return None
-    if block.key in reading.outside_keys(path):
-        return source_in_place_of(reading, space, block)
-    retractions = reading.retractions(space)
-
-    def unless_retracted(sentence: Sentence) -> str | None:
-        return "" if retractions.id_of(sentence) else None
-
-    lines = rewritten_lines(path, without_comments(block.source), unless_retracted)
-    return squeezed(without_bullet("".join(lines)))
-
-
-def _find(reading: Contents, space: Space, wanted: Replacement) -> tuple[str, Block] | None:
-    cache, key = reading.store.cache, ("replacement", space, wanted)
-    last_change = reading.history(space).last_id
-    path, looked_at = cache.get(key) or (None, None)
-    if path and (block := _note_in(reading, path, wanted.key)):
-        return path, block
-    if path is None and looked_at == last_change:
-        return None  # Every file was searched, and the library has changed none since.
-    names = [
-        name
-        for name in reading.stats(space)
-        if reading.access.kind(space, name) in ("briefing", "topic", "archive")
-    ]
-    for name in sorted(names, key=lambda name: digest(name) != wanted.name_digest):
-        if block := _note_in(reading, space.path(name), wanted.key):
-            cache.put(key, (space.path(name), last_change), 200)
-            return space.path(name), block
-    cache.put(key, (None, last_change), 200)
-    return None
-
-
-def _note_in(reading: Contents, path: str, key: str) -> Block | None:
-    with suppress(UnreadableError):
-        if file := reading.stored(path):
-            return next((note for note in notes_in(file.text) if note.key == key), None)
-    return None

@@ -39,7 +39,6 @@ from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
 from .note_edits import Effects, follow, forgets_in
-from .policy import SecretGuard, propose
 from .state import long_id_steps, raise_format
 from .store import Store
 from .withdrawn import Repeats
@@ -139,7 +138,7 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
     """Apply the guards and the policy to an agent's change, which may turn it into a proposal."""
     proposed = draft.proposed(reason)
     if draft.settings.guard_secrets:
-        SecretGuard().before_change(proposed)
+        policy.guard_secrets(proposed)
     if draft.edits:
         policy.check(draft, proposed)
     why = policy.reason_to_wait(draft, proposed)
@@ -151,7 +150,7 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
     edits, draft.edits, draft.steps, draft.labelled, draft.unlabelled = draft.edits, {}, [], {}, {}
     content = {**take_retractions(draft), "files": files}
     return Waiting(
-        propose(draft, draft.own, "change", reason=reason, why=why, **content), why, edits
+        policy.propose(draft, draft.own, "change", reason=reason, why=why, **content), why, edits
     )
 
 

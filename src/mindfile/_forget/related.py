@@ -18,8 +18,8 @@ from .._core.changes import RelatedKind, RelatedLine
 from .._core.citations import Said, is_of_this_turn, messages_from
 from .._core.draft import Draft
 from .._core.note_edits import NOTE_KINDS
+from .._core.remarks import shown_instead
 from .._core.scope import Scope
-from .._core.withdrawn import shown_instead
 from .._errors import UnreadableError
 from .._format.layout import Space, digest, locate
 from .._format.sources import BLOCK, Citation

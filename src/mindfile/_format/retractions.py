@@ -26,7 +26,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._language.likeness import has_half
 from .._language.sentences import sentence_spans
@@ -36,9 +36,7 @@ from .._text.diffs import split_lines
 from .._text.patterns import pattern
 from .layout import Space, digest, stem_of
 from .line_set import LineSet
-
-if TYPE_CHECKING:
-    from .transcripts import Message
+from .transcripts import Message
 
 #: The kinds of file whose sentences can be retracted. Notes are simply removed.
 RECORD_KINDS = ("log", "digest", "archive")

@@ -15,7 +15,6 @@ import attrs
 
 from .._core.changes import Change
 from .._core.draft import Draft
-from .._core.policy import SecretGuard
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.withdrawn import Repeats
@@ -52,6 +51,7 @@ from .._format.transcripts import (
 from .._text import frontmatter
 from .._text.names import is_hashed
 from .._text.quoting import without_thoughts
+from .._text.secrets import mask_secrets
 from ..storage import Append, Put
 
 #: How the id of a reply starts if it broke off, and so left its message unanswered.
@@ -84,7 +84,7 @@ def _repeats(draft: Draft, message: Message, stored: Message) -> bool:
         return False
     text = message.text
     if draft.settings.guard_secrets:
-        text = SecretGuard().before_message(text)
+        text = mask_secrets(text)
     is_same = (stored.text, stored.role, stored.speaker) == (text, message.role, message.speaker)
     return is_same and (stored.outside or not message.outside)
 
@@ -292,7 +292,7 @@ class Conversation:
             if is_outside and self.id is not None:
                 self._label(draft)
                 is_labelled = True
-            guarded = SecretGuard().before_message if draft.settings.guard_secrets else str
+            guarded = mask_secrets if draft.settings.guard_secrets else str
             id_ = given.id or new_id()
             message = attrs.evolve(
                 given,

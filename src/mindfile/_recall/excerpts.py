@@ -16,8 +16,8 @@ import attrs
 
 from .._core.disclosure import Quote
 from .._core.reading import Reading
+from .._core.remarks import without_outdated
 from .._core.state import conversation_id
-from .._core.withdrawn import without_outdated
 from .._errors import NotFoundError
 from .._format.layout import checked_path, locate
 from .._format.transcripts import Message, around, messages_in
