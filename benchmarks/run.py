@@ -20,7 +20,7 @@ ARGUMENTS = {
     "recall_quality": [*LOCOMO, "--semantic"],
     "peers": LOCOMO,
     **{name: [] for name in ("turns", "searches", "writes", "many_people")},
-    **{name: [] for name in ("tidy", "postgres", "backup", "git_sync")},
+    **{name: [] for name in ("tidy", "postgres", "backup", "git_sync", "hooks")},
 }
 
 
