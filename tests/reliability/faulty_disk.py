@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mindfile.storage._folder import durable, renames
+from mindfile.storage._folder import durable, system as calls
 
 STEPS = ("open", "write", "fsync", "replace", "rename", "link", "unlink", "ftruncate", "mkdir")
 NOT_DATA = ("locks", "cache", "audit")
@@ -30,7 +30,7 @@ def faulty(root, at, fault, system="linux", before=None):
     with pytest.MonkeyPatch.context() as patch:
         disk = FaultyDisk(root, at, fault, system, before)
         patch.setattr(durable, "os", disk)
-        patch.setattr(durable, "renames", disk)
+        patch.setattr(durable, "system", disk)
         if system == "macos":
             patch.setattr(durable, "fcntl", SimpleNamespace(F_FULLFSYNC=51, fcntl=disk.full_sync))
         yield disk
@@ -70,10 +70,10 @@ class FaultyDisk:
         return (lambda *arguments: self._step(name, real, arguments)) if name in STEPS else real
 
     def exchange(self, *places):
-        return self._system != "plain" and self._step("exchange", renames.exchange, places)
+        return self._system != "plain" and self._step("exchange", calls.exchange, places)
 
     def rename_exclusively(self, *places):
-        return self._system != "plain" and self._step("rename", renames.rename_exclusively, places)
+        return self._system != "plain" and self._step("rename", calls.rename_exclusively, places)
 
     def full_sync(self, descriptor, command):
         self._step("full sync", None, (descriptor,))

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from mindfile import InvalidInputError, Workspace
-from mindfile.storage._folder import renames
+from mindfile.storage._folder import system
 from reliability.faulty_disk import Killed, faulty
 
 ONE_PATH = ("open", "stat", "lstat", "unlink", "mkdir", "rmdir", "scandir", "listdir", "access")
@@ -49,8 +49,8 @@ def root(request, tmp_path, monkeypatch):
         patch(os, name, 1)
     for name in TWO_PATHS:
         patch(os, name, 2)
-    patch(renames, "exchange", 2)
-    patch(renames, "rename_exclusively", 2)
+    patch(system, "exchange", 2)
+    patch(system, "rename_exclusively", 2)
     return root
 
 

@@ -29,8 +29,8 @@ from ..storage import Put
 from ..storage._folder.disk import unreadable
 from ..storage._folder.durable import PARTIAL, give_to_owner
 from ..storage._protocol import folder_of
+from .archive import refusing_damage
 from .backup import backup
-from .zip_reader import refusing_damage
 
 _DAILY = re.compile(r"\d{4}-\d\d-\d\d\.zip", re.ASCII)
 _OUTDATED = f"{LIBRARY}/{DataKind.BACKUPS_OUTDATED.place}"

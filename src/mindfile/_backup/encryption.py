@@ -21,7 +21,7 @@ from typing import IO, Any
 from .._core.store import Progress
 from .._errors import InvalidInputError, LimitError, MindfileError
 from .._format.checks import MAX_ID_BYTES, checked_text
-from .streams import PIECE_BYTES, Tally
+from .files import PIECE_BYTES, Tally
 
 #: scrypt's cost as a power of two: what `age -p` uses, and the most that is tried (2 GiB).
 WORK = 18

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from .._backup.paths import local_path
-from .._backup.streams import checked_progress
+from .._backup.files import checked_progress, local_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import ids_in, long_id_steps

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._backup.paths import local_path
+from .._backup.files import local_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import configure, long_id_steps

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
-from .._backup.paths import folders_of
+from .._backup.files import folders_of
 from .._core.draft import Draft
 from .._errors import InvalidInputError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES

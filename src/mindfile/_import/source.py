@@ -14,8 +14,8 @@ from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
-from .._backup.paths import folders_of
-from .._backup.zip_reader import refusing_damage, unpacked
+from .._backup.archive import refusing_damage, unpacked
+from .._backup.files import folders_of
 from .._errors import InvalidInputError, LimitError, NotFoundError, UnreadableError
 from .._format.checks import fits_every_zone
 from .._format.layout import stem_of

@@ -13,10 +13,9 @@ from ..._errors import BusyError, InvalidInputError, StorageError
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
 from . import durable as durable
 from .disk import Disk, cannot_write
-from .intent import PENDING, Intent, pending
 from .locks import LOCKS, holding, lock_id, stamp_commit
-from .mounts import local_device
-from .view import FolderView, mark_quiet
+from .system import local_device
+from .view import PENDING, FolderView, Intent, mark_quiet, pending
 from .watching import HAS_NOTICES, WatchedDisk, release
 
 #: While a snapshot copies the last changes, it holds the lock of this name and keeps a marker file
@@ -129,7 +128,7 @@ class FolderBackend:
                     with suppress(PermissionError, FileNotFoundError):  # in use, or gone
                         os.unlink(f"{self._root}/{PENDING}/{name}")
             elif name.endswith(".intent"):
-                from .recovery import settle
+                from .commit import settle
 
                 intent = Intent(self._disk(), name)
                 if set(intent.locks) <= set(held):

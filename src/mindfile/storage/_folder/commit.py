@@ -5,16 +5,15 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from ..._errors import ConflictError, MindfileError
 from ..._text.names import folded
 from .._protocol import Append, Put, Step
 from . import durable as durable
-from .disk import Disk, cannot_write, may_write
-from .intent import PENDING, Intent, Planned, encode
-from .recovery import settle
-from .replacement import Replacement
-from .sharing import LONG_WAIT, SHORT_WAIT, is_in_use, patiently, wait_for_writers
+from .disk import Disk, cannot_write, may_write, read_file
+from .system import LONG_WAIT, SHORT_WAIT, is_in_use, patiently, wait_for_writers
+from .view import PENDING, Intent, Planned, State, encode
 
 #: A program that has a file open for writing for longer than this is taken to keep it open.
 _SAVE_SECONDS = 0.2
@@ -166,3 +165,162 @@ def _named(steps: Sequence[Step]) -> str:
     """The path to name in an error: one of the user's files, if any, rather than the library's."""
     paths = sorted((step.path for step in steps), key=lambda path: path.startswith("."))
     return paths[0]
+
+
+def settle(disk: Disk, intent: Intent, *, undo: bool = False) -> None:
+    """Leave the files as readers have been seeing them, and remove the intent."""
+    if intent.problem:
+        raise intent.problem
+    replacements = {}
+    for index, step in enumerate(intent.plan):
+        if not step.appends:
+            with suppress(MindfileError):  # it has become a link, and is left alone
+                replacements[step] = Replacement.of(disk, intent.name, index, step.path)
+                replacements[step].keep_late_edit(step.old, step.new)
+    _remove_staged(disk, intent)
+    forward, steps = intent.outcome
+    if undo:
+        forward = False
+        steps = steps + [(step, "new") for step in _appended_to(disk, intent)]
+    # Deletions come before new files, whose names may differ from theirs only in case.
+    for step, state in sorted(steps, key=lambda pair: _wanted(pair[0], forward) is not None):
+        if step.appends:
+            _settle_append(disk, step, state, forward)
+        elif state != ("new" if forward else "old"):
+            _settle_put(disk, step, state, _wanted(step, forward), replacements[step])
+        durable.sync_folder(os.path.dirname(disk.locate(step.path)))
+    durable.remove(intent.place)
+    durable.sync_folder(os.path.dirname(intent.place))
+
+
+def _wanted(step: Planned, forward: bool) -> bytes | None:
+    return step.new if forward else step.old
+
+
+def _appended_to(disk: Disk, intent: Intent) -> list[Planned]:
+    """The steps that were done, and whose files have since had lines appended by hand."""
+    return [
+        step
+        for step, state in intent.states
+        if state == "edited new" and not step.appends and step.new is not None
+        if (disk.read(step.path) or b"").startswith(step.new)
+    ]
+
+
+def _settle_append(disk: Disk, step: Planned, state: State, forward: bool) -> None:
+    place = disk.locate(step.path)
+    if forward and state == "new":
+        durable.append(place, b"")  # the dead writer may not have synced it
+        return
+    if state != "old":
+        if step.size is None and not forward:
+            durable.remove(place)
+        else:
+            durable.truncate(place, step.size or 0)
+    if forward:
+        durable.append(place, step.new or b"")
+
+
+def _settle_put(
+    disk: Disk, step: Planned, state: State, wanted: bytes | None, replacement: Replacement
+) -> None:
+    now = disk.read(step.path) if state == "torn" else _wanted(step, state == "new")
+    if step.in_place:
+        durable.overwrite(replacement.place, now or b"", wanted or b"")
+        return
+    # Lines that were appended since go with the bytes, so that a crash here cannot lose them.
+    if now is not None and (found := disk.read(step.path) or b"").startswith(now) and found != now:
+        now, wanted = found, (wanted or b"") + found[len(now) :]
+    replacement.put(now, wanted)
+
+
+def _remove_staged(disk: Disk, intent: Intent) -> None:
+    folders = {os.path.dirname(intent.place)}
+    for path in intent.paths:
+        with suppress(MindfileError):
+            folders.add(durable.nearest_folder(disk.locate(path))[0])
+    for folder in folders:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            for name in os.listdir(folder):
+                if name.startswith(f".{intent.name}."):
+                    durable.remove(f"{folder}/{name}")
+
+
+class Replacement:
+    """The temporary files of one step. Their names start with a dot and the intent's name."""
+
+    def __init__(self, place: str, stem: str) -> None:
+        self.place = place
+        self._stem = stem
+        self._staged = f"{stem}.tmp"
+        self._aside = f"{stem}-aside.tmp"
+
+    @classmethod
+    def of(cls, disk: Disk, intent: str, index: int, path: str) -> Replacement:
+        """Beside the intent, or near a file on another disk, as no rename can cross disks."""
+        place, pending = disk.locate(path), f"{disk.root}/{PENDING}"
+        folder, found = durable.nearest_folder(place)
+        is_same_disk = found.st_dev == os.stat(pending).st_dev
+        return cls(place, f"{pending if is_same_disk else folder}/.{intent}.{index}")
+
+    def stage(self, data: bytes) -> None:
+        durable.create(self._staged, data, to_become=self.place)
+
+    def install(self, old: bytes | None, new: bytes | None) -> None:
+        """Raises FileExistsError or FileNotFoundError if a file was made or deleted meanwhile."""
+        if old is None:
+            durable.rename_new(self._staged, self.place)
+        elif new is None:
+            durable.rename(self.place, self._aside)
+        else:
+            durable.exchange(self._staged, self.place, self._aside)
+
+    def keep_late_edit(self, old: bytes | None, new: bytes | None) -> bool:
+        """Call it after `install`. False if the edit has taken the place of `new`."""
+        late = self._replaced_bytes()
+        if late is None or late in (old, new):
+            return True
+        is_append = new is not None and late.startswith(old or b"")
+        if is_append:
+            self._append(late[len(old or b"") :], starts_a_line=(old or b"").endswith(b"\n"))
+        else:
+            self.put(new, late, source=self._aside)
+            durable.sync_folder(os.path.dirname(self.place))
+        durable.remove(self._aside)  # a crash just before this repeats the lines, and loses none
+        return is_append
+
+    def put(self, old: bytes | None, new: bytes | None, source: str | None = None) -> None:
+        """All three steps, under other temporary names than this object's own.
+
+        `source` is a file that holds `new`. It is used itself, as an editor may still be writing.
+        """
+        other = Replacement(self.place, f"{self._stem}-{os.urandom(4).hex()}")
+        if new is not None and not (source and durable.link(source, other._staged)):
+            other.stage(new)
+        with suppress(FileNotFoundError):  # deleted by hand, which stands
+            try:
+                patiently(lambda: other.install(old, new))
+            except FileExistsError:  # made by hand, so it counts as appended
+                patiently(lambda: other.install(b"", new))
+        other.keep_late_edit(old, new)
+        other.clear()
+
+    def clear(self) -> None:
+        """What cannot be removed yet is removed by a later writer."""
+        for place in (self._staged, self._aside):
+            if os.path.lexists(place):
+                with suppress(PermissionError):
+                    durable.remove(place)
+
+    def _append(self, data: bytes, *, starts_a_line: bool) -> None:
+        now = read_file(self.place)
+        if starts_a_line and now and not now.endswith(b"\n"):
+            data = b"\n" + data
+        durable.append(self.place, data)
+
+    def _replaced_bytes(self) -> bytes | None:
+        aside, current = durable.lstat(self._aside), durable.lstat(self.place)
+        if aside is None or (current and current.st_ino and os.path.samestat(aside, current)):
+            return None  # nothing was replaced yet
+        wait_for_writers(self._aside, SHORT_WAIT)  # one may have opened it before the rename
+        return read_file(self._aside)

@@ -15,7 +15,7 @@ from pathlib import Path
 from ..._errors import InvalidInputError, StorageError, UnreadableError
 from ..._text.names import is_portable
 from .._protocol import Stat
-from .sharing import SHORT_WAIT, is_in_use, patiently
+from .system import SHORT_WAIT, is_in_use, patiently
 
 # Two writes within one tick of the file system's clock get the same time, and a tick can be two
 # seconds. So a file that changed more recently than this has no stamp.

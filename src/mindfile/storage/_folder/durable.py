@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TypeVar
 
-from . import renames as renames
-from .sharing import patiently
+from . import system as system
+from .system import patiently
 
 if sys.platform != "win32":
     import fcntl
@@ -126,7 +126,7 @@ def exchange(staged: str, place: str, aside: str) -> None:
     """
     if os.name != "nt":
         os.replace(staged, aside)
-        if renames.exchange(aside, place):
+        if system.exchange(aside, place):
             return
         patiently(lambda: os.replace(aside, staged))
     remove(aside)
@@ -138,7 +138,7 @@ def rename_new(staged: str, place: str) -> None:
     """Raises FileExistsError rather than replace a file, if the disk can tell in one step."""
 
     def rename() -> None:
-        if not renames.rename_exclusively(staged, place):
+        if not system.rename_exclusively(staged, place):
             os.rename(staged, place)  # which on Windows never replaces
 
     if os.path.isdir(place):

@@ -7,12 +7,20 @@ process therefore has one instance, watches folders but not files, and keeps to 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from inotify_simple import INotify, flags
+
+from .._listing import Listing
+from .._protocol import Stat
+from .disk import SETTLE_NS, Disk, is_skipped
+from .system import Mounts
 
 #: A user has 128 instances by default. If we had them all, they would hold half of the watches.
 _SHARE_OF_WATCHES = 256
@@ -91,3 +99,168 @@ class Notices:
     def close(self) -> None:
         """In a forked child, this leaves the parent's instance and its watches as they are."""
         self._instance.close()
+
+
+#: Two kinds of write cause no notice: one through a hard link that was made elsewhere after the
+#: scan, and one through a memory map that stays open. A new scan finds those.
+_RESCAN_SECONDS = 600
+_MAX_TOUCHED = 20_000
+
+
+class _Entry(NamedTuple):
+    #: None for a folder that may be entered, and for what does not exist.
+    stat: Stat | None
+    #: As `View.children` has it; None if it does not exist.
+    child: str | None
+
+
+class WatchedFolder:
+    """What `Disk.list` and `Disk.children` would say. One thread uses it at a time.
+
+    A notice about a file leads to a look at that file, and a new folder is scanned. Whatever else
+    happens to a folder ends this object's use, and the caller makes another.
+    """
+
+    def __init__(self, folder: str, skip: Collection[str], *, is_wide: bool) -> None:
+        self.is_wide = is_wide
+        self.listing = Listing({})
+        #: The names in each folder that is watched, by that folder's path in the workspace.
+        self.children: dict[str, frozenset[str]] = {}
+        self._base, self._skip = folder + "/" if folder else "", skip
+        #: The path of each folder that is watched, by its identity.
+        self._identities: dict[tuple[int, ...], str] = {}
+        #: The folders whose identities every call checks. Of very many, only the top and links.
+        self._anchors: dict[str, tuple[int, ...]] = {}
+        self._mounts = Mounts()
+        self._touched: set[str] = set()
+        #: Links and the like, which can change without a notice and are looked at every time.
+        self._unwatched: set[str] = set()
+        #: Files that have no stamp yet, and when to see whether they have.
+        self._young: set[str] = set()
+        self._stamps_due = time.monotonic() + SETTLE_NS / 1e9
+        self._expires = time.monotonic() + _RESCAN_SECONDS
+
+    @property
+    def is_expired(self) -> bool:
+        return time.monotonic() >= self._expires
+
+    def touched(self, name: str) -> None:
+        if len(self._touched) < _MAX_TOUCHED:
+            self._touched.add(name)
+        else:
+            self.lost_track()
+
+    def lost_track(self) -> None:
+        self._expires = 0
+
+    def scan(self, disk: Disk, notices: Notices) -> None:
+        """Raises OSError if notices cannot be had, or cannot be relied on."""
+        self.listing = Listing(self._scan(disk, notices, ""))
+        if self.is_wide:
+            notices.check_spare(map(disk.locate, self.children))
+
+    def _scan(self, disk: Disk, notices: Notices, top: str) -> dict[str, Stat]:
+        stats, prefixes = {}, [top]
+        for prefix in prefixes:
+            path = (self._base + prefix).rstrip("/")
+            place, identity = disk.locate(path), _identity(disk, path)
+            is_anchor = not prefix or prefix[:-1] in self._unwatched or place in self._mounts
+            if identity in self._identities or (is_anchor and not self._mounts.is_local(place)):
+                raise OSError(f"{place} is linked twice, or is not on a local disk.")
+            notices.watch(place, self, prefix)  # first, so that no change falls between the two
+            self._identities[identity] = path
+            if is_anchor or not self.is_wide:
+                self._anchors[path] = identity
+            entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
+            if _ignores_case(place, entries):
+                raise OSError(f"A notice from {place} may spell a name in another way.")
+            self.children[path] = frozenset(one.child for one in entries.values() if one.child)
+            for name, entry in entries.items():
+                if entry.stat:
+                    stats[prefix + name] = entry.stat
+                elif self._is_entered(prefix + name, entry):
+                    prefixes.append(f"{prefix}{name}/")
+        return stats
+
+    def _is_entered(self, name: str, entry: _Entry) -> bool:
+        if entry.stat or not entry.child or entry.child[-1] != "/":
+            return False
+        return entry.child[0] != "." and not is_skipped(name, self._skip)
+
+    def catch_up(self, disk: Disk, notices: Notices) -> bool:
+        """Take in the notices that were delivered. False if a new scan is needed."""
+        # No notice tells that a folder further up was moved, or that a link leads elsewhere.
+        if self.is_expired or any(_identity(disk, at) != it for at, it in self._anchors.items()):
+            return False
+        touched, self._touched = self._touched, set()
+        names = touched | self._unwatched
+        if self._young and time.monotonic() >= self._stamps_due:
+            names |= self._young
+            self._stamps_due = time.monotonic() + SETTLE_NS / 1e9
+        changed: dict[str, Stat | None] = {}
+        added: dict[str, set[str]] = {}
+        removed: dict[str, set[str]] = {}
+        for name in names:
+            found, child = entry = self._look(disk, name)
+            folder, _, last = (self._base + name).rpartition("/")
+            before, siblings = self.listing.get(name), self.children[folder]
+            is_folder = child == last + "/"
+            was_folder = last + "/" in siblings
+            if (was_folder and not is_folder) or (
+                is_folder and (found != before or last in siblings)
+            ):
+                return False
+            if self._is_replaced(disk, self._base + name):
+                return False
+            if not was_folder and self._is_entered(name, entry):
+                changed |= self._scan(disk, notices, name + "/")
+            if child and child not in siblings:
+                added.setdefault(folder, set()).add(child)
+            elif not child and last in siblings:
+                removed.setdefault(folder, set()).add(last)
+            is_unsure = name in self._unwatched and name in self._young
+            if found != before or (found and (name in touched or is_unsure)):
+                changed[name] = found
+        for folder, more in added.items():
+            self.children[folder] |= more
+        for folder, fewer in removed.items():
+            self.children[folder] -= fewer
+        if changed:
+            self.listing = self.listing.after(changed)
+        return True
+
+    def _is_replaced(self, disk: Disk, path: str) -> bool:
+        """A deleted folder sends no notice of its own while a program has anything in it open."""
+        return path in self.children and self._identities.get(_identity(disk, path)) != path
+
+    def _look(self, disk: Disk, name: str) -> _Entry:
+        folder, _, last = (self._base + name).rpartition("/")
+        place = f"{disk.locate(folder)}/{last}"
+        self._unwatched.discard(name)
+        self._young.discard(name)
+        try:
+            status = os.lstat(place)
+        except FileNotFoundError:
+            return _Entry(None, None)
+        if stat.S_ISDIR(status.st_mode):
+            return _Entry(None, last + "/")
+        if stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and place not in self._mounts:
+            entry = _Entry(disk.described(status), last)
+        else:
+            self._unwatched.add(name)
+            entry = _Entry(
+                disk.stat(self._base + name), last + "/" if os.path.isdir(place) else last
+            )
+        if entry.stat and entry.stat.stamp is None and not entry.stat.problem:
+            self._young.add(name)
+        return entry
+
+
+def _identity(disk: Disk, folder: str) -> tuple[int, ...]:
+    found = os.stat(disk.locate(folder))
+    return found.st_dev, found.st_ino
+
+
+def _ignores_case(place: str, names: Collection[str]) -> bool:
+    other = next((name.swapcase() for name in names if name.swapcase() not in names), None)
+    return other is not None and os.path.lexists(f"{place}/{other}")

@@ -20,8 +20,7 @@ from .._protocol import Stat
 from .disk import Disk
 
 if TYPE_CHECKING:
-    from .notices import Notices
-    from .watched_folder import WatchedFolder
+    from .notices import Notices, WatchedFolder
 
 #: A sweep of fewer files takes no longer than reading the notices does.
 _MANY_FILES = 50
@@ -133,8 +132,7 @@ class _Watcher:
         try:
             if sum(len(watched.listing) for watched in self._watched.values()) > _MAX_FILES:
                 raise OSError("The listings take too much memory.")
-            from .notices import Notices
-            from .watched_folder import WatchedFolder
+            from .notices import Notices, WatchedFolder
 
             self._notices = self._notices or Notices()
             is_wide = self._sweeps[key].is_wide

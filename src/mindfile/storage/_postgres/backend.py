@@ -12,12 +12,10 @@ from pathlib import Path
 from ..._errors import StorageError
 from ..._lru import reset_after_fork
 from .._protocol import Transaction, View
-from .address import parse
 from .append_buffer import AppendBuffer
 from .cache import HostCache
 from .locks import Holders, LocalLocks
-from .schema import open_workspace
-from .server import Lost, Server
+from .server import Lost, Server, open_workspace, parse
 from .transaction import PostgresTransaction, check_path
 from .view import Host, PostgresSnapshot, PostgresView
 

@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from ..._errors import BusyError
-from .schema import LOCK_CLASS
-from .server import encoded, numbers
+from .server import LOCK_CLASS, encoded, numbers
 
 #: The server's table of locks is small. For more names, the whole workspace is locked.
 _MAX_NAMES = 1000

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..._errors import StorageError
 from .._protocol import Stat
-from . import queries
 from .append_buffer import AppendBuffer
-from .cache import BLOCK, CachedFile, Folder, HostCache, SnapshotPosition
+from .cache import (
+    BLOCK,
+    SUBFOLDER,
+    CachedFile,
+    Delta,
+    Folder,
+    HostCache,
+    ReadAhead,
+    SnapshotPosition,
+)
 from .locks import Holders
-from .read_ahead import ReadAhead
-from .server import LentConnection, Lost, Row, Server
+from .server import LentConnection, Lost, Row, Server, decoded, encoded, literal, numbers
 
 #: A folder with more names is not fetched whole for the sake of one.
 _SMALL_FOLDER = 500
@@ -145,11 +152,11 @@ class PostgresView:
             most = 0  # the folder is known to be large, so fetch only this name
         else:
             most = _SMALL_FOLDER
-        questions = [queries.entries(self._host.workspace, paths, most, name)]
+        questions = [_entries_query(self._host.workspace, paths, most, name)]
         guessed = self._ahead.folders(paths[0]) if len(paths) == 1 else []
         if guessed := [path for path in guessed if not self._cache.folder(path, self._at)]:
-            questions.append(queries.entries(self._host.workspace, guessed, _SMALL_GUESS, name))
-        found = queries.folders_in(self._ask(*questions), [*paths, *guessed], name)
+            questions.append(_entries_query(self._host.workspace, guessed, _SMALL_GUESS, name))
+        found = folders_in(self._ask(*questions), [*paths, *guessed], name)
         for path in guessed:
             if (folder := found.pop(path)).is_complete:
                 self._cache.keep_folder(path, folder, self._at)
@@ -176,7 +183,7 @@ class PostgresView:
             parts = []
             for offset in range(start, end, _BYTES_A_TRIP):
                 span = (entry.body, offset, min(offset + _BYTES_A_TRIP, end))
-                parts.append(queries.bytes_in(self._ask(queries.spans([span]))).get(span[0], b""))
+                parts.append(bytes_in(self._ask(_bytes_query([span]))).get(span[0], b""))
             data = b"".join(parts)
         else:
             first = start - start % BLOCK
@@ -184,7 +191,7 @@ class PostgresView:
             spans = [(entry.body, first, min(last, entry.stat.size))]
             more = self._ahead.files(path, self._is_unread)
             spans += [(one.body, 0, one.stat.size) for one in more if one.body != entry.body]
-            found = queries.bytes_in(self._ask(queries.spans(spans)))
+            found = bytes_in(self._ask(_bytes_query(spans)))
             for body, offset, _ in spans:
                 self._cache.keep_bytes(self._at, body, offset, found.get(body, b""))
             data = found.get(entry.body, b"")[start - first : end - first]
@@ -205,7 +212,7 @@ class PostgresView:
             link = self._link = self._link or self._host.server.borrow()
             since = self._at if hasattr(self, "_at") else self._cache.position
             try:
-                rows = link.run(begin + queries.changes(self._host.workspace, since, questions))
+                rows = link.run(begin + _changes_query(self._host.workspace, since, questions))
             except Lost:  # the view goes on, and the new era tells it that it is no longer whole
                 self._let_go()
                 if attempt == 1:
@@ -217,7 +224,7 @@ class PostgresView:
                 if not self._keeps_link():
                     self._let_go()
                 break
-        self._at, delta = queries.changes_in(rows, link.era, since)
+        self._at, delta = changes_in(rows, link.era, since)
         self._cache.advance(since, self._at, delta)
         if delta is None:
             if self._folders:
@@ -266,3 +273,76 @@ class PostgresSnapshot(PostgresView):
         if hasattr(self, "_at"):
             raise StorageError("The snapshot has ended with its connection. Take a new one.")
         return PIN + "SET LOCAL idle_in_transaction_session_timeout = 0;"
+
+
+#: A host that is further behind than this many files starts with an empty cache.
+MAX_CHANGES = 2000
+
+
+def _changes_query(workspace: int, since: SnapshotPosition | None, questions: Iterable[str]) -> str:
+    """One statement, so that the changes and the answers come from the same snapshot."""
+    snapshot = f"'{since.snapshot}'" if since else "NULL"
+    feed = f"mindfile.changes({workspace}, {snapshot}, {MAX_CHANGES})"
+    return " UNION ALL ".join(f"SELECT * FROM {source}" for source in (feed, *questions))
+
+
+def changes_in(
+    rows: Sequence[Row], era: int, since: SnapshotPosition | None
+) -> tuple[SnapshotPosition, Delta | None]:
+    """Where the database stands, and what changed on the way; None if anything may have."""
+    now = next(SnapshotPosition.of((era, r[2]), r[1].decode()) for r in rows if r[0] == "position")
+    if not (since and now.reaches(since)) or any(row[0] == "reset" for row in rows):
+        return now, None
+    delta: dict[str, dict[str, CachedFile | None]] = {}
+    for row in rows:
+        if row[0] == "removed":
+            delta.setdefault(decoded(row[1]), {})[decoded(row[2])] = None
+    for row in rows:  # second, as a file may have been removed and made again
+        if row[0] == "changed":
+            folder = decoded(row[1])
+            delta.setdefault(folder, {})[decoded(row[2])] = _entry(row)
+            while folder:
+                cut = folder.rfind("/", 0, -1) + 1
+                folder, name = folder[:cut], folder[cut:]
+                names = delta.setdefault(folder, {})
+                if name in names:
+                    break
+                names[name] = SUBFOLDER
+    return now, delta
+
+
+def _entries_query(
+    workspace: int, folders: Iterable[str], most: int | None, name: str | None
+) -> str:
+    paths = ",".join(literal(encoded(folder)) for folder in folders)
+    wanted = literal(None if name is None else encoded(name))
+    limit = "NULL" if most is None else most
+    return f"mindfile.entries({workspace}, ARRAY[{paths}], {limit}, {wanted})"
+
+
+def folders_in(rows: Iterable[Row], paths: Iterable[str], name: str | None) -> dict[str, Folder]:
+    folders = {path: Folder({}, True) for path in paths}
+    for row in rows:
+        if row[0] == "entry":
+            folders[decoded(row[1])].entries[decoded(row[2])] = _entry(row)
+        elif row[0] == "partial":
+            folder = folders[decoded(row[1])]
+            folder.is_complete = False
+            folder.entries.setdefault(name or "", None)
+    return folders
+
+
+def _bytes_query(wanted: Iterable[tuple[int, int, int]]) -> str:
+    """Each is a body, a start and an end."""
+    return f"mindfile.bytes({', '.join(map(numbers, zip(*wanted, strict=True)))})"
+
+
+def bytes_in(rows: Iterable[Row]) -> dict[int, bytes]:
+    pieces: dict[int, list[bytes]] = {}
+    for row in sorted((row for row in rows if row[0] == "bytes"), key=lambda row: row[3]):
+        pieces.setdefault(row[6], []).append(row[7])
+    return {body: b"".join(parts) for body, parts in pieces.items()}
+
+
+def _entry(row: Row) -> CachedFile:
+    return SUBFOLDER if row[3] is None else CachedFile(Stat(*row[3:6]), row[6])

@@ -1,9 +1,10 @@
-"""Opening a backup and checking it. The names and sizes that it states are not trusted."""
+"""The list of an archive's files, with their sizes and hashes."""
 
 from __future__ import annotations
 
 import copy
 import hashlib
+import json
 import os
 import stat
 import struct
@@ -12,19 +13,81 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from .._core.store import Progress
-from .._errors import InvalidInputError, LimitError, NotFoundError, StorageError
-from .._format.checks import MAX_ID_BYTES, checked_count
+from .._errors import InvalidInputError, LimitError, NotFoundError, SettingsError, StorageError
+from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count
+from .._format.records import to_json
 from .._format.stored import LIBRARY
 from . import encryption
-from .manifest import Manifest, decode_manifest
-from .paths import MANIFEST, folders_of, local_path, objection_to
+from .files import (
+    MANIFEST,
+    PIECE_BYTES,
+    StreamedFile,
+    Tally,
+    checked_progress,
+    folders_of,
+    local_path,
+    objection_to,
+)
 from .results import Backup
-from .streams import PIECE_BYTES, StreamedFile, Tally, checked_progress
+
+_KIND = "mindfile-backup"
+_VERSION = 1
+
+
+class Listed(NamedTuple):
+    size: int
+    sha256: str
+    modified_ns: int
+
+
+class Manifest(NamedTuple):
+    at: datetime
+    agent: str | None
+    files: dict[str, Listed]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files.values())
+
+    def lines(self) -> Iterator[bytes]:
+        """As JSON with a line for each file, so that it is never held whole."""
+        head = {"format": _KIND, "version": _VERSION, "at": self.at.isoformat()}
+        yield to_json({**head, "agent": self.agent})[:-1] + b',"files":{'
+        for at, (path, file) in enumerate(self.files.items()):
+            yield b"%s\n%s:%s" % (b"," if at else b"", to_json(path), to_json(file._asdict()))
+        yield b"\n}}\n"
+
+
+def decode_manifest(data: bytes) -> Manifest | None:
+    """None if it is damaged."""
+    try:
+        stored = json.loads(data)
+        kind, version = stored["format"], stored["version"]
+        if kind != _KIND or type(version) is not int:
+            return None
+        if version > _VERSION:
+            raise SettingsError(
+                f"The backup is in format {version}, and this release reads up to format "
+                f"{_VERSION}. Upgrade mindfile."
+            )
+        files = {
+            path: Listed(file["size"], file["sha256"], file["modified_ns"])
+            for path, file in stored["files"].items()
+        }
+        manifest = Manifest(datetime.fromisoformat(stored["at"]), stored["agent"], files)
+    except SettingsError:
+        raise
+    except DAMAGE:
+        return None
+    is_typed = all(tuple(map(type, file)) == (int, str, int) for file in files.values())
+    return manifest if is_typed and isinstance(manifest.agent, str | None) else None
+
 
 # zipfile lets all of these out for a damaged archive.
 _DAMAGE = (
