@@ -27,10 +27,36 @@ _FIELD = re.compile(r" +(?:self\.)?([a-z]\w*)(?:: .+| = .+)$", re.MULTILINE)
 _INTRODUCTION = """\
 # API reference
 
-Every public name, with its attributes and own methods. For types, arguments, errors and examples,
+This page lists every public name by task, with its attributes and its own methods. Import each from
+`mindfile`, or from the module that its heading names. For types, arguments, errors and examples,
 see the docstrings, as in `help(mindfile.AgentMemory.remember)`.
 A name that starts with `_` is private. `python scripts/api_reference.py` writes this page.
 """
+#: The names of the package itself, by the task that they serve, each group with its main one first.
+_TASKS = {
+    "The main objects": "Workspace AgentMemory Journal Recall Tidy",
+    "Running a turn": """Turn Context Included Omitted Tools ToolResult ToolCall ToolGroup
+        Conversation Message find_cursor strip_context read_claude_prompt""",
+    "Running on an event loop": "AsyncTurn AsyncTools in_thread",
+    "Notes, topics and logs": "Note Topics Topic Logs Meter Stats Provenance Source",
+    "Files": "Files Document FileInfo Matches Match Synced Pushed",
+    "Changes": "Change FileChange RelatedLine",
+    "Searching": "Hits Hit RecallKind",
+    "Learning": "Learned LearnedFact LearningDiary",
+    "Tidying": """Plan TidyView Operation Add Archive Expire Merge Move Promote Reword Rejected
+        Diary Archived""",
+    "Upkeep": "Maintenance Failure Trimmed Finding",
+    "People and review": """Person OWNER Owner Members Channel About ReviewItem Proposals Proposal
+        AuditEntry""",
+    "The wiki": "Wiki Page PageInfo PageNode PageLink PageMove PageHits PageHit",
+    "Erasure and export": "Erasure Remnant PersonExport",
+    "Backups, imports and git": """Backup LeftOut Migration ImportReport ImportedFile Git GitStatus
+        SyncResult Clash""",
+    "Settings and hooks": "Settings Hook AnyHook Origin ProposedChange ProposedFile ModelCall",
+    "Errors": """MindfileError InvalidInputError LimitError NotFoundError ConflictError Refused
+        NotAllowedError ReadOnlyError SettingsError PolicyError ModelError ModelBudgetError
+        StorageError BusyError GitError UnreadableError""",
+}
 
 
 class Entry(NamedTuple):
@@ -158,15 +184,27 @@ def _members(kind: type) -> Iterator[Entry]:
 
 def reference() -> str:
     lines = [_INTRODUCTION]
-    for module in modules():
-        lines.append(f"## `{module}`\n")
-        for entry in entries(module):
+    for title, inside in _sections():
+        lines.append(f"## {title}\n")
+        for entry in inside:
             lines.append(f"- **`{entry.name}{entry.signature}`** {entry.summary}".rstrip())
             if fields := [f"`{one.name}`" for one in entry.members if not one.signature]:
                 lines.append(f"  - {', '.join(fields)}")
             lines += _method_lines(entry)
         lines.append("")
     return "\n".join(lines)
+
+
+def _sections() -> Iterator[tuple[str, list[Entry]]]:
+    """Yield each task with its names, and then each of the other public modules."""
+    package, *others = modules()
+    unplaced = {entry.name: entry for entry in entries(package)}
+    for task, names in _TASKS.items():
+        yield task, [unplaced.pop(name) for name in names.split()]
+    if unplaced:
+        raise LookupError(f"Add {', '.join(unplaced)} to one of the tasks in _TASKS.")
+    for module in others:
+        yield f"`{module}`", list(entries(module))
 
 
 def _method_lines(entry: Entry) -> list[str]:

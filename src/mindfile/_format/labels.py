@@ -12,9 +12,9 @@ would be served in every later turn. So the library keeps track of where such wo
 
 The notes stay plain Markdown, so the labels are in a file of each space, one on a line:
 
-    note <key of the note> <digest of the file's name>
-    name <digest of the file's name>
-    conversation <digest of the transcript's stem>
+    note <key of the note> <hash of the file's name>
+    name <hash of the file's name>
+    conversation <hash of the transcript's stem>
 
 They are hashes, so the file holds no text, and two copies of it merge by union. A label outlives
 its note, so that a note which an undo brings back still has it.
