@@ -3,7 +3,7 @@
 The names here work with all of them.
 """
 
-from ._current import capture_turns, current_turn
 from ._options import TurnOptions
+from ._runs import capture_turns, current_turn
 
 __all__ = ["TurnOptions", "capture_turns", "current_turn"]

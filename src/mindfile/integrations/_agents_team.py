@@ -32,20 +32,19 @@ from agents.run import CallModelData, ModelInputData
 
 from mindfile import AgentMemory, in_thread
 
-from ._current import ToolScope
 from ._messages import (
     context_message,
     context_of,
     contexts_in,
     field,
+    reader_of,
     text_of,
     tools_called,
     with_own_contexts,
     without_context,
 )
 from ._options import TurnOptions, chosen
-from ._readers import reader_of
-from ._runs import Adapter, Run, conversation_under
+from ._runs import Adapter, Run, ToolScope, conversation_under
 
 # An agent is shared between runs and outlives them as `result.last_agent`, so it holds no turn.
 current_team: ContextVar[Team | None] = ContextVar("mindfile.openai_agents", default=None)

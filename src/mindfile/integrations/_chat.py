@@ -20,7 +20,9 @@ from mindfile import (
 )
 
 from ._messages import (
+    Answer,
     Content,
+    answer_from,
     context_message,
     contexts_in,
     field,
@@ -34,7 +36,6 @@ from ._messages import (
 )
 from ._options import OnStorageError, TurnOptions, checked_memory, checked_options
 from ._runs import Adapter, Run, even_if_cancelled, with_guidance
-from ._tool_results import Answer, answer_from
 
 Json = dict[str, Any]
 

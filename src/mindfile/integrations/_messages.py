@@ -1,15 +1,23 @@
-"""Messages as OpenAI's and Anthropic's APIs shape them: a role, and text or a list of parts.
+"""Reading and building messages in the shapes of OpenAI's and Anthropic's APIs.
 
-A context is always the first of several parts of a user's message. Nothing else is taken for
+A message has a role, and either text or a list of parts. A context, which is the block of memory
+for one turn, is always the first of several parts of a user's message. Nothing else is taken for
 one, so a block that a person pastes or a tool returns cannot stand in for the briefing.
+
+Agents with different memories may share one history. So each context ends with a mark that names
+its reader, such as `(For reader 3fa85c01.)`, and an agent's model is sent only the contexts that
+have its mark. A context with no mark is sent to any agent.
 """
 
 from __future__ import annotations
 
+import hashlib
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
-from mindfile import InvalidInputError, strip_context
+from mindfile import AgentMemory, InvalidInputError, ToolResult, strip_context
 
 Content = str | Iterable[Mapping[str, Any]]
 
@@ -130,3 +138,105 @@ def tools_called(history: Iterable[object]) -> Iterator[str]:
 
 def _is_text(part: object) -> bool:
     return field(part, "type") in _TEXT_TYPES and isinstance(field(part, "text"), str)
+
+
+MARK = re.compile(r"\(For reader ([0-9a-f]{8})\.\)\Z")
+_CURSOR = re.compile(r'cursor="[\w-]+"')
+
+
+def reader_of(memory: AgentMemory) -> str:
+    """A hash of the handle's agent and audience. All speakers of a channel are one reader."""
+    person = memory.person if memory.channel is None else None
+    reader = (memory.agent, person, memory.channel, *filter(None, [memory.project]))
+    return hashlib.sha256(ascii(reader).encode()).hexdigest()[:16]
+
+
+def signed(context: str, reader: str) -> str:
+    return context and f"{context}(For reader {reader[:8]}.)"
+
+
+def is_for(context: str, reader: str) -> bool:
+    mark = MARK.search(context)
+    return mark is None or reader.startswith(mark[1])
+
+
+def place_of(context: str, texts: Iterable[str]) -> int | None:
+    """The index of the first text that holds this context, or None if it has been trimmed away.
+
+    A context is known by its cursor, so it is still found after a guardrail has redacted it.
+    """
+    cursor = _CURSOR.search(context)
+    wanted = cursor[0] if cursor else context
+    return next((index for index, text in enumerate(texts) if wanted in text), None)
+
+
+#: The content blocks of Anthropic's and OpenAI's APIs, each with the fields that hold its content.
+_MEDIA_BLOCKS = {
+    "image": {"source"},
+    "document": {"source"},
+    "search_result": {"source"},
+    "tool_reference": {"tool_name"},
+    "image_url": {"image_url"},
+    "file": {"file"},
+    "input_audio": {"input_audio"},
+    "input_image": {"image_url", "file_id"},
+    "input_file": {"file_data", "file_id", "file_url"},
+}
+_TEXT_FIELDS = {"type", "text", "cache_control", "citations"}
+
+
+class Answer(NamedTuple):
+    #: Text, or a list of content blocks.
+    content: str | list[dict[str, Any]]
+    is_error: bool = False
+
+    @property
+    def marked(self) -> str | list[dict[str, Any]]:
+        """The content, for an API that has no flag for a failed call."""
+        return f"Error: {self.content}" if self.is_error else self.content
+
+
+def answer_from(result: object, block_types: tuple[str, ...]) -> Answer:
+    """Pass on text and content blocks as they are, and anything else as JSON."""
+    if isinstance(result, ToolResult):
+        return Answer(result.text, result.is_error)
+    if isinstance(result, str):
+        return Answer(result)
+    value = plain(result)
+    blocks = value if isinstance(value, list) else [value]
+    if not any(map(_is_media, blocks)) and not (blocks and all(map(_is_text_block, blocks))):
+        text = json.dumps(value, default=_as_text, ensure_ascii=False)
+        return Answer(text.encode(errors="backslashreplace").decode())  # for a lone surrogate
+    for block in blocks:
+        if (kind := _type_of(block)) not in block_types:
+            _refuse(f"a block of type {kind}" if kind else "content blocks mixed with other values")
+    return Answer(blocks)
+
+
+def _type_of(block: object) -> str | None:
+    kind = block.get("type") if isinstance(block, dict) else None
+    return kind if isinstance(kind, str) else None
+
+
+def _is_media(block: Any) -> bool:
+    """A row of data such as `{"type": "image", "name": "a.png"}` is no block."""
+    fields = _MEDIA_BLOCKS.get(_type_of(block) or "")
+    return fields is not None and not fields.isdisjoint(block)
+
+
+def _is_text_block(block: Any) -> bool:
+    is_text = _type_of(block) in ("text", "input_text")
+    return is_text and "text" in block and _TEXT_FIELDS.issuperset(block)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes | bytearray):
+        _refuse("bytes")
+    return str(value)
+
+
+def _refuse(what: str) -> NoReturn:
+    raise InvalidInputError(
+        f"run_tool returned {what}, which this API does not take as a tool's result. "
+        "Return text, a JSON value, or content blocks in this API's own shape."
+    )

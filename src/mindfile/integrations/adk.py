@@ -17,11 +17,17 @@ from typing import Any, TypedDict
 
 from mindfile import NotFoundError, Turn, in_thread
 
-from ._current import ToolScope, current_turn, tool_scope
-from ._extras import needs_extra
-from ._options import MemorySource, OnStorageError, OptionsSource, chosen
-from ._readers import MARK, place_of, reader_of
-from ._runs import Adapter, Run, conversation_under, even_if_cancelled
+from ._messages import MARK, place_of, reader_of
+from ._options import MemorySource, OnStorageError, OptionsSource, chosen, needs_extra
+from ._runs import (
+    Adapter,
+    Run,
+    ToolScope,
+    conversation_under,
+    current_turn,
+    even_if_cancelled,
+    tool_scope,
+)
 
 with needs_extra("adk"):
     from google.adk.agents.callback_context import CallbackContext

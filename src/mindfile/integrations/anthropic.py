@@ -7,10 +7,9 @@ from types import SimpleNamespace
 
 from mindfile import AgentMemory, AsyncTurn, InvalidInputError, MindfileError, Turn, in_thread
 
-from ._current import current_turn
-from ._extras import needs_extra
 from ._memory_commands import Commands
-from ._options import audience_of, checked_memory
+from ._options import audience_of, checked_memory, needs_extra
+from ._runs import current_turn
 
 with needs_extra("anthropic"):
     from anthropic.lib.tools import ToolError

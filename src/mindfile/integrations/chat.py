@@ -9,8 +9,7 @@ from typing import Any
 from mindfile import InvalidInputError, ModelError
 
 from ._chat import Chat, Json, Step, ToolCall
-from ._messages import field, is_compaction, parts_of, plain, text_of
-from ._tool_results import Answer
+from ._messages import Answer, field, is_compaction, parts_of, plain, text_of
 
 __all__ = ["AnthropicChat", "OpenAIChat", "OpenAIResponses"]
 

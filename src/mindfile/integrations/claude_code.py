@@ -31,10 +31,16 @@ from mindfile import (
     in_thread,
 )
 
-from ._current import announce, current_turn
-from ._extras import needs_extra
-from ._options import TurnOptions, audience_of, checked_memory, checked_options
-from ._trust import ToolTrust, matches
+from ._options import (
+    ToolTrust,
+    TurnOptions,
+    audience_of,
+    checked_memory,
+    checked_options,
+    matches,
+    needs_extra,
+)
+from ._runs import announce, current_turn
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions

@@ -16,10 +16,8 @@ from mindfile import (
     NotFoundError,
 )
 
-from ._current import is_in_run_without_memory
-from ._extras import needs_extra
-from ._options import MemorySource, audience_of, chosen
-from ._runs import UNREACHABLE, Adapter
+from ._options import MemorySource, audience_of, chosen, needs_extra
+from ._runs import UNREACHABLE, Adapter, is_in_run_without_memory
 from ._seen import SeenFiles, not_saved
 
 with needs_extra("deepagents"):

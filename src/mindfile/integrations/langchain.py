@@ -12,12 +12,9 @@ from typing import Annotated, Any, NotRequired
 
 from mindfile import Turn, in_thread
 
-from ._current import current_turn
-from ._extras import needs_extra
-from ._messages import field, tool_name
-from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, chosen
-from ._readers import reader_of
-from ._runs import Adapter, Run, conversation_under, even_if_cancelled, output_text
+from ._messages import field, reader_of, tool_name
+from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, chosen, needs_extra
+from ._runs import Adapter, Run, conversation_under, current_turn, even_if_cancelled, output_text
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState
@@ -50,6 +47,8 @@ with needs_extra("langchain"):
     from ._langchain_messages import (
         OUTSIDE,
         TRIMMED,
+        BriefedRequest,
+        Briefing,
         answer_in,
         asked,
         contexts_in,
@@ -62,7 +61,6 @@ with needs_extra("langchain"):
         unfolded,
         with_ids,
     )
-    from ._langchain_request import BriefedRequest, Briefing
 
 __all__ = ["MindfileMiddleware"]
 

@@ -22,8 +22,7 @@ from mindfile import (
     in_thread,
 )
 
-from ._extras import needs_extra
-from ._options import TurnOptions, checked_memory, checked_options
+from ._options import TurnOptions, checked_memory, checked_options, needs_extra
 
 with needs_extra("mcp"):
     import anyio

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from mindfile import InvalidInputError, ToolGroup, Turn, Workspace, in_thread
 
-from ._current import current_turn, tool_scope
-from ._extras import needs_extra
 from ._messages import context_message, field, plain, user_message, with_context
-from ._options import MemorySource, OnStorageError, TurnOptions, checked_options
+from ._options import MemorySource, OnStorageError, TurnOptions, checked_options, needs_extra
 from ._runs import (
     Adapter,
     Run,
     conversation_under,
+    current_turn,
     even_if_cancelled,
     output_text,
+    tool_scope,
     with_guidance,
 )
 

@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 from mindfile import NotFoundError, in_thread
 
-from ._extras import needs_extra
-from ._options import MemorySource, OnStorageError, OptionsSource
+from ._options import MemorySource, OnStorageError, OptionsSource, needs_extra
 from ._runs import Adapter, Run, even_if_cancelled, output_text
 
 with needs_extra("pydantic-ai"):
