@@ -21,7 +21,7 @@ from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
 
 if TYPE_CHECKING:
-    from ._prompt.sections import ContextRequest
+    from ._prompt import ContextRequest
 
 
 _P = ParamSpec("_P")
@@ -695,7 +695,7 @@ class AgentMemory:
         count_tokens: Callable[[str], int] | None,
     ) -> ContextRequest:
         from ._format.transcripts import message_text
-        from ._prompt.sections import ContextRequest
+        from ._prompt import ContextRequest
 
         if conversation is not None:
             checked_id(conversation, "conversation")

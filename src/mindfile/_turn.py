@@ -23,8 +23,7 @@ from ._format.labels import conversation_label
 from ._format.layout import digest
 from ._format.transcripts import Message, message_text
 from ._memory.conversations import UNFINISHED, Conversation
-from ._prompt.sections import ContextRequest
-from ._prompt.tools import Caller, Tools
+from ._prompt import ContextRequest
 
 _ID = re.compile(r"t[0-9a-f]{20}")
 
@@ -58,7 +57,9 @@ class Turn:
         self._messages = Conversation(scope, request.conversation)
         self._message_id, self._replies = message_id, 0
         self._parent = parent
-        self._cursor: str | None = None
+        # This is no `cached_property`, which in Python 3.11 has one lock for all turns.
+        self._context: mindfile.Context | None = None
+        self._cursor = ""
         #: The message, until it is recorded.
         self._waiting: Message | None = None
         self._actor: Actor = Actor(
@@ -76,8 +77,6 @@ class Turn:
             self._actor.mark_outside(store=False)
         self._scope = scope.acting_as(self._actor)
         self._handle = handle
-        #: The tools that the agent may call in this turn.
-        self.tools: Tools = Tools(Caller(self._scope, request.instructions), request.tools)
 
     def __repr__(self) -> str:
         return f"Turn({self.id!r}, conversation={self.conversation!r})"
@@ -96,19 +95,22 @@ class Turn:
     @property
     def context(self) -> mindfile.Context:
         """What to tell the model. It is built once."""
+        if self._context is None:
+            from ._prompt.context import ContextBuilder  # A turn that only records needs no recall.
+
+            context = ContextBuilder(self._scope, self._request).build()
+            self._cursor = context.cursor
+            if context.outside or (self.conversation is None and self._actor.outside):
+                self.mark_outside()
+            self._context = context
         return self._context
 
     @cached_property
-    def _context(self) -> mindfile.Context:
-        from ._prompt.context import ContextBuilder  # A turn that only records needs no recall.
+    def tools(self) -> mindfile.Tools:
+        """The tools that the agent may call in this turn."""
+        from ._prompt.tools import Caller, Tools
 
-        builder = ContextBuilder(self._scope, self._request)
-        context = builder.build()
-        self._host.notice_hand_edits(builder.edited)
-        self._cursor = context.cursor
-        if context.outside or (self.conversation is None and self._actor.outside):
-            self.mark_outside()
-        return context
+        return Tools(Caller(self._scope, self._request.instructions), self._request.tools)
 
     @property
     def memory(self) -> mindfile.AgentMemory:
@@ -226,7 +228,8 @@ class Turn:
             return
         if self.conversation is not None:
             self._messages.mark_outside()
-        elif self._cursor:  # With no id, only its cursor ties a later turn to this one's history.
+        elif self._cursor:
+            # Without a conversation, only the cursor ties a later turn to this one's history.
             label = conversation_label(f"cursor {self._cursor}")
             self._host.change("label", lambda draft: draft.label(draft.own, [label]))
 

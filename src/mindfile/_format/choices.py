@@ -9,7 +9,13 @@ ToolGroup = Literal["memory", "files", "wiki", "about", "settings"]
 RecallKind = Literal[
     "message", "topic", "log", "digest", "wiki", "briefing", "about", "file", "archive"
 ]
-#: Each tool's group, and the action that policy may deny.
+#: The settings that an agent may ask its owner to change. None of them widens what an agent reaches
+#: or may do, and none deletes anything for good.
+PROPOSABLE = (
+    "tidy", "digest", "recall", "recall_limit", "recall_bytes", "daily_log_days", "max_lines",
+    "max_bytes",
+)  # fmt: skip
+#: Each tool's group, and the action that policy may deny. Tools are offered in this order.
 TOOLS: dict[str, tuple[ToolGroup, str]] = {
     "memory_write": ("memory", "write"),
     "memory_read": ("memory", "read"),

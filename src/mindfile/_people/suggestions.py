@@ -17,6 +17,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import LimitError, NotAllowedError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
+from .._format.choices import PROPOSABLE
 from .._format.identity import new_id
 from .._format.layout import ABOUT, SHARED, Space, digest, space_of_folder
 from .._format.settings import checked_layer
@@ -31,11 +32,6 @@ from .pending import Pending, Proposal, homes_folder, pending_in
 
 MAX_SUGGESTION_CHARS = 500
 MAX_SUGGESTIONS = 20
-#: None of these widens what an agent reaches or may do, and none deletes anything for good.
-PROPOSABLE = (
-    "tidy", "digest", "recall", "recall_limit", "recall_bytes", "daily_log_days", "max_lines",
-    "max_bytes",
-)  # fmt: skip
 
 
 class About:

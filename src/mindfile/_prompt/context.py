@@ -1,4 +1,16 @@
-"""A turn's context: the files of every turn, less what the agent has, plus what is recalled."""
+"""A turn's context: the files of every turn, less what the model has, plus what recall finds.
+
+`ContextBuilder.build` takes these steps:
+
+1. `sources.gather` reads the files into sections.
+2. With a valid cursor, it works out what each section showed last time, so that only the changes
+   need to be sent. `cursor.py` tells how.
+3. If the host gave a budget, the sections are cut to it.
+4. Recall looks for the message, and leaves out what the sections or earlier contexts hold.
+5. The text and the next cursor are put together. Under a budget, the last hits are dropped until
+   the text fits.
+6. For a turn, what was given is audited and counted, and hand edits are journaled.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +19,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cache
-from typing import NamedTuple
 
 import attrs
 
@@ -21,31 +32,30 @@ from .._errors import InvalidInputError, UnreadableError
 from .._format.layout import Space, conversation_name, locate
 from .._format.transcripts import transcript_path
 from .._language.dates import weekday_of
+from .._memory.logs import log_paths
 from .._memory.recall_counter import Tally, save_tally, tally
-from .._prompt.guidance import offered_names
 from .._recall.hits import Hits
 from .._recall.recall import TurnRecall
-from .._text.blocks import without_bullet
+from .._text.blocks import notes_in, without_bullet
 from .._text.quoting import element
 from .._text.secrets import mask_secrets
-from . import render
+from . import ContextRequest, sections as render
 from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
-from .guidance import guidance
-from .render import RenderedSection
+from .guidance import guidance, offered_names
 from .sections import (
+    BRIEFINGS,
+    INSTRUCTIONS,
     STAND_FOR_HISTORY,
-    WAITING,
-    ContextRequest,
     Omitted,
     Section,
     ShownBlock,
-    by_importance,
-    cut_to,
+    notice,
 )
-from .sources import gather, keys_moved_to_topics, logs_rolled_out, shown_in
+from .sources import gather, shown_in
 
 #: When the files alone are over the host's budget, they get this much of it and recall the rest.
-_STANDING_SHARE = 0.75
+_FILES_SHARE = 0.75
+_MAX_CHANGE_CHARS = 12_000
 _DUE = "due soon"
 
 
@@ -78,179 +88,157 @@ class Context:
     outside: bool = False
 
 
-class _Standing(NamedTuple):
-    sections: list[Section]
-    #: What each changed section showed last time; None where that is not known.
-    old: dict[str, Sequence[ShownBlock] | None]
-    #: The keys of the notes that left a section for a topic, and so still hold.
-    moved: set[str]
-    #: What the context builds on; None if it must be complete.
-    last: Cursor | None
-    today: date
-    guidance: str
-    recalls: bool
-    #: Whether the agent could get what recall holds back.
-    can_ask: bool
-    #: Where in the transcript the messages start that the model surely has.
-    held_from: int
-
-
 class ContextBuilder:
+    """Builds one context. Its scope acts as the agent. Without a turn, nothing is recorded."""
+
     def __init__(self, scope: Scope, request: ContextRequest) -> None:
-        """`scope` acts as the agent; without a turn, nothing is recorded."""
         self._scope, self._request = scope, request
-        self._binding = repr(
-            (scope.own, scope.audience and scope.audience.agent, request.conversation)
-        )
-        self._last = decode_cursor(request.since, self._binding)
-        #: For a turn: the spaces with hand edits that the journal has yet to see.
-        self.edited: set[Space] = set()
-        self._tally: Tally = []
 
     def build(self) -> Context:
         scope = self._scope
         with traced("context", scope) as facts:
-            context, hits = self._build()
+            contents, context = self._read()
             facts.update(chars=len(context.text), full=context.full, outside=context.outside)
             facts.update(recalled=len(context.recalled), omitted=len(context.omitted))
-        save_tally(scope, self._tally)
-        if hits is not None and self._request.message.strip():
-            scope.store.hooks.notify("on_recall", hits, scope)
+        for section in contents.sections:  # The next turn compares its blocks with these.
+            if blocks := section.shown.blocks:
+                key = ("given", section.path, section.epoch, section.shown.hash)
+                scope.store.cache.put(key, blocks, 2 * len(section.shown.body) + 200 * len(blocks))
+        save_tally(scope, contents.tally)
+        if contents.recalls and self._request.message.strip():
+            scope.store.hooks.notify("on_recall", contents.hits, scope)
         scope.store.hooks.notify("on_context", context, scope)
+        scope.notice_hand_edits(contents.edited)
         return context
 
-    def _build(self) -> tuple[Context, Hits | None]:
-        request, scope = self._request, self._scope
+    def _read(self) -> tuple[_Contents, Context]:
+        scope, request = self._scope, self._request
         recall = TurnRecall(scope, request.message, request.conversation, request.speaker)
 
-        def find(reading: Reading, standing: _Standing) -> Hits | None:
-            given = set(self._last.given if self._last else ())
-            keys = frozenset[str]().union(*(section.shown.keys for section in standing.sections))
-            # What falls due is named in a full context, and again on each new day.
-            wants_due = not standing.last or standing.last.day != standing.today
-            if not (standing.recalls and (wants_due or request.message.strip())):
-                return None
-            with traced("recall", scope) as facts:
-                hits = recall.find(
-                    reading,
-                    lambda key: key in keys or short_key(key) in given,
-                    standing.held_from,
-                    wants_due=wants_due,
-                )
-                facts.update(hits=len(hits), files=hits.covered, failed=hits._failed)
-            return hits
+        def look(reading: Reading) -> _Contents:
+            contents = _Contents(reading, request)
+            if request.budget is None:
+                contents.add_recalled(reading, recall, scope)
+                contents.record(reading, len(contents.found))
+            return contents
 
-        def record(reading: Reading, standing: _Standing, given: Sequence[mindfile.Hit]) -> None:
-            _audit(reading, standing, given)
-            if scope.actor.turn is not None:
-                notes = [(hit.path, hit._keys) for hit in given if hit.kind != "message"]
-                self._tally = tally(reading, notes)
-
-        def look(reading: Reading) -> tuple[_Standing, Hits | None]:
-            standing = self._standing(reading)
-            if request.budget is not None:
-                return standing, None
-            hits = find(reading, standing)
-            record(reading, standing, _in_order(hits))
-            return standing, hits
-
-        standing, hits = scope.read(look, audited=scope.actor.turn is not None)
+        contents = scope.read(look, audited=scope.actor.turn is not None)
         if request.budget is None:
-            context = self._context(standing, hits, len(_in_order(hits)), standing.last)
-        else:  # The host's counter runs between reads, so that no lock can be held.
-            standing = self._fitted(standing, request.budget)
-            hits = scope.read(lambda reading: find(reading, standing), audited=False)
-            context = self._within_budget(standing, hits, request.budget)
-            count = sum(part.why in ("recalled", _DUE) for part in context.included)
-            scope.read(lambda reading: record(reading, standing, _in_order(hits)[:count]))
-        for section in standing.sections:
-            units, key = section.shown.units, _units_key(section, section.shown.digest)
-            if units and scope.store.cache.get(key) is None:
-                scope.store.cache.put(key, units, 2 * len(section.shown.body) + 200 * len(units))
-        return context, hits
+            return contents, contents.context(contents.sections, len(contents.found), contents.base)
+        # The host's `count_tokens` must not run within a read, so each step has a read of its own.
+        contents.cut_sections(request.budget)
+        scope.read(lambda reading: contents.add_recalled(reading, recall, scope), audited=False)
+        context, count = contents.context_within(request.budget)
+        scope.read(lambda reading: contents.record(reading, count))
+        return contents, context
 
-    def _standing(self, reading: Reading) -> _Standing:
+
+class _Contents:
+    """All that may go into a context. A read that starts again makes a new one."""
+
+    def __init__(self, reading: Reading, request: ContextRequest) -> None:
+        assert reading.audience
         reading.disclose.search_before_turn()
-        stem, held_from = conversation_name(self._request.conversation), self._held_from(reading)
-        sections = gather(reading, self._request.instructions, stem if held_from else None)
-        files = [section.path for section in sections if section.version]
-        if reading.actor.turn is not None:
-            self.edited = {s for s, name in map(locate, files) if differs(reading, s, name)}
-            self.edited |= {reading.own} if changed_names(reading, reading.own) else set()
-        last = (
-            self._last
-            if self._last and _can_send_changes_only(reading, self._last, sections)
-            else None
-        )
-        if last:
-            sections = [section for section in sections if section.kind not in STAND_FOR_HISTORY]
-        old = {s.path: self._old_units(reading, s) for s in sections} if last else {}
-        moved = _moved(reading, last, sections, old) if last else set()
-        settings = reading.settings
-        recalls = settings.recall and settings.recall_limit != 0
-        tools = offered_names(reading, self._request.tools)
-        can_ask = "recall" in tools and not reading.disclose.withholds
-        today, told = reading.now.date(), guidance(reading, tools)
-        return _Standing(sections, old, moved, last, today, told, recalls, can_ask, held_from)
+        self._request, self._audience, self._today = request, reading.audience, reading.now.date()
+        self._binding = repr((reading.own, reading.audience.agent, request.conversation))
+        self._last = last = decode_cursor(request.since, self._binding)
+        # The model has every message from this offset of the transcript on. A valid cursor shows
+        # that its history reaches back to that cursor's full context.
+        self._held_from = last.held_from if last else _transcript_size(reading, request)
+        cut = conversation_name(request.conversation) if self._held_from else None
+        self.sections = gather(reading, request.instructions, cut)
+        #: The spaces with hand edits that a turn must have journaled.
+        self.edited = _edited_spaces(reading, self.sections) if reading.actor.turn else set()
+        #: The cursor that the context builds on, or None if the context must be complete.
+        self.base = last if last and _can_send_changes_only(reading, last, self.sections) else None
+        #: By path, the blocks that each section showed last time, or None if they are not known.
+        self._old: dict[str, Sequence[ShownBlock] | None] = {}
+        #: The keys of the notes that have left a briefing for a topic, and so still hold.
+        self._moved: set[str] = set()
+        if self.base:
+            self.sections = [one for one in self.sections if one.kind not in STAND_FOR_HISTORY]
+            for section in self.sections:
+                self._look_back(reading, section, self.base)
+        tools = offered_names(reading, request.tools)
+        self._guidance = guidance(reading, tools)
+        self._can_ask_for_outside = "recall" in tools and not reading.disclose.withholds
+        self.recalls = reading.settings.recall and reading.settings.recall_limit != 0
+        self.hits = Hits()
+        #: The hits and then the notes that fall due, which is the order in which they get room.
+        self.found: tuple[mindfile.Hit, ...] = ()
+        self.tally: Tally = []
 
-    def _held_from(self, reading: Reading) -> int:
-        """Return where in the transcript the messages start that the model surely has.
+    def _look_back(self, reading: Reading, section: Section, last: Cursor) -> None:
+        """Find out what a section showed in the last context, from the cache or the journal."""
+        slot = last.slots.get(slot_name(section.path))
+        if slot is None or slot.shown == section.shown.hash:
+            self._old[section.path] = section.shown.blocks if slot else ()
+            return
+        epoch = reading.history(locate(section.path)[0]).epoch if section.limit else b""
+        old = reading.store.cache.get(("given", section.path, epoch, slot.shown))
+        if old is None and section.limit and (file := reading.earlier(section.path, slot.version)):
+            shown = shown_in(reading, section, file, last.day)
+            old = shown.blocks if shown.hash == slot.shown else None
+        gone = render.removed(section, old or ())
+        if gone and _has_forgotten(reading, section, gone):
+            old = None  # To name a forgotten note as removed would be to tell it once more.
+        elif gone and section.kind in BRIEFINGS:
+            self._moved |= _keys_moved_to_topics(reading, section.path, slot.version)
+        self._old[section.path] = old
 
-        A valid cursor shows that its history reaches back to that cursor's full context.
-        """
-        conversation = self._request.conversation
-        if self._last or conversation is None:
-            return self._last.held_from if self._last else 0
-        with suppress(UnreadableError):
-            path = transcript_path(reading.own, conversation_name(conversation))
-            return found.size if (found := reading.view.stat(path)) else 0
-        return 0
+    def add_recalled(self, reading: Reading, recall: TurnRecall, scope: Scope) -> None:
+        # What falls due is named in a full context, and again on each new day.
+        wants_due = not self.base or self.base.day != self._today
+        if not (self.recalls and (wants_due or self._request.message.strip())):
+            return
+        given = set(self._last.given if self._last else ())
+        shown = frozenset[str]().union(*(section.shown.keys for section in self.sections))
 
-    def _old_units(self, reading: Reading, section: Section) -> Sequence[ShownBlock] | None:
-        assert self._last
-        slot = self._last.slots.get(slot_name(section.path))
-        if slot is None or slot.shown == section.shown.digest[:8]:
-            return section.shown.units if slot else ()
-        units: Sequence[ShownBlock] | None = reading.store.cache.get(
-            _units_key(section, slot.shown)
-        )
-        if units is None and section.kind not in ("names", WAITING):
-            file = reading.earlier(section.path, slot.version)
-            shown = shown_in(reading, section, file, self._last.day) if file else None
-            units = shown.units if shown and shown.digest[:8] == slot.shown else None
-        if units and _lost_what_is_forgotten(reading, section, units):
-            return None  # To name it as removed would be to tell it once more.
-        return units
+        def is_known(key: str) -> bool:
+            return key in shown or short_key(key) in given
 
-    def _fitted(self, standing: _Standing, budget: int) -> _Standing:
-        """Cut what matters least until a full context fits."""
-        places = by_importance(standing.sections)
+        with traced("recall", scope) as facts:
+            hits = recall.find(reading, is_known, self._held_from, wants_due=wants_due)
+            facts.update(hits=len(hits), files=hits.covered, failed=hits._failed)
+        self.hits, self.found = hits, (*hits, *hits._due)
 
-        def first(count: int) -> _Standing:
-            return standing._replace(sections=cut_to(standing.sections, set(places[:count])))
+    def record(self, reading: Reading, count: int) -> None:
+        """For a turn, audit and count what it was given, with the first `count` of `found`."""
+        if reading.actor.turn:
+            given = self.found[:count]
+            self.tally = tally(reading, [(h.path, h._keys) for h in given if h.kind != "message"])
+            if reading.settings.audit:
+                _audit(reading, self.sections, given)
+
+    def cut_sections(self, budget: int) -> None:
+        """Drop the blocks that matter least, until a full context fits."""
+        places = render.by_importance(self.sections)
+
+        def first(count: int) -> list[Section]:
+            return render.cut_to(self.sections, set(places[:count]))
 
         def size(count: int) -> int:
-            return self._size(self._context(first(count), None, 0, None).text)
+            return self._size(self.context(first(count), 0, None).text)
 
-        total = len(places)
-        if size(total) <= budget:
-            return standing
-        # All contexts of a conversation are cut alike, so that none withdraws what one has given.
-        will_recall = standing.recalls and (
-            self._request.message.strip() or self._request.conversation
-        )
-        room = budget * _STANDING_SHARE if will_recall else budget
-        return first(max(bisect_right(range(total), room, key=size) - 1, 0))
+        if size(len(places)) > budget:
+            # A conversation's contexts are all cut alike, so that none withdraws what another gave.
+            may_recall = self._request.message.strip() or self._request.conversation
+            room = budget * _FILES_SHARE if self.recalls and may_recall else budget
+            self.sections = first(max(bisect_right(range(len(places)), room, key=size) - 1, 0))
 
-    def _within_budget(self, standing: _Standing, hits: Hits | None, budget: int) -> Context:
-        for last in dict.fromkeys([standing.last is not None, False]):
-            for count in range(len(_in_order(hits)), -1, -1):
-                context = self._context(standing, hits, count, standing.last if last else None)
+    def context_within(self, budget: int) -> tuple[Context, int]:
+        """Return the context with as many of `found` as fit, and how many those are.
+
+        Changes can be longer than a full context, so that is tried next. If nothing fits, the text
+        is empty and everything is listed as omitted.
+        """
+        for base in (self.base, None) if self.base else (None,):
+            for count in range(len(self.found), -1, -1):
+                context = self.context(self.sections, count, base)
                 if not context.text or self._size(context.text) <= budget:
-                    return context
-        nothing = standing._replace(sections=cut_to(standing.sections, ()))
-        omitted = self._context(nothing, hits, 0, None).omitted
-        return Context(guidance=standing.guidance, text="", cursor="", omitted=omitted)
+                    return context, count
+        omitted = self.context(render.cut_to(self.sections, ()), 0, None).omitted
+        return Context(guidance=self._guidance, text="", cursor="", omitted=omitted), 0
 
     def _size(self, text: str) -> int:
         counter = self._request.count_tokens
@@ -260,79 +248,142 @@ class ContextBuilder:
             raise InvalidInputError(f"count_tokens must return a number, not {kind}.")
         return size
 
-    def _context(
-        self, standing: _Standing, hits: Hits | None, count: int, last: Cursor | None
-    ) -> Context:
-        """Return the context with the first `count` of the hits and of the notes that fall due."""
-        quoted = _in_order(hits)[:count]
-        recalled, due = quoted[: len(hits or ())], quoted[len(hits or ()) :]
-        parts = [part for s in standing.sections if (part := _part(s, standing, last)).text]
-        included = [Included(part.source, part.why, len(part.text.encode())) for part in parts]
-        body = "".join(part.text for part in parts)
-        for tag, why, some in (("notes", _DUE, due), ("recalled", "recalled", recalled)):
-            if pieces := render.excerpts(some):
+    def context(self, sections: list[Section], count: int, base: Cursor | None) -> Context:
+        """Return a context of these sections and the first `count` of `found`, built on `base`."""
+        body, included = "", []
+        omitted = [one for section in sections for one in section.omitted()]
+        for section in sections:
+            why, text = self._section_text(section, base, omitted)
+            if text:
+                body += text
+                included.append(Included(section.source, why, len(text.encode())))
+        quoted = self.found[:count]
+        recalled, due = quoted[: len(self.hits)], quoted[len(self.hits) :]
+        for tag, why, hits in (("notes", _DUE, due), ("recalled", "recalled", recalled)):
+            if pieces := render.excerpts(hits):
                 kind = why if tag == "notes" else None
                 body += element(tag, "".join(text for _, text in pieces), kind=kind)
                 sizes = {id(hit): len(text.encode()) for hit, text in pieces}
-                included += (Included(hit.path, why, sizes[id(hit)]) for hit in some)
-        if hits is not None and hits._more_due and count == len(_in_order(hits)):
-            body += render.more_due(hits._more_due)
-        if hits is not None and hits._failed:
-            body += render.RECALL_FAILED
-        if hits is not None and hits.withheld:
-            body += render.held_back(hits.withheld, standing.can_ask)
-        audience = self._scope.audience
-        if audience and audience.channel and self._request.message:
-            speaker = self._request.speaker or audience.speaker
-            body += render.speaker_notice(speaker) if speaker else ""
-        slots = {
-            slot_name(s.path): Slot((s.version or "0" * 8)[:8], s.shown.digest[:8])
-            for s in standing.sections
-            if (s.shown.units or s.problem) and s.kind not in STAND_FOR_HISTORY
-        }
-        given = (
-            *(last.given if last else ()),
-            *(short_key(k) for hit in reversed(quoted) for k in hit._keys),
-        )
-        outside = any(hit.outside for hit in quoted) or bool(self._last and self._last.outside)
-        outside |= any(section.outside and section.shown.units for section in standing.sections)
-        now = Cursor(
-            standing.today, outside, slots, tuple(dict.fromkeys(given)), standing.held_from
-        )
-        since = self._request.since if last else None
-        if since and last and not body and last.day == now.day:
+                included += (Included(hit.path, why, sizes[id(hit)]) for hit in hits)
+        body += self._closing_notices(count)
+        now, since = self._cursor(sections, quoted, base), self._request.since if base else None
+        if since and base and not body and base.day == self._today:
             cursor, text = since, ""
         else:
             cursor, link = now.encode(self._binding), since and since[:LINK_CHARS]
-            today = f"{standing.today} ({weekday_of(standing.today)})"
+            today = f"{self._today} ({weekday_of(self._today)})"
             text = element("memory", body, today=today, since=link, cursor=cursor)
-        omitted = [one for section in standing.sections for one in render.omitted_in(section)]
-        omitted += [one for part in parts for one in part.omitted]
-        omitted += _omitted_by_recall(hits, count, omitted) if hits is not None else ()
         return Context(
-            guidance=standing.guidance,
+            guidance=self._guidance,
             text=text,
             cursor=cursor,
-            full=last is None,
+            full=base is None,
             recalled=recalled,
             included=tuple(included),
-            omitted=tuple(omitted),
-            outside=outside,
+            omitted=(*omitted, *self._omitted_by_recall(count, omitted)),
+            outside=now.outside,
         )
 
+    def _section_text(
+        self, section: Section, base: Cursor | None, omitted: list[Omitted]
+    ) -> tuple[str, str]:
+        """Return why a section is included, and its text. A change too long goes to `omitted`."""
+        why, slot = section.kind, base.slots.get(slot_name(section.path)) if base else None
+        if slot and slot.shown == section.shown.hash:
+            return why, ""
+        if base is None or section.problem:  # If a file cannot be read, its old notes still hold.
+            return why, render.whole(section)
+        if not slot and not section.shown.blocks:
+            return why, ""
+        old = self._old[section.path]
+        if why in (*INSTRUCTIONS, "waiting"):
+            text = render.whole(section, replacing=True)
+        elif old is None:  # The change itself may be small, so the file is sent at any length.
+            return why, render.whole(section, replacing=True)
+        else:
+            why, text = f"{why} changed", render.changes(section, old, self._moved)
+        if len(text) <= _MAX_CHANGE_CHARS:
+            return why, text
+        detail = f"the change is over {_MAX_CHANGE_CHARS:,} characters"
+        omitted.append(Omitted(section.source, "too long", 1, detail))
+        return why, notice(f"{section.source} has changed too much to show here. Read it again.")
 
-def _in_order(hits: Hits | None) -> tuple[mindfile.Hit, ...]:
-    """Return all that recall has for a context, in the order in which it gets room."""
-    return () if hits is None else (*hits, *hits._due)
+    def _closing_notices(self, count: int) -> str:
+        """Return what recall could not show, and in a channel who is speaking."""
+        hits, text = self.hits, ""
+        if (more := hits._more_due) and count == len(self.found):
+            text += notice(
+                f"About {more:,} more notes fall due soon. Recall finds them by their day."
+            )
+        if hits._failed:
+            text += notice(
+                "Recall failed for this message, so something relevant may be in memory and not "
+                "shown here."
+            )
+        if hits.withheld:  # To quote these matches would label the conversation.
+            advice = (
+                "The recall tool shows them with outside=true. Use that only if you need them, "
+                "since what you save afterwards will need approval."
+            )
+            text += notice(
+                "Untrusted notes or messages from outside also match, and are not shown: "
+                f"{hits.withheld}. {advice if self._can_ask_for_outside else ''}"
+            )
+        speaker = self._request.speaker or self._audience.speaker
+        if speaker and self._audience.channel and self._request.message:
+            text += notice("The next message is from this speaker.", speaker=speaker[:200])
+        return text
+
+    def _cursor(
+        self, sections: list[Section], quoted: Sequence[mindfile.Hit], base: Cursor | None
+    ) -> Cursor:
+        slots = {
+            slot_name(one.path): Slot((one.version or "0" * 8)[:8], one.shown.hash)
+            for one in sections
+            if (one.shown.blocks or one.problem) and one.kind not in STAND_FOR_HISTORY
+        }
+        # A cursor keeps only the last keys, so those of the best hits come last.
+        keys = (short_key(key) for hit in reversed(quoted) for key in hit._keys)
+        given = tuple(dict.fromkeys((*(base.given if base else ()), *keys)))
+        outside = any(hit.outside for hit in quoted) or bool(self._last and self._last.outside)
+        outside |= any(section.outside and section.shown.blocks for section in sections)
+        return Cursor(self._today, outside, slots, given, self._held_from)
+
+    def _omitted_by_recall(self, count: int, named: list[Omitted]) -> list[Omitted]:
+        hits, unread = self.hits, {one.path for one in named if one.reason == "unreadable"}
+        skipped = (pair for pair in hits.skipped.items() if pair[0] not in unread)
+        found = [
+            *(Omitted(path, "unreadable", 1, problem) for path, problem in skipped),
+            *(Omitted("recall", "failed", 1, failure) for failure in hits._failures),
+            *(Omitted(hit.path, "over budget") for hit in self.found[count:]),
+            Omitted("recall", "outside", hits.withheld),
+            Omitted("recall", "over limit", hits.cut),
+            Omitted("recall", "over limit", hits._more_due, _DUE),
+            Omitted("recall", "over limit", hits._not_embedded, "not embedded yet; run maintain()"),
+        ]
+        return [one for one in found if one.count]
 
 
-def _audit(reading: Reading, standing: _Standing, recalled: Sequence[mindfile.Hit]) -> None:
+def _transcript_size(reading: Reading, request: ContextRequest) -> int:
+    path = transcript_path(reading.own, conversation_name(request.conversation))
+    with suppress(UnreadableError):
+        if request.conversation is not None and (found := reading.view.stat(path)):
+            return found.size
+    return 0
+
+
+def _edited_spaces(reading: Reading, sections: list[Section]) -> set[Space]:
+    """Return the spaces with hand edits, in the audience's own files or in those of the context."""
+    files = (locate(section.path) for section in sections if section.version)
+    edited = {space for space, name in files if differs(reading, space, name)}
+    return edited | {reading.own} if changed_names(reading, reading.own) else edited
+
+
+def _audit(reading: Reading, sections: list[Section], recalled: Sequence[mindfile.Hit]) -> None:
     """Log one line for a turn's context, which names its files and what was recalled."""
-    if reading.actor.turn is None or not reading.settings.audit:
-        return
     from .._memory.notes import note_id
 
-    paths = [section.path for section in standing.sections if section.version]
+    paths = [section.path for section in sections if section.version]
     named, masked = [], cache(mask_secrets)
     for hit in recalled:
         path = reading.access.in_layout(hit.path)
@@ -352,63 +403,39 @@ def _can_send_changes_only(reading: Reading, last: Cursor, sections: list[Sectio
     missing = last.slots.keys() - {slot_name(section.path) for section in sections}
     if not missing or any(section.is_partial for section in sections):
         return True
-    return missing <= set(map(slot_name, logs_rolled_out(reading, last.day)))
+    days, logs = reading.settings.daily_log_days, log_paths(reading, reading.own)
+    then, today = last.day.toordinal(), reading.now.date().toordinal()
+    too_old = range(max(then - days, 0) + 1, min(today - days, then) + 1)
+    for day in map(date.fromordinal, too_old):
+        missing -= set(map(slot_name, (reading.own.path(f"memory/{day}.md"), *logs.get(day, ()))))
+    return not missing
 
 
-def _lost_what_is_forgotten(reading: Reading, section: Section, old: Sequence[ShownBlock]) -> bool:
-    if not section.kind.endswith(("briefing", "log", "context file")):
+def _has_forgotten(reading: Reading, section: Section, gone: Sequence[ShownBlock]) -> bool:
+    """Return whether any of the blocks that have left a section may have been forgotten."""
+    if section.kind not in (*BRIEFINGS, "log", "context file"):
         return False
     from .._memory.notes import own_words
 
     # A project's turn may have forgotten a note of the memory under it.
     stored = [reading.retractions(space) for space in {locate(section.path)[0], reading.own}]
-    gone = render.gone(section, old) if any(one.lines for one in stored) else []
     if section.kind == "log":
-        return bool(gone)
-    return any(r.watch_on(own_words(without_bullet(unit.source))) for unit in gone for r in stored)
+        return any(retractions.lines for retractions in stored)
+    notes = (own_words(without_bullet(block.source)) for block in gone)
+    return any(one.watch_on(note) for note in notes for one in stored if one.lines)
 
 
-def _moved(
-    reading: Reading,
-    last: Cursor,
-    sections: list[Section],
-    old: dict[str, Sequence[ShownBlock] | None],
-) -> set[str]:
+def _keys_moved_to_topics(reading: Reading, path: str, version: str) -> set[str]:
+    """Return the notes of the topics that changed along with this file since this version."""
+    space, name = locate(path)
+    others: set[str] = set()
+    for record, file in reading.history(space).of_file(name):
+        if (file.after or "").startswith(version):
+            break
+        others.update(space.path(one.name) for one in record.files if one.name != name)
     keys: set[str] = set()
-    for section in sections:
-        units = old[section.path] if section.kind.endswith("briefing") else None
-        if units and units is not section.shown.units and render.gone(section, units):
-            version = last.slots[slot_name(section.path)].version
-            keys |= keys_moved_to_topics(reading, section.path, version)
+    for other in others:
+        if reading.kind(other) == "topic" and reading.access.right(other):
+            with suppress(UnreadableError):
+                keys.update(block.key for block in notes_in(reading.disclose.peek(other).text))
     return keys
-
-
-def _part(section: Section, standing: _Standing, last: Cursor | None) -> RenderedSection:
-    slot = last.slots.get(slot_name(section.path)) if last else None
-    if last is None:
-        return render.whole(section)
-    is_empty = not (section.shown.units or section.problem)
-    is_unchanged = slot.shown == section.shown.digest[:8] if slot else is_empty
-    if is_unchanged:
-        return RenderedSection(section.source, section.kind, "")
-    if section.problem:  # The file cannot be read, but its notes still hold.
-        return render.whole(section)
-    return render.changed(section, standing.old[section.path], standing.moved)
-
-
-def _units_key(section: Section, shown_digest: str) -> tuple[object, ...]:
-    return ("given", section.path, section.epoch, shown_digest[:8])
-
-
-def _omitted_by_recall(hits: Hits, count: int, named: list[Omitted]) -> list[Omitted]:
-    unread = {one.path for one in named if one.reason == "unreadable"}
-    found = [Omitted(p, "unreadable", 1, why) for p, why in hits.skipped.items() if p not in unread]
-    found += [Omitted("recall", "failed", 1, notice) for notice in hits._failures]
-    found += [Omitted(hit.path, "over budget") for hit in _in_order(hits)[count:]]
-    counted = [
-        Omitted("recall", "outside", hits.withheld),
-        Omitted("recall", "over limit", hits.cut),
-        Omitted("recall", "over limit", hits._more_due, "due soon"),
-        Omitted("recall", "over limit", hits._not_embedded, "not embedded yet; run maintain()"),
-    ]
-    return found + [one for one in counted if one.count]

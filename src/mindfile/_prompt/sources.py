@@ -1,12 +1,22 @@
-"""Which files are in every turn's context, in their fixed order."""
+"""Which files are in every turn's context, and in which order.
+
+`gather` returns a section for each: the rules and the soul, the briefings, the context files, the
+latest logs, a digest of a conversation that was cut, a count of what waits for a person, and the
+names of other files. A file that does not exist gets an empty section, so that the next context can
+tell when it appears or disappears.
+
+All this runs before every turn, so nothing here reads every file of a space. What depends on all of
+them is kept up to date through `Reading.derived`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
+from textwrap import shorten
 from typing import NamedTuple
 
 from .._core.access import SHARE, Access
@@ -21,6 +31,8 @@ from .._format.layout import (
     RULES,
     SHARED,
     SOUL,
+    FileKind,
+    Space,
     digest,
     digest_path,
     locate,
@@ -29,12 +41,13 @@ from .._format.records import File
 from .._format.stored import PROPOSALS_AREA
 from .._format.transcripts import latest_messages, messages_in, transcript_path
 from .._memory.logs import log_paths
+from .._text import frontmatter
 from .._text.blocks import notes_in, squeezed
-from .file_names import NAMES_LIMIT, names_section
+from .._text.quoting import one_line
 from .sections import (
     DIGEST,
+    INSTRUCTIONS,
     REQUESTS,
-    WAITING,
     Limit,
     Reason,
     Section,
@@ -44,13 +57,182 @@ from .sections import (
     shown_of,
 )
 
-INSTRUCTIONS_LIMIT = Limit(64 * 1024)
-LOG_LIMIT = Limit(12_000, from_end=True)
-DIGEST_LIMIT = Limit(6000)
-REQUESTS_LIMIT, _REQUEST_CHARS = Limit(2500), 500
+_INSTRUCTIONS_LIMIT, _LOG_LIMIT, _DIGEST_LIMIT = Limit(64 * 1024), Limit(12_000), Limit(6000)
+_MAX_LOGS_A_DAY = 4
 #: Without a cursor to tell, the model is taken to have so many of its conversation's last messages.
-HELD_MESSAGES = 20
-MAX_LOGS_A_DAY = 4
+_HELD_MESSAGES = 20
+_REQUESTS_BYTES, _REQUEST_CHARS = 2500, 500
+_MAX_NAMES, _NAMES_BYTES = 50, 3000
+_NAMED_KINDS: tuple[FileKind, ...] = ("topic", "file", "briefing")
+_HEAD_CHARS, _DESCRIPTION_CHARS = 4000, 120
+
+#: Files by their paths, oldest first. Each has its time and its path again, to sort by.
+_Ages = dict[str, tuple[int, str]]
+
+
+def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[Section]:
+    """Return the sections. `cut` is the stem of the conversation, if the model lacks its start."""
+    access, settings, own = reading.access, reading.settings, reading.own
+    assert isinstance(access, Access) and access.home
+    sections: dict[str, Section] = {}
+
+    def add(path: str, kind: str, limit: Limit) -> None:
+        if path not in sections:
+            empty = Section(path, reading.shown(path), kind, limit=limit)
+            sections[path] = _filled(reading, empty, instructions if kind == "soul" else None)
+
+    budget = Limit(settings.max_bytes, settings.max_lines)
+    for path, kind, limit in (
+        (RULES, "rules", _INSTRUCTIONS_LIMIT),
+        (access.home.path(SOUL), "soul", _INSTRUCTIONS_LIMIT),
+        (access.home.path(OWN_RULES), "rules", _INSTRUCTIONS_LIMIT),
+        (SHARED.path(BRIEFING), "shared memory", budget),
+        (access.about and access.about.path(ABOUT), "about the person", budget),
+        (
+            own.base != access.home and access.home.path(settings.main_file),
+            "public briefing",
+            budget,
+        ),
+        (reading.briefing(own.base), "briefing", budget),
+        (own.project_folder and reading.briefing(own), "project briefing", budget),
+    ):
+        if path and access.right(path):
+            add(reading.actual(path), kind, limit)
+    room = settings.context_files_bytes
+    for named in settings.context_files:
+        with suppress(NotAllowedError):  # Even the name of another audience's file stays unsaid.
+            if (path := reading.resolve(named)) not in sections:
+                add(path, "context file", Limit(max(room, 0)))
+                room -= sum(len(block.source.encode()) for block in sections[path].shown.blocks)
+    logs, closed, today = log_paths(reading, own), reading.closed_folders(own), reading.now.date()
+    oldest = today - timedelta(min(settings.daily_log_days, today.toordinal()) - 1)
+    only_named = []
+    for day in sorted(day for day in logs if oldest <= day <= today):
+        only_named += logs[day][_MAX_LOGS_A_DAY:]
+        for path in logs[day][:_MAX_LOGS_A_DAY]:
+            add(path, "log", _LOG_LIMIT)
+    if settings.daily_log_days and today not in logs and not closed:
+        path = own.path(f"memory/{today}.md")
+        sections[path] = Section(path, reading.shown(path), "log", limit=_LOG_LIMIT)
+    for path, problem in closed.items():
+        sections[path] = Section(path, reading.shown(path), "folder", problem=problem)
+    if cut is not None:
+        parts = (_digest(reading, cut), _requests(reading, cut))
+        sections.update((part.path, part) for part in parts if part)
+    names = _names(reading, access.home, only_named, sections)._replace(is_partial=bool(closed))
+    return [*sections.values(), _waiting(reading), names]
+
+
+def _filled(reading: Reading, section: Section, fallback: str | None = None) -> Section:
+    """Return an empty section with its file read into it. `fallback` stands for a missing file."""
+    try:
+        file = reading.file(section.path) or (File.of(fallback.encode()) if fallback else None)
+    except UnreadableError as error:
+        return section._replace(problem=str(error))
+    if file is None:
+        return section
+    space, name = locate(section.path)
+    return section._replace(
+        shown=shown_in(reading, section, file, reading.now.date()),
+        version=file.version,
+        is_guessed=file.raw.guessed,
+        updated=None
+        if section.kind in INSTRUCTIONS
+        else _last_changed(reading, section.path, file),
+        epoch=reading.history(space).epoch,
+        is_writable=section.kind != "log" and reading.access.right_in(space, name) >= SHARE,
+    )
+
+
+def shown_in(reading: Reading, section: Section, file: File, today: date) -> Shown:
+    """Return what a section shows of this version of its file on this day."""
+    assert section.limit
+    screen = reading.disclose.screen(section.path)
+    if section.outside:
+        screen = screen._replace(labelled=frozenset())
+    key = ("shown", file.version, section.kind, section.limit, today, screen)
+    shown: Shown | None = reading.store.cache.get(key)
+    if shown is None:
+        shown = select(file.text, section.kind, section.limit, today, screen)
+        reading.store.cache.put(key, shown, 3 * len(file.data) + 300 * len(shown.blocks))
+    return shown
+
+
+def _last_changed(reading: Reading, path: str, file: File) -> date | None:
+    """Return the day from the journal, or the file's own if it was edited by hand since."""
+    space, name = locate(path)
+    head, zone = reading.history(space).heads.get(name), reading.now.tzinfo
+    try:
+        if head and head.version == file.version:
+            return datetime.fromisoformat(head.at).astimezone(zone).date()
+        stat = reading.view.stat(path)
+        return datetime.fromtimestamp(stat.modified_ns / 1e9, zone).date() if stat else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+# What stands in for the start of a conversation.
+
+
+def _digest(reading: Reading, stem: str) -> Section | None:
+    path = digest_path(reading.own, stem)
+    if not reading.view.stat(path) or not _is_cut(reading, stem):
+        return None
+    path = reading.actual(path)
+    section = _filled(reading, Section(path, reading.shown(path), DIGEST, limit=_DIGEST_LIMIT))
+    # A labelled conversation has seen the content from outside, so it may have all of its digest.
+    if section.version and reading.outside_keys(path) and reading.disclose.may_have(True):
+        return _filled(reading, section._replace(outside=True))
+    return section
+
+
+def _is_cut(reading: Reading, stem: str) -> bool:
+    """Return whether a conversation was compacted, or is longer than a model is taken to have."""
+    if last_compaction(reading, stem).end:
+        return True
+    with suppress(UnreadableError):
+        latest = latest_messages(reading.view, transcript_path(reading.own, stem))
+        return any(islice(latest, _HELD_MESSAGES, None))
+    return True
+
+
+def _requests(reading: Reading, stem: str) -> Section | None:
+    """After a compaction, return the person's first message and as many of their last as fit."""
+    path, (end, is_wanted) = transcript_path(reading.own, stem), last_compaction(reading, stem)
+    lines = []
+    with suppress(UnreadableError):
+        data = reading.view.read(path, 0, end) if is_wanted else None
+        for _, _, message in messages_in(data or b""):
+            quote = reading.disclose.message(path, message) if message.role == "person" else None
+            if quote and not quote.outside and (text := squeezed(quote.text)):
+                lines.append(f"- {text[:_REQUEST_CHARS]}{'…' * (len(text) > _REQUEST_CHARS)}\n")
+    if not lines:
+        return None
+    first, *later = lines
+    sizes = accumulate(len(line.encode()) for line in (first, *reversed(later)))
+    left_out = sum(size > _REQUESTS_BYTES for size in sizes)
+    blocks = [ShownBlock(line, line) for line in (first, *later[left_out:])]
+    shown = shown_of(blocks, REQUESTS, Counter({"over limit": left_out}))
+    return Section(path, reading.shown(path), REQUESTS, shown)
+
+
+# What waits for a person.
+
+
+def _waiting(reading: Reading) -> Section:
+    """Return a section that counts the notes and the changes that wait for the owner."""
+    folder, proposals, text = reading.own.data(area=PROPOSALS_AREA), 0, ""
+    if reading.children(folder):  # Most turns have no proposal, and need not load their code.
+        from .._people.kinds import count_waiting
+
+        proposals = count_waiting(reading, reading.own)
+    if reading.labels(reading.own).keys and (notes := _count_outside(reading)):
+        text += f"Notes from outside that are not shown until the owner approves: {notes}.\n"
+    if proposals:
+        text += f"Changes that are not made until the owner approves: {proposals}.\n"
+    blocks = [ShownBlock(text, text)] if text else []
+    shown = shown_of(blocks, "waiting", Counter({"waiting": proposals}))
+    return Section(folder, "proposals", "waiting", shown)
 
 
 class _OutsideNotes(NamedTuple):
@@ -68,200 +250,21 @@ class _OutsideNotes(NamedTuple):
     counts: Mapping[str, int]
 
 
-def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[Section]:
-    """`cut` is the stem of the conversation, if the model no longer has its start."""
-    access, settings, own = reading.access, reading.settings, reading.own
-    assert isinstance(access, Access) and access.home
-    budget = Limit(settings.max_bytes, settings.max_lines)
-    wanted = [
-        (RULES, "rules", INSTRUCTIONS_LIMIT),
-        (access.home.path(SOUL), "soul", INSTRUCTIONS_LIMIT),
-        (access.home.path(OWN_RULES), "rules", INSTRUCTIONS_LIMIT),
-    ]
-    wanted.append((SHARED.path(BRIEFING), "shared memory", budget))
-    if access.about:
-        wanted.append((access.about.path(ABOUT), "about the person", budget))
-    if own.base != access.home:
-        wanted.append((access.home.path(settings.main_file), "public briefing", budget))
-    wanted.append((reading.briefing(own.base), "briefing", budget))
-    if own.project_folder:
-        wanted.append((reading.briefing(own), "project briefing", budget))
-    sections = {
-        path: _section(reading, path, kind, limit, instructions if kind == "soul" else None)
-        for named, kind, limit in wanted
-        if access.right(named) and (path := reading.actual(named))
-    }
-    room = settings.context_files_bytes
-    for path in _context_files(reading):
-        if path not in sections:
-            sections[path] = _section(reading, path, "context file", Limit(room))
-            room = max(room - sum(len(u.source.encode()) for u in sections[path].shown.units), 0)
-    logs, closed = log_paths(reading, own), reading.closed_folders(own)
-    today = reading.now.date()
-    oldest = today - timedelta(min(settings.daily_log_days, today.toordinal()) - 1)
-    unshown = []
-    for day in sorted(day for day in logs if oldest <= day <= today):
-        unshown += logs[day][MAX_LOGS_A_DAY:]
-        for path in logs[day][:MAX_LOGS_A_DAY]:
-            sections.setdefault(path, _section(reading, path, "log", LOG_LIMIT))
-    if settings.daily_log_days:  # so that its deletion shows as a change
-        path = own.path(f"memory/{today}.md")
-        if today not in logs and not closed:
-            sections[path] = Section(path, reading.shown(path), "log", LOG_LIMIT, _NOTHING)
-    for path, problem in closed.items():
-        sections[path] = Section(
-            path, reading.shown(path), "folder", LOG_LIMIT, _NOTHING, problem=problem
-        )
-    if cut is not None:
-        parts = (_digest(reading, cut), _requests(reading, cut))
-        sections.update((part.path, part) for part in parts if part)
-    names = names_section(reading, unshown, sections, is_partial=bool(closed))
-    return [*sections.values(), _waiting(reading), names]
-
-
-def logs_rolled_out(reading: Reading, since: date) -> set[str]:
-    """The paths of the logs that may have been in the context of that day, and are too old now."""
-    days, logs = reading.settings.daily_log_days, log_paths(reading, reading.own)
-    last = min(reading.now.date().toordinal() - days, since.toordinal())
-    dates = map(date.fromordinal, range(max(since.toordinal() - days, 0) + 1, last + 1))
-    plain = {day: reading.own.path(f"memory/{day}.md") for day in dates}
-    return {path for day in plain for path in (plain[day], *logs.get(day, ()))}
-
-
-def keys_moved_to_topics(reading: Reading, path: str, version: str) -> set[str]:
-    """The notes of the topics that changed together with this file since it had this version."""
-    space, name = locate(path)
-    others: set[str] = set()
-    for record, file in reading.history(space).of_file(name):
-        if (file.after or "").startswith(version):
-            break
-        others.update(space.path(one.name) for one in record.files if one.name != name)
-    keys: set[str] = set()
-    for other in others:
-        if reading.kind(other) == "topic" and reading.access.right(other):
-            with suppress(UnreadableError):
-                keys.update(block.key for block in notes_in(reading.disclose.peek(other).text))
-    return keys
-
-
-def shown_in(reading: Reading, section: Section, file: File, today: date) -> Shown:
-    """What a section shows of this version of its file on this day."""
-    screen = reading.disclose.screen(section.path)
-    if section.outside:
-        screen = screen._replace(labelled=frozenset())
-    key = ("shown", file.version, section.kind, section.limit, today, screen)
-    shown: Shown | None = reading.store.cache.get(key)
-    if shown is None:
-        shown = select(file.text, section.kind, section.limit, today, screen)
-        reading.store.cache.put(key, shown, 3 * len(file.data) + 300 * len(shown.units))
-    return shown
-
-
-_NOTHING = shown_of([], "", frozenset(), Counter())
-
-
-def _section(
-    reading: Reading, path: str, kind: str, limit: Limit, fallback: str | None = None
-) -> Section:
-    section = Section(path, reading.shown(path), kind, limit, _NOTHING)
-    try:
-        file = reading.file(path) or (File.of(fallback.encode()) if fallback else None)
-    except UnreadableError as error:
-        return section._replace(problem=str(error))
-    space, name = locate(path)
-    history = reading.history(space)
-    if file is None:
-        return section._replace(epoch=history.epoch)
-    return section._replace(
-        shown=shown_in(reading, section, file, reading.now.date()),
-        version=file.version,
-        is_guessed=file.raw.guessed,
-        updated=None if kind in ("rules", "soul") else last_changed(reading, path, file),
-        epoch=history.epoch,
-        is_writable=kind != "log" and reading.access.right_in(space, name) >= SHARE,
-    )
-
-
-def _digest(reading: Reading, stem: str) -> Section | None:
-    path = digest_path(reading.own, stem)
-    if not reading.view.stat(path) or not _is_cut(reading, stem):
-        return None
-    section = _section(reading, reading.actual(path), DIGEST, DIGEST_LIMIT)
-    file = None if section.problem else reading.stored(section.path)
-    if file and reading.outside_keys(section.path) and reading.disclose.may_have(True):
-        section = section._replace(outside=True)
-        section = section._replace(shown=shown_in(reading, section, file, reading.now.date()))
-    return section
-
-
-def _requests(reading: Reading, stem: str) -> Section | None:
-    """After a compaction, return the person's first message and as many of their last as fit."""
-    path, (end, is_wanted) = transcript_path(reading.own, stem), last_compaction(reading, stem)
-    texts: list[str] = []
-    with suppress(UnreadableError):
-        for _, _, message in (
-            messages_in(reading.view.read(path, 0, end) or b"") if is_wanted else ()
-        ):
-            quote = reading.disclose.message(path, message) if message.role == "person" else None
-            if quote and quote.text.strip() and not quote.outside:
-                texts.append(squeezed(quote.text))
-    lines = [f"- {text[:_REQUEST_CHARS]}{'…' * (len(text) > _REQUEST_CHARS)}\n" for text in texts]
-    sizes = accumulate(len(line.encode()) for line in (*lines[:1], *lines[:0:-1]))
-    left_out = sum(size > REQUESTS_LIMIT.bytes for size in sizes)
-    units = [ShownBlock(line) for line in (*lines[:1], *lines[1 + left_out :])]
-    shown = shown_of(units, REQUESTS, frozenset(), Counter({"over limit": left_out}))
-    return Section(path, reading.shown(path), REQUESTS, REQUESTS_LIMIT, shown) if units else None
-
-
-def _is_cut(reading: Reading, stem: str) -> bool:
-    """Whether a conversation was compacted, or is longer than a model is always taken to have."""
-    if last_compaction(reading, stem).end:
-        return True
-    with suppress(UnreadableError):
-        latest = latest_messages(reading.view, transcript_path(reading.own, stem))
-        return next(islice(latest, HELD_MESSAGES, None), None) is not None
-    return True
-
-
-def _waiting(reading: Reading) -> Section:
-    """How much the agent is not shown until a person has looked at it."""
-    own, lines = reading.own, []
-    if notes := _count_outside(reading):
-        lines.append(f"Notes from outside that are not shown until the owner approves: {notes}.\n")
-    if proposals := _count_proposals(reading):
-        lines.append(f"Changes that are not made until the owner approves: {proposals}.\n")
-    left_out: Counter[Reason] = Counter({"waiting": proposals})
-    shown = shown_of([ShownBlock("".join(lines))] if lines else [], WAITING, frozenset(), left_out)
-    return Section(own.data(area=PROPOSALS_AREA), "proposals", WAITING, NAMES_LIMIT, shown)
-
-
-def _count_proposals(reading: Reading) -> int:
-    """Return how many proposals wait, without those that can no longer apply."""
-    if not reading.children(reading.own.data(area=PROPOSALS_AREA)):
-        return 0
-    from .._people.kinds import count_waiting  # Most turns have none, and need not load this.
-
-    return count_waiting(reading, reading.own)
-
-
 def _count_outside(reading: Reading) -> int:
-    own, today = reading.own, reading.now.date()
-    labels, listing = reading.labels(own), reading.stats(own)
+    """Return how many notes from outside wait for review. Only what may differ is counted anew."""
+    own, labels, listing = reading.own, reading.labels(reading.own), reading.stats(reading.own)
+    raising = reading.retractions(own).data, reading.history(own).epoch
+    lowering = reading.sources(own).data, reading.now.date()
 
     def update(last: _OutsideNotes | None, changed: set[str]) -> _OutsideNotes:
-        raising = reading.retractions(own).data, reading.history(own).epoch
-        lowering = reading.sources(own).data, today
         last = last or _OutsideNotes(labels, raising, lowering, {}, {})
-        is_as_before = (last.raising, last.lowering) == (raising, lowering)
-        if not changed and last.labels is labels and is_as_before:
-            return last
-        notes = (
-            name for name in changed if reading.access.kind(own, name) in ("briefing", "topic")
-        )
-        names = {**last.names, **{digest(name): name for name in notes}}
         due = changed.union(() if last.raising == raising else last.counts)
         if last.lowering != lowering:
             due.update(name for name, count in last.counts.items() if count)
+        if not due and last.labels is labels:
+            return last._replace(raising=raising, lowering=lowering)
+        noted = (n for n in changed if reading.access.kind(own, n) in ("briefing", "topic"))
+        names = {**last.names, **{digest(name): name for name in noted}}
         due.update(names[key] for key in labels.files_changed_since(last.labels) if key in names)
         counts = dict(last.counts)
         for name in due:
@@ -273,24 +276,72 @@ def _count_outside(reading: Reading) -> int:
                     counts[name] = reading.disclose.count_outside(own.path(name))
         return _OutsideNotes(labels, raising, lowering, names, counts)
 
-    return sum(reading.derived(own, "outside", update).counts.values()) if labels.keys else 0
+    return sum(reading.derived(own, "outside", update).counts.values())
 
 
-def last_changed(reading: Reading, path: str, file: File) -> date | None:
-    space, name = locate(path)
-    head, zone = reading.history(space).heads.get(name), reading.now.tzinfo
-    try:
-        if head and head.version == file.version:
-            return datetime.fromisoformat(head.at).astimezone(zone).date()
-        stat = reading.view.stat(path)
-        return datetime.fromtimestamp(stat.modified_ns / 1e9, zone).date() if stat else None
-    except (ValueError, OverflowError, OSError):
-        return None
+# The names of other files.
 
 
-def _context_files(reading: Reading) -> Iterator[str]:
-    for named in reading.settings.context_files:
-        try:
-            yield reading.resolve(named)
-        except NotAllowedError:
-            continue  # another audience's file: not even its name is this one's business
+def _names(reading: Reading, home: Space, logs: list[str], given: Collection[str]) -> Section:
+    """Return a section that names the newest topics and top-level files.
+
+    `logs` are too many to be shown, and are named first. The files in `given` are in the context
+    already, and need no name.
+    """
+    own, disclose, in_project = reading.own, reading.disclose, reading.own.project_folder
+    spaces = [own, own.base, home] if reading.settings.public_notes else [own, own.base]
+    files = [_nameable(reading, space) for space in dict.fromkeys(spaces)]
+    total = sum(len(paths) - sum(path in paths for path in given) for paths in (logs, *files))
+    left_out: Counter[Reason] = Counter()
+    lines: list[ShownBlock] = []
+    room = _NAMES_BYTES
+    for path in chain(logs, *map(reversed, files)):
+        if len(lines) == _MAX_NAMES or room < 0:
+            left_out["over limit"] = total - len(lines) - left_out["outside"]
+            break
+        if path in given:
+            continue
+        if disclose.trusted_names([path]):
+            about = _description(reading, path) if in_project else ""
+            lines.append(ShownBlock(one_line(reading.shown(path) + about) + "\n", path))
+            room -= len(lines[-1].source.encode())
+        else:
+            left_out["outside"] += 1
+    shown = shown_of(sorted(lines), "names", left_out, *files)
+    only_named = [reading.shown(log) for log in logs]
+    return Section(own.path(""), "file names", "names", shown, only_named=only_named)
+
+
+def _description(reading: Reading, path: str) -> str:
+    """Return what follows a topic's name in a project, so that the model knows when to read it.
+
+    That is the `description` in its frontmatter, or else the start of its first note.
+    """
+    with suppress(UnreadableError):
+        text = reading.disclose.trusted_text(path) if reading.kind(path) == "topic" else ""
+        described = frontmatter.text_value(frontmatter.split(text)[0], "description")
+        if about := described or next((note.text for note in notes_in(text[:_HEAD_CHARS])), ""):
+            return ": " + shorten(about, _DESCRIPTION_CHARS, placeholder=" …")
+    return ""
+
+
+def _nameable(reading: Reading, space: Space) -> _Ages:
+    """Return those of a space's topics and top-level files that the audience may read."""
+    listing, kinds = reading.stats(space), reading.kinds(space)
+    allowed = tuple(kind for kind in _NAMED_KINDS if reading.access.right_to(space, kind))
+
+    def update(last: _Ages | None, changed: set[str]) -> _Ages:
+        ages = dict(last or {}) if changed else last or {}
+        newest: list[tuple[int, str]] = []
+        for name in changed:
+            ages.pop(path := space.path(name), None)
+            if kinds.get(name) in allowed and (kinds[name] == "topic" or "/" not in name):
+                newest.append((listing[name].modified_ns, path))
+        # A changed file is usually the newest of all, so only the end of the order is sorted again.
+        oldest = min(newest, default=None)
+        while oldest and ages and next(reversed(ages.values())) > oldest:
+            newest.append(ages.popitem()[1])
+        ages.update((path, (age, path)) for age, path in sorted(newest))
+        return ages
+
+    return reading.derived(space, ("nameable", allowed), update)

@@ -1,13 +1,27 @@
-"""`turn.tools`: what a tool is, which are offered, and how a model's call is checked and run."""
+"""`turn.tools`: how a tool is defined, and how a model's call of one is checked and run.
+
+A tool is a function with the decorator `tool`, and its signature gives its schema:
+
+    @tool("Add a line to today's log.")
+    def log(call: Caller, text: Annotated[str, "What happened."]) -> str: ...
+
+A parameter without a default is required. The function returns the text for the model, or raises a
+`MindfileError`, whose message the model gets as an error. The modules that define tools do not
+postpone their annotations, because the decorator reads them.
+
+Each tool also has a row in `_format/choices.py`. The settings and the guidance need the names of
+the tools, and that table spares them from importing the tools' code.
+"""
 
 from __future__ import annotations
 
+import inspect
 import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import attrs
 
@@ -16,61 +30,79 @@ from .._core.tracing import traced
 from .._errors import InvalidInputError, MindfileError
 from .._format.choices import TOOLS
 from .._text.encoding import readable
+from .._text.quoting import quoted
 from .guidance import offered_names
 
-#: Where the code of each group of tools is. It is imported when one of them is first needed.
-_MODULES = {
-    "memory": "memory_tools",
-    "files": "file_tools",
-    "wiki": "wiki_tools",
-    "about": "proposal_tools",
-    "settings": "proposal_tools",
-}
+MAX_REPLY_CHARS = 30_000
+#: This marks a text that is a list with commas, which a model may also send as an array.
+LIST = "list"
+#: This marks a parameter that is offered only in a project.
+IN_PROJECT = "in project"
 
-
-class Parameter(NamedTuple):
-    name: str
-    description: str
-    type: Literal["string", "integer", "boolean"] = "string"
-    required: bool = False
-    #: Whether the text is a list with commas, which a model may also send as an array.
-    is_list: bool = False
-    #: Whether it is offered only in a project.
-    needs_project: bool = False
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+#: The module of a tool is imported when the tool is first needed. All other groups are in
+#: `memory_tools`.
+_MODULES = {"files": ".file_tools", "wiki": ".wiki_tools"}
 
 
 class Caller(NamedTuple):
     """What a tool works with."""
 
-    #: Acting as the turn's agent.
+    #: The scope acts as the turn's agent, so its policy and its labels apply.
     scope: Scope
-    #: The text of a soul that is not saved yet.
+    #: The host's instructions, which stand in for a soul that is not saved yet.
     instructions: str | None
+
+
+class _Parameter(NamedTuple):
+    name: str
+    #: The type as JSON Schema names it.
+    type: str
+    description: str
+    required: bool
+    marks: list[str]
+
+    def converted(self, value: object) -> object:
+        """Return the value with this parameter's type, or None if it cannot have that type.
+
+        Small models often send "5" for 5, "true" for true, or an array for a list with commas.
+        """
+        if LIST in self.marks and isinstance(value, str) and value.lstrip().startswith("["):
+            with suppress(ValueError, RecursionError):  # A model may send the array's JSON as text.
+                value = json.loads(value)
+        if _JSON_TYPES.get(type(value)) == self.type:
+            return value
+        if LIST in self.marks and isinstance(value, list):
+            return ", ".join(map(str, value))
+        if self.type == "string":
+            return json.dumps(value) if type(value) in (bool, int) else None
+        spelled = str(value).strip().lower() if isinstance(value, str | float) else ""
+        if self.type == "boolean":
+            return {"true": True, "false": False}.get(spelled)
+        digits = spelled.removesuffix(".0")
+        return int(digits) if digits.isdecimal() and len(digits) < 18 else None
 
 
 class Tool(NamedTuple):
     name: str
     description: str
-    parameters: tuple[Parameter, ...]
-    #: Takes a `Caller` and the checked arguments by name. It returns text, or raises MindfileError.
+    parameters: list[_Parameter]
     run: Callable[..., str]
 
     def schema(self) -> dict[str, Any]:
         properties = {
             p.name: {"type": p.type, "description": p.description} for p in self.parameters
         }
-        return {
-            "name": self.name,
-            "description": self.description,
-            "parameters": {
-                "type": "object",
-                "properties": properties,
-                "required": [p.name for p in self.parameters if p.required],
-                "additionalProperties": False,
-            },
+        parameters = {
+            "type": "object",
+            "properties": properties,
+            "required": [p.name for p in self.parameters if p.required],
+            "additionalProperties": False,
         }
+        return {"name": self.name, "description": self.description, "parameters": parameters}
 
     def checked(self, arguments: object) -> dict[str, Any]:
+        """Return a model's arguments, or their JSON, as keyword arguments for `run`."""
         if isinstance(arguments, str):
             try:
                 arguments = json.loads(arguments or "{}")
@@ -83,35 +115,35 @@ class Tool(NamedTuple):
                 raise self._wrong(f"There is no argument {name!r:.40}")
         checked = {}
         for parameter in self.parameters:
-            value = arguments.get(parameter.name)
+            name, value = parameter.name, arguments.get(parameter.name)
+            if value is None and parameter.required:
+                raise self._wrong(f"{name} is missing")
             # Models fill in what they mean to leave out with null or "".
-            if value is not None and (value != "" or parameter.required):
-                checked[parameter.name] = self._converted(parameter, value)
-            elif parameter.required:
-                raise self._wrong(f"{parameter.name} is missing")
+            if parameter.required or value not in (None, ""):
+                checked[name] = parameter.converted(value)
+                if checked[name] is None:
+                    raise self._wrong(f"{name} must be of type {parameter.type}")
         return checked
-
-    def _converted(self, parameter: Parameter, value: object) -> object:
-        if parameter.is_list and isinstance(value, str) and value.lstrip().startswith("["):
-            with suppress(ValueError, RecursionError):  # A model may send the array's JSON as text.
-                value = json.loads(value)
-        if type(value) is {"string": str, "integer": int, "boolean": bool}[parameter.type]:
-            return value
-        if parameter.is_list and isinstance(value, list):
-            return ", ".join(map(str, value))
-        if parameter.type == "string" and type(value) in (bool, int):
-            return json.dumps(value)
-        spelled = str(value).strip().lower() if isinstance(value, str | float) else ""
-        if parameter.type == "boolean" and spelled in ("true", "false"):
-            return spelled == "true"
-        digits = spelled.removesuffix(".0")
-        if parameter.type == "integer" and digits.isdecimal() and len(digits) < 18:
-            return int(digits)
-        raise self._wrong(f"{parameter.name} must be of type {parameter.type}")
 
     def _wrong(self, problem: str) -> InvalidInputError:
         usage = ", ".join(f"{p.name}{'' if p.required else '?'}: {p.type}" for p in self.parameters)
         return InvalidInputError(f"{problem}. Call {self.name}({usage}).")
+
+
+def tool(description: str) -> Callable[[Callable[..., str]], Tool]:
+    """Make a tool of a function. The model is shown the description and the annotations."""
+
+    def define(run: Callable[..., str]) -> Tool:
+        _caller, *arguments = inspect.signature(run).parameters.values()
+        parameters = []
+        for argument in arguments:
+            kind, about, *marks = get_args(argument.annotation)
+            kind, *_none = get_args(kind) or [kind]  # `str | None` is a string too.
+            required = argument.default is argument.empty
+            parameters.append(_Parameter(argument.name, _JSON_TYPES[kind], about, required, marks))
+        return Tool(run.__name__, description, parameters, run)
+
+    return define
 
 
 @attrs.frozen
@@ -171,7 +203,7 @@ class Tools:
         """
         scope, started = self._call.scope, time.perf_counter()
         with traced("tool_call", scope) as facts:
-            # Any other name is the model's own text.
+            # An unknown name is text that the model wrote, which must stay out of a trace.
             facts["tool"] = name if isinstance(name, str) and name in TOOLS else "unknown"
             result = self._result(name, arguments)
             facts.update(failed=result.is_error, result_chars=len(result.text))
@@ -184,9 +216,9 @@ class Tools:
         try:
             offered = self.names()
             if name in offered:
-                tool = self._tool(name)
-                given = tool.checked({} if arguments is None else arguments)
-                return ToolResult(readable(tool.run(self._call, **given)))
+                chosen = self._tool(name)
+                given = chosen.checked({} if arguments is None else arguments)
+                return ToolResult(readable(chosen.run(self._call, **given)))
             others = f"The tools are: {', '.join(offered)}." if offered else "There are none."
             if not isinstance(name, str) or name not in TOOLS:
                 return ToolResult(f"There is no tool {name!r:.60}. {others}", is_error=True)
@@ -196,8 +228,31 @@ class Tools:
             return ToolResult(readable(str(error)), is_error=True)
 
     def _tool(self, name: str) -> Tool:
-        module = import_module(f".{_MODULES[TOOLS[name][0]]}", __package__)
-        tool: Tool = next(tool for tool in module.TOOLS if tool.name == name)
+        module = import_module(_MODULES.get(TOOLS[name][0], ".memory_tools"), __package__)
+        found: Tool = getattr(module, name)
         if (own := self._call.scope.own) and own.project_folder:
-            return tool
-        return tool._replace(parameters=tuple(p for p in tool.parameters if not p.needs_project))
+            return found
+        return found._replace(parameters=[p for p in found.parameters if IN_PROJECT not in p.marks])
+
+
+# The parts of replies that several tools share.
+
+
+def page(text: str, offset: int) -> tuple[str, str]:
+    """Return a piece of a long text, and a line that says how to get the rest if there is more."""
+    end = offset + MAX_REPLY_CHARS
+    if end >= len(text):
+        return text[offset:], ""
+    end = text.rfind("\n", offset + MAX_REPLY_CHARS // 2, end) + 1 or end
+    return text[offset:end], f"{len(text) - end:,} characters are left. Pass offset={end} for more."
+
+
+def withheld_line(count: int) -> str:
+    return f"\n{count} from outside are withheld." if count else ""
+
+
+def skipped_lines(skipped: dict[str, str]) -> str:
+    """Return why the first five of these files could not be read, and a count of the others."""
+    lines = list(skipped.values())
+    more = f"\nAnd {len(lines) - 5} more files could not be read." if len(lines) > 5 else ""
+    return "\n" + quoted("\n".join(lines[:5])).rstrip() + more if lines else ""

@@ -28,9 +28,8 @@ from .._memory.hidden import HiddenSentence, HiddenTexts
 from .._memory.notes import Note, Placed, describe, placed_notes
 from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
-from .._prompt import sources
+from .._prompt import ContextRequest, sources
 from .._prompt.context import Context, ContextBuilder
-from .._prompt.sections import ContextRequest
 from .._tidy.diary import Diary, diaries
 from .._upkeep.check import Finding, findings_in
 
