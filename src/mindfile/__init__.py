@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from ._agent import AgentMemory as AgentMemory
     from ._async import AsyncTools as AsyncTools, AsyncTurn as AsyncTurn, in_thread as in_thread
-    from ._backup.results import Backup as Backup, LeftOut as LeftOut, Migration as Migration
+    from ._backup.files import Backup as Backup, LeftOut as LeftOut, Migration as Migration
     from ._core.changes import (
         Change as Change,
         FileChange as FileChange,
@@ -115,7 +115,7 @@ else:
     _NAMES = {
         "_agent": ("AgentMemory",),
         "_async": ("AsyncTools", "AsyncTurn", "in_thread"),
-        "_backup.results": ("Backup", "LeftOut", "Migration"),
+        "_backup.files": ("Backup", "LeftOut", "Migration"),
         "_core.changes": ("Change", "FileChange", "ProposedChange", "ProposedFile", "RelatedLine"),
         "_core.hooks": ("AnyHook", "Hook", "Origin"),
         "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),

@@ -27,6 +27,7 @@ from . import encryption
 from .files import (
     MANIFEST,
     PIECE_BYTES,
+    Backup,
     StreamedFile,
     Tally,
     checked_progress,
@@ -34,7 +35,6 @@ from .files import (
     local_path,
     objection_to,
 )
-from .results import Backup
 
 _KIND = "mindfile-backup"
 _VERSION = 1

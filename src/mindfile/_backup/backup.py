@@ -35,6 +35,8 @@ from . import encryption
 from .archive import Listed, Manifest
 from .files import (
     MANIFEST,
+    Backup,
+    LeftOut,
     StreamedFile,
     Tally,
     checked_progress,
@@ -43,7 +45,6 @@ from .files import (
     objection_to,
     pieces_of,
 )
-from .results import Backup, LeftOut
 
 _ZIP_SECONDS = (315_619_200, 4_354_646_400)  # a zip's dates run from 1980 to 2107
 

@@ -39,6 +39,8 @@ from .backup import whole_workspace
 from .files import (
     PIECE_BYTES,
     UNFINISHED,
+    Backup,
+    Migration,
     StreamedFile,
     Tally,
     case_twins,
@@ -48,7 +50,6 @@ from .files import (
     pieces_of,
     unfit_for_this_system,
 )
-from .results import Backup, Migration
 
 PLACEHOLDER = (
     b"# A restore or migration is under way here, or was cut short. If so, run it again.\n"

@@ -42,7 +42,7 @@ from .._text.encoding import code_page_named
 from .._text.names import containing, folded
 from .._text.normal_forms import normalized
 from ..storage import Stat, View
-from ..storage._listing import changed_between
+from ..storage._protocol import changed_between
 from .access import READ, Access, HostAccess, Right
 from .audit import Action, Event
 from .history import History, rebuild

@@ -18,7 +18,7 @@ from .._core.scope import Scope
 from .._errors import UnreadableError
 from .._format.layout import Space, digest, space_of_folder
 from ..storage import Stat, View
-from ..storage._listing import changed_between
+from ..storage._protocol import changed_between
 
 _HINTS = "journals"
 _FILES, _DATA = "people", ".mindfile/spaces/people"

@@ -25,7 +25,7 @@ from .._format.layout import Space
 from .._language.dates import Days
 from .._language.words import terms_of
 from ..storage import Stat
-from ..storage._listing import Listing
+from ..storage._protocol import Listing
 from .databases import Contradiction, Database
 from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Mark, Unit, day_term
 

@@ -24,7 +24,7 @@ from .._text.blocks import Block
 from .._text.names import day_of, folded
 from .._text.patterns import pattern
 from ..storage import Stat
-from ..storage._listing import Listing, changed_between
+from ..storage._protocol import Listing, changed_between
 from .index import Index, IndexedFile, Position
 from .units import MESSAGE, Mark, NoteFile, message_units
 

@@ -25,7 +25,7 @@ from .._learn.background import idle_timeout_of
 from .._learn.messages import last_message
 from .._memory.conversations import transcript_paths
 from ..storage import FolderBackend
-from ..storage._folder.locks import LOCKS, commit_stamps
+from ..storage._folder import LOCKS, commit_stamps
 
 _MANY_SPACES = 100
 _HINTS = "rests"

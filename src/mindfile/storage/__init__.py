@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from .._errors import StorageError as _StorageError
 from .._public import publish as _publish
-from ._folder.backend import FolderBackend
+from ._folder import FolderBackend
 from ._memory import MemoryBackend
 from ._protocol import Append, Backend, Put, Stat, Step, Transaction, View
 

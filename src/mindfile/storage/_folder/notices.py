@@ -17,8 +17,7 @@ from typing import NamedTuple, Protocol
 
 from inotify_simple import INotify, flags
 
-from .._listing import Listing
-from .._protocol import Stat
+from .._protocol import Listing, Stat
 from .disk import SETTLE_NS, Disk, is_skipped
 from .system import Mounts
 

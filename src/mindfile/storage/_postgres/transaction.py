@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from ..._errors import BusyError, ConflictError, InvalidInputError, MindfileError, StorageError
 from .._protocol import Append, Put, Step
-from . import locks
-from .cache import Folder
-from .server import LentConnection, Lost, Row, encoded, literal
-from .view import MAX_CACHED_READ, Host, PostgresView
+from .host import Folder, Host, busy
+from .server import LOCK_CLASS, LentConnection, Lost, Row, encoded, literal, numbers
+from .view import MAX_CACHED_READ, PostgresView
 
 _BYTES_A_TRIP = 4 * 1024 * 1024
 _MAX_ATTEMPTS = 5
@@ -53,7 +52,7 @@ class PostgresTransaction(PostgresView):
         try:
             self._ask()
         except BusyError:
-            raise locks.busy(self._names) from None
+            raise busy(self._names) from None
 
     def commit(self, steps: Sequence[Step]) -> None:
         if self._is_spent:
@@ -147,7 +146,7 @@ class PostgresTransaction(PostgresView):
             self._is_outdated = True
         host = self._host
         timeout = host.server.address.lock_timeout
-        return locks.taking(host.workspace, self._names, self._token, timeout)
+        return taking(host.workspace, self._names, self._token, timeout)
 
     def _keeps_link(self) -> bool:
         return not self._is_spent
@@ -178,3 +177,29 @@ def _parts(write: _Write) -> Iterator[_Write]:
     for start in range(_BYTES_A_TRIP, len(data), _BYTES_A_TRIP):
         action = "jot" if write.action == "jot" else "append"
         yield _Write(action, write.path, data[start : start + _BYTES_A_TRIP])
+
+
+#: The server's table of locks is small. For more names, the whole workspace is locked.
+_MAX_NAMES = 1000
+
+
+def taking(workspace: int, names: Collection[str], token: str, timeout: float) -> str:
+    """The statements that begin a transaction with these locks, taken in one order by all.
+
+    The token is locked too: whoever gets that lock later knows that the transaction has ended.
+    """
+    is_all = len(names) > _MAX_NAMES
+    function = "pg_advisory_xact_lock" if is_all else "pg_advisory_xact_lock_shared"
+    whole = f"SELECT {function}({LOCK_CLASS}, {workspace});" if names else ""
+    singly = [token] if is_all else [token, *names]
+    keys = sorted({_key(workspace, name) for name in singly})
+    return (
+        "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        f"SET LOCAL lock_timeout = {max(round(timeout * 1000), 1)};{whole}"
+        f"SELECT pg_advisory_xact_lock(key) FROM unnest({numbers(keys)}) key;"
+    )
+
+
+def _key(workspace: int, name: str) -> int:
+    digest = hashlib.blake2b(encoded(f"{workspace} {name}"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

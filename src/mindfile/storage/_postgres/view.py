@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from ..._errors import StorageError
 from .._protocol import Stat
-from .append_buffer import AppendBuffer
-from .cache import (
+from .host import (
     BLOCK,
     SUBFOLDER,
     CachedFile,
     Delta,
     Folder,
+    Host,
     HostCache,
     ReadAhead,
     SnapshotPosition,
 )
-from .locks import Holders
-from .server import LentConnection, Lost, Row, Server, decoded, encoded, literal, numbers
+from .server import LentConnection, Lost, Row, decoded, encoded, literal, numbers
 
 #: A folder with more names is not fetched whole for the sake of one.
 _SMALL_FOLDER = 500
@@ -33,16 +31,6 @@ MAX_CACHED_READ = 1024 * 1024
 PIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 _CACHE_BYTES = 8 * 1024 * 1024
 _MAX_FOLDERS = 1000
-
-
-class Host(NamedTuple):
-    """What the views of one backend share."""
-
-    server: Server
-    workspace: int
-    cache: HostCache
-    jots: AppendBuffer
-    holders: Holders
 
 
 class PostgresView:
