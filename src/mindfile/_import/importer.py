@@ -1,9 +1,20 @@
-"""One import from start to end: read the source, decide whose each part is, make the change."""
+"""One import from start to end.
+
+It goes in four steps:
+
+1. Read. `source` lists and decodes the files, and `formats` says what each one is. The result is a
+   list of parts, which are pieces of Markdown, and a list of transcripts.
+2. Decide whose each is. The source has its own names for agents, and the caller may rename them.
+3. Write the notes, as one change. `merger` puts them into the draft.
+4. Write the messages, in many small commits that carry that change's id. See `transcripts`.
+
+A dry run makes the draft of step 3 without committing it, and only counts the messages.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import attrs
@@ -11,30 +22,40 @@ import attrs
 from .._backup.files import checked_progress, local_path
 from .._core.draft import Draft
 from .._core.scope import Scope
-from .._core.state import ids_in, long_id_steps
+from .._core.state import ids_in
 from .._core.store import Progress
 from .._errors import InvalidInputError, NotFoundError
+from .._format.checks import checked_id
 from .._format.identity import OWNER, Audience, Owner
-from .._format.layout import ABOUT, Space, own_space, spaces_in
+from .._format.layout import Space, own_space, spaces_in
 from .._format.transcripts import Imported
-from .._text.encoding import code_page_named, readable
+from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
 from ..storage._protocol import folder_of
 from . import chatgpt
 from .chats import Senders
 from .claude_code import projects_of
-from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of
-from .merger import REASON, Merger
-from .owners import Agents, Owned, chosen_agents, settled
+from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of, why_unread
+from .merger import REASON, Owned, merge_all
+from .profiles import settled
 from .report import ImportedFile, ImportReport
 from .source import Source, SourcePart, Unusable
-from .transcripts import READERS, Transcript, TranscriptImport, transcripts_beside, transcripts_in
+from .transcripts import (
+    MAIN,
+    READERS,
+    Transcript,
+    TranscriptImport,
+    transcripts_beside,
+    transcripts_in,
+)
 
 _SHARED_ROLES = ("about", "shared")
 _ANOTHER_AGENTS = "it is another agent's"
 
 
 class ImportRequest(NamedTuple):
+    """The arguments of `Workspace.import_from`, which describes them."""
+
     path: object
     agent: str | Mapping[str, str] | None
     person: str | Owner
@@ -47,136 +68,220 @@ class ImportRequest(NamedTuple):
 
 
 def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> ImportReport:
-    store, workspace = scope.store, folder_of(scope.store.backend)
-    progress = checked_progress(progress) or store.progress
-    (store.check_open if request.dry_run else store.check_writable)()
-    now = scope.read(lambda reading: reading.now)
-    source = Source(local_path(request.path, "The source"), workspace, _code_page(request.encoding))
-    layout = detect(source, request.format, conversations=request.conversations)
-    if layout.format == "bloks" and request.person is not OWNER:
-        raise InvalidInputError("Bloks says whose each note is. Leave person= out.")
-    if request.conversations and layout.format not in READERS:
-        raise InvalidInputError(
-            f"{source.path} is read as {layout.format}, and only the transcripts of "
-            f"{', '.join(READERS)} can be imported. Leave conversations= out."
+    progress = checked_progress(progress) or scope.store.progress or (lambda *_: None)
+    (scope.store.check_open if request.dry_run else scope.store.check_writable)()
+    return _Import(scope, request, progress).run()
+
+
+class _Import:
+    def __init__(self, scope: Scope, request: ImportRequest, progress: Progress) -> None:
+        self._scope, self._request, self._progress = scope, request, progress
+        self._now = scope.read(lambda reading: reading.now)
+        path = local_path(request.path, "The source")
+        self._source = Source(path, folder_of(scope.store.backend), request.encoding)
+        self._layout = detect(self._source, request.format, conversations=request.conversations)
+        if self._layout.format == "bloks" and request.person is not OWNER:
+            raise InvalidInputError("Bloks says whose each note is. Leave person= out.")
+        if request.conversations and self._layout.format not in READERS:
+            raise InvalidInputError(
+                f"{path} is read as {self._layout.format}, and only the transcripts of "
+                f"{', '.join(READERS)} can be imported. Leave conversations= out."
+            )
+        self._skipped: list[ImportedFile] = []
+        self._parts = self._read_notes()
+        self._transcripts = self._find_transcripts() if request.conversations else []
+        if not self._parts and not self._transcripts:
+            raise _nothing_in(self._source, self._layout, self._skipped)
+        #: Who gets the memory of each agent that the source names. None is its unnamed agent.
+        self._audiences = self._choose_audiences()
+
+    def run(self) -> ImportReport:
+        scope, request, format_ = self._scope, self._request, self._layout.format
+        users = {part.person for part in self._parts if part.person}
+        senders = Senders(request.senders, request.person, users)
+        chats = TranscriptImport(
+            scope, format_, senders, dry_run=request.dry_run, again=request.again
         )
-    parts, files = _read(source, layout, now, request.conversations, progress)
-    transcripts = list(transcripts_in(source, layout)) if request.conversations else []
-    if request.conversations and not transcripts:
-        named = next((part.agent for part in parts), None)
-        transcripts, unread = transcripts_beside(source, layout, named, workspace)
-        files += unread
-        if not transcripts and not any(DATABASE.fullmatch(file.source) for file in files):
-            advice = ". Give the tool's top folder" if layout.above else ""
-            files.append(ImportedFile("./", "skipped", (), f"no transcript was found here{advice}"))
-    if not parts and not transcripts:
-        raise _nothing_in(source, layout, files)
-    agents = _agents(scope, request, parts, transcripts, source)
-    projects: dict[str, str | None] = {}
-    # A caller who names one of the source's folders as an agent has chosen where it goes.
-    if layout.format == "claude-code" and not isinstance(request.agent, Mapping):
-        names = [name for name in agents if name and request.agent not in (name, name.lstrip("-"))]
-        is_unnamed = request.agent is None
-        projects = projects_of(
-            scope, source.root, names, claim=not request.dry_run, only_here=is_unnamed
-        )
-        # With no agent given, a repository goes to the agent that `mindfile install` sets up.
-        agents |= {name: "claude" for name in projects if is_unnamed and projects[name]}
-    transcripts = [one._replace(project=projects.get(one.agent or "")) for one in transcripts]
-    senders = Senders(request.senders, request.person, {p.person for p in parts if p.person})
-    chats = TranscriptImport(
-        scope, layout.format, now, senders, dry_run=request.dry_run, again=request.again
-    )
-    brought = _bring_all(chats, transcripts, agents, progress, "read conversations")
-    senders.check()
-    parts += _without_secrets(list(chatgpt.notes(chats.remembered, now)))
-    owned = list(_owned(parts, agents, projects, request.person, files))
-    merged: list[ImportedFile] = []
-    hashes: dict[Space, set[str]] = {}
-    reason = REASON + layout.format
+        brought = self._bring(chats, self._transcripts, "read conversations")
+        senders.check()
+        self._parts += _without_secrets(chatgpt.notes(chats.remembered, self._now))
+        owned, reason = list(self._owned()), REASON + format_
+        merged: list[ImportedFile] = []
+        hashes: dict[Space, set[str]] = {}
 
-    def build(draft: Draft) -> None:
-        hashes.clear()
-        merged[:] = _merge(draft, settled(draft, owned, reason), hashes, request.again)
-        draft.importing = {*chats.spaces, *hashes}
+        def build(draft: Draft) -> None:
+            hashes.clear()
+            merged[:] = merge_all(draft, settled(draft, owned, reason), hashes, request.again)
+            draft.importing = {*chats.spaces, *hashes}
 
-    def keep_hashes(draft: Draft) -> None:
-        assert change is not None  # they carry its id, so they need a commit after it
-        for space, new in hashes.items():
-            draft.keep(space, Imported.appended(space, (f"{one} {change.id}" for one in new)))
+        def keep_hashes(draft: Draft) -> None:
+            assert change is not None  # They carry its id, so they need a commit after it.
+            for space, new in hashes.items():
+                draft.keep(space, Imported.appended(space, (f"{one} {change.id}" for one in new)))
 
-    if request.dry_run:
-        change, proposed = None, scope.preview(build).proposed("")
-    else:
-        change = scope.change(reason, build, {*chats.spaces, *(own_space(a) for a, _ in owned)})
-        if hashes and change.changed:
-            scope.change(reason, keep_hashes, hashes)
-        chats.begin_writing(change.id if change.changed else None)
-        unfinished = [one for one in transcripts if one.shown in chats.unfinished]
-        brought |= _bring_all(chats, unfinished, agents, progress, "import conversations")
-    files += brought.values()
-    served = {audience.agent for audience, _ in owned}
-    served.update(agents[one.agent] for one in transcripts if brought[one.shown].paths)
-    return ImportReport(
-        source=source.path,
-        format=layout.format,
-        dry_run=request.dry_run,
-        agents=tuple(sorted(filter(None, served))),
-        senders=senders.found,
-        files=tuple(sorted(map(_presentable, [*merged, *files]), key=lambda file: file.source)),
-        change=change if change and change.changed else None,
-        written=change or proposed,
-    )
-
-
-def _bring_all(
-    chats: TranscriptImport,
-    transcripts: Sequence[Transcript],
-    agents: Agents,
-    progress: Progress | None,
-    step: str,
-) -> dict[str, ImportedFile]:
-    files = {}
-    for done, transcript in enumerate(transcripts, 1):
-        if agent := agents.get(transcript.agent):
-            files[transcript.shown] = chats.bring(transcript, agent)
+        if request.dry_run:
+            change, proposed = None, scope.preview(build).proposed("")
         else:
-            files[transcript.shown] = ImportedFile(transcript.shown, "skipped", (), _ANOTHER_AGENTS)
-        if progress:
-            progress(step, done, len(transcripts))
-    return files
-
-
-def _code_page(encoding: str | None) -> str | None:
-    if encoding is not None and not code_page_named(encoding):
-        raise InvalidInputError(
-            f"{encoding!r:.60} is no encoding such as cp1251 or gbk. UTF-8 and UTF-16 need none."
+            change = scope.change(reason, build, {*chats.spaces, *(own_space(a) for a, _ in owned)})
+            if hashes and change.changed:
+                scope.change(reason, keep_hashes, hashes)
+            chats.begin_writing(change.id if change.changed else None)
+            unfinished = [one for one in self._transcripts if one.shown in chats.unfinished]
+            brought |= self._bring(chats, unfinished, "import conversations")
+        served = {audience.agent for audience, _ in owned}
+        with_messages = (one for one in self._transcripts if brought[one.shown].paths)
+        served.update(self._audiences[one.agent].agent for one in with_messages)
+        files = map(_presentable, [*merged, *self._skipped, *brought.values()])
+        return ImportReport(
+            source=self._source.path,
+            format=format_,
+            dry_run=request.dry_run,
+            agents=tuple(sorted(filter(None, served))),
+            senders=senders.found,
+            files=tuple(sorted(files, key=lambda file: file.source)),
+            change=change if change and change.changed else None,
+            written=change or proposed,
         )
-    return code_page_named(encoding)
+
+    def _skip(self, name: str, why: str) -> None:
+        self._skipped.append(ImportedFile(name, "skipped", (), why))
+
+    def _read_notes(self) -> list[SourcePart]:
+        """Read every file but the transcripts. Rules come first, so that they do not overflow."""
+        source, layout = self._source, self._layout
+        for name, why in source.closed.items():
+            self._skip(name, why)
+        parts: list[SourcePart] = []
+        # `people/ann.md` and `memory/people/ann.md` would get one name here. Files in `memory/` go
+        # first, and so keep theirs.
+        names = sorted(source.names, key=lambda name: "/memory/" not in f"/{name}")
+        for done, name in enumerate(names, 1):
+            try:
+                if layout.transcript(name) is None:
+                    parts += _without_secrets(parts_of(source, layout, name, self._now))
+                elif not self._request.conversations:
+                    self._skip(name, "it is a transcript, which conversations=True brings")
+            except Unusable as error:
+                self._skip(name, str(error))
+            self._progress("import", done, len(names))
+        return sorted(parts, key=lambda part: part.role != "rules")
+
+    def _find_transcripts(self) -> list[Transcript]:
+        """Return the transcripts in the source or, if it has none, those that lie beside it."""
+        if inside := list(transcripts_in(self._source, self._layout)):
+            return inside
+        agent = next((part.agent for part in self._parts), None)
+        beside, databases = transcripts_beside(self._source, self._layout, agent)
+        for name in databases:
+            self._skip(name, why_unread(name))
+        if not beside and not any(DATABASE.fullmatch(file.source) for file in self._skipped):
+            advice = ". Give the tool's top folder" if self._layout.above else ""
+            self._skip("./", f"no transcript was found here{advice}")
+        return beside
+
+    def _choose_audiences(self) -> dict[str | None, Audience]:
+        """Give each wanted agent of the source its id here and, for Claude Code, its project."""
+        scope, request, given = self._scope, self._request, self._request.agent
+        # A lone profile needs no agent, since it can go to ABOUT.md.
+        needs_none = (*_SHARED_ROLES, "profile") if given is None else _SHARED_ROLES
+        found = {part.agent for part in self._parts if part.agent or part.role not in needs_none}
+        found.update(transcript.agent for transcript in self._transcripts)
+        found = {None} if found == {EVERY_AGENT} else found - {EVERY_AGENT}
+        existing = scope.read(lambda r: ids_in(r, spaces_in(r.view, "agents"), -1))
+        agents = _chosen_agents(given, found, existing, self._source.path)
+        audiences = {name: Audience(agent, request.person) for name, agent in agents.items()}
+        # A caller who names one of the source's folders as an agent has chosen where it goes.
+        if self._layout.format == "claude-code" and not isinstance(given, Mapping):
+            names = [name for name in agents if name and given not in (name, name.lstrip("-"))]
+            projects = projects_of(
+                scope, self._source.root, names, claim=not request.dry_run, only_here=not given
+            )
+            for name, project in projects.items():
+                # With no agent given, a repository goes to the one that `mindfile install` sets up.
+                agent = "claude" if project and not given else agents[name]
+                audiences[name] = Audience(agent, request.person, None, project)
+        return audiences
+
+    def _owned(self) -> Iterator[Owned]:
+        """Yield each part with its audience, and skip those that are empty or that nobody gets."""
+        audiences = self._audiences
+        for part in self._parts:
+            whose = self._request.person if part.person is None else readable(part.person)
+            if part.role == "profile" and part.agent is None and not audiences:
+                part = part._replace(role="about")
+            if part.role == "rules" and whose is not OWNER:  # A person's own memory has no rules.
+                part = part._replace(role="briefing")
+            is_shared = part.role in _SHARED_ROLES
+            is_wanted = part.agent in audiences or part.agent == EVERY_AGENT
+            if not is_wanted and not (is_shared and part.agent is None):
+                self._skip(part.source, _ANOTHER_AGENTS)
+            elif not part.text.strip() and not part.outdated:
+                self._skip(part.source, "; ".join(("it holds no notes", *part.remarks)))
+            elif part.agent == EVERY_AGENT:
+                agents = sorted({audience.agent or "" for audience in audiences.values()})
+                yield from ((Audience(agent, whose), part) for agent in agents)
+            elif is_shared:
+                yield Audience(None, whose), part
+            else:
+                yield audiences[part.agent]._replace(person=whose), part
+
+    def _bring(
+        self, chats: TranscriptImport, transcripts: Sequence[Transcript], step: str
+    ) -> dict[str, ImportedFile]:
+        """Make one pass through these transcripts, and return each one's entry in the report."""
+        files = {}
+        for done, one in enumerate(transcripts, 1):
+            if audience := self._audiences.get(one.agent):
+                files[one.shown] = chats.bring(one, audience)
+            else:
+                files[one.shown] = ImportedFile(one.shown, "skipped", (), _ANOTHER_AGENTS)
+            self._progress(step, done, len(transcripts))
+        return files
 
 
-def _read(
-    source: Source, layout: Layout, now: datetime, conversations: bool, progress: Progress | None
-) -> tuple[list[SourcePart], list[ImportedFile]]:
-    skipped = [ImportedFile(name, "skipped", (), why) for name, why in source.closed.items()]
-    parts: list[SourcePart] = []
-    # `people/ann.md` and `memory/people/ann.md` would get one name here. Files in `memory/` go
-    # first, and so keep theirs.
-    names = sorted(source.names, key=lambda name: "/memory/" not in f"/{name}")
-    for done, name in enumerate(names, 1):
-        try:
-            if layout.transcript(name) is None:
-                parts += _without_secrets(parts_of(source, layout, name, now))
-            elif not conversations:
-                raise Unusable("it is a transcript, which conversations=True brings")
-        except Unusable as error:
-            skipped.append(ImportedFile(name, "skipped", (), str(error)))
-        if progress:
-            progress("import", done, len(names))
-    return sorted(parts, key=lambda part: part.role != "rules"), skipped
+def _chosen_agents(
+    given: str | Mapping[str, str] | None,
+    found: Collection[str | None],
+    existing: Collection[str],
+    source: Path,
+) -> dict[str | None, str]:
+    """Map each wanted agent of the source to its id here. The key None is its unnamed agent.
+
+    The rules are in the table "Whose it becomes" of docs/import.md.
+    """
+    names = [name for name in found if name is not None]
+    own: dict[str | None, str] = {name: _usable(name, names, existing) for name in names}
+    by_name: dict[str, str | None] = {id_: name for name, id_ in own.items()}
+    by_name |= {name: name for name in names}
+    if isinstance(given, Mapping):
+        if None in found:
+            by_name.setdefault(MAIN, None)
+        if unknown := [name for name in given if name not in by_name]:
+            known = ", ".join(sorted(map(repr, by_name))) or "none by name"
+            raise NotFoundError(f"{source} has no agent {unknown[0]!r}. It has {known}.")
+        return {by_name[name]: checked_id(agent, "agent") for name, agent in given.items()}
+    if given is None:
+        if None in found:
+            raise InvalidInputError(f"{source} does not say whose it is. Give agent=.")
+        return own
+    checked_id(given, "agent")
+    if given in by_name:
+        return {by_name[given]: given}
+    return {**own, None: given} if None in found else dict.fromkeys(own, given)
+
+
+def _usable(name: str, others: Collection[str], existing: Collection[str]) -> str:
+    """Return an agent's id without leading dashes, unless it is in use with them.
+
+    Claude Code names a project `-Users-ann-app`, which a command line would take for an option.
+    """
+    name = checked_id(readable(name), "agent")
+    shorter = name.lstrip("-") or "root"
+    return name if name in existing or shorter in others else shorter
 
 
 def _nothing_in(source: Source, layout: Layout, skipped: Sequence[ImportedFile]) -> NotFoundError:
+    """Return the error for a source with nothing to import. It names some of what was skipped."""
     telling = sorted(skipped, key=lambda file: not DATABASE.fullmatch(file.source))[:5]
     named = "; ".join(f"{file.source} ({file.reason})" for file in map(_presentable, telling))
     first = f" Skipped, of {len(skipped):,} files: {named}." if skipped else ""
@@ -188,7 +293,8 @@ def _nothing_in(source: Source, layout: Layout, skipped: Sequence[ImportedFile])
     )
 
 
-def _without_secrets(parts: Sequence[SourcePart]) -> Iterator[SourcePart]:
+def _without_secrets(parts: Iterable[SourcePart]) -> Iterator[SourcePart]:
+    """Yield the parts with their keys masked, and with the kinds of those keys noted."""
     for part in parts:
         if found := [*find_secrets(part.text), *find_secrets(part.source)]:
             kinds = tuple(dict.fromkeys(secret.kind for secret in found))
@@ -196,67 +302,6 @@ def _without_secrets(parts: Sequence[SourcePart]) -> Iterator[SourcePart]:
         yield part._replace(outdated=mask_secrets(part.outdated))
 
 
-def _agents(
-    scope: Scope,
-    request: ImportRequest,
-    parts: Sequence[SourcePart],
-    transcripts: Sequence[Transcript],
-    source: Source,
-) -> Agents:
-    # A lone profile needs no agent, since it can go to ABOUT.md.
-    needs_none = (*_SHARED_ROLES, "profile") if request.agent is None else _SHARED_ROLES
-    found = {part.agent for part in parts if part.agent or part.role not in needs_none}
-    found.update(transcript.agent for transcript in transcripts)
-    if found == {EVERY_AGENT}:
-        found = {None}
-    existing = scope.read(lambda reading: ids_in(reading, spaces_in(reading.view, "agents"), -1))
-    return chosen_agents(request.agent, found - {EVERY_AGENT}, existing, source.path)
-
-
-def _owned(
-    parts: Sequence[SourcePart],
-    agents: Agents,
-    projects: Mapping[str, str | None],
-    person: str | Owner,
-    skipped: list[ImportedFile],
-) -> Iterator[Owned]:
-    """Each part with its audience. Those that nobody gets are added to `skipped`."""
-    for part in parts:
-        whose = person if part.person is None else readable(part.person)
-        if part.role == "profile" and part.agent is None and not agents:
-            part = part._replace(role="about")
-        if part.role == "rules" and whose is not OWNER:  # a person's own memory has no rules
-            part = part._replace(role="briefing")
-        is_shared = part.role in _SHARED_ROLES
-        if part.agent not in (*agents, EVERY_AGENT) and not (is_shared and part.agent is None):
-            skipped.append(ImportedFile(part.source, "skipped", (), _ANOTHER_AGENTS))
-        elif not part.text.strip() and not part.outdated:
-            reason = "; ".join(("it holds no notes", *part.remarks))
-            skipped.append(ImportedFile(part.source, "skipped", (), reason))
-        elif part.agent == EVERY_AGENT:
-            yield from ((Audience(agent, whose), part) for agent in sorted(set(agents.values())))
-        elif is_shared:
-            yield Audience(None, whose), part
-        else:
-            yield Audience(agents[part.agent], whose, None, projects.get(part.agent or "")), part
-
-
-def _merge(
-    draft: Draft, owned: Sequence[Owned], hashes: dict[Space, set[str]], again: bool
-) -> Iterator[ImportedFile]:
-    """Put the parts into the draft. The hashes of each space's new notes are added to `hashes`."""
-    by_audience: dict[Audience, list[SourcePart]] = {}
-    for audience, part in owned:
-        by_audience.setdefault(audience, []).append(part)
-    abouts = {p.source: own_space(who).path(ABOUT) for who, p in owned if p.role == "about"}
-    for audience, parts in by_audience.items():
-        space, edited = own_space(audience), len(draft.edits)
-        merger = Merger(draft, space, again=again)
-        yield from merger.merge(parts, abouts)
-        if len(draft.edits) > edited:
-            hashes[space] = merger.new_hashes
-            draft.keep(space, *long_id_steps(draft, space, audience))
-
-
 def _presentable(file: ImportedFile) -> ImportedFile:
+    """Make the file's name fit to be shown. Even a name can hold a key, or stray bytes."""
     return attrs.evolve(file, source=mask_secrets(readable(file.source)))

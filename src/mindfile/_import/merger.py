@@ -16,8 +16,10 @@ from typing import Literal, NamedTuple
 
 from .._backup.files import folders_of
 from .._core.draft import Draft
+from .._core.state import long_id_steps
 from .._errors import InvalidInputError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES
+from .._format.identity import Audience
 from .._format.layout import (
     ABOUT,
     ARCHIVE,
@@ -30,6 +32,7 @@ from .._format.layout import (
     is_markdown,
     is_overflow,
     kind_of_folder,
+    own_space,
     stem_of,
 )
 from .._format.records import Record
@@ -49,6 +52,9 @@ from .._text.secrets import mask_secrets
 from .report import ImportedFile, Status
 from .source import SourcePart, Unusable
 
+Owned = tuple[Audience, SourcePart]
+
+#: How the reason of an import's change begins. Later imports find it in the journal by this.
 REASON = "import from "
 _ODD = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\\]")
 _LONGEST_NAME_BYTES = 230  # leaves room for a suffix
@@ -212,6 +218,23 @@ def _portable(name: str, extension: str) -> str:
 
 _RUN_CHARS = 64 * 1024
 _MERGED_INTO = {"about": ABOUT, "rules": OWN_RULES, "archive": ARCHIVE, "notes": "memory/{}"}
+
+
+def merge_all(
+    draft: Draft, owned: Sequence[Owned], hashes: dict[Space, set[str]], again: bool
+) -> Iterator[ImportedFile]:
+    """Put the parts into the draft. The hashes of each space's new notes are added to `hashes`."""
+    by_audience: dict[Audience, list[SourcePart]] = {}
+    for audience, part in owned:
+        by_audience.setdefault(audience, []).append(part)
+    abouts = {p.source: own_space(who).path(ABOUT) for who, p in owned if p.role == "about"}
+    for audience, parts in by_audience.items():
+        space, edited = own_space(audience), len(draft.edits)
+        merger = Merger(draft, space, again=again)
+        yield from merger.merge(parts, abouts)
+        if len(draft.edits) > edited:
+            hashes[space] = merger.new_hashes
+            draft.keep(space, *long_id_steps(draft, space, audience))
 
 
 class Merger:

@@ -21,7 +21,7 @@ from .._format.checks import fits_every_zone
 from .._format.layout import stem_of
 from .._format.stored import LIBRARY
 from .._text import frontmatter
-from .._text.encoding import clean, from_bytes
+from .._text.encoding import clean, code_page_named, from_bytes
 from .._text.names import day_of
 from ..storage import FolderBackend, Stat, View
 
@@ -45,18 +45,23 @@ class Unusable(Exception):
 class Source:
     def __init__(self, path: Path, workspace: Path | None, encoding: str | None = None) -> None:
         """`encoding` is that of the files which are not UTF-8 and have no byte order mark."""
+        self._encoding = code_page_named(encoding)
+        if encoding is not None and not self._encoding:
+            raise InvalidInputError(
+                f"{encoding!r:.60} is no encoding such as cp1251 or gbk. "
+                "UTF-8 and UTF-16 need none."
+            )
         if not os.path.exists(path):
             raise NotFoundError(f"There is nothing to import at {path}. Check the path.")
         if workspace and path.is_relative_to(workspace):
             raise InvalidInputError(f"{path} is in this workspace already. Give another folder.")
         _refuse_labelled(path)
-        self.path = path
+        self.path, self.workspace = path, workspace
         self.root = path if os.path.isdir(path) else path.parent
         #: The files that may be read, and those that may not, with the reason.
         self.names: list[str] = []
         self.closed: dict[str, str] = {}
         self._backend = FolderBackend(self.root)
-        self._encoding = encoding
         self._bytes_read = 0
         self.is_zip = os.path.isfile(path) and _starts_like_a_zip(path)
         if self.is_zip:
@@ -65,7 +70,7 @@ class Source:
             return
         with self._backend.view() as view:
             if path == self.root:
-                self._list_folder(view, workspace)
+                self._list_folder(view)
             else:
                 self._sort({path.name: view.stat(path.name) or Stat(0, 0, None)})
 
@@ -135,7 +140,7 @@ class Source:
                 raise Unusable("it is over 64 MiB")
             return b"".join(unpacked(archive, entry, str(self.path)))
 
-    def _list_folder(self, view: View, workspace: Path | None) -> None:
+    def _list_folder(self, view: View) -> None:
         if f"{LIBRARY}/" in view.children(""):
             raise InvalidInputError(
                 f"{self.path} is a mindfile workspace. Use migrate or a backup, which keep its "
@@ -144,7 +149,7 @@ class Source:
         stats = dict(view.list("", _PACKAGES))
         for folder in {"", *(folder for name in stats for folder in folders_of(name))}:
             inside, base = view.children(folder), f"{folder}/".lstrip("/")
-            if f"{LIBRARY}/" in inside or self.root / folder == workspace:
+            if f"{LIBRARY}/" in inside or self.root / folder == self.workspace:
                 self.closed[base] = "it is a mindfile workspace"
             for name in inside:
                 if name[-1] == "/" and name[0] == ".":

@@ -12,8 +12,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import attrs
@@ -32,8 +30,7 @@ from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
 from . import chatgpt, claude_code, gateway
 from .chats import STRANGER, Chat, Remembered, Sender, Senders, field, plain_id
-from .formats import DATABASE, Layout, why_unread
-from .owners import MAIN
+from .formats import DATABASE, Layout
 from .report import ImportedFile, Status
 from .source import Source, Unusable, moment_of
 
@@ -43,6 +40,8 @@ READERS: dict[str, Callable[[IO[str], Counter[str]], Iterator[Chat]]] = {
     "claude-code": claude_code.read,
     "chatgpt": chatgpt.read,
 }
+#: What OpenClaw calls the agent whose workspace has no name.
+MAIN = "main"
 _MESSAGES_A_COMMIT = 500
 _LONGEST_TITLE = 200
 #: OpenClaw lists each session under a key such as `agent:main:telegram:direct:77`, which tells
@@ -54,6 +53,8 @@ _SESSION_KEY = re.compile(
 
 
 class Transcript(NamedTuple):
+    """One file of transcripts, which may hold one conversation or, for ChatGPT, all of them."""
+
     source: Source
     name: str
     #: Its path from the folder that the caller named.
@@ -64,11 +65,10 @@ class Transcript(NamedTuple):
     group: str | None = None
     peer: str | None = None
     unattended: str | None = None
-    #: For Claude Code, the project here that it goes to.
-    project: str | None = None
 
 
 def transcripts_in(source: Source, layout: Layout, above: str = "") -> Iterator[Transcript]:
+    """Yield the source's transcripts. The report shows `above` before each one's name."""
     listed = dict(_listed_sessions(source)) if layout.format == "openclaw" else {}
     for name in source.names:
         if (groups := layout.transcript(name)) is not None:
@@ -81,11 +81,11 @@ def transcripts_in(source: Source, layout: Layout, above: str = "") -> Iterator[
 
 
 def transcripts_beside(
-    source: Source, layout: Layout, agent: str | None, workspace: Path | None
-) -> tuple[list[Transcript], list[ImportedFile]]:
+    source: Source, layout: Layout, agent: str | None
+) -> tuple[list[Transcript], list[str]]:
     """Look next to a folder of notes, which is where its tool keeps the transcripts.
 
-    Returns the transcripts there, and the databases, which may hold others and cannot be read.
+    Return the transcripts there, and the names of the databases, which may hold others.
     """
     folder = source.path.name
     if layout.format == "openclaw" and re.fullmatch(r"workspace(?:-.+)?", folder):
@@ -96,14 +96,14 @@ def transcripts_beside(
         return [], []
     if not (path := source.path.parent / above).is_dir():
         return [], []
-    beside, shown = Source(path, workspace), f"../{above}"
+    beside, shown = Source(path, source.workspace), f"../{above}"
     found = transcripts_in(beside, Layout(layout.format, above or "project/"), shown)
-    databases = filter(DATABASE.fullmatch, beside.names)
-    unread = [ImportedFile(shown + name, "skipped", (), why_unread(name)) for name in databases]
-    return [one._replace(agent=agent) for one in found], unread
+    databases = [shown + name for name in beside.names if DATABASE.fullmatch(name)]
+    return [one._replace(agent=agent) for one in found], databases
 
 
 def _listed_sessions(source: Source) -> Iterator[tuple[str, dict[str, str | None]]]:
+    """Yield the id of each session that OpenClaw lists, with what its key says about it."""
     for name in source.names:
         if name.rpartition("/")[2] == "sessions.json":
             with suppress(Unusable):
@@ -115,77 +115,86 @@ def _listed_sessions(source: Source) -> Iterator[tuple[str, dict[str, str | None
 
 @attrs.define
 class _Tally:
-    """What has become of one file so far."""
+    """What has become of one file so far. The dicts without values are sets that keep an order."""
 
     read: int = 0
     added: int = 0
-    #: Whether earlier imports have seen each of its messages.
-    is_known: bool = True
     #: The transcripts here that its messages belong in, each with its space.
     paths: dict[str, Space] = attrs.Factory(dict)
     secrets: dict[str, None] = attrs.Factory(dict)
     remarks: dict[str, None] = attrs.Factory(dict)
     left_out: Counter[str] = attrs.Factory(Counter)
 
+    def storable(self, message: Message, title: str | None) -> Message:
+        """Return the message as it can be stored: valid Unicode, without keys, and not too long."""
+        text = self._cleaned(message.text)
+        if text == message.text and not title:
+            return message
+        heading = self._cleaned(title)[:_LONGEST_TITLE] if title else None
+        return attrs.evolve(message, text=text, title=heading)
 
-class _Found(NamedTuple):
-    """A message of the source, and the hashes by which it is known again."""
+    def _cleaned(self, text: str) -> str:
+        text = readable(text)
+        if found := find_secrets(text):
+            self.secrets.update(dict.fromkeys(secret.kind for secret in found))
+            text = mask_secrets(text)
+        if len(data := text.encode()) > MAX_MESSAGE_BYTES // 4:
+            text = data[: MAX_MESSAGE_BYTES // 4].decode(errors="ignore") + " [cut short]"
+            self.remarks["a message of over 256 KiB was cut short"] = None
+        return text
 
-    keys: tuple[str, ...]
-    message: Message
+    def report(self, shown: str) -> ImportedFile:
+        """Return the file's entry in the report. For many conversations it names their folders."""
+        counts = (f"{kind} left out: {count:,}" for kind, count in (+self.left_out).items())
+        status: Status = "added" if self.added else "unchanged" if self.read else "skipped"
+        folders = dict.fromkeys(space.path(CONVERSATIONS) for space in self.paths.values())
+        paths = tuple(folders if len(self.paths) > len(folders) else self.paths)
+        reason = "; ".join([*self.remarks, *counts]) or ("" if self.read else "it holds no message")
+        return ImportedFile(shown, status, paths, reason, tuple(self.secrets), messages=self.added)
+
+
+#: A message of the source, after the hashes by which a later import will know it again.
+_Found = tuple[tuple[str, ...], Message]
 
 
 class TranscriptImport:
     """Makes both passes. `bring` writes nothing until `begin_writing` has been called."""
 
     def __init__(
-        self,
-        scope: Scope,
-        format_: str,
-        now: datetime,
-        senders: Senders,
-        *,
-        dry_run: bool,
-        again: bool,
+        self, scope: Scope, format_: str, senders: Senders, *, dry_run: bool, again: bool
     ) -> None:
-        self._scope, self._format, self._now = scope, format_, now
-        self._senders, self._again = senders, again
-        self._known: dict[Space, set[str]] = {}
-        self._dry_run, self._is_writing = dry_run, False
+        self._scope, self._format, self._senders = scope, format_, senders
+        self._dry_run, self._again, self._is_writing = dry_run, again, False
+        self._now = scope.read(lambda reading: reading.now)
         self._import_id: str | None = None
-        #: The spaces that get new messages, and the files that hold any which are not known yet.
+        #: For each space, the hashes of the messages that this pass or an earlier import has seen.
+        self._known: dict[Space, set[str]] = {}
+        #: The spaces that get new messages.
         self.spaces: set[Space] = set()
+        #: The files with a message that no earlier import has seen. Only they need a second pass.
         self.unfinished: set[str] = set()
+        #: The memories and instructions that the chats hold besides their messages.
         self.remembered: list[Remembered] = []
 
     def begin_writing(self, import_id: str | None) -> None:
+        """Begin the second pass. The id is None if the first found nothing but copies."""
         self._is_writing, self._import_id, self._known = True, import_id, {}
 
-    def bring(self, transcript: Transcript, agent: str) -> ImportedFile:
+    def bring(self, transcript: Transcript, audience: Audience) -> ImportedFile:
+        """Go through one file. `audience` has the agent and the project that it goes to."""
         if transcript.unattended:
             return ImportedFile(transcript.shown, "skipped", (), "no person took part in it")
         tally = _Tally()
         for chat in self._chats(transcript, tally):
             self.remembered += chat.remembered
+            tally.read += len(chat.said)
             id_ = plain_id(chat.id or transcript.id or transcript.name)
             # The hook of Claude Code records a session under its bare id, and the two must be one.
             id_ = id_ if self._format == "claude-code" else f"{self._format}-{id_}"
-            tally.read += len(chat.said)
-            for audience, found in self._by_audience(chat, transcript, agent).items():
-                self._store(audience, id_, chat.title, found, tally)
-        if not tally.is_known:
-            self.unfinished.add(transcript.shown)
-        counts = (f"{kind} left out: {count:,}" for kind, count in (+tally.left_out).items())
-        status: Status = "added" if tally.added else "unchanged" if tally.read else "skipped"
-        folders = dict.fromkeys(space.path(CONVERSATIONS) for space in tally.paths.values())
-        return ImportedFile(
-            transcript.shown,
-            status,
-            tuple(folders if len(tally.paths) > len(folders) else tally.paths),
-            "; ".join([*tally.remarks, *counts]) or ("" if tally.read else "it holds no message"),
-            tuple(tally.secrets),
-            messages=tally.added,
-        )
+            for whose, found in self._by_audience(chat, transcript, audience).items():
+                if self._store(whose, id_, chat.title, found, tally):
+                    self.unfinished.add(transcript.shown)
+        return tally.report(transcript.shown)
 
     def _chats(self, transcript: Transcript, tally: _Tally) -> Iterator[Chat]:
         """Yield the file's conversations, as far as it can be read."""
@@ -196,34 +205,21 @@ class TranscriptImport:
             tally.remarks[str(error)] = None
 
     def _by_audience(
-        self, chat: Chat, transcript: Transcript, agent: str
+        self, chat: Chat, transcript: Transcript, audience: Audience
     ) -> dict[Audience, list[_Found]]:
-        """A group chat goes to a channel. In any other, each sender gets their own exchanges."""
-        channel = None
-        if transcript.group or chat.group is not None:
-            channel = STRANGER + plain_id(transcript.group or chat.group or transcript.id)
-        by_audience: dict[Audience, list[_Found]] = {}
-        for said, (keys, message) in zip(chat.said, self._found(chat, transcript), strict=True):
-            sender = said.sender
-            if transcript.peer and not (sender and sender.id):
-                sender = Sender(sender.name if sender else transcript.peer, transcript.peer)
-            person, speaker = (
-                (None, None) if channel and not sender else self._senders.place(sender)
-            )
-            audience = Audience(agent, person, channel, transcript.project)
-            if said.role == "agent":
-                message = attrs.evolve(message, speaker=agent)
-            else:
-                own_id = audience.speaker if channel and audience.speaker != speaker else None
-                message = attrs.evolve(message, speaker=speaker, person=own_id)
-            audience = audience._replace(person=None) if channel else audience
-            by_audience.setdefault(audience, []).append(_Found(keys, message))
-        return by_audience
+        """Turn what was said into messages, and sort them by whose memory they go to.
 
-    def _found(self, chat: Chat, transcript: Transcript) -> Iterator[_Found]:
+        A group chat goes to a channel. In any other chat, each sender gets their own exchanges.
+        """
+        if transcript.group or chat.group is not None:
+            group = plain_id(transcript.group or chat.group or transcript.id)
+            audience = audience._replace(person=None, channel=STRANGER + group)
+        senders = dict.fromkeys(said.sender for said in chat.said)
+        places = {sender: self._place(sender, transcript.peer, audience) for sender in senders}
+        by_audience: dict[Audience, list[_Found]] = {}
         at = min(transcript.source.saved_at(transcript.name) or self._now, self._now)
         history = ""
-        for number, (own_id, role, text, time, _, outside) in enumerate(chat.said):
+        for number, (own_id, role, text, time, sender, outside) in enumerate(chat.said):
             # A message without a time gets that of the one before it, or else that of the file.
             at = moment_of(time, self._now) or at
             id_ = plain_id(own_id) if own_id else f"m{number}-{digest(mask_secrets(text))}"
@@ -231,49 +227,63 @@ class TranscriptImport:
             # A chat that continues a shared one repeats its messages under new ids. They are known
             # by a hash of their words and times, and of all that was said before them.
             history = digest(f"{history}\n{role}\n{time}\n{text}")
-            message = Message(text, None, role, at, id_, outside)
-            yield _Found((key, history) if time else (key,), message)
+            whose, speaker, person = places[sender]
+            if role == "agent":
+                speaker, person = audience.agent, None
+            message = Message(
+                text, speaker, role, at, id_, outside, person=person, imported=self._import_id
+            )
+            by_audience.setdefault(whose, []).append(((key, history) if time else (key,), message))
+        return by_audience
+
+    def _place(
+        self, sender: Sender | None, peer: str | None, audience: Audience
+    ) -> tuple[Audience, str | None, str | None]:
+        """Return whose memory a sender's messages go to, and their `speaker` and `person`."""
+        if peer and not (sender and sender.id):
+            sender = Sender(sender.name if sender else peer, peer)
+        if audience.channel and not sender:
+            return audience, None, None
+        person, speaker = self._senders.place(sender)
+        own = audience._replace(person=person)
+        if not audience.channel:
+            return own, speaker, None
+        return audience, speaker, own.speaker if own.speaker != speaker else None
 
     def _store(
         self, audience: Audience, id_: str, title: object, found: Sequence[_Found], tally: _Tally
-    ) -> None:
+    ) -> bool:
+        """Count or write one conversation's new messages. Return False if all were seen before."""
         space = own_space(audience)
         path, known = transcript_path(space, conversation_name(id_)), self._known_in(space)
-        if all(one.keys[0] in known for one in found):
+        if all(keys[0] in known for keys, _ in found):
             tally.paths[path] = space
-            return
+            return False
         data = self._scope.read(lambda reading: reading.view.read(path)) or b""
         title = None if data or not isinstance(title, str) else squeezed(title)
         new: list[_Found] = []
         copies: list[_Found] = []
-        for one, is_here in zip(found, self._are_in(data, found), strict=True):
-            if one.keys[0] in known:
+        for (keys, message), is_here in zip(found, self._are_in(data, found), strict=True):
+            if keys[0] in known:
                 continue
-            if is_here or one.keys[-1] in known:
-                copies.append(one)
-            elif not (self._is_writing or self._dry_run):
-                new.append(one)  # the search for keys is slow, so it is left to the second pass
-            else:
-                heading = _cleaned(title, tally)[:_LONGEST_TITLE] if title and not new else None
-                message = attrs.evolve(
-                    one.message,
-                    text=_cleaned(one.message.text, tally),
-                    title=heading,
-                    imported=self._import_id,
-                )
-                new.append(_Found(one.keys, message))
-            known.update(one.keys)
+            if is_here or keys[-1] in known:
+                copies.append((keys, message))
+            elif self._is_writing or self._dry_run:
+                new.append((keys, tally.storable(message, None if new else title)))
+            else:  # The search for secrets is slow, so it is left to the second pass.
+                new.append((keys, message))
+            known.update(keys)
         tally.left_out["messages that are here already"] += len(copies)
-        tally.is_known = False
         if new or data:
             tally.paths[path] = space
         if not self._is_writing:
             tally.added += len(new)
             self.spaces.update([space] if new else [])
-        elif space in self.spaces or not new:  # otherwise the file grew between the passes
+        elif space in self.spaces or not new:  # Otherwise the file has grown between the passes.
             for start in range(0, len(new) or 1, _MESSAGES_A_COMMIT):
                 batch = new[start : start + _MESSAGES_A_COMMIT]
-                self._append(audience, id_, batch, [] if start else copies, tally)
+                self._commit(audience, id_, batch, [] if start else copies, tally)
+        return True
 
     def _are_in(self, transcript: bytes, found: Sequence[_Found]) -> Iterator[bool]:
         """Yield for each message whether the stored conversation has it already."""
@@ -290,13 +300,8 @@ class TranscriptImport:
             else:
                 yield message.id in ids
 
-    def _append(
-        self,
-        audience: Audience,
-        id_: str,
-        new: Sequence[_Found],
-        copies: Sequence[_Found],
-        tally: _Tally,
+    def _commit(
+        self, audience: Audience, id_: str, new: list[_Found], copies: list[_Found], tally: _Tally
     ) -> None:
         """Commit new messages. The hashes of the copies are stored too, but not their words."""
         scope = Scope(self._scope.store, audience)
@@ -306,7 +311,7 @@ class TranscriptImport:
                 passed.append(conversation._checked(message))
             except Refused:
                 tally.left_out["messages that a hook refused"] += 1
-        lines = [" ".join([*keys, self._import_id or ""]) for keys, _ in (*new, *copies)]
+        lines = [" ".join([*keys, self._import_id or ""]) for keys, _ in new + copies]
 
         def build(draft: Draft) -> None:
             conversation._append(draft, passed)
@@ -323,18 +328,7 @@ class TranscriptImport:
 
 
 def _words(message: Message) -> tuple[bool, str]:
+    """Return what the hook's record of a message and the session's file have in common."""
     is_answer = message.role == "agent"
     text = message.text if is_answer else read_claude_prompt(message.text).typed
     return is_answer, squeezed(mask_secrets(text))
-
-
-def _cleaned(text: str, tally: _Tally) -> str:
-    """Return the text as it can be stored: valid Unicode, with keys masked, and not too long."""
-    text = readable(text)
-    if found := find_secrets(text):
-        tally.secrets.update(dict.fromkeys(secret.kind for secret in found))
-        text = mask_secrets(text)
-    if len(data := text.encode()) > MAX_MESSAGE_BYTES // 4:
-        text = data[: MAX_MESSAGE_BYTES // 4].decode(errors="ignore") + " [cut short]"
-        tally.remarks["a message of over 256 KiB was cut short"] = None
-    return text

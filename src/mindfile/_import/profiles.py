@@ -1,70 +1,27 @@
-"""Which agent and which person here get the memory of each one that the source names."""
+"""Deciding where each agent's USER.md goes.
+
+`shared/ABOUT.md` is read by every agent, and two agents of another tool may each serve another
+person. So a profile is shared only while nothing suggests that. Otherwise it is put in its own
+agent's briefing, and a profile that an earlier import shared is moved to its agent's briefing too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 from .._core.draft import Draft
 from .._core.state import ids_in
-from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_id
 from .._format.identity import OWNER, Audience
 from .._format.layout import ABOUT, SHARED, spaces_in
 from .._text.blocks import notes_in
 from .._text.editing import remove_blocks
-from .._text.encoding import readable
 from .._text.insert import insert_notes
 from .._text.merge import outline
-from .merger import standing_imports
+from .merger import Owned, standing_imports
 from .source import SourcePart
-
-#: What OpenClaw calls the agent whose workspace has no name.
-MAIN = "main"
-
-
-Agents = dict[str | None, str]
-
-
-def chosen_agents(
-    given: str | Mapping[str, str] | None,
-    found: Collection[str | None],
-    existing: Collection[str],
-    source: Path,
-) -> Agents:
-    """Map each wanted agent of the source to its id here. The key None is its unnamed agent."""
-    names = [name for name in found if name is not None]
-    own: Agents = {name: _usable(name, names, existing) for name in names}
-    by_name: dict[str, str | None] = {id_: name for name, id_ in own.items()}
-    by_name |= {name: name for name in names}
-    if isinstance(given, Mapping):
-        if None in found:
-            by_name.setdefault(MAIN, None)
-        if unknown := [name for name in given if name not in by_name]:
-            known = ", ".join(sorted(map(repr, by_name))) or "none by name"
-            raise NotFoundError(f"{source} has no agent {unknown[0]!r}. It has {known}.")
-        return {by_name[name]: checked_id(agent, "agent") for name, agent in given.items()}
-    if given is None:
-        if None in found:
-            raise InvalidInputError(f"{source} does not say whose it is. Give agent=.")
-        return own
-    checked_id(given, "agent")
-    if given in by_name:
-        return {by_name[given]: given}
-    return {**own, None: given} if None in found else dict.fromkeys(own, given)
-
-
-def _usable(name: str, others: Collection[str], existing: Collection[str]) -> str:
-    """Claude Code names a project `-Users-ann-app`, which a command line takes for an option."""
-    name = checked_id(readable(name), "agent")
-    shorter = name.lstrip("-") or "root"
-    return name if name in existing or shorter in others else shorter
-
 
 _SECTION = "About the person"
 _KEPT_APART = "kept for this agent alone, since another's may be about someone else"
-
-Owned = tuple[Audience, SourcePart]
 
 
 def settled(draft: Draft, owned: Sequence[Owned], reason: str) -> list[Owned]:
@@ -95,6 +52,7 @@ def settled(draft: Draft, owned: Sequence[Owned], reason: str) -> list[Owned]:
 
 
 def _for_briefing(part: SourcePart) -> SourcePart:
+    """Turn a profile into notes for the briefing, under the heading "About the person"."""
     notes = (
         note._replace(trail=(_SECTION, *note.trail), level=2) for _, note in outline(part.text)
     )
@@ -102,7 +60,7 @@ def _for_briefing(part: SourcePart) -> SourcePart:
 
 
 def _shared_earlier(draft: Draft, reason: str) -> dict[str | None, SourcePart]:
-    """What earlier imports from this tool added to ABOUT.md, by the agent that they were for."""
+    """Return what earlier imports from this tool added to ABOUT.md, by the agent it was for."""
     homes = {space.key: space for space in spaces_in(draft.view, "agents")}
     found: dict[str | None, SourcePart] = {}
     for record in standing_imports(draft, SHARED):
