@@ -1,8 +1,11 @@
 """What tidy, digests, proposals and the wiki really store."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from mindfile import Archive, Merge, Move, NotAllowedError
+from mindfile.testing import ScriptedModel
 from support import texts
 
 SECRET = "heron-street flat"
@@ -117,3 +120,64 @@ def test_erased_people_are_not_brought_back_by_upkeep(ws, holders, clock):
     clock.advance(days=2)
     ws.maintain()
     assert holders(ws, "quokka") == [] and ws.proposals.list() == []
+
+
+@pytest.mark.parametrize(
+    "reason",
+    ["summary of memory/quokka.md", "because Owes the bank 9,000", 'see "owes the bank 9,000"'],
+)
+def test_a_file_leaves_the_reasons_of_other_changes(ws, memory, holders, check_journal, reason):
+    memory.remember("Owes the bank 9,000", topic="quokka")
+    change = memory.files.write("memory/plans.md", "- Saves money\n", reason=reason)
+    other = memory.files.append("memory/plans.md", "- Cycles\n", reason="asked at the bank")
+    memory.purge(path="memory/quokka.md")
+    assert holders(ws, "quokka") == holders(ws, "owes the bank") == []
+    assert ws.journal.get(change.id).reason == "(purged)"
+    assert ws.journal.get(other.id).reason == "asked at the bank"
+    check_journal(ws)
+
+
+def test_a_file_leaves_a_reason_that_starts_with_its_name(ws, memory, holders):
+    memory.files.write("old/quokka.md", "- One\n")
+    memory.files.write("old/other.md", "- Two\n")
+    memory.files.delete("old", recursive=True, reason="old/quokka.md is done with")
+    memory.purge(path="old/quokka.md")
+    assert holders(ws, "quokka") == []
+
+
+@pytest.mark.parametrize("reason", ["quokka", "person:quokka", "for quokka"])
+def test_an_erased_id_leaves_a_reason_of_any_length(ws, holders, reason):
+    ws.agent("support", person="quokka").remember("Likes tea")
+    ws.files.write("wiki/a.md", "Refunds take a week.\n", reason=reason)
+    ws.erase(person="quokka")
+    assert holders(ws, "quokka") == []
+
+
+def test_an_erased_id_that_is_one_of_the_librarys_reasons_changes_none(ws, memory):
+    change = memory.remember("Likes tea")
+    ws.agent("remember").log("Began")
+    ws.erase(agent="remember")
+    assert ws.journal.get(change.id).reason == "remember"
+
+
+def test_a_number_that_looks_like_an_id_leaves_a_proposal(ws, memory, holders):
+    number = "4111111111111111"
+    for note in "abcdefghij":
+        memory.remember(note, section=number)
+    memory.tidy.run(lambda view: [Archive(note, reason="old") for note in view.notes])
+    assert any("proposals" in path for path in holders(ws, number))
+    memory.purge(number)
+    assert holders(ws, number) == []
+
+
+def test_the_other_notes_of_a_change_keep_their_dates(open_ws):
+    model = ScriptedModel()
+    memory = open_ws(model=model, settings={"tidy": False}).agent("support")
+    said = {2021: f"I rent the {SECRET}", 2023: "I work at the tannery", 2027: "I keep bees"}
+    for year, text in said.items():
+        memory.conversation("old").add(text, at=datetime(year, 5, 1, tzinfo=UTC))
+    notes = (f"Rents the {SECRET}", "Works at the tannery", "Keeps bees")
+    model.reply([{"text": a, "quote": b} for a, b in zip(notes, said.values(), strict=True)])
+    memory.learn("old")
+    memory.purge(notes[0])
+    assert [note.at.year for note in memory.notes()] == [2023, 2027]

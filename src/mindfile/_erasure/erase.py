@@ -44,7 +44,7 @@ from ..storage import Put
 from ..storage._folder.disk import links_under
 from ..storage._protocol import folder_of
 from .holdings import Holdings, areas, everything, spaces_under
-from .redact import changed_json
+from .redact import changed_data, is_own_reason
 from .results import Erasure, RemnantKind
 from .run import ErasureRule, ErasureRun, carry_out
 from .subject import Subject
@@ -88,9 +88,10 @@ class IdRule(ErasureRule):
 
     def record(self, space: Space, record: Record) -> Record:
         spaces = tuple(key for key in record.spaces if key not in self._keys)
+        reason = record.reason
         return record._replace(
             by=ERASED if record.by == self._who.by else record.by,
-            reason=self._word.sub(ERASED, record.reason) if " " in record.reason else record.reason,
+            reason=reason if is_own_reason(reason) else self._word.sub(ERASED, reason),
             files=tuple(file for file in record.files if not self.drops(space, file.name)),
             origin=None if record.origin in self._keys else record.origin,
             spaces=spaces if len(spaces) > 1 else (),
@@ -106,8 +107,7 @@ class IdRule(ErasureRule):
             return from_accepted(self._who, text)
         if not self._is_named(text):
             return text
-        pieces = split_lines(text) if path.endswith(".jsonl") else [text]
-        kept = "".join(changed_json(piece, self._field, self._unless_named) for piece in pieces)
+        kept = changed_data(path, text, self._field, self._unless_named)
         return None if kind.erase == "withdraw" and kept != text else kept
 
     def treatment(self, kind: DataKind) -> Treatment:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from .._core.access import SHARE
 from .._core.draft import Draft
@@ -29,12 +30,11 @@ from .._format.records import HAND, FileRecord, Record, to_json
 from .._format.stored import data_kind
 from .._format.transcripts import messages_in, transcript_name
 from .._text.blocks import notes_in, parse
-from .._text.diffs import split_lines
 from .._text.editing import remove_blocks
 from .._text.encoding import readable, text_of, with_lf
 from .._text.names import folded
 from .holdings import Holdings, everything, within_reach, writes_all
-from .redact import MARK, Redactor, changed_json
+from .redact import MARK, Redactor, changed_data, is_own_reason
 from .results import Erasure
 from .run import ErasureRule, ErasureRun, carry_out
 from .sweep import Sweep, data_steps
@@ -57,6 +57,9 @@ class FileRule(ErasureRule):
         self._redactor = Redactor(TextFinder(notes, "notes"))
         self._has_notes = bool(notes)
         self._named = {*paths, *(space.path(name) for space, name in record_ids)}
+        names = (locate(path)[1] for path in self._named)
+        #: Finds a note or a name of the files in a reason. Most records share a few reasons.
+        self._finds_in_reason = cache(TextFinder([*notes, *names], "words").spans)
         self._stems = {(locate(p)[0], stem_of(p)) for p in paths if is_transcript(*locate(p))}
 
     def drops(self, space: Space, name: str) -> bool:
@@ -83,7 +86,10 @@ class FileRule(ErasureRule):
             tuple(line for line in lines if not line.endswith(gone))
             for lines in (record.trusted, record.distrusted)
         )
+        # The reason for a change to the file may describe it in any words, so only its verb stays.
         reason = record.reason if len(files) == len(record.files) else record.reason.split(" ")[0]
+        if not is_own_reason(reason) and self._finds_in_reason(reason):
+            reason = MARK
         return record._replace(files=files, reason=reason, trusted=trusted, distrusted=distrusted)
 
     def data(self, space: Space, path: str, text: str) -> str | None:
@@ -107,8 +113,7 @@ class FileRule(ErasureRule):
         def otherwise(damaged: str) -> str:
             return "" if self._is_named(damaged) else self._redactor.prose(damaged)
 
-        pieces = split_lines(text) if path.endswith(".jsonl") else [text]
-        return "".join(changed_json(piece, field, otherwise) for piece in pieces)
+        return changed_data(path, text, field, otherwise)
 
     def is_in_damaged(self, space: Space, line: str) -> bool:
         # A torn line may have lost the name of its file.

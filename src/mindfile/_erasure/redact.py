@@ -40,7 +40,23 @@ _TIME = re.compile(r"\A\d\d:\d\d\s")
 _FIELD = re.compile(r"[a-z_]{1,16}")
 _OWN_VALUE = re.compile(r"[rt]?[0-9a-f]{10,20}|\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?")
 _OWN_FIELDS = ("role", "kind", "action", "status")
-_TEXT_FIELDS = ("text", "before", "after", "reason", "speaker")
+#: These hold people's words, even where those look like an id, as a card number does.
+_TEXT_FIELDS = (
+    "text",
+    "before",
+    "after",
+    "reason",
+    "why",
+    "speaker",
+    "topic",
+    "headings",
+    "replaces",
+)
+#: The words of the reasons that the library gives in the journal, such as "accept proposal".
+_REASON_WORD = re.compile(
+    r"accept|append|compaction|conversation|delete|digest|edit|erase|forget|learn|log|move|page"
+    r"|proposal|purge|reject|remember|restore|retention|rewind|tidy|topic|trust|undo|write"
+)
 _OWN_NAMES = set(
     map(folded, (ABOUT, ARCHIVE, BRIEFING, OVERFLOW, OWN_RULES, RULES, SETTINGS_FILE, SOUL))
 )
@@ -123,6 +139,21 @@ class Redactor:
         spans = self.finder.spans(name.replace("+", "*"), is_name=True)
         spans = spans or self.finder.spans(name, is_name=True)
         return [(a - 1 if name[:a].endswith("+") else a, b) for a, b in spans]
+
+
+def is_own_reason(reason: str) -> bool:
+    """Return whether a journal record's reason is the library's, and not worded by a caller.
+
+    Features recognise their records by these. So "remember" must stay, even when an agent of that
+    name is erased.
+    """
+    return all(map(_REASON_WORD.fullmatch, reason.split(" ")))
+
+
+def changed_data(path: str, text: str, change: Changer, otherwise: Callable[[str], str]) -> str:
+    """Apply `changed_json` to one of the library's files, line by line if it is JSON lines."""
+    pieces = split_lines(text) if path.endswith(".jsonl") else [text]
+    return "".join(changed_json(piece, change, otherwise) for piece in pieces)
 
 
 def changed_json(text: str, change: Changer, otherwise: Callable[[str], str]) -> str:

@@ -26,7 +26,7 @@ from .._format.labels import note_label
 from .._format.layout import Space, is_markdown
 from .._format.records import File, FileRecord, Record, decode_record
 from .._format.stored import DataKind, data_kind
-from .._text.blocks import parse
+from .._text.blocks import notes_in, parse
 from .._text.encoding import (
     Raw,
     clean,
@@ -254,10 +254,13 @@ class Sweep:
                 hunks=[],
                 encodings=(record.encodings[0], new.raw.encoding if new else "utf-8"),
                 text=new.raw.text if new else None,
+                dates=(),
             )
         text = new.raw.text if new and record.text is not None else None
         edit = FileRecord.between(name, old, new)._replace(written=record.written, text=text)
-        return None if edit.before == edit.after else edit
+        kept = {note.key for note in notes_in(edit.added)} if record.dates else ()
+        dates = tuple((key, moment) for key, moment in record.dates if key in kept)
+        return None if edit.before == edit.after else edit._replace(dates=dates)
 
     def _version(self, name: str, file: File | None) -> _Version | None:
         return _Version(file, self._struck(name, file)) if file else None
