@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         ModelError as ModelError,
     )
     from ._erasure.export import PersonExport as PersonExport
-    from ._erasure.results import Erasure as Erasure, Remnant as Remnant
+    from ._erasure.run import Erasure as Erasure, Remnant as Remnant
     from ._errors import (
         BusyError as BusyError,
         ConflictError as ConflictError,
@@ -120,7 +120,7 @@ else:
         "_core.hooks": ("AnyHook", "Hook", "Origin"),
         "_core.model": ("ModelBudgetError", "ModelCall", "ModelError"),
         "_erasure.export": ("PersonExport",),
-        "_erasure.results": ("Erasure", "Remnant"),
+        "_erasure.run": ("Erasure", "Remnant"),
         "_errors": (
             "BusyError",
             "ConflictError",

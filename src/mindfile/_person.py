@@ -100,8 +100,8 @@ class Person:
         It cannot be undone. The result's `remaining` names what may still hold a copy. `force`
         allows a text that is too short to be safe.
         """
+        from ._erasure.purge import purge_text
         from ._erasure.purge_file import purge_file
-        from ._erasure.purge_text import purge_text
 
         if text is not None and path is None:
             return purge_text(self._scope, text, dry_run=dry_run, force=force)

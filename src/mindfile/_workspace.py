@@ -497,8 +497,7 @@ class Workspace:
             InvalidInputError: Both or neither of `person` and `agent` are given, the id is None
                 or blank, or the person is the owner.
         """
-        from ._erasure.erase import erase
-        from ._erasure.subject import Subject
+        from ._erasure.erase import Subject, erase
 
         given: object = person
         if given is OWNER:

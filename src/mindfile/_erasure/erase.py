@@ -12,7 +12,7 @@ import os
 import re
 import tomllib
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import tomli_w
 
@@ -21,6 +21,7 @@ from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._format.config import ChannelRoster, Roster, decode_roster
+from .._format.identity import Owner, speaker_of
 from .._format.layout import (
     CONVERSATIONS,
     ROOT,
@@ -35,19 +36,16 @@ from .._format.layout import (
 )
 from .._format.records import Record, to_json
 from .._format.stored import LIBRARY, DataKind, Treatment, data_kind
-from .._format.transcripts import Message, decode_message
+from .._format.transcripts import Message, decode_message, messages_in
 from .._recall.indexes import forget_spaces
 from .._text.diffs import split_lines
-from .._text.encoding import readable, text_of
 from .._text.names import id_of_name, name_of_id
 from ..storage import Put
 from ..storage._folder.disk import links_under
 from ..storage._protocol import folder_of
-from .holdings import Holdings, areas, everything, spaces_under
+from .holdings import Holdings, areas, everything, rewound_messages, spaces_under
 from .redact import changed_data, is_own_reason
-from .results import Erasure, RemnantKind
-from .run import ErasureRule, ErasureRun, carry_out
-from .subject import Subject
+from .run import Erasure, ErasureRule, ErasureRun, RemnantKind, carry_out
 from .sweep import Sweep
 
 ERASED = "erased"
@@ -56,21 +54,59 @@ _REFERRERS = ROOT.data("referrers")
 _TABLE_START = re.compile(r"(?m)^(?=[ \t]*\[[^\n,]*\][ \t]*(?:#.*)?$)")
 
 
+class Subject(NamedTuple):
+    """The person or the agent who is erased."""
+
+    kind: Literal["person", "agent"]
+    id: str
+
+    @property
+    def by(self) -> str:
+        """Their name as an author in the journal, such as `person:ann`."""
+        return f"{self.kind}:{self.id}"
+
+    @property
+    def top(self) -> Space:
+        """The space that is named after them, such as `people/ann` or `agents/support`."""
+        return person_of(self.id) if self.kind == "person" else home_of(self.id)
+
+    def owns(self, space: Space) -> bool:
+        """Return whether the space is theirs, and so is deleted with them."""
+        if self.kind == "agent":
+            return space.agent_folder == name_of_id(self.id)
+        return (space.root + "/").startswith(self.top.root + "/")
+
+    def said(self, message: Message) -> bool:
+        """Return whether they sent the message."""
+        if self.kind == "agent":
+            return message.speaker == self.id and message.role in ("agent", "other_agent")
+        return is_from_person(message, self.id)
+
+
+def is_from_person(message: Message, person: str | Owner) -> bool:
+    """Return whether this person said the message, whatever name was shown for them.
+
+    A turn knows who speaks, so its `speaker` counts only if it has recorded no other id. Of a
+    message that the host added by itself, the `speaker` may be an id too.
+    """
+    is_certain = message.turn and message.person
+    ids = [message.person] if is_certain else [message.person, message.speaker]
+    return speaker_of(person) in ids and message.role in ("person", "outside")
+
+
 class IdRule(ErasureRule):
     """Takes an erased id, and the messages that it sent, out of the spaces that stay."""
 
     def __init__(self, who: Subject, gone: list[Space]) -> None:
-        self._who = who
+        self.who = who
         self._keys = {space.key for space in gone}
+        #: The id as JSON spells it, with and without escapes, and as a folder's name does.
         self._forms = {to_json(who.id).decode()[1:-1], json.dumps(who.id)[1:-1], name_of_id(who.id)}
         self._word = re.compile(rf"(?<![\w@.-]){re.escape(who.id)}(?![\w@-]|\.\w)")
         #: Their id, and the names that were shown for them in channels.
         self.names = {who.id}
         #: The paths of the digests and learning diaries that may repeat what they said.
         self.summaries: set[str] = set()
-
-    def owns(self, space: Space | None) -> bool:
-        return space is not None and _owns(self._who, space)
 
     def drops(self, space: Space, name: str) -> bool:
         return space.path(name) in self.summaries
@@ -81,16 +117,16 @@ class IdRule(ErasureRule):
 
     def text(self, space: Space, name: str, text: str) -> str:
         if space == ROOT:
-            return from_toml(self._who, text)
+            return _toml_without(self.who, text)
         if not self._is_named(text):
             return text
-        return "".join(line for line in split_lines(text) if not self.message_of_theirs(line))
+        return "".join(line for line in split_lines(text) if not self._is_theirs(line))
 
     def record(self, space: Space, record: Record) -> Record:
         spaces = tuple(key for key in record.spaces if key not in self._keys)
         reason = record.reason
         return record._replace(
-            by=ERASED if record.by == self._who.by else record.by,
+            by=ERASED if record.by == self.who.by else record.by,
             reason=reason if is_own_reason(reason) else self._word.sub(ERASED, reason),
             files=tuple(file for file in record.files if not self.drops(space, file.name)),
             origin=None if record.origin in self._keys else record.origin,
@@ -102,9 +138,9 @@ class IdRule(ErasureRule):
             return None
         kind = data_kind(path)
         if kind is DataKind.MEMBERS:
-            return from_members(self._who, text)
+            return _members_without(self.who, text)
         if kind is DataKind.SETTINGS:
-            return from_accepted(self._who, text)
+            return _accepted_without(self.who, text)
         if not self._is_named(text):
             return text
         kept = changed_data(path, text, self._field, self._unless_named)
@@ -116,24 +152,29 @@ class IdRule(ErasureRule):
     def is_in_damaged(self, space: Space, line: str) -> bool:
         return self._is_named(line)
 
-    def message_of_theirs(self, line: str) -> Message | None:
-        """Return the message in a line of a transcript, if it is one that they sent."""
+    def _is_theirs(self, line: str) -> bool:
+        """Return whether a line of a transcript is a message that they sent."""
         message = decode_message(line.encode()) if self._is_named(line) else None
-        return message if message and self._who.said(message) else None
+        return message is not None and self.who.said(message)
 
     def _is_named(self, text: str) -> bool:
+        """Test quickly whether a text may hold the id. Most do not, and need not be decoded."""
         return any(form in text for form in self._forms)
 
     def _unless_named(self, damaged: str) -> str:
-        marks = (to_json(self._who.by).decode(), *(_top(self._who).root + end for end in "/="))
+        """Return a damaged line of JSON as it is, or nothing if it names them or their folder."""
+        marks = (to_json(self.who.by).decode(), *(self.who.top.root + end for end in "/="))
         return "" if any(mark in damaged for mark in marks) else damaged
 
     def _field(self, key: str, value: str) -> str:
-        kind, id_ = self._who
+        """Return `erased` for a string of JSON that is their id or a path of theirs."""
+        kind, id_ = self.who
         holds_ids = key in (kind, "people" if kind == "person" else "agents")
-        is_theirs = "\n" not in value and (self.owns(space_of_folder(value)) or self._spells(value))
+        is_theirs = "\n" not in value and (
+            self.who.owns(space_of_folder(value) or ROOT) or self._spells(value)
+        )
         return (
-            ERASED if value == self._who.by or (holds_ids and value == id_) or is_theirs else value
+            ERASED if value == self.who.by or (holds_ids and value == id_) or is_theirs else value
         )
 
     def _spells(self, path: str) -> bool:
@@ -141,7 +182,7 @@ class IdRule(ErasureRule):
 
         The audit log records a refused path just so, as in `people/Ann@example.com/ABOUT.md`.
         """
-        kind, id_ = self._who
+        kind, id_ = self.who
         # If the id is also a valid folder name, such a path may be someone else's.
         is_a_folder = id_of_name(id_.partition("/")[0]) is not None
         top = "people" if kind == "person" else "agents"
@@ -149,12 +190,13 @@ class IdRule(ErasureRule):
 
 
 def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
-    top = _top(who)
+    """Erase a person or an agent, or with `dry_run`, only report what would go."""
+    top = who.top
 
     def plan(work: ErasureRun) -> None:
         draft, held = work.draft, everything(work.draft.view)
-        gone = [space for space in held if _owns(who, space)]
-        kept = [s for s in held if not _owns(who, s) and work.can_sweep(s, held[s])]
+        gone = [space for space in held if who.owns(space)]
+        kept = [s for s in held if not who.owns(s) and work.can_sweep(s, held[s])]
         work.rule = rule = IdRule(who, gone)
         tops = [top.root]
         if who.kind == "agent":
@@ -163,11 +205,12 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
         _find_links(work, tops)
         for space in gone:
             _remove(work, space, held[space])
-        for space in kept:
+        for space in (one for one in kept if one.kind == "channel"):
             _find_conversations(work, rule, space, held[space])
         for space in kept:
             Sweep(work, space, held[space]).run()
             _note_mentions(work, rule, space, held[space])
+        # Their own journals are gone, so the workspace's journal records the erasure.
         if (draft.steps or work.links) and ROOT not in work.entries:
             draft.keep(ROOT, *draft.history(ROOT).append([work.record_in(ROOT)]))
         draft.keep(ROOT, new_mark(draft.view, top))
@@ -197,24 +240,13 @@ def _spaces_of_turns(reading: Reading, who: Subject) -> tuple[list[Space], list[
     """Return the private homes and the channels to which a turn of theirs may be writing."""
     view, spaces = reading.view, all_spaces(reading.view)
     if who.kind == "person":
-        people = [_top(who)]
+        people = [who.top]
         agents = {s.agent_folder for s in (*spaces, *spaces_under(view, people[0].path("agents")))}
     else:
         people, agents = spaces_under(view, "people"), {name_of_id(who.id)}
     homes = [Space("private", p.path(f"agents/{a}")) for p in people for a in agents if a]
-    homes += [space for space in spaces if space.project_folder and _owns(who, space)]
+    homes += [space for space in spaces if space.project_folder and who.owns(space)]
     return homes, [space for space in spaces if space.kind == "channel"]
-
-
-def _top(who: Subject) -> Space:
-    """Return the space that is named after them, such as `people/ann` or `agents/support`."""
-    return person_of(who.id) if who.kind == "person" else home_of(who.id)
-
-
-def _owns(who: Subject, space: Space) -> bool:
-    if who.kind == "agent":
-        return space.agent_folder == name_of_id(who.id)
-    return (space.root + "/").startswith(_top(who).root + "/")
 
 
 def _find_links(work: ErasureRun, tops: list[str]) -> None:
@@ -229,6 +261,7 @@ def _find_links(work: ErasureRun, tops: list[str]) -> None:
 
 
 def _remove(work: ErasureRun, space: Space, held: Holdings) -> None:
+    """Delete all files of one of their spaces, apart from those that lie behind a link."""
     work.records += sum(1 for _ in work.draft.history(space).oldest_first())
     linked = tuple(f"{link}/" for link in work.links)
     for path, stat in (held.files | held.data).items():
@@ -240,41 +273,34 @@ def _remove(work: ErasureRun, space: Space, held: Holdings) -> None:
 
 def _find_conversations(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> None:
     """Tell the rule in which conversations of a channel they spoke, even if that was rewound."""
-    if space.kind != "channel":
-        return
-    texts = [
-        (space.name(path), (work.read(path, stat) or b"").decode("utf-8", "replace"))
-        for path, stat in held.files.items()
-        if is_transcript(space, space.name(path))
-    ]
-    texts += [
-        (file.name, readable("".join(hunk.side("-"))))
-        for record in work.draft.history(space).oldest_first()
-        for file in record.files
-        for hunk in (file.hunks if is_transcript(space, file.name) else ())
-    ]
-    for name, text in texts:
-        for message in filter(None, map(rule.message_of_theirs, split_lines(text))):
+    said = list(rewound_messages(work.draft, space))
+    for path, stat in held.files.items():
+        if is_transcript(space, name := space.name(path)):
+            said += [(name, one) for _, _, one in messages_in(work.read(path, stat) or b"")]
+    for name, message in said:
+        if rule.who.said(message):
             rule.names.update(filter(None, [message.speaker]))
             rule.summaries.add(digest_path(space, stem_of(name)))
             rule.summaries.add(space.data(f"{CONVERSATIONS}/{stem_of(name)}.diary"))
 
 
 def _note_mentions(work: ErasureRun, rule: IdRule, space: Space, held: Holdings) -> None:
+    """Report each file that will still have their id or name as a word."""
     names = "|".join(map(re.escape, sorted(rule.names)))
     word = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)
     for path, stat in held.files.items():
         name = space.name(path)
         if rule.drops(space, name):
             continue
-        text = text_of(work.read(path, stat), work.draft.code_page)
+        text = work.text(path, stat)
         kept = rule.text(space, name, text) if rule.concerns(space, name) else text
         if word.search(kept) or word.search(name):
             kind: RemnantKind = "channel" if space.kind == "channel" else "copy"
             work.leaves(kind, path, "It mentions their id or name. Purge what it says by its text.")
 
 
-def from_members(who: Subject, text: str) -> str:
+def _members_without(who: Subject, text: str) -> str:
+    """Return `members.json` without the id."""
     old = decode_roster(text.encode())
     person, agent = (who.id, None) if who.kind == "person" else (None, who.id)
     new = Roster(
@@ -290,13 +316,14 @@ def from_members(who: Subject, text: str) -> str:
     return text if new == old else new.encode().decode()
 
 
-def from_accepted(who: Subject, text: str) -> str:
+def _accepted_without(who: Subject, text: str) -> str:
+    """Return the settings that were stored through the library, without the id."""
     old = json.loads(text or "{}")
     new = _without(who, old)
     return text if new == old else json.dumps(new, ensure_ascii=False, indent=1) + "\n"
 
 
-def from_toml(who: Subject, text: str) -> str:
+def _toml_without(who: Subject, text: str) -> str:
     """Return `mindfile.toml` without the id.
 
     A person wrote the file, so its tables are edited one by one, which keeps the comments. If that
@@ -312,13 +339,17 @@ def from_toml(who: Subject, text: str) -> str:
 
 
 def _table_without(who: Subject, table: str) -> str:
+    """Return one table of the file without the id, changing as little of its text as possible.
+
+    A table with nothing else in it goes. Otherwise one line is taken out, if that is enough.
+    """
     old = _parsed(table)
     if old is None or (new := _without(who, old)) == old:
         return table
     lines = split_lines(table)
     if not _bare(new):
         end = len(lines)
-        while lines[end - 1].startswith("#"):  # these are about the next table
+        while lines[end - 1].startswith("#"):  # These comments are about the next table.
             end -= 1
         return "".join(lines[end:])
     for at in range(len(lines)):
@@ -328,6 +359,7 @@ def _table_without(who: Subject, table: str) -> str:
 
 
 def _without(who: Subject, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of the settings with no table, owner or mount that names the id."""
     settings = deepcopy(settings)
     agents = _table(settings, "agents")
     if who.kind == "agent":

@@ -1,4 +1,13 @@
-"""All that is kept about one person, to hand to them."""
+"""Collecting all that is kept about one person, to hand to them.
+
+An export has these parts:
+
+    about.json   their role, their channels and the agents that they own
+    files/       the files of their own spaces
+    records/     the library's data about those spaces, such as the journal
+    said/        their own messages in channels
+    written/     the lines that they added to shared files
+"""
 
 from __future__ import annotations
 
@@ -26,8 +35,8 @@ from .._format.transcripts import encode_message, messages_in
 from .._memory.conversations import transcript_paths
 from ..storage._folder.disk import cannot_write
 from ..storage._folder.durable import whole_file
+from .erase import is_from_person
 from .holdings import of_spaces, spaces_under
-from .subject import is_from_person
 
 
 @attrs.frozen(kw_only=True)
@@ -41,7 +50,7 @@ class PersonExport:
     unreadable: tuple[str, ...] = ()
 
     def to_zip(self) -> bytes:
-        """The files as a zip archive."""
+        """Return the files as a zip archive."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, data in self.files.items():
@@ -89,7 +98,7 @@ def export_person(
                 try:
                     files |= _contributions(reading, space, person)
                 except UnreadableError:
-                    if space.kind != "person":  # another person's folder is not theirs to know of
+                    if space.kind != "person":  # They must not learn of another person's folder.
                         unreadable.append(space.root)
         reading.audit("read", export=True, scanned=len(files))
         return PersonExport(person=person, files=files, unreadable=tuple(unreadable))
@@ -101,6 +110,7 @@ def export_person(
 
 
 def _spaces(reading: Reading, person: str | Owner) -> list[Space]:
+    """Return the spaces that are the person's own: their folder, and their home with each agent."""
     if person is OWNER:
         return [SHARED, *spaces_under(reading.view, "agents")]
     own = person_of(person)
@@ -108,13 +118,17 @@ def _spaces(reading: Reading, person: str | Owner) -> list[Space]:
 
 
 def _exported(path: str) -> str:
+    """Return the name that a path of the workspace has in the export."""
     if not is_data(path):
         return f"files/{path}"
     return "records/" + path.removeprefix(LIBRARY + "/").removeprefix("spaces/")
 
 
 def _own_part(proposal: bytes, spaces: list[Space]) -> bytes:
-    """A proposal holds whole files. Of a shared one, only the lines that it adds are theirs."""
+    """Return a proposal without other people's words.
+
+    A proposal holds whole files. Of a shared file, only the lines that it adds are the person's.
+    """
     try:
         stored = json.loads(proposal)
         for file in stored.get("files", ()):
@@ -153,11 +167,10 @@ def _contributions(
             yield f"said/{path}", b"".join(own)
     by = Actor.of_person(person).by
     written = [
-        to_json({"at": record.at.isoformat(), "path": space.path(file.name), "added": added})
+        to_json({"at": record.at.isoformat(), "path": space.path(file.name), "added": file.added})
         for record in reading.history(space).newest_first(mentioning([by]))
         if record.by == by
         for file in record.files
-        for added in ["".join(ln[1:] for h in file.hunks for ln in h.lines if ln[0] == "+")]
     ]
     if written:
         yield f"written/{space.root or 'workspace'}.jsonl", b"\n".join(written[::-1]) + b"\n"

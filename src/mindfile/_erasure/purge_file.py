@@ -1,4 +1,11 @@
-"""Purging a file or a conversation, with its history under every name that it has had."""
+"""Purging a file or a conversation, with its history under every name that it has had.
+
+1. The journal is followed back through each move, to find all records of the file.
+2. From those records and the file itself come all notes that it has ever held.
+3. A note that another file holds too is that file's own. It stays, and the result names the file.
+4. A `FileRule` drops the file and its records. It also strikes the remaining notes from the
+   archive, from diaries and from the earlier versions of other files.
+"""
 
 from __future__ import annotations
 
@@ -31,12 +38,11 @@ from .._format.stored import data_kind
 from .._format.transcripts import messages_in, transcript_name
 from .._text.blocks import notes_in, parse
 from .._text.editing import remove_blocks
-from .._text.encoding import readable, text_of, with_lf
+from .._text.encoding import readable, with_lf
 from .._text.names import folded
 from .holdings import Holdings, everything, within_reach, writes_all
 from .redact import MARK, Redactor, changed_data, is_own_reason
-from .results import Erasure
-from .run import ErasureRule, ErasureRun, carry_out
+from .run import Erasure, ErasureRule, ErasureRun, carry_out
 from .sweep import Sweep, data_steps
 from .text_finder import DISTINCT, TextFinder, length
 
@@ -48,7 +54,7 @@ _MAX_DEPTH = 16
 
 
 class FileRule(ErasureRule):
-    """Drops the files, and strikes their notes from the archive, other files' past and data."""
+    """Drops the files, and strikes their notes and names wherever the library has copied them."""
 
     def __init__(
         self, reading: Reading, paths: list[str], record_ids: RecordIds, notes: set[str]
@@ -123,14 +129,17 @@ class FileRule(ErasureRule):
         return self._reading.access.kind(space, name) == "archive"
 
     def _is_from(self, space: Space, heading: str) -> bool:
+        """Return whether an entry of the archive, by its heading, is from one of the files."""
         fields = heading.split(" | ")
         return len(fields) > 2 and space.path(fields[2]) in self._named
 
     def _mentions(self, space: Space, text: str) -> bool:
+        """Return whether a text has a name that one of the files has had in this space."""
         names = (space.name(path) for path in self._named if locate(path)[0] == space)
         return any(re.search(rf"(?<![\w./-]){re.escape(name)}", text) for name in names)
 
     def _is_named(self, text: str) -> bool:
+        """Return whether JSON has the path of one of the files as a whole string."""
         return any(to_json(path).decode() in text for path in self._named)
 
 
@@ -183,8 +192,9 @@ def _audience(space: Space) -> str:
 
 
 def _paths(draft: Draft, named: str) -> list[str]:
+    """Check a caller's path, and return the paths that go: its own, and any that belong to it."""
     found = draft.access.in_layout(named)
-    if draft.access.right(found) < SHARE:  # `resolve` alone would refuse every transcript
+    if draft.access.right(found) < SHARE:  # `resolve` alone would refuse every transcript.
         draft.resolve(named, SHARE)
     space, name = locate(found := draft.actual(found))
     if found == SETTINGS_FILE:
@@ -200,15 +210,15 @@ def _paths(draft: Draft, named: str) -> list[str]:
 
 
 def _plan(work: ErasureRun, paths: list[str]) -> None:
+    """Sweep each space in which the files have ever been."""
     draft, home = work.draft, locate(paths[0])[0]
     reach = within_reach(draft)
     record_ids, records = _records_of(draft, paths, list(reach))
     places = (*map(locate, paths), *record_ids)
     spaces = {space: reach.get(space, Holdings()) for space, _ in places}
     notes = _notes(work, paths, records, spaces)
-    work.rule = rule = FileRule(
-        draft, paths, record_ids, notes - _copies(work, paths, notes, spaces)
-    )
+    notes -= _copies(work, paths, notes, spaces)
+    work.rule = rule = FileRule(draft, paths, record_ids, notes)
     for space, held in spaces.items():
         Sweep(work, space, held).run()
     swept = [space for space in spaces if writes_all(draft, space)]
@@ -222,15 +232,14 @@ def _plan(work: ErasureRun, paths: list[str]) -> None:
         advice = "Notes that were written during the conversation stay. Purge each by its text."
         work.leaves("copy", None, advice)
     elif work.entries:
-        work.leaves(
-            "copy",
-            None,
-            "What says the same in another memory, or in other words.",
-        )
+        work.leaves("copy", None, "What says the same in another memory, or in other words.")
 
 
 def _drop_mentions(draft: Draft, rule: ErasureRule, space: Space, held: Holdings) -> None:
-    """Who read a file, and what was proposed for it, is kept with the space of whoever did so."""
+    """Take the files' paths out of the audit log and the proposals of another space.
+
+    Those are filed under the space of whoever read the file or proposed a change to it.
+    """
     for path, stat in held.data.items():
         if stat.problem or not data_kind(path).names_other_spaces:
             continue
@@ -241,22 +250,24 @@ def _drop_mentions(draft: Draft, rule: ErasureRule, space: Space, held: Holdings
 def _notes(
     work: ErasureRun, paths: list[str], records: list[FileRecord], spaces: dict[Space, Holdings]
 ) -> set[str]:
-    """All that the files have ever said, where it is too long to occur elsewhere by chance."""
+    """Return all notes that the files have ever held, if too long to occur elsewhere by chance."""
     texts = [(f.name, side) for f in records for side in _sides(f)]
     for path in paths:
         if stat := spaces[locate(path)[0]].files.get(path):
-            texts.append((path, text_of(work.read(path, stat), work.draft.code_page)))
+            texts.append((path, work.text(path, stat)))
     said = {note for name, text in set(texts) for note in _said(name, text)}
     return {note for note in said if length(note) >= DISTINCT}
 
 
 def _sides(record: FileRecord) -> Iterator[str]:
+    """Yield, for each hunk, the text that it removed and the text that it added."""
     for hunk in record.hunks:
         for mark in "-+":
             yield with_lf(readable("".join(line[1:] for line in hunk.lines if line[0] == mark)))
 
 
 def _said(name: str, text: str) -> Iterable[str]:
+    """Return the messages of a transcript, or the notes of any other file."""
     if name.endswith(".jsonl"):
         return (message.text for _, _, message in messages_in(text.encode()))
     return (block.text for block in notes_in(text))
@@ -265,7 +276,7 @@ def _said(name: str, text: str) -> Iterable[str]:
 def _copies(
     work: ErasureRun, paths: list[str], notes: set[str], spaces: dict[Space, Holdings]
 ) -> set[str]:
-    """The notes that other files say too. There they are those files' own, and stay."""
+    """Return those of the notes that another file holds too, and report each such file."""
     finder, found = TextFinder(notes, "notes"), set[str]()
     for space, held in spaces.items() if notes else ():
         for path, stat in held.files.items():
@@ -274,7 +285,7 @@ def _copies(
                 continue
             if stat.problem or work.draft.access.kind(space, name) == "archive":
                 continue
-            text = text_of(work.read(path, stat), work.draft.code_page)
+            text = work.text(path, stat)
             is_messages = is_transcript(space, name)
             texts = _said(name, text) if is_messages else [text]
             if inside := set[str]().union(*map(finder.texts_in, texts)):
@@ -285,7 +296,7 @@ def _copies(
 
 
 def _is_editor_copy(path: str, paths: list[str]) -> bool:
-    """Whether this is an editor's backup or swap file for one of the paths."""
+    """Return whether this is an editor's backup or swap file for one of the paths."""
     folder, slash, name = path.rpartition("/")
     bare = name[1:-4] if name.startswith(".") and name.endswith(".swp") else name
     bare = bare.removesuffix("~")
@@ -295,7 +306,11 @@ def _is_editor_copy(path: str, paths: list[str]) -> bool:
 def _records_of(
     reading: Reading, paths: Iterable[str], spaces: list[Space]
 ) -> tuple[RecordIds, list[FileRecord]]:
-    """All records of these paths, and those of earlier names for as long as the file had them."""
+    """Return all records of these paths, and of each earlier name for as long as the file had it.
+
+    If `a.md` was moved to `b.md` and a new `a.md` was written later, a purge of `b.md` spares
+    the new one.
+    """
     record_ids: RecordIds = {}
     found: list[FileRecord] = []
     by_key = {space.key: space for space in spaces}
@@ -313,16 +328,16 @@ def _records_of(
             found.append(file)
             if file.before is None:
                 others = [by_key[key] for key in record.spaces if key in by_key] or [space]
-                todo += [(*old, record.id) for old in _sources(reading, others, record, file)]
+                todo += [(*old, record.id) for old in _moved_from(reading, others, record, file)]
                 if until is not None:
                     break
     return record_ids, found
 
 
-def _sources(
+def _moved_from(
     reading: Reading, spaces: list[Space], change: Record, made: FileRecord
 ) -> list[tuple[Space, str]]:
-    """The file that a change deleted as it made this one, if that was a move."""
+    """If the change made this file by moving another, return where that one was."""
     files = [
         (space, file)
         for space in spaces
@@ -332,21 +347,22 @@ def _sources(
     ]
     deleted = [(space, file) for space, file in files if file.after is None]
     same = [(space, file) for space, file in deleted if file.before == made.after]
-    if len(same) > 1:  # files that are alike, moved together, keep their last names
+    if len(same) > 1:  # If equal files were moved together, their base names tell them apart.
         last = made.name.rpartition("/")[2]
         same = [(s, f) for s, f in same if f.name.rpartition("/")[2] == last] or same
-    if not same and (len(files) == 2 or change.by == HAND):  # a move may also edit the file
+    if not same and (len(files) == 2 or change.by == HAND):  # A move may also edit the file.
         same = [(space, file) for space, file in deleted if _is_alike(file, made)]
     return [(space, file.name) for space, file in same]
 
 
 def _is_alike(one: FileRecord, other: FileRecord) -> bool:
+    """Return whether a deleted file and a new one have half of their lines in common."""
     old, new = ({ln[1:].strip() for h in f.hunks for ln in h.lines} - {""} for f in (one, other))
     return 2 * len(old & new) >= max(len(old), len(new)) > 0
 
 
 def _renamed_by_hand(reading: Reading, path: str) -> Iterator[tuple[Space, str, str]]:
-    """A move that the journal has not seen yet."""
+    """For a move that the journal has not seen, yield the old name and its last record's id."""
     space, name = locate(path)
     history = reading.history(space)
     if name not in history.heads and differs(reading, space, name):
