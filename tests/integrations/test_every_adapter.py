@@ -7,11 +7,13 @@ import logging
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
 import anyio
 import pytest
+from anthropic.lib.tools import ToolError
 from hosts import HOSTS, PAGE, SYSTEM, TOOL_ONLY, VARIANTS
 from scripted import Broken, Outage, Script, Stalled, current
 
@@ -523,6 +525,21 @@ def test_anthropics_memory_tool_made_inside_a_tool_works_for_its_turn(host, ann)
     steps = (("fetch", {}), ("act", {}), "Ok.")
     script = host.say("Go", *steps, act=lambda: MemoryTool(ann).call(create))
     assert [(one.turn, one.outside) for one in ann.journal.entries()] == [(script.turn_id, True)]
+
+
+@pytest.mark.parametrize("make", ["openai chat"], indirect=True)
+def test_anthropics_memory_tool_stores_nothing_inside_a_run_without_memory(make, space, ann):
+    """The run has read a page, but it has no turn that could pass the label on."""
+    create = {"command": "create", "path": "/memories/MEMORY.md", "file_text": "- Closed\n"}
+
+    def save():
+        space.backend.is_down = False
+        with suppress(ToolError):
+            MemoryTool(ann).call(create)
+
+    space.backend.is_down = True
+    make(on_storage_error="continue").say("Go", ("fetch", {}), ("act", {}), "Ok.", act=save)
+    assert ann.notes() == []
 
 
 def test_a_stream_whose_reader_is_cancelled_stores_what_the_person_saw(host, ann):

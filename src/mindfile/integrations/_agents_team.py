@@ -43,7 +43,7 @@ from ._messages import (
     with_own_contexts,
     without_context,
 )
-from ._options import TurnOptions, chosen
+from ._options import TurnOptions
 from ._runs import Adapter, Run, ToolScope, conversation_under
 
 # An agent is shared between runs and outlives them as `result.last_agent`, so it holds no turn.
@@ -156,30 +156,31 @@ class Team:
         return self._add(run, items, run.restore(contexts_in(items)))
 
     def _begin(self, agent: Agent[Any], input: Sequence[object]) -> Run:
-        memory = chosen(self.adapter.memory, agent)
-        said, options = [text_of(input[at]) for at in new_messages(input)], TurnOptions()
+        memory = self.adapter.memory_for(agent)
+        said = [text_of(input[at]) for at in new_messages(input)]
         if self.runs and not self.is_handing_off:
             return self._begin_guest(agent, memory, said)
         members = [run for run in self.runs if run not in self.guests]
         if same := next((run for run in members if run.memory is memory), None):
             return same
-        if self.runs:
+        options = self.adapter.options_for(agent, self._defaults)
+        if self.runs:  # This agent takes over, so it goes on with the first one's turn and message.
             first = self.runs[0]
-            options = {**first.options, "resume": first.turn.id if first.turn else None}
-            has_them = reader_of(memory) in {run.reader for run in members}
-            said = [] if has_them else first.said
-        run = self.adapter.begin(
-            agent,
+            options.update({**first.options, "resume": first.turn.id if first.turn else None})
+            has_message = reader_of(memory) in {run.reader for run in members}
+            said = [] if has_message else first.said
+        run = Run(
+            self.adapter,
+            memory,
+            options,
             said,
-            memory=memory,
             contexts=contexts_in(self._history) if self._knows_history else (),
             called=tools_called(self._history),
             built_in=self._handoffs,
             has_history=self._knows_history and bool(self._history) and not self.runs,
-            defer=bool(self.runs) or not self.screening.has_passed,
-            defaults=self._defaults,
-            overrides=options,
         )
+        if not self.runs and self.screening.has_passed:
+            run.accept()
         self.runs.append(run)
         self._unsent[run] = run.context
         self.notice(())
@@ -187,8 +188,8 @@ class Team:
 
     def _begin_guest(self, agent: Agent[Any], memory: AgentMemory, said: list[str]) -> Run:
         conversation = conversation_under(self.runs[0].options.get("conversation"))
-        defaults: TurnOptions = {"conversation": conversation}
-        run = self.adapter.begin(agent, said, memory=memory, defer=True, defaults=defaults)
+        options = self.adapter.options_for(agent, {"conversation": conversation})
+        run = Run(self.adapter, memory, options, said)
         self.runs.append(run)
         self.guests.add(run)
         self.accept()

@@ -118,14 +118,9 @@ class Chat(ABC):
         self.messages: list[Any] = [] if messages is None else messages
         #: The text of the model's last answer.
         self.reply = ""
-        self._adapter = Adapter[None](
-            checked_memory(memory),
-            trusted=trusted,
-            untrusted=untrusted,
-            on_storage_error=on_storage_error,
-        )
-        self._turn_options: TurnOptions = {"conversation": conversation}
-        self._turn_options.update(checked_options(turn_options))
+        self._adapter = Adapter[None](memory, trusted, untrusted, on_storage_error=on_storage_error)
+        self._memory = checked_memory(memory)
+        self._options: TurnOptions = {"conversation": conversation, **checked_options(turn_options)}
         self._system, self._tools, self._run_tool = system, list(tools), run_tool
         self._own_names = [tool_name(tool) for tool in self._tools]
         self._max_steps = max_steps
@@ -256,15 +251,17 @@ class Chat(ABC):
         if kept and _is_same_message(self.messages[-1], asked):  # left by a failed attempt
             kept -= 1
         history = self.messages[:kept]
-        run = self._adapter.begin(
-            None,
-            text_of(asked),
+        run = Run(
+            self._adapter,
+            self._memory,
+            self._adapter.options_for(None, self._options | checked_options(options)),
+            [text_of(asked)],
             contexts=contexts_in(history),
             called=tools_called(history),
             has_history=bool(history),
-            defaults={**self._turn_options, **checked_options(options)},
         )
         run.check_tools(self._own_names)
+        run.accept()
         self.messages[kept:] = [with_context(asked, run.context, self._text_type)]
         self._begun, self.reply = run, ""
         self._unanswered = _Unanswered(asked, options, self.messages[-1])

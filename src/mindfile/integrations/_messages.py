@@ -151,15 +151,6 @@ def reader_of(memory: AgentMemory) -> str:
     return hashlib.sha256(ascii(reader).encode()).hexdigest()[:16]
 
 
-def signed(context: str, reader: str) -> str:
-    return context and f"{context}(For reader {reader[:8]}.)"
-
-
-def is_for(context: str, reader: str) -> bool:
-    mark = MARK.search(context)
-    return mark is None or reader.startswith(mark[1])
-
-
 def place_of(context: str, texts: Iterable[str]) -> int | None:
     """The index of the first text that holds this context, or None if it has been trimmed away.
 

@@ -9,7 +9,6 @@ once and not in the middle of a conversation. The framework itself must be insta
 from __future__ import annotations
 
 import difflib
-import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -53,20 +52,6 @@ def checked_memory(memory: object) -> AgentMemory:
             f"memory must be a handle such as ws.agent('support'), not {memory!r:.80}."
         )
     return memory
-
-
-def checked_source(source: MemorySource[_T]) -> MemorySource[_T]:
-    refuse_async(source, "picks a handle")
-    return source if callable(source) else checked_memory(source)
-
-
-def refuse_async(function: object, job: str) -> None:
-    if inspect.iscoroutinefunction(function):
-        raise InvalidInputError(f"The function that {job} runs on a thread. Drop `async`.")
-
-
-def chosen(source: MemorySource[_T], run: _T) -> AgentMemory:
-    return checked_memory(source(run) if callable(source) else source)
 
 
 def checked_options(options: object) -> TurnOptions:

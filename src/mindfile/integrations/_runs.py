@@ -1,11 +1,11 @@
 """What every adapter does around a framework's run.
 
-An adapter only translates between its framework and this module. It keeps one `Adapter`, made of
-the host's arguments, and makes these calls:
+An adapter only translates between its framework and this module. It keeps one `Adapter`, which
+holds the host's arguments, and makes one `Run` for each run of an agent:
 
-    when a run starts        run = adapter.begin(...)
+    when a run starts        run = Run(adapter, ...)
                              run.context goes before the message, and stays in the history
-    with defer=True, once the guardrails have passed the message: run.accept(its text)
+    once guardrails pass it  run.accept(the message, as they left it)
     before each request      run.guidance goes after the system text, run.schemas after the tools
                              run.lend_model(a plain call of the run's model)
                              run.check_tools(the host's tools)
@@ -18,18 +18,23 @@ the host's arguments, and makes these calls:
     before a compaction      run.compacting()
     when the run ends        run.reply(the answer), or if it was dropped, run.break_off()
 
-All but `check_tools`, `lend_model`, `owns`, `show` and `calling` block, so call them on a thread.
-`in_thread` carries the context variables that tell a sub-agent of its parent.
+All but `check_tools`, `lend_model`, `owns`, `show` and `calling` block, so an async adapter calls
+them with `in_thread`.
+
+A context variable, `tool_scope`, says which turn the running code belongs to. The frameworks and
+`in_thread` carry it to their threads and tasks. That is how a tool of the host's finds its turn,
+and how a sub-agent's run finds its parent.
 """
 
 from __future__ import annotations
 
 import asyncio
 import dataclasses
+import inspect
 import json
 import logging
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
@@ -40,6 +45,7 @@ from typing import Any, Generic, TypeVar, get_args
 from mindfile import (
     OWNER,
     AgentMemory,
+    Context,
     InvalidInputError,
     ReadOnlyError,
     StorageError,
@@ -49,23 +55,21 @@ from mindfile import (
     in_thread,
 )
 
-from ._messages import is_for, reader_of, signed
+from ._messages import MARK, reader_of
 from ._options import (
     MemorySource,
     OnStorageError,
     OptionsSource,
     ToolTrust,
     TurnOptions,
+    checked_memory,
     checked_options,
-    checked_source,
-    chosen,
-    refuse_async,
 )
 
 
 @dataclass
 class ToolScope:
-    """The time for which a tool of the host's runs."""
+    """The time for which a tool of the host's runs, and the turn that called the tool."""
 
     #: None if the run has no memory.
     turn: Turn | None
@@ -100,24 +104,15 @@ def capture_turns() -> Iterator[list[Turn]]:
 
 
 def is_in_run_without_memory() -> bool:
+    """Return whether this code is inside a tool of a run that goes on while storage is down."""
     scope = tool_scope.get()
     return scope is not None and scope.is_open and scope.turn is None
 
 
 def announce(turn: Turn) -> None:
+    """Add a turn that has just begun to the list of every `capture_turns` that is open."""
     for turns in _captures.get():
         turns.append(turn)
-
-
-@contextmanager
-def inside_tool(turn: Turn | None) -> Iterator[ToolScope]:
-    scope = ToolScope(turn)
-    token = tool_scope.set(scope)
-    try:
-        yield scope
-    finally:
-        scope.is_open = False
-        tool_scope.reset(token)
 
 
 _T = TypeVar("_T")
@@ -140,12 +135,15 @@ _last_offered: dict[tuple[object, ...], tuple[str, list[dict[str, Any]]]] = {}
 
 
 class Adapter(Generic[_T]):
-    """The host's arguments, which have the same names in every adapter."""
+    """The host's arguments, which have the same names and the same order in every adapter.
+
+    `_T` is what the framework knows about a run, such as LangChain's `Runtime`. The host may give
+    functions of it in place of a fixed handle and fixed options.
+    """
 
     def __init__(
         self,
         memory: MemorySource[_T],
-        *,
         trusted: Iterable[str] = (),
         untrusted: Iterable[str] | None = None,
         turn_options: OptionsSource[_T] = None,
@@ -155,127 +153,126 @@ class Adapter(Generic[_T]):
             raise InvalidInputError(
                 f"on_storage_error must be 'raise' or 'continue', not {on_storage_error!r:.40}."
             )
-        refuse_async(turn_options, "gives turn_options")
-        self.memory = checked_source(memory)
+        for function, job in ((turn_options, "gives turn_options"), (memory, "picks a handle")):
+            if inspect.iscoroutinefunction(function):
+                raise InvalidInputError(f"The function that {job} runs on a thread. Drop `async`.")
+        self.memory = memory if callable(memory) else checked_memory(memory)
         self.trust = ToolTrust(trusted, untrusted)
         self.on_storage_error = on_storage_error
         self._options = turn_options if callable(turn_options) else checked_options(turn_options)
 
-    def begin(
-        self,
-        source: _T,
-        message: str | Sequence[str] | None,
-        *,
-        contexts: Iterable[str] = (),
-        called: Iterable[str] = (),
-        built_in: Container[str] = (),
-        has_history: bool = False,
-        defer: bool = False,
-        defaults: TurnOptions | None = None,
-        overrides: TurnOptions | None = None,
-        memory: AgentMemory | None = None,
-    ) -> Run:
-        """Begin a turn.
+    def memory_for(self, source: _T) -> AgentMemory:
+        """Return the handle for one run."""
+        return checked_memory(self.memory(source)) if callable(self.memory) else self.memory
 
-        Args:
-            source: What the host's functions pick the handle and the options from.
-            message: What the person said, or each of several messages that came at once.
-            contexts: Those that the model still has: none from before a compaction. Those of
-                other agents are ignored.
-            called: The names of the tools that the history calls, before a compaction too.
-            built_in: Those of the names that are the framework's own, as for `Run.notice`.
-            has_history: Whether anything was said before this message.
-            defer: Record neither the message nor a reply until `run.accept`.
-            defaults: What the framework knows, such as the conversation. The host's options win.
-            overrides: Options that win over the host's.
-            memory: The handle, if it was picked already.
+    def options_for(self, source: _T, defaults: TurnOptions) -> TurnOptions:
+        """Return the turn's options for one run.
+
+        `defaults` are what the framework knows, such as the conversation. The host's options win
+        over them. A run that begins inside a tool of another run is that run's child.
         """
-        options = self.options(source, defaults)
-        options.update(overrides or {})
-        memory = memory or chosen(self.memory, source)
-        reader = reader_of(memory)
-        since = find_cursor(context for context in contexts if is_for(context, reader))
-        said = _distinct([message] if isinstance(message, str) else message or ())
-        run = Run(self, memory, said, since, options)
-        if not defer:
-            run.accept()
-        run.notice(called, built_in)
-        if has_history and since is None:
-            run.compacting()
-        return run
-
-    def options(self, source: _T, defaults: TurnOptions | None = None) -> TurnOptions:
         given = checked_options(self._options(source)) if callable(self._options) else self._options
-        options: TurnOptions = {"parent": current_turn()}
-        options.update(defaults or {})
-        options.update(given)
-        if options["parent"]:  # options that serve every run describe the person's message
+        options: TurnOptions = {"parent": current_turn(), **defaults, **given}
+        if options["parent"]:
+            # These describe the person's message, whereas a child's message is its parent's.
             options.pop("speaker", None)
             options.pop("message_id", None)
             options.pop("resume", None)
-        elif is_in_run_without_memory():  # the parent may have been labelled or incognito
+        elif is_in_run_without_memory():
+            # There is no parent turn to ask whether it was labelled or incognito, so store nothing.
             options["record"] = False
         return options
 
 
 class Run:
-    """One run's turn, with its guidance, tools and context already read. See `Adapter.begin`."""
+    """One run of one agent: its turn, with the guidance, tools and context already read."""
 
     def __init__(
         self,
         adapter: Adapter[Any],
         memory: AgentMemory,
-        said: list[str],
-        since: str | None,
         options: TurnOptions,
+        said: Iterable[str],
+        *,
+        contexts: Iterable[str] = (),
+        called: Iterable[str] = (),
+        built_in: Container[str] = (),
+        has_history: bool = False,
     ) -> None:
-        self.memory, self.options, self.said = memory, options, said
-        self._adapter = adapter
+        """Begin the turn. Neither the message nor a reply is recorded until `accept` is called.
+
+        Args:
+            said: The person's new messages. There are none if the run goes on from an earlier one.
+            contexts: The contexts that the model still has, so none from before a compaction.
+                Those of other agents are ignored.
+            called: The names of the tools that the history calls, before a compaction too.
+            built_in: Those of the names that are the framework's own, as for `notice`.
+            has_history: Whether anything was said before this message.
+        """
+        self._adapter, self.memory, self.options = adapter, memory, options
+        self.said = _distinct(said)
         self.reader = reader_of(memory)
+        self._is_accepted = not self.said
         self._is_marked = False
-        #: The names of the host's tools, once they are known, and of those that were called.
+        #: The names of the host's tools, once they are known.
         self._host_tools: set[str] | None = None
+        #: The names of the tools that were called, other than the framework's own.
         self._called: set[str] = set()
+        #: The pieces of the latest response that were streamed to the person.
         self._shown: list[str] = []
-        self.is_accepted = not said
         #: None if storage is down, and the host chose to go on.
         self.turn: Turn | None = None
         #: What to put before the message. It is empty if nothing is new.
         self.context = _UNAVAILABLE
+        since = find_cursor(filter(self.owns, contexts))
         #: The cursors of the contexts that are up to date. A run with no message of its own goes on
-        #: from an earlier one, whose context serves.
-        self._cursors = {since} if since and not said else set()
+        #: from an earlier run, so that run's context is still good.
+        self._cursors = {since} if since and not self.said else set()
         kind = (memory.agent, memory.person is OWNER, memory.channel is None)
         self.guidance, self.schemas = _last_offered.get(kind, ("", []))
         with self._using_storage():
-            turn = memory.turn("\n".join(said) or None, since=since, defer=True, **options)
+            turn = memory.turn("\n".join(self.said) or None, since=since, defer=True, **options)
             self.guidance, self.schemas = turn.context.guidance, turn.tools.schemas()
-            self.turn, self.context = turn, signed(turn.context.text, self.reader)
-            self._cursors.add(turn.context.cursor)
+            self.turn, self.context = turn, self._signed(turn.context)
             _last_offered[kind] = self.guidance, self.schemas
             announce(turn)
+        self.notice(called, built_in)
+        if has_history and since is None:
+            self.compacting()
 
     @property
     def names(self) -> frozenset[str]:
+        """The names of the memory tools that this run offers."""
         return frozenset(schema["name"] for schema in self.schemas)
 
     def owns(self, context: str) -> bool:
         """Return whether a context of the history may be sent to this run's model."""
-        return is_for(context, self.reader)
+        mark = MARK.search(context)
+        return mark is None or self.reader.startswith(mark[1])
 
     def accept(self, said: Iterable[str] | None = None) -> None:
-        """Record the message, or what the guardrails left of it. A second call does nothing."""
-        if self.is_accepted:
+        """Record the message. A second call does nothing.
+
+        `said` is what the guardrails left of it, if they may have changed it.
+        """
+        if self._is_accepted:
             return
         if said is not None:
             self.said = _distinct(said)
         if self.turn and self.said:
             with self._using_storage():
                 self.turn.accept(*self.said)
-        self.is_accepted = True
+        self._is_accepted = True
 
     def check_tools(self, host_tools: Iterable[object], elsewhere: Iterable[str] = ()) -> None:
-        """Check the names of the agent's own tools. `elsewhere` are other agents' in the run."""
+        """Refuse a tool of the host's that has the name of a memory tool.
+
+        The first call also warns of a misspelt name in `untrusted`.
+
+        Args:
+            host_tools: The names of this agent's own tools.
+            elsewhere: The names of the tools of other agents in the run.
+        """
         names = {name for name in host_tools if isinstance(name, str)}
         if self.turn is None:  # the schemas are a guess, which must not end the run
             self.schemas = [schema for schema in self.schemas if schema["name"] not in names]
@@ -302,7 +299,11 @@ class Run:
             self.mark_outside()
 
     def _has_called_outside(self) -> bool:
-        """Earlier calls are judged again, since a name like ours may turn out to be the host's."""
+        """Return whether any tool that was called so far brings content from outside.
+
+        Earlier calls are judged again each time. A call to `recall` looks harmless when the run
+        begins, but `check_tools` may then show that the host has its own tool of that name.
+        """
         trust = self._adapter.trust
         return any(
             trust.is_outside(name, is_built_in=self._is_built_in(name))
@@ -313,6 +314,7 @@ class Run:
         return name in self.names or (name in _HARMLESS and name not in (self._host_tools or ()))
 
     def mark_outside(self) -> None:
+        """Label the turn as one that has seen content from outside."""
         if self.turn and not self._is_marked:
             with self._using_storage():
                 self.turn.mark_outside()
@@ -343,7 +345,10 @@ class Run:
                     self.mark_outside()
 
     def restore(self, contexts: Iterable[str]) -> str:
-        """Return the full context if any of it was trimmed or summarised away, or else nothing."""
+        """Return the full context if the model has lost any of it, or else an empty string.
+
+        `contexts` are those that are left in the history after it was trimmed or summarised.
+        """
         if self.turn is None or find_cursor(filter(self.owns, contexts)) in self._cursors:
             return ""
         self.compacting()
@@ -355,14 +360,14 @@ class Run:
                 budget=self.options.get("budget"),
                 count_tokens=self.options.get("count_tokens"),
             )
-            self._cursors.add(context.cursor)
-            return signed(context.text, self.reader)
+            return self._signed(context)
         return ""
 
     def compacting(self) -> None:
         """Report that the history is being compacted or cut. Reporting it twice is harmless."""
         if self.turn:
-            history_cut(self.memory, self.turn)
+            _log.debug("The history of %r is cut, in %r.", self.memory, self.turn)
+            self.memory.before_compaction(self.turn.conversation)
 
     def lend_model(self, model: Callable[[str], object]) -> None:
         """Lend the run's own model, as a plain call with no tools and no history.
@@ -378,9 +383,15 @@ class Run:
             return ToolResult(UNREACHABLE, is_error=True)
         return self.turn.tools.call(name, arguments)
 
-    def calling(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def calling(self) -> Iterator[None]:
         """Wrap a tool of the host's, so that it sees the turn and any run it begins is a child."""
-        return inside_tool(self.turn)
+        token = tool_scope.set(scope := ToolScope(self.turn))
+        try:
+            yield
+        finally:
+            scope.is_open = False
+            tool_scope.reset(token)
 
     def show(self, text: str) -> None:
         """Note that a piece of a response was streamed to the person."""
@@ -391,8 +402,9 @@ class Run:
         self._shown.clear()
 
     def reply(self, text: str, *, finished: bool = True) -> None:
+        """Record the answer, unless it is blank or the guardrails never passed the message."""
         self._shown.clear()
-        if self.turn and self.is_accepted and text.strip():
+        if self.turn and self._is_accepted and text.strip():
             with self._using_storage():
                 self.turn.reply(text, finished=finished)
 
@@ -402,23 +414,20 @@ class Run:
         self.reply(seen, finished=False)
         return seen
 
+    def _signed(self, context: Context) -> str:
+        """Count a context as up to date, and return its text with the mark of this reader."""
+        self._cursors.add(context.cursor)
+        return context.text and f"{context.text}(For reader {self.reader[:8]}.)"
+
     @contextmanager
     def _using_storage(self) -> Iterator[None]:
+        """Around a use of storage, log its failure and go on, if the host has asked for that."""
         try:
             yield
         except StorageError as error:
             if self._adapter.on_storage_error == "raise":
                 raise
             _log.error("The run goes on without memory: %s", error)
-
-
-def history_cut(memory: AgentMemory, turn: Turn) -> None:
-    """Where every adapter reports that the model is losing a conversation's earlier messages.
-
-    `memory` is the host's own handle.
-    """
-    _log.debug("The history of %r is cut, in turn %s of %r.", turn.conversation, turn.id, memory)
-    memory.before_compaction(turn.conversation)
 
 
 async def even_if_cancelled(work: Callable[[], object]) -> None:
@@ -437,11 +446,15 @@ def _distinct(said: Iterable[str]) -> list[str]:
 
 
 def with_guidance(instructions: str | None, guidance: str) -> str:
+    """Return the host's system text with mindfile's guidance after it."""
     return "\n\n".join(filter(None, (instructions, guidance)))
 
 
 def output_text(output: object) -> str:
-    """A run's result as a message. A structured one is kept as JSON, without its files' bytes."""
+    """Return a run's result as the text of a message.
+
+    A structured result becomes JSON, in which a file's bytes are replaced by their number.
+    """
     if output is None or isinstance(output, str):
         return output or ""
     separators = (",", ":") if hasattr(output, "model_dump") else None

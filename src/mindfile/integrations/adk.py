@@ -18,7 +18,7 @@ from typing import Any, TypedDict
 from mindfile import NotFoundError, Turn, in_thread
 
 from ._messages import MARK, place_of, reader_of
-from ._options import MemorySource, OnStorageError, OptionsSource, chosen, needs_extra
+from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, needs_extra
 from ._runs import (
     Adapter,
     Run,
@@ -90,13 +90,7 @@ class MindfilePlugin(BasePlugin):
         on_storage_error: OnStorageError = "raise",
     ) -> None:
         super().__init__(name=_KEY)
-        self._adapter = Adapter(
-            memory,
-            trusted=trusted,
-            untrusted=untrusted,
-            turn_options=turn_options,
-            on_storage_error=on_storage_error,
-        )
+        self._adapter = Adapter(memory, trusted, untrusted, turn_options, on_storage_error)
         self._invocations: dict[tuple[int, str], _Invocation] = {}
 
     async def before_model_callback(
@@ -263,8 +257,8 @@ class _Invocation:
     def __init__(
         self, adapter: Adapter[ReadonlyContext], session: Session, conversation: str | None
     ) -> None:
-        self._adapter, self._conversation = adapter, conversation
-        self._parent = current_turn()
+        self._adapter = adapter
+        self._defaults: TurnOptions = {"conversation": conversation, "parent": current_turn()}
         self._earlier = {event.id for event in session.events}
         self._given = list(_given_in(session.events))
         self.lock = asyncio.Lock()
@@ -349,26 +343,22 @@ class _Invocation:
     def _begin(
         self, context: ReadonlyContext, messages: list[Event], places: dict[str, int]
     ) -> _Agent:
-        memory = chosen(self._adapter.memory, context)
+        memory = self._adapter.memory_for(context)
         audience = reader_of(memory)
         last = messages[-1].id if messages else ""
         # After a hand-off, or a pause for approval, the message has a turn already.
         begun = [given for given in self._given if given["before"] == last and given["turn"]]
         is_recorded = any(given["audience"] == audience for given in begun)
-        run = self._adapter.begin(
-            context,
-            None if is_recorded or not messages else _text(messages[-1].content),
+        resume = begun[-1]["turn"] if begun else None
+        run = Run(
+            self._adapter,
+            memory,
+            self._adapter.options_for(context, {**self._defaults, "resume": resume}),
+            [] if is_recorded or not messages else [_text(messages[-1].content)],
             contexts=self._contexts(audience, places).values(),
             called=(name for event in context.session.events for name in _called(event)),
             built_in=_BUILT_IN,
             has_history=len(messages) > 1,
-            defaults={
-                "conversation": self._conversation,
-                "parent": self._parent,
-                "resume": begun[-1]["turn"] if begun else None,
-            },
-            defer=True,
-            memory=memory,
         )
         text = "" if is_recorded else run.context
         turn = run.turn.id if run.turn else None

@@ -1,10 +1,15 @@
-"""One audience's own space as a deepagents backend."""
+"""One audience's own space as a deepagents backend, for the framework's own file tools.
+
+The framework ends the run on any exception, so each method returns mindfile's errors in its result,
+where the model reads them. Its writes carry no version, so they go through `SeenFiles`, which
+refuses to replace a file that has changed since the model read it.
+"""
 
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from mindfile import (
@@ -16,16 +21,15 @@ from mindfile import (
     NotFoundError,
 )
 
-from ._options import MemorySource, audience_of, chosen, needs_extra
+from ._options import MemorySource, audience_of, needs_extra
 from ._runs import UNREACHABLE, Adapter, is_in_run_without_memory
-from ._seen import SeenFiles, not_saved
+from ._seen import SeenFiles, not_saved, relative
 
 with needs_extra("deepagents"):
     from deepagents.backends import protocol, utils
-    from langgraph.config import get_config
     from langgraph.runtime import Runtime, get_runtime
 
-from .langchain import MindfileMiddleware
+from .langchain import MindfileMiddleware, thread_id
 
 __all__ = ["MindfileBackend", "MindfileMiddleware"]
 
@@ -39,16 +43,20 @@ _MAX_SCANNED = 20_000
 class MindfileBackend(protocol.BackendProtocol):
     """Mount it under a route of a `CompositeBackend`, so that scratch files stay out of memory."""
 
+    _middleware: MindfileMiddleware | None = None
+
     def __init__(self, memory: MindfileMiddleware | MemorySource[Runtime[Any]]) -> None:
         """Given the agent's middleware, it uses that audience, and writes belong to the run's turn.
 
         Given a handle, or a function that picks one from the `Runtime`, each write stands alone.
         """
-        self._middleware = memory if isinstance(memory, MindfileMiddleware) else None
-        self._adapter = (
-            memory._adapter if isinstance(memory, MindfileMiddleware) else Adapter(memory)
-        )
-        self._versions = OrderedDict[object, dict[str, str]]()
+        if isinstance(memory, MindfileMiddleware):
+            self._middleware, self._adapter = memory, memory._adapter
+        else:
+            self._adapter = Adapter(memory)
+        #: Gives the versions that one audience's model has seen in one conversation.
+        self._versions: Callable[[object, str | None], dict[str, str]]
+        self._versions = lru_cache(_MAX_CONVERSATIONS)(lambda audience, conversation: {})
         self._lock = threading.Lock()
 
     def ls(self, path: str) -> protocol.LsResult:
@@ -65,7 +73,7 @@ class MindfileBackend(protocol.BackendProtocol):
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         seen = self._seen()
         try:
-            document = seen.show(_relative(file_path))
+            document = seen.show(relative(file_path))
         except MindfileError as error:
             return protocol.ReadResult(error=_said(error))
         text = document.text
@@ -75,13 +83,13 @@ class MindfileBackend(protocol.BackendProtocol):
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
         seen = self._seen()
-        error = _failure(lambda: seen.write(_relative(file_path), content))
+        error = _failure(lambda: seen.write(relative(file_path), content))
         return protocol.WriteResult(error=error, path=None if error else file_path)
 
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> protocol.EditResult:
-        seen, path, count = self._seen(), _relative(file_path), 1
+        seen, path, count = self._seen(), relative(file_path), 1
 
         def replace() -> Change:
             nonlocal count
@@ -95,7 +103,7 @@ class MindfileBackend(protocol.BackendProtocol):
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         seen = self._seen()
-        error = _failure(lambda: seen.delete(_relative(file_path)))
+        error = _failure(lambda: seen.delete(relative(file_path)))
         return protocol.DeleteResult(error=error, path=None if error else file_path)
 
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
@@ -115,7 +123,7 @@ class MindfileBackend(protocol.BackendProtocol):
         max_count: int | None = None,
     ) -> protocol.GrepResult:
         seen, limit = self._seen(), _MAX_MATCHES if max_count is None else max_count
-        base = _relative(path)
+        base = relative(path)
         try:
             wanted = {file.path for file in _inside(seen, path, glob).values()}
             is_file = base and seen.files.exists(base)
@@ -137,7 +145,7 @@ class MindfileBackend(protocol.BackendProtocol):
         seen = self._seen()
 
         def upload(path: str, data: bytes) -> str | None:
-            return _failure(lambda: seen.write(_relative(path), _decoded(path, data)))
+            return _failure(lambda: seen.write(relative(path), _decoded(path, data)))
 
         return [protocol.FileUploadResponse(path, upload(path, data)) for path, data in files]
 
@@ -146,7 +154,7 @@ class MindfileBackend(protocol.BackendProtocol):
 
         def download(path: str) -> protocol.FileDownloadResponse:
             try:
-                text = seen.show(_relative(path)).text
+                text = seen.show(relative(path)).text
             except NotFoundError:
                 return protocol.FileDownloadResponse(path, error=protocol.FILE_NOT_FOUND)
             except NotAllowedError:
@@ -158,39 +166,40 @@ class MindfileBackend(protocol.BackendProtocol):
         return [download(path) for path in paths]
 
     def _seen(self) -> SeenFiles:
-        """Called outside any `try`: failing to pick an audience is for the host, not the model."""
+        """Return the files of the audience that the current run serves.
+
+        Call it outside any `try`. A failure to pick the audience is the host's mistake, and must
+        reach the host and not the model.
+        """
         turn = self._middleware.turn if self._middleware else None
         shown_to = turn and (turn.conversation or turn.id)
         if turn is None:
             runtime, shown_to = _current()
             if runtime is None and callable(self._adapter.memory):
                 raise InvalidInputError("Outside a run there is no audience. Use a handle's files.")
-            options = self._adapter.options(runtime, {"conversation": shown_to}) if runtime else {}
-            turn = chosen(self._adapter.memory, runtime).turn(**options)
-        memory = turn.memory
-        key = (audience_of(memory), shown_to)
-        with self._lock:
-            versions = self._versions[key] = self._versions.pop(key, {})
-            if len(self._versions) > _MAX_CONVERSATIONS:
-                self._versions.popitem(last=False)
-        return SeenFiles(memory.files, versions)
+            options = (
+                self._adapter.options_for(runtime, {"conversation": shown_to}) if runtime else {}
+            )
+            turn = self._adapter.memory_for(runtime).turn(**options)
+        with self._lock:  # so that calls which overlap get the same dictionary
+            return SeenFiles(turn.memory.files, self._versions(audience_of(turn.memory), shown_to))
 
 
 def _current() -> tuple[Any, str | None]:
+    """Return the `Runtime` and the thread's id. Outside a run of a graph, both are None."""
     try:
-        thread = get_config().get("configurable", {}).get("thread_id")
+        thread = thread_id()
     except RuntimeError:
         return None, None
-    return get_runtime(), None if thread is None else str(thread)
-
-
-def _relative(path: str | None) -> str:
-    return "/".join(part for part in (path or "").split("/") if part not in ("", "."))
+    return get_runtime(), thread
 
 
 def _inside(seen: SeenFiles, path: str | None, glob: str | None = None) -> dict[str, FileInfo]:
-    """The files of a folder by their path from it, or the one file that the path names."""
-    base = _relative(path)
+    """Return the files below a folder that match the glob, each by its path from that folder.
+
+    If the path names a file, that one file is returned.
+    """
+    base = relative(path)
     try:
         is_wanted = utils.compile_grep_include_glob(glob) if glob else lambda name: True
     except utils.InvalidGlobPatternError as error:
@@ -207,7 +216,7 @@ def _inside(seen: SeenFiles, path: str | None, glob: str | None = None) -> dict[
 
 
 def _escaped(path: str) -> str:
-    """The path as a glob."""
+    """Return a glob that matches exactly this path."""
     return "".join(f"[{char}]" if char in "*?[" else char for char in path)
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NotRequired
 from mindfile import Turn, in_thread
 
 from ._messages import field, reader_of, tool_name
-from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, chosen, needs_extra
+from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, needs_extra
 from ._runs import Adapter, Run, conversation_under, current_turn, even_if_cancelled, output_text
 
 with needs_extra("langchain"):
@@ -127,13 +127,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             turn_options: The options of each turn, or a function that gives them from the runtime.
             on_storage_error: "continue" answers without memory when storage is down.
         """
-        self._adapter = Adapter(
-            memory,
-            trusted=trusted,
-            untrusted=untrusted,
-            turn_options=turn_options,
-            on_storage_error=on_storage_error,
-        )
+        self._adapter = Adapter(memory, trusted, untrusted, turn_options, on_storage_error)
         self.memory = self._adapter.memory
         self._in_tool = ContextVar[Run | None]("mindfile.langchain", default=None)
 
@@ -213,7 +207,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     def _begin(
         self, messages: list[AnyMessage], runtime: Runtime[Any], resume: str | None
     ) -> _Begun:
-        memory = chosen(self._adapter.memory, runtime)
+        memory = self._adapter.memory_for(runtime)
         reader = reader_of(memory)
         new = [] if resume and is_answered(messages) else asked(messages, reader)
         defaults: TurnOptions = {
@@ -224,15 +218,14 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             defaults["message_id"] = _message_id(new[-1])
         # The run that made a response has judged its calls, and it knew which tools were which.
         judged = [message for message in messages if OUTSIDE in message.response_metadata]
-        run = self._adapter.begin(
-            runtime,
+        run = Run(
+            self._adapter,
+            memory,
+            self._adapter.options_for(runtime, defaults),
             [text_in(message) for message in new],
             contexts=contexts_in(messages, reader),
             called=self._called(one for one in messages if OUTSIDE not in one.response_metadata),
             has_history=any(message.type == "ai" for message in messages),
-            defer=True,
-            defaults=defaults,
-            memory=memory,
         )
         run.notice(called := self._called(judged), built_in=called)
         if any(message.response_metadata[OUTSIDE] for message in judged):
@@ -370,13 +363,16 @@ def _record_if_dropped(run: Run, ending: object) -> None:
         run.break_off()
 
 
-def _conversation() -> str | None:
-    """The run's conversation. A subagent inherits its caller's thread, so it gets another."""
+def thread_id() -> str | None:
+    """Return the id of the thread that the current run of a graph belongs to, if it has one."""
     thread = get_config().get("configurable", {}).get("thread_id")
-    conversation = None if thread is None else str(thread)
-    parent = current_turn()
-    is_inherited = parent is not None and parent.conversation == conversation
-    return conversation_under(conversation) if is_inherited else conversation
+    return None if thread is None else str(thread)
+
+
+def _conversation() -> str | None:
+    """Return the run's conversation. A subagent has its caller's thread, so it needs another."""
+    thread, parent = thread_id(), current_turn()
+    return conversation_under(thread) if parent and parent.conversation == thread else thread
 
 
 def _message_id(message: HumanMessage) -> str:

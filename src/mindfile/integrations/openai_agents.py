@@ -140,13 +140,8 @@ class MindfileRunner:
         """
         #: The latest run's turn, even if it failed. Its id undoes all that the run's agents wrote.
         self.turn: Turn | None = None
-        self._adapter = Adapter(
-            memory,
-            trusted=trusted,
-            untrusted=untrusted,
-            turn_options=checked_options(turn_options),
-            on_storage_error=on_storage_error,
-        )
+        turn_options = checked_options(turn_options)
+        self._adapter = Adapter(memory, trusted, untrusted, turn_options, on_storage_error)
         self._conversation, self._resume = conversation, resume
 
     async def run(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:

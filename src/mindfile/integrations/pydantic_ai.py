@@ -104,11 +104,7 @@ class Mindfile(AbstractCapability[_Deps]):
 
     def __post_init__(self) -> None:
         self._adapter = Adapter(
-            self.memory,
-            trusted=self.trusted,
-            untrusted=self.untrusted,
-            turn_options=self.turn_options,
-            on_storage_error=self.on_storage_error,
+            self.memory, self.trusted, self.untrusted, self.turn_options, self.on_storage_error
         )
 
     @classmethod
@@ -250,18 +246,16 @@ class Mindfile(AbstractCapability[_Deps]):
         history = list(ctx.messages)
         # A chat interface sends the person's messages as the end of the history.
         prompts = [ctx.prompt] if ctx.prompt is not None else [p.content for p in _prompts(history)]
-        return self._adapter.begin(
-            ctx,
+        resume = None if prompts else _last_turn(history)
+        return Run(
+            self._adapter,
+            self._adapter.memory_for(ctx),
+            self._adapter.options_for(ctx, {"conversation": ctx.conversation_id, "resume": resume}),
             [_text(prompt) for prompt in prompts],
             contexts=_contexts(post_compaction_window(history)),
             called=_called(history),
             built_in=_built_in(history),
             has_history=any(isinstance(message, ModelResponse) for message in history),
-            defer=True,
-            defaults={
-                "conversation": ctx.conversation_id,
-                "resume": _last_turn(history) if not prompts else None,
-            },
         )
 
     def _stamped(self, message: _Message) -> _Message:
