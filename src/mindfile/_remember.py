@@ -111,7 +111,7 @@ def remember(
 
 def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Request | None:
     """In a labelled turn, ask the judge whether the person has said that the old note changed."""
-    from ._forget.consent import REPLACE, asking_messages, confirmed, request_for
+    from ._forget.targets import REPLACE, asking_messages, confirmed, request_for
 
     def look(draft: Draft) -> tuple[Target, list[Said], bool, bool]:
         draft.allow("write")
@@ -200,7 +200,7 @@ def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation
         new = new._replace(words=with_mark(new.words, "(pinned)"))
     words, topic, section, *_ = new
     if old:
-        from ._forget.correct import correct
+        from ._forget.forget import correct
 
         correct(draft, old, path, words, section, topic, cited)
     elif new.pinned and (twins := _unpinned_twins(draft, words, section)):

@@ -1,35 +1,55 @@
-"""Forgetting notes and sentences: hiding what stated them, and saying what went."""
+"""Forgetting a fact, and correcting one.
+
+A forget removes the notes, hides the sentences that stated them, and says in its reply what went.
+It takes three steps, so that no lock is held while the index is searched or the judge is asked:
+
+1. Find the targets (`targets.py`).
+2. Remove and hide them, in one change.
+3. List the lines that may tell of the same thing (`related.py`).
+
+A correction replaces a note. What stated the old one is then shown only with the new one:
+
+    The dentist is on Thursday [outdated, replaced by: Dentist on Friday]
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import attrs
 
 from .._core.changes import Change
-from .._core.citations import Said, cited_messages, digests_of, written_in_answer
-from .._core.draft import Draft, Request
-from .._core.note_edits import hiding
+from .._core.citations import Said, cited_messages, digests_of, is_of_this_turn, written_in_answer
+from .._core.draft import Draft
+from .._core.hand_edits import changed_names
+from .._core.note_edits import hiding, outdating, replacements_by
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError
 from .._files.documents import check_nothing_withheld
 from .._format.checks import MAX_NOTE_BYTES, checked_list, checked_text
 from .._format.identity import new_id
-from .._format.layout import Space
-from .._format.retractions import Sentence, forgotten_line, place_of, turn_line, words_line
+from .._format.layout import Space, digest, locate
+from .._format.retractions import (
+    Sentence,
+    forgotten_line,
+    place_of,
+    replaced_line,
+    turn_line,
+    words_line,
+)
 from .._format.sources import Citation
-from .._language.likeness import content_words
+from .._language.likeness import content_words, only_adds
+from .._language.words import terms_of
 from .._memory.notes import Placed, own_words, placed_notes
-from .._memory.remember import section_title
+from .._memory.remember import section_title, supersede
 from .._memory.topic_names import existing_topic
 from .._text.blocks import parse
-from .._text.editing import remove_blocks
+from .._text.editing import as_item, remove_blocks
 from .._text.quoting import one_line, quoted
-from .consent import FORGET, asking_messages, confirmed, request_for
-from .related import related_lines
-from .targets import Target, Targets
+from .targets import FORGET, Target, Targets, asking_messages, confirmed, request_for
 
 _MAX_QUOTED, _MAX_QUOTED_CHARS = 10, 240
 _MAX_IDS = 200
@@ -42,6 +62,8 @@ _NONE_LISTED = "No further line was found by these words. One in other words may
 
 
 class _Plan(NamedTuple):
+    """What one call is to forget."""
+
     targets: list[Target]
     #: The words by which to look for related lines.
     words: str
@@ -59,8 +81,11 @@ def forget_note(
     sources: bool,
     lists_if_missing: bool = False,
 ) -> Change:
-    """Forget the note that has this text or id, or else the sentences that state the text."""
+    """Forget the note that has this text or id, or else the sentences that state the text.
 
+    If nothing has the text, this raises `NotFoundError`. With `lists_if_missing` it lists related
+    lines instead, from which a model can choose.
+    """
     title = section_title(section)
 
     def plan(draft: Draft) -> _Plan:
@@ -81,6 +106,8 @@ def forget_note(
 
 
 def forget_topic(scope: Scope, name: str, *, sources: bool) -> Change:
+    """Delete a topic, and hide the sources of each of its notes."""
+
     def plan(draft: Draft) -> _Plan:
         check_nothing_withheld(draft, path := existing_topic(draft, name))
         return _Plan(Targets(draft).of_topic(path, sources=sources), name, path)
@@ -113,9 +140,14 @@ def forget_listed(scope: Scope, ids: object, about: object) -> Change:
 def _carry_out(
     scope: Scope, reason: str, make_plan: Callable[[Draft], _Plan], *, sources: bool
 ) -> Change:
-    """Search and ask the judge with no lock held, and only then make the change."""
+    """Search and ask the judge with no lock held, and only then make the change.
+
+    If the judge agrees to only some targets, there are two changes: those targets go at once, and
+    the others wait for a person.
+    """
     scope.store.check_writable()
-    scope.notice_hand_edits(filter(None, [scope.own]))
+    if scope.own and scope.read(lambda reading: changed_names(reading, reading.own)):
+        scope.notice_hand_edits([scope.own])
 
     def look(draft: Draft) -> tuple[_Plan, list[Said], bool]:
         draft.allow("forget")
@@ -126,65 +158,64 @@ def _carry_out(
     if is_outside:
         answers = confirmed(scope, asking, plan.targets, FORGET)
     if plan.topic:  # A topic goes whole, or waits whole.
-        answers = [all(answers) and bool(answers)] * len(answers)
-    hidden: list[Said] = []
-    changes = []
+        answers = [all(answers)] * len(answers)
+    hidden: dict[Said, None] = {}
+
+    def build(targets: list[Target], is_confirmed: bool, draft: Draft) -> None:
+        if is_outside and targets:
+            draft.request = request_for(targets, asking, is_confirmed)
+        hidden.update(dict.fromkeys(_forget(draft, targets, plan.topic, asking, sources=sources)))
+
+    changes, told = list[Change](), [plan.remark]
     for is_confirmed in sorted(set(answers), reverse=True) or [False]:
-        targets = [
-            t for t, answer in zip(plan.targets, answers, strict=True) if answer == is_confirmed
-        ]
-        request = request_for(targets, asking, is_confirmed) if is_outside and targets else None
-        build = partial(_forget, plan._replace(targets=targets), asking, request, hidden, sources)
-        changes.append(change := scope.change(reason, build))
-        if change.status == "proposed" and len(changes) > 1:
-            waits = quoted("\n".join(one_line(one.text)[:_MAX_QUOTED_CHARS] for one in targets))
-            changes[-1] = attrs.evolve(change, summary=f"\n{change.summary} That is:\n{waits}")
-    told = [one.summary for one in changes if plan.targets or plan.topic]
-    summary, change = " ".join(filter(None, [plan.remark, *told])), changes[0]
+        targets = list(compress(plan.targets, (answer == is_confirmed for answer in answers)))
+        change = scope.change(reason, partial(build, targets, is_confirmed))
+        if change.status == "proposed" and changes:
+            told.append(f"\n{change.summary} That is:\n{_quotes(one.text for one in targets)}")
+        elif plan.targets or plan.topic:
+            told.append(change.summary)
+        changes.append(change)
+    summary = " ".join(filter(None, told))
     if not sources:
-        return attrs.evolve(change, summary=summary)
-    removed = [target.text for target in plan.targets]
-    related = related_lines(scope, plan.words, hidden, removed)
+        return attrs.evolve(changes[0], summary=summary)
+    from .related import related_lines  # This loads recall, which a correction does not need.
+
+    related = related_lines(scope, plan.words, list(hidden), [one.text for one in plan.targets])
     if related:
         summary = "\n".join([summary, _LISTED, *map(str, related)])
     elif scope.actor.is_agent or not plan.targets:
         summary = f"{summary}\n{_NONE_LISTED}"
-    return attrs.evolve(change, summary=summary, related=related)
+    return attrs.evolve(changes[0], summary=summary, related=related)
 
 
 def _forget(
-    plan: _Plan,
-    asking: Sequence[Said],
-    request: Request | None,
-    hidden: list[Said],
-    sources: bool,
-    draft: Draft,
-) -> None:
-    """Make the change, and put the messages of which it hides anything in `hidden`."""
-    draft.request, draft.follows_edits = request, False
-    notes = [note for target in plan.targets for note in target.notes]
-    said = []
-    was_said = sources and (bool(asking) or any(one.citations or one.said for one in plan.targets))
-    if plan.topic:
-        draft.delete(plan.topic)
-        said.append(f"Forgot the topic {draft.shown(plan.topic)}.")
-    for path in dict.fromkeys(note.path for note in notes if note.path != plan.topic):
+    draft: Draft, targets: list[Target], topic: str | None, asking: Sequence[Said], *, sources: bool
+) -> list[Said]:
+    """Remove the notes and hide their sources. Return the messages of which anything is hidden."""
+    draft.follows_edits = False
+    notes = [note for target in targets for note in target.notes]
+    told, hidden = [], []
+    was_said = sources and (bool(asking) or any(one.citations or one.said for one in targets))
+    if topic:
+        draft.delete(topic)
+        told.append(f"Forgot the topic {draft.shown(topic)}.")
+    for path in dict.fromkeys(note.path for note in notes if note.path != topic):
         count = _remove(draft, path, [n for n in notes if n.path == path], tidily=was_said)
-        said.append(f"Forgot {count} note{'s' * (count > 1)} in {draft.disclose.name_for(path)}.")
-    # If a page may have asked, and only for what a page wrote, the person's words stay as they are.
-    targets = [
-        one for one in plan.targets if not (one.is_labelled and draft.is_outside and one.notes)
-    ]
+        told.append(f"Forgot {count} note{'s' * (count > 1)} in {draft.disclose.name_for(path)}.")
+    # A labelled turn may remove a labelled note without asking anyone. Since a web page may be
+    # behind both, that must hide none of the person's words.
+    targets = [one for one in targets if not (one.is_labelled and draft.is_outside and one.notes)]
     if sources and targets:
         is_asked = not draft.is_outside or not all(target.is_labelled for target in targets)
         sentences, others = _hide(draft, draft.own, targets, asking if is_asked else ())
-        restating = (pair for target in targets for pair in target.said)
-        hidden[:] = dict.fromkeys([*hidden, *dict(restating), *dict(sentences)])
+        restating = [pair for target in targets for pair in target.said]
+        hidden = [message for message, _ in restating + sentences]
         if under := [target.under for target in targets if target.under]:
             more, count = _hide(draft, draft.own.base, under, ())
             sentences, others = sentences + more, others + count
-        said += _what_was_hidden(draft, sentences, others)
-    draft.summary = " ".join(said).strip()
+        told += _what_was_hidden(draft, sentences, others)
+    draft.summary = " ".join(told).strip()
+    return hidden
 
 
 def _hide(
@@ -209,6 +240,7 @@ def _hide(
     others += digests_of(draft, space, (message.name for message, _ in said))
     lines = hiding(draft, space, id_, citations)
     lines |= {one.line(id_) for one in (*others, *(sentence for _, sentence in theirs))}
+    # The model may repeat the fact from its history, so its words and this turn are watched.
     for target in targets:
         for text in [own_words(note.block.text) for note in target.notes] or [target.text]:
             if words := content_words(text):
@@ -232,20 +264,23 @@ def _hide(
 def _what_was_hidden(
     draft: Draft, theirs: Sequence[tuple[Said, Sentence]], others: int
 ) -> list[str]:
+    """Return the part of the reply that counts the hidden sentences, and quotes the person's."""
     if not theirs and others <= 0:
         return [_ON_DISK] if draft.actor.is_agent else []
-    is_new = partial(_is_new, draft)
-    quotable = [one for said, one in theirs if not said.message.outside and is_new(one)]
-    shown = quotable[:_MAX_QUOTED] if draft.permits("read") else []
+    # A sentence that an earlier forget has hidden must not be told to the model once more.
+    earlier = [draft.retractions(space) for space in {draft.own, draft.own.base}]
+    quotable = [
+        sentence.text
+        for said, sentence in (theirs if draft.permits("read") else ())
+        if not said.message.outside and not any(one.is_forgotten(sentence) for one in earlier)
+    ]
     counts = {"the person's sentences": len(theirs), "those of replies, logs and digests": others}
     told = ", ".join(f"{count} of {whose}" for whose, count in counts.items() if count > 0)
-    quotes = quoted("\n".join(one_line(one.text)[:_MAX_QUOTED_CHARS] for one in shown))
-    return [_ON_DISK, f"Hidden from now on: {told}.\n{quotes}"]
+    return [_ON_DISK, f"Hidden from now on: {told}.\n{_quotes(quotable[:_MAX_QUOTED])}"]
 
 
-def _is_new(draft: Draft, sentence: Sentence) -> bool:
-    """A sentence that an earlier forget has hidden must not be told to the model once more."""
-    return not any(draft.retractions(s).is_forgotten(sentence) for s in {draft.own, draft.own.base})
+def _quotes(texts: Iterable[str]) -> str:
+    return quoted("\n".join(one_line(text)[:_MAX_QUOTED_CHARS] for text in texts))
 
 
 def _remove(draft: Draft, path: str, notes: Sequence[Placed], *, tidily: bool) -> int:
@@ -258,17 +293,58 @@ def _remove(draft: Draft, path: str, notes: Sequence[Placed], *, tidily: bool) -
     if not going:
         raise NotFoundError("The note was changed or removed meanwhile. Nothing was forgotten.")
     draft.write(path, remove_blocks(draft.text(path), going))
+    count = len({block.key for block in going})
+    must_wait = draft.is_outside and not (draft.request and draft.request.is_confirmed)
+    if must_wait or not tidily:
+        return count
     blocks = parse(draft.text(path))
     left = [block for block in blocks if block.kind == "note"]
-    if tidily and not left and draft.kind(path) == "topic" and not _must_wait(draft):
+    if not left and draft.kind(path) == "topic":
         draft.delete(path)
-    elif tidily and not _must_wait(draft):
+    else:
         trails = {note.headings for note in going}
         used = {one.headings[:depth] for one in left for depth in range(len(one.headings) + 1)}
         empty = [b for b in blocks if b.level > 1 and b.headings in trails - used]
         draft.write(path, remove_blocks(draft.text(path), empty))
-    return len({block.key for block in going})
+    return count
 
 
-def _must_wait(draft: Draft) -> bool:
-    return draft.is_outside and not (draft.request and draft.request.is_confirmed)
+def correct(
+    draft: Draft,
+    old: Target,
+    path: str,
+    words: str,
+    section: str | None = None,
+    topic: str | None = None,
+    cited: Sequence[Citation] = (),
+) -> None:
+    """Save `words` in the file at `path`, in place of a note. `cited` are their own sources.
+
+    If the new note only adds to the old one, it inherits its sources. Otherwise those are outdated.
+    """
+    before, new = old.notes[0].block, parse(as_item(words))[0]
+    copies = [note for note in old.notes if note.block.key == before.key]
+    supersede(draft, copies, path, words, section, topic)
+    draft.follows_edits = False
+    space, name = locate(path)
+    if not draft.edits or space != locate(old.notes[0].path)[0] or new.key == before.key:
+        return
+    space = draft.own if space == draft.own.base else space  # A project keeps its own messages.
+    for line, id_ in replacements_by(draft, space, before.key).items():
+        draft.unretracted[space].add(line)  # The new note replaces what the old one did.
+        draft.retracted[space].add(replaced_line(id_, new.key, digest(name)))
+    if only_adds(own_words(before.text), own_words(new.text)):
+        if not draft.is_outside:  # A labelled note's sources would be shown in its place.
+            draft.cited[space] |= {one._replace(note=new.key).line() for one in old.citations}
+        return
+    id_, current = new_id(), {one.key for one in cited}
+    stale = [one for one in old.citations if one.key not in current]
+    lines = outdating(draft, space, id_, stale, before, new)
+    # A sentence such as "I moved from Leeds to York" has the new words too, and still holds.
+    added = content_words(new.text) - content_words(before.text)
+    earlier = [one for said, one in old.said if not is_of_this_turn(draft, said)]
+    for sentence in (*earlier, *old.recorded):
+        if sentence.key not in current and not (added and added <= set(terms_of(sentence.text))):
+            lines.add(sentence.line(id_))
+    if lines:
+        draft.retracted[space] |= {replaced_line(id_, new.key, digest(name)), *lines}

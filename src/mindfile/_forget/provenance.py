@@ -1,4 +1,9 @@
-"""Where a note came from: who wrote it, from which words, and in place of what."""
+"""Where a note came from: who wrote it, from which words, and in place of what.
+
+The author comes from the journal, and the words from the note's recorded sources. Tidy may have
+reworded or merged a note since it was saved, so a `Tracer` follows it back to its first wordings.
+`memory.why`, forgetting, learning and the report all use that.
+"""
 
 from __future__ import annotations
 
@@ -104,6 +109,11 @@ class Tracer:
         return [Written(name, block, known[block]) for block in blocks]
 
     def replaced(self, note: Written) -> list[Written]:
+        """Return the notes that this one took the place of when it was written.
+
+        Learning records which those are. Any other change that saved several notes at once does
+        not, so there an old note counts if the new one has half of its words.
+        """
         if (record := note.record) is None or record.base:
             return []
         added, removed = self._changed_notes(record)
@@ -113,11 +123,11 @@ class Tracer:
                 one for one in removed if replaces_line(note.block.key, one[1].key) in stored
             ]
         elif len(added) > 1 or record.reason not in _SAVES_ONE_NOTE:
-            removed = [one for one in removed if _goes_on_in(one[1], note.block)]
+            removed = [one for one in removed if _is_continued_by(one[1], note.block)]
         return [self.written(name, [block], record.id)[0] for name, block in removed]
 
     def first_wordings(self, note: Written, depth: int = 0) -> list[Written]:
-        """The note itself, or those that tidy has reworded or merged into it."""
+        """Return the notes that tidy reworded or merged into this one, or else this one."""
         is_tidied = note.record is not None and note.record.by == "tidy"
         earlier = self.replaced(note) if is_tidied and depth < _MAX_REWORDINGS else []
         return [first for one in earlier for first in self.first_wordings(one, depth + 1)] or [note]
@@ -127,7 +137,7 @@ class Tracer:
         return self._reading.sources(self._space).of(note.block.key)
 
     def citations_of(self, name: str, block: Block) -> Sequence[Citation]:
-        """Return a note's sources. For one that format 1 saved, they are worked out now."""
+        """Return a note's sources. Format 1 stored none, so there the journal is used."""
         if cited := self._reading.sources(self._space).of(block.key):
             return cited
         found: list[Citation] = []
@@ -155,7 +165,7 @@ class Tracer:
         return sorted(found, key=lambda one: one.at or self._reading.now)
 
     def _of_turn(self, note: Written) -> list[Citation]:
-        """Format 1 recorded only the turn that saved a note, so each transcript is searched."""
+        """Choose sources among the messages of the turn that saved a note, in any transcript."""
         record, space = note.record, self._space
         if record is None or record.turn is None or record.outside:
             return []
@@ -171,7 +181,7 @@ class Tracer:
         return []
 
     def _changed_notes(self, record: Record) -> tuple[list[Block], list[tuple[str, Block]]]:
-        """The notes that a change added and removed, apart from those that it only moved."""
+        """Return the notes that a change added and removed, but not those that it only moved."""
         if record.id not in self._changed:
             before: dict[str, tuple[str, Block]] = {}
             after: dict[str, Block] = {}
@@ -189,7 +199,8 @@ class Tracer:
 
 
 def why(reading: Reading, placed: Placed) -> Provenance:
-    reading.require(placed.path, SHARE)  # as for the journal
+    """Return what is known of a note's origin. Only a caller who may see its history can ask."""
+    reading.require(placed.path, SHARE)
     reading.audit("read", placed.path, why=True)
     space, name = locate(placed.path)
     tracer, (note,) = Tracer(reading, space), describe(reading, [placed])
@@ -207,7 +218,8 @@ def why(reading: Reading, placed: Placed) -> Provenance:
     )
 
 
-def _goes_on_in(old: Block, new: Block) -> bool:
+def _is_continued_by(old: Block, new: Block) -> bool:
+    """Return whether the new note has at least half of the old one's words."""
     before, now = content_words(old.text), content_words(new.text)
     return 2 * len(before & now) >= len(before) > 0
 

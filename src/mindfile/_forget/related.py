@@ -36,12 +36,15 @@ _MAX_LINES, _MAX_BYTES, _MAX_CHARS = 30, 4000, 240
 _HITS = 60
 _TURNS_AROUND = 2
 _MAX_SURROUNDED = 10
-#: Of a message that is found only by its meaning or its neighbours, so many sentences are listed.
+#: A message that is found only by its meaning or its neighbours gives this many sentences.
 _UNMATCHED_SENTENCES = 3
+_KINDS: dict[str, RelatedKind] = {"log": "log", "digest": "digest"}
 _SEARCHED = Filters(frozenset({"message", "log", "digest", *NOTE_KINDS}))
 
 
 class _Candidate(NamedTuple):
+    """A line to list, with the pointer that its id stands for."""
+
     citation: Citation
     line: RelatedLine
 
@@ -49,28 +52,35 @@ class _Candidate(NamedTuple):
 def related_lines(
     scope: Scope, words: str, hidden: Sequence[Said], removed: Sequence[str]
 ) -> tuple[RelatedLine, ...]:
-    """Return the lines to list, oldest first, and store their ids."""
+    """Return the lines to list, oldest first, and store their ids.
+
+    `words` are those that the call gave, `hidden` the messages of which the forget hid anything,
+    and `removed` the texts that it removed.
+    """
     if not scope.read(lambda reading: reading.permits("search") and reading.permits("read")):
         return ()
     # The host searches, so that a hit from outside, which is not listed, does not label the turn.
     host = Scope(scope.store, scope.audience)
     queries = [words, "" if [words] == list(removed) else " ".join(removed[:_MAX_SURROUNDED])]
     hits = [search(host, SearchRequest(q, _HITS, _SEARCHED)) if q.strip() else () for q in queries]
+    if not (hidden or any(hits)):
+        return ()
+    # A line that this turn has been shown is not listed again, which leaves room for others.
     turn = scope.actor.turn
     seen: frozenset[str] = (turn and scope.store.cache.get(("listed", turn))) or frozenset()
     chosen: dict[str, _Candidate] = {}
+    asked = with_synonyms(content_words(words))
 
     def build(draft: Draft) -> None:
         lister = _Lister(draft, draft.own)
         # A long text matches much by chance, so a line must share a word of some weight with it.
         weighty = with_synonyms(distinctive(content_words(queries[1])) - lister.speaker)
-        first = lister.of_hits(hits[0], with_synonyms(content_words(words)), or_any=True)
+        first = lister.of_hits(hits[0], asked, or_any=True)
         last = lister.of_hits(hits[1], weighty, or_any=False)
         streams = [first, lister.around(hidden[-_MAX_SURROUNDED:]), last]
         under: list[_Candidate] = []
         if draft.own.project_folder:  # Its turns recall from the audience's own memory too.
-            base = _Lister(draft, draft.own.base)
-            under += base.of_hits(hits[0], with_synonyms(content_words(words)), or_any=True)
+            under += _Lister(draft, draft.own.base).of_hits(hits[0], asked, or_any=True)
             streams.append(iter(under))
         new = ((one for one in stream if one.line.id not in seen) for stream in streams)
         chosen.clear()
@@ -93,6 +103,8 @@ def related_lines(
 
 
 class _Lister:
+    """Turns hits and messages of one space into lines, as far as the caller may see those."""
+
     def __init__(self, draft: Draft, space: Space) -> None:
         self._draft, self._space = draft, space
         self.speaker = content_words((draft.audience and draft.audience.speaker) or "")
@@ -103,7 +115,11 @@ class _Lister:
     def of_hits(
         self, hits: Sequence[Hit], words: frozenset[str], *, or_any: bool
     ) -> Iterator[_Candidate]:
-        """Yield each hit's lines that have one of the words. With `or_any`, no hit goes empty."""
+        """Yield each hit's lines that have one of the words.
+
+        A hit may have none, if it was found by its meaning or its neighbours. Its first lines are
+        then yielded only with `or_any`, or if the workspace has an embedder.
+        """
         draft, space = self._draft, self._space
         for hit in hits:
             path = draft.access.in_layout(hit.path)
@@ -146,6 +162,7 @@ class _Lister:
                             yield from self._of_blocks(path, notes, record.at)
 
     def _of_message(self, said: Said) -> Iterator[_Candidate]:
+        """Yield an agent's reply as one line, and a person's message sentence by sentence."""
         draft, message = self._draft, said.message
         quote = draft.disclose.message(self._space.path(said.name), message)
         if is_of_this_turn(draft, said) or (quote.outside and not self._shows_outside):
@@ -162,15 +179,12 @@ class _Lister:
     def _of_blocks(
         self, path: str, blocks: Iterator[Block], at: datetime | None
     ) -> Iterator[_Candidate]:
-        kind = self._draft.kind(path)
+        kind = _KINDS.get(self._draft.kind(path), "note")
         for block in blocks:
             quote = self._draft.disclose.block(path, block)
             if quote.text.strip() and (self._shows_outside or not quote.outside):
                 citation = Citation("", digest(self._space.name(path)), BLOCK, block.key)
-                named: RelatedKind = (
-                    "log" if kind == "log" else "digest" if kind == "digest" else "note"
-                )
-                yield self._candidate(citation, named, without_bullet(quote.text), at)
+                yield self._candidate(citation, kind, without_bullet(quote.text), at)
 
     def _candidate(
         self, citation: Citation, kind: RelatedKind, text: str, at: datetime | None

@@ -1,4 +1,8 @@
-"""`memory.forget(conversation=)`: taking back all that came from one conversation."""
+"""`memory.forget(conversation=)`: taking back all that came from one conversation.
+
+The notes and log lines that came only from it are removed, and the notes that they had replaced are
+put back. Its digest is deleted, and its messages are hidden. It is one change, which can be undone.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,7 @@ _MAX_NAMED = 3
 
 
 def take_back(draft: Draft, conversation: str) -> None:
+    """Add to the draft all that takes back the conversation with this id."""
     draft.refuse_agents("forget a whole conversation")
     draft.follows_edits = False
     _TakeBack(draft, conversation).run()
@@ -72,6 +77,10 @@ class _TakeBack:
         return self._draft.access.kind(self._space, name)
 
     def _clear(self, name: str) -> None:
+        """Take the conversation's notes out of one file, with the headings that only it needed.
+
+        A note that had replaced another in this file gives its place back to that one.
+        """
         draft, path = self._draft, self._space.path(name)
         blocks = self._tracer.written(name, parse(draft.text(path)))
         notes = [one for one in blocks if one.block.kind == "note"]
@@ -80,7 +89,7 @@ class _TakeBack:
             return
         self._removed += going
         text = draft.text(path)
-        for note in reversed(going):  # from the end, so that the others keep their lines
+        for note in reversed(going):  # Going from the end keeps the others' line numbers.
             if old := next((one for one in self._replaced_by(note) if one.name == name), None):
                 is_there = any(one.block.key == old.block.key for one in notes)
                 text = text if is_there else replace_note(text, note.block, old.block.text)
@@ -98,13 +107,17 @@ class _TakeBack:
         draft.write(path, remove_blocks(text, removed))
 
     def _is_wholly_from_it(self, note: Written) -> bool:
+        """Return whether all first wordings of a note came from the conversation."""
         parts = [self._is_from_it(one) for one in self._tracer.first_wordings(note)]
         if any(parts) and not all(parts):
             self._mixed.append(note.block)
         return all(parts)
 
     def _is_from_it(self, note: Written) -> bool:
-        """A fact that another conversation stated too does not come from this one alone."""
+        """Return whether a note came from this conversation alone.
+
+        It did not if another conversation stated the fact too, unless that statement was forgotten.
+        """
         cited = {
             one.file
             for one in self._tracer.citations(note)
@@ -118,6 +131,7 @@ class _TakeBack:
         return was_learned and cited == {self._transcript}
 
     def _restore_what_was_replaced(self, note: Written) -> int:
+        """Put back the notes that this one replaced, show their sources again, and count them."""
         draft, space = self._draft, self._space
         older = list(self._replaced_by(note))
         for old in older:
@@ -129,6 +143,7 @@ class _TakeBack:
         return len(older)
 
     def _replaced_by(self, note: Written) -> Iterator[Written]:
+        """Yield the notes that this one replaced, going past the conversation's own."""
         for first in self._tracer.first_wordings(note):
             for old in self._tracer.replaced(first):
                 if all(map(self._is_from_it, self._tracer.first_wordings(old))):

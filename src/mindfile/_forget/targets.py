@@ -1,7 +1,12 @@
-"""What a forget or a correction names, and the sentences that state it.
+"""What a forget or a correction names, and whether the person has asked for it.
 
-All of it is found through the search index and through recorded sources, so the cost is the same
-in a large memory as in a small one.
+A `Target` is a note or a listed line, with the sentences that state it. Those are found through
+recorded sources and the search index, so the cost is the same in a large memory as in a small one.
+
+In a turn that has seen content from outside, a target also needs the person's consent. A web page
+can make the model call `memory_forget`, but it cannot change what the person typed. So the judge is
+shown only the person's message and the old text, and is asked whether the one asks to be rid of the
+other. If so, the change applies at once. If not, or if there is no judge, it waits for a person.
 """
 
 from __future__ import annotations
@@ -12,10 +17,21 @@ from functools import cached_property
 
 import attrs
 
-from .._core.citations import Said, cited_message, is_of_this_turn, logged_in, name_with_hash
+from .._core.citations import (
+    Said,
+    cited_message,
+    is_of_this_turn,
+    latest_in_conversation,
+    logged_in,
+    name_with_hash,
+)
+from .._core.draft import Request
+from .._core.judge import Pair, has_judge, verdicts
+from .._core.model import ModelError
 from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
 from .._core.remarks import REMARK
+from .._core.scope import Scope
 from .._errors import NotFoundError, UnreadableError
 from .._format.layout import Space, locate
 from .._format.retractions import RECORD_KINDS, Sentence, sentences_of_file
@@ -27,6 +43,7 @@ from .._language.likeness import (
     distinctive,
     has_most,
     has_same_words,
+    only_asks_to_forget,
     ordered_words,
     restates,
 )
@@ -37,19 +54,26 @@ from .._memory.topic_names import topic_paths
 from .._recall.indexes import Lookup, Occurrence
 from .._text.blocks import Block, squeezed, without_bullet
 from .._text.comments import without_comments
+from .._text.editing import is_pinned
 from .provenance import Tracer
 
 _KINDS = ("message", *RECORD_KINDS, *NOTE_KINDS)
 #: A word is looked up by itself only if it is in at most so many notes and messages.
 _RARE = 50
 _MAX_QUERIES = 5
+#: The questions for the judge.
+FORGET = "The person asks the assistant to forget this, or the subject that it is about: {}"
+REPLACE = "The person says that this has changed, or no longer holds: {}"
+_MAX_JUDGED_CHARS = 2000
+#: The turn's own message is among this many latest ones, even in a busy channel.
+_REACH = 20
 
 
 @attrs.define
 class Target:
     """One thing to forget or to correct."""
 
-    #: Its words. Of a note that stands for the person's message, those of that message.
+    #: Its words. If the person's message is shown in a note's place, these are that message's.
     text: str
     #: The notes to remove.
     notes: list[Placed] = attrs.Factory(list)
@@ -136,6 +160,7 @@ class Targets:
         return [self.of_notes([note], sources=sources) for note in notes]
 
     def _add_sources(self, target: Target, name: str, block: Block) -> None:
+        """Add a note's recorded sources to the target."""
         reading, space = self._reading, self._space
         target.citations += (citations := self._tracer.citations_of(name, block))
         if not all(cited_message(reading, space, one) for one in citations):
@@ -172,6 +197,7 @@ class Targets:
         raise NotFoundError(f"No listed line has the id {id_!r:.20}, or that line is gone.")
 
     def _of_block(self, citation: Citation) -> Target | None:
+        """Return the target for a listed note, log line or part of a digest, if it is left."""
         reading, space = self._reading, self._space
         if not (name := name_with_hash(reading, space, citation.file)):
             return None
@@ -189,13 +215,14 @@ class Targets:
         if not terms or (len(terms) == 1 and any(map(str.isdigit, text))):
             yield from topic_paths(self._reading, self._space)
             return
-        # Without a match, those with the longest word still give the error its "closest" notes.
+        # If none has all words, those with the longest let the error name the closest notes.
         for wanted in (content_words(own_words(text).lower()) or terms, [max(terms, key=len)]):
             if names := {match.name for match in self._lookup.having(wanted, ["topic"])}:
                 yield from map(self._space.path, sorted(names))
                 return
 
     def _shown_as(self, text: str, paths: Sequence[str]) -> list[Placed]:
+        """Return the labelled notes in whose place the model is shown this message."""
         reading, space = self._reading, self._space
         labels, found = reading.labels(space), list[Placed]()
         labelled = (space.path(n) for n in reading.kinds(space) if labels.keys_in(n))
@@ -233,7 +260,7 @@ class Targets:
                 target.said += self._likeliest_source(messages, fact, words)
 
     def _candidates(self, fact: str, words: frozenset[str]) -> Iterable[Occurrence]:
-        """Return what has all of the fact's distinctive words, or any of its rarest."""
+        """Return the notes and messages with all of the fact's distinctive words, or a rare one."""
         # A note may start with the speaker's name, which their own sentence has as "I".
         sure = distinctive(words - set(ordered_words(fact)[:1])) or distinctive(words) or words
         counts = self._lookup.counts(words) if len(words) > 3 else {}
@@ -245,7 +272,10 @@ class Targets:
     def _likeliest_source(
         self, messages: Iterable[Said], fact: str, words: frozenset[str]
     ) -> list[tuple[Said, Sentence]]:
-        """With no recorded source, take the person's message with most words, if it has half."""
+        """Guess the source of a note that has none recorded, such as one that the host saved.
+
+        That is the person's message with most of the fact's words, if it has at least half of them.
+        """
         theirs = [
             one
             for one in messages
@@ -263,6 +293,7 @@ class Targets:
 
 
 def _restating_by(said: Said, fact: str, words: frozenset[str]) -> Iterator[Sentence]:
+    """Yield the sentences of a message that state the fact."""
     by_person = said.message.role != "agent"
     words = words - content_words(said.message.speaker or "") if by_person else words
     for one in said.sentences:
@@ -271,8 +302,59 @@ def _restating_by(said: Said, fact: str, words: frozenset[str]) -> Iterator[Sent
 
 
 def _restating_in(name: str, block: Block, fact: str, words: frozenset[str]) -> list[Sentence]:
-    """A sentence of a file may be wrapped over several lines, and is hidden line by line."""
+    """Return the sentences of a log's or a digest's block that state the fact.
+
+    A sentence may be wrapped over several lines. It is judged whole, and hidden line by line.
+    """
     wholes = sentences_in(squeezed(without_comments(block.text)))
     stating = [whole for whole in wholes if restates(whole, fact, words, by_person=False)]
     pieces = sentences_of_file(name, block.source) if stating else []
     return [one for one in pieces if any(squeezed(one.text) in whole for whole in stating)]
+
+
+def asking_messages(reading: Reading) -> list[Said]:
+    """Return the person's messages of the caller's turn."""
+    latest = latest_in_conversation(reading, _REACH) if reading.actor.turn else []
+    return [one for one in latest if is_of_this_turn(reading, one) and one.is_the_persons]
+
+
+def confirmed(
+    scope: Scope, asking: Sequence[Said], targets: Sequence[Target], claim: str
+) -> list[bool]:
+    """Return for each target whether the person's message asks for its removal.
+
+    `claim` is `FORGET` or `REPLACE`. A message such as "Forget that I am vegan" needs no judge, and
+    a pinned note always waits for a person.
+    """
+    message = " ".join(one.text for said in asking for one in said.own_sentences)
+    # What a labelled turn has worded, another may remove without asking anyone.
+    answers = [target.is_labelled for target in targets]
+    doubtful = []
+    for at, target in enumerate(targets):
+        if answers[at] or not message or any(is_pinned(note.block) for note in target.notes):
+            continue
+        answers[at] = claim == FORGET and only_asks_to_forget(message, content_words(target.text))
+        doubtful += [] if answers[at] else [at]
+    evidence = f"The person's message: {message}"
+    # A line such as "how does a debt plan work" belongs to a subject only in the light of others.
+    # So what the judge refuses is asked once more, beside what it has agreed to.
+    for _ in range(2 if has_judge(scope) and len(message) <= _MAX_JUDGED_CHARS else 0):
+        assert scope.own
+        claims = (claim.format(targets[at].text[:_MAX_JUDGED_CHARS]) for at in doubtful)
+        with suppress(ModelError):  # The change then waits, and its reply says so.
+            found = verdicts(scope, scope.own, [Pair(evidence, one, "request") for one in claims])
+            for at, verdict in zip(doubtful, found, strict=True):
+                answers[at] = verdict
+        if not (agreed := [targets[at].text for at in doubtful if answers[at]]):
+            break
+        doubtful = [at for at in doubtful if not answers[at]]
+        evidence += (
+            "\nThe subject that they mean includes: " + " | ".join(agreed)[:_MAX_JUDGED_CHARS]
+        )
+    return answers
+
+
+def request_for(targets: Sequence[Target], asking: Sequence[Said], is_confirmed: bool) -> Request:
+    """Return what the write path needs in order to apply the change, or to make it wait."""
+    keys = tuple(sorted({key for target in targets for key in target.keys}))
+    return Request(is_confirmed, keys, asking[-1].cited_by("-").line() if asking else None)

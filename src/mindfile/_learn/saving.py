@@ -12,7 +12,7 @@ from .._core.policy import ALL_WRITES_WAIT, propose
 from .._core.withdrawn import Repeats
 from .._core.write import take_retractions
 from .._errors import InvalidInputError, LimitError, NotAllowedError, UnreadableError
-from .._forget.correct import correct
+from .._forget.forget import correct
 from .._forget.provenance import Source, Tracer, Written
 from .._forget.targets import Targets
 from .._format.layout import stem_of
