@@ -1,9 +1,15 @@
-"""Learning with the setting `learn`: which conversations are due, and as which agent."""
+"""Learning and digests that no caller has asked for: in `maintain`, and before a compaction.
+
+Several hosts may run `maintain` at once, and each would pay for the same call of the model. So a
+host first takes a lease on the conversation, and one that finds it taken goes on to other work.
+
+A failure of learning is counted in the conversation's progress. One that keeps failing is then
+tried less and less often.
+"""
 
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -14,59 +20,59 @@ from .._core.draft import Draft
 from .._core.model import ModelBudgetError
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import MindfileError, UnreadableError
+from .._errors import MindfileError
 from .._format.identity import Audience
-from .._format.layout import Space, digest, stem_of
+from .._format.layout import Space, digest
 from .._format.settings import Settings
 from .._format.transcripts import messages_in, transcript_path
 from .._memory.audiences import audience_of
-from .._memory.conversations import transcript_paths
-from .digests import covered, update
+from .digests import update
 from .learn import DENIED, is_denied, learn
-from .messages import last_message
+from .messages import last_messages
 from .progress import Learned, load_progress, save_progress
 
 #: How long a conversation must be idle where `idle_timeout` is not set, and the least time between
 #: two runs before a compaction.
 _IDLE_SECONDS = 600
+#: The name of a space's file of leases, which says when work on each conversation began.
+_FILE = "digesting"
+#: After this long, a host that never gave its lease back is taken to have died.
+_LEASE = timedelta(minutes=30)
 
 
 def idle_timeout_of(settings: Settings) -> float:
+    """Return how many seconds a conversation must be idle before it is learned from."""
     return _IDLE_SECONDS if settings.idle_timeout is None else settings.idle_timeout
 
 
 def due_stems(reading: Reading, space: Space) -> list[str]:
-    """The idle conversations with unread messages, oldest first, so that later facts win."""
+    """Return the stems of the idle conversations that have messages to learn from.
+
+    The oldest comes first, so that a later fact replaces an earlier one and not the reverse.
+    """
     settings = reading.settings_for(space)
     if not settings.learn or is_denied(settings):
         return []
-    timeout = idle_timeout_of(settings)
     idle_for = {}
-    for path in transcript_paths(reading, space):
-        progress = load_progress(reading, space, stem_of(path))
-        try:
-            last = last_message(reading, path)
-        except UnreadableError:
-            continue  # `check` reports it
-        is_unread = last and digest(last.mark) != progress.through
-        if (
-            last
-            and is_unread
-            and last.idle_seconds >= timeout
-            and not progress.is_pausing(reading.now)
-        ):
-            idle_for[stem_of(path)] = last.idle_seconds
+    for stem, mark, idle_seconds in last_messages(reading, space):
+        if mark and idle_seconds >= idle_timeout_of(settings):
+            progress = load_progress(reading, space, stem)
+            if digest(mark) != progress.through and not progress.is_pausing(reading.now):
+                idle_for[stem] = idle_seconds
     return sorted(idle_for, key=lambda stem: -idle_for[stem])
 
 
 def learn_once(scope: Scope, space: Space, stem: str) -> Learned | None:
-    """None if another host is at it, or if no agent may write here."""
+    """Learn from a conversation. Return None if another host does, or no agent may write here."""
     audience = scope.read(lambda reading: _audience(reading, space, stem))
     return _attempt(Scope(scope.store, audience), space, stem) if audience else None
 
 
 def learn_before_compaction(scope: Scope, stem: str) -> Learned | None:
-    """A turn is waiting for this, so a failure is only logged."""
+    """Learn from a conversation whose history the host is about to cut, if learning is on.
+
+    A turn is waiting for this, so a failure is only logged.
+    """
 
     def is_due(reading: Reading) -> bool:
         reading.refuse_agents("start a run of learning")
@@ -88,13 +94,15 @@ def learn_before_compaction(scope: Scope, stem: str) -> Learned | None:
 
 
 def _attempt(scope: Scope, space: Space, stem: str) -> Learned | None:
+    """Learn under the conversation's lease, and count a failure unless the budget was at fault."""
+
     def note_failure(draft: Draft) -> None:
         if draft.view.stat(transcript_path(space, stem)):
             last = load_progress(draft, space, stem)
             failed = last._replace(failures=last.failures + 1, failed_at=draft.now)
             save_progress(draft, space, stem, failed)
 
-    with lease(scope, space, stem) as is_ours:
+    with _lease(scope, space, stem) as is_ours:
         try:
             return learn(scope, stem) if is_ours else None
         except MindfileError as error:
@@ -104,7 +112,7 @@ def _attempt(scope: Scope, space: Space, stem: str) -> Learned | None:
 
 
 def obstacles(reading: Reading) -> Iterator[str]:
-    """Why learning cannot run, for the workspace and for each agent that has it on."""
+    """Yield why learning cannot run, for the workspace and for each agent that has it on."""
     stack = reading.config.settings
     own = reading.audience and reading.audience.agent
     found: set[str | None] = set()
@@ -139,39 +147,15 @@ def _audience(reading: Reading, space: Space, stem: str) -> Audience | None:
     return audience if is_allowed else None
 
 
-def idle_stems(reading: Reading, space: Space) -> list[str]:
-    settings = reading.settings_for(space)
-    timeout = settings.idle_timeout
-    if not settings.digest or timeout is None or math.isinf(timeout):
-        return []
-    stems = map(stem_of, transcript_paths(reading, space))
-    return [stem for stem in stems if _is_due(reading, space, stem, timeout)]
-
-
-def update_once(scope: Scope, space: Space, stem: str) -> Change | None:
-    """None if another host is at it."""
-    with lease(scope, space, stem) as is_ours:
+def digest_once(scope: Scope, space: Space, stem: str) -> Change | None:
+    """Bring a conversation's digest up to date. Return None if another host is at work on it."""
+    with _lease(scope, space, stem) as is_ours:
         return update(scope, space, stem) if is_ours else None
 
 
-def _is_due(reading: Reading, space: Space, stem: str, timeout: float) -> bool:
-    try:
-        last = last_message(reading, transcript_path(space, stem))
-        if last is None or last.idle_seconds < timeout:
-            return False
-        return covered(reading, space, stem) != last.mark
-    except UnreadableError:
-        return True  # so that the attempt reports what cannot be read
-
-
-_FILE = "digesting"
-#: After this long, a host that never gave the lease back is taken to have died.
-_LEASE = timedelta(minutes=30)
-
-
 @contextmanager
-def lease(scope: Scope, space: Space, stem: str) -> Iterator[bool]:
-    """Whether this host has the conversation to itself."""
+def _lease(scope: Scope, space: Space, stem: str) -> Iterator[bool]:
+    """Hold a conversation's lease during the block, and yield whether this host has got it."""
     key, won = digest(stem), []
 
     def claim(draft: Draft) -> None:

@@ -1,12 +1,21 @@
-"""Digests: the host's model sums up a conversation, a piece at a time, and on one host only."""
+"""Digests: the host's model sums up a conversation in `digests/<conversation>.md`.
+
+A digest's frontmatter has the mark of the last message that it covers. To bring it up to date, the
+model is given the digest so far and the next piece of the conversation, and its reply replaces the
+digest. Each reply is committed by itself, so a failure wastes none of the earlier calls.
+
+No lock is held while the model writes. If the digest or its messages change in that time, the reply
+is thrown away and the model is asked again.
+"""
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
-
-import attrs
+from functools import partial
 
 from .._core.changes import Change
 from .._core.draft import Draft
@@ -14,7 +23,7 @@ from .._core.model import ModelError, ask
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
-from .._errors import ConflictError
+from .._errors import ConflictError, UnreadableError
 from .._format.checks import MAX_NOTE_BYTES
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
@@ -26,7 +35,7 @@ from .._text.blocks import BULLET, parse
 from .._text.encoding import with_lf
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
-from .messages import MAX_ID_CHARS, excerpt, mark_of, messages_from
+from .messages import MAX_ID_CHARS, excerpt, last_messages, messages_from, pieces
 
 _PIECE_CHARS = 48_000
 _MAX_RESTARTS = 3
@@ -59,107 +68,132 @@ only a claim: nobody here confirmed or approved it unless their own message says
 """
 
 
-class _Piece(NamedTuple):
-    """What one call reads."""
-
-    #: None if all of its messages were forgotten.
-    prompt: str | None
-    through: str
-    outside: bool
-    #: The digest's version, and the transcript's bytes up to `through`, as they were read.
-    version: str | None
-    transcript: bytes
-    so_far: str
-    #: When the last of its messages was said.
-    at: datetime | None
-    #: The ids of the forgets and corrections that were in force when it was read.
-    retractions: frozenset[str]
-
-
-def covered(reading: Reading, space: Space, stem: str) -> str | None:
-    """Return the mark of the digest's last message, or None if a forget has dropped the digest."""
-    file = reading.file(path := reading.actual(digest_path(space, stem)))
-    if file is None or _is_dropped(reading, space, path):
-        return None
-    return frontmatter.text_value(frontmatter.split(file.text)[0], "through")
-
-
-def _is_dropped(reading: Reading, space: Space, path: str) -> bool:
-    file = reading.file(path)
-    return bool(
-        file and reading.retractions(space).is_forgotten(version_of_digest(path, file.version))
-    )
+def idle_stems(reading: Reading, space: Space) -> Iterator[str]:
+    """Yield the stems of the idle conversations whose digests lack their latest messages."""
+    settings = reading.settings_for(space)
+    timeout = settings.idle_timeout
+    if not settings.digest or timeout is None or math.isinf(timeout):
+        return
+    for stem, mark, idle_seconds in last_messages(reading, space):
+        # What cannot be read counts as due, so that the attempt reports it.
+        with suppress(UnreadableError):
+            if idle_seconds < timeout or (mark and mark == _covered(reading, space, stem)):
+                continue
+        yield stem
 
 
 def update(scope: Scope, space: Space, stem: str) -> Change:
-    """Each piece is committed, so a failure loses no call. Returns the last change."""
+    """Bring a conversation's digest up to date, and return the last change that this made."""
 
-    def begin(reading: Reading) -> tuple[bool, Change]:
+    def begin(reading: Reading) -> tuple[bool, datetime]:
         reading.refuse_agents("write a digest")
-        is_on = reading.settings_for(space).digest
-        summary = "No new message." if is_on else "The setting digest is off."
-        nothing = Change(id=new_id(), at=reading.now, by="digest", reason="digest")
-        return is_on, attrs.evolve(nothing, status="unchanged", summary=summary)
+        return reading.settings_for(space).digest, reading.now
 
-    (is_on, change), restarts = scope.read(begin), 0
+    (is_on, now), restarts = scope.read(begin), 0
+    summary = "No new message." if is_on else "The setting digest is off."
+    change = Change(
+        id=new_id(), at=now, by="digest", reason="digest", status="unchanged", summary=summary
+    )
     scope.store.check_writable()
-    while is_on and (piece := scope.read(lambda reading: _next_piece(reading, space, stem))):
-        body = piece.so_far + "\n"
-        if piece.prompt:
-            body = _body(ask(scope.store, space, "digest", piece.prompt), piece.so_far)
+    while is_on and (step := scope.read(lambda reading: _NextDigest(reading, space, stem))).piece:
+        body = step.so_far + "\n"
+        if step.prompt:
+            body = _body(ask(scope.store, space, "digest", step.prompt), step.so_far)
         try:
-            change = _save(scope, space, stem, piece, body)
+            change = scope.change("digest", partial(step.save, body), [space])
         except ConflictError:
             if (restarts := restarts + 1) == _MAX_RESTARTS:
                 raise
             continue
-        if scope.read(lambda reading: covered(reading, space, stem)) != piece.through:
-            break  # a hook changed the mark, and asking again would never end
+        if scope.read(lambda reading: _covered(reading, space, stem)) != step.piece[-1].mark:
+            break  # A hook has changed the mark, and asking again would never end.
     return change
 
 
-def _next_piece(reading: Reading, space: Space, stem: str) -> _Piece | None:
-    transcript = transcript_path(space, stem)
-    mark = covered(reading, space, stem)
-    messages = messages_from(reading, transcript, lambda one, _: one == mark)
-    path = reading.actual(digest_path(space, stem))
-    # Where the digest's last message is gone, what it says can no longer be built on.
-    done = 1 if any(mark_of(first, start) == mark for start, _, first in messages[:1]) else 0
-    if done == len(messages):
+def _covered(reading: Reading, space: Space, stem: str) -> str | None:
+    """Return the mark of the digest's last message, or None if a forget has dropped the digest."""
+    file = reading.file(path := reading.actual(digest_path(space, stem)))
+    if not file or reading.retractions(space).is_forgotten(version_of_digest(path, file.version)):
         return None
-    goes_on = done > 0 or _has_outlived_its_messages(reading, space, path, messages[0][2])
-    current = reading.disclose.file(path, current=True).text if goes_on else ""
-    so_far = frontmatter.split(current)[1].strip()
-    labelled = reading.outside_keys(path) if goes_on else ()
-    outside = any(block.key in labelled for block in parse(reading.text(path)))
-    body, through, end, at = "", "", 0, None
-    for start, stop, message in messages[done:]:
-        text = reading.disclose.message(transcript, message).text
-        if body and len(body) + len(text) > _PIECE_CHARS:
-            break
-        if text.strip():
-            body += excerpt(reading, message, text, _PIECE_CHARS)
-        through, end, outside = mark_of(message, start), stop, outside or message.outside
-        at = message.at or at
-    earlier = element("notes", quoted(so_far[:MAX_NOTE_BYTES]), kind="digest so far")
-    prompt = f"{_TASK}\n{earlier if so_far else ''}{body}\n{_CLOSING}" if body else None
-    reading.audit("read", transcript, digest=True)
-    file = reading.file(path)
-    data = reading.view.read(transcript, 0, end) or b""
-    return _Piece(
-        prompt,
-        through,
-        outside,
-        file and file.version,
-        data,
-        so_far,
-        at,
-        frozenset(reading.retractions(space).fates),
-    )
+    return frontmatter.text_value(frontmatter.split(file.text)[0], "through")
+
+
+class _NextDigest:
+    """The prompt for the next piece of a conversation, and the means to save the model's reply."""
+
+    def __init__(self, reading: Reading, space: Space, stem: str) -> None:
+        self._space, self._stem = space, stem
+        self._path = path = reading.actual(digest_path(space, stem))
+        self._transcript = transcript = transcript_path(space, stem)
+        mark = _covered(reading, space, stem)
+        messages = messages_from(reading, transcript, lambda one: one.mark == mark)
+        # If the digest's last message is gone, what the digest says cannot be built on.
+        if goes_on := bool(messages) and messages[0].mark == mark:
+            del messages[0]
+
+        def show(message: Message) -> str:
+            text = reading.disclose.message(transcript, message).text
+            return excerpt(reading, message, text, _PIECE_CHARS)
+
+        excerpts = next(pieces(messages, show, _PIECE_CHARS), {})
+        #: The messages that the next digest adds. There are none if it is up to date.
+        self.piece = list(excerpts)
+        if not self.piece:
+            return
+        goes_on = goes_on or _has_outlived_its_messages(reading, space, path, messages[0].message)
+        current = reading.disclose.file(path, current=True).text if goes_on else ""
+        self.so_far = frontmatter.split(current)[1].strip()
+        earlier = element("notes", quoted(self.so_far[:MAX_NOTE_BYTES]), kind="digest so far")
+        body = "".join(excerpts.values())
+        #: It is empty if all of the piece's messages were forgotten.
+        self.prompt = body and f"{_TASK}\n{earlier if self.so_far else ''}{body}\n{_CLOSING}"
+        labelled = reading.outside_keys(path) if goes_on else ()
+        self._is_outside = any(block.key in labelled for block in parse(reading.text(path)))
+        self._is_outside |= any(one.message.outside for one in self.piece)
+        self._inputs = self._inputs_in(reading)
+        self._retractions = frozenset(reading.retractions(space).fates)
+        reading.audit("read", transcript, digest=True)
+
+    def _inputs_in(self, reading: Reading) -> object:
+        """Return what must be the same after the model's call as before it."""
+        file = reading.file(self._path)
+        return file and file.version, reading.view.read(self._transcript, 0, self.piece[-1].end)
+
+    def save(self, body: str, draft: Draft) -> None:
+        """Write the digest, unless it or its messages were edited or forgotten in the meantime."""
+        space, path = self._space, self._path
+        is_same = self._inputs_in(draft) == self._inputs
+        if not (is_same and self._retractions.issuperset(draft.retractions(space).fates)):
+            raise ConflictError(
+                f"{draft.shown(path)} or its messages keep changing while the model writes. "
+                "Try again later."
+            )
+        conversation = conversation_id(draft, self._transcript) or OWN_CONVERSATION
+        values = {
+            "conversation": conversation[:MAX_ID_CHARS],
+            "updated": draft.now.isoformat(timespec="seconds"),
+            "through": self.piece[-1].mark,
+        }
+        text = mask_secrets(body) if draft.settings.guard_secrets else body
+        text = f"{frontmatter.update('', values)}\n{text}"
+        draft.by = "digest"
+        draft.write(path, text)
+        # A digest is as old as what it tells, however late it is written.
+        if times := [one.message.at for one in self.piece if one.message.at]:
+            draft.written[path] = times[-1]
+        if self._is_outside or draft.is_outside_conversation(space, self._stem):
+            draft.from_outside = True
+            keys = (block.key for block in parse(text) if can_be_labelled(block))
+            draft.label(space, (note_label(space.name(path), key) for key in keys))
+        draft.summary = f"Wrote {draft.shown(path)}."
 
 
 def _has_outlived_its_messages(reading: Reading, space: Space, path: str, first: Message) -> bool:
-    """Whether `message_days` took what the digest covers, so that all that is left is newer."""
+    """Return whether the digest is older than every message that is left.
+
+    The setting `message_days` removes old messages. The digest is then all that remains of them, so
+    the next one must carry it on.
+    """
     updated = frontmatter.text_value(frontmatter.split(reading.text(path))[0], "updated")
     if not (reading.settings_for(space).message_days and updated and first.at):
         return False
@@ -170,6 +204,7 @@ def _has_outlived_its_messages(reading: Reading, space: Space, path: str, first:
 
 
 def _body(reply: str, so_far: str) -> str:
+    """Return the digest in the model's reply, or raise `ModelError` if the reply is none."""
     text = with_lf(reply).strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
@@ -185,33 +220,3 @@ def _body(reply: str, so_far: str) -> str:
     if is_one_remark and len(text) * 4 < len(so_far):
         raise ModelError("The model's reply is a remark, not a digest. The old one is kept.")
     return text + "\n"
-
-
-def _save(scope: Scope, space: Space, stem: str, piece: _Piece, body: str) -> Change:
-    def build(draft: Draft) -> None:
-        path, transcript = draft.actual(digest_path(space, stem)), transcript_path(space, stem)
-        file, now = draft.file(path), draft.view.read(transcript, 0, len(piece.transcript))
-        is_same = (file and file.version) == piece.version and now == piece.transcript
-        if not (is_same and piece.retractions.issuperset(draft.retractions(space).fates)):
-            raise ConflictError(
-                f"{draft.shown(path)} or its messages keep changing while the model writes. "
-                "Try again later."
-            )
-        values = {
-            "conversation": (conversation_id(draft, transcript) or OWN_CONVERSATION)[:MAX_ID_CHARS],
-            "updated": draft.now.isoformat(timespec="seconds"),
-            "through": piece.through,
-        }
-        text = mask_secrets(body) if draft.settings.guard_secrets else body
-        text = f"{frontmatter.update('', values)}\n{text}"
-        draft.by = "digest"
-        draft.write(path, text)
-        if piece.at:  # A digest is as old as what it tells, however late it is written.
-            draft.written[path] = piece.at
-        if piece.outside or draft.is_outside_conversation(space, stem):
-            draft.from_outside = True
-            keys = (block.key for block in parse(text) if can_be_labelled(block))
-            draft.label(space, (note_label(space.name(path), key) for key in keys))
-        draft.summary = f"Wrote {draft.shown(path)}."
-
-    return scope.change("digest", build, [space])

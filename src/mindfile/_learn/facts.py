@@ -55,7 +55,10 @@ class Quote(NamedTuple):
 
 
 def find_quote(words: str, messages: Sequence[Said], retractions: Retractions) -> list[Quote]:
-    """Return where the words stand, newest first, whatever their case and punctuation."""
+    """Return where the words stand in these messages, newest first, ignoring case and punctuation.
+
+    Code searches for itself, because a model's own citation cannot be trusted.
+    """
     tokens = re.findall(r"[^\W_]+", words) if len(words) <= _MAX_QUOTE_CHARS else []
     if not tokens:
         return []
@@ -85,7 +88,7 @@ def starts_with_name(text: str, name: str | None) -> bool:
 
 
 def _own_spans(text: str, words: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, int]]:
-    """Leave out those in a quoted or fenced passage, which the person only passed on."""
+    """Yield the matches outside quoted and fenced passages, which the person only passed on."""
     for match in pattern.finditer(text):
         start, end = match.span()
         if not any(start < one.end() and one.start() < end for one in PASTED.finditer(text)):
@@ -112,7 +115,9 @@ _MAX_KNOWN, _MAX_TWINS = 5, 2
 
 
 class GroundedFact(NamedTuple):
-    #: As the note will have it, with its last day and in a channel its speaker.
+    """A fact whose quote has been found in a person's own message."""
+
+    #: The text that its note will have, with its last day, and in a channel with its speaker.
     text: str
     quote: Quote
     #: The note that it replaces, and one that says it already.
@@ -132,6 +137,7 @@ class GroundedFact(NamedTuple):
         return self.quote.said.message.speaker
 
     def told(self, reason: str | None = None, replaces: str | None = None) -> LearnedFact:
+        """Return the fact as the caller and the diary are told of it."""
         return LearnedFact(
             text=self.text,
             quote=self.quote.text,
@@ -176,7 +182,8 @@ class FactChecker(NamedTuple):
         return [*(one for one in checked if isinstance(one, LearnedFact)), *judged]
 
     def _by_code(self, given: Candidate) -> GroundedFact | LearnedFact:
-        text = squeezed(without_pin(expiry.without_mark(without_bullet(given.text))))
+        """Make the checks that need no judge, and return the fact or else its refusal."""
+        text = _unmarked(given.text)
         quotes = find_quote(given.quote or "", self.messages, self.retractions)
         # In a channel, several people may have said the same words.
         quote = max(
@@ -197,6 +204,7 @@ class FactChecker(NamedTuple):
         )
 
     def _flaw(self, text: str, until: date | None) -> str | None:
+        """Return why a text is unfit to be a note, whoever said it, or None if it is fit."""
         if not text or len(text) > _MAX_CHARS or _MARKUP.search(text):
             return "it is not one short, plain sentence"
         if any(map(is_question, sentences_in(text))):
@@ -206,6 +214,7 @@ class FactChecker(NamedTuple):
         return f"it ended on {until}" if until and until < self.now.date() else None
 
     def _objection(self, text: str, speaker: str | None) -> str | None:
+        """Return why the messages cannot bear a fact out, or None if they may."""
         if self.space.kind == "channel" and not speaker:
             return "in a channel a fact needs a speaker, and its message has none"
         told = [*(one.message.text for one in self.messages), *(one.text for one in self.shown)]
@@ -250,27 +259,32 @@ class FactChecker(NamedTuple):
         near = [note for note in near if not unsaid_numbers(fact.text, note.text)]
         return sorted(near, key=lambda note: len(note.words ^ words))[:_MAX_TWINS]
 
-    def _named(self, note: str | None) -> KnownNote | None:
-        """Return None if there is no such note: the fact is no less true, and is simply added."""
-        wanted = _loosely(note or "")
-        notes = [one for one in self.known if not one.removed_at]
-        found = (
-            [one for one in notes if one.id == note]
-            or [
-                one
-                for one in notes
-                if wanted in (_loosely(one.text), _loosely(f"{one.id}: {one.text}"))
-            ]
-            if note
-            else []
-        )
+    def _named(self, named: str | None) -> KnownNote | None:
+        """Return the one note that the model has named, by its id, its text, or both.
+
+        If there is no such note, the fact is no less true, and is simply added.
+        """
+        if not named:
+            return None
+        wanted, notes = _loosely(named), [note for note in self.known if not note.removed_at]
+        found = [note for note in notes if note.id == named] or [
+            n for n in notes if wanted in (_loosely(n.text), _loosely(f"{n.id}: {n.text}"))
+        ]
         return found[0] if len(found) == 1 else None
 
 
+def _unmarked(text: str) -> str:
+    """Return a note's words without a bullet, a pin or an `(until ...)`."""
+    return squeezed(without_pin(expiry.without_mark(without_bullet(text))))
+
+
 def _loosely(text: str) -> str:
-    return squeezed(without_pin(expiry.without_mark(without_bullet(text)))).casefold().rstrip(".")
+    return _unmarked(text).casefold().rstrip(".")
 
 
 def _last_day(given: Candidate) -> date | None:
-    """Return None for one that is no date: a fact that outlasts its day is better than none."""
+    """Return the fact's last day, or None if the model gave none or no valid date.
+
+    A fact that outlasts its day is better than one that is lost.
+    """
     return expiry.last_day(f"(until {(given.until or '')[:10]})") or expiry.last_day(given.text)

@@ -12,8 +12,7 @@ It writes as an agent does, so the agent's policy and the secrets guard apply.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
 
 import attrs
 
@@ -33,7 +32,7 @@ from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
 from .._memory.topic_names import topic_name, topic_paths
 from .facts import FactChecker, GroundedFact
-from .messages import excerpt, mark_of, messages_from
+from .messages import Piece, excerpt, pieces
 from .progress import (
     Learned,
     LearnedFact,
@@ -47,7 +46,7 @@ from .prompt import KnownNote, known_notes, nearest, prompt_for, read_reply, rem
 from .saving import Saving
 
 _PIECE_CHARS = 12_000
-#: A reply is shown only so that the person's answer to it makes sense.
+#: The agent's replies are cut short, since they only help to understand what the person answers.
 _REPLY_CHARS = 400
 _MAX_FACTS = 40
 _MAX_TOPICS = 30
@@ -55,22 +54,13 @@ _MAX_ATTEMPTS = 3
 DENIED = "the agent's policy denies writing"
 
 
-class _Piece(NamedTuple):
-    """What one call reads."""
-
-    excerpts: str
-    #: The people's messages in it.
-    messages: list[Said]
-    #: The mark once it is read, and how many messages follow.
-    progress: Progress
-    unread: int
-
-
 def is_denied(settings: Settings) -> bool:
+    """Return whether the agent's policy forbids the writes that learning makes."""
     return not {"write", "memory_write"}.isdisjoint(settings.deny)
 
 
 def learn(scope: Scope, stem: str, instructions: str | None = None) -> Learned:
+    """Learn from a conversation's unread messages. It starts again if they change meanwhile."""
     if instructions is not None:
         checked_text(instructions, "instructions", MAX_NOTE_BYTES, may_be_blank=True)
     scope.store.check_writable()
@@ -88,15 +78,19 @@ class _Overtaken(Exception):
 
 
 class _Run:
+    """One run over a conversation's unread messages. It reads all that it needs when it is made."""
+
     def __init__(self, scope: Scope, reading: Reading, stem: str, instructions: str | None) -> None:
         reading.refuse_agents("start a run of learning")
         if is_denied(reading.settings):
             raise NotAllowedError(f"Nothing can be learned: {DENIED}. See the setting deny.")
-        self._scope, self._space, self._stem = scope, reading.own, stem
+        self._scope = scope.acting_as(Actor("agent", LEARN))
+        self._space, self._stem = reading.own, stem
         self._path = transcript_path(reading.own, stem)
         self._transcript = reading.view.read(self._path) or b""
         self._start = load_progress(reading, reading.own, stem)
-        self._pieces = list(self._unread_pieces(reading))
+        unread = self._start.unread(reading, self._path)
+        self._pieces = list(pieces(unread, partial(self._excerpt, reading), _PIECE_CHARS))
         self._conversation, self._now = conversation_id(reading, self._path), reading.now
         self._instructions = reading.settings.learn_instructions or ""
         if instructions is not None:
@@ -104,16 +98,17 @@ class _Run:
         self._retractions = reading.retractions(reading.own)
         self._notes: list[KnownNote] = []
         self._topics: list[str] = []
-        if any(piece.messages for piece in self._pieces):
+        if said := [one for piece in self._pieces for one in self._said_in(piece)]:
             reading.audit("read", self._path, learn=True)
-            times = [s.message.at for one in self._pieces for s in one.messages if s.message.at]
-            self._notes = [*known_notes(reading), *removed_notes(reading, min(times, default=None))]
+            since = min((one.message.at for one in said if one.message.at), default=None)
+            self._notes = [*known_notes(reading), *removed_notes(reading, since)]
             paths = reading.disclose.trusted_names(topic_paths(reading))[:_MAX_TOPICS]
             self._topics = [topic_name(reading.own.name(path)) for path in paths]
         self._facts: list[GroundedFact] = []
         self._refused: list[LearnedFact] = []
 
     def carry_out(self) -> Learned:
+        """Ask the model about each piece, and save the facts that pass the checks."""
         if not self._pieces:
             nothing = Change(id=new_id(), at=self._now, by=LEARN, reason=LEARN, status="unchanged")
             nothing = attrs.evolve(nothing, summary="No new message.")
@@ -122,61 +117,42 @@ class _Run:
             try:
                 self._ask_about(piece)
             except ModelError as error:
-                if not any(one.messages for one in self._pieces[:done]):
+                if not any(map(self._said_in, self._pieces[:done])):
                     raise
                 # Keep what the earlier calls found, so that they need not be paid for again.
-                learned = self._save(self._pieces[done - 1])
+                learned = self._save(done)
                 if isinstance(error, ModelBudgetError):
                     return learned
                 raise ModelError(
                     f"{str(error).removesuffix(' Nothing was changed.')} What was learned from "
                     f"earlier messages is saved, and {learned.unread} are left for the next run."
                 ) from error
-        return self._save(self._pieces[-1])
+        return self._save(len(self._pieces))
 
-    def _unread_pieces(self, reading: Reading) -> Iterator[_Piece]:
-        latest = messages_from(reading, self._path, self._start.is_at)
-        marked = [(mark_of(message, at), message) for at, _, message in latest]
-        unread = latest[self._start.count_read(marked) :]
-        excerpts, said, previous = "", list[Said](), None
-        for done, (offset, _, message) in enumerate(unread, 1):
-            mark = mark_of(message, offset)
-            shown = self._excerpt(reading, message)
-            if previous and said and len(excerpts) + len(shown) > _PIECE_CHARS:
-                yield previous
-                excerpts, said = "", []
-            elif len(excerpts) > _PIECE_CHARS:
-                excerpts = ""  # it holds only the agent's messages, which are never a source
-            excerpts += shown
-            if shown and message.role == "person":
-                said = [*said, Said(self._space.name(self._path), offset, message)]
-            previous = _Piece(
-                excerpts, said, Progress(digest(mark), message.at), len(unread) - done
-            )
-        if previous:
-            yield previous
+    def _said_in(self, piece: Piece) -> list[Said]:
+        """Return the people's messages that the model is shown. Only these can be a source."""
+        name = self._space.name(self._path)
+        shown = (marked for marked, text in piece.items() if text)
+        return [Said(name, one.start, one.message) for one in shown if one.message.role == "person"]
 
     def _excerpt(self, reading: Reading, message: Message) -> str:
         quote = reading.disclose.message(self._path, message)
-        if quote.outside or message.role not in ("person", "agent") or not quote.text.strip():
+        if quote.outside or message.role not in ("person", "agent"):
             return ""
         limit = _PIECE_CHARS if message.role == "person" else _REPLY_CHARS
         return excerpt(reading, message, quote.text, limit)
 
-    def _ask_about(self, piece: _Piece) -> None:
-        if not piece.messages:
+    def _ask_about(self, piece: Piece) -> None:
+        if not (messages := self._said_in(piece)):
             return
-        is_channel = self._space.kind == "channel"
         # A later piece may repeat or correct a fact of an earlier one.
         known = [KnownNote.of_fact(one.text, one.topic) for one in self._facts if not one.twin]
         known += self._notes
-        notes = nearest(known, (said.message.text for said in piece.messages))
-        prompt = prompt_for(
-            piece.excerpts, notes, self._topics, self._instructions, is_channel=is_channel
-        )
+        notes = nearest(known, (said.message.text for said in messages))
+        prompt = prompt_for(self._space, piece.values(), notes, self._topics, self._instructions)
         candidates = read_reply(ask(self._scope.store, self._space, "learn", prompt))
         checker = FactChecker(
-            self._scope, self._space, self._now, piece.messages, self._retractions, notes, known
+            self._scope, self._space, self._now, messages, self._retractions, notes, known
         )
         checked = checker.check(list(dict.fromkeys(candidates[:_MAX_FACTS])))
         if (extra := len(candidates) - _MAX_FACTS) > 0:
@@ -185,19 +161,21 @@ class _Run:
         self._facts += [one for one in checked if isinstance(one, GroundedFact)]
         self._refused += [one for one in checked if isinstance(one, LearnedFact)]
 
-    def _save(self, last: _Piece) -> Learned:
+    def _save(self, done: int) -> Learned:
+        """Save the facts of the first `done` pieces, and move the mark to the end of those."""
         try:
-            return self._commit(last)
+            return self._commit(done)
         except Refused:
             # One fact that a hook will never let through must not hold up the rest for ever.
             passed = [fact for fact in self._facts if self._passes_hooks(fact)]
             if passed == self._facts:
                 raise
             self._facts = passed
-            return self._commit(last)
+            return self._commit(done)
 
     def _passes_hooks(self, fact: GroundedFact) -> bool:
-        scope = self._as_agent()
+        """Return whether the host's hooks allow this fact by itself. If not, note its refusal."""
+        scope = self._scope
         draft = scope.preview(lambda draft: Saving(draft, self._notes).add(fact))
         try:
             if draft.edits:
@@ -207,10 +185,8 @@ class _Run:
             return False
         return True
 
-    def _as_agent(self) -> Scope:
-        return self._scope.acting_as(Actor("agent", LEARN))
-
-    def _commit(self, last: _Piece) -> Learned:
+    def _commit(self, done: int) -> Learned:
+        *_, last = self._pieces[done - 1]
         results: list[tuple[LearningDiary, list[str]]] = []
 
         def build(draft: Draft) -> None:
@@ -231,15 +207,16 @@ class _Run:
             )
             if self._facts or self._refused:
                 add_diary(draft, space, stem, diary)
-            save_progress(draft, space, stem, last.progress)
+            save_progress(draft, space, stem, Progress(digest(last.mark), last.message.at))
             draft.summary = _summary(diary, is_full=draft.overflowed)
             results.append((diary, saving.proposals))
 
-        change = self._as_agent().change(LEARN, build)
+        change = self._scope.change(LEARN, build)
         diary, proposals = results[-1]
         if proposals and not change.changed:
             change = attrs.evolve(change, id=proposals[0], status="proposed")
-        return Learned(**attrs.asdict(diary, recurse=False), change=change, unread=last.unread)
+        unread = sum(map(len, self._pieces[done:]))
+        return Learned(**attrs.asdict(diary, recurse=False), change=change, unread=unread)
 
 
 def _summary(diary: LearningDiary, *, is_full: bool) -> str:

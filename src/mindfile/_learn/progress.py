@@ -1,14 +1,13 @@
-"""What is stored of the learning from one conversation: how far it has got, and its diary.
+"""The results of learning, and what is stored of it: each conversation's progress and its diary.
 
-They are two files beside each other, named after the conversation, so that a purge of it takes
-both along. An erasure deletes a diary that has the person's facts, and leaves the mark.
-
-What a run of learning returns, and what its diary keeps.
+`<conversation>.learned` says which message was read last, and `<conversation>.diary` holds what the
+latest runs kept and refused. Both are named after the conversation, so that a purge of it takes
+them along. An erasure deletes a diary that has the person's facts, and leaves the progress.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -17,17 +16,17 @@ import attrs
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.reading import Reading
-from .._core.scope import Scope
 from .._core.state import conversation_id
 from .._format.checks import read_json
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
 from .._format.records import Record, to_json
-from .._format.transcripts import Message, transcript_path
+from .._format.transcripts import transcript_path
 from .._memory.undo import runs_of
 from .._text.blocks import squeezed
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
 from ..storage import Put
+from .messages import MarkedMessage, messages_from
 
 
 @attrs.frozen(kw_only=True)
@@ -91,28 +90,37 @@ _LISTS = ("kept", "waiting", "refused")
 
 
 class Progress(NamedTuple):
-    #: The digest of the last message's mark, and that message's time.
+    """How far learning has read in one conversation."""
+
+    #: The hash of the last message's mark, and that message's time.
     through: str | None = None
     at: datetime | None = None
     #: How often in a row `maintain` has failed to go on from there, and when it last did.
     failures: int = 0
     failed_at: datetime | None = None
 
-    def is_at(self, mark: str, message: Message) -> bool:
-        """Whether this surely is the last message read. A hand edit may repeat an id."""
-        return self.at is not None and (digest(mark), message.at) == (self.through, self.at)
+    def unread(self, reading: Reading, path: str) -> list[MarkedMessage]:
+        """Return the messages of a transcript that come after this point."""
 
-    def count_read(self, messages: Sequence[tuple[str, Message]]) -> int:
-        """How many of these messages, each with its mark, were read already."""
-        for count, (mark, _) in enumerate(messages, 1):
-            if digest(mark) == self.through:
-                return count
-        # That message was rewound, purged or dropped for its age. Those before it were read.
-        older = (n for n, (_, m) in enumerate(messages, 1) if m.at and self.at and m.at < self.at)
-        return max(older, default=0)
+        def is_last_read(one: MarkedMessage) -> bool:
+            # The time must match too, because a hand edit may repeat an id.
+            return bool(self.at) and (digest(one.mark), one.message.at) == (self.through, self.at)
+
+        latest = messages_from(reading, path, is_last_read)
+        read = 0
+        for count, one in enumerate(latest, 1):
+            if digest(one.mark) == self.through:
+                return latest[count:]
+            # If that message was rewound, purged or dropped for its age, older ones count as read.
+            if one.message.at and self.at and one.message.at < self.at:
+                read = count
+        return latest[read:]
 
     def is_pausing(self, now: datetime) -> bool:
-        """A conversation that the model fails on must not use up the day's calls."""
+        """Return whether it is too soon to try again. The pause doubles with each failure.
+
+        Otherwise one conversation that the model always fails on would use up the day's calls.
+        """
         if self.failures < 2 or self.failed_at is None:
             return False
         pause = _FIRST_PAUSE * 2 ** min(self.failures - 2, _MAX_DOUBLINGS)
@@ -135,31 +143,26 @@ def save_progress(draft: Draft, space: Space, stem: str, progress: Progress) -> 
 
 
 def add_diary(draft: Draft, space: Space, stem: str, diary: LearningDiary) -> None:
-    runs = [*diaries_of(draft, space, stem), diary][-_MAX_RUNS:]
+    """Add a run to its conversation's diary, which keeps only the latest ones."""
+    runs = [*_diaries_of(draft, space, stem), diary][-_MAX_RUNS:]
     _put(draft, space, _path(space, stem, "diary"), [*map(_encoded, runs)])
 
 
-def diaries_of(reading: Reading, space: Space, stem: str) -> list[LearningDiary]:
-    """Oldest first."""
+def _diaries_of(reading: Reading, space: Space, stem: str) -> list[LearningDiary]:
+    """Return the diaries of one conversation, oldest first."""
     conversation = conversation_id(reading, transcript_path(space, stem))
 
-    def decode(stored: Any) -> list[LearningDiary]:
-        return [
-            LearningDiary(
-                at=_moment(run["at"]) or reading.now,
-                conversation=conversation,
-                kept=tuple(map(_decoded_fact, run["kept"])),
-                waiting=tuple(map(_decoded_fact, run["waiting"])),
-                refused=tuple(map(_decoded_fact, run["refused"])),
-            )
-            for run in stored
-        ]
+    def decode(run: Any) -> LearningDiary:
+        lists: dict[str, Any] = {name: tuple(map(_decoded_fact, run[name])) for name in _LISTS}
+        at = _moment(run["at"]) or reading.now
+        return LearningDiary(at=at, conversation=conversation, **lists)
 
-    return read_json(reading.view.read(_path(space, stem, "diary")), decode) or []
+    data = reading.view.read(_path(space, stem, "diary"))
+    return read_json(data, lambda runs: [*map(decode, runs)]) or []
 
 
 def diaries(reading: Reading, limit: int | None) -> list[LearningDiary]:
-    """Those of the caller's own memory, newest first."""
+    """Return the latest diaries of the caller's own memory, newest first."""
     reading.refuse_agents("read the diaries")
     reading.audit("list", diaries=True)
     return diaries_in(reading, reading.own, limit)
@@ -167,7 +170,7 @@ def diaries(reading: Reading, limit: int | None) -> list[LearningDiary]:
 
 def diaries_in(reading: Reading, space: Space, limit: int | None) -> list[LearningDiary]:
     """Return the latest diaries, newest first, each with its change and whether that is undone."""
-    found = [one for stem in _stems(reading, space) for one in diaries_of(reading, space, stem)]
+    found = [one for stem in _stems(reading, space) for one in _diaries_of(reading, space, stem)]
     runs: dict[datetime, list[tuple[Record, bool]]] = {}
     for run in runs_of(reading, space, "learn") if found else ():
         runs.setdefault(run[0].at, []).append(run)
@@ -184,26 +187,15 @@ def diaries_in(reading: Reading, space: Space, limit: int | None) -> list[Learni
     return [*map(completed, sorted(found, key=lambda one: one.at)[::-1][:limit])]
 
 
-def trim_diaries(scope: Scope, space: Space) -> int:
-    """Drop the runs that are older than `diary_days`. Returns how many bytes that frees."""
-    freed: dict[str, int] = {}
-
-    def trimmed(reading: Reading) -> dict[str, list[LearningDiary]]:
-        found = {}
-        for stem in _stems(reading, space):
-            runs = diaries_of(reading, space, stem)
-            young = [r for r in runs if (reading.now - r.at).days < reading.settings.diary_days]
-            if young != runs:
-                found[_path(space, stem, "diary")] = young
-        return found
-
-    def build(draft: Draft) -> None:
-        for path, runs in trimmed(draft).items():
-            freed[path] = _put(draft, space, path, [*map(_encoded, runs)])
-
-    if scope.read(trimmed):
-        scope.change("retention", build, [space])
-    return sum(freed.values())
+def trim_diaries(draft: Draft, space: Space) -> int:
+    """Drop the runs that are older than `diary_days`, and return how many bytes that frees."""
+    freed = 0
+    for stem in _stems(draft, space):
+        runs = _diaries_of(draft, space, stem)
+        young = [run for run in runs if (draft.now - run.at).days < draft.settings.diary_days]
+        if young != runs:
+            freed += _put(draft, space, _path(space, stem, "diary"), [*map(_encoded, young)])
+    return freed
 
 
 def _stems(reading: Reading, space: Space) -> Iterator[str]:
@@ -216,7 +208,7 @@ def _path(space: Space, stem: str, suffix: str) -> str:
 
 
 def _put(draft: Draft, space: Space, path: str, value: object) -> int:
-    """Returns by how many bytes the file shrinks. An empty value deletes it."""
+    """Write a value as JSON, or delete the file for an empty one. Return the bytes saved."""
     old, new = draft.view.read(path), to_json(value) + b"\n" if value else None
     draft.keep(space, Put(path, new, old))
     return len(old or b"") - len(new or b"")

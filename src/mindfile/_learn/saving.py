@@ -1,4 +1,9 @@
-"""Putting a run's facts into one draft: each is saved, left to wait for a person, or refused."""
+"""Putting a run's facts into one draft. Each is saved, left to wait for a person, or refused.
+
+The facts were checked against the notes as they were before the model was asked. By now those may
+have changed, and an earlier fact of the same run may say the same. So each fact is compared with
+the notes once more, under the lock, in the order in which it was said.
+"""
 
 from __future__ import annotations
 
@@ -54,6 +59,7 @@ class Saving:
         self.proposals: list[str] = []
 
     def add(self, fact: GroundedFact) -> None:
+        """Save a fact, refuse it, or hold it back for `finish` to propose."""
         old, twin = self._place_of(fact.replaces), self._twin(fact)
         standing = self._place_of(twin)
         if old and standing and standing != old and standing.path == old.path:
@@ -79,7 +85,10 @@ class Saving:
             self.kept.append(fact.told(replaces=old and old.block.text))
 
     def finish(self) -> None:
-        """Proposals come last, so that each starts from the files as this change leaves them."""
+        """Make a proposal of each fact that must wait.
+
+        These come last, so that each starts from the files as this change leaves them.
+        """
         for fact, why in self._held:
             old = self._place_of(fact.replaces)
             if trial := self._tried(fact, old):
@@ -87,14 +96,11 @@ class Saving:
 
     def _place_of(self, note: KnownNote | None) -> Placed | None:
         """Return where a note stands now, or None if it is gone."""
-        draft = self._draft
-        paths = [*filter(None, [note.path]), *draft.edits] if note and not note.removed_at else []
-        for path in dict.fromkeys(paths):
+        if note is None or note.removed_at:
+            return None
+        for path in dict.fromkeys(filter(None, [note.path, *self._draft.edits])):
             with suppress(UnreadableError):
-                same = [
-                    one for one in placed_notes(draft, path) if note and one.block.key == note.key
-                ]
-                if same and note:
+                if same := [n for n in placed_notes(self._draft, path) if n.block.key == note.key]:
                     return min(same, key=lambda one: one.id != note.id)
         return None
 
@@ -117,7 +123,10 @@ class Saving:
         return None
 
     def _reason_to_wait(self, fact: GroundedFact, old: Placed | None) -> str | None:
-        """These go by words and may be wrong, so they only ever ask a person."""
+        """Return why a person must approve the fact, or None if it can be saved at once.
+
+        These tests go by words and may be wrong, so they only ask a person and never refuse.
+        """
         if self._draft.settings.approve_writes:
             return ALL_WRITES_WAIT
         if self._may_be_forgotten(fact):
@@ -148,6 +157,7 @@ class Saving:
         )
 
     def _is_of(self, note: Placed, speaker: str | None) -> bool:
+        """Return whether a note of a channel is about this speaker, or came from them alone."""
         if note.block.key in self._speakers:
             return self._speakers[note.block.key] == speaker
         speakers = {source.speaker for source in self._sources_of(note)}
@@ -189,7 +199,11 @@ class Saving:
             draft.written[path] = max(fact.at, draft.written.get(path, fact.at))
 
     def _drop_labelled_twins(self, fact: GroundedFact) -> None:
-        """A labelled note that was shown by the same sentence has been learned, and can go."""
+        """Remove the labelled notes that came from the fact's sentence and say much the same.
+
+        The agent may have saved the fact in a turn that read a web page. The learned note is
+        trusted, and takes that one's place.
+        """
         draft, space, words = self._draft, self._space, content_words(fact.text)
         sources, labels = draft.sources(space), draft.labels(space)
         keys = {key for one in fact.quote.sentences for key in sources.notes_from(one.key)}
@@ -225,6 +239,7 @@ class Saving:
             self.waiting.append(fact.told(why, old and old.block.text))
 
     def _cite(self, fact: GroundedFact, key: str, old: Placed | None) -> None:
+        """Record which sentences a note came from, what it replaced and its uses."""
         draft, lines = self._draft, self._draft.cited[self._space]
         lines.update(citation.line() for citation in fact.quote.cited_by(key))
         if old:

@@ -1,13 +1,18 @@
-"""`ws.check()` and `memory.check()`: what a person should look at. It writes nothing."""
+"""`ws.check()` and `memory.check()`: finding what a person should look at. Nothing is written.
+
+Each space is checked by itself. Its files are read for secrets, dead links, doubtful encodings and
+what git or a sync tool leaves behind when two people have changed one file. Then its transcripts
+and its journal are read for damage. A file that cannot be read is a finding like any other.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Literal
 
 import attrs
@@ -54,6 +59,19 @@ Kind = Literal[
     "over budget", "dead link", "unreadable", "encoding", "secret", "damaged", "unreachable",
     "tidy", "waiting", "learning", "conflict", "unwritable", "backup",
 ]  # fmt: skip
+#: What Dropbox, Nextcloud, Obsidian, Syncthing and ownCloud add to the name of a copy.
+_CONFLICT = re.compile(
+    r" \([^()]*(?:conflic|conflit|konflik|конфликт|競合|冲突|충돌)[^()]*\d{4}-\d\d-\d\d[^()]*\)"
+    r"| \((?:case conflict|conflict(?:ed copy)?)(?: \d+)?\)"
+    r"|\.sync-conflict-\d{8}-\d{6}(?:-\w{7})?|_conflict-\d{8}-\d{6}",
+    re.IGNORECASE,
+)
+#: iCloud adds a number, Google Drive one in brackets, and OneDrive the computer's name. People
+#: name files in these ways too.
+_NUMBERED = re.compile(r"(?: \d{1,2}| ?\(\d{1,2}\))\Z")
+_COMPUTER = re.compile(r"-(?=[A-Z])")
+#: All that older versions of iCloud leave of a file when they free its space.
+_PLACEHOLDER = re.compile(r"(?:\A|/)\.[^/]+\.icloud\Z")
 
 
 @attrs.frozen
@@ -73,6 +91,8 @@ class Finding:
 
 
 def check(scope: Scope) -> list[Finding]:
+    """Return the findings of every space within reach, and then what waits or cannot run."""
+
     def spaces(reading: Reading) -> list[Space]:
         reading.refuse_agents("check the files")
         reading.audit("list", check=True)
@@ -91,53 +111,53 @@ def check(scope: Scope) -> list[Finding]:
 
 
 def findings_in(space: Space, reading: Reading) -> list[Finding]:
-    found: list[Finding] = []
-    links = DeadLinks(reading)
-
-    def look(path: str, findings: Callable[[], Iterator[Finding]]) -> None:
-        try:
-            found.extend(findings())
-        except UnreadableError as error:
-            found.append(Finding("unreadable", reading.shown(path), str(error)))
-
-    def files() -> Iterator[Finding]:
-        for name, stat in sorted(reading.readable(space).items()):
-            path = space.path(name)
-            if stat.problem and not is_hidden(name):
-                yield Finding("unreadable", reading.shown(path), f"Cannot read it: {stat.problem}.")
-            elif not is_hidden(name):
-                look(path, partial(_in_file, reading, space, path, links))
-
-    def records() -> Iterator[Finding]:
-        transcripts = list(transcript_paths(reading, space)) if space.is_memory else []
-        for path in transcripts:
-            look(path, partial(_in_transcript, reading, path))
-        yield from _copies(reading, transcripts)
-        yield from _copies(reading, [space.data(name) for name in _data_names(reading, space)])
-        for name in sorted(reading.children(folder := space.data("journal"))):
-            if name.endswith(".jsonl"):
-                advice = "A line of the journal is damaged, so that change cannot be undone."
-                yield from _damaged(reading, f"{folder}/{name}", decode_record, advice)
-        for last, _ in islice(diary.newest_first(reading, space), 1):
-            if last.problem:
-                message = f"The last tidy, on {last.at.date()}, changed nothing. {last.problem}"
-                yield Finding("tidy", reading.shown(reading.briefing(space)), message)
-
-    look(space.root, files)
-    if not any(finding.path == reading.shown(space.root) for finding in found):
-        look(
-            space.root, partial(_copies, reading, [space.path(n) for n in reading.readable(space)])
-        )
-        if reading.access.own in (None, space):
-            look(space.root, records)
+    """Return what is wrong in one space, as far as the caller may know."""
+    found = list(_or_unreadable(space.root, _in_files(reading, space)))
+    if reading.access.own in (None, space) and all(one.path != space.root for one in found):
+        found += _or_unreadable(space.root, _in_records(reading, space))
     if reading.audience is None:
-        look(space.root, partial(_folder_names, reading, space))
-        look(space.data(), partial(_unwritable, reading, space))
+        found += _or_unreadable(space.root, _folder_names(reading, space))
+        found += _or_unreadable(space.data(), _unwritable(reading, space))
     if reading.audience is None and space == ROOT:
         signs = signs_of_another_tool(reading.children(""))
         found += (Finding("unreachable", name, ANOTHER_TOOL) for name in signs)
-        look(space.data(), partial(_other_backups, reading))
-    return list(dict.fromkeys(found))
+        found += _or_unreadable(space.data(), _other_backups(reading))
+    return [attrs.evolve(one, path=reading.shown(one.path)) for one in dict.fromkeys(found)]
+
+
+def _or_unreadable(path: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Yield the findings. If something on the way cannot be read, that is the last of them."""
+    try:
+        yield from findings
+    except UnreadableError as error:
+        yield Finding("unreadable", path, str(error))
+
+
+def _in_files(reading: Reading, space: Space) -> Iterator[Finding]:
+    links, stats = _LinkChecker(reading), reading.readable(space)
+    for name in sorted(filterfalse(is_hidden, stats)):
+        path = space.path(name)
+        if problem := stats[name].problem:
+            yield Finding("unreadable", path, f"Cannot read it: {problem}.")
+        else:
+            yield from _or_unreadable(path, _in_file(reading, space, path, links))
+    yield from _copies(reading, map(space.path, stats))
+
+
+def _in_records(reading: Reading, space: Space) -> Iterator[Finding]:
+    """Check what the library itself writes: transcripts, the journal and tidy's last diary."""
+    transcripts = transcript_paths(reading, space) if space.is_memory else []
+    for path in transcripts:
+        yield from _or_unreadable(path, _in_transcript(reading, path))
+    yield from _copies(reading, transcripts)
+    yield from _copies(reading, _data_paths(reading, space))
+    for name in sorted(reading.children(space.data("journal"))):
+        if name.endswith(".jsonl"):
+            yield from _in_journal(reading, space.data(f"journal/{name}"))
+    for last, _ in islice(diary.newest_first(reading, space), 1):
+        if last.problem:
+            message = f"The last tidy, on {last.at.date()}, changed nothing. {last.problem}"
+            yield Finding("tidy", reading.briefing(space), message)
 
 
 def _other_backups(reading: Reading) -> Iterator[Finding]:
@@ -149,8 +169,7 @@ def _other_backups(reading: Reading) -> Iterator[Finding]:
         yield Finding("backup", str(path), message)
 
 
-def _in_file(reading: Reading, space: Space, path: str, links: DeadLinks) -> Iterator[Finding]:
-    shown = reading.shown(path)
+def _in_file(reading: Reading, space: Space, path: str, links: _LinkChecker) -> Iterator[Finding]:
     try:
         file = reading.file(path)
     except UnreadableError:
@@ -164,28 +183,37 @@ def _in_file(reading: Reading, space: Space, path: str, links: DeadLinks) -> Ite
         if meter.over:
             advice = "Run a tidy, or shorten it" if space.is_memory else "Shorten it"
             message = f"It is at {meter}, so an agent sees only a part. {advice}."
-            yield Finding("over budget", shown, message)
-    yield from _about_encoding(file, shown)
-    if marker := marker_line(file.text):
+            yield Finding("over budget", path, message)
+    yield from _about_encoding(file, path)
+    if marker := _marker_line(file.text):
         advice = "It holds the conflict markers of a merge. Keep what is right, and remove them."
-        yield Finding("conflict", shown, advice, marker)
+        yield Finding("conflict", path, advice, marker)
     line, counted = 1, 0
     for secret in find_secrets(file.text):
         line, counted = line + file.text.count("\n", counted, secret.start), secret.start
-        yield Finding("secret", shown, _about_secret(secret.kind), line)
+        yield Finding("secret", path, _about_secret(secret.kind), line)
     if is_markdown(path) and reading.kind(path) != "archive":
-        for link in links.of(path):
+        for link in filterfalse(partial(links.is_alive, path), links_in(file.text)):
             message = f"The link to {mask_secrets(link.target)!r} leads nowhere. Mend or remove it."
-            yield Finding("dead link", shown, message, link.line)
+            yield Finding("dead link", path, message, link.line)
 
 
-def _about_encoding(file: File, shown: str) -> Iterator[Finding]:
+def _marker_line(text: str) -> int | None:
+    """Return the line of the first of git's conflict markers outside blocks of code, or None."""
+    mended = without_markers(text, in_code=False)
+    if mended == text:
+        return None
+    pairs = zip(split_lines(text), [*split_lines(mended), ""], strict=False)
+    return next(number for number, (line, kept) in enumerate(pairs, 1) if line != kept)
+
+
+def _about_encoding(file: File, path: str) -> Iterator[Finding]:
     encoding = file.raw.encoding
     if file.raw.guessed:
         advice = "Save it as UTF-8, or name its code page in the setting encoding."
         if encoding.startswith("utf-16"):
             advice = "It may be no text at all. If it is, save it as UTF-8."
-        yield Finding("encoding", shown, f"Its encoding is a guess ({encoding}). {advice}")
+        yield Finding("encoding", path, f"Its encoding is a guess ({encoding}). {advice}")
     elif not encoding.startswith("utf-"):
         for number, line in enumerate(file.data.splitlines(), 1):
             with suppress(UnicodeDecodeError):
@@ -194,41 +222,61 @@ def _about_encoding(file: File, shown: str) -> Iterator[Finding]:
                         f"The file is read as {encoding}, but as UTF-8 this line says "
                         f"{mask_secrets(line.decode())!r:.200}. If that is right, type it again."
                     )
-                    yield Finding("encoding", shown, message, number)
+                    yield Finding("encoding", path, message, number)
 
 
-def _copies(reading: Reading, paths: Collection[str]) -> Iterator[Finding]:
-    def read(path: str) -> bytes:
-        with suppress(UnreadableError):
-            return reading.view.read(path, 0, MAX_FILE_BYTES) or b""
-        return b""
-
+def _copies(reading: Reading, paths: Iterable[str]) -> Iterator[Finding]:
+    """Find what sync tools have left among these files: conflicted copies and placeholders."""
     known = set(paths)
-    for path in sorted(paths):
-        if is_placeholder(path):
+    for path in sorted(known):
+        if _PLACEHOLDER.search(path):
             advice = "iCloud has taken this file off the disk. Keep the folder downloaded."
-            yield Finding("unreadable", reading.shown(path), advice)
-        elif original := original_of(path, known, read):
+            yield Finding("unreadable", path, advice)
+        elif original := _original_of(reading, path, known):
             message = (
                 f"It looks like a sync tool's conflicted copy of {reading.shown(original)}. "
                 "Take what you need from it, and delete it."
             )
-            yield Finding("conflict", reading.shown(path), message)
+            yield Finding("conflict", path, message)
 
 
-def _data_names(reading: Reading, space: Space) -> Collection[str]:
-    """The files that the library keeps about a space. A person's homes are spaces of their own."""
-    return reading.view.list(space.data(), ["agents"] if space.kind == "person" else []).keys()
+def _original_of(reading: Reading, path: str, paths: Collection[str]) -> str | None:
+    """Return the file of which this one seems to be a sync tool's copy, or None."""
+    folder, slash, name = path.rpartition("/")
+    if _CONFLICT.search(name):
+        return folder + slash + _CONFLICT.sub("", name)
+    stem, dot, suffix = name.rpartition(".")
+    for addition in (*_NUMBERED.finditer(stem), *_COMPUTER.finditer(stem)):
+        other = folder + slash + stem[: addition.start()] + dot + suffix
+        with suppress(UnreadableError):
+            if other in paths and _are_alike(reading, path, other):
+                return other
+    return None
+
+
+def _are_alike(reading: Reading, *paths: str) -> bool:
+    """Return whether at least half of the shorter file's lines are in both files."""
+    contents = (reading.view.read(path, 0, MAX_FILE_BYTES) or b"" for path in paths)
+    ours, theirs = (
+        {line.strip() for line in data.splitlines() if line.strip(b"- \t")} for data in contents
+    )
+    return bool(shared := ours & theirs) and 2 * len(shared) >= min(len(ours), len(theirs))
+
+
+def _data_paths(reading: Reading, space: Space) -> list[str]:
+    """Return the files that the library keeps about a space, but not about the spaces inside it."""
+    inner = ["agents"] if space.kind == "person" else []
+    return [space.data(name) for name in reading.view.list(space.data(), inner)]
 
 
 def _unwritable(reading: Reading, space: Space) -> Iterator[Finding]:
-    """What the library must write to and cannot, as after another user has run it."""
+    """Find what the library must write to and cannot, as after another user has run it."""
     root = folder_of(reading.store.backend)
     if root is None or not may_write(root / LIBRARY):
         return
     audit = space.data(area="audit")
     paths = [space.data(), space.data("journal"), audit, f"{audit}/{reading.now.date()}.jsonl"]
-    paths += map(space.data, _data_names(reading, space))
+    paths += _data_paths(reading, space)
     for path in paths:
         if os.path.lexists(root / path) and not may_write(root / path):
             loss = "the audit log loses lines" if path.startswith(audit) else "changes may fail"
@@ -240,18 +288,18 @@ def _in_transcript(reading: Reading, path: str) -> Iterator[Finding]:
     for number, line in enumerate(_lines_of(reading.view.read(path) or b""), 1):
         if isinstance(line, Message):
             if secrets := find_secrets(line.text):
-                yield Finding("secret", reading.shown(path), _about_secret(secrets[0].kind), number)
+                yield Finding("secret", path, _about_secret(secrets[0].kind), number)
         elif line.strip():
             advice = "This line is no message, and is skipped. Mend or remove it."
-            yield Finding("damaged", reading.shown(path), advice, number)
+            yield Finding("damaged", path, advice, number)
     stem = stem_of(path)
     has_an_id = is_hashed(stem) or stem == "agent" or id_of_name(stem, "agent")
-    if not has_an_id and not is_conflicted_copy(path):
-        yield Finding("unreachable", reading.shown(path), _about_name(stem, ".jsonl"))
+    if not has_an_id and not _CONFLICT.search(stem):
+        yield Finding("unreachable", path, _about_name(stem, ".jsonl"))
 
 
 def _lines_of(data: bytes) -> Iterator[Message | str]:
-    """Each line of a transcript: its message, or else its text."""
+    """Yield each line of a transcript: its message, or its text if it holds none."""
     at = 0
     for start, end, message in chain(messages_in(data), [(len(data), len(data), None)]):
         if skipped := data[at:start]:
@@ -261,15 +309,15 @@ def _lines_of(data: bytes) -> Iterator[Message | str]:
         at = end
 
 
-def _damaged(
-    reading: Reading, path: str, decode: Callable[[bytes], object], advice: str
-) -> Iterator[Finding]:
+def _in_journal(reading: Reading, path: str) -> Iterator[Finding]:
     for number, line in enumerate((reading.view.read(path) or b"").split(b"\n"), 1):
-        if line.strip() and decode(line) is None:
-            yield Finding("damaged", reading.shown(path), advice, number)
+        if line.strip() and decode_record(line) is None:
+            advice = "A line of the journal is damaged, so that change cannot be undone."
+            yield Finding("damaged", path, advice, number)
 
 
 def _folder_names(reading: Reading, space: Space) -> Iterator[Finding]:
+    """Find a folder that was made by hand under a name which no id maps to."""
     if space.kind == "person":
         reading.children(space.path("agents"))  # raises if it hides the person's homes
     name = space.root.rpartition("/")[2]
@@ -290,18 +338,14 @@ def _about_secret(kind: str) -> str:
     return f"This looks like a secret ({kind}). Revoke it, and purge it from the history too."
 
 
-class DeadLinks:
+class _LinkChecker:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._site = Site(reading, None)
         self._names: dict[Space, set[str]] = {}
 
-    def of(self, path: str) -> Iterator[Link]:
-        for link in links_in(self._reading.text(path)):
-            if not self._is_alive(path, link):
-                yield link
-
-    def _is_alive(self, source: str, link: Link) -> bool:
+    def is_alive(self, source: str, link: Link) -> bool:
+        """Return whether a link in the file `source` leads anywhere, or may do so."""
         space, _ = locate(source)
         with suppress(MindfileError):
             if destination(self._site, self._site.index, source, link):
@@ -317,7 +361,10 @@ class DeadLinks:
         return any(self._may_exist(place) for place in (from_source, from_top) if place)
 
     def _may_exist(self, path: str) -> bool:
-        """What the caller may not read is not looked up, so a check never tells that it exists."""
+        """Return whether a file or folder exists, or is one that the caller may not read.
+
+        Such a path is not looked up, so that a check never gives away whether it exists.
+        """
         reading = self._reading
         if reading.audience and not reading.access.right(path):
             return space_of(path) is not None
@@ -328,7 +375,10 @@ class DeadLinks:
         return False
 
     def _names_in(self, space: Space) -> set[str]:
-        """`[[acme]]` may name a file by any tail of its path, or by the name that it declares."""
+        """Return the names by which a wiki link may reach the files of a space.
+
+        `[[acme]]` may name a file by any tail of its path, or by the name that the file declares.
+        """
         if space not in self._names:
             paths = (page_path(name).split("/") for name in self._reading.readable(space))
             self._names[space] = {"/".join(p[at:]) for p in paths for at in range(len(p))}
@@ -336,56 +386,3 @@ class DeadLinks:
             declared = declared_names(self._reading, space)
             self._names[space].update(page_path(declared[p]) for p in own if p in declared)
         return self._names[space]
-
-
-#: What Dropbox, Nextcloud, Obsidian, Syncthing and ownCloud add to the name of a copy.
-_CONFLICT = re.compile(
-    r" \([^()]*(?:conflic|conflit|konflik|конфликт|競合|冲突|충돌)[^()]*\d{4}-\d\d-\d\d[^()]*\)"
-    r"| \((?:case conflict|conflict(?:ed copy)?)(?: \d+)?\)"
-    r"|\.sync-conflict-\d{8}-\d{6}(?:-\w{7})?|_conflict-\d{8}-\d{6}",
-    re.IGNORECASE,
-)
-#: iCloud adds a number, Google Drive one in brackets, and OneDrive the computer's name. People
-#: name files in these ways too.
-_NUMBERED = re.compile(r"(?: \d{1,2}| ?\(\d{1,2}\))\Z")
-_COMPUTER = re.compile(r"-(?=[A-Z])")
-#: All that older versions of iCloud leave of a file when they free its space.
-_PLACEHOLDER = re.compile(r"(?:\A|/)\.[^/]+\.icloud\Z")
-
-
-def marker_line(text: str) -> int | None:
-    """The line of the first of git's conflict markers, outside blocks of code."""
-    mended = without_markers(text, in_code=False)
-    if mended == text:
-        return None
-    pairs = zip(split_lines(text), [*split_lines(mended), ""], strict=False)
-    return next(number for number, (line, kept) in enumerate(pairs, 1) if line != kept)
-
-
-def is_conflicted_copy(path: str) -> bool:
-    return bool(_CONFLICT.search(path.rpartition("/")[2]))
-
-
-def original_of(path: str, paths: Collection[str], read: Callable[[str], bytes]) -> str | None:
-    """The file of which this one seems to be a sync tool's copy."""
-    folder, slash, name = path.rpartition("/")
-    if is_conflicted_copy(path):
-        return folder + slash + _CONFLICT.sub("", name)
-    stem, dot, suffix = name.rpartition(".")
-    for addition in (*_NUMBERED.finditer(stem), *_COMPUTER.finditer(stem)):
-        other = folder + slash + stem[: addition.start()] + dot + suffix
-        if other in paths and _are_alike(read(path), read(other)):
-            return other
-    return None
-
-
-def is_placeholder(path: str) -> bool:
-    return bool(_PLACEHOLDER.search(path))
-
-
-def _are_alike(one: bytes, other: bytes) -> bool:
-    """Whether at least half of the shorter one's lines are in both."""
-    ours, theirs = (
-        {line.strip() for line in data.splitlines() if line.strip(b"- \t")} for data in (one, other)
-    )
-    return bool(shared := ours & theirs) and 2 * len(shared) >= min(len(ours), len(theirs))

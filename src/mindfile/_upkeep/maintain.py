@@ -1,7 +1,12 @@
-"""`ws.maintain()`: doing what is due, with one tidy a night for each space however many hosts ask.
+"""`ws.maintain()`: doing the upkeep that is due, in one space after another.
 
-A night is named by the date on which its window opens, by the wall clock. So there is one tidy
-even in a night in which daylight saving skips or repeats an hour.
+The backup and the git commit come first. Each memory then gets its nightly tidy, learning, digests
+and retention. A task that fails is reported and stops no other. In a large workspace, the spaces in
+which nothing has happened are skipped: see `idle_spaces.py`.
+
+A space is tidied once a night, however many hosts ask. A night is named by the date on which its
+window opens by the wall clock, so there is one tidy even when daylight saving skips or repeats an
+hour. A host claims the night in the space's `night.json` before it begins.
 """
 
 from __future__ import annotations
@@ -19,7 +24,6 @@ import attrs
 
 from .._backup.daily import backup_if_due
 from .._core import state
-from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.model import ModelBudgetError, ModelError, described
 from .._core.reading import Reading
@@ -29,7 +33,8 @@ from .._errors import MindfileError
 from .._format.layout import Space
 from .._format.transcripts import transcript_path
 from .._git.git import Git
-from .._learn.background import due_stems, idle_stems, learn_once, update_once
+from .._learn.background import digest_once, due_stems, learn_once
+from .._learn.digests import idle_stems
 from .._learn.progress import Learned, trim_diaries
 from .._people.review import labelled_by_file, proposed_by_file
 from .._tidy import diary
@@ -37,9 +42,8 @@ from .._tidy.diary import Diary
 from .._tidy.tidy import Policies, Tidy, as_one
 from .._tidy.view import Policy
 from ..storage._protocol import folder_of
-from . import retention
-from .idle_spaces import Rest, Rests, Survey, rest_ends
-from .retention import clean_logs, old_logs, trim_history
+from .idle_spaces import IdleSpaces, Rest, Survey, rest_ends
+from .retention import audited_spaces, clean_logs, is_history_due, trim_days, trim_history
 
 Retained = Literal["logs", "messages", "history", "diaries", "audit"]
 Task = Literal["tidy", "learn", "digest", Retained, "backup", "git", "review", "embed"]
@@ -130,6 +134,8 @@ def maintain(scope: Scope, policy: Policies) -> Maintenance:
 
 
 class _Round:
+    """One call of `maintain`, which collects what it has done and what has failed."""
+
     def __init__(self, scope: Scope, policy: Policies) -> None:
         self._scope, self._policy = scope, as_one(policy)
         self._tidied: dict[str, Diary] = {}
@@ -143,11 +149,11 @@ class _Round:
 
     def run(self) -> Maintenance:
         scope, backup = self._scope, None
-        rests = scope.store.service(Rests)
-        survey = scope.read(rests.survey)
-        with self._task("backup", None):  # first, so that it holds what later tasks remove
+        idle = scope.store.service(IdleSpaces)
+        survey = scope.read(idle.survey)
+        with self._task("backup", None):  # It is first, so it has what later tasks remove.
             backup = backup_if_due(scope)
-        with self._task("git", None):  # before retention drops history that git has not seen
+        with self._task("git", None):  # Git must see the history before retention drops any.
             if (git := Git(scope, folder_of(scope.store.backend))).enabled:
                 git.commit()
         is_whole_round = not survey.rests
@@ -161,10 +167,11 @@ class _Round:
                 self._visit(space, survey)
             if scope.store.progress:
                 scope.store.progress("maintain", done, len(survey.spaces))
-        rests.keep(survey)
+        idle.keep(survey)
         if is_whole_round:
             with self._task("audit", None):
-                self._trim_audit()
+                for space in sorted(scope.read(audited_spaces)):
+                    self._trim("audit", space, _trim_audit)
         with self._task("review", None):
             self._to_review.update(proposed_by_file(scope))
         return Maintenance(
@@ -185,8 +192,7 @@ class _Round:
         began = scope.read(lambda reading: reading.now) if survey.stamps else None
         if space.is_memory:
             self._look_after(space)
-        with self._task("history", space):
-            self._note("history", space, trim_history(scope, space))
+        self._trim("history", space, trim_history, is_history_due)
         if scope.store.embedder:
             from .._recall.meaning import embed_the_rest
 
@@ -203,10 +209,11 @@ class _Round:
                 )
 
     def _look_after(self, space: Space) -> None:
+        """Do the tasks that only a memory has, as opposed to a wiki or a person's shared files."""
         scope = self._scope
         settings = scope.read(lambda reading: reading.config.settings.of_space(space))
         with self._task("tidy", space):
-            if entry := tidy_if_due(scope, space, self._policy):
+            if entry := _tidy_if_due(scope, space, self._policy):
                 self._tidied[space.root] = entry
                 if entry.status == "failed":
                     self._failures.append(Failure("tidy", space.root, entry.problem or ""))
@@ -214,21 +221,17 @@ class _Round:
             for stem in scope.read(lambda reading: due_stems(reading, space)):
                 self._with_model("learn", space, partial(self._learn, space, stem))
         with self._task("digest", space):
-            for stem in scope.read(lambda reading: idle_stems(reading, space)):
+            for stem in scope.read(lambda reading: list(idle_stems(reading, space))):
                 self._with_model("digest", space, partial(self._digest, space, stem))
-        with self._task("logs", space):
-            days = settings.keep_days or 0
-            if days and scope.read(lambda reading: old_logs(reading, space, days)):
-                self._note("logs", space, len(self._clean_logs(space).files))
-        with self._task("messages", space):  # after the digests, which are made of them
-            if settings.message_days:
+        if settings.keep_days:
+            self._trim("logs", space, partial(clean_logs, keep_days=settings.keep_days))
+        if settings.message_days:  # This follows the digests, which are made of the messages.
+            with self._task("messages", space):
                 self._remove_messages(space, settings.message_days)
-        with self._task("diaries", space):
-            limits = settings.diary_days, settings.diary_bytes
-            freed = retention.trim(scope, space, space.data(diary.FOLDER), *limits)
-            self._note("diaries", space, freed + trim_diaries(scope, space))
+        self._trim("diaries", space, _trim_diaries)
 
     def _with_model(self, task: Task, space: Space, work: Callable[[], None]) -> None:
+        """Do work that calls the model, or count it as waiting if the model cannot be used."""
         if not self._model_tries:
             self._waiting[task] += 1
             return
@@ -251,15 +254,31 @@ class _Round:
                 self._waiting["learn"] += 1
 
     def _digest(self, space: Space, stem: str) -> None:
-        if change := update_once(self._scope, space, stem):
+        if change := digest_once(self._scope, space, stem):
             self._digested += change.paths
 
-    def _clean_logs(self, space: Space) -> Change:
+    def _trim(
+        self,
+        what: Retained,
+        space: Space,
+        trim: Callable[[Draft, Space], int],
+        is_due: Callable[[Draft, Space], bool] | None = None,
+    ) -> None:
+        """Commit what `trim` drops, and note the amount that it returns.
+
+        There is seldom anything to drop, so that is found out first, without a lock. `is_due`
+        tells it, or else a trial of `trim` itself.
+        """
+        amounts = []
+
         def build(draft: Draft) -> None:
             draft.by = "retention"
-            clean_logs(draft, space, None)
+            amounts.append(trim(draft, space))
 
-        return self._scope.change("clean logs", build, [space])
+        with self._task(what, space):
+            if self._scope.try_out(lambda draft: (is_due or trim)(draft, space)):
+                self._scope.change("clean logs" if what == "logs" else "retention", build, [space])
+                self._note(what, space, amounts[-1])
 
     def _remove_messages(self, space: Space, days: int) -> None:
         count, unreadable = remove_old_messages(self._scope, space, days)
@@ -268,19 +287,13 @@ class _Round:
             problem = f"{path} cannot be read as text, so its messages stay. Mend or purge it."
             self._failures.append(Failure("messages", space.root, problem))
 
-    def _trim_audit(self) -> None:
-        settings = self._scope.read(lambda reading: reading.settings)
-        trim = partial(retention.trim, days=settings.audit_days, limit=settings.audit_bytes)
-        for space in sorted(self._scope.read(retention.audited_spaces)):
-            with self._task("audit", space):
-                self._note("audit", space, trim(self._scope, space, space.data(area="audit")))
-
     def _note(self, what: Retained, space: Space, amount: int) -> None:
         if amount:
             self._trimmed.append(Trimmed(what, space.root, amount))
 
     @contextmanager
     def _task(self, task: Task, space: Space | None) -> Iterator[None]:
+        """Turn an error in the block into a `Failure`, so that the other tasks go on."""
         try:
             yield
         except Exception as error:  # a host's hook may raise anything
@@ -290,7 +303,19 @@ class _Round:
                 logging.getLogger("mindfile").exception("%s", failure)
 
 
-def tidy_if_due(scope: Scope, space: Space, policy: Policy) -> Diary | None:
+def _trim_diaries(draft: Draft, space: Space) -> int:
+    settings, folder = draft.config.settings.of_space(space), space.data(diary.FOLDER)
+    of_tidy = trim_days(draft, space, folder, settings.diary_days, settings.diary_bytes)
+    return of_tidy + trim_diaries(draft, space)
+
+
+def _trim_audit(draft: Draft, space: Space) -> int:
+    settings, folder = draft.settings, space.data(area="audit")
+    return trim_days(draft, space, folder, settings.audit_days, settings.audit_bytes)
+
+
+def _tidy_if_due(scope: Scope, space: Space, policy: Policy) -> Diary | None:
+    """Tidy a space and return the diary, unless this night's tidy is done or under way."""
     claimed: list[date | None] = []
 
     def claim(draft: Draft) -> None:
@@ -321,18 +346,19 @@ def tidy_if_due(scope: Scope, space: Space, policy: Policy) -> Diary | None:
     return diary
 
 
-def last_window(now: datetime, window: str) -> tuple[date, datetime]:
-    """The latest night that has begun, and the wall-clock time at which its window closes."""
+def _last_window(now: datetime, window: str) -> tuple[date, datetime]:
+    """Return the latest night that has begun, and the wall-clock time when its window closes."""
     opens, closes = map(time.fromisoformat, window.split("-"))
     night = now.date() if now.time() >= opens else now.date() - _DAY
     return night, datetime.combine(night if closes > opens else night + _DAY, closes)
 
 
 def _due_night(reading: Reading, space: Space) -> date | None:
+    """Return the night whose tidy is due in this space, or None if there is none."""
     settings, now = reading.settings_for(space), reading.now
     if not settings.tidy or reading.is_erased(space):
         return None
-    night, closes = last_window(now, settings.tidy_window)
+    night, closes = _last_window(now, settings.tidy_window)
     last = state.load(reading, space, "night")
     try:
         done = date.fromisoformat(str(last.get("night")))

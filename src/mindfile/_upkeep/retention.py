@@ -1,8 +1,8 @@
-"""Bounding what grows: daily logs, history, diaries and the audit log.
+"""Setting bounds to what grows: daily logs, history, diaries and the audit log.
 
-History is trimmed by replacing its oldest records with base records, which hold each file's whole
+History is trimmed by replacing its oldest records with *base records*, which hold each file's whole
 text at that point. Later records are replayed from those. That rewrites the journal, so it should
-be rare: records may outlive `history_days` a little, and size is cut to well under its limit.
+be rare: records may outlive `history_days` a little, and the size is cut to well under its limit.
 
 A dropped record may be part of a turn or a change whose other records are younger, or are in other
 spaces. Those are kept, but must not be undone as if they were the whole. So the rest of a turn
@@ -18,7 +18,6 @@ from itertools import count
 from .._core.draft import Draft
 from .._core.history import is_transcript, mentioning
 from .._core.reading import Reading
-from .._core.scope import Scope
 from .._errors import InvalidInputError, UnreadableError
 from .._format.labels import name_label, note_label
 from .._format.layout import ROOT, Space, all_spaces, is_markdown, space_of, stem_of
@@ -37,6 +36,7 @@ _AUDIT = ".mindfile/audit"
 
 
 def archive_logs(draft: Draft, space: Space, before: date) -> None:
+    """Move the logs of the days before this one to the archive's folder, with their labels."""
     draft.refuse_agents("archive logs")
     paths = _readable(draft, _logs_before(draft, space, before))
     for path in paths:
@@ -54,26 +54,23 @@ def archive_logs(draft: Draft, space: Space, before: date) -> None:
     draft.summary = f"Moved {_counted(paths)} to {FOLDER}/. {draft.summary}".strip()
 
 
-def old_logs(reading: Reading, space: Space, keep_days: int) -> list[str]:
-    """The logs that are over this many days old, archived ones too."""
-    before = date.fromordinal(max(reading.now.date().toordinal() - keep_days, 1))
-    archived = [
-        space.path(name)
-        for name in reading.listing(space)
-        if is_markdown(name) and reading.access.kind(space, name) == "archive"
-        if (day := day_of(stem_of(name))) and day < before
-    ]
-    return _logs_before(reading, space, before) + archived
-
-
-def clean_logs(draft: Draft, space: Space, keep_days: int | None) -> None:
+def clean_logs(draft: Draft, space: Space, keep_days: int | None) -> int:
+    """Delete the logs that are over so many days old, archived ones too, and return how many."""
     draft.refuse_agents("delete logs")
     if (keep_days := keep_days or draft.settings_for(space).keep_days) is None:
         raise InvalidInputError("Give keep_days, or set it in the settings. No log was deleted.")
-    paths = _readable(draft, old_logs(draft, space, keep_days))
+    before = date.fromordinal(max(draft.now.date().toordinal() - keep_days, 1))
+    archived = [
+        space.path(name)
+        for name in draft.listing(space)
+        if is_markdown(name) and draft.access.kind(space, name) == "archive"
+        if (day := day_of(stem_of(name))) and day < before
+    ]
+    paths = _readable(draft, _logs_before(draft, space, before) + archived)
     for path in paths:
         draft.delete(path)
     draft.summary = f"Deleted {_counted(paths)} over {keep_days} days old. {draft.summary}".strip()
+    return len(paths)
 
 
 def _logs_before(reading: Reading, space: Space, before: date) -> list[str]:
@@ -82,7 +79,10 @@ def _logs_before(reading: Reading, space: Space, before: date) -> list[str]:
 
 
 def _readable(draft: Draft, paths: list[str]) -> list[str]:
-    """The logs that can be read. Undo could not restore the others, so they are only reported."""
+    """Return the logs that can be read, and name the others in the summary.
+
+    Those are left alone, because an undo could not restore them.
+    """
     found = []
     for path in paths:
         try:
@@ -97,20 +97,8 @@ def _counted(paths: list[str]) -> str:
     return "1 log" if len(paths) == 1 else f"{len(paths):,} logs"
 
 
-def trim_history(scope: Scope, space: Space) -> int:
-    """Returns how many changes were dropped."""
-    dropped = []
-
-    def build(draft: Draft) -> None:
-        dropped.append(_trim(draft, space) if _is_due(draft, space) else 0)
-
-    if not scope.read(lambda reading: _is_due(reading, space)):
-        return 0
-    scope.change("retention", build, [space])
-    return dropped[-1]
-
-
-def _is_due(reading: Reading, space: Space) -> bool:
+def is_history_due(reading: Reading, space: Space) -> bool:
+    """Return whether a journal is too large, or its oldest change too old. It reads little."""
     settings = reading.config.settings.workspace
     journal = reading.view.list(space.data("journal"))
     size = sum(stat.size for name, stat in journal.items() if name.endswith(".jsonl"))
@@ -119,15 +107,17 @@ def _is_due(reading: Reading, space: Space) -> bool:
         return False
     for record in reading.history(space).oldest_first():
         if not record.base:
-            is_old = days is not None and _age(reading, record) > days + max(
-                days // _SLACK_DIVISOR, 1
-            )
+            slack = max((days or 0) // _SLACK_DIVISOR, 1)
+            is_old = days is not None and _age(reading, record) > days + slack
             return is_old or size > settings.history_bytes
         size -= len(record.encode())  # base records do not count toward the limit
     return False
 
 
-def _trim(draft: Draft, space: Space) -> int:
+def trim_history(draft: Draft, space: Space) -> int:
+    """Drop the oldest changes if that is due, and return how many."""
+    if not is_history_due(draft, space):
+        return 0
     records = list(draft.history(space).oldest_first())
     cut = _cut(draft, records)
     dropped = [record for record in records[:cut] if not record.base]
@@ -148,7 +138,10 @@ def _trim(draft: Draft, space: Space) -> int:
 
 
 def _cut(reading: Reading, records: Sequence[Record]) -> int:
-    """How many of the oldest records go."""
+    """Return how many of the oldest records are to go.
+
+    A turn that may still be going on is kept whole, so that it can be undone.
+    """
     settings, newest = reading.config.settings.workspace, records[-1]
     days = settings.history_days
     start = next(at for at, record in enumerate(records) if not record.base)
@@ -168,7 +161,7 @@ def _age(reading: Reading, record: Record) -> float:
 
 
 def _whole_texts(reading: Reading, space: Space, records: Sequence[Record]) -> Iterator[Record]:
-    """A record for each file that exists after these, dated as its last change was."""
+    """Yield a base record for each file that exists after these, dated by its last change."""
     last = {file.name: (record, file) for record in records for file in record.files}
     for record, file in sorted(last.values(), key=lambda pair: pair[0].id):
         if file.after is None or is_transcript(space, file.name):
@@ -181,7 +174,7 @@ def _whole_texts(reading: Reading, space: Space, records: Sequence[Record]) -> I
 
 
 def _sharing(reading: Reading, space: Space, dropped: Sequence[Record]) -> Iterator[Space]:
-    """The other spaces that may hold a part of these turns and changes."""
+    """Yield the other spaces that may hold a part of the dropped turns and changes."""
     named = {key for r in dropped for key in (*r.spaces, r.origin) if key}
     origins = {record.origin or space.key for record in dropped if record.turn}
     if not (named or origins):
@@ -198,7 +191,7 @@ def _sharing(reading: Reading, space: Space, dropped: Sequence[Record]) -> Itera
 def _detached(
     records: Sequence[Record], turns: Collection[str], changes: Collection[str]
 ) -> list[Record]:
-    """The records, such that no id undoes half of a turn or of a change that lost a part."""
+    """Return the records, changed so that no id undoes what is left of a turn or change."""
     detached = []
     for record in records:
         if record.id in changes:
@@ -211,44 +204,32 @@ def _detached(
 
 
 def audited_spaces(reading: Reading) -> set[Space]:
-    """The spaces that have an audit log. One that was only ever read has no other file."""
+    """Return the spaces that have an audit log. One that was only ever read has no other file."""
     found = (space_of(name) for name in reading.view.list(_AUDIT))
     return {ROOT, *filter(None, found)}
 
 
-def trim(scope: Scope, space: Space, folder: str, days: int, limit: int) -> int:
-    """Drop the oldest lines and return their size. The last line stays even if over `limit`."""
-    freed = []
+def trim_days(draft: Draft, space: Space, folder: str, days: int, limit: int) -> int:
+    """Trim a folder with a file of JSON lines for each day, and return how many bytes that frees.
 
-    def build(draft: Draft) -> None:
-        steps = []
-        for path, room in _excess(draft, folder, days, limit):
-            if (old := draft.view.read(path)) is not None:
-                steps.append(Put(path, _last_lines(old, room) if room else None, old))
-        draft.keep(space, *(step for step in steps if step.data != step.old))
-        freed.append(sum(len(step.old or b"") - len(step.data or b"") for step in steps))
-
-    if not scope.read(lambda reading: any(_excess(reading, folder, days, limit))):
-        return 0
-    scope.change("retention", build, [space])
-    return freed[-1]
-
-
-def _excess(reading: Reading, folder: str, days: int, limit: int) -> Iterator[tuple[str, int]]:
-    """Each file that is too old or too much, with how many of its bytes may stay."""
-    today, room = reading.now.date(), limit
-    for name in sorted(reading.children(folder), reverse=True):
+    A file goes if it is over so many `days` old, or if the newer ones leave it no room within
+    `limit`. Only the newest file is cut instead, and its last line stays whatever its size.
+    """
+    today, room, freed = draft.now.date(), limit, 0
+    for name in sorted(draft.children(folder), reverse=True):
         day = day_of(name.removesuffix(".jsonl")) if name.endswith(".jsonl") else None
-        if day and (stat := reading.view.stat(path := f"{folder}/{name}")):
-            if (today - day).days > days:
-                yield path, 0
-            elif stat.size > room:
-                is_newest = room == limit  # only that file is cut; older ones go whole
-                yield path, limit if is_newest else 0
+        if day and (stat := draft.view.stat(path := f"{folder}/{name}")):
+            is_old, is_newest = (today - day).days > days, room == limit
+            if (is_old or stat.size > room) and (old := draft.view.read(path)) is not None:
+                kept = _last_lines(old, limit) if limit and is_newest and not is_old else None
+                draft.keep(space, Put(path, kept, old))
+                freed += len(old) - len(kept or b"")
             room -= stat.size
+    return freed
 
 
 def _last_lines(data: bytes, room: int) -> bytes:
+    """Return as many whole lines from the end as fit into `room` bytes, and at least one."""
     last = data.rfind(b"\n", 0, len(data) - 1) + 1
     start = data.find(b"\n", len(data) - room - 1) + 1 if len(data) > room else 0
     return data[min(start, last) :]
