@@ -58,12 +58,11 @@ if TYPE_CHECKING:
         LearnedFact as LearnedFact,
         LearningDiary as LearningDiary,
     )
-    from ._memory.budget import Meter as Meter
     from ._memory.conversations import Conversation as Conversation
     from ._memory.journal import Journal as Journal
     from ._memory.logs import Logs as Logs
     from ._memory.notes import Note as Note
-    from ._memory.stats import Stats as Stats
+    from ._memory.stats import Meter as Meter, Stats as Stats
     from ._memory.working_folder import Pushed as Pushed
     from ._people.audit_log import AuditEntry as AuditEntry
     from ._people.members import Channel as Channel, Members as Members
@@ -148,12 +147,11 @@ else:
         "_git.sync": ("SyncResult",),
         "_import.report": ("ImportedFile", "ImportReport"),
         "_learn.progress": ("Learned", "LearnedFact", "LearningDiary"),
-        "_memory.budget": ("Meter",),
         "_memory.conversations": ("Conversation",),
         "_memory.journal": ("Journal",),
         "_memory.logs": ("Logs",),
         "_memory.notes": ("Note",),
-        "_memory.stats": ("Stats",),
+        "_memory.stats": ("Meter", "Stats"),
         "_memory.working_folder": ("Pushed",),
         "_people.audit_log": ("AuditEntry",),
         "_people.members": ("Channel", "Members"),

@@ -393,7 +393,7 @@ class AgentMemory:
 
     def meter(self) -> mindfile.Meter:
         """The briefing's lines and bytes against its budget."""
-        from ._memory.budget import briefing_meter
+        from ._memory.stats import briefing_meter
 
         return self._scope.read(briefing_meter)
 
@@ -414,7 +414,7 @@ class AgentMemory:
 
         Labels go with them, and nothing there is overwritten.
         """
-        from ._memory.copy import copy
+        from ._topics import copy
 
         if not isinstance(other, AgentMemory):
             raise InvalidInputError(f"Copy to a handle such as ws.agent(...), not to {other!r}.")

@@ -1,31 +1,41 @@
-"""`memory.remember` and the tool `memory_write`: saving one note, with its sources."""
+"""`memory.remember` and the tool `memory_write`: saving one note, with its sources.
+
+The steps are these:
+
+1. If the note replaces another, the old one is found. In a turn that has seen content from outside
+   (a labelled turn), the judge is asked whether the person really said that the fact has changed.
+2. The person's sentences that the note came from are chosen. See `_memory/sources.py`.
+3. The note is put into its file by `_memory/remember.py`, or by `_forget/correct.py` if it replaces
+   one.
+4. The summary is extended with whatever the model or the host needs to know about the result.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from ._core.changes import Change
+from ._core.disclosure import current_source
 from ._core.draft import Draft, Request
 from ._core.scope import Scope
 from ._core.withdrawn import Repeats
-from ._errors import InvalidInputError, NotFoundError
-from ._format.checks import MAX_TITLE_BYTES, checked_list, checked_text
+from ._errors import InvalidInputError, NotFoundError, UnreadableError
+from ._format.checks import (
+    MAX_TITLE_BYTES,
+    checked_list,
+    checked_text,
+)
 from ._format.layout import locate
 from ._format.sources import Citation, useful_lines, uses_in
-from ._language.likeness import content_words
+from ._language.cues import has_negation
+from ._language.likeness import content_words, is_near_twin, ordered_words, with_synonyms
+from ._language.words import terms_of
 from ._memory.notes import Note, Placed, find_note, own_words
-from ._memory.remember import (
-    add,
-    note_text,
-    remark_on_rivals,
-    section_title,
-    supersede,
-    twin_of,
-    with_mark,
-)
+from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
 from ._memory.sources import source_to_show, sources_in_turn, subject_line
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
@@ -33,10 +43,12 @@ from ._text.blocks import Block, notes_in, parse, squeezed
 from ._text.comments import without_comments
 from ._text.editing import as_item, is_pinned, remove_blocks, without_pin
 from ._text.names import folded
+from ._text.quoting import one_line
 
 if TYPE_CHECKING:
     from ._core.citations import Said
     from ._forget.targets import Target
+
 
 _SHOWN = (
     "This conversation holds content from outside, so later turns are given the person's own "
@@ -83,19 +95,15 @@ def remember(
     useful_for: str = "",
     everywhere: bool | None = None,
 ) -> Change:
-    """`useful_for` names the requests that the note would matter to, so that they recall it."""
+    """Check the arguments and save the note.
+
+    `useful_for` has words of the requests that the note would matter to, so that they recall it.
+    """
     new_tags = [checked_text(tag, "A tag", MAX_TITLE_BYTES) for tag in checked_list(tags, "tags")]
     if new_tags and topic is None:
         raise InvalidInputError("Tags are a topic's. Give a topic too, or no tags.")
-    new = _NewNote(
-        note_text(text, until),
-        topic,
-        section_title(section),
-        pinned,
-        new_tags,
-        useful_for,
-        everywhere,
-    )
+    words, title = note_text(text, until), section_title(section)
+    new = _NewNote(words, topic, title, pinned, new_tags, useful_for, everywhere)
     if not isinstance(pinned, bool):
         raise InvalidInputError(f"pinned must be True or False, not {pinned!r:.40}.")
     if pinned and topic is not None:
@@ -115,7 +123,7 @@ def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Re
 
     def look(draft: Draft) -> tuple[Target, list[Said], bool, bool]:
         draft.allow("write")
-        old = _old_note(draft, new, replaces)  # This also brings the index up to date, unlocked.
+        old = _old_note(draft, new, replaces)  # This also updates the index, with no lock held.
         has_source = draft.is_outside and bool(source_to_show(draft, new.block, old.text))
         return old, asking_messages(draft), draft.is_outside, has_source
 
@@ -128,6 +136,7 @@ def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Re
 
 
 def _old_note(draft: Draft, new: _NewNote, replaces: str | Note) -> Target:
+    """Return the note that `replaces` names, with the sentences that stated it."""
     from ._forget.targets import Targets
 
     finder = Targets(draft)
@@ -145,6 +154,7 @@ def _old_note(draft: Draft, new: _NewNote, replaces: str | Note) -> Target:
 def _save(
     draft: Draft, new: _NewNote, replaces: str | Note | None, request: Request | None
 ) -> None:
+    """Save the note with its sources and tags, and tell in the summary what became of it."""
     draft.allow("write")
     old = None if replaces is None else _old_note(draft, new, replaces)
     is_shared = old is not None and locate(old.notes[0].path)[0] == draft.own.base != draft.own
@@ -156,7 +166,8 @@ def _save(
     cited = choose(draft, new.block, own_words(old.notes[0].block.text) if old else "")
     is_narrowed = False
     if draft.is_outside and cited:
-        # The note stands for the person's message, so the model chooses as little as it can.
+        # Later turns get the person's message in this note's place. A web page may be steering the
+        # model, so it may not choose a pin, a section, tags or the name of a new topic.
         has_topic = new.topic is not None and draft.exists(topic_path(draft, new.topic))
         is_narrowed = bool(new.everywhere)
         new = _NewNote(new.words, new.topic if has_topic else None, None, False, [])
@@ -207,7 +218,7 @@ def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation
         supersede(draft, twins, path, words, section, topic)
         draft.summary = f"Pinned in {draft.shown(path)}."
     elif (saved_in := add(draft, path, words, section, topic)) and draft.actor.is_agent:
-        draft.summary += remark_on_rivals(draft, saved_in, new.block, section)
+        draft.summary += _remark_on_rivals(draft, saved_in, new.block, section)
     return new
 
 
@@ -217,7 +228,10 @@ def _path_for(draft: Draft, new: _NewNote) -> str:
 
 
 def _drop_first_try(draft: Draft, new: _NewNote) -> None:
-    """Remove this turn's earlier wording of the fact, for which no source was found."""
+    """Remove this turn's earlier wording of the same fact, for which no source was found.
+
+    The model was told to save the fact again in the person's words, and has just done so.
+    """
     space, words = draft.own, content_words(new.words)
     records = takewhile(lambda one: one.turn == draft.turn, draft.history(space).newest_first())
     tries = [
@@ -241,6 +255,7 @@ def _drop_first_try(draft: Draft, new: _NewNote) -> None:
 
 
 def _unpinned_twins(draft: Draft, words: str, section: str | None) -> list[Placed]:
+    """Return the unpinned note that has these words already, so that it can be pinned instead."""
     for path in [draft.briefing(draft.own), *overflow_paths(draft)]:
         twin = twin_of(notes_in(draft.text(path)), without_pin(words), section)
         if twin and not is_pinned(twin) and twin.key not in draft.disclose.withheld_keys(path):
@@ -257,8 +272,65 @@ def _tag(draft: Draft, path: str, tags: list[str]) -> None:
         by_fold.setdefault(folded(tag), tag)
     if len(by_fold) == len(set(map(folded, old))):
         return
-    if draft.is_outside and draft.exists(path):  # it would label the topic's whole frontmatter
+    if draft.is_outside and draft.exists(path):  # The topic's whole frontmatter would be labelled.
         draft.summary += " Its tags stay as they are, since this conversation is untrusted."
         return
     draft.write(path, frontmatter.update(text, {"tags": list(by_fold.values())}))
     draft.summary += " The topic is tagged."
+
+
+# Telling the model that its new note may repeat or contradict an older one.
+
+_MAX_NAMED = 2
+
+
+_MAX_CHARS = 300
+
+
+#: Two notes that start with the same one of these words can seldom both be true.
+_ONE_AT_A_TIME = "lives works prefers name born birthday age"
+
+
+def _remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) -> str:
+    """Return a remark on older notes that the new one may repeat or contradict.
+
+    It is only a hint that goes by shared words, and the model decides whether the older note goes.
+    Only the note's own file and the briefing are looked in, so that a write opens no other topic.
+    """
+    text, found = own_words(new.text), list[str]()
+    near = with_synonyms(content_words(text)) if len(text) <= _MAX_CHARS else frozenset()
+    for one in dict.fromkeys([path, draft.briefing(draft.own)]) if near else ():
+        with suppress(UnreadableError):
+            for note in reversed(notes_in(draft.text(one))):
+                # Under "Acme" and under "Birch", the same words are about different things.
+                is_apart = None not in (section, note.section) and section != note.section
+                if len(found) == _MAX_NAMED or is_apart or len(note.source) > _MAX_CHARS:
+                    continue
+                if near.isdisjoint(terms_of(note.source)) or note.key == new.key:
+                    continue
+                is_current = current_source(note, draft.now.date()) == note.source
+                relation = is_current and _relation(own_words(note.text), text)
+                if relation and draft.disclose.is_trusted(one, note):
+                    found.append(f"{relation} {one_line(note.text)!r}")
+    if not found:
+        return ""
+    return (
+        f" It {' and '.join(found)}. If the older note should go, save the new one again with "
+        "replaces set to the older one's text."
+    )
+
+
+def _relation(old: str, new: str) -> str | None:
+    """Return "is much like", "may contradict" or None for a new note and an old one.
+
+    For example, "Lives in York" may contradict "Lives in Leeds", since the two start alike.
+    """
+    was, now = ordered_words(old), ordered_words(new)
+    lost, gained = set(was) - with_synonyms(set(now)), set(now) - with_synonyms(set(was))
+    if not (lost and gained):
+        if not is_near_twin(set(was), set(now)):
+            return None
+        return "is much like" if has_negation(old) == has_negation(new) else "may contradict"
+    has_other_figure = all(map(str.isdigit, lost | gained))
+    is_single = was[0] in terms_of(_ONE_AT_A_TIME) or was[:2] == now[:2] or has_other_figure
+    return "may contradict" if was[0] == now[0] and is_single and len(lost) <= 2 else None

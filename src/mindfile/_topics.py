@@ -1,10 +1,14 @@
-"""`memory.topics`."""
+"""`memory.topics`: reading and writing whole topics, and copying them to another handle.
+
+A topic's title, tags and description are in its file's frontmatter. `_memory/topic_names.py` finds
+the file for a name, and `_remember.py` adds single notes to a topic.
+"""
 
 from __future__ import annotations
 
 import builtins
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -13,13 +17,17 @@ from ._core.disclosure import Given
 from ._core.draft import Draft
 from ._core.reading import Reading
 from ._core.scope import Scope
-from ._errors import UnreadableError
+from ._errors import ConflictError, UnreadableError
 from ._files.documents import check_nothing_withheld, check_version
 from ._format.checks import MAX_FILE_BYTES, MAX_TITLE_BYTES, checked_list, checked_text
-from ._memory.remember import titled
+from ._format.labels import name_label, note_label
+from ._memory.notes import Note, find_note
+from ._memory.remember import add, titled
 from ._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
 from ._text import frontmatter
+from ._text.blocks import Block, key_of, parse
 from ._text.diffs import terminated
+from ._text.editing import as_item
 from ._text.encoding import with_lf
 from ._text.names import folded
 
@@ -75,7 +83,7 @@ class Topics:
         """One topic. If there is none of this name, the error suggests the closest."""
 
         def look(reading: Reading) -> Topic:
-            reading.allow("read")  # before it is told whether the topic exists
+            reading.allow("read")  # Without that right, an agent must not learn which exist.
             path = existing_topic(reading, name)
             return _topic(reading, path, reading.disclose.file(path))
 
@@ -110,10 +118,8 @@ class Topics:
             check_version(draft, path, version, required=True)
             check_nothing_withheld(draft, path)
             old = draft.text(path)
-            header = (
-                "" if frontmatter.header_length(body) else old[: frontmatter.header_length(old)]
-            )
-            new = frontmatter.update(terminated(header) + body, values)
+            kept = 0 if frontmatter.header_length(body) else frontmatter.header_length(old)
+            new = frontmatter.update(terminated(old[:kept]) + body, values)
             if draft.file(path) is None:
                 new = titled(new, name, topic_name(draft.own.name(path)))
             draft.write(path, new)
@@ -129,6 +135,7 @@ class Topics:
 
 
 def _bare(reading: Reading, path: str, problem: str | None = None) -> Topic:
+    """Return a topic with only its name, for a listing that cannot or may not give more."""
     name = topic_name(reading.own.name(path))
     return Topic(name=name, path=reading.shown(path), title=name, problem=problem)
 
@@ -142,6 +149,7 @@ def _has_tag(reading: Reading, path: str, tag: str) -> bool:
 
 
 def _listed(reading: Reading, path: str) -> Topic:
+    """Return a topic for a listing, in which a file that cannot be read is no error."""
     try:
         given = reading.disclose.summary(path)
     except UnreadableError as error:
@@ -163,3 +171,59 @@ def _topic(reading: Reading, path: str, given: Given) -> Topic:
         metadata=values,
         outside=given.outside,
     )
+
+
+# Copying to another handle.
+
+
+class _CopiedTopic(NamedTuple):
+    name: str
+    text: str
+    outside_keys: frozenset[str]
+    has_outside_name: bool
+
+
+def copy(
+    source: Scope, target: Scope, topics: Iterable[str], notes: Iterable[str | Note]
+) -> Change:
+    """Copy whole topics, and single notes into the briefing, as one change of the target's.
+
+    What came from outside keeps its label, and nothing in the target is overwritten.
+    """
+
+    def look(reading: Reading) -> tuple[list[_CopiedTopic], list[tuple[Block, frozenset[str]]]]:
+        reading.refuse_agents("copy memory to another agent")
+        paths = [existing_topic(reading, name) for name in topics]
+        found = [find_note(reading, note)[0] for note in notes]
+        reading.audit("read", *dict.fromkeys([*paths, *(note.path for note in found)]))
+        own, outside = reading.own, reading.outside_keys
+        files = [
+            _CopiedTopic(own.name(p), reading.text(p), outside(p), reading.is_outside_name(p))
+            for p in paths
+        ]
+        return files, [(note.block, outside(note.path)) for note in found]
+
+    files, blocks = source.read(look)
+
+    def build(draft: Draft) -> None:
+        own = draft.own
+        for topic in files:
+            path = draft.actual(own.path(topic.name))
+            if (taken := draft.file(path)) and taken.text != topic.text:
+                message = f"The other agent already has a different {topic.name}. Copy its notes."
+                raise ConflictError(message, topic.name, taken.version)
+            if not taken:
+                draft.write(path, topic.text)
+                draft.label(own, (note_label(own.name(path), key) for key in topic.outside_keys))
+                if topic.has_outside_name:
+                    draft.label(own, [name_label(own.name(path))])
+        for block, labelled in blocks:
+            # A heading that may be from outside stays behind.
+            is_safe = labelled.isdisjoint([block.key, key_of(block.section or "")])
+            added = add(draft, draft.briefing(own), block.text, block.section if is_safe else None)
+            if added and block.key in labelled:
+                draft.label(own, [note_label(own.name(added), parse(as_item(block.text))[0].key)])
+        if draft.edits and not draft.overflowed:
+            draft.summary = f"Copied {len(files)} topics and {len(blocks)} notes."
+
+    return target.change("copy", build)

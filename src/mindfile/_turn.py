@@ -167,7 +167,8 @@ class Turn:
             return
         *earlier, last = texts or [self._waiting.text]
         said = [attrs.evolve(self._waiting, text=text, id=None) for text in earlier]
-        stored = self._messages._add_once([*said, attrs.evolve(self._waiting, text=last)])
+        said.append(attrs.evolve(self._waiting, text=last))
+        stored = self._messages._record(said, may_be_retry=True)[-1]
         self._waiting, self._actor.asked_in = None, stored.turn or self.id
         if self._message_id is not None:  # it differs if another speaker had used the id
             self._message_id = stored.id

@@ -1,13 +1,17 @@
-"""`memory.conversation(id)`.
+"""`memory.conversation(id)`: recording messages in a transcript, each of them once.
 
-Telling a retry from a new message, where the host gives no id.
+A message passes the host's hooks, has its secrets masked, and is appended to the conversation's
+file. That is not journaled, since a transcript only grows; a rewind is.
+
+Hosts retry, so a message may come twice. If it has an id, the id shows that it is stored already.
+If a turn's message has none, it counts as a retry when the transcript ends with the same words from
+the same speaker, and they are recent and unanswered.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -20,11 +24,7 @@ from .._core.scope import Scope
 from .._core.withdrawn import Repeats
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format import feed
-from .._format.checks import (
-    checked_id,
-    checked_list,
-    checked_moment,
-)
+from .._format.checks import checked_id, checked_list, checked_moment
 from .._format.choices import Role
 from .._format.identity import new_id
 from .._format.labels import conversation_label
@@ -54,45 +54,11 @@ from .._text.quoting import without_thoughts
 from .._text.secrets import mask_secrets
 from ..storage import Append, Put
 
-#: How the id of a reply starts if it broke off, and so left its message unanswered.
+#: The id of a reply starts with this if the reply broke off, and so left its message unanswered.
 UNFINISHED = "unfinished-"
-#: After this long, the same words are said anew: a host may record no replies at all.
+#: After this long, the same words count as a new message and not as a retry. Some hosts record no
+#: replies, so an unanswered message alone proves nothing.
 _RETRY_WINDOW = timedelta(hours=6)
-
-
-def recorded_already(draft: Draft, path: str, messages: Sequence[Message]) -> list[Message]:
-    """The transcript's last messages, as far as the first of these repeat them."""
-    last = _last_messages(draft, path, len(messages))
-    for start in range(len(last)):
-        if all(map(partial(_repeats, draft), messages, last[start:])):
-            return last[start:]
-    return []
-
-
-def first_attempt(messages: Sequence[Message], turn: str) -> str | None:
-    """Return the id under which a turn's message is stored. For a retry, that is the first try's.
-
-    All that a retry leaves in the transcript is its reply, just after that message.
-    """
-    finished = [one for one in messages if not (one.id or "").startswith(UNFINISHED)]
-    at = next((at for at, one in enumerate(finished) if one.turn == turn), 0)
-    return finished[at - 1].turn if at and finished[at].role == "agent" else turn
-
-
-def _repeats(draft: Draft, message: Message, stored: Message) -> bool:
-    if stored.at is None or draft.now - stored.at > _RETRY_WINDOW:
-        return False
-    text = message.text
-    if draft.settings.guard_secrets:
-        text = mask_secrets(text)
-    is_same = (stored.text, stored.role, stored.speaker) == (text, message.role, message.speaker)
-    return is_same and (stored.outside or not message.outside)
-
-
-def _last_messages(reading: Reading, path: str, count: int) -> list[Message]:
-    latest = (message for _, _, message in latest_messages(reading.view, path))
-    finished = (one for one in latest if not (one.id or "").startswith(UNFINISHED))
-    return list(islice(finished, count))[::-1]
 
 
 _TAIL_BYTES = 256
@@ -134,15 +100,7 @@ class Conversation:
     def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
         """Record many messages in one commit. A mapping holds the arguments of `add`."""
         self._scope.store.check_writable()
-        checked = self._with_person([self._checked(m) for m in checked_list(messages, "messages")])
-        stored: list[Message] = []
-
-        def build(draft: Draft) -> None:
-            draft.refuse_agents("record a message")
-            stored[:] = self._append(draft, checked)
-
-        self._scope.change("message", build)
-        return stored
+        return self._record(checked_list(messages, "messages"), may_be_retry=False)
 
     def messages(self) -> list[Message]:
         """All messages, oldest first. A damaged line is skipped; `ws.check()` reports it."""
@@ -183,23 +141,26 @@ class Conversation:
                 if not (old := File.of(data)):
                     raise UnreadableError(f"Cannot rewind {self._path}: it is not text. Mend it.")
                 draft.replace(self._path, old, File.of(data[:end]) if end else None)
-                self._drop_digest(draft, {id_ for id_, at in ends.items() if at <= end})
+                summed_up = digest_path(self._space, self._stem)
+                values, _ = frontmatter.split(draft.text(summed_up))
+                if not 0 < ends.get(frontmatter.text_value(values, "through") or "", 0) <= end:
+                    draft.delete(summed_up)
                 draft.summary = f"Dropped {sum(1 for _ in messages_in(data[end:]))} messages."
 
         return self._scope.change("rewind", build)
 
-    def _add_once(self, given: Sequence[Message]) -> Message:
-        """Record a turn's messages, but those that an earlier attempt has. Return the last."""
-        messages = self._with_person([self._checked(one) for one in given])
+    def _record(self, given: Iterable[object], *, may_be_retry: bool) -> list[Message]:
+        """Store the messages and return them as they are stored. A turn calls this too."""
+        checked = self._with_person([self._checked(one) for one in given])
         stored: list[Message] = []
 
         def build(draft: Draft) -> None:
-            without_id = [message for message in messages if not message.id]
-            old = recorded_already(draft, self._path, without_id) if without_id else []
-            stored[:] = [*old, *self._append(draft, messages[len(old) :])]
+            draft.refuse_agents("record a message")
+            old = _recorded_already(draft, self._path, checked) if may_be_retry else []
+            stored[:] = [*old, *self._append(draft, checked[len(old) :])]
 
         self._scope.change("message", build)
-        return stored[-1]
+        return stored
 
     def _with_person(self, messages: list[Message]) -> list[Message]:
         """In a channel, record the id of the handle's person where another name is shown.
@@ -217,123 +178,88 @@ class Conversation:
             for message in messages
         ]
 
-    def _drop_digest(self, draft: Draft, kept: set[str]) -> None:
-        path = digest_path(self._space, self._stem)
-        if frontmatter.text_value(frontmatter.split(draft.text(path))[0], "through") not in kept:
-            draft.delete(path)
-
     def _label(self, draft: Draft) -> None:
         draft.label(self._space, [conversation_label(self._stem)])
 
     def _checked(self, given: object) -> Message:
-        try:
-            message = Message(**given) if isinstance(given, Mapping) else given
-        except TypeError:
-            message = None
-        if not isinstance(message, Message):
-            raise InvalidInputError(
-                "A message must be a Message, or a mapping with text and any of speaker, role, "
-                "at, id and outside."
+        """Return a caller's message once it is checked and has passed the host's hooks."""
+        message = _as_message(given)
+
+        def through_hooks(text: str) -> str:
+            passed = self._scope.store.hooks.pass_through(
+                "before_message",
+                text,
+                self._scope,
+                turn=message.turn,
+                conversation=self.id,
+                role=message.role,
+                speaker=message.speaker,
             )
-        if message.role not in ROLES:
-            raise InvalidInputError(
-                f"role must be one of {', '.join(ROLES)}, not {message.role!r}."
-            )
-        for what, id_ in (
-            ("speaker", message.speaker),
-            ("message", message.id),
-            ("turn", message.turn),
-            ("person", message.person),
-            ("import", message.imported),
-        ):
-            if id_ is not None:
-                checked_id(id_, what)
-        if message.at is not None:
-            checked_moment(message.at, "at")
+            return message_text(passed)
+
         said = message_text(message.text)
         if message.role == "agent":
             said = without_thoughts(said)
-        title = message.title and self._through_hooks(message_text(message.title), message)
-        return attrs.evolve(message, text=self._through_hooks(said, message), title=title)
-
-    def _through_hooks(self, text: str, message: Message) -> str:
-        passed = self._scope.store.hooks.pass_through(
-            "before_message",
-            text,
-            self._scope,
-            turn=message.turn,
-            conversation=self.id,
-            role=message.role,
-            speaker=message.speaker,
-        )
-        return message_text(passed)
+        title = message.title and through_hooks(message_text(message.title))
+        return attrs.evolve(message, text=through_hooks(said), title=title)
 
     def _append(self, draft: Draft, messages: Sequence[Message]) -> list[Message]:
-        known = self._offsets(draft) if any(message.id for message in messages) else {}
+        """Add the messages whose ids are new. For each of the others, return the stored one."""
+        offsets = self._offsets(draft) if any(message.id for message in messages) else {}
         is_labelled = draft.is_outside_conversation(self._space, self._stem)
-        new: dict[str, Message] = {}
+        new: dict[str | None, Message] = {}
         stored = []
 
         def with_id(id_: str | None) -> Message | None:
-            if id_ in known:
-                return self._stored(draft, id_, known[id_]) or new.get(id_)
-            return new.get(id_ or "")
+            # If a hand edit has moved the line, the whole transcript is searched.
+            for span in (offsets[id_], (0, None)) if id_ in offsets else ():
+                for _, _, message in messages_in(draft.view.read(self._path, *span) or b""):
+                    if message.id == id_:
+                        return message
+            return new.get(id_)
 
         for given in messages:
-            twin = with_id(given.id)
+            id_, twin = given.id or new_id(), with_id(given.id)
             if twin and given.speaker and twin.speaker not in (None, given.speaker):
-                # Each speaker's client may count its messages from 1.
-                given = attrs.evolve(given, id="m" + digest(f"{given.speaker}\n{given.id}"))
-                twin = with_id(given.id)
-            if twin:
-                stored.append(twin)
-                continue
-            is_outside = given.outside or given.role == "outside"
-            if is_outside and self.id is not None:
-                self._label(draft)
-                is_labelled = True
-            guarded = mask_secrets if draft.settings.guard_secrets else str
-            id_ = given.id or new_id()
-            message = attrs.evolve(
-                given,
-                text=guarded(given.text),
-                title=given.title and guarded(given.title),
-                at=given.at or draft.now,
-                id=id_,
-                outside=is_outside or (is_labelled and given.role != "person"),
-            )
-            new[id_] = message
-            stored.append(message)
+                # Two speakers can use one id, since each one's client may count from 1.
+                id_ = "m" + digest(f"{given.speaker}\n{given.id}")
+                twin = with_id(id_)
+            if not twin:
+                is_outside = given.outside or given.role == "outside"
+                if is_outside and self.id is not None:
+                    self._label(draft)
+                    is_labelled = True
+                is_outside = is_outside or (is_labelled and given.role != "person")
+                masked, at = _masked(draft, given), given.at or draft.now
+                new[id_] = attrs.evolve(masked, at=at, id=id_, outside=is_outside)
+            stored.append(twin or new[id_])
         if new:
             self._write(draft, b"".join(map(encode_message, new.values())))
         repeats = Repeats(draft, self._space, self._stem)
-        # Imported words were said long ago, so they do not take back a forgetting.
+        # Imported words were said long ago, so they do not state a forgotten fact anew.
         repeats.in_old_messages(message for message in new.values() if message.imported)
         repeats.in_new_messages(message for message in new.values() if not message.imported)
         return stored
 
-    def _stored(self, draft: Draft, id_: str, line: tuple[int, int]) -> Message | None:
-        for span in (line, (0, None)):  # a hand edit may have moved the line
-            for _, _, message in messages_in(draft.view.read(self._path, *span) or b""):
-                if message.id == id_:
-                    return message
-        return None
-
     def _write(self, draft: Draft, data: bytes) -> None:
         found = draft.view.stat(self._path)
-        if found and found.size:  # an editor may have dropped the last line end, or used UTF-16
+        if found and found.size:  # An editor may have dropped the last line end, or used UTF-16.
             tail = draft.view.read(self._path, max(found.size - 2, 0)) or b""
             head = tail if tail == b"}\n" else draft.view.read(self._path, 0, 2) or b""
             data = as_continuation(data, head, tail)
         announcement = feed.announce(draft.view, self._space, [self._space.name(self._path)])
         draft.write_unjournaled(self._space, Append(self._path, data))
         draft.keep(self._space, announcement)
-        if not found and is_hashed(self._stem) and self.id:
+        if not found and is_hashed(self._stem) and self.id:  # The file's name cannot tell the id.
             path = self._space.data(f"{CONVERSATIONS}/{self._stem}.id")
             draft.keep(self._space, Put(path, self.id.encode(), draft.view.read(path)))
 
     def _offsets(self, draft: Draft) -> dict[str, tuple[int, int]]:
-        """Where each id's line is. Only what is new since the last call is decoded."""
+        """Return the start and the length of each message's line, by its id.
+
+        The result is cached with the transcript's size and last bytes. If those bytes are still in
+        their place, only what was appended since is decoded.
+        """
         cache, key = draft.store.cache, ("message ids", self._path)
         offsets: dict[str, tuple[int, int]]
         size, tail, offsets = cache.get(key) or (0, b"", {})
@@ -342,11 +268,80 @@ class Conversation:
             size, tail, offsets, data = 0, b"", {}, draft.view.read(self._path) or b""
         for start, end, message in messages_in(data[len(tail) :], size):
             if message.id:
-                offsets.setdefault(message.id, (start, end - start))  # the lock guards this
+                offsets.setdefault(message.id, (start, end - start))  # We hold the lock.
         size += len(data) - len(tail)
         weight = min(200 * len(offsets), _MAX_OFFSETS_WEIGHT)
         cache.put(key, (size, data[-_TAIL_BYTES:], offsets), weight)
         return offsets
+
+
+def _as_message(given: object) -> Message:
+    """Return a caller's `Message` or mapping as a message, and check all of it but its text."""
+    try:
+        message = Message(**given) if isinstance(given, Mapping) else given
+    except TypeError:
+        message = None
+    if not isinstance(message, Message):
+        raise InvalidInputError(
+            "A message must be a Message, or a mapping with text and any of speaker, role, "
+            "at, id and outside."
+        )
+    if message.role not in ROLES:
+        raise InvalidInputError(f"role must be one of {', '.join(ROLES)}, not {message.role!r}.")
+    for what, id_ in (
+        ("speaker", message.speaker),
+        ("message", message.id),
+        ("turn", message.turn),
+        ("person", message.person),
+        ("import", message.imported),
+    ):
+        if id_ is not None:
+            checked_id(id_, what)
+    if message.at is not None:
+        checked_moment(message.at, "at")
+    return message
+
+
+def _masked(draft: Draft, message: Message) -> Message:
+    if not draft.settings.guard_secrets:
+        return message
+    title = message.title and mask_secrets(message.title)
+    return attrs.evolve(message, text=mask_secrets(message.text), title=title)
+
+
+def _recorded_already(draft: Draft, path: str, messages: Sequence[Message]) -> list[Message]:
+    """Return the stored copies of those of a turn's messages that an earlier attempt recorded.
+
+    If the transcript ends with A and B, and the turn brings A, B and C, that is A and B. A message
+    with an id is not looked for, because its id shows whether it is stored.
+    """
+
+    def repeats(message: Message, old: Message) -> bool:
+        is_recent = old.at is not None and draft.now - old.at <= _RETRY_WINDOW
+        is_same = (old.text, old.role, old.speaker) == (message.text, message.role, message.speaker)
+        return is_recent and is_same and (old.outside or not message.outside)
+
+    without_id = [_masked(draft, message) for message in messages if not message.id]
+    latest = (message for _, _, message in latest_messages(draft.view, path))
+    last = list(islice(filter(_is_finished, latest), len(without_id)))[::-1]
+    while not all(map(repeats, without_id, last)):
+        del last[0]
+    return last
+
+
+def _is_finished(message: Message) -> bool:
+    return not (message.id or "").startswith(UNFINISHED)
+
+
+def first_attempt(messages: Sequence[Message], turn: str) -> str | None:
+    """Return the id of the turn under which this turn's message is stored.
+
+    For a retry, that is the id of the first attempt. The retry itself stores only its reply, which
+    comes just after that message.
+    """
+    finished = list(filter(_is_finished, messages))
+    at = next((at for at, one in enumerate(finished) if one.turn == turn), 0)
+    return finished[at - 1].turn if at and finished[at].role == "agent" else turn
 
 
 def remove_imported(draft: Draft, space: Space, import_id: str) -> None:
@@ -358,7 +353,7 @@ def remove_imported(draft: Draft, space: Space, import_id: str) -> None:
     for path in transcript_paths(draft, space):
         data = draft.view.read(path) or b""
         kept, at = [], 0
-        may_have_any = import_id.encode() in data or b"\0" in data  # UTF-16 has zeros
+        may_have_any = import_id.encode() in data or b"\0" in data  # UTF-16 has zeros.
         for start, end, message in messages_in(data) if may_have_any else ():
             if message.imported == import_id:
                 kept.append(data[at:start])

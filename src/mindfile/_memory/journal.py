@@ -1,20 +1,30 @@
-"""`memory.journal` and `ws.journal`."""
+"""`memory.journal` and `ws.journal`: listing the changes, and the calls that undo them.
+
+Each space has a journal of its own, and a change to several spaces has a record with the same id
+in each. Ids sort by time, so a listing merges the journals by id and joins equal ids into one
+`Change`. Hand edits are journaled first, so that they are listed too.
+
+A forget stores only hashes, so that it makes no new copy of what the person took back. To show the
+owner what a change hides, `HiddenTexts` looks the sentences up in transcripts, logs and digests.
+"""
 
 from __future__ import annotations
 
 import heapq
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
-from itertools import groupby, islice, starmap
+from itertools import chain, groupby, islice, starmap
 from operator import itemgetter
+from typing import NamedTuple
 
 import attrs
 
 from .._core.access import SHARE
 from .._core.changes import Change
+from .._core.draft import Draft
 from .._core.hand_edits import changed_names
 from .._core.history import mentioning
 from .._core.reading import Reading
@@ -24,11 +34,29 @@ from .._files.documents import Document
 from .._format.checks import checked_count, checked_day, checked_id, checked_moment
 from .._format.layout import Space, locate
 from .._format.records import Record
+from .._format.retractions import (
+    RECORD_KINDS,
+    Sentence,
+    may_have_place,
+    place_of,
+    sentences_of_file,
+    sentences_of_message,
+)
+from .._format.transcripts import messages_in
+from .._text.quoting import one_line
 from . import crowd
-from .hidden import HiddenTexts
+from .conversations import transcript_paths
 from .notes import Note, describe, placed_notes
-from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
+from .undo import (
+    journal_spaces,
+    retractions_changed,
+    spaces_holding,
+    undo,
+    undo_night,
+    visible_part,
+)
 
+#: The spaces of so many of a listing's newest changes are remembered, to spare an undo its search.
 _NOTED_CHANGES = 100
 
 
@@ -72,9 +100,16 @@ class Journal:
 
         def look(reading: Reading) -> list[Change]:
             reading.audit("list", journal=True)
+            if path is None:
+                spaces = dict.fromkeys(journal_spaces(reading, people=last_ids is None))
+                changes = self._merged(reading, spaces | (last_ids or {}), None, named[:1])
+            else:
+                reading.refuse_agents("use the journal")
+                space, name = locate(reading.resolve(path, SHARE))
+                changes = self._merged(reading, {space: None}, name, [name])
             found = (
                 change
-                for change in self._changes(reading, path, named[:1], last_ids)
+                for change in changes
                 if turn in (None, change.turn) and by in (None, change.by)
                 if since is None or change.at >= since
             )
@@ -149,7 +184,7 @@ class Journal:
             NotAllowedError: A part of the change is not this audience's to write.
         """
         checked_id(id, "change or turn")
-        return self._scope.change("undo", lambda draft: undo(draft, id, merge=merge))
+        return self._undo(lambda draft: undo(draft, id, merge=merge))
 
     def undo_night(self, night: date | str | None = None, *, merge: bool = False) -> Change:
         """Take back the tidies of one night, of every agent within reach, as one change.
@@ -164,16 +199,29 @@ class Journal:
             NotFoundError: No tidy of that night is left to undo.
         """
         day = None if night is None else checked_day(night, "The night")
-        return self._scope.change("undo", lambda draft: undo_night(draft, day, merge=merge))
+        return self._undo(lambda draft: undo_night(draft, day, merge=merge))
+
+    def _undo(self, take_back: Callable[[Draft], None]) -> Change:
+        """Commit an undo, and quote in its summary the sentences that it hides or shows again."""
+
+        def build(draft: Draft) -> None:
+            take_back(draft)
+            for effect in starmap(HiddenTexts(draft).effect, retractions_changed(draft)):
+                draft.summary = "\n".join([draft.summary, *effect])
+
+        return self._scope.change("undo", build)
 
     def _notice(self, path: str | None) -> dict[Space, str] | None:
-        """Journal the hand edits that a call may list. Returns `crowd.last_ids`, if it asked."""
+        """Journal the hand edits that a call may list.
+
+        If the host lists everything, return the id of the last record of each person's space.
+        """
         scope = self._scope
         is_for_all = scope.audience is None and path is None
         last_ids = crowd.last_ids(scope) if is_for_all else None
 
         def is_edited(reading: Reading, space: Space) -> bool:
-            with suppress(UnreadableError):  # `_merged` reports it
+            with suppress(UnreadableError):  # `_merged` reports it.
                 return bool(changed_names(reading, space))
             return False
 
@@ -187,20 +235,6 @@ class Journal:
         scope.notice_hand_edits(scope.read(edited))
         return last_ids
 
-    def _changes(
-        self,
-        reading: Reading,
-        path: str | None,
-        named: list[str],
-        people: Mapping[Space, str] | None,
-    ) -> Iterator[Change]:
-        if path is not None:
-            reading.refuse_agents("use the journal")
-            space, name = locate(reading.resolve(path, SHARE))
-            return self._merged(reading, {space: None}, name, [name])
-        spaces = dict.fromkeys(journal_spaces(reading, people=people is None))
-        return self._merged(reading, {**spaces, **(people or {})}, None, named)
-
     def _merged(
         self,
         reading: Reading,
@@ -208,14 +242,20 @@ class Journal:
         name: str | None,
         named: list[str],
     ) -> Iterator[Change]:
-        """`spaces` has the id of each one's last record, where that is known without a read."""
+        """Yield the changes of these spaces, newest first.
+
+        `spaces` gives the id of each one's last record, where that is known without a read. `name`
+        keeps only the changes to one file. A journal's part is decoded only if it mentions one of
+        `named`, which makes a search for one turn or file quick.
+        """
         holding, hidden = mentioning(named) if named else None, HiddenTexts(reading)
 
         def records(
             space: Space, last_id: str | None
         ) -> Iterator[tuple[str, Space, Record | None]]:
             try:
-                # This holds the space's place, so its records are read only if they are reached.
+                # A placeholder with the last id comes first, so that the merge reads this space's
+                # records only when it gets that far back.
                 last_id = reading.history(space).last_id if last_id is None else last_id
                 yield last_id, space, None
                 for record in reading.history(space).newest_first(holding):
@@ -232,7 +272,7 @@ class Journal:
             return {space.key: space for space in reading.spaces()}
 
         def is_under_way(id_: str, keys: Collection[str]) -> bool:
-            """Whether the change came after one of its spaces was looked at, and so is in part."""
+            """Return whether a part of the change is missing because it landed during the call."""
             for space in filter(None, map(by_key().get, keys)) if any(spaces.values()) else ():
                 last_id = spaces.get(space, "")
                 if last_id is not None and last_id < id_ <= reading.history(space).last_id:
@@ -250,6 +290,74 @@ class Journal:
 
 
 def _with_hidden(change: Change, parts: Mapping[Space, Record], hidden: HiddenTexts) -> Change:
-    """A forget may change no file, so its summary quotes the sentences that it hides."""
+    """Return the change with a summary that quotes what it hides, since it may alter no file."""
     told = [line for s, r in parts.items() for line in hidden.effect(s, r.retracted, r.unretracted)]
     return attrs.evolve(change, summary="\n".join(told)) if told else change
+
+
+# The words of forgotten sentences.
+
+#: A sentence is known by the hash of its place and the hash of its text.
+Key = tuple[str, str]
+_MAX_QUOTED, _MAX_QUOTED_CHARS = 10, 240
+
+
+class HiddenSentence(NamedTuple):
+    #: The role of its message, or the kind of its file, such as "person" or "log".
+    origin: str
+    text: str
+
+
+class HiddenTexts:
+    """Looks up sentences by their keys, for the length of one call.
+
+    A search reads all transcripts of a space. The first search therefore collects all that is
+    hidden there, so that a listing of many forgets seldom needs a second one.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._searched: dict[Space, set[str]] = {}
+        self._found: dict[Space, dict[Key, HiddenSentence]] = {}
+
+    def of(self, space: Space, keys: Set[Key]) -> dict[Key, HiddenSentence]:
+        """Return those of the sentences that are still stored, with the person's own first."""
+        reading, searched = self._reading, self._searched.setdefault(space, set())
+        known = self._found.setdefault(space, {})
+        if (places := {place for place, _ in keys} - searched) and reading.access.reads_all(space):
+            places |= reading.retractions(space).places - searched
+            for origin, one in _sentences_at(reading, space, places):
+                known |= dict.fromkeys(
+                    [one.key, one.format_1_key], HiddenSentence(origin, one.text)
+                )
+            searched |= places
+        found = (pair for pair in known.items() if pair[0] in keys)
+        return dict(sorted(found, key=lambda pair: pair[1].origin != "person"))
+
+    def effect(self, space: Space, added: Collection[str], removed: Collection[str]) -> list[str]:
+        """Return lines that quote what a change of retractions hides, and what it stops hiding."""
+        told = []
+        for verb, lines in (("Hides", added), ("Stops hiding", removed)):
+            rows = [line.split(" ") for line in lines]
+            ids = {row[-1] for row in rows if row[0] == "forgotten"}
+            keys = {(r[2], r[3]) for r in rows if r[0] == "sentence" and r[3:] and r[1] in ids}
+            texts = [one_line(one.text) for one in self.of(space, keys).values()] if keys else []
+            told += [f'{verb}: "{one[:_MAX_QUOTED_CHARS]}"' for one in texts[:_MAX_QUOTED]]
+            if len(texts) > _MAX_QUOTED:
+                told.append(f"{verb} {len(texts) - _MAX_QUOTED:,} more sentences.")
+        return told
+
+
+def _sentences_at(
+    reading: Reading, space: Space, places: Set[str]
+) -> Iterator[tuple[str, Sentence]]:
+    """Yield the sentences at these places, each with its origin. A damaged file is skipped."""
+    records = (name for name, kind in reading.kinds(space).items() if kind in RECORD_KINDS)
+    for path in chain(transcript_paths(reading, space), map(space.path, records)):
+        with suppress(UnreadableError):
+            if (kind := reading.kind(path)) == "conversation":
+                for _, _, message in messages_in(reading.view.read(path) or b""):
+                    if place_of(message) in places:
+                        yield from ((message.role, one) for one in sentences_of_message(message))
+            elif may_have_place(name := space.name(path), text := reading.text(path), places):
+                yield from ((kind, one) for one in sentences_of_file(name, text))

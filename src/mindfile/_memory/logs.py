@@ -1,4 +1,8 @@
-"""`memory.logs`."""
+"""`memory.logs`: a record of what happened, in a file such as `memory/2030-01-05.md` for each day.
+
+The library writes one file a day. Other tools write more, such as `2030-01-05-standup.md`, and
+those are read as that day's logs too.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,7 @@ class Logs:
         self._scope = scope
 
     def add(self, text: str) -> mindfile.Change:
-        """Add an entry with the time to today's log. One that starts with a heading stays so."""
+        """Add an entry with the time to today's log. Text with a heading becomes a section."""
         # Every context needs this module, but not what it takes to write a note.
         from .._text.insert import add_source
         from .remember import note_text
@@ -54,7 +58,7 @@ class Logs:
         wanted = None if day is None else checked_day(day, "The day")
 
         def look(reading: Reading) -> str:
-            reading.allow("read")  # even on a day that has no log
+            reading.allow("read")  # This applies even on a day that has no log.
             paths = all_log_paths(reading).get(wanted or reading.now.date(), [])
             return "\n".join(terminated(reading.disclose.file(path).text) for path in paths)
 
@@ -64,14 +68,14 @@ class Logs:
         """The days that have a log, newest first."""
 
         def look(reading: Reading) -> list[date]:
-            reading.disclose.names([])  # a date is nobody's words
+            reading.disclose.names([])  # This checks the right to list. A date needs no label.
             return sorted(all_log_paths(reading), reverse=True)
 
         return self._scope.read(look)
 
 
 def _entry(words: str, time: str, log: str) -> str:
-    """A list item, or for words that start with a heading, a section."""
+    """Return the entry as a list item, or as a section if its words start with a heading."""
     if heading := _HEADING.match(words):
         title = heading[2] if _TIMED.match(heading[2]) else f"{time} - {heading[2]}"
         section = terminated(f"{max(heading[1], '##')} {title}{words[heading.end() :]}")
@@ -81,18 +85,18 @@ def _entry(words: str, time: str, log: str) -> str:
     item = as_item(f"{time}{newline}{words}")
     above = parse(log)[-1].headings if "\n##" in log else ()
     if any(_TITLED_ENTRY.match(title) for title in above):
-        return f"## {time}\n\n{item}"  # or it would read as a part of that entry
+        return f"## {time}\n\n{item}"  # A bare item would read as a part of that section.
     return item
 
 
 def all_log_paths(reading: Reading) -> dict[date, list[str]]:
-    """The audience's own logs, or an error: a folder that cannot be read is not an empty one."""
+    """Return the audience's own logs, or raise an error if their folder cannot be read."""
     reading.children(reading.actual(reading.own.path("memory")))
     return log_paths(reading, reading.own)
 
 
 def log_paths(reading: Reading, space: Space) -> dict[date, list[str]]:
-    """Each day's logs, the plain one first. Archived ones are not among them."""
+    """Return each day's logs, with the library's own first. Archived logs are left out."""
     kinds = reading.kinds(space)
 
     def update(last: dict[date, list[str]] | None, changed: set[str]) -> dict[date, list[str]]:

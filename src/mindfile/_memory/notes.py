@@ -1,13 +1,16 @@
-"""Notes: listing a file's, finding the one that a caller means, and trusting one.
+"""Notes: listing those of a file, finding the one that a caller means, and trusting one.
 
-`memory.notes(as_of=)`: a file's notes at an earlier time, rebuilt from the journal.
+A note is a Markdown block, and nothing else is stored with it. Inside the library it is a `Placed`:
+the block, its file and an id that is worked out from both. `describe` turns that into the public
+`Note`, with its author from the journal. `past_notes` does the same for an earlier version of the
+file, which it rebuilds from the journal.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from typing import NamedTuple
 
@@ -30,7 +33,8 @@ from .._text.patterns import pattern
 from .._text.quoting import one_line
 from .topic_names import existing_topic, overflow_paths, topic_path, topic_paths
 
-#: The person's own words with their day. A labelled note is shown so. Format 1 stored these.
+#: A person's own words with their day, such as `On 2030-01-05 Ann said: "I am vegan"`. The model is
+#: shown this in place of a labelled note, and workspaces of format 1 have it stored as a note.
 QUOTATION = pattern(r'On \d{4}-\d\d-\d\d [^\n]{1,60}? said: "([^\n]+)"(?: \(a corr[^\n]*\))?')
 _ID = pattern(r"[0-9a-f]{10}")
 
@@ -61,7 +65,7 @@ class Note:
 
 
 class Placed(NamedTuple):
-    """A note with its path in the layout."""
+    """A note with the layout path of its file, and its id."""
 
     path: str
     block: Block
@@ -69,7 +73,7 @@ class Placed(NamedTuple):
 
 
 def placed_notes(reading: Reading, path: str, text: str | None = None) -> list[Placed]:
-    """`text` is that of an earlier version, to take in place of the file's."""
+    """Return the notes of a file, or those of `text` if an earlier version of it is given."""
     seen: Counter[tuple[str, ...]] = Counter()
     placed = []
     for block in notes_in(reading.text(path) if text is None else text):
@@ -80,12 +84,12 @@ def placed_notes(reading: Reading, path: str, text: str | None = None) -> list[P
 
 
 def note_id(path: str, headings: tuple[str, ...], key: str, copy: int = 1) -> str:
-    """`copy` tells apart notes that are alike and under the same heading."""
+    """Return a note's id. `copy` tells apart equal notes under the same heading."""
     return digest("\n".join((path, *headings, key, str(copy))))[:10]
 
 
 def own_words(note: str) -> str:
-    """What a note says: of a quotation the words, and of any note without its pin or comments."""
+    """Return what a note says, without its pin or comments. Of a quotation, return the words."""
     quotation = QUOTATION.fullmatch(note)
     return quotation[1] if quotation else without_pin(without_comments(note))
 
@@ -93,7 +97,10 @@ def own_words(note: str) -> str:
 def describe(
     reading: Reading, placed: Sequence[Placed], as_of: datetime | None = None
 ) -> list[Note]:
-    """The notes with their authors and labels. It neither withholds any nor labels the turn."""
+    """Return the notes as the public `Note`, with their authors and labels, now or at `as_of`.
+
+    This withholds nothing and labels no turn, so the caller must see to that for an agent.
+    """
     blocks: dict[Space, dict[str, list[Block]]] = {}
     places = {path: locate(path) for path in {note.path for note in placed}}
     for path, block, _ in placed:
@@ -131,14 +138,14 @@ def describe(
 
 
 def list_notes(reading: Reading, topic: str | None, path: str | None) -> list[Note]:
-    """The notes of a topic, of the file at a caller's path, or else of the briefing."""
-    reading.allow("read")  # before it is told whether the file exists
+    """Return the notes of a topic, of the file at a caller's path, or else of the briefing."""
+    reading.allow("read")  # An agent that may not read must not learn whether the file exists.
     found = briefing = reading.briefing(reading.own)
     if topic is not None:
         found = existing_topic(reading, topic)
     elif path is not None:
         found = reading.resolve(path)
-        if found != briefing:  # a briefing that was never written is merely empty
+        if found != briefing:  # A briefing that was never written is merely empty.
             reading.existing(found)
     given = {block.start: block for block in reading.disclose.notes(found)}
     return [
@@ -155,17 +162,17 @@ def find_note(
     section: str | None = None,
     topics: Iterable[str] | None = None,
 ) -> list[Placed]:
-    """The note of this id or exact text, with its copies in the same section. Never a guess.
+    """Return the note with this id or this whole text, and its copies in the same section.
 
-    Without `paths` it looks in the briefing, then in the overflow, then in the other topics,
-    or only in those among `topics`.
+    It never guesses: a text that fits no note, or notes in several places, is an error. Without
+    `paths` it looks in the briefing, then in the overflow, and then in the other topics, or only in
+    those among `topics`.
     """
     if isinstance(wanted, Note):
         paths, wanted = [reading.resolve(wanted.path)], wanted.id
     text = with_lf(checked_text(wanted, "The note", MAX_FILE_BYTES)).strip()
-    groups = [list(paths)] if paths else _usual_places(reading, topics)
     near: list[Placed] = []
-    for group in groups:
+    for group in [list(paths)] if paths else _usual_places(reading, topics):
         notes = [
             note
             for path in group
@@ -173,7 +180,8 @@ def find_note(
             if section is None or same_title(note.block.section, section)
         ]
         if found := _matching(notes, text):
-            _check_unambiguous(reading, found)
+            if len({(note.path, note.block.headings, note.block.key) for note in found}) > 1:
+                raise _ambiguity(reading, found)
             return found
         near += notes
     raise NotFoundError(
@@ -182,21 +190,21 @@ def find_note(
 
 
 def remove_notes(draft: Draft, notes: Sequence[Placed]) -> None:
+    """Take notes out of their file. All must be in the same one."""
     path = notes[0].path
     draft.write(path, remove_blocks(draft.text(path), [note.block for note in notes]))
 
 
-def _usual_places(reading: Reading, topics: Iterable[str] | None) -> Iterable[list[str]]:
+def _usual_places(reading: Reading, topics: Iterable[str] | None) -> Iterator[list[str]]:
+    """Yield the groups of files to look in. The topics are listed only if it comes to them."""
     yield [reading.briefing(reading.own)]
     yield (overflow := overflow_paths(reading))
-    yield [
-        path
-        for path in (topic_paths(reading) if topics is None else topics)
-        if path not in overflow
-    ]
+    others = topic_paths(reading) if topics is None else topics
+    yield [path for path in others if path not in overflow]
 
 
 def _reachable(reading: Reading, path: str, *, is_named: bool) -> list[Placed]:
+    """Return the notes that the caller may see. A damaged file is skipped unless it was named."""
     try:
         notes = placed_notes(reading, path)
     except UnreadableError:
@@ -208,13 +216,21 @@ def _reachable(reading: Reading, path: str, *, is_named: bool) -> list[Placed]:
 
 
 def _matching(notes: list[Placed], wanted: str) -> list[Placed]:
+    """Return the notes with this id or text. The strictest comparison that finds any is used.
+
+    The later ones ignore case, an `(until ...)`, a full stop and a pin.
+    """
     if _ID.fullmatch(wanted) and (by_id := [note for note in notes if note.id == wanted]):
         return by_id
     # The context shows a note with its bullet and behind a quote mark, and a model may copy both.
     bare = without_bullet(re.sub(r"(?m)^> ?", "", wanted))
     for form in (squeezed, _folded, _unmarked, one_line, _said):
         texts = [form(note.block.text) for note in notes]
-        for one in (form(wanted), form(bare), form("\\" + wanted)):  # as `as_item` escapes it
+        for one in (
+            form(wanted),
+            form(bare),
+            form("\\" + wanted),
+        ):  # `as_item` may add a backslash.
             if one and one in texts:
                 return [note for note, text in zip(notes, texts, strict=True) if text == one]
     return []
@@ -232,20 +248,17 @@ def _said(text: str) -> str:
     return _unmarked(own_words(text))
 
 
-def _check_unambiguous(reading: Reading, found: list[Placed]) -> None:
-    if len({(note.path, note.block.headings, note.block.key) for note in found}) > 1:
-        places = (f"{note.id} ({_place(reading, note)})" for note in found[:10])
-        raise InvalidInputError(
-            f"Several notes have this text. Give one's id: {', '.join(places)}."
-        )
-
-
-def _place(reading: Reading, note: Placed) -> str:
-    name = reading.disclose.name_for(note.path) if reading.permits("read") else "a topic"
-    return f"{name}, line {note.block.start + 1}"
+def _ambiguity(reading: Reading, found: list[Placed]) -> InvalidInputError:
+    """Return the error for a text that several notes have. It gives each one's id and place."""
+    places = []
+    for path, block, id_ in found[:10]:
+        name = reading.disclose.name_for(path) if reading.permits("read") else "a topic"
+        places.append(f"{id_} ({name}, line {block.start + 1})")
+    return InvalidInputError(f"Several notes have this text. Give one's id: {', '.join(places)}.")
 
 
 def _hint(reading: Reading, wanted: str, notes: list[Placed]) -> str:
+    """Return advice for a text that fits no note, with up to three notes that are close to it."""
     words = set(_folded(wanted).split())
 
     def likeness(note: Placed) -> float:
@@ -263,7 +276,7 @@ def _hint(reading: Reading, wanted: str, notes: list[Placed]) -> str:
 
 
 def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
-    """One note with the headings above it, or with no note, a whole file and its name."""
+    """Take the label off one note and the headings above it, or else off a file and its name."""
     draft.refuse_agents("trust a note")
     named = [] if path is None else [draft.resolve(path, SHARE)]
     if note is None:
@@ -278,7 +291,9 @@ def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
         keys = {block.key, *(one.key for one in headings if one.text in block.headings)}
     labelled = keys & draft.outside_keys(found)
     draft.trust(found, labelled)
-    draft.noticing.add(locate(found)[0])  # a label inherited through a hand edit is settled now
+    draft.noticing.add(
+        locate(found)[0]
+    )  # A hand edit may have passed a label on. Journal it first.
     if labelled or (note is None and draft.is_outside_name(found)):
         draft.summary = f"Trusted in {draft.shown(found)}."
 
@@ -286,7 +301,8 @@ def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
 def past_notes(
     reading: Reading, topic: str | None, path: str | None, as_of: date | datetime | str
 ) -> list[Note]:
-    reading.refuse_agents("read notes as they were")  # it would be told what was forgotten
+    """Return the notes as `list_notes` would have at a time, or at the end of a day."""
+    reading.refuse_agents("read notes as they were")  # It would be told what was forgotten.
     zone = reading.now.tzinfo
     if isinstance(as_of, datetime):
         moment = checked_moment(as_of, "as_of").astimezone(zone)
@@ -302,7 +318,7 @@ def past_notes(
 
 
 def _text_at(reading: Reading, path: str, moment: datetime) -> str:
-    """Empty if there was no such file then."""
+    """Return the text that a file had at a time, which is empty if it did not exist then."""
     space, name = locate(path)
     history, shown = reading.history(space), reading.shown(path)
     files = [(record.at, file.after) for record, file in history.of_file(name)]

@@ -1,6 +1,7 @@
-"""Counting the notes that a turn was given by recall, for tidy's policies.
+"""Counting how often recall gives each note to a turn, so that tidy can tell which are in use.
 
-It costs a turn no lock and no disk sync, so a crash may lose the last few counts.
+`tally` works out the new lines within the turn's read, and `save_tally` appends them afterwards.
+That takes no lock and no disk sync, so a crash may lose the last few counts.
 """
 
 from __future__ import annotations
@@ -22,12 +23,12 @@ _MAX_BYTES = 256 * 1024
 _MAX_NOTES = 5000
 
 
-#: For each space: the lines to add to its file, and whether that is full.
+#: For each space, the lines to add to its file of counts, and whether that file is full.
 Tally = list[tuple[Space, bytes, bool]]
 
 
 def tally(reading: Reading, recalled: Iterable[tuple[str, Iterable[str]]]) -> Tally:
-    """`recalled` has each excerpt's path, as the audience names it, and the keys of its notes."""
+    """Return the lines to add for excerpts, each given as its shown path and its notes' keys."""
     counts: dict[Space, dict[str, Count]] = {}
     for path, keys in recalled:
         with suppress(MindfileError):
@@ -40,7 +41,7 @@ def tally(reading: Reading, recalled: Iterable[tuple[str, Iterable[str]]]) -> Ta
 def save_tally(scope: Scope, counted: Tally) -> None:
     if scope.store.read_only:
         return
-    with suppress(MindfileError):  # no turn fails for the sake of a count
+    with suppress(MindfileError):  # A count is not worth the failure of a turn.
         for space, lines, is_full in counted:
             if is_full:
                 Scope(scope.store).change("", partial(_sum_up, space), [space])
@@ -55,6 +56,7 @@ def _is_full(reading: Reading, space: Space) -> bool:
 
 
 def _sum_up(space: Space, draft: Draft) -> None:
+    """Rewrite the file with one line for each note, keeping the notes that were recalled last."""
     if old := draft.view.read(space.data(NAME)):
         latest = sorted(decode(old).items(), key=lambda pair: pair[1])[-_MAX_NOTES:]
         draft.keep(space, Put(space.data(NAME), encode(dict(latest)), old))

@@ -1,45 +1,39 @@
-"""Putting a note into its file, or into the overflow topic if the briefing is full.
+"""Putting a note into its file, in a draft. `_remember.py` has the call that users make.
 
-Telling the model that the note it has just saved may repeat or contradict an older one.
-
-This is only a hint, which goes by shared words. The model decides whether the older note goes.
+A note is added only if the file does not have it already. The briefing has a budget, so a note that
+does not fit there goes to the topic `overflow`. A pinned note must stay in the briefing, so it
+pushes the last plain notes out to that topic instead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import date
 
-from .._core.disclosure import current_source
 from .._core.draft import Draft
-from .._errors import InvalidInputError, UnreadableError
+from .._errors import InvalidInputError
 from .._format.checks import (
     MAX_NOTE_BYTES,
     MAX_TITLE_BYTES,
     checked_day,
     checked_text,
 )
-from .._format.layout import Space, locate
-from .._language.cues import has_negation
-from .._language.likeness import content_words, is_near_twin, ordered_words, with_synonyms
-from .._language.words import terms_of
+from .._format.layout import OVERFLOW, Space, locate, overflow_number
 from .._text import expiry, frontmatter
 from .._text.blocks import Block, lead_ins, notes_in, parse, squeezed, without_bullet
 from .._text.editing import as_item, is_pinned, remove_blocks, replace_note, same_title, without_pin
 from .._text.encoding import with_lf
 from .._text.insert import add_note
-from .._text.quoting import one_line
-from .budget import measure
-from .notes import Placed, own_words, remove_notes
-from .topic_names import next_overflow, overflow_paths, topic_name
+from .notes import Placed, remove_notes
+from .stats import measure
+from .topic_names import overflow_paths, topic_name
 
 _OVERFLOW_BYTES = 256 * 1024
 _MAX_DISPLACED = 20
 
 
 def note_text(text: object, until: date | str | None) -> str:
-    """What the caller's words become as a note."""
+    """Return a caller's text as a note: checked, without a bullet, and with its `(until ...)`."""
     words = with_lf(checked_text(text, "The note", MAX_NOTE_BYTES)).strip()
     is_one_item = words[:2] in ("- ", "* ") and len(parse(words)) == 1
     words = without_bullet(words) if is_one_item and without_bullet(words) else words
@@ -51,6 +45,7 @@ def note_text(text: object, until: date | str | None) -> str:
 
 
 def section_title(section: object) -> str | None:
+    """Return the title of a caller's section, which may be given with or without its `##`."""
     if section is None:
         return None
     title = squeezed(checked_text(section, "The section", MAX_TITLE_BYTES))
@@ -61,6 +56,7 @@ def section_title(section: object) -> str | None:
 
 
 def with_mark(words: str, mark: str) -> str:
+    """Put a mark such as `(pinned)` at the end of the first line, or above a table or a fence."""
     first, newline, rest = words.partition("\n")
     if first.startswith(("```", "~~~", "|")):
         return f"{mark}\n\n{words}"
@@ -70,6 +66,7 @@ def with_mark(words: str, mark: str) -> str:
 def supersede(
     draft: Draft, old: list[Placed], path: str, words: str, section: str | None, topic: str | None
 ) -> None:
+    """Put a new note in place of old ones: on the same line if it can, or else by `add`."""
     first, before = old[0], draft.text(old[0].path)
     section = section or (first.block.section if first.path == path else None)
     twin = twin_of(notes_in(before), words, section)
@@ -90,7 +87,7 @@ def supersede(
 def add(
     draft: Draft, path: str, words: str, section: str | None, topic: str | None = None
 ) -> str | None:
-    """Add a note unless it is there, and return the path of the file that got it."""
+    """Add a note, and return the path of the file that got it, or None if it was there already."""
     before = draft.text(path)
     if twin_of(notes_in(before), words, section):
         draft.summary = f"Already in {draft.disclose.name_for(path)}, so not added again."
@@ -106,12 +103,9 @@ def add(
         draft.summary = f"Saved in {draft.disclose.name_for(path)}."
         return path
     paths = overflow_paths(draft, locate(path)[0])
-    target = next(
-        (one for one in paths if twin_of(notes_in(draft.text(one)), words, section)), None
-    )
-    is_new = target is None
-    if target is None:
-        target = overflow_with_room(draft, locate(path)[0])
+    has_it = [one for one in paths if twin_of(notes_in(draft.text(one)), words, section)]
+    target = has_it[0] if has_it else overflow_with_room(draft, locate(path)[0])
+    if not has_it:
         draft.write(target, add_note(draft.text(target), words, section))
     draft.overflowed = True
     draft.summary = (
@@ -119,11 +113,14 @@ def add(
         f"the overflow topic {draft.shown(target)}, where recall finds it. If you must "
         "know it in every turn, save it again with pinned."
     )
-    return target if is_new else None
+    return None if has_it else target
 
 
 def _make_room(draft: Draft, path: str, before: str, after: str) -> bool:
-    """Save `after` without its last plain list items, which go to the overflow topic."""
+    """Make a pinned note fit by moving the briefing's last plain notes to the overflow topic.
+
+    `after` is the briefing with the pinned note. Return False, and change nothing, if that fails.
+    """
     blocks = parse(after)
     in_lists = lead_ins(blocks)
     spare = [
@@ -147,21 +144,28 @@ def _make_room(draft: Draft, path: str, before: str, after: str) -> bool:
 
 
 def overflow_with_room(draft: Draft, space: Space) -> str:
+    """Return the newest overflow topic, or the path of the next one if that is full."""
     paths = overflow_paths(draft, space)
-    has_room = paths and len(draft.text(paths[-1]).encode()) < _OVERFLOW_BYTES
-    return paths[-1] if has_room else next_overflow(draft, space)
+    if paths and len(draft.text(paths[-1]).encode()) < _OVERFLOW_BYTES:
+        return paths[-1]
+    last = overflow_number(space.name(paths[-1])) if paths else None
+    return draft.actual(space.path(OVERFLOW if last is None else f"memory/overflow-{last + 1}.md"))
 
 
 def titled(text: str, title: str, name: str) -> str:
-    """A new topic keeps its title in frontmatter, where its file's name cannot."""
+    """Return a new topic's text with its title in the frontmatter, unless the file's name tells it.
+
+    For example, "Acme Ltd" is saved in `memory/acme-ltd.md`, and so needs a title.
+    """
     is_plain = title.strip() in (name, f"{name}.md", f"memory/{name}.md")
     has_title = frontmatter.text_value(frontmatter.split(text)[0], "title")
     return text if is_plain or has_title else frontmatter.update(text, {"title": title.strip()})
 
 
 def twin_of(notes: Iterable[Block], words: str, section: str | None) -> Block | None:
+    """Return the note that has these words, pinned or not, in this section if one is given."""
     wanted = squeezed(parse(as_item(words))[0].text)
-    # Most notes lack one of its words, which is far quicker to see than that they differ.
+    # Looking for a few long words rules out most notes, and is far quicker than comparing them.
     for word in sorted(wanted.split(), key=len, reverse=True)[:4] if wanted.isascii() else ():
         notes = [block for block in notes if word in block.source]
     for block in notes:
@@ -172,59 +176,14 @@ def twin_of(notes: Iterable[Block], words: str, section: str | None) -> Block | 
 
 
 def fits(draft: Draft, path: str, before: str, after: str) -> bool:
+    """Return whether an edit keeps a briefing within its budget, or at least no further over it."""
     if draft.kind(path) != "briefing":
         return True
     settings = draft.settings_for(locate(path)[0])
     # Notes from outside are not shown, so they must not take the place of one that would be.
     unshown = frozenset() if draft.is_outside else draft.outside_keys(path)
-    old, new = (measure(_without(text, unshown), settings) for text in (before, after))
+    if unshown:
+        before = remove_blocks(before, [block for block in parse(before) if block.key in unshown])
+        after = remove_blocks(after, [block for block in parse(after) if block.key in unshown])
+    old, new = measure(before, settings), measure(after, settings)
     return new.lines <= max(new.max_lines, old.lines) and new.bytes <= max(new.max_bytes, old.bytes)
-
-
-def _without(text: str, keys: frozenset[str]) -> str:
-    return (
-        remove_blocks(text, [block for block in parse(text) if block.key in keys]) if keys else text
-    )
-
-
-_MAX_NAMED = 2
-_MAX_CHARS = 300
-#: Two notes that start with the same one of these words can seldom both be true.
-_ONE_AT_A_TIME = "lives works prefers name born birthday age"
-
-
-def remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) -> str:
-    """Only the note's own file and the briefing are looked in, so a write opens no other topic."""
-    text, found = own_words(new.text), list[str]()
-    near = with_synonyms(content_words(text)) if len(text) <= _MAX_CHARS else frozenset()
-    for one in dict.fromkeys([path, draft.briefing(draft.own)]) if near else ():
-        with suppress(UnreadableError):
-            for note in reversed(notes_in(draft.text(one))):
-                # Under "Acme" and under "Birch", the same words are about different things.
-                is_apart = None not in (section, note.section) and section != note.section
-                if len(found) == _MAX_NAMED or is_apart or len(note.source) > _MAX_CHARS:
-                    continue
-                if near.isdisjoint(terms_of(note.source)) or note.key == new.key:
-                    continue
-                is_current = current_source(note, draft.now.date()) == note.source
-                relation = is_current and _relation(own_words(note.text), text)
-                if relation and draft.disclose.is_trusted(one, note):
-                    found.append(f"{relation} {one_line(note.text)!r}")
-    if not found:
-        return ""
-    return (
-        f" It {' and '.join(found)}. If the older note should go, save the new one again with "
-        "replaces set to the older one's text."
-    )
-
-
-def _relation(old: str, new: str) -> str | None:
-    was, now = ordered_words(old), ordered_words(new)
-    lost, gained = set(was) - with_synonyms(set(now)), set(now) - with_synonyms(set(was))
-    if not (lost and gained):
-        if not is_near_twin(set(was), set(now)):
-            return None
-        return "is much like" if has_negation(old) == has_negation(new) else "may contradict"
-    has_other_figure = all(map(str.isdigit, lost | gained))
-    is_single = was[0] in terms_of(_ONE_AT_A_TIME) or was[:2] == now[:2] or has_other_figure
-    return "may contradict" if was[0] == now[0] and is_single and len(lost) <= 2 else None

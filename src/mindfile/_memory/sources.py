@@ -53,10 +53,8 @@ def sources_among(note: Block, messages: Sequence[Said], asked: Sequence[Said]) 
     note is in wholly other words, and the turn's message is taken.
     """
     sentences = [(said, one) for said in messages for one in said.sentences]
-    words, just_before = (
-        content_words(note.text),
-        [one for one in messages if one not in asked][-1:],
-    )
+    words = content_words(note.text)
+    just_before = [one for one in messages if one not in asked][-1:]
     terms = []
     for said, sentence in sentences:
         shared = words.intersection(terms_of(sentence.text))
@@ -114,5 +112,6 @@ def subject_line(reading: Reading, note: Block, old: str, cited: Sequence[Citati
 
 
 def _showable(reading: Reading, said: Said) -> list[Sentence]:
+    """Return the person's own sentences of a message, except long ones and forgotten ones."""
     hidden = reading.retractions(reading.own).id_of
     return [s for s in said.own_sentences if len(s.text) <= _MAX_SHOWN_CHARS and not hidden(s)]

@@ -1,4 +1,9 @@
-"""From the name of a topic to its file, and back."""
+"""From the name of a topic to its file, and back.
+
+A topic is a Markdown file under `memory/`. The library names a new file by the slug of the topic's
+name, so "Acme Ltd" becomes `memory/acme-ltd.md`. People and other tools name files as they like,
+so a lookup also accepts `memory/Acme_Ltd.md`, and a file whose frontmatter declares that name.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,7 @@ from .._core.draft import Draft
 from .._core.reading import Reading
 from .._errors import NotFoundError, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
-from .._format.layout import OVERFLOW, Space, is_markdown, is_overflow, overflow_number
+from .._format.layout import Space, is_markdown, is_overflow, overflow_number
 from .._text import frontmatter
 from .._text.encoding import text_of
 from .._text.names import containing, folded, loosened, slug
@@ -17,6 +22,7 @@ _HEADER_BYTES = 4096
 
 
 def topic_paths(reading: Reading, space: Space | None = None) -> list[str]:
+    """Return the topics that the caller may read, by default in its own space."""
     space = space or reading.own
     readable = reading.readable(space)
     return [space.path(name) for name in _topic_files(reading, space) if name in readable]
@@ -28,19 +34,19 @@ def _topic_files(reading: Reading, space: Space) -> list[str]:
 
 
 def topic_name(name: str) -> str:
-    """The name of the topic in this file of a space, such as `acme` or `clients/acme`."""
+    """Return the topic's name for a space's file, such as `acme` for `memory/acme.md`."""
     return name.partition("/")[2].rsplit(".", 1)[0]
 
 
 def topic_path(reading: Reading, name: object, space: Space | None = None) -> str:
-    """The file that has this topic, or would have it. No other name leads there."""
+    """Return the path of the file that has this topic, or that would be made for it."""
     space = space or reading.own
     title = checked_text(name, "The topic's name", MAX_TITLE_BYTES).strip()
     stem = title.rsplit(".", 1)[0] if is_markdown(title) else title
     stem = stem.removeprefix("memory/") if is_markdown(title) else stem
     file = slug(stem or title)
     if reading.access.kind(space, f"memory/{file}.md") != "topic":
-        file = "_" + file  # `archive` and dates are taken
+        file = "_" + file  # A name such as "archive" or "2030-01-05" would not be a topic.
     folder = reading.actual(space.path("memory"))
     inside = reading.children(folder)
     if f"{file}.md" in inside and (file == stem or f"{stem}.md" not in inside):
@@ -63,7 +69,7 @@ def topic_path(reading: Reading, name: object, space: Space | None = None) -> st
 
 
 def declared_names(reading: Reading, space: Space) -> dict[str, str]:
-    """By path, the `name` in a note file's frontmatter, which is how Claude Code refers to it."""
+    """Return the `name` in each file's frontmatter, by path. Claude Code refers to files by it."""
     listing = reading.stats(space)
 
     def update(last: dict[str, str] | None, changed: set[str]) -> dict[str, str]:
@@ -86,13 +92,13 @@ def _declared_name(reading: Reading, path: str) -> str | None:
 
 
 def existing_topic(reading: Reading, name: object) -> str:
-    path = topic_path(reading, name)
-    if reading.exists(path):
-        return path
-    if reading.own.project_folder and reading.exists(
-        under := topic_path(reading, name, reading.own.base)
-    ):
-        return under
+    """Return the path of a topic, or raise `NotFoundError` with the names that are close.
+
+    In a project, the topics of the memory under the project are found too.
+    """
+    for space in dict.fromkeys([reading.own, reading.own.base]):
+        if reading.exists(path := topic_path(reading, name, space)):
+            return path
     from difflib import get_close_matches
 
     paths = reading.disclose.hints(topic_paths(reading))
@@ -108,7 +114,7 @@ def existing_topic(reading: Reading, name: object) -> str:
 
 
 def overflow_paths(reading: Reading, space: Space | None = None) -> list[str]:
-    """The overflow topics that exist, oldest first."""
+    """Return the overflow topics, oldest first. In a draft, the new ones are among them."""
     space = space or reading.own
     folder = reading.actual(space.path("memory"))
     edits = reading.edits if isinstance(reading, Draft) else {}
@@ -116,10 +122,3 @@ def overflow_paths(reading: Reading, space: Space | None = None) -> list[str]:
     paths.update(path for path in edits if path.startswith(folder + "/"))
     names = filter(is_overflow, map(space.name, paths))
     return [space.path(name) for name in sorted(names, key=lambda n: (overflow_number(n), n))]
-
-
-def next_overflow(reading: Reading, space: Space) -> str:
-    paths = overflow_paths(reading, space)
-    last = overflow_number(space.name(paths[-1])) if paths else None
-    name = OVERFLOW if last is None else f"memory/overflow-{last + 1}.md"
-    return reading.actual(space.path(name))

@@ -1,4 +1,10 @@
-"""Taking back a change, or all the changes of a turn, as one new change."""
+"""Taking back a change, all the changes of a turn, or a night's tidies, as one new change.
+
+An undo first finds the records, which may be in the journals of several spaces. It goes on only if
+all of them are still kept and within the caller's reach. Each file is then put back as it was, if
+it is still as the change left it. If it was edited later, `merge` keeps those edits where they do
+not overlap. Any conflict raises an error, and then nothing at all is undone.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +29,6 @@ from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
 from . import crowd
 from .conversations import remove_imported
-from .hidden import HiddenTexts
 
 Found = list[tuple[Space, Record]]
 #: How far apart the clocks of the hosts that make ids may be.
@@ -31,7 +36,10 @@ _CLOCK_SLACK_NS = 5 * 10**9
 
 
 def journal_spaces(reading: Reading, *, people: bool = True) -> list[Space]:
-    """`people=False` is for the host, and leaves out the spaces under `people/`."""
+    """Return the spaces whose journals the caller may see, which are those that it may write.
+
+    `people=False` is for the host, and leaves out the spaces under `people/`.
+    """
     reading.refuse_agents("use the journal")
     if not people:
         return all_spaces(reading.view, people=False)
@@ -39,7 +47,11 @@ def journal_spaces(reading: Reading, *, people: bool = True) -> list[Space]:
 
 
 def spaces_holding(reading: Reading, id_: str) -> list[Space]:
-    """The spaces within reach that may have a record of this change or turn."""
+    """Return the spaces within reach that may have a record of this change or turn.
+
+    An audience reaches only a few spaces. The host may reach thousands, so for the host they are
+    narrowed down by the times at which their journals were last written.
+    """
     if reading.audience or reading.actor.is_agent:
         return journal_spaces(reading)
     if noted := reading.store.cache.get(("spaces of", id_)):
@@ -47,7 +59,7 @@ def spaces_holding(reading: Reading, id_: str) -> list[Space]:
     times = crowd.journal_times(reading.view)
     if times is None:
         return journal_spaces(reading)
-    # Mostly it is a recent change, so go from the newest journal until a part of it is found.
+    # It is usually a recent change, so the journals are read newest first until one has a part.
     shared = journal_spaces(reading, people=False)
     found: Found = []
     unread = []
@@ -70,7 +82,10 @@ def spaces_holding(reading: Reading, id_: str) -> list[Space]:
 
 
 def _lag(reading: Reading, times: Mapping[Space, int], home: Space) -> int:
-    """How far the files' times are behind the ids, as on a slow server or in an unpacked copy."""
+    """Return how far the times of the journals' files are behind the times in their ids.
+
+    That happens on a file server whose clock is slow, and in a copy that was unpacked.
+    """
     lags = [0]
     for space in {home, max(times, key=times.__getitem__, default=home)} & times.keys():
         with suppress(UnreadableError):
@@ -79,13 +94,15 @@ def _lag(reading: Reading, times: Mapping[Space, int], home: Space) -> int:
 
 
 def _time_of(id_: str) -> int:
+    """Return the time at which an id was made, in nanoseconds."""
     try:
         return int(id_[:13], 16) * 1000
-    except ValueError:  # a record that was edited by hand
+    except ValueError:  # The record was edited by hand.
         return 0
 
 
 def visible_part(reading: Reading, space: Space, record: Record) -> Record | None:
+    """Return the record with only the files that the caller may write, or None if it has none."""
     right_in = reading.access.right_in
     files = tuple(file for file in record.files if right_in(space, file.name) >= SHARE)
     is_seen = bool(files) if record.files else reading.access.right_to(space, "briefing") >= SHARE
@@ -93,6 +110,7 @@ def visible_part(reading: Reading, space: Space, record: Record) -> Record | Non
 
 
 def undo(draft: Draft, id_: str, *, merge: bool) -> None:
+    """Put into the draft the reverse of the change, or of all the turn's changes, with this id."""
     spaces = spaces_holding(draft, id_)
     found = _records_of(draft, spaces, id_)
     if not any(visible_part(draft, space, record) for space, record in found):
@@ -102,11 +120,11 @@ def undo(draft: Draft, id_: str, *, merge: bool) -> None:
         )
     if all(record.reason in ("purge", "erase") and not record.files for _, record in found):
         raise ConflictError("A purge or an erasure is final, so it cannot be undone.")
-    _check_whole(draft, spaces, found, id_)
-    _take_all_back(draft, found, id_, merge)
+    _take_all_back(draft, spaces, found, id_, merge)
 
 
 def undo_night(draft: Draft, night: date | None, *, merge: bool) -> None:
+    """Put into the draft the reverse of a night's tidies, by default the last night's."""
     spaces = journal_spaces(draft)
     nights: dict[date, Found] = {}
     for space in spaces:
@@ -119,8 +137,7 @@ def undo_night(draft: Draft, night: date | None, *, merge: bool) -> None:
     if night is None or not nights.get(night):
         which = f" in the night of {night}" if night else ""
         raise NotFoundError(f"No tidy{which} is left to undo.")
-    _check_whole(draft, spaces, nights[night], f"night-{night}")
-    _take_all_back(draft, nights[night], f"night-{night}", merge)
+    _take_all_back(draft, spaces, nights[night], f"night-{night}", merge)
 
 
 def runs_of(reading: Reading, space: Space, by: str) -> Iterator[tuple[Record, bool]]:
@@ -136,12 +153,15 @@ def runs_of(reading: Reading, space: Space, by: str) -> Iterator[tuple[Record, b
 
 
 def _night_of(reading: Reading, record: Record) -> date:
+    """Return the day on which the tidy window last opened before this record."""
     opens = time.fromisoformat(reading.settings.tidy_window.partition("-")[0])
     at = record.at.astimezone(reading.now.tzinfo)
     return at.date() if at.time() >= opens else at.date() - timedelta(days=1)
 
 
-def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
+def _take_all_back(draft: Draft, spaces: list[Space], found: Found, id_: str, merge: bool) -> None:
+    """Reverse the records, newest first: their labels, their retractions and their files."""
+    _check_whole(draft, spaces, found, id_)
     draft.undoes, draft.exact_labels = id_, True
     for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):
         if record.imports:
@@ -160,15 +180,22 @@ def _take_all_back(draft: Draft, found: Found, id_: str, merge: bool) -> None:
             _take_back(draft, space, file, merge)
     for space, lines in draft.retracted.items():
         hide_repeats_since(draft, space, lines)
-    _check_names_are_free(draft)
-    names = ", ".join(draft.shown(path) for path in list(draft.edits)[:5])
-    told = [f"Undone in {names}."] if names else []
+    # Names that differ only in case are one file, so a restored file's name may have been taken.
+    for path, (old, _) in draft.edits.items():
+        if not old and (twin := draft.actual(path)) != path and draft.file(twin):
+            shown = draft.shown(twin)
+            raise ConflictError(f"{shown} has taken that name, so nothing was undone.", shown)
+    if names := ", ".join(draft.shown(path) for path in list(draft.edits)[:5]):
+        draft.summary = f"Undone in {names}."
+    elif any(added or removed for _, added, removed in retractions_changed(draft)):
+        draft.summary = "Undone."
+
+
+def retractions_changed(draft: Draft) -> Iterator[tuple[Space, set[str], set[str]]]:
+    """Yield each space with the lines that an undo really adds to its retractions, and removes."""
     for space, lines in draft.retracted.items():
         stored = draft.retractions(space).lines
-        added, removed = lines - stored, draft.unretracted[space] & stored
-        if added or removed:
-            told = [*(told or ["Undone."]), *HiddenTexts(draft).effect(space, added, removed)]
-    draft.summary = "\n".join(told)
+        yield space, lines - stored, draft.unretracted[space] & stored
 
 
 def _records_in(reading: Reading, space: Space, id_: str) -> Found:
@@ -177,7 +204,10 @@ def _records_in(reading: Reading, space: Space, id_: str) -> Found:
 
 
 def _records_of(draft: Draft, spaces: list[Space], id_: str) -> Found:
-    """A journal that cannot be read is an error only if it may hold a part of what is undone."""
+    """Return the records of a change or a turn in these spaces.
+
+    A journal that cannot be read is an error only if it may hold a part of what is undone.
+    """
     found: Found = []
     unread: dict[Space, UnreadableError] = {}
     for space in spaces:
@@ -192,6 +222,7 @@ def _records_of(draft: Draft, spaces: list[Space], id_: str) -> Found:
 
 
 def _may_go_on_in(other: Space, space: Space, record: Record, id_: str) -> bool:
+    """Return whether `other` may hold more of the change or turn, given its record in `space`."""
     if other.key in record.spaces or record.turn != id_:
         return other.key in record.spaces
     # A turn may write to what is shared, and to its own person's spaces, but to no other's.
@@ -202,7 +233,7 @@ def _may_go_on_in(other: Space, space: Space, record: Record, id_: str) -> bool:
 
 
 def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> None:
-    """All or nothing: every part must be within the caller's reach, and still be kept."""
+    """Raise an error unless every part is still kept and is within the caller's reach."""
     keys = {space.key for space in spaces}
     needed = {key for _, record in found for key in record.spaces}
     needed |= {r.origin for _, r in found if r.origin and r.turn == id_}
@@ -221,7 +252,10 @@ def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> N
 
 
 def _other_spaces_of_a_turn(draft: Draft) -> list[Space]:
-    """Where else the turn or its children may have written, short of every person's memory."""
+    """Return the other spaces to which the turn or its children may have written.
+
+    Other people's memories are left out, since there may be thousands of them.
+    """
     spaces = [*spaces_in(draft.view, "channels"), *spaces_in(draft.view, "agents")]
     if draft.own.kind == "private":
         homes = draft.own.root.rpartition("/")[0]
@@ -230,15 +264,8 @@ def _other_spaces_of_a_turn(draft: Draft) -> list[Space]:
     return spaces
 
 
-def _check_names_are_free(draft: Draft) -> None:
-    """Names that differ only in case are one file."""
-    for path, (old, _) in draft.edits.items():
-        if not old and (twin := draft.actual(path)) != path and draft.file(twin):
-            shown = draft.shown(twin)
-            raise ConflictError(f"{shown} has taken that name, so nothing was undone.", shown)
-
-
 def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> None:
+    """Put one file back as it was before the record, or merge that with the later edits."""
     path = space.path(record.name)
     if is_transcript(space, record.name):
         _restore_messages(draft, space, record)
@@ -250,7 +277,7 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
     version = current.version if current else None
     if version == record.after:
         if before and draft.kind(path) == "digest" and _has_forgotten(draft, space, record.name):
-            return  # It may tell of what was forgotten since, and is written anew.
+            return  # The old digest may tell what has been forgotten, so it must be written anew.
         draft.restore(path, before.data if before else None)
         return
     shown = draft.shown(path)
@@ -265,7 +292,7 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
     if not (current and after):
         merged = None
     elif is_markdown(path):
-        title = new[: header_length(new)]  # a new topic's title is the later notes' too
+        title = new[: header_length(new)]  # The later notes still need a new topic's title.
         merged = merge_strictly(new, old or title, now)
     else:
         merged = diffs.merge(new, old, now)
@@ -288,7 +315,10 @@ def _has_forgotten(draft: Draft, space: Space, digest_name: str) -> bool:
 
 
 def _label_blends(draft: Draft, space: Space, name: str, edit: Edit, restored: str) -> None:
-    """A note that a merge puts together from two versions has no label of its own yet."""
+    """Label each note that the merge has blended from a labelled note and another version.
+
+    Labels go by a note's words, so such a note would otherwise count as trusted.
+    """
     labels, drafted = draft.labels(space), draft.labelled.get(space, ())
     blocks = parse(edit.before) if drafted else ()
     keys = {block.key for block in blocks if note_label(name, block.key) in drafted}
@@ -307,6 +337,7 @@ def _version(draft: Draft, path: str, version: str | None) -> File | None:
 
 
 def _restore_messages(draft: Draft, space: Space, record: FileRecord) -> None:
+    """Undo a rewind, or the undo of one, unless messages have been added since."""
     path = space.path(record.name)
     data = draft.view.read(path)
     current = None if data is None else File.of(data)

@@ -1,9 +1,15 @@
-"""For agents that work in a folder: pulling memory into it, and pushing their edits back."""
+"""`memory.pull` and `memory.push`, for agents that work on plain files in a folder of their own.
+
+A pull copies the memory into the folder, and keeps each file's text and version in a manifest
+there. A push compares the folder with that manifest and saves each edited file. If someone else
+has saved the file meanwhile, only the agent's new notes are added to it, so nobody's edit is lost.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -32,53 +38,52 @@ from .._text.insert import insert_notes
 from .._text.merge import additions, merge_strictly
 from ..storage._protocol import folder_of
 
-MANIFEST_FILE = ".mindfile-pull.json"
+_MANIFEST = ".mindfile-pull.json"
 
 
 class Pulled(NamedTuple):
-    #: The workspace's version that `text` stands for; None if it stands for none.
+    """A file as the folder had it after the last pull or push."""
+
+    #: The workspace's version that `text` stands for. It is None if the last push was merged with
+    #: other edits or only proposed, so that no version has this text.
     version: str | None
     text: str
 
 
-class PullManifest(NamedTuple):
-    audience: str
-    files: dict[str, Pulled]
-
-
-def _load_manifest(folder: Path) -> PullManifest | None:
+def _load_manifest(folder: Path) -> tuple[str | None, dict[str, Pulled]]:
+    """Return the audience for which the folder was pulled, or None, and the files that it got."""
     try:
-        stored = json.loads((folder / MANIFEST_FILE).read_bytes())
+        stored = json.loads((folder / _MANIFEST).read_bytes())
         files = {}
         for name, (version, text) in stored["files"].items():
             if not isinstance(text, str):
                 raise TypeError(name)
             files[checked_path(name)] = Pulled(str(version) if version else None, text)
-        return PullManifest(str(stored["audience"]), files)
+        return str(stored["audience"]), files
     except (FileNotFoundError, NotADirectoryError):
-        return None
+        return None, {}
     except (OSError, MindfileError, *DAMAGE):
-        raise UnreadableError(
-            f"{folder / MANIFEST_FILE} is damaged. Delete it and pull again."
-        ) from None
+        problem = f"{folder / _MANIFEST} is damaged. Delete it and pull again."
+        raise UnreadableError(problem) from None
 
 
-def _save_manifest(folder: Path, manifest: PullManifest) -> None:
-    _write_local(folder, MANIFEST_FILE, to_json(manifest._asdict()))
+def _save_manifest(folder: Path, scope: Scope, files: dict[str, Pulled]) -> None:
+    _write_local(folder, _MANIFEST, to_json({"audience": _audience_hash(scope), "files": files}))
 
 
 def _local_path(folder: Path, name: str) -> Path:
-    """The agent controls the folder, so a link in it must not lead the host elsewhere."""
+    """Return a path in the folder. The agent controls that, so a link in it is refused."""
     if Path(os.path.realpath(folder / name)) != Path(os.path.realpath(folder), name):
         raise UnreadableError(f"{folder / name} is a link, or under one. Remove the link.")
     return folder / name
 
 
-def local_text(folder: Path, name: str) -> str | None:
+def _local_text(folder: Path, name: str) -> str | None:
     return read_local(folder / name).text if _local_path(folder, name).exists() else None
 
 
 def _write_local(folder: Path, name: str, data: bytes | None) -> None:
+    """Replace a file in the folder in one step, or delete it if `data` is None."""
     path = _local_path(folder, name)
     staged = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
@@ -92,19 +97,19 @@ def _write_local(folder: Path, name: str, data: bytes | None) -> None:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def audience_of(scope: Scope) -> str:
+def _audience_hash(scope: Scope) -> str:
     return digest(repr((scope.own and scope.own.root, scope.audience and scope.audience.agent)))
 
 
 def pull(scope: Scope, folder: Path, instructions: str, *, force: bool) -> list[str]:
+    """Write the memory into the folder, and return the names of the files."""
     home = folder_of(scope.store.backend)
     if home and folder.resolve().is_relative_to(home):
         raise InvalidInputError(f"{folder} is inside the workspace. Pull into another folder.")
     files = scope.read(lambda reading: _gather(reading, instructions))
-    last = _load_manifest(folder)
-    known = last.files if last else {}
+    _, known = _load_manifest(folder)
     for name in () if force else {**known, **files}:
-        text = local_text(folder, name)
+        text = _local_text(folder, name)
         if text not in [None, *(side[name].text for side in (known, files) if name in side)]:
             raise ConflictError(
                 f"{folder / name} has text that a pull would overwrite. Push first, or force it.",
@@ -114,11 +119,12 @@ def pull(scope: Scope, folder: Path, instructions: str, *, force: bool) -> list[
         _write_local(folder, name, None)
     for name, pulled in files.items():
         _write_local(folder, name, pulled.text.encode())
-    _save_manifest(folder, PullManifest(audience_of(scope), files))
+    _save_manifest(folder, scope, files)
     return list(files)
 
 
 def _gather(reading: Reading, instructions: str) -> dict[str, Pulled]:
+    """Return the soul, the rules, the briefing, topics and logs, by their local names."""
     reading.refuse_agents("pull")
     own = reading.own
     paths = {SOUL: reading.resolve(SOUL), RULES: reading.actual(RULES)}
@@ -132,19 +138,16 @@ def _gather(reading: Reading, instructions: str) -> dict[str, Pulled]:
             del files[name]
     for name in sorted(reading.listing(own)):
         path = own.path(name)
-        if reading.kind(path) in ("topic", "log") and not (
-            is_hidden(name) or reading.is_outside_name(path)
-        ):
-            try:
+        is_wanted = reading.kind(path) in ("topic", "log") and not is_hidden(name)
+        if is_wanted and not reading.is_outside_name(path):
+            with suppress(UnreadableError):  # It is not in the result, and a push leaves it alone.
                 files[name], paths[name] = _pulled(reading, path), path
-            except UnreadableError:
-                continue  # it is not in the result, and a push leaves it alone
     reading.audit("read", *paths.values())
     return files
 
 
 def _as_named(reading: Reading, name: str) -> str:
-    """A name in the folder as a path of the audience's. The rules are not in its own space."""
+    """Return the audience's path for a name in the folder. The rules are in other spaces."""
     assert reading.audience and reading.audience.agent
     if name == OWN_RULES:
         return "@/" + home_of(reading.audience.agent).path(name)
@@ -152,7 +155,7 @@ def _as_named(reading: Reading, name: str) -> str:
 
 
 def _pulled(reading: Reading, path: str) -> Pulled:
-    """The agent reads these files as its standing memory, so notes from outside stay out."""
+    """Return a file without its notes from outside, since the agent relies on what it pulls."""
     file = reading.file(path)
     return Pulled(file.version if file else UNSAVED, reading.disclose.trusted_text(path))
 
@@ -172,13 +175,13 @@ class Pushed:
 
 
 def push(scope: Scope, folder: Path) -> Pushed:
-    """`scope` acts as the agent, in a turn."""
+    """Save each edited file as a change of its own. `scope` acts as the agent, in a turn."""
     assert scope.actor.turn
     scope.store.check_writable()
-    last = _load_manifest(folder)
-    if last is None:
+    audience, known = _load_manifest(folder)
+    if audience is None:
         raise NotFoundError(f"Nothing was pulled into {folder}. Pull first.")
-    if last.audience != audience_of(scope):
+    if audience != _audience_hash(scope):
         raise InvalidInputError(
             f"{folder} was pulled for another agent or audience. Push it there."
         )
@@ -186,10 +189,10 @@ def push(scope: Scope, folder: Path) -> Pushed:
     found, skipped = read_folder(folder / "memory", ".md") if has_topics else ({}, {})
     refused = {f"memory/{name}": why for name, why in skipped.items()}
     changes, appended = [], set[str]()
-    for name in dict.fromkeys([*last.files, *(f"memory/{name}" for name in found)]):
-        base = last.files.get(name, Pulled(UNSAVED, ""))
+    for name in dict.fromkeys([*known, *(f"memory/{name}" for name in found)]):
+        base = known.get(name, Pulled(UNSAVED, ""))
         try:
-            text = local_text(folder, name)
+            text = _local_text(folder, name)
             if text == base.text or (text is None and not name.startswith("memory/")):
                 continue
             change = scope.change("push", partial(_save, name, base, text, appended))
@@ -199,11 +202,11 @@ def push(scope: Scope, folder: Path) -> Pushed:
         if change.status != "unchanged":
             changes.append(change)
         if text is None:
-            last.files.pop(name, None)
+            known.pop(name, None)
         else:
             is_same = change.changed and name not in appended and change.files
-            last.files[name] = Pulled(change.files[0].version if is_same else None, text)
-        _save_manifest(folder, last)
+            known[name] = Pulled(change.files[0].version if is_same else None, text)
+        _save_manifest(folder, scope, known)
     return Pushed(
         id=scope.actor.turn,
         changes=tuple(changes),
@@ -213,6 +216,7 @@ def push(scope: Scope, folder: Path) -> Pushed:
 
 
 def _save(name: str, base: Pulled, text: str | None, appended: set[str], draft: Draft) -> None:
+    """Save or delete one file. If only its new notes can be saved, put its name in `appended`."""
     path = draft.resolve(_as_named(draft, name), SHARE)
     file, merged = draft.file(path), None
     if base.version == (file.version if file else UNSAVED):

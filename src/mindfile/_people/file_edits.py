@@ -10,8 +10,8 @@ from .._forget.provenance import ACCEPTED
 from .._format.labels import name_label
 from .._format.layout import Space, is_markdown, locate
 from .._format.settings import Settings
-from .._memory.budget import measure
 from .._memory.remember import overflow_with_room
+from .._memory.stats import measure
 from .._memory.topic_names import overflow_paths
 from .._text import diffs
 from .._text.blocks import notes_in, parse

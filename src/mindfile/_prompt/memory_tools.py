@@ -10,8 +10,8 @@ from .._errors import InvalidInputError, MindfileError, NotAllowedError, Storage
 from .._format.checks import checked_count, checked_day
 from .._format.choices import PROPOSABLE
 from .._format.layout import SOUL, Space, conversation_name, home_of, is_markdown, locate
-from .._memory.budget import briefing_meter
 from .._memory.logs import Logs, all_log_paths
+from .._memory.stats import briefing_meter
 from .._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
 from .._recall.excerpts import surroundings
 from .._recall.hits import Hit

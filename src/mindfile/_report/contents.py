@@ -23,9 +23,9 @@ from .._format.layout import ROOT, Space, all_spaces
 from .._format.retractions import RECORD_KINDS, forgotten_line
 from .._learn.progress import LearningDiary, diaries_in
 from .._memory.audiences import audience_of
-from .._memory.budget import Meter, measure
-from .._memory.hidden import HiddenSentence, HiddenTexts
+from .._memory.journal import HiddenSentence, HiddenTexts
 from .._memory.notes import Note, Placed, describe, placed_notes
+from .._memory.stats import Meter, measure
 from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
 from .._prompt import ContextRequest, sources

@@ -25,7 +25,7 @@ from .._errors import InvalidInputError, StorageError
 from .._files.documents import local_path
 from .._language.likeness import content_words
 from .._learn.progress import LearningDiary
-from .._memory.budget import Meter
+from .._memory.stats import Meter
 from .._people.review import ReviewItem
 from .._text.encoding import readable
 from .._text.secrets import mask_secrets

@@ -14,7 +14,7 @@ from .._core.reading import Reading
 from .._format.checks import on_new_line, read_json
 from .._format.layout import Space
 from .._format.records import to_json
-from .._memory.budget import Meter
+from .._memory.stats import Meter
 from .._memory.undo import runs_of
 from .._text.encoding import readable
 from .._text.quoting import one_line

@@ -13,8 +13,8 @@ from .._errors import MindfileError, Refused
 from .._format.checks import MAX_FILE_BYTES
 from .._format.labels import name_label
 from .._format.layout import is_overflow
-from .._memory.budget import measure
 from .._memory.remember import titled
+from .._memory.stats import measure
 from .._memory.topic_names import topic_name
 from .._text.blocks import Block, key_of, parse, squeezed, without_bullet
 from .._text.diffs import terminated

@@ -16,7 +16,7 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, Refused
 from .._format.checks import checked_count
 from .._format.layout import Space
-from .._memory.budget import Meter
+from .._memory.stats import Meter
 from .._text.blocks import key_of, without_bullet
 from . import archive, diary
 from .archive import Archived

@@ -20,8 +20,8 @@ from .._format import recall_counts
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
 from .._format.layout import Space, is_markdown, stem_of
 from .._format.settings import Settings
-from .._memory.budget import Meter, measure
 from .._memory.notes import Note, Placed, describe, own_words
+from .._memory.stats import Meter, measure
 from .._memory.topic_names import topic_name
 from .._text import frontmatter
 from .._text.blocks import without_bullet

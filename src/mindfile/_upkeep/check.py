@@ -39,8 +39,8 @@ from .._format.records import File, decode_record
 from .._format.stored import LIBRARY
 from .._format.transcripts import Message, messages_in
 from .._learn.background import obstacles
-from .._memory.budget import measure
 from .._memory.conversations import transcript_paths
+from .._memory.stats import measure
 from .._memory.topic_names import declared_names
 from .._people.review import count_by_file, queue
 from .._text.conflict_markers import without_markers
