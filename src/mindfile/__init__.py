@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from ._format.settings import Settings as Settings
     from ._format.transcripts import Message as Message
     from ._git.git import Git as Git, GitStatus as GitStatus
-    from ._git.intake import Clash as Clash
+    from ._git.receive import Clash as Clash
     from ._git.sync import SyncResult as SyncResult
     from ._import.report import ImportedFile as ImportedFile, ImportReport as ImportReport
     from ._learn.progress import (
@@ -143,7 +143,7 @@ else:
         "_format.settings": ("Settings",),
         "_format.transcripts": ("Message",),
         "_git.git": ("Git", "GitStatus"),
-        "_git.intake": ("Clash",),
+        "_git.receive": ("Clash",),
         "_git.sync": ("SyncResult",),
         "_import.report": ("ImportedFile", "ImportReport"),
         "_learn.progress": ("Learned", "LearnedFact", "LearningDiary"),

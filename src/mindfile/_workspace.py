@@ -746,6 +746,6 @@ def _backend_of(target: Source | Workspace) -> Iterator[Backend]:
 def _commit_if_on(scope: Scope, folder: Path, spaces: Collection[Space]) -> None:
     # Each write looks, because another process may have turned git on since this one started.
     if os.path.lexists(f"{folder}/.git"):
-        from ._git.commits import follow
+        from ._git.branch import follow
 
         follow(scope, folder, spaces)

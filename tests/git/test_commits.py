@@ -9,7 +9,7 @@ import pytest
 
 from git_support import git, overwrite, subjects, tracked
 from mindfile import GitError, InvalidInputError, ReadOnlyError, Workspace
-from mindfile._git import commits as committing, repository
+from mindfile._git import branch as committing, repository
 from support import HOME, by_hand
 
 MEMORY = HOME + "MEMORY.md"

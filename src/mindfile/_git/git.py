@@ -1,4 +1,8 @@
-"""`ws.git`."""
+"""`ws.git`: turning git on and off, and the calls that commit, sync and report.
+
+The methods here check their arguments and take the lock. `branch` makes the commits, `sync` talks
+to the remote, and `receive` merges what it sends. `repository` is the only module that runs git.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +24,28 @@ from .._format.checks import MAX_NAME_BYTES, checked_list, checked_text
 from .._format.layout import locate
 from .._format.stored import LIBRARY
 from .._text.conflict_markers import without_markers
-from .commits import TRAILER, CommitPlan, advance, commit, cursor_of, leave_out
+from .branch import (
+    TRAILER,
+    Branch,
+    CommitPlan,
+    Skipped,
+    State,
+    cursor_of,
+    is_on,
+    load,
+    locked,
+    own_folder,
+    state_file,
+)
 from .repository import NewCommit, Repository, without_credentials
-from .state import Skipped, State, is_on, load, locked, own_folder, turn_off
-from .sync import Remote, Syncer, SyncResult, checked_remote, choose, url_of
-from .tracked_paths import NEVER, OPTIONAL, TrackedPaths, labelled_space
+from .sync import Syncer, SyncResult, checked_remote, choose_remote
+from .tracked_paths import NEVER, OPTIONAL, TrackedPaths
+
+_DEFAULT_BRANCH = "main"
+_BEGIN, _END = "# mindfile: begin", "# mindfile: end"
+_BLOCK = re.compile(rf"(?ms)^{_BEGIN}\r?$.*?^{_END}\r?\n?")
+#: With these, a person's merge with plain git also leaves no marker and converts no line end.
+_ATTRIBUTES = [f"{files} -text merge=union" for files in ("*.md", "*.markdown", f"/{LIBRARY}/**")]
 
 
 @attrs.frozen
@@ -83,7 +104,22 @@ class Git:
         if not isinstance(auto_commit, bool | None):
             raise InvalidInputError(f"auto_commit must be True or False, not {auto_commit!r:.40}.")
         with self._repository() as repository:
-            start(self._scope, repository, address, branch, extra, auto_commit)
+            folder, current = repository.folder, _checked_out_branch(repository, branch)
+            own_folder(folder).mkdir(exist_ok=True)
+            self._scope.notice_hand_edits()
+            with locked(folder):
+                ours = Branch(self._scope, repository, None if self.enabled else State(current))
+                state = ours.state
+                had = state.tracked if self.enabled else None
+                if address is not None or state.remote is None:
+                    name = choose_remote(repository, address, current)
+                    state.remote_branch = state.remote_branch if name == state.remote else None
+                    state.remote, state.synced = name, None
+                if branch not in (None, state.remote_branch) or current != state.branch:
+                    state.branch, state.remote_branch, state.synced = current, branch, None
+                state.include = state.include if extra is None else extra
+                state.auto_commit = state.auto_commit if auto_commit is None else auto_commit
+                _begin_tracking(ours, had)
         return self.status()
 
     def disable(self) -> None:
@@ -91,13 +127,13 @@ class Git:
         with self._repository() as repository:
             if self.enabled:
                 with locked(repository.folder):
-                    turn_off(repository.folder)
+                    state_file(repository.folder).unlink(missing_ok=True)
 
     def commit(self) -> list[str]:
         """Commit each change that has no commit yet, hand edits too. Returns the commits' ids."""
         with self._repository() as repository:
             made = self._commit(repository)
-            _pack(repository)
+            repository.pack()
             return made
 
     def sync(self, *, timeout: float = 120) -> SyncResult:
@@ -110,29 +146,25 @@ class Git:
             raise InvalidInputError(f"timeout must be a number of seconds, not {timeout!r:.40}.")
         with self._repository() as repository:
             self._commit(repository)
-            name = load(repository.folder).remote
-            if name is None:
-                raise GitError("There is no remote to sync with. Call ws.git.init(remote).")
-            result = Syncer(self._scope, repository, Remote(repository, name, timeout)).run()
-            _pack(repository)
+            result = Syncer(Branch(self._scope, repository), timeout).run()
+            repository.pack()
             return result
 
     def status(self) -> GitStatus:
         """What is set, and what is still to be committed or pushed. It changes nothing."""
         with self._repository(writing=False) as repository:
-            state = load(repository.folder)
-            tip, selection = repository.tip(state.branch), TrackedPaths(state.include)
+            branch = Branch(self._scope, repository)
+            state, tip = branch.state, branch.tip()
             tree = repository.tree(tip)
             plan, (edited, unusable) = self._scope.read(
-                lambda r: (CommitPlan(r, repository, state, tree, None), _unjournaled(r, selection))
+                lambda r: (CommitPlan(branch, tree, None, r), _unjournaled(r, state.tracked))
             )
             plan.unrecorded |= dict.fromkeys(edited - state.not_checked_out.keys())
             skipped = dict.fromkeys(unusable, "It is not text, is over 4 MiB or cannot be read.")
-            skipped |= leave_out(repository, state, plan, tree)
-            skipped |= {
-                path: why for path, (_, why) in state.not_checked_out.items() if selection.has(path)
-            }
-            url = url_of(repository, state.remote) if state.remote else ""
+            skipped |= plan.leave_out()
+            for path in filter(state.tracked.has, state.not_checked_out):
+                skipped[path] = state.not_checked_out[path].reason
+            url = repository.url_of(state.remote) if state.remote else ""
             return GitStatus(
                 remote=without_credentials(url, url) or None,
                 branch=state.remote_branch or state.branch,
@@ -144,13 +176,14 @@ class Git:
             )
 
     def _commit(self, repository: Repository) -> list[str]:
-        load(repository.folder)  # it says so if git is off
+        load(repository.folder)  # If git is off, this says so, and there is no lock to take.
         with locked(repository.folder):
             self._scope.notice_hand_edits()
-            return commit(self._scope, repository, load(repository.folder))
+            return Branch(self._scope, repository).commit()
 
     @contextmanager
     def _repository(self, *, writing: bool = True) -> Iterator[Repository]:
+        """Give the folder's repository, and turn a failure of the disk into a GitError."""
         store = self._scope.store
         if writing:
             store.check_writable()
@@ -164,86 +197,64 @@ class Git:
             raise GitError(f"Cannot keep git's files: {error}. Mend that and try again.") from error
 
 
-def _unjournaled(reading: Reading, selection: TrackedPaths) -> tuple[set[str], set[str]]:
-    """The paths that were edited by hand, and those that the journal cannot keep."""
+def _unjournaled(reading: Reading, tracked: TrackedPaths) -> tuple[set[str], set[str]]:
+    """Return the paths that were edited by hand, and those that the journal cannot keep."""
     edited, unusable = set[str](), set[str]()
-    for space in filter(selection.has_space, reading.spaces()):
+    for space in filter(tracked.has_space, reading.spaces()):
         changed = changed_names(reading, space)
-        edited.update(filter(selection.has, map(space.path, changed)))
+        edited.update(filter(tracked.has, map(space.path, changed)))
         try:
             unknown = reading.listing(space).keys() - {*reading.history(space).heads, *changed}
         except UnreadableError:
             unusable.add(space.root)
         else:
-            unusable.update(filter(selection.has, map(space.path, unknown)))
+            unusable.update(filter(tracked.has, map(space.path, unknown)))
     return edited, unusable
 
 
-def _pack(repository: Repository) -> None:
-    """Plumbing never packs its objects, as `git commit` does now and then."""
-    repository.run("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet", fine=[1, 128, 255])
-
-
-_DEFAULT_BRANCH = "main"
-_BEGIN, _END = "# mindfile: begin", "# mindfile: end"
-_BLOCK = re.compile(rf"(?ms)^{_BEGIN}\r?$.*?^{_END}\r?\n?")
-# Should a person merge with plain git, that too leaves no marker and converts no line end.
-_ATTRIBUTES = [f"{files} -text merge=union" for files in ("*.md", "*.markdown", f"/{LIBRARY}/**")]
-
-
-def start(
-    scope: Scope,
-    repository: Repository,
-    remote: str | None,
-    branch: str | None,
-    include: list[str] | None,
-    auto_commit: bool | None,
-) -> None:
-    folder = repository.folder
-    if branch is not None:
-        _check_branch(repository, branch)
-    if not os.path.lexists(folder / ".git"):
-        repository.run("init", "--quiet", f"--initial-branch={branch or _DEFAULT_BRANCH}")
-    current, tip = repository.head()
+def _checked_out_branch(repository: Repository, wanted: str | None) -> str:
+    """Return the name of the branch that is checked out, making the repository if there is none."""
+    if wanted is not None:
+        name = f"refs/heads/{wanted}"
+        is_valid = repository.text("check-ref-format", "--normalize", name, fine=[1]) == name
+        if not is_valid or wanted[0] == "-" or wanted == "HEAD":
+            raise InvalidInputError(
+                f"{wanted!r:.60} cannot name a branch. Give one such as 'main'."
+            )
+    if not os.path.lexists(repository.folder / ".git"):
+        repository.run("init", "--quiet", f"--initial-branch={wanted or _DEFAULT_BRANCH}")
+    current, _ = repository.head()
     if current is None:
-        raise GitError(f"No branch is checked out in {folder}. Switch to one, and try again.")
-    repository.tip(current)
-    own_folder(folder).mkdir(exist_ok=True)
-    scope.notice_hand_edits()
-    with locked(folder):
-        is_new = not is_on(folder)
-        state = State(current) if is_new else load(folder)
-        had = None if is_new else TrackedPaths(state.include)
-        if remote is not None or state.remote is None:
-            name = choose(repository, remote, current)
-            state.remote_branch = state.remote_branch if name == state.remote else None
-            state.remote, state.synced = name, None
-        if branch not in (None, state.remote_branch) or current != state.branch:
-            state.branch, state.remote_branch, state.synced = current, branch, None
-        state.include = state.include if include is None else include
-        state.auto_commit = state.auto_commit if auto_commit is None else auto_commit
-        selection = TrackedPaths(state.include)
-        _set_block(repository, "info/exclude", selection.ignored())
-        _set_block(repository, "info/attributes", _ATTRIBUTES)
-        scope.read(lambda reading: _skip_the_past(reading, state, had))
-        if is_new:
-            _adopt(scope, repository, state, tip)
-        # `include` may have changed. Staging the optional files again makes git watch those that
-        # are now included, and overlook the others.
-        is_optional = TrackedPaths(include=()).withholds
-        state.unstaged += [p for p in repository.tree(tip) if is_optional(p) or labelled_space(p)]
-        commit(scope, repository, state)
+        raise GitError(
+            f"No branch is checked out in {repository.folder}. Switch to one, and try again."
+        )
+    repository.tip(current)  # It refuses a merge or a rebase that is under way.
+    return current
 
 
-def _check_branch(repository: Repository, branch: str) -> None:
-    name = f"refs/heads/{branch}"
-    is_valid = repository.text("check-ref-format", "--normalize", name, fine=[1]) == name
-    if not is_valid or branch[0] == "-" or branch == "HEAD":
-        raise InvalidInputError(f"{branch!r:.60} cannot name a branch. Give one such as 'main'.")
+def _begin_tracking(branch: Branch, had: TrackedPaths | None) -> None:
+    """Tell git what is included, and commit it. `had` is what was included, if git was on."""
+    repository, state, tip = branch.repository, branch.state, branch.tip()
+
+    def skip_the_past(reading: Reading) -> None:
+        # A newly included space is committed as it is. Its earlier texts stay out of git.
+        for space in reading.spaces():
+            if had is None or not had.has_space(space):
+                state.cursors[space.key] = cursor_of(reading, space)
+
+    _set_block(repository, "info/exclude", state.tracked.ignored())
+    _set_block(repository, "info/attributes", _ATTRIBUTES)
+    branch.scope.read(skip_the_past)
+    if had is None:
+        _adopt(branch, tip)
+    # `include` may have changed. Staging the optional files again makes git watch those that are
+    # included, and overlook the others.
+    state.unstaged += filter(TrackedPaths(include=()).withholds, repository.tree(tip))
+    branch.commit()
 
 
 def _set_block(repository: Repository, name: str, lines: Sequence[str]) -> None:
-    """Set our lines in one of git's own files, and leave the owner's."""
+    """Set our lines in one of git's own files, between two marks, and leave the owner's lines."""
     place = repository.folder / Path(repository.text("rev-parse", "--git-path", name))
     place.parent.mkdir(exist_ok=True)
     theirs = _BLOCK.sub("", place.read_bytes().decode("latin-1")) if place.exists() else ""
@@ -251,17 +262,11 @@ def _set_block(repository: Repository, name: str, lines: Sequence[str]) -> None:
     place.write_bytes("\n".join([*kept, _BEGIN, *lines, _END, ""]).encode("latin-1"))
 
 
-def _skip_the_past(reading: Reading, state: State, had: TrackedPaths | None) -> None:
-    """A newly included space is committed as it is now. Its earlier texts stay out of git."""
-    for space in reading.spaces():
-        if had is None or not had.has_space(space):
-            state.cursors[space.key] = cursor_of(reading, space)
-
-
-def _adopt(scope: Scope, repository: Repository, state: State, tip: str | None) -> None:
+def _adopt(branch: Branch, tip: str | None) -> None:
     """Take over what the repository held before, which may be nothing."""
-    tree, selection = repository.tree(tip), TrackedPaths(state.include)
-    notes = [path for path, entry in tree.items() if entry.is_file and selection.has(path)]
+    scope, repository, state = branch.scope, branch.repository, branch.state
+    tree = repository.tree(tip)
+    notes = [path for path, entry in tree.items() if entry.is_file and state.tracked.has(path)]
 
     def never_here(reading: Reading) -> list[str]:
         missing = (path for path in notes if reading.view.stat(path) is None)
@@ -277,7 +282,7 @@ def _adopt(scope: Scope, repository: Repository, state: State, tip: str | None) 
             if (cleaned := without_markers(text, in_code=False)) != text:
                 draft.write(path, cleaned)
 
-    # Files that git has and the folder never had, as after a sparse clone. Committing them as
+    # Git may have files that the folder never had, as after a sparse clone. Committing them as
     # deleted would delete them on every machine.
     state.not_checked_out = {
         path: Skipped("", "It is not checked out.") for path in scope.read(never_here)
@@ -290,5 +295,5 @@ def _adopt(scope: Scope, repository: Repository, state: State, tip: str | None) 
         data = "".join(f"{pattern}\n" for pattern in NEVER).encode()
         ignore.write_bytes(data)
         message = f"Keep mindfile's own data out of git\n\n{TRAILER}Kind: start\n"
-        first = NewCommit("mindfile", scope.read(lambda r: r.now), message, {".gitignore": data})
-        advance(repository, state, tip, *repository.write([first], [tip] if tip else []))
+        first = NewCommit(scope.read(lambda r: r.now), message, {".gitignore": data})
+        branch.advance(tip, *repository.write([first], [tip] if tip else []))

@@ -46,68 +46,6 @@ class Answer(NamedTuple):
     text: str
 
 
-class Runner:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def run(self, *arguments: str, feed: bytes = b"", fine: Collection[int] = ()) -> bytes:
-        """The output of a command that stays on this machine. `fine` are harmless exit codes."""
-        with _failing_clearly(), TemporaryFile() as given, TemporaryFile() as errors:
-            given.write(feed)
-            given.seek(0)
-            with self._start([*_LOCAL, *arguments], given, subprocess.PIPE, errors) as process:
-                assert process.stdout
-                chunks, size = [], 0
-                while chunk := process.stdout.read(64 * 1024):
-                    chunks.append(chunk)
-                    if (size := size + len(chunk)) > MAX_OUTPUT_BYTES:
-                        _stop(process)
-                        raise GitError(
-                            f"git {arguments[0]} gave over {MAX_OUTPUT_BYTES >> 20} MiB, which is "
-                            "too much for notes. Take the bulk out of the repository."
-                        )
-            if process.returncode and process.returncode not in fine:
-                raise GitError(
-                    f"git {arguments[0]} failed in {self.folder}: {brief(_said(errors, ''))} "
-                    "The notes are unharmed. Mend the repository and try again."
-                )
-            return b"".join(chunks)
-
-    def text(self, *arguments: str, fine: Collection[int] = ()) -> str:
-        return os.fsdecode(self.run(*arguments, fine=fine)).strip()
-
-    def call_remote(self, arguments: Sequence[str], url: str, timeout: float) -> Answer:
-        """Run a command that reaches the remote at `url`."""
-        # Files, not pipes: an ssh connection that is kept for later would hold a pipe open.
-        with _failing_clearly(), TemporaryFile() as output:
-            process = self._start(arguments, subprocess.DEVNULL, output, output)
-            try:
-                process.wait(timeout)
-            except subprocess.TimeoutExpired:
-                return Answer(False, f"It took over {timeout:g} seconds (see timeout=).")
-            finally:
-                _stop(process)
-            return Answer(process.returncode == 0, _said(output, url))
-
-    def _start(
-        self,
-        arguments: Sequence[str],
-        given: IO[bytes] | int,
-        output: IO[bytes] | int,
-        errors: IO[bytes],
-    ) -> subprocess.Popen[bytes]:
-        environment = {k: v for k, v in os.environ.items() if not _ELSEWHERE.fullmatch(k)}
-        environment |= {**_FIXED, "GIT_CEILING_DIRECTORIES": str(self.folder.parent)}
-        return subprocess.Popen(
-            ["git", "-C", str(self.folder), *arguments],
-            stdin=given,
-            stdout=output,
-            stderr=errors,
-            env=environment,
-            start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase
-        )
-
-
 def without_credentials(text: str, url: str = "") -> str:
     """The text without the user, password and query of any address, or `url`'s on their own."""
     user = re.search(r"://(.*)@", url)
@@ -174,11 +112,11 @@ Tree = dict[str, TreeEntry]
 
 
 class NewCommit(NamedTuple):
-    author: str
     at: datetime
     message: str
     #: New bytes, an object that the repository has, or None to delete.
     files: Mapping[str, bytes | TreeEntry | None]
+    author: str = "mindfile"
 
 
 def git_folder(folder: Path) -> Path:
@@ -189,12 +127,53 @@ def git_folder(folder: Path) -> Path:
     return place
 
 
-class Repository(Runner):
+class Repository:
+    """The repository of one folder, for the length of one call. It remembers the trees it reads."""
+
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+        self.folder = folder
         self._algorithm = "sha1"
         self._trees: dict[str, Tree] = {}
         self._listed = cache(_listed)  # one commit's tree has nearly all the lines of the last
+
+    def run(self, *arguments: str, feed: bytes = b"", fine: Collection[int] = ()) -> bytes:
+        """The output of a command that stays on this machine. `fine` are harmless exit codes."""
+        with _failing_clearly(), TemporaryFile() as given, TemporaryFile() as errors:
+            given.write(feed)
+            given.seek(0)
+            with self._start([*_LOCAL, *arguments], given, subprocess.PIPE, errors) as process:
+                assert process.stdout
+                chunks, size = [], 0
+                while chunk := process.stdout.read(64 * 1024):
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > MAX_OUTPUT_BYTES:
+                        _stop(process)
+                        raise GitError(
+                            f"git {arguments[0]} gave over {MAX_OUTPUT_BYTES >> 20} MiB, which is "
+                            "too much for notes. Take the bulk out of the repository."
+                        )
+            if process.returncode and process.returncode not in fine:
+                raise GitError(
+                    f"git {arguments[0]} failed in {self.folder}: {brief(_said(errors, ''))} "
+                    "The notes are unharmed. Mend the repository and try again."
+                )
+            return b"".join(chunks)
+
+    def text(self, *arguments: str, fine: Collection[int] = ()) -> str:
+        return os.fsdecode(self.run(*arguments, fine=fine)).strip()
+
+    def call_remote(self, arguments: Sequence[str], url: str, timeout: float) -> Answer:
+        """Run a command that reaches the remote at `url`."""
+        # Files, not pipes: an ssh connection that is kept for later would hold a pipe open.
+        with _failing_clearly(), TemporaryFile() as output:
+            process = self._start(arguments, subprocess.DEVNULL, output, output)
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                return Answer(False, f"It took over {timeout:g} seconds (see timeout=).")
+            finally:
+                _stop(process)
+            return Answer(process.returncode == 0, _said(output, url))
 
     def head(self) -> tuple[str | None, str | None]:
         """The branch that is checked out, and its commit."""
@@ -303,9 +282,7 @@ class Repository(Runner):
                 if content is None:
                     stream.append(b"D %b\n" % _quoted(path))
                 elif isinstance(content, TreeEntry):
-                    stream.append(
-                        f"M {content.mode} {content.id} ".encode() + _quoted(path) + b"\n"
-                    )
+                    stream += [f"M {content.mode} {content.id} ".encode(), _quoted(path), b"\n"]
                 else:
                     mode = old.mode if (old := tree.get(path)) and old.is_file else PLAIN
                     stream += [b"M %b inline %b\n" % (mode.encode(), _quoted(path)), _data(content)]
@@ -328,6 +305,31 @@ class Repository(Runner):
         self.run("update-index", "-z", "--index-info", feed=_joined(lines))
         if unwatched:
             self.run("update-index", "--skip-worktree", "-z", "--stdin", feed=_joined(unwatched))
+
+    def url_of(self, remote: str) -> str:
+        return self.text("config", "--get", f"remote.{remote}.url", fine=[1])
+
+    def pack(self) -> None:
+        """Pack loose objects if there are many. `git commit` does that, but plumbing does not."""
+        self.run("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet", fine=[1, 128, 255])
+
+    def _start(
+        self,
+        arguments: Sequence[str],
+        given: IO[bytes] | int,
+        output: IO[bytes] | int,
+        errors: IO[bytes],
+    ) -> subprocess.Popen[bytes]:
+        environment = {k: v for k, v in os.environ.items() if not _ELSEWHERE.fullmatch(k)}
+        environment |= {**_FIXED, "GIT_CEILING_DIRECTORIES": str(self.folder.parent)}
+        return subprocess.Popen(
+            ["git", "-C", str(self.folder), *arguments],
+            stdin=given,
+            stdout=output,
+            stderr=errors,
+            env=environment,
+            start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase
+        )
 
     @cached_property
     def _committer(self) -> str:

@@ -1,4 +1,9 @@
-"""Commit, fetch, merge and push, until the remote takes the push."""
+"""Choosing the remote, and exchanging commits with it.
+
+A sync fetches the remote's branch, merges it into the folder (see `receive`) and pushes the result.
+If another machine has pushed in between, it goes round again. The lock is held for the merge, but
+never during a call to the remote, so a slow network does not hold up the commits of writers.
+"""
 
 from __future__ import annotations
 
@@ -6,26 +11,28 @@ import os
 import random
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 import attrs
 
 from .._core.changes import Change
-from .._core.scope import Scope
 from .._errors import GitError, InvalidInputError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
-from .commits import commit
-from .intake import Clash
-from .receive import Receiver, UncommittedWrite
+from .branch import Branch, State, load, locked
+from .receive import Clash, Receiver, UncommittedWrite
 from .repository import Answer, Repository, brief, without_credentials
-from .state import State, load, locked, save
 from .tracked_paths import is_barred
 
+_FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
+_PUSH = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
 _FETCH_ATTEMPTS = 5
+_PUSH_ATTEMPTS = 12
+_MERGE_RETRIES = 2
 
 
 def checked_remote(remote: object) -> str:
+    """Return the remote as text. Refuse what git would take for an option or a command to run."""
     given = os.fspath(remote) if isinstance(remote, os.PathLike) else remote
     text = checked_text(given, "The remote", MAX_TITLE_BYTES).strip()
     if isinstance(remote, os.PathLike):
@@ -38,8 +45,12 @@ def checked_remote(remote: object) -> str:
     return text
 
 
-def choose(repository: Repository, remote: str | None, branch: str) -> str | None:
-    """The name of the remote to sync with. An address is added, and changes no other remote."""
+def choose_remote(repository: Repository, remote: str | None, branch: str) -> str | None:
+    """Return the name of the git remote to sync with, or None if there is none.
+
+    If `remote` is an address that the repository does not know, it is added as `origin` or, if that
+    name is taken, as `mindfile`. With None, the branch's upstream or `origin` is used.
+    """
     names = repository.text("remote").split("\n")
     if remote is None:
         upstream = repository.text("config", "--get", f"branch.{branch}.remote", fine=[1])
@@ -51,65 +62,13 @@ def choose(repository: Repository, remote: str | None, branch: str) -> str | Non
     if is_folder and not re.search(r"[/\\.]", remote) and not os.path.isdir(url):
         raise InvalidInputError(f"No remote is named {remote!r:.60}. Give its URL or its folder.")
     for name in filter(None, names):
-        if url_of(repository, name) == url:
+        if repository.url_of(name) == url:
             return name
     name = "mindfile" if "origin" in names else "origin"
     refspec = f"+refs/heads/*:refs/remotes/{name}/*"
     for key, value in (("url", url), ("fetch", refspec)):
         repository.run("config", "--replace-all", "--", f"remote.{name}.{key}", value)
     return name
-
-
-def url_of(repository: Repository, name: str) -> str:
-    return repository.text("config", "--get", f"remote.{name}.url", fine=[1])
-
-
-class Remote:
-    def __init__(self, repository: Repository, name: str, timeout: float) -> None:
-        self._repository, self._name, self._timeout = repository, name, timeout
-        self._url = url_of(repository, name)
-        if not self._url:
-            raise GitError(f"The remote {name!r} is gone. Call ws.git.init(remote) with another.")
-
-    def __str__(self) -> str:
-        return without_credentials(self._url, self._url)
-
-    def main_branch(self, ours: str) -> str:
-        """Ours if the remote has it or has none, and otherwise its default or only branch."""
-        answer = self._call("ls-remote", "--symref", "--", self._name, "HEAD", "refs/heads/*")
-        if not answer.ok:
-            raise self.failure("reach", answer)
-        branches: list[str] = re.findall(r"(?m)^[0-9a-f]+\trefs/heads/(\S+)$", answer.text)
-        default: list[str] = re.findall(r"(?m)^ref: refs/heads/(\S+)\tHEAD$", answer.text)
-        only = branches if len(branches) == 1 else []
-        return next((name for name in (ours, *default, *only) if name in branches), ours)
-
-    def fetch(self, branch: str) -> str | None:
-        """The branch's commit; None if the remote has no such branch."""
-        copy = f"refs/remotes/{self._name}/{branch}"
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
-        for _ in range(_FETCH_ATTEMPTS):
-            answer = self._call("fetch", *options, "--", self._name, f"+refs/heads/{branch}:{copy}")
-            if answer.ok:
-                return self._repository.text("rev-parse", "--verify", f"{copy}^{{commit}}")
-            if "couldn't find remote ref" in answer.text.lower():
-                return None
-            if "cannot lock ref" not in answer.text:  # as when two processes fetch at once
-                break
-        raise self.failure("fetch from", answer)
-
-    def push(self, commit: str, branch: str) -> Answer:
-        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
-        return self._call("push", *options, "--", self._name, f"{commit}:refs/heads/{branch}")
-
-    def failure(self, verb: str, answer: Answer) -> GitError:
-        return GitError(
-            f"Cannot {verb} {self}: {brief(answer.text)} All notes are kept and committed here. "
-            "Check the connection and that git can sign in without a prompt, and sync again."
-        )
-
-    def _call(self, *arguments: str) -> Answer:
-        return self._repository.call_remote(arguments, self._url, self._timeout)
 
 
 @attrs.frozen
@@ -137,14 +96,17 @@ class SyncResult:
         return "\n".join(lines)
 
 
-_PUSH_ATTEMPTS = 12
-_MERGE_RETRIES = 2
-
-
 class Syncer:
-    def __init__(self, scope: Scope, repository: Repository, remote: Remote) -> None:
-        self._scope, self._repository, self._remote = scope, repository, remote
-        self._folder = repository.folder
+    """One sync with the remote that `init` has chosen."""
+
+    def __init__(self, branch: Branch, timeout: float) -> None:
+        self._branch, self._repository, self._timeout = branch, branch.repository, timeout
+        if (name := branch.state.remote) is None:
+            raise GitError("There is no remote to sync with. Call ws.git.init(remote).")
+        self._name, self._url = name, branch.repository.url_of(name)
+        if not self._url:
+            raise GitError(f"The remote {name!r} is gone. Call ws.git.init(remote) with another.")
+        self._address = without_credentials(self._url, self._url)
         self._changes: list[Change] = []
         self._clashes: list[Clash] = []
         self._skipped: dict[str, str] = {}
@@ -153,82 +115,123 @@ class Syncer:
         try:
             sent = self._exchange()
         except GitError as error:
-            # The clashes are merged by now, so no later sync would report them.
+            # The clashes are merged at this point, so no later sync would report them.
             if self._clashes:
                 paths = ", ".join(sorted({clash.path for clash in self._clashes}))
                 raise GitError(f"{error} Before that, clashes were merged in {paths}.") from None
             raise
+        self._report("synced", 3)
         return SyncResult(tuple(self._changes), sent, tuple(self._clashes), self._skipped)
 
     def _exchange(self) -> int:
-        state = load(self._folder)
-        branch = state.remote_branch or self._remote.main_branch(state.branch)
+        """Fetch, merge and push until the remote has all. Return how many commits it was given."""
+        state = self._branch.state
+        name, synced = state.remote_branch or self._main_branch(state.branch), state.synced
         refused_at: list[str | None] = []
         for attempt in range(_PUSH_ATTEMPTS):
             self._report("fetching", 0)
-            theirs = self._remote.fetch(branch)
-            self._check_continues(state.synced, theirs)
+            theirs = self._fetch(name)
+            self._check_continues(synced, theirs)
             self._report("merging", 1)
-            ours = self._merge(branch, theirs)
+            with self._locked() as state:
+                state.remote_branch, state.synced = name, theirs
+                ours = self._merge(theirs)
             if ours is None or ours == theirs:
-                self._report("synced", 3)
                 return 0
             self._check_outgoing(ours, theirs)
             self._report("pushing", 2)
-            answer = self._remote.push(ours, branch)
+            answer = self._call("push", *_PUSH, "--", self._name, f"{ours}:refs/heads/{name}")
             if answer.ok:
-                with locked(self._folder):
-                    state = load(self._folder)
+                with self._locked() as state:
                     state.synced = ours
-                    save(self._folder, state)
-                self._report("synced", 3)
+                    self._branch.save()
                 return self._repository.count(ours, theirs)
             if "rejected]" not in answer.text or refused_at.count(theirs) > 1:
-                break  # the cause is not another machine's push, so a retry would fail too
+                break  # The cause is not another machine's push, so a retry would fail too.
             refused_at.append(theirs)
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
-        raise self._remote.failure("push to", answer)
+        raise self._failure("push to", answer)
 
-    def _merge(self, branch: str, theirs: str | None) -> str | None:
-        with locked(self._folder):
-            state = load(self._folder)
-            state.remote_branch, state.synced = branch, theirs
-            is_new = self._repository.base_of(self._repository.tip(state.branch), theirs) != theirs
-            if theirs and (is_new or state.not_checked_out):
-                arrived = self._receive(state, theirs)
-                files = arrived.change.files if arrived.change else ()
-                if arrived.skipped and any(file.version is None for file in files):
-                    waiting = set(state.not_checked_out)
-                    self._receive(state, theirs)  # a deletion may have freed a name
-                    for path in waiting - state.not_checked_out.keys():
-                        self._skipped.pop(path, None)
-            commit(self._scope, self._repository, state)
-            return self._repository.tip(state.branch)
+    @contextmanager
+    def _locked(self) -> Iterator[State]:
+        """Take the lock, and load the state again, since others may have committed meanwhile."""
+        with locked(self._repository.folder):
+            self._branch.state = load(self._repository.folder)
+            yield self._branch.state
 
-    def _receive(self, state: State, theirs: str) -> Receiver:
+    def _merge(self, theirs: str | None) -> str | None:
+        """Take in the remote's commit, commit all that is due, and return our branch's commit."""
+        branch, state = self._branch, self._branch.state
+        is_new = self._repository.base_of(branch.tip(), theirs) != theirs
+        if theirs and (is_new or state.not_checked_out):
+            arrived = self._receive(theirs)
+            files = (file for change in arrived.changes for file in change.files)
+            if arrived.skipped and any(file.version is None for file in files):
+                waiting = set(state.not_checked_out)
+                self._receive(theirs)  # A deletion may have freed a name that a skipped file needs.
+                for path in waiting - state.not_checked_out.keys():
+                    self._skipped.pop(path, None)
+        branch.commit()
+        return branch.tip()
+
+    def _receive(self, theirs: str) -> Receiver:
+        """Merge once. If a write gets in between, commit it and begin again."""
         for attempt in range(_MERGE_RETRIES + 1):
-            receiver = Receiver(self._scope, self._repository, state, theirs)
+            receiver = Receiver(self._branch, theirs)
             with suppress(UncommittedWrite):
                 receiver.run(commit_first=attempt < _MERGE_RETRIES)
                 break
-            self._scope.notice_hand_edits()
-            commit(self._scope, self._repository, state)
-        if receiver.change:
-            self._changes.append(receiver.change)
+            self._branch.scope.notice_hand_edits()
+            self._branch.commit()
+        self._changes += receiver.changes
         self._clashes += receiver.clashes
         self._skipped |= receiver.skipped
         return receiver
 
+    def _main_branch(self, ours: str) -> str:
+        """Choose the remote's branch: the one of our name, its default, or its only one."""
+        answer = self._call("ls-remote", "--symref", "--", self._name, "HEAD", "refs/heads/*")
+        if not answer.ok:
+            raise self._failure("reach", answer)
+        branches: list[str] = re.findall(r"(?m)^[0-9a-f]+\trefs/heads/(\S+)$", answer.text)
+        default: list[str] = re.findall(r"(?m)^ref: refs/heads/(\S+)\tHEAD$", answer.text)
+        only = branches if len(branches) == 1 else []
+        return next((name for name in (ours, *default, *only) if name in branches), ours)
+
+    def _fetch(self, branch: str) -> str | None:
+        """Fetch the branch and return its commit, or None if the remote has no such branch."""
+        copy = f"refs/remotes/{self._name}/{branch}"
+        for _ in range(_FETCH_ATTEMPTS):
+            answer = self._call("fetch", *_FETCH, "--", self._name, f"+refs/heads/{branch}:{copy}")
+            if answer.ok:
+                return self._repository.text("rev-parse", "--verify", f"{copy}^{{commit}}")
+            if "couldn't find remote ref" in answer.text.lower():
+                return None
+            if "cannot lock ref" not in answer.text:  # as when two processes fetch at once
+                break
+        raise self._failure("fetch from", answer)
+
+    def _failure(self, verb: str, answer: Answer) -> GitError:
+        return GitError(
+            f"Cannot {verb} {self._address}: {brief(answer.text)} "
+            "All notes are kept and committed here. "
+            "Check the connection and that git can sign in without a prompt, and sync again."
+        )
+
+    def _call(self, *arguments: str) -> Answer:
+        return self._repository.call_remote(arguments, self._url, self._timeout)
+
     def _check_continues(self, synced: str | None, theirs: str | None) -> None:
-        """History may have been rewritten to be rid of something, which a push would restore."""
+        """Refuse a remote whose history was rewritten. A push would restore what it got rid of."""
         if synced and self._repository.base_of(synced, theirs) != synced:
             raise GitError(
-                f"The history at {self._remote} was rewritten or removed since the last sync, so "
+                f"The history at {self._address} was rewritten or removed since the last sync, so "
                 "nothing was synced. To drop the old history here too, delete the folder's .git. "
                 "Then call ws.git.init(remote), which keeps the notes, and sync again."
             )
 
     def _check_outgoing(self, ours: str, theirs: str | None) -> None:
+        """Refuse to push a private file, such as a transcript, that a person has committed."""
         added = self._repository.paths_changed(ours, theirs, deleted=False)
         if barred := sorted(filter(is_barred, added)):
             raise GitError(
@@ -238,5 +241,5 @@ class Syncer:
             )
 
     def _report(self, step: str, done: int) -> None:
-        if self._scope.store.progress:
-            self._scope.store.progress(f"git: {step}", done, 3)
+        if progress := self._branch.scope.store.progress:
+            progress(f"git: {step}", done, 3)

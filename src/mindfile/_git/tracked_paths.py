@@ -83,8 +83,13 @@ class TrackedPaths:
         return None
 
     def withholds(self, path: str) -> bool:
-        """Whether the path would be tracked if more were included."""
-        return not self.has(path) and TrackedPaths(OPTIONAL).has(path)
+        """Return whether git may hold the path, although it is not to follow the folder's file.
+
+        That is so for what would be tracked if more were included, and for a file of labels, of
+        whose lines git gets only some.
+        """
+        is_optional = not self.has(path) and TrackedPaths(OPTIONAL).has(path)
+        return is_optional or labelled_space(path) is not None
 
     def ignored(self) -> list[str]:
         """The patterns for git."""
