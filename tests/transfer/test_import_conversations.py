@@ -283,6 +283,15 @@ def test_only_the_live_branch_of_a_zipped_export_is_kept(ws, memory, tmp_path):
     assert texts(said(memory)) == [WORDS, "Ghent it is"] and "damaged" in report.files[0].reason
 
 
+def test_a_damaged_export_packed_by_another_method_is_skipped_with_the_reason(ws, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "export.zip", "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("conversations.json", json.dumps([gpt(*CHAT)]))
+    data = path.read_bytes()
+    path.write_bytes(data[:57] + b"\xff" * 20 + data[77:])
+    (file,) = ws.import_from(path, agent="support", conversations=True).files
+    assert file.status == "skipped" and "another method than deflate" in file.reason
+
+
 def test_an_export_is_streamed_and_one_cut_short_says_so(tree):
     chats = [gpt(("user", f"{n}"), ("tool", "x" * 100_000), id=f"c{n}") for n in range(200)]
     source, ws = tree({"conversations.json": json.dumps(chats)[:-50]}), Workspace.in_memory()

@@ -69,6 +69,8 @@ class UncommittedWrite(Exception):
 
 
 class Receiver:
+    """One merge of the remote's commit `theirs`. The module's docstring gives the steps."""
+
     def __init__(self, branch: Branch, theirs: str) -> None:
         #: The change to the folder, if there was one.
         self.changes: list[Change] = []
@@ -122,6 +124,7 @@ class Receiver:
         self._record()
 
     def _skip(self, path: str, why: str) -> None:
+        """Keep the path in the tree but out of the folder. Report it if the remote changed it."""
         base = self._bases.get(path, "")
         if base or path in self._tree:
             self._not_checked_out[path] = Skipped(base, why)
@@ -149,6 +152,7 @@ class Receiver:
         return new
 
     def _offer(self, paths: list[str], new_labels: dict[Space, set[str]]) -> Offer:
+        """Read the remote's and the common version of each path. Refuse too much in all."""
         problems = {path: self._problem(path) for path in paths}
         wanted = [self._tree[path] for path in paths if path in self._tree and not problems[path]]
         if sum(entry.size for entry in wanted) > 4 * MAX_OUTPUT_BYTES:
@@ -174,6 +178,7 @@ class Receiver:
         return Offer(files, new_labels, by_hand, purged)
 
     def _problem(self, path: str) -> str | None:
+        """Return why the remote's file cannot be a note, as far as is known without reading it."""
         entry = self._tree.get(path)
         if entry and not entry.is_file:
             return "The remote has a link or a submodule there."
@@ -185,7 +190,7 @@ class Receiver:
         return _NOT_TEXT if entry and is_known else None
 
     def _texts(self, sizes: Mapping[str, int]) -> Iterator[tuple[str, File]]:
-        """A batch at a time, so that pictures and the like are never all in memory."""
+        """Yield the blobs that are text. Reading in batches keeps pictures from filling memory."""
         small = {id_: size for id_, size in sizes.items() if size <= MAX_FILE_BYTES}
         batches: dict[int, list[str]] = {}
         for id_, total in zip(small, accumulate(small.values()), strict=True):
@@ -197,6 +202,7 @@ class Receiver:
                     yield id_, file
 
     def _apply(self, offer: Offer, commit_first: bool) -> None:
+        """Write the offer into the folder as one change, and put the outcome into the tree."""
         runs: list[Intake] = []
         reason = self._reason()
 
@@ -240,7 +246,7 @@ class Receiver:
             self._written[path] = data
 
     def _resolve_name_clashes(self) -> None:
-        """A tree cannot have a file and a folder of one name. Ours stays only on disk."""
+        """Where one side has a file and the other a folder of that name, keep ours only on disk."""
         for path in list(self._tree):
             for folder in _folders(path):
                 if folder in self._tree and path in self._tree:
@@ -250,7 +256,7 @@ class Receiver:
                     self._not_checked_out[ours] = Skipped("", why)
 
     def _drop_unused_labels(self) -> None:
-        """A union must not bring back the labels, and so the name, of a space that was erased."""
+        """Drop the labels of spaces without files, since their paths may name an erased person."""
         in_use = names_by_space(self._tree)
         for path in self._bases:
             if (space := labelled_space(path)) and space not in in_use:
@@ -258,6 +264,7 @@ class Receiver:
                 self._not_checked_out.pop(path, None)
 
     def _record(self) -> None:
+        """Commit the resulting tree if no commit has it yet, and move the branch there."""
         repository, state, ours, theirs = self._repository, self._state, self._ours, self._theirs
         parents = [one for one in (ours, theirs) if one and one != self._base] or [theirs]
         tip = parents[0]
@@ -300,6 +307,8 @@ class Incoming(NamedTuple):
 
 
 class Offer(NamedTuple):
+    """What a remote has for this folder: its files and its labels."""
+
     files: Mapping[str, Incoming]
     #: The labels that this machine has not seen before. One that was trusted here stays off.
     new_labels: Mapping[Space, set[str]]
@@ -309,7 +318,11 @@ class Offer(NamedTuple):
 
 
 def label_arrivals(draft: Draft, offer: Offer) -> None:
-    """Labels come with their notes. Only text that no mindfile has seen has to inherit them."""
+    """Label the notes that arrive as their own machine did.
+
+    Text that no mindfile has labelled yet inherits the labels of the notes that it was made from.
+    That is a person's edit with plain git, or a note that the merge has blended from two.
+    """
     draft.exact_labels = True
     for space, lines in offer.new_labels.items():
         hidden = {line for line in lines if line.startswith("hidden ")}
@@ -350,7 +363,7 @@ def label_arrivals(draft: Draft, offer: Offer) -> None:
 
 
 def _blended(ours: str, theirs: str, merged: str, labelled: Collection[str]) -> set[str]:
-    """The notes that the merge itself made, out of a labelled one."""
+    """Return the keys of the notes that the merge itself made out of a labelled one."""
     made = _keys(merged) - _keys(ours) - _keys(theirs)
     edits = [Edit(text, merged, labelled) for text in (ours, theirs) if made]
     return {key for edit in edits for key in inherited([edit], (), outside=False)[0] & made}
@@ -381,6 +394,8 @@ _IN_CONTEXT = ("briefing", "soul", "rules", "about", "log")
 
 
 class Intake:
+    """Merges an offer into a draft. It runs no git, and trusts nothing in the remote's files."""
+
     def __init__(self, draft: Draft, offer: Offer) -> None:
         self.draft, self._offer = draft, offer
         #: Each settled path, with the file that was here before.
@@ -400,6 +415,7 @@ class Intake:
         label_arrivals(draft, offer)
 
     def _take(self, path: str, incoming: Incoming) -> None:
+        """Settle one path: take the remote's file, keep ours, or merge the two."""
         base, theirs, problem = incoming
         ours = self.draft.stored(path)
         if problem and not ours:
@@ -443,7 +459,7 @@ class Intake:
             self._report(path, ours.text, theirs.text, summary)
 
     def _keep_edited(self, path: str, base: File | None, kept: File, *, is_ours: bool) -> None:
-        """One side deleted the file, and the other edited it."""
+        """Keep a file that one side edited and the other deleted, without any purged notes."""
         text = kept.text
         if path in self._offer.purged and is_markdown(path):
             purged = {block.key for block in parse(_text(base) or "")}
@@ -454,6 +470,7 @@ class Intake:
             self._report(path, text if is_ours else None, None if is_ours else text, summary)
 
     def _unmarked(self, path: str, base: File | None, theirs: File) -> File | None:
+        """Return the remote's file without the conflict markers that a person committed in it."""
         in_code = self.draft.kind(path) in _IN_CONTEXT and not has_markers(_text(base) or "")
         text = without_markers(theirs.text, in_code=in_code)
         if text == theirs.text:

@@ -1,4 +1,9 @@
-"""Commits, trees and the index, through plumbing alone: git never writes a working file."""
+"""Running the user's `git`, and reading and writing commits, trees and the index with it.
+
+Only git's plumbing commands are used, so git never writes a file in the folder. Git runs with no
+terminal, so it cannot prompt, and with no setting that could lead it into another repository.
+Whatever it prints is stripped of credentials before anyone sees it.
+"""
 
 from __future__ import annotations
 
@@ -41,13 +46,18 @@ _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 class Answer(NamedTuple):
+    """How a call to the remote ended."""
+
     ok: bool
     #: All that git printed, without credentials.
     text: str
 
 
 def without_credentials(text: str, url: str = "") -> str:
-    """The text without the user, password and query of any address, or `url`'s on their own."""
+    """Return the text without the user, the password and the query of any address in it.
+
+    The password of `url` is also masked where it stands by itself.
+    """
     user = re.search(r"://(.*)@", url)
     secret = user[1].split(":", 1)[-1] if user and (":" in user[1] or "http" in url[:4]) else ""
     text = _QUERY.sub(r"\1", _USER.sub("", text.replace(user[0], "://") if user else text))
@@ -59,6 +69,7 @@ def without_credentials(text: str, url: str = "") -> str:
 
 
 def brief(said: str) -> str:
+    """Shorten what git printed to one sentence for an error message, without its hints."""
     lines = [line for line in said.splitlines() if not line.startswith("hint:")]
     return mask_secrets(one_line(" ".join(lines)))[:600].rstrip(".") + "."
 
@@ -120,7 +131,7 @@ class NewCommit(NamedTuple):
 
 
 def git_folder(folder: Path) -> Path:
-    """`.git`, or where it points in a linked work tree or a submodule."""
+    """Return `.git`, or where it points in a linked work tree or a submodule."""
     place = folder / ".git"
     if os.path.isfile(place):
         return folder / os.fsdecode(place.read_bytes()).removeprefix("gitdir:").strip()
@@ -137,7 +148,7 @@ class Repository:
         self._listed = cache(_listed)  # one commit's tree has nearly all the lines of the last
 
     def run(self, *arguments: str, feed: bytes = b"", fine: Collection[int] = ()) -> bytes:
-        """The output of a command that stays on this machine. `fine` are harmless exit codes."""
+        """Return the output of a local command. The exit codes in `fine` are no failure."""
         with _failing_clearly(), TemporaryFile() as given, TemporaryFile() as errors:
             given.write(feed)
             given.seek(0)
@@ -176,7 +187,7 @@ class Repository:
             return Answer(process.returncode == 0, _said(output, url))
 
     def head(self) -> tuple[str | None, str | None]:
-        """The branch that is checked out, and its commit."""
+        """Return the branch that is checked out, and its commit. Either may be None."""
         asked = ("--show-object-format", "--is-inside-work-tree", "--show-cdup")
         answer = self.text("rev-parse", *asked, "-q", "--verify", "HEAD", fine=[1])
         self._algorithm, inside, up, commit, *_ = [*answer.split("\n"), "", "", ""]
@@ -186,7 +197,7 @@ class Repository:
         return branch.removeprefix("refs/heads/") or None, commit or None
 
     def tip(self, branch: str) -> str | None:
-        """The branch's commit, provided that the working files are the branch's."""
+        """Return the branch's commit. Refuse if it is not checked out, or is being merged."""
         found, commit = self.head()
         if any((git_folder(self.folder) / name).exists() for name in _UNDER_WAY):
             raise GitError(f"A merge or rebase is under way in {self.folder}. Finish or abort it.")
@@ -198,6 +209,7 @@ class Repository:
         return commit
 
     def tree(self, commit: str | None) -> Tree:
+        """Return every path of a commit with its entry. None stands for an empty commit."""
         if commit is None:
             return {}
         if commit not in self._trees:
@@ -206,12 +218,15 @@ class Repository:
         return dict(self._trees[commit])
 
     def entry(self, data: bytes, like: TreeEntry | None = None) -> TreeEntry:
-        """What these bytes would be in a tree. Call `head` first, which learns the hash."""
+        """Return the entry that these bytes would have, with the mode of `like` if that is a file.
+
+        Call `head` first, which finds out whether the repository uses SHA-1 or SHA-256.
+        """
         blob = hashlib.new(self._algorithm, b"blob %d\0" % len(data) + data, usedforsecurity=False)
         return TreeEntry(like.mode if like and like.is_file else PLAIN, blob.hexdigest(), len(data))
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
-        """The bytes of those that the repository has."""
+        """Return the bytes of each of these objects that the repository has."""
         asked = "".join(f"{id_}\n" for id_ in set(ids)).encode()
         output, at, found = self.run("cat-file", "--batch", feed=asked) if asked else b"", 0, {}
         while at < len(output):
@@ -224,7 +239,7 @@ class Repository:
         return found
 
     def left_out(self, paths: Collection[str]) -> dict[str, str]:
-        """Those of these new paths that their owner keeps from git, each with the reason."""
+        """Return those of these new paths that the owner keeps from git, each with the reason."""
         places = {path: os.path.join(self.folder, *path.split("/")) for path in paths}
         found = {p: "It is behind a link." for p, at in places.items() if _is_linked(at)}
         if asked := _joined(f"./{path}" for path in paths if path not in found):
@@ -233,7 +248,7 @@ class Repository:
         return found
 
     def base_of(self, one: str | None, other: str | None) -> str | None:
-        """The newest commit that both come from."""
+        """Return the newest commit that both come from, or None if they share none."""
         if not one or not other:
             return None
         if one == other:
@@ -241,9 +256,11 @@ class Repository:
         return self.text("merge-base", one, other, fine=[1, 128]) or None
 
     def count(self, commit: str | None, beyond: str | None) -> int:
+        """Return how many commits lead to `commit` and not to `beyond`."""
         return int(self.text("rev-list", "--count", *_span(commit, beyond))) if commit else 0
 
     def authors(self, commit: str, beyond: str | None) -> list[str]:
+        """Return the authors of the commits that lead to `commit` and not to `beyond`."""
         lines = self.run(
             "rev-list", "--no-merges", "-200", "--format=by %an", *_span(commit, beyond)
         )
@@ -253,7 +270,7 @@ class Repository:
     def paths_changed(
         self, commit: str | None, beyond: str | None, *tests: str, deleted: bool = True
     ) -> set[str]:
-        """The paths touched by those commits of a span that pass `git log`'s tests."""
+        """Return the paths changed since `beyond` by commits that pass `git log`'s `tests`."""
         if commit is None:
             return set()
         commits = self.run("rev-list", *tests, *_span(commit, beyond))
@@ -291,7 +308,7 @@ class Repository:
         return self.run("fast-import", "--quiet", "--done", feed=b"".join(stream)).decode().split()
 
     def move(self, branch: str, old: str | None, new: str) -> None:
-        """Fails if anyone else has moved the branch."""
+        """Move the branch from `old` to `new`. This fails if anyone else has moved it."""
         self.run("update-ref", "-m", "mindfile", f"refs/heads/{branch}", new, old or "")
 
     def stage(self, entries: Mapping[str, TreeEntry | None], unwatched: Collection[str]) -> None:
@@ -338,6 +355,7 @@ class Repository:
 
 
 def _listed(line: str) -> tuple[str, TreeEntry]:
+    """Read one line of `git ls-tree -l` as a path and its entry."""
     details, _, path = line.partition("\t")
     mode, _, id_, size = details.split()
     return path, TreeEntry(mode, id_, int(size) if size.isdigit() else 0)

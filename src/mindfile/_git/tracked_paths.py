@@ -1,4 +1,11 @@
-"""Which paths git carries. The path alone decides, the same way in both directions."""
+"""Which paths git carries, and the form in which it carries labels.
+
+The path alone decides whether a file travels, and it does so the same way in both directions.
+
+Of the library's own data only labels travel, in one file for each space. In the repository that
+file only grows, so no remote can make a note trusted. It also has a `hidden` line for each
+forgotten sentence of a log or a digest, so that the sentence is hidden on every machine.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +53,7 @@ _NEEDS = {"channel": "channels", "person": "people", "private": "people"}
 
 
 def labelled_space(path: str) -> Space | None:
-    """The space whose labels are at this path."""
+    """Return the space whose labels are at this path, or None for any other path."""
     if not data_kind(path).git:
         return None
     space = owner_of(path)
@@ -54,12 +61,14 @@ def labelled_space(path: str) -> Space | None:
 
 
 def is_barred(path: str) -> bool:
-    """Whether no commit made here may hold the path, whoever put it into an earlier one."""
+    """Return whether the path is private or unsafe, so that no commit made here may hold it."""
     name = folded(path)
     return bool(_UNSAFE.search(name) or (_PRIVATE.match(name) and not labelled_space(path)))
 
 
 class TrackedPaths:
+    """The paths that this machine commits and takes, given what it includes of `OPTIONAL`."""
+
     def __init__(self, include: Collection[str]) -> None:
         self._include = include
 
@@ -70,6 +79,7 @@ class TrackedPaths:
         return self.why_not(path) is None
 
     def why_not(self, path: str) -> str | None:
+        """Return why the path does not travel, as a sentence, or None if it does."""
         if _PRIVATE.match(folded(path)):
             return "Settings, conversations and the library's own data never travel."
         space = space_of(path) if is_plain_path(path) and not is_hidden(path) else None
@@ -92,7 +102,7 @@ class TrackedPaths:
         return is_optional or labelled_space(path) is not None
 
     def ignored(self) -> list[str]:
-        """The patterns for git."""
+        """Return the patterns that keep everything else from a person's `git add`."""
         left = [patterns for name, patterns in OPTIONAL.items() if name not in self._include]
         return [*NEVER, *(pattern for patterns in left for pattern in patterns)]
 
@@ -101,7 +111,7 @@ _LABEL = re.compile(r"(?:note [0-9a-f]{16}|name|hidden(?: [0-9a-f]{16}){2}) [0-9
 
 
 def decode_labels(data: bytes | None) -> set[str]:
-    """The labels of notes and names. Those of conversations stay where the conversations do."""
+    """Return the lines of a labels file that travel. Those of conversations never do."""
     lines = map(str.strip, (data or b"").decode("ascii", "ignore").split("\n"))
     return set(filter(_LABEL.fullmatch, lines))
 
@@ -111,12 +121,13 @@ def encode_labels(lines: Iterable[str]) -> bytes:
 
 
 def labels_of_files(lines: Iterable[str], names: Collection[str]) -> set[str]:
-    """The labels that belong to these files of a space."""
+    """Return the labels that belong to these files of a space. Each ends in its file's hash."""
     wanted = set(map(digest, names))
     return {line for line in lines if line[-16:] in wanted and _LABEL.fullmatch(line)}
 
 
 def names_by_space(paths: Iterable[str]) -> Mapping[Space, set[str]]:
+    """Group paths by their space, each as its name within that space."""
     names: dict[Space, set[str]] = {}
     for path in paths:
         if space := space_of(path):

@@ -1,4 +1,8 @@
-"""Reading ChatGPT's export: its chats, and the memories and custom instructions inside them."""
+"""Reading ChatGPT's export: its chats, and the memories and custom instructions inside them.
+
+The export is one JSON list of conversations. Each is a tree of messages, of which one branch is
+live. A memory is a message that the model sent to its tool "bio".
+"""
 
 from __future__ import annotations
 
@@ -85,7 +89,7 @@ def _is_about(request: str, memory: str) -> bool:
 
 
 def _live_branch(conversation: Any, left_out: Counter[str]) -> Chat:
-    """An edited question or a regenerated answer starts a branch. Only the last one was meant."""
+    """Read a conversation, without the branches that an edit or a new answer has replaced."""
     nodes, branch = conversation["mapping"], {}
     key = conversation.get("current_node")
     if key not in nodes:
@@ -107,6 +111,7 @@ def _live_branch(conversation: Any, left_out: Counter[str]) -> Chat:
 
 
 def _add(chat: Chat, id_: str, message: Any, at: object) -> None:
+    """Tell the chat what one message is: words, a memory, a call of a tool or its result."""
     role, to = message["author"]["role"], message.get("recipient") or "all"
     content, about = message.get("content") or {}, message.get("metadata") or {}
     text = _shown_text(content)
@@ -135,7 +140,10 @@ def _add(chat: Chat, id_: str, message: Any, at: object) -> None:
 
 
 def _instructions(content: Any, plain: object, at: object) -> Iterator[Remembered]:
-    """The metadata has the person's own words. The content has them fenced, behind a preamble."""
+    """Yield the custom instructions that a message carries.
+
+    `plain`, from its metadata, has the person's own words. The content has them after a preamble.
+    """
     for heading, (plain_key, key) in _INSTRUCTIONS.items():
         text = field(plain, plain_key) or content.get(key)
         if isinstance(text, str) and text.strip():
@@ -144,6 +152,7 @@ def _instructions(content: Any, plain: object, at: object) -> Iterator[Remembere
 
 
 def _shown_text(content: Any) -> str:
+    """Return the text that the person saw or said, without ChatGPT's marks for citations."""
     if content.get("content_type", "text") not in ("text", "multimodal_text"):
         return ""  # it is thinking, code, a page or custom instructions
     parts = (

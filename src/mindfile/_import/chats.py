@@ -46,6 +46,8 @@ class Sender(NamedTuple):
 
 
 class Said(NamedTuple):
+    """One message, as the transcript has it."""
+
     id: object
     role: Role
     text: str
@@ -89,6 +91,7 @@ class Chat:
         sender: Sender | None = None,
         role: Role = "person",
     ) -> None:
+        """Add a prompt, which begins a turn. The answers that follow go to the same sender."""
         if text:
             self.said.append(
                 Said(id, role, text, time, sender, role == "agent" and self.has_read_web)
@@ -124,6 +127,7 @@ class Chat:
         self.see_tool(name)
 
     def see_tool(self, name: object) -> None:
+        """Note a tool's use. If its name suggests the web, later answers are from outside."""
         self.has_read_web |= bool(_READS_THE_WEB.search(str(name)))
 
     def see_parts(self, content: object) -> None:
@@ -148,15 +152,18 @@ def entries_in(file: IO[str], left_out: Counter[str]) -> Iterator[dict[str, Any]
 
 
 def field(value: object, key: str) -> Any:
+    """Return a value of a JSON object, or None if it lacks the key or is no object at all."""
     return value.get(key) if isinstance(value, dict) else None
 
 
 def parts_of(content: object, *types: str) -> list[dict[str, Any]]:
+    """Return the parts of a message's content that have one of these types."""
     parts = content if isinstance(content, list) else []
     return [part for part in parts if field(part, "type") in types]
 
 
 def text_of(content: object) -> str:
+    """Return the text of a message's content, which is a string or a list of parts."""
     texts = [content, *(part.get("text") for part in parts_of(content, "text"))]
     return "\n\n".join(text for text in texts if isinstance(text, str)).replace("\r\n", "\n")
 

@@ -1,4 +1,12 @@
-"""Reading Claude Code's session files, which have one entry of JSON on each line."""
+"""Reading Claude Code's sessions, and finding the project that each of its folders belongs to.
+
+A session file has one entry of JSON on each line. Many entries of the type "user" were not typed by
+the person: they are tool results, notices or scheduled prompts. Only the person's words are kept.
+
+Claude Code names a folder of `~/.claude/projects` after a working folder, with a dash for each
+character that is no letter or digit: `/home/ann/my.shop` becomes `-home-ann-my-shop`. That cannot
+be read backwards, so the path is taken from a session, or else looked for on this machine.
+"""
 
 from __future__ import annotations
 
@@ -72,6 +80,7 @@ def _rewound(entries: Iterable[dict[str, Any]]) -> set[str]:
 
 
 def _prompt_in(entry: dict[str, Any], scheduled: Iterable[str] = ()) -> Prompt:
+    """Return who sent an entry's prompt and what was typed, going by its text and its marks."""
     text = text_of(field(entry.get("message"), "content"))
     prompt = read_claude_prompt(text, source=entry.get("promptSource"), scheduled=scheduled)
     kind = field(entry.get("origin"), "kind") or "human"
@@ -82,6 +91,8 @@ def _prompt_in(entry: dict[str, Any], scheduled: Iterable[str] = ()) -> Prompt:
 
 
 class _Session:
+    """Tells a chat what each entry of one session means."""
+
     def __init__(self, chat: Chat) -> None:
         self.chat = chat
         #: The name of each tool that was called, by the call's id.
@@ -195,6 +206,8 @@ def _in_sessions(top: Path, name: str) -> str | None:
 
 
 def _on_this_machine(name: str, worked_in: str | None) -> Iterator[Path]:
+    """Yield the folders here that the name may stand for. A session may give `worked_in`."""
+
     def below(folder: Path, rest: str) -> Iterator[Path]:
         with suppress(OSError, ValueError):
             if not rest and folder.is_dir():

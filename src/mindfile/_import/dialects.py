@@ -1,4 +1,10 @@
-"""Converting other tools' own ways of writing notes to plain Markdown."""
+"""Converting other tools' own ways of writing notes to plain Markdown.
+
+Each public function takes one part of a source and yields the parts that it becomes. Hermes
+separates entries by `§`, and OpenBot and Bloks keep them in JSON. OpenClaw writes Markdown, but
+some of it is not memory: its "dreams", which are its own working notes, the parts of its templates
+that nobody has filled in, and directives that are marked as superseded, which go to the archive.
+"""
 
 from __future__ import annotations
 
@@ -44,10 +50,11 @@ def with_closed_comments(text: str) -> str:
 
 
 def hermes_entries(part: SourcePart) -> Iterator[SourcePart]:
-    """An entry becomes one note, however many lines it has, unless it is Markdown with headings."""
+    """Make each entry one note, however long, unless it is a list or has headings."""
     text: list[str] = []
     for entry in filter(None, map(str.strip, SEPARATOR.split(part.text))):
         blocks = parse(entry + "\n")
+        # An entry with an open code fence or comment would swallow the entries after it.
         is_closed = parse(entry + "\n\n- x\n")[-1].source == "- x\n"
         is_markdown = BULLET.match(entry) or any(block.kind == "heading" for block in blocks)
         text.append(f"\n{entry}\n\n" if is_markdown and is_closed else as_item(entry))
@@ -55,6 +62,7 @@ def hermes_entries(part: SourcePart) -> Iterator[SourcePart]:
 
 
 def openbot_agents(part: SourcePart) -> Iterator[SourcePart]:
+    """Yield each agent's essential memories as its briefing, and the others as a topic."""
     try:
         stored = _loaded(part.text)
         if stored["format"] != "openbot-instance-transfer" or stored["version"] != 1:
@@ -77,6 +85,7 @@ def openbot_agents(part: SourcePart) -> Iterator[SourcePart]:
 
 
 def bloks_profile(part: SourcePart) -> Iterator[SourcePart]:
+    """Yield the profile notes that a person has kept, without those only suggested."""
     stored = _loaded(part.text)
     try:
         notes = stored["notes"] if isinstance(stored, dict) else stored
@@ -97,6 +106,7 @@ def _loaded(text: str) -> Any:
 
 
 def list_item(text: str) -> str:
+    """Return the text as one item of a list, or nothing if it is blank."""
     words = readable(text).replace("\0", "").strip()
     return as_item(words) if words else ""
 
@@ -166,6 +176,7 @@ def openclaw_form(part: SourcePart) -> Iterator[SourcePart]:
 
 
 def _unfilled(blocks: Sequence[Block]) -> set[Block]:
+    """Return the notes that are a template's own: instructions, examples and empty fields."""
     found: set[Block] = set()
     below: Block | None = None
     for block in reversed(blocks):
@@ -184,7 +195,7 @@ def _unfilled(blocks: Sequence[Block]) -> set[Block]:
 
 
 def _leads_in(block: Block, below: Block | None) -> bool:
-    """Whether a bare label such as `Allergies:` has its value in the note below."""
+    """Return whether a bare label such as `Allergies:` has its value in the note below."""
     if below is None:
         return False
     is_next_field = block.source[:2] == below.source[:2] and ":" in below.text.partition("\n")[0]
@@ -247,7 +258,7 @@ def _statuses(text: str) -> set[str]:
 
 
 def _marks_on_their_notes(text: str) -> str:
-    """A status is a comment above its note. Put it on the note's line, so that they stay one."""
+    """Move each status from a comment above its note onto the note's line, so they stay one."""
     lines, blocks = split_lines(text), parse(text)
     for mark, note in reversed(list(pairwise(blocks))):
         is_mark = mark.source.startswith("<!--") and not without_comments(mark.source)

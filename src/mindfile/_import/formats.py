@@ -1,4 +1,12 @@
-"""Where each tool keeps its memory, and how to tell the tools apart."""
+"""Where each tool keeps its memory, and how to tell the tools apart.
+
+A tool is described by tables of patterns: `_RULES` says what each file of notes is, `_TRANSCRIPTS`
+where the conversations are, and `_HOMES` and `_SIGNS` how its folder is recognized. A tool that
+keeps plain Markdown needs nothing but its rows there.
+
+The caller may give a folder further down, such as `~/.claude/projects/shop/memory`. The patterns
+still apply, because `Layout.above` puts the missing folders back in front of each file's name.
+"""
 
 from __future__ import annotations
 
@@ -17,27 +25,29 @@ from . import dialects
 from .source import Role, Source, SourcePart, Unusable, with_iso_day, written_at
 
 
-class LayoutRule(NamedTuple):
+class _Rule(NamedTuple):
     """What the files are whose paths match a pattern.
 
     The pattern's groups `agent` and `person` say whose a file is, and `name` gives its new name.
     """
 
     pattern: str
-    #: None leaves the file out, and `name` then says why.
+    #: None leaves the file out, for the reason in `why_not`.
     role: Role | None
-    name: str = ""
-    convert: Callable[[SourcePart], Iterable[SourcePart]] | None = None
+    #: Turns the tool's own way of writing into plain Markdown, which may give several parts.
+    convert: Callable[[SourcePart], Iterable[SourcePart]] = lambda part: [part]
+    why_not: str = ""
 
 
 _NOTE = r"(?P<name>.+\.(?i:md|markdown))"
 _MEMORY = r"(?i:MEMORY\.md)"
 _AGENT = r"(?P<agent>[^/]+)"
+_PERSON = r"(?P<person>[^/]+)"
 _CLAW = rf"(?:workspace(?:-{_AGENT})?|workspaces/{_AGENT}|agents/{_AGENT}/workspace)/"
-_CLAW_USER = _CLAW + r"users/(?P<person>[^/]+)/"
+_CLAW_USER = rf"{_CLAW}users/{_PERSON}/"
 _CLAW_FILES = r"(?:(?i:MEMORY|SOUL|USER|IDENTITY)\.md)"
 _PROFILE = rf"(?:(?:profiles/)?{_AGENT}/(?=memories/)|)"
-_BOT = rf"(?:workspaces|people/(?P<person>[^/]+)/agents)/{_AGENT}/"
+_BOT = rf"(?:workspaces|people/{_PERSON}/agents)/{_AGENT}/"
 _DREAMS = "it is OpenClaw's own working notes"
 _KEYS = r"(?:.+/)?(?i:secrets?|credentials?|passwords?)(?:/.+|\.md)"
 #: Stands for every agent of the source.
@@ -45,75 +55,69 @@ EVERY_AGENT = "*"
 CHATGPT_FILE = r"(?:[^/]+/)?conversations(?:-\d+)?\.json"
 
 
-def _side_by_side(top: str) -> list[LayoutRule]:
+def _side_by_side(top: str) -> list[_Rule]:
+    """Return the rules of a tool whose briefing lies in `memory/`, beside the topics."""
     folder = rf"(?:(?:(?:{top}/)?{_AGENT}/)?memory/)"
-    return [LayoutRule(folder + _MEMORY, "briefing"), LayoutRule(folder + _NOTE, "file")]
+    return [_Rule(folder + _MEMORY, "briefing"), _Rule(folder + _NOTE, "file")]
 
 
 def _for_every_agent(part: SourcePart) -> list[SourcePart]:
     return [part._replace(agent=EVERY_AGENT)]
 
 
-_RULES: dict[str, list[LayoutRule]] = {
+#: Each tool's files of notes, by their paths from its top folder. The first match wins.
+_RULES: dict[str, list[_Rule]] = {
     "openclaw": [
-        LayoutRule(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", None, _DREAMS),
-        LayoutRule(_CLAW + r"BOOTSTRAP\.md", None, "it is OpenClaw's script for the first run"),
-        LayoutRule(_CLAW + r"skills/[^/]+/.+\.md", None, "it is part of a skill, not memory"),
-        LayoutRule(_CLAW + "(?!memory/)" + _KEYS, None, "by its name, it holds keys"),
-        LayoutRule(_CLAW + _MEMORY, "briefing", convert=dialects.openclaw_briefing),
-        LayoutRule(_CLAW + r"(?i:USER\.md)", "profile", convert=dialects.openclaw_form),
-        LayoutRule(_CLAW + r"(?i:SOUL\.md)", "soul"),
-        LayoutRule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
-        LayoutRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", convert=dialects.openclaw_form),
-        LayoutRule(_CLAW_USER + r"(?i:USER\.md)", "profile", convert=dialects.openclaw_form),
-        LayoutRule(_CLAW_USER + _MEMORY, "briefing", convert=dialects.openclaw_briefing),
-        LayoutRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", convert=dialects.without_dreams),
-        LayoutRule(_CLAW + "(?:memory/)?" + _NOTE, "file", convert=dialects.without_dreams),
+        _Rule(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", None, why_not=_DREAMS),
+        _Rule(_CLAW + r"BOOTSTRAP\.md", None, why_not="it is OpenClaw's script for the first run"),
+        _Rule(_CLAW + r"skills/[^/]+/.+\.md", None, why_not="it is part of a skill, not memory"),
+        _Rule(_CLAW + "(?!memory/)" + _KEYS, None, why_not="by its name, it holds keys"),
+        _Rule(_CLAW + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _Rule(_CLAW + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _Rule(_CLAW + r"(?i:SOUL\.md)", "soul"),
+        _Rule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
+        _Rule(_CLAW + r"(?i:IDENTITY\.md)", "rules", dialects.openclaw_form),
+        _Rule(_CLAW_USER + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _Rule(_CLAW_USER + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _Rule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
+        _Rule(_CLAW + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
     ],
     "hermes": [
-        LayoutRule(
-            rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", convert=dialects.hermes_entries
-        ),
-        LayoutRule(
-            rf"{_PROFILE}(?:memories/)?USER\.md", "profile", convert=dialects.hermes_entries
-        ),
-        LayoutRule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
-        LayoutRule(rf"{_PROFILE}memories/{_NOTE}", "file"),
+        _Rule(rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", dialects.hermes_entries),
+        _Rule(rf"{_PROFILE}(?:memories/)?USER\.md", "profile", dialects.hermes_entries),
+        _Rule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
+        _Rule(rf"{_PROFILE}memories/{_NOTE}", "file"),
     ],
-    "openbot": [
-        LayoutRule(
-            rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", convert=dialects.openbot_agents
-        )
-    ],
+    "openbot": [_Rule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)],
     "chatgpt": [],
     "codex": [
-        LayoutRule(r"(?:worktrees|plugins|vendor_imports)/.+", None, "it is a copy of other code"),
-        LayoutRule(r"AGENTS(?:\.override)?\.md", "rules"),
-        LayoutRule(r"memories/memory_summary\.md", "briefing"),
-        LayoutRule("(?:memories/)?" + _NOTE, "file"),
+        _Rule(
+            r"(?:worktrees|plugins|vendor_imports)/.+", None, why_not="it is a copy of other code"
+        ),
+        _Rule(r"AGENTS(?:\.override)?\.md", "rules"),
+        _Rule(r"memories/memory_summary\.md", "briefing"),
+        _Rule("(?:memories/)?" + _NOTE, "file"),
     ],
     "claude-code": [
-        LayoutRule(r"CLAUDE\.md", "rules", convert=_for_every_agent),
-        LayoutRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
-        LayoutRule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
+        _Rule(r"CLAUDE\.md", "rules", _for_every_agent),
+        _Rule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
+        _Rule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
         *_side_by_side("projects"),
     ],
     "viben": _side_by_side("agents"),
-    "lanes": [LayoutRule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
+    "lanes": [_Rule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
     "bloks": [
-        LayoutRule(_BOT + _MEMORY, "briefing"),
-        LayoutRule(_BOT + "memory/" + _NOTE, "file"),
-        LayoutRule("shared/" + _MEMORY, "shared"),
-        LayoutRule(
-            r"(?:people/(?P<person>[^/]+)/)?profile-notes\.json",
-            "about",
-            convert=dialects.bloks_profile,
-        ),
+        _Rule(_BOT + _MEMORY, "briefing"),
+        _Rule(_BOT + "memory/" + _NOTE, "file"),
+        _Rule("shared/" + _MEMORY, "shared"),
+        _Rule(rf"(?:people/{_PERSON}/)?profile-notes\.json", "about", dialects.bloks_profile),
     ],
     "markdown": [
-        LayoutRule(r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, "it is a member's own memory"),
-        LayoutRule(r"logseq/(?:bak|version-files)/.+", None, "it is Logseq's copy of an old page"),
-        LayoutRule(_NOTE, "file"),
+        _Rule(r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, why_not="it is a member's own memory"),
+        _Rule(
+            r"logseq/(?:bak|version-files)/.+", None, why_not="it is Logseq's copy of an old page"
+        ),
+        _Rule(_NOTE, "file"),
     ],
 }
 FORMATS = tuple(_RULES)
@@ -125,6 +129,7 @@ _TRANSCRIPTS = {
 }
 _IN_MEMORY_FOLDER = ("claude-code", "viben", "lanes")
 
+#: The top folders by which a tool is known while its files are in their usual place.
 _HOMES = {
     ".openclaw": "openclaw",
     ".clawdbot": "openclaw",
@@ -159,17 +164,21 @@ _LOG = r"\d{4}-\d\d-\d\d[^/]*\.md"
 
 
 class Layout(NamedTuple):
+    """How one source is to be read: as which tool's, and from where in that tool's folder."""
+
     format: str
     #: The folders between the tool's own top folder and the source, which may say whose it is.
     above: str = ""
 
-    def match(self, name: str) -> tuple[LayoutRule, dict[str, str | None]] | None:
+    def match(self, name: str) -> tuple[_Rule, dict[str, str | None]] | None:
+        """Return the rule for a file of notes, with the groups of its pattern, or None."""
         for rule in _RULES[self.format]:
             if found := _compiled(rule.pattern).fullmatch(self.above + name):
                 return rule, found.groupdict()
         return None
 
     def transcript(self, name: str) -> dict[str, str | None] | None:
+        """Return the groups `agent` and `id` if the file is a transcript, and otherwise None."""
         pattern = _TRANSCRIPTS.get(self.format)
         found = _compiled(pattern).fullmatch(self.above + name) if pattern else None
         return found.groupdict() if found else None
@@ -229,6 +238,7 @@ def _above_openclaw(source: Source) -> str:
 
 
 def _inside_a_tool(source: Source) -> Iterator[Layout]:
+    """Yield a layout for each tool's folder that the source lies in, innermost first."""
     folders = [f"{name}/" for name in source.root.parts]
     for at, name in reversed(list(enumerate(source.root.parts))):
         members = Layout("bloks", "".join(folders[at:]))
@@ -239,6 +249,7 @@ def _inside_a_tool(source: Source) -> Iterator[Layout]:
 
 
 def _by_shape(source: Source) -> str:
+    """Guess the tool from the names of the files, going from sure signs to weak ones."""
     has = partial(_has, source)
     entries = (f"{folder}{name}.md" for folder in ("", "memories/") for name in ("MEMORY", "USER"))
     for name in set(entries).intersection(source.names):
@@ -274,17 +285,15 @@ def why_unread(name: str) -> str:
 
 
 def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
-    """Read one file into its parts. Raises Unusable if the file is not to be imported."""
+    """Read one file into its parts. Raise `Unusable` if the file is not to be imported."""
     if not (found := layout.match(name)):
-        is_notes = is_markdown(name)
-        raise Unusable(
-            f"it is no part of the memory of {layout.format}" if is_notes else why_unread(name)
-        )
+        no_part = f"it is no part of the memory of {layout.format}"
+        raise Unusable(no_part if is_markdown(name) else why_unread(name))
     rule, groups = found
     if rule.role is None:
-        raise Unusable(rule.name)
+        raise Unusable(rule.why_not)
     text, guessed, misread = source.read(name)
-    own_name = with_iso_day(groups.get("name") or rule.name)
+    own_name = with_iso_day(groups.get("name") or "")
     part = SourcePart(
         name,
         rule.role,
@@ -296,14 +305,12 @@ def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[S
         guessed=guessed,
     )
     if guessed:
-        part = part.remarking(
-            f"read as {guessed}, which is a guess. If it is wrong, give encoding="
-        )
-    convert = rule.convert or (lambda one: [one])
-    parts = list(convert(part))
+        remark = f"read as {guessed}, which is a guess. If it is wrong, give encoding="
+        part = part.remarking(remark)
+    parts = list(rule.convert(part))
     if misread:
         # An earlier import that guessed the encoding may have brought garbled notes. They must go.
         with suppress(Unusable, InvalidInputError):
-            wrong = {one.role: one.text for one in convert(part._replace(text=misread))}
+            wrong = {one.role: one.text for one in rule.convert(part._replace(text=misread))}
             parts = [one._replace(outdated=wrong.get(one.role, "") + one.outdated) for one in parts]
     return parts

@@ -135,6 +135,7 @@ def _hear(chat: Chat, id_: object, prompt: str, at: object) -> None:
 
 
 def _typed(piece: str) -> _Typed:
+    """Take the gateway's wrappings, notices and headers off one message, and read its sender."""
     if _NOT_A_PERSON.match(piece.lstrip()) or "SECURITY NOTICE: The following content" in piece:
         return _Typed("")
     unwrapped = _WRAPPED.sub("", piece)
@@ -210,6 +211,7 @@ def _about(headers: Sequence[re.Match[str]]) -> dict[str, Any]:
 
 
 def _sender_in(about: dict[str, Any]) -> Sender | None:
+    """Return the sender whom the headers name, or None if it is the owner at a console."""
     if isinstance(about.get("sender"), dict):
         about = about["sender"]
     ids = (about.get(key) for key in ("sender_id", "id", "e164", "username"))
@@ -220,6 +222,7 @@ def _sender_in(about: dict[str, Any]) -> Sender | None:
 
 
 def _sender_named(label: object) -> Sender | None:
+    """Read a label such as `Piet (77)` or `Ann (@ann) id:1` as a name and an id."""
     found = _LABEL.fullmatch(" ".join(str(label or "").split())[:200])
     if not found or not found["name"]:
         return None

@@ -31,6 +31,7 @@ _RESERVED = ("conversations", "digests", "shared", "@")
 
 
 def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> dict[str, Path]:
+    """Make the links and the settings that allow them. Return each link's path and target."""
     scope.store.check_writable()
     home, workspace = home_of(checked_id(agent, "agent")), folder_of(scope.store.backend)
     if workspace is None:
@@ -71,7 +72,7 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
 
 
 def _links(source: Source, layout: Layout) -> tuple[dict[str, Path], str]:
-    """What each name in the home leads to, and the briefing's path there."""
+    """Return what each name in the home is to lead to, and the briefing's path there."""
     links: dict[str, Path] = {}
     main_file, agents = BRIEFING, set()
     for name in source.names:
@@ -101,6 +102,7 @@ def _links(source: Source, layout: Layout) -> tuple[dict[str, Path], str]:
 def _links_for(
     root: Path, layout: Layout, name: str, role: str, groups: Mapping[str, str | None]
 ) -> Iterator[tuple[str, Path]]:
+    """Yield the link that brings one file into the home: its own, or that of its folder."""
     file = name.rpartition("/")[2]
     if role == "file":
         inner = groups["name"] or ""
@@ -123,6 +125,7 @@ def _leads_to(link: Path, target: Path) -> bool:
 
 
 def _make(place: Path, links: Mapping[str, Path]) -> None:
+    """Make all the links in the folder `place`, or none of them."""
     made = []
     try:
         place.mkdir(parents=True, exist_ok=True)

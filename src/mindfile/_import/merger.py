@@ -1,8 +1,12 @@
-"""Putting the parts of a source into one space of a draft.
+"""Putting the parts of a source into a draft, without overwriting or repeating anything.
 
-A topic, a log or a soul is kept whole, as a file of its own. The notes of any other part are merged
-one by one into a file that may exist already, such as the briefing. A note is added only if that
-file does not have it, and no earlier import has brought it.
+A topic, a log or a soul is kept whole, as a file of its own. `Placer` finds a free name for it, and
+`Moves` changes links so that they still lead to the same notes. The notes of any other part are
+merged one by one into a file that may exist already, such as the briefing.
+
+A note is added only if its file does not have it, and no earlier import has brought it. So what the
+owner has deleted or reworded since stays that way. Earlier imports are known from the journal, and
+from a hash of each note, which remains when a purge takes the note out of the journal too.
 """
 
 from __future__ import annotations
@@ -60,26 +64,8 @@ _ODD = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\\]")
 _LONGEST_NAME_BYTES = 230  # leaves room for a suffix
 
 
-class EarlierImports:
-    """The files that earlier imports wrote in a space, as far as the journal still has them."""
-
-    def __init__(self, draft: Draft, space: Space, *, ignored: bool) -> None:
-        self._draft = draft
-        self._versions: dict[str, list[str]] = {}
-        for record in () if ignored else standing_imports(draft, space):
-            for file in record.files:
-                if file.after:
-                    self._versions.setdefault(space.path(file.name), []).append(file.after)
-        self.paths = self._versions.keys()
-
-    def texts(self, path: str) -> list[str]:
-        """The file as each import left it, newest first."""
-        files = (self._draft.earlier(path, version) for version in self._versions.get(path, ()))
-        return [file.text for file in files if file]
-
-
 def standing_imports(draft: Draft, space: Space) -> Iterator[Record]:
-    """The imports into a space that have not been undone, newest first."""
+    """Yield the imports into a space that have not been undone, newest first."""
     undone = set()
     for record in draft.history(space).newest_first(_may_matter):
         if record.id in undone:
@@ -91,6 +77,7 @@ def standing_imports(draft: Draft, space: Space) -> Iterator[Record]:
 
 
 def _may_matter(data: bytes) -> bool:
+    """Tell from its stored bytes whether a record may be an import or an undo."""
     return b'"undoes":' in data or b'"reason":"' + REASON.encode() in data
 
 
@@ -100,7 +87,7 @@ def without_targets(text: str) -> str:
 
 
 class Moves:
-    """Where the files of a source went in one space."""
+    """Knows where the files of a source went in one space, and mends links to match."""
 
     def __init__(self, places: Mapping[str, str], elsewhere: Mapping[str, str]) -> None:
         """`elsewhere` has the files that went to another space, where no `[[link]]` reaches."""
@@ -116,6 +103,7 @@ class Moves:
         return retargeted(text, lambda link: self._target(link, source, path))
 
     def _target(self, link: Link, source: str, path: str) -> str | None:
+        """Return the link's new target, or None if it can stay as it is."""
         if link.kind == "wiki":
             folder, slash, name = link.target.rpartition("/")
             stem = stem_of(name) if is_markdown(name) else name
@@ -133,27 +121,58 @@ class Moves:
 
 
 class Placement(NamedTuple):
+    """Where a part goes, and what that file holds.
+
+    A part that is kept whole finds "nothing" there, "the same" text, or an import of "an older
+    version" of itself. Any other part is merged into a file of "other notes", such as the briefing.
+    """
+
     path: str
-    #: Whether the name is free, holds this text, or holds an import of an older version of it.
-    holds: Literal["nothing", "the same", "an older version"]
+    holds: Literal["nothing", "the same", "an older version", "other notes"] = "other notes"
 
 
 class Placer:
     """Finds a name for each imported file. If `acme.md` is taken, it tries `acme-imported.md`."""
 
-    def __init__(self, draft: Draft, space: Space, earlier: EarlierImports) -> None:
-        self._draft, self._space, self._earlier = draft, space, earlier
+    def __init__(self, draft: Draft, space: Space, earlier: Iterable[Record]) -> None:
+        """`earlier` are the earlier imports into the space, newest first."""
+        self._draft, self._space = draft, space
         self._taken: set[str] = set()
         self._folders: dict[str, str] = {}
+        #: The files that earlier imports wrote, each with the versions in which they left it.
+        self.imported: dict[str, list[str]] = {}
+        for record in earlier:
+            for file in record.files:
+                if file.after:
+                    self.imported.setdefault(space.path(file.name), []).append(file.after)
+
+    def earlier_texts(self, path: str) -> list[str]:
+        """Return the file as each import left it, newest first, as far as the journal has it."""
+        files = (self._draft.earlier(path, version) for version in self.imported.get(path, ()))
+        return [file.text for file in files if file]
 
     def place(self, name: str, text: str, outdated: str = "") -> Placement:
-        """`name` is a path under `memory/`. A file with the text `outdated` is replaced."""
+        """Find a place for the file `name` under `memory/`. One that holds `outdated` is reused."""
         places = (self._try(path, text, outdated) for path in self._candidates(name))
         found = next(filter(None, places))
         self._taken.add(folded(found.path))
         return found
 
+    def place_soul(self, text: str, outdated: str) -> Placement:
+        """Use SOUL.md if it is free. A second soul becomes a topic, so that two are never mixed."""
+        path = self._draft.actual(self._space.path(SOUL))
+        if self._space.kind == "home":
+            if text in (self._draft.text(path), *self.earlier_texts(path)):
+                self._taken.add(folded(path))
+                return Placement(path, "the same")
+            is_free = self._draft.text(path).strip() in ("", outdated.strip())
+            if is_free and folded(path) not in self._taken:
+                self._taken.add(folded(path))
+                return Placement(path, "nothing")
+        return self.place("soul-imported.md", text)
+
     def _try(self, path: str, text: str, outdated: str) -> Placement | None:
+        """Return the placement if the path is free, or holds a version of this very file."""
         draft = self._draft
         folder, _, name = path.rpartition("/")
         is_for_notes = draft.kind(path) in ("topic", "log")
@@ -165,25 +184,26 @@ class Placer:
             file = draft.file(path)
         except UnreadableError:
             return None
-        if file is None and path not in self._earlier.paths:
+        if file is None and path not in self.imported:
             return Placement(path, "nothing")
-        if file and file.text == text:
+        if file and file.text == text:  # The common case needs no search for links.
             return Placement(path, "the same")
         plain = without_targets(text)
         if file and without_targets(file.text) == plain:
             return Placement(path, "the same")
         if file and outdated and without_targets(file.text) == without_targets(outdated):
             return Placement(path, "nothing")
-        past = [without_targets(version) for version in self._earlier.texts(path)]
+        past = [without_targets(version) for version in self.earlier_texts(path)]
         if plain in past:
             return Placement(path, "the same")
-        if past:  # it counts as the same file if half of the notes are the same
+        if past:  # It counts as the same file if half of the notes are the same.
             ours = {key for key, _ in outline(plain)}
             if 2 * len(ours & held_keys(past)) >= min(len(ours), len(outline(past[-1]))) > 0:
                 return Placement(path, "an older version")
         return None if file else Placement(path, "nothing")
 
     def _candidates(self, name: str) -> Iterator[str]:
+        """Yield the paths to try for a file, without end. Each is one that any disk can hold."""
         *folders, file = mask_secrets(readable(name)).split("/")
         stem, _, extension = file.rpartition(".")
         folder = self._draft.actual(self._space.path("memory"))
@@ -197,6 +217,8 @@ class Placer:
             yield self._draft.actual(path)
 
     def _folder(self, parent: str, name: str) -> str:
+        """Return the folder to use for this name. It gets a suffix if a file is in its way."""
+
         def is_usable(path: str) -> bool:
             is_file = folded(path) in self._taken or self._draft.view.stat(path)
             return not is_file and kind_of_folder(self._space, self._space.name(path)) == "topic"
@@ -212,6 +234,7 @@ def _suffixes() -> Iterator[str]:
 
 
 def _portable(name: str, extension: str) -> str:
+    """Return the name as it is if every disk can hold it, and otherwise a simpler one."""
     is_fine = is_portable(name + extension) and not _ODD.search(name)
     return name if is_fine and len(name.encode()) <= _LONGEST_NAME_BYTES else slug(name)
 
@@ -238,98 +261,80 @@ def merge_all(
 
 
 class Merger:
+    """Writes the parts of one space. With `again`, it disregards what earlier imports brought."""
+
     def __init__(self, draft: Draft, space: Space, *, again: bool) -> None:
         self._draft, self._space = draft, space
-        self._earlier = EarlierImports(draft, space, ignored=again)
-        self._placer = Placer(draft, space, self._earlier)
+        self._placer = Placer(draft, space, () if again else standing_imports(draft, space))
         # A purge takes a note out of the journal too. Then only its hash shows that it has come.
-        self._seen = (
-            set() if again else Imported.load(draft.view, space, draft.store.cache).hashes()
-        )
+        imported = Imported.load(draft.view, space, draft.store.cache)
+        self._seen = set() if again else imported.hashes()
         #: The hashes of the notes that no earlier import has seen.
         self.new_hashes: set[str] = set()
 
     def merge(
         self, parts: Sequence[SourcePart], elsewhere: Mapping[str, str]
     ) -> Iterator[ImportedFile]:
-        placed: list[tuple[SourcePart, Placement | str]] = []
-        for part in parts:  # links can be mended only once every file has its place
+        """Write the parts, and yield their entries in the report. See `Moves` for `elsewhere`."""
+        draft = self._draft
+        placed: list[tuple[SourcePart, Placement]] = []
+        for part in parts:  # Links can be mended only once every file has its place.
             try:
-                placed.append((part, self._place(part, placed)))
+                placed.append((part, self._place(part)))
             except Unusable as error:
                 yield ImportedFile(part.source, "skipped", (), str(error), part.secrets)
-        places = {part.source: _path(place) for part, place in placed if part.role != "archive"}
+        places = {part.source: place.path for part, place in placed if part.role != "archive"}
         moves = Moves(places, elsewhere)
         for part, place in placed:
-            path = _path(place)
-            existed = self._draft.file(path) is not None
-            paths = [*self._retire(part, place, moves), *self._bring(part, place, moves)]
-            paths = list(dict.fromkeys(paths))
-            self._date(paths, part)
-            status: Status = "unchanged" if not paths else "merged" if existed else "added"
-            remarks = [*part.remarks, *self._remarks(part, path, paths)]
-            yield ImportedFile(
-                part.source,
-                status,
-                (*paths,) or (path,),
-                "; ".join(remarks),
-                part.secrets,
-                part.guessed,
-            )
+            existed = draft.file(place.path) is not None
+            written = [*self._retire(part, place, moves), *self._bring(part, place, moves)]
+            at = part.at or draft.now
+            for path in written:  # A file that gets notes from several parts has the newest date.
+                draft.written[path] = max(at, draft.written.get(path, at))
+            status: Status = "unchanged" if not written else "merged" if existed else "added"
+            paths = tuple(dict.fromkeys(written or [place.path]))
+            reason = "; ".join([*part.remarks, *self._remarks(part, place.path, written)])
+            yield ImportedFile(part.source, status, paths, reason, part.secrets, part.guessed)
 
-    def _date(self, paths: Iterable[str], part: SourcePart) -> None:
-        """A file that gets notes from several parts has the date of the newest."""
-        written, at = self._draft.written, part.at or self._draft.now
-        for path in paths:
-            written[path] = max(at, written.get(path, at))
+    def _place(self, part: SourcePart) -> Placement:
+        draft, space = self._draft, self._space
+        if part.role in ("briefing", "shared"):
+            return Placement(draft.briefing(space))
+        if len(part.text.encode()) > MAX_FILE_BYTES:
+            raise Unusable("it is over 4 MiB")
+        if part.role in _MERGED_INTO:
+            return Placement(draft.actual(space.path(_MERGED_INTO[part.role].format(part.name))))
+        if part.role == "file":
+            return self._placer.place(part.name, part.text, part.outdated)
+        return self._placer.place_soul(part.text, part.outdated)
 
-    def _retire(self, part: SourcePart, place: Placement | str, moves: Moves) -> Iterator[str]:
-        """Remove what an earlier import brought and is known to be wrong. Yields the paths."""
-        if not part.outdated or isinstance(place, Placement):
+    def _retire(self, part: SourcePart, place: Placement, moves: Moves) -> Iterator[str]:
+        """Remove the notes that an earlier import brought and that are wrong. Yield their files.
+
+        They may have been read in the wrong encoding, or been superseded in the source since.
+        """
+        if not part.outdated or place.holds != "other notes":
             return
         draft = self._draft
         overflow = overflow_paths(draft, self._space) if part.role == "briefing" else []
-        for path in self._earlier.paths & {place, *overflow}:
+        for path in self._placer.imported.keys() & {place.path, *overflow}:
             old, new = (moves.applied(t, part.source, path) for t in (part.outdated, part.text))
             keys = {note.key for note in notes_in(old)} - {note.key for note in notes_in(new)}
             if notes := [note for note in notes_in(draft.text(path)) if note.key in keys]:
                 draft.write(path, remove_blocks(draft.text(path), notes))
                 yield path
 
-    def _place(
-        self, part: SourcePart, placed: Iterable[tuple[SourcePart, Placement | str]]
-    ) -> Placement | str:
-        """Return where a part that is kept whole goes, or else the path to merge its notes into."""
-        draft, space = self._draft, self._space
-        if part.role in ("briefing", "shared"):
-            return draft.briefing(space)
-        if len(part.text.encode()) > MAX_FILE_BYTES:
-            raise Unusable("it is over 4 MiB")
-        if part.role in _MERGED_INTO:
-            return draft.actual(space.path(_MERGED_INTO[part.role].format(part.name)))
-        if part.role == "file":
-            return self._placer.place(part.name, part.text, part.outdated)
-        # Two sets of instructions are never mixed: a second soul becomes a topic.
-        path = draft.actual(space.path(SOUL))
-        if space.kind == "home":
-            if part.text in (draft.text(path), *self._earlier.texts(path)):
-                return Placement(path, "the same")
-            is_free = draft.text(path).strip() in ("", part.outdated.strip())
-            if is_free and all(_path(other) != path for _, other in placed):
-                return Placement(path, "nothing")
-        return self._placer.place("soul-imported.md", part.text)
-
-    def _bring(self, part: SourcePart, place: Placement | str, moves: Moves) -> list[str]:
+    def _bring(self, part: SourcePart, place: Placement, moves: Moves) -> list[str]:
         """Write what is new in the part, and return the paths that were written."""
-        draft, path = self._draft, _path(place)
-        holds = place.holds if isinstance(place, Placement) else None
+        draft, (path, holds) = self._draft, place
         if holds == "the same":
             return []
         text = moves.applied(part.text, part.source, path)
-        entries = _entries(text, with_header=not holds)
+        entries = _entries(text, with_header=holds == "other notes")
         hashes = {key: digest(f"{part.role}\n{part.name}\n{key}") for key, _ in entries}
         seen = {key for key, hash_ in hashes.items() if hash_ in self._seen}
         self.new_hashes |= set(hashes.values()) - self._seen
+        # If the file is gone although most of its notes have come before, somebody purged it.
         was_purged = 2 * len(seen) >= len(hashes) > 0 and draft.file(path) is None
         if holds == "nothing" and not was_purged:
             draft.write(path, text)
@@ -342,8 +347,8 @@ class Merger:
             # The overflow is in another folder, so a note that goes there needs other links.
             moved = moves.applied(part.text, part.source, self._space.path(OVERFLOW))
             if moved != text:
-                spare = _entries(moved, with_header=not holds)
-            older = (one for one in self._earlier.paths if is_overflow(self._space.name(one)))
+                spare = _entries(moved, with_header=holds == "other notes")
+            older = (one for one in self._placer.imported if is_overflow(self._space.name(one)))
             known |= self._known({*overflow_paths(draft, self._space), *older})
         new = []
         for (key, note), (spare_key, spare_note) in zip(entries, spare, strict=True):
@@ -377,7 +382,10 @@ class Merger:
     def _add(
         self, part: SourcePart, path: str, new: Sequence[tuple[NewNote, NewNote]]
     ) -> list[str]:
-        """Add as many notes as fit, and put the rest in the overflow. Each comes in both forms."""
+        """Add as many notes as fit, put the rest in the overflow, and return the paths written.
+
+        Each note comes in two forms: with its links as they must be in `path`, and in the overflow.
+        """
         draft = self._draft
         before, entries = draft.text(path), [entry for entry, _ in new]
 
@@ -395,13 +403,16 @@ class Merger:
             written.append(overflow := overflow_with_room(draft, self._space))
             draft.write(overflow, insert_notes(draft.text(overflow), run))
             draft.overflowed = True
-        return list(dict.fromkeys(written))
+        return written
 
     def _fits(self, part: SourcePart, path: str, before: str, after: str) -> bool:
         return part.role != "briefing" or fits(self._draft, path, before, after)
 
     def _known(self, paths: Iterable[str]) -> set[PlacedKey]:
-        texts = (t for path in paths for t in (self._draft.text(path), *self._earlier.texts(path)))
+        """Return the notes that these files hold, or held after an earlier import."""
+        texts = (
+            t for path in paths for t in (self._draft.text(path), *self._placer.earlier_texts(path))
+        )
         return held_keys(form for text in set(texts) for form in (text, _fenced_header(text)))
 
     def _remarks(self, part: SourcePart, path: str, written: Sequence[str]) -> Iterator[str]:
@@ -416,6 +427,7 @@ class Merger:
 
 
 def _entries(text: str, *, with_header: bool) -> list[tuple[PlacedKey, NewNote]]:
+    """Return a text's notes, each with its key. The frontmatter can count as a first note."""
     return [*outline(_fenced_header(text) if with_header else ""), *outline(text)]
 
 
@@ -425,11 +437,8 @@ def _fenced_header(text: str) -> str:
     return f"~~~~yaml\n{''.join(lines[1:-1])}~~~~\n" if lines else ""
 
 
-def _path(place: Placement | str) -> str:
-    return place if isinstance(place, str) else place.path
-
-
 def _runs(entries: Iterable[NewNote]) -> Iterator[list[NewNote]]:
+    """Split notes into runs of about 64 KiB, so that no overflow file grows far too large."""
     run: list[NewNote] = []
     size = 0
     for entry in entries:

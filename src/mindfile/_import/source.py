@@ -1,4 +1,9 @@
-"""The files of a source. It is only read, and no link in it is followed."""
+"""Reading the files of a source, and the dated parts that they are read into.
+
+A source is a folder, a single file or a zip. It is only read, and no link in it is followed. Hidden
+files, installed packages and mindfile workspaces inside it are listed as closed, with the reason.
+A file of notes is read whole, within limits. A transcript may be of any size, so it is streamed.
+"""
 
 from __future__ import annotations
 
@@ -28,9 +33,13 @@ from ..storage import FolderBackend, Stat, View
 MAX_SOURCE_FILE_BYTES = 64 * 1024**2
 MAX_SOURCE_BYTES = 256 * 1024**2
 _PACKAGES = ("node_modules", "site-packages")
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_READ_ERRORS = (OSError, UnicodeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class Text(NamedTuple):
+    """A file's text, with what there is to say about its encoding."""
+
     text: str
     #: The encoding, if it had to be guessed.
     guessed: str | None = None
@@ -43,6 +52,8 @@ class Unusable(Exception):
 
 
 class Source:
+    """The files of what is to be imported. `workspace` is the folder that it is imported into."""
+
     def __init__(self, path: Path, workspace: Path | None, encoding: str | None = None) -> None:
         """`encoding` is that of the files which are not UTF-8 and have no byte order mark."""
         self._encoding = code_page_named(encoding)
@@ -75,6 +86,7 @@ class Source:
                 self._sort({path.name: view.stat(path.name) or Stat(0, 0, None)})
 
     def read(self, name: str) -> Text:
+        """Return a file's text, with LF line ends. Raise `Unusable` if it has none to give."""
         data = self._unzipped(name) if self.is_zip else self._stored(name)
         if len(data) > MAX_SOURCE_FILE_BYTES:
             raise Unusable("it is over 64 MiB")
@@ -106,20 +118,16 @@ class Source:
             with ExitStack() as stack:
                 if self.is_zip:
                     archive = stack.enter_context(zipfile.ZipFile(self.path))
+                    # With other methods, zipfile unpacks a whole block at once, however large.
+                    if archive.getinfo(name).compress_type not in _ZIP_METHODS:
+                        raise Unusable("it is packed by another method than deflate. Unpack it")
                     file = stack.enter_context(archive.open(name))
                 else:
                     file = stack.enter_context(open(self.root / name, "rb"))
                 encoding = json.detect_encoding(file.read(4))  # as `json.loads` would read it
                 file.seek(0)
                 yield io.TextIOWrapper(file, encoding, "surrogateescape")
-        except (
-            OSError,
-            UnicodeError,
-            EOFError,
-            RuntimeError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except _READ_ERRORS as error:
             raise Unusable(f"it cannot be read: {error}") from error
 
     def _stored(self, name: str) -> bytes:
@@ -165,6 +173,7 @@ class Source:
         return any(f"{folder}/" in self.closed for folder in folders_of(name))
 
     def _sort(self, stats: Mapping[str, Stat]) -> None:
+        """Put each file among those that may be read, or among the closed ones."""
         for name, stat in sorted(stats.items()):
             if name.rpartition("/")[2][0] == ".":
                 self.closed[name] = "it is hidden"
