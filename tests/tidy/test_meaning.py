@@ -63,6 +63,7 @@ def rewritten(notes, text):
         ("The room is number 5 of 12", "Room 12 of 5"),
         ("allergic to peanuts // allergic to shellfish", "allergic to peanuts"),
         ("他吃肉。。。", "他不吃肉"),
+        ("She really has some kids", "Has three kids"),
     ],
 )
 def test_a_wording_that_distorts_a_fact_is_rejected(notes, text):

@@ -1,8 +1,11 @@
-"""The host's way through the journals of many people, without reading them all.
+"""Finding the latest changes among many people, without reading the journal of each.
 
-Two listings tell what may have changed: that of all people's files, since a hand edit may be
-anywhere, and that of their journals. Change notices keep those up to date; without them it takes a
-stat of each file. A space is read only if it has changed since some process last read it.
+`ws.journal.entries()` needs the id of every space's last record, and must first journal any edits
+made by hand. Two listings tell where either may have changed: that of all people's files, and that
+of their journals. Change notices keep those up to date; without them it takes a stat of each file.
+
+A space is read only if its part of the listings differs from the last call's. A new process has no
+last call, so it goes by hints: for each space, a hash of its files' stamps, and its last id.
 """
 
 from __future__ import annotations
@@ -22,7 +25,7 @@ from ..storage._protocol import changed_between
 
 _HINTS = "journals"
 _FILES, _DATA = "people", ".mindfile/spaces/people"
-#: A backend that cannot skip these only takes longer.
+#: Transcripts are not journaled, so they are skipped. A backend that cannot skip is only slower.
 _TRANSCRIPTS = ["*/agents/*/conversations"]
 #: How many folders down a space may be, as in `ann/agents/support`.
 _DEEPEST_SPACE = 3
@@ -42,13 +45,14 @@ class _Survey(NamedTuple):
 def last_ids(scope: Scope) -> dict[Space, str] | None:
     """Journal the hand edits in people's spaces, and return the id of each one's last record.
 
-    None if something there cannot be read. The caller then goes to every space, and reports it.
+    It returns None if something there cannot be read. The caller then goes to every space itself,
+    and reports the one that fails.
     """
     store = scope.store
     last: _Survey | None = store.cache.get(_HINTS)
     try:
-        scope.read(lambda reading: None)  # which takes in the setting `linked_folders`
-        # Not one read for all: on a busy host, some commit would overtake it every time.
+        scope.read(lambda reading: None)  # This makes the backend heed `linked_folders`.
+        # This is no `scope.read`, because on a busy host some commit would always overtake that.
         with store.backend.view() as view:
             files, data = view.list(_FILES, _TRANSCRIPTS), view.list(_DATA)
         survey = _updated(scope, last, files, data) if last else _first(scope, files, data)
@@ -59,7 +63,7 @@ def last_ids(scope: Scope) -> dict[Space, str] | None:
 
 
 def journal_times(view: View) -> dict[Space, int] | None:
-    """When each person's space last got a record, by the backend's clock. None as above."""
+    """Return when each person's space last got a record, or None if one cannot be read."""
     try:
         data = view.list(_DATA)
         journals = _by_space(data, data, _is_journal)
@@ -69,7 +73,7 @@ def journal_times(view: View) -> dict[Space, int] | None:
 
 
 def _first(scope: Scope, files: _Listing, data: _Listing) -> _Survey:
-    """It starts from what an earlier process found, for the spaces whose stamps are the same."""
+    """Make this process's first survey. It reads only the spaces for which no hint holds."""
     survey = _Survey(files, data, {}, set())
     notes, journals = _by_space(files, files, _is_journaled), _by_space(data, data, _is_journal)
     known = hints.load(scope.store, _HINTS, lambda it: {key: str(it[key]) for key in it}) or {}
@@ -90,6 +94,7 @@ def _first(scope: Scope, files: _Listing, data: _Listing) -> _Survey:
 
 
 def _updated(scope: Scope, last: _Survey, files: _Listing, data: _Listing) -> _Survey:
+    """Make a later survey. It reads only the spaces in which a file has changed."""
     survey = _Survey(files, data, last.last_ids.copy(), set())
     notes = _by_space(files, changed_between(last.files, files), _is_journaled)
     journals = _by_space(data, changed_between(last.data, data), _is_journal)
@@ -99,6 +104,8 @@ def _updated(scope: Scope, last: _Survey, files: _Listing, data: _Listing) -> _S
 
 
 def _read(scope: Scope, space: Space, survey: _Survey) -> None:
+    """Journal one space's hand edits, and put the id of its last record into the survey."""
+
     def look(reading: Reading) -> tuple[str, list[str]]:
         return reading.history(space).last_id, changed_names(reading, space)
 
@@ -112,7 +119,7 @@ def _read(scope: Scope, space: Space, survey: _Survey) -> None:
 def _by_space(
     listing: _Listing, keys: Iterable[str], matters: Callable[[Space, str], bool]
 ) -> dict[Space, list[str]]:
-    """Those keys of a listing that matter, given their space and their name in it."""
+    """Group by space those keys of a listing that `matters` accepts by their space and name."""
     found: dict[Space, list[str]] = {}
     for key in keys:
         path = f"{_FILES}/{key}"

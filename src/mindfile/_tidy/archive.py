@@ -1,8 +1,13 @@
-"""The archive: each note as it was written, under a heading that says when, why and from where.
+"""The archive, which keeps each note that tidy takes out, and from which it can be restored.
 
-## 2030-01-05 | expired | MEMORY.md | Office
+A note is kept as it was written, under a heading that says when, why and from where:
 
-- Desk 4 (until 2030-01-04)
+    ## 2030-01-05 | expired | MEMORY.md | Office
+
+    - Desk 4 (until 2030-01-04)
+
+New notes go to `memory/archive.md`. When that is full, its text moves to a numbered file in
+`memory/archive/`. A note from outside keeps its label here, and has it again once it is restored.
 """
 
 from __future__ import annotations
@@ -54,12 +59,13 @@ class _Stored(NamedTuple):
     note: Archived
     placed: Placed
     trail: Trail
+    #: Its heading in the archive, and whether that has no other note under it.
     heading: Block | None
     is_alone: bool
 
 
 def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]]) -> None:
-    """Each note comes with its reason, and with whether that may be from outside."""
+    """Archive notes. Each comes with its reason, and with whether that may be from outside."""
     if not notes:
         return
     path = draft.actual(space.path(ARCHIVE))
@@ -91,10 +97,12 @@ def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]
 
 
 def archived(reading: Reading, space: Space) -> list[Archived]:
+    """Return the notes in the archive, newest first."""
     return [stored.note for stored in _newest_first(reading, space)]
 
 
 def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
+    """Move a note back to its file and section. If it is there already, it only leaves here."""
     files = NoteFiles(draft, space)
     note, (source, block, _), trail, heading, is_alone = _find(draft, space, wanted)
     path = _home(files, note.path)
@@ -131,7 +139,10 @@ def _find(reading: Reading, space: Space, wanted: str | Archived) -> _Stored:
 
 
 def _home(files: NoteFiles, name: str) -> str:
-    """Anyone may have edited the heading, so it can name only a topic or the briefing."""
+    """Return the file that an archived note goes back to.
+
+    Anyone may have edited the archive's heading, so only a topic or the briefing is accepted.
+    """
     try:
         path = files.reading.actual(files.space.path(checked_path(name)))
     except MindfileError:

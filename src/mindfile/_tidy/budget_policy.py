@@ -1,23 +1,44 @@
-"""The policy that gives the briefing's places to what matters."""
+"""The policy `fit_budget`, which gives the briefing's places to the notes that matter most.
+
+Each note of the briefing and of the overflow gets an importance. Its age plays no part, since who
+the person is and their rules tend to be the oldest notes. Its dates, its position and its
+similarity to other notes work in every language, and word lists only add to those.
+
+Notes that belong together, such as numbered steps, form a group. The groups are sorted from the
+least important to the most, and a search finds how few of the first must leave for the briefing to
+fit. Those move to topics, and the overflow's groups among the rest come back.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from enum import IntEnum
 from itertools import accumulate, count, filterfalse, groupby
+from statistics import median_low
 from typing import NamedTuple
 
 from .._format.layout import is_overflow
-from .._language.cues import has_cue
-from .._memory.notes import Note
+from .._language.cues import has_cue, has_negation
+from .._language.dates import days_in
+from .._language.words import terms_of
+from .._memory.notes import Note, own_words
+from .._text.expiry import without_mark
 from .._text.insert import folded_trail
-from .importance import Crowds, Importance, importance
 from .note_files import GENERAL, POINTER
 from .operations import Merge, Move, Operation, Promote
+from .rules import BINDING, READ_CHARS
 from .view import TidyView
-from .words import gist
+from .wording import gist
 
+_YEAR = re.compile(r"(?<![\d.,:$€£#-])20\d\d(?![\d.,:]?\d)")
+_SOON = timedelta(days=14)
+#: A date longer ago than this is part of a biography, and not an event that has passed.
+_LONG_AGO = timedelta(days=5 * 365)
+#: So many notes with mostly the same words are a list, whether or not they stand together.
+_CROWD = 10
 #: Shares of the budget: when a briefing counts as full, and what it is brought down to.
 _FULL, _ROOMY = 0.9, 0.8
 #: Pointers take at most this share of the budget, and a section that takes more is long.
@@ -30,11 +51,27 @@ _TOPIC_CHARS = 256 * 1024
 _STEP = re.compile(r" {0,3}\d+[.)]\s")
 
 
+class _Importance(IntEnum):
+    """How much a note needs a place in the briefing."""
+
+    #: From outside or expired, so the agent is not shown it.
+    UNSEEN = 0
+    PAST = 1
+    ORDINARY = 2
+    #: It looks like a standing fact, or its day is still far off.
+    LASTING = 3
+    #: Among the first notes of the briefing.
+    TOP = 4
+    #: A rule, a vital fact, or due soon.
+    ESSENTIAL = 5
+    PINNED = 6
+
+
 class _Group(NamedTuple):
     """Notes that stay or move together."""
 
     notes: list[Note]
-    importance: Importance
+    importance: _Importance
     #: Among groups of one importance, the lowest leaves first.
     order: tuple[int, ...]
     is_in_briefing: bool
@@ -67,11 +104,14 @@ def _groups_in_order(view: TidyView) -> list[_Group]:
 
 
 def _is_essential(group: _Group) -> bool:
-    return group.importance >= Importance.ESSENTIAL
+    return group.importance >= _Importance.ESSENTIAL
 
 
 def _selection(view: TidyView, groups: list[_Group]) -> list[Operation]:
-    """Keep the last of the groups. Only essential ones may use up the room for new notes."""
+    """Return the operations that leave only the most important of these groups in the briefing.
+
+    Only essential groups may use up the room that is otherwise kept free for new notes.
+    """
     topics = _Topics(view)
     exits = [
         [topics.operation_for(note) for note in group.notes if group.is_in_briefing]
@@ -96,10 +136,10 @@ def _first_kept(
     low: int,
     high: int,
 ) -> int:
-    """How few groups can be left out, from `low` to `high`, for the briefing to be within `share`.
+    """Return how few groups, from `low` to `high`, must leave to bring the briefing within `share`.
 
-    Only a trial tells what headings and pointers add. Trials are slow, so the first few are aimed
-    by the notes' own sizes, and only then does it go on by halving.
+    Only a trial tells how much room headings and pointers take. Trials are slow, so the first few
+    are aimed by the notes' own sizes, and only then does the search go on by halving.
     """
     sizes = [_share(view, group.notes) for group in reversed(groups)]
     kept = [*reversed(list(accumulate(sizes))), 0.0]
@@ -124,7 +164,7 @@ def _returns(groups: Sequence[_Group]) -> list[Operation]:
 
 
 def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
-    """A note that was saved again once there was room must not come back as well."""
+    """Drop each note of the overflow that was saved again later, or both would be shown."""
     if not any(is_overflow(path) for path in {note.path for note in view.notes}):
         return
     kept: dict[object, Note] = {}
@@ -137,34 +177,35 @@ def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
             yield Merge([kept[key], note], kept[key].text, "duplicate")
         else:
             kept[key] = note
-            kept.setdefault((key[0], ()), note)  # as in `remember`, no section means any
+            kept.setdefault((key[0], ()), note)  # A note with no section repeats one in any.
 
 
 def _groups(view: TidyView) -> Iterator[_Group]:
-    """All that may leave the briefing or come back to it."""
+    """Yield the groups of notes that may leave the briefing or come back to it."""
     notes = [note for note in view.notes if note.path == view.briefing or is_overflow(note.path)]
     staying = {n for n in notes if _is_pointer(n) or (n.pinned and n.path == view.briefing)}
     # The lead-in of a pinned note stays, and so the rest of its list leaves last of its kind.
     bound = {view.lead_in(note) for note in staying} - {None}
-    crowds, top = Crowds(view.notes), max(3, _TOP * view.meter.max_lines)
+    crowds, top = _Crowds(view.notes), max(3, _TOP * view.meter.max_lines)
     places = {note.id: at for at, note in enumerate(filterfalse(_is_pointer, notes))}
     sections: dict[tuple[str, ...], list[Note]] = {}
     for note in notes:
         if note not in staying and note not in bound:
             sections.setdefault(folded_trail(view.headings(note)[:1]), []).append(note)
 
-    def weighed(note: Note, at: int) -> Importance:
+    def weighed(note: Note, at: int) -> _Importance:
         # An allergy is no less vital for having been told after a web lookup.
         if has_cue(view.said(note) or "", "vital", "rules") and not (
             note.until or crowds.size(note)
         ):
-            return Importance.ESSENTIAL
-        # New notes land under the last heading, whatever it says, so it speaks only for its first.
+            return _Importance.ESSENTIAL
+        # New notes land under the last heading whatever it says. So a heading such as "Rules"
+        # counts only for the first notes under it.
         above = [*view.headings(note, trusted=True)] if at < top else []
         if (lead := view.lead_in(note)) and at < top and not lead.outside:
             above.append(lead.text)
         is_top = note.path == view.briefing and places[note.id] < top
-        return importance(note, view.today, above=above, is_top=is_top, crowd=crowds.size(note))
+        return _importance(note, view.today, above=above, is_top=is_top, crowd=crowds.size(note))
 
     for title, inside in sections.items():
         weights = {note.id: weighed(note, at) for at, note in enumerate(inside)}
@@ -173,29 +214,34 @@ def _groups(view: TidyView) -> Iterator[_Group]:
             weight, is_in_briefing = max(weights[n.id] for n in run), run[0].path == view.briefing
             is_large = _share(view, run) > _PART
             if not is_in_briefing and (
-                weight <= Importance.PAST or is_large or any(note.outside for note in run)
+                weight <= _Importance.PAST or is_large or any(note.outside for note in run)
             ):
                 continue
             is_bulky = view.lead_in(run[0]) in bound or (is_large and len(run) > 1)
             crowd = min(map(crowds.size, run)).bit_length()
             order: tuple[int, ...] = (-crowd, -places[run[0].id])
-            # A section's length changes as notes leave it, and essential ones must not take turns.
-            if weight < Importance.ESSENTIAL:
+            # A section's length changes as notes leave it. If that ordered the essential ones,
+            # they would swap places every night.
+            if weight < _Importance.ESSENTIAL:
                 order = (is_bulky, not is_long, *order)
             yield _Group(run, weight, order, is_in_briefing)
 
 
 def _runs(
-    view: TidyView, section: list[Note], weights: dict[str, Importance], *, is_long: bool
+    view: TidyView, section: list[Note], weights: dict[str, _Importance], *, is_long: bool
 ) -> Iterator[list[Note]]:
-    """A list stays with its lead-in, a step with the others, and a short section together."""
+    """Cut a section into the runs of notes that stay or move together.
+
+    A list stays with its lead-in, and a step with the other steps. In a short section, so do
+    neighbours of the same importance.
+    """
 
     def bond(note: Note) -> object:
         if lead := view.lead_in(note):
             return note.path, "list", lead.id
         if _STEP.match(view.source(note)):
             return note.path, "steps", view.headings(note)
-        if is_long or note.path != view.briefing or weights[note.id] >= Importance.ESSENTIAL:
+        if is_long or note.path != view.briefing or weights[note.id] >= _Importance.ESSENTIAL:
             return note.id
         return weights[note.id]
 
@@ -203,6 +249,7 @@ def _runs(
 
 
 def _share(view: TidyView, notes: list[Note]) -> float:
+    """Return the share of the briefing's budget that these notes take."""
     text = "".join(map(view.source, notes))
     return max(text.count("\n") / view.meter.max_lines, len(text.encode()) / view.meter.max_bytes)
 
@@ -231,6 +278,7 @@ class _Topics:
                     self._notes[self._place(note.path, note)] = note
 
     def operation_for(self, note: Note) -> Operation:
+        """Return the move of a note to its topic, or a merge if the topic has it already."""
         topic, path = self._topic(self._title(note)[:200].strip() or GENERAL)
         twin = self._notes.get(self._place(path, note)) if path in self._existing else None
         if twin and not self._view.is_in_sequence(note):
@@ -239,13 +287,18 @@ class _Topics:
         return Move(note, topic, "to fit the briefing's budget", pointer=True)
 
     def _title(self, note: Note) -> str:
-        """Its outermost heading, or with no heading its lead-in. Never words from outside."""
+        """Return a note's outermost heading, or else its lead-in, unless that is from outside."""
         headings, lead = self._view.headings(note), self._view.lead_in(note)
         if headings:
             return headings[0] if headings[0] in self._view.headings(note, trusted=True) else ""
         return lead.text.strip("*_:") if lead and not lead.outside else ""
 
     def _topic(self, title: str) -> tuple[str, str]:
+        """Return the name and the path of the topic for a title.
+
+        It is the general topic if there is no room for one more pointer. After a full topic "acme"
+        comes "acme 2".
+        """
         if title not in self._chosen and title != GENERAL:
             has_pointer = any(f"[{title}]" in one for one in self._pointers)
             is_taken = (path := self._view.topic_path(title)) == self._view.briefing
@@ -265,3 +318,58 @@ class _Topics:
         lead = self._view.lead_in(note)
         headings = folded_trail(self._view.headings(note))
         return path, headings, lead.text if lead else "", gist(note.text), note.outside
+
+
+class _Crowds:
+    """Counts how many notes each note resembles, such as the hundred lines of a list of orders."""
+
+    def __init__(self, notes: Iterable[Note]) -> None:
+        self._words = {note.id: _telling_words(note.text) for note in notes}
+        self._counts = Counter(word for words in self._words.values() for word in words)
+
+    def size(self, note: Note) -> int:
+        """Return how many notes have its words, or 0 if they are too few to be a list."""
+        size = median_low([self._counts[word] for word in self._words[note.id]] or [0])
+        return size if size >= _CROWD else 0
+
+
+def _importance(
+    note: Note, today: date, *, above: Iterable[str] = (), is_top: bool = False, crowd: int = 0
+) -> _Importance:
+    """Return a note's importance. `above` has the headings and the lead-in that count for it."""
+    if note.outside or note.expired:
+        return _Importance.UNSEEN
+    if note.pinned:
+        return _Importance.PINNED
+    texts = [_plain(one) for one in (own_words(note.text), *above)]
+    days = _days(texts[0], today, note.at.date() if note.at else today)
+    days += [note.until] if note.until else []
+    if any(today <= day <= today + _SOON for day in days):
+        return _Importance.ESSENTIAL
+    if any(has_cue(text, *BINDING) for text in texts):
+        return _Importance.LASTING if crowd else _Importance.ESSENTIAL
+    is_lasting = not crowd and (
+        has_negation(note.text[:READ_CHARS]) or any(has_cue(text, "lasting") for text in texts)
+    )
+    if days and today - _LONG_AGO < max(days) < today and not is_lasting:
+        return _Importance.PAST
+    if is_top and not crowd:
+        return _Importance.TOP
+    if is_lasting or any(day > today for day in days):
+        return _Importance.LASTING
+    return _Importance.ORDINARY
+
+
+def _plain(text: str) -> str:
+    return without_mark(text[:READ_CHARS])
+
+
+def _telling_words(text: str) -> set[str]:
+    words = terms_of(_plain(text))
+    return {word for word in words if word.isalpha() or not any(map(str.isdigit, word))}
+
+
+def _days(text: str, today: date, written: date) -> list[date]:
+    """Return the days that a text names, or else the last day of each past year that it names."""
+    years = (year for year in map(int, _YEAR.findall(text)) if year < today.year)
+    return days_in(text, written) or [date(year, 12, 31) for year in years]

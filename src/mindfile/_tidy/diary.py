@@ -1,4 +1,9 @@
-"""What each run did. A space has one file of diaries for each day, one JSON object a line."""
+"""The diary of each run of tidy: what it changed, what it refused, and why.
+
+A space has a file of diaries for each day, with one JSON object on each line. A diary is committed
+together with its run's change, which has no id until then. So it stores the id of the change before
+it, and `diaries` finds its own in the journal later.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +32,7 @@ from .rules import CHANGED
 FOLDER = "diaries"
 Status = Literal["applied", "unchanged", "held", "failed"]
 _MAX_LINES = 500
+_LISTS = ("changes", "refused", "remarks", "waiting", "proposals")
 
 
 @attrs.frozen(kw_only=True)
@@ -83,6 +89,7 @@ def of_outcome(
     remarks: Sequence[str],
     proposals: Sequence[str],
 ) -> Diary:
+    """Return the diary of a run that got as far as a plan."""
     changes = [_told(outcome, step.operation) for step in outcome.steps[:_MAX_LINES]]
     refused = [_refusal(outcome, one) for one in rejected[:_MAX_LINES]]
     waiting = [f"{_told(outcome, s.operation)}: {s.doubt}" for s in outcome.waiting[:_MAX_LINES]]
@@ -101,6 +108,7 @@ def of_outcome(
 
 
 def keep(draft: Draft, space: Space, diary: Diary) -> None:
+    """Add a diary to the day's file, unless the space has been erased in the meantime."""
     if draft.is_erased(space):
         return
     stored = {**attrs.asdict(diary), "at": diary.at.isoformat()}
@@ -114,7 +122,7 @@ def keep(draft: Draft, space: Space, diary: Diary) -> None:
 
 
 def newest_first(reading: Reading, space: Space) -> Iterator[tuple[Diary, str]]:
-    """Each diary, with the id of the last change before its run."""
+    """Yield each diary, with the id of the last change before its run."""
     folder = space.data(FOLDER)
     for name in sorted(reading.children(folder), reverse=True):
         data = reading.view.read(f"{folder}/{name}") if name.endswith(".jsonl") else None
@@ -142,17 +150,10 @@ def diaries(reading: Reading, space: Space, limit: int | None) -> list[Diary]:
 
 def _decoded(stored: Any) -> tuple[Diary, str] | None:
     before, after = (Meter(**stored[key]) if stored[key] else None for key in ("before", "after"))
+    lists: dict[str, Any] = {name: tuple(map(str, stored.get(name, ()))) for name in _LISTS}
+    at, problem = datetime.fromisoformat(stored["at"]), stored["problem"] and str(stored["problem"])
     diary = Diary(
-        at=datetime.fromisoformat(stored["at"]),
-        status=stored["status"],
-        before=before,
-        after=after,
-        changes=tuple(map(str, stored["changes"])),
-        refused=tuple(map(str, stored["refused"])),
-        problem=str(stored["problem"]) if stored["problem"] else None,
-        remarks=tuple(map(str, stored["remarks"])),
-        waiting=tuple(map(str, stored.get("waiting", ()))),
-        proposals=tuple(map(str, stored.get("proposals", ()))),
+        at=at, status=stored["status"], before=before, after=after, problem=problem or None, **lists
     )
     return (diary, str(stored["follows"])) if diary.status in get_args(Status) else None
 
@@ -169,11 +170,12 @@ def _refusal(outcome: Outcome, rejected: Rejected) -> str:
     if ids and all(map(outcome.rules.find, ids)):
         return f"{_told(outcome, operation)}: {rejected.reason}"
     # A note that is gone may have been purged, and then its words must not be stored again.
-    is_gone = any(outcome.rules.was_shown(id_) and not outcome.rules.find(id_) for id_ in ids)
+    is_gone = any(id_ in outcome.shown and not outcome.rules.find(id_) for id_ in ids)
     named = ", ".join(id_[:10] for id_ in ids)
     return f"{type(operation).__name__} {named}: {CHANGED if is_gone else rejected.reason}"
 
 
 def _lines(lines: Sequence[str], total: int) -> tuple[str, ...]:
+    """Return the lines as they are safe to store, and say how many of `total` are left out."""
     more = [f"... and {total - len(lines):,} more"] if total > len(lines) else []
     return tuple(one_line(mask_secrets(readable(line))) for line in (*lines, *more))

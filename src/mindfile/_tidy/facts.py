@@ -1,7 +1,12 @@
-"""What a wording from the host's own policy must keep.
+"""Checking a wording from the host's own policy for slips.
 
-It goes by word lists, so it catches a program's slips and proves nothing: a model's wordings go to
-`wording.py` instead. Where it cannot tell a fact from a word, it takes it for a fact.
+A reword or a merge must keep each *fact* of the old notes, and add none. A fact here is a literal,
+such as a number with its unit, a date, an address or an identifier, or else a word that looks like
+a name or stands where a fact would. Nor may the wording move a negation, turn a word into its
+opposite, or swap two names or numbers.
+
+This goes by word lists, so it proves nothing, and a model's wordings go to `wording.py` instead.
+Where it cannot tell a fact from a plain word, it takes it for a fact.
 """
 
 from __future__ import annotations
@@ -13,23 +18,26 @@ import regex
 
 from .._language.cues import is_negation
 from .._language.likeness import content_words
+from .._language.numbers import unsaid_numbers
 from .._language.sentences import sentences_in
-from .._language.vocabulary import entries
-from .._language.words import UNSPACED, written_words
+from .._language.vocabulary import entries, in_any_language, rows
+from .._language.words import UNSPACED, fold, stem, written_words
 from .._text.blocks import squeezed
 from .._text.expiry import UNTIL
-from .words import (
-    CLAUSE,
-    COMMON,
-    COUNTS,
-    DAYS,
-    FILLERS,
-    NAMING,
-    bare,
-    is_name,
-    normal,
-    stem_of,
+from .wording import NAMING, normal
+
+_OPENERS = entries("fillers") | in_any_language("common") | entries("openers")
+#: The words that spell a number. Those of other languages count unless they are English too.
+_FOREIGN_COUNTS = in_any_language("numbers") - in_any_language("grammar") - _OPENERS
+_COUNTS = frozenset(filter(str.isalpha, {*entries("numbers"), *_FOREIGN_COUNTS, "half"}))
+_DAYS = frozenset[str]().union(
+    *map(entries, ("weekdays", "yesterday", "today", "tomorrow", "recurring")),
+    (names[0] for names in rows("months") if names != ["may"]),
 )
+_FILLERS = entries("fillers")
+_COMMON = _FILLERS | in_any_language("common")
+_CLAUSE = regex.compile(r"[.;!?](?=\s|\Z)|[\n。；]|\bbut\b")
+
 
 _SHORT = {"hr": "hour", "h": "hour", "min": "minute", "sec": "second", "%": "percent"}
 _UNITS = (
@@ -64,7 +72,7 @@ _TELLING = regex.compile(
     |\b(?P<word>\p{{L}}++)(?=-\p{{L}})|(?<=\p{{L}}-)(?P<word>\p{{L}}+)
     |(?<=,\ |\band\ |\bor\ )(?P<word>\p{{L}}++)(?=[,.;](?!\w)|\ and\b|\ or\b|$)""",
     regex.I | regex.M | regex.VERBOSE,
-    counts=COUNTS - {"one", "first", "second", "once"},
+    counts=_COUNTS - {"one", "first", "second", "once"},
     naming=NAMING,
 )
 _STREET = regex.compile(
@@ -83,7 +91,7 @@ _Place = tuple[str, ...]
 
 
 def problem_with(text: str, originals: Sequence[str], titles: Sequence[str] = ()) -> str | None:
-    """Why `text` cannot stand for these notes, or None if it can. It may name their `titles`."""
+    """Return why `text` cannot stand for these notes, or None. It may name their `titles`."""
     new, olds = _spelled_out(text), [_spelled_out(original) for original in originals]
     literals, words = _literals(new), _forms(new)
     for old in olds:
@@ -95,11 +103,14 @@ def problem_with(text: str, originals: Sequence[str], titles: Sequence[str] = ()
             return f"it drops {_listed(lost)}"
     if lost := _lost_endings(new, olds):
         return f"it drops {_listed(lost)}"
-    return _invention(new, olds, titles) or distortion(new, olds)
+    return _invention(new, olds, titles) or _distortion(new, olds)
 
 
 def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = ()) -> str | None:
-    """Why a new note does not follow from these sources. They stay, so it may leave things out."""
+    """Return why a new note does not follow from these sources, or None if it does.
+
+    The sources stay as they are, so the new note may leave things out.
+    """
     new, claim = _spelled_out(text), content_words(text)
     olds = [
         _spelled_out(sentence)
@@ -113,28 +124,30 @@ def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = 
     if marks := [m[0] for old in olds for m in UNTIL.finditer(old) if not UNTIL.search(new)]:
         return f"it drops {_listed(marks)}"
     opening = written_words(new)[:1]
-    if opening and is_name(opening[0], 0) and not content_words(opening[0]) <= said:
-        subjects = (word for old in olds for word in written_words(old)[:1] if is_name(word, 0))
+    if opening and _is_name(opening[0], 0) and not content_words(opening[0]) <= said:
+        subjects = (word for old in olds for word in written_words(old)[:1] if _is_name(word, 0))
         if lost := [word for word in subjects if _form(word) not in _forms(new)]:
             return f"it swaps {opening[0]!r} and {lost[0]!r}"
-    return _invention(new, olds, titles) or distortion(new, olds)
+    return _invention(new, olds, titles) or _distortion(new, olds)
 
 
 def _invention(new: str, olds: Sequence[str], titles: Sequence[str]) -> str | None:
+    """Return which literals, names and numbers the new text has that no old one does."""
     known = {fact for old in olds for fact in _literals(old)}
     sayable = _forms(normal("\n".join((*olds, *titles))))
     invented = [fact for fact in _literals(new) if fact not in known]
     invented += [word for word in _marked_words(new, surely=True) if _form(word) not in sayable]
+    invented += map(str, sorted(unsaid_numbers(new, "\n".join((*olds, *titles)))))
     return f"it adds {_listed(invented)}, which no note says" if invented else None
 
 
 def _spelled_out(text: str) -> str:
-    """`$9/month` and `9:00-17:00` as the facts that they are made of."""
+    """Return a text with the likes of "$9/month" and "9:00-17:00" cut into their two facts."""
     return _JOINT.sub(" / ", regex.sub(r"\b([Ee])-mail", r"\1mail", normal(text)))
 
 
 def _literals(text: str) -> Counter[str]:
-    """What must be kept to the letter: numbers, dates, addresses, URLs, identifiers and marks."""
+    """Count what must be kept to the letter: numbers, dates, addresses, URLs and identifiers."""
     found = Counter(squeezed(match[0]).lower() for match in UNTIL.finditer(text))
     text = squeezed(_ENUMERATOR.sub("", UNTIL.sub(" ", text)))
     found.update(match[0].lower() for match in _STREET.finditer(text))
@@ -147,53 +160,57 @@ def _literals(text: str) -> Counter[str]:
 
 
 def _unit(unit: str) -> str:
-    """One spelling of each. Case counts in the short ones, as in `Mb` and `MB`."""
+    """Return one spelling for each unit. Case counts in the short ones, as in "Mb" and "MB"."""
     word = unit.lower().replace(".", "")
     word = word.removesuffix("s") if len(word) > 2 else word
     return _SHORT.get(word) or (word if len(word) > 3 or word in ("am", "pm", "day") else unit)
 
 
 def _needed(fact: str, count: int) -> int:
-    """`2 cats and 2 dogs` needs both numbers; an address need not be said twice."""
+    """Return how often a fact must be said. "2 cats and 2 dogs" needs both of its numbers."""
     return count if fact.isdigit() else 1
 
 
 def _marked_words(text: str, *, surely: bool = False) -> Iterator[str]:
-    """Names, days and numbers in words. `surely` leaves out what only may be a name."""
-    for clause in CLAUSE.split(_prose(text)):
+    """Yield the names, days and numbers in words. `surely` leaves out what only may be a name."""
+    for clause in _CLAUSE.split(_prose(text)):
         for at, word in enumerate(written_words(clause)):
-            is_sure = at > 0 and word.istitle() and bare(word) not in COMMON
-            is_named = is_name(word, at) and (is_sure or not surely)
-            if is_named or (not surely and bare(word) in COUNTS) or _form(word) in DAYS:
+            is_sure = at > 0 and word.istitle() and _bare(word) not in _COMMON
+            is_named = _is_name(word, at) and (is_sure or not surely)
+            if is_named or (not surely and _bare(word) in _COUNTS) or _form(word) in _DAYS:
                 yield word
 
 
 def _telling_words(text: str) -> Iterator[str]:
+    """Yield the plain words that carry a fact by where they stand, as "boxes" in "5 boxes"."""
     for match in _TELLING.finditer(_prose(text)):
         word = match["word"]
         is_bound = word.lower() in ("before", "after", "more")
         is_verb = len(word) > 5 and word.endswith(("ed", "ly"))
-        if is_bound or not (bare(word) in COMMON or is_negation(word) or is_verb):
+        if is_bound or not (_bare(word) in _COMMON or is_negation(word) or is_verb):
             yield word
 
 
 def _lost_endings(new: str, olds: Sequence[str]) -> list[str]:
-    """Notes that are the same but for their last word each say a thing of their own."""
+    """Return the words that the new text lacks and that alone told two old notes apart.
+
+    A merge of "allergic to peanuts" and "allergic to shellfish" must keep both last words.
+    """
     endings: dict[tuple[str, ...], dict[str, str]] = {}
     for words in filter(None, (written_words(_prose(old)) for old in olds)):
-        endings.setdefault(tuple(map(bare, words[:-1])), {})[stem_of(words[-1])] = words[-1]
-    kept = set(map(stem_of, written_words(new)))
+        endings.setdefault(tuple(map(_bare, words[:-1])), {})[_stem_of(words[-1])] = words[-1]
+    kept = set(map(_stem_of, written_words(new)))
     differing = (one for start, one in endings.items() if start and len(one) > 1)
     return [word for one in differing for key, word in one.items() if key not in kept]
 
 
 def _prose(text: str) -> str:
-    """Without the marks and units that are compared as literals."""
+    """Return a text without the marks and units that are compared as literals."""
     return _MEASURE.sub(r"\1 _", UNTIL.sub(" ", text))
 
 
 def _form(word: str) -> str:
-    return bare(word).removesuffix("s")
+    return _bare(word).removesuffix("s")
 
 
 def _forms(text: str) -> set[str]:
@@ -204,7 +221,8 @@ def _listed(facts: list[str]) -> str:
     return ", ".join(map(repr, list(dict.fromkeys(facts))[:8]))
 
 
-def distortion(new: str, olds: Sequence[str]) -> str | None:
+def _distortion(new: str, olds: Sequence[str]) -> str | None:
+    """Return how the new text changes the sense of words that it keeps, or None."""
     old = "\n".join(olds)
     return _negation(new, olds) or _opposite(new, old) or _swap(new, old)
 
@@ -225,18 +243,19 @@ def _negation(new: str, olds: Sequence[str]) -> str | None:
 
 
 def _negated(text: str) -> Iterator[tuple[str, set[str]]]:
-    """Each negation, with the stems of the words after it in its clause."""
-    for clause in CLAUSE.split(text):
+    """Yield each negation, with the stems of the words after it in its clause."""
+    for clause in _CLAUSE.split(text):
         words = written_words(clause)
         for at, word in enumerate(words):
             if is_negation(word):
                 yield (
                     word,
-                    {stem_of(one) for one in words[at + 1 : at + 12] if bare(one) not in COMMON},
+                    {_stem_of(one) for one in words[at + 1 : at + 12] if _bare(one) not in _COMMON},
                 )
 
 
 def _unmatched(these: list[tuple[str, set[str]]], those: list[tuple[str, set[str]]]) -> str | None:
+    """Return a negation among `these` that denies nothing which one of `those` denies."""
     covered = set[str]().union(*(stems for _, stems in those))
     for word, stems in these:
         if not those or (stems and stems.isdisjoint(covered)):
@@ -245,20 +264,24 @@ def _unmatched(these: list[tuple[str, set[str]]], those: list[tuple[str, set[str
 
 
 def _claims(texts: Sequence[str]) -> dict[tuple[str, str], dict[bool, str]]:
-    """Whether each word is denied, affirmed or both: at all, and of the name that it follows."""
+    """Return for each word whether the texts deny it, affirm it, or do both.
+
+    A word is listed by itself, and also with the name that its clause starts with. So "Ann never
+    drives; Bob drives" differs from "Ann drives; Bob never drives".
+    """
     claims: dict[tuple[str, str], dict[bool, str]] = defaultdict(dict)
-    for clause in (clause for text in texts for clause in CLAUSE.split(text)):
+    for clause in (clause for text in texts for clause in _CLAUSE.split(text)):
         subject, is_denied = "", False
         for words in filter(None, map(written_words, _PART.split(clause))):
             start = next((at + 1 for at, word in enumerate(words) if is_negation(word)), 0)
             goes_on = len(words) == 1 or "or" in words  # no meat, fish or eggs
             is_denied = bool(start) or (is_denied and goes_on)
-            if is_name(words[0], 0) and not (goes_on and not start):
-                subject, start = bare(words[0]), start or 1
+            if _is_name(words[0], 0) and not (goes_on and not start):
+                subject, start = _bare(words[0]), start or 1
             for word in words[start:]:
-                if bare(word) not in COMMON:
+                if _bare(word) not in _COMMON:
                     for about in ("", subject):
-                        claims[about, stem_of(word)][is_denied] = word
+                        claims[about, _stem_of(word)][is_denied] = word
     return claims
 
 
@@ -272,8 +295,8 @@ def _opposite(new: str, old: str) -> str | None:
 
 
 def _swap(new: str, old: str) -> str | None:
-    """Two names or numbers, each of which stands where only another stood before."""
-    names = {bare(word) for word in written_words(old) if is_name(word, 0)}
+    """Look for two names or numbers, each of which stands where only another stood before."""
+    names = {_bare(word) for word in written_words(old) if _is_name(word, 0)}
     held: dict[_Place, set[str]] = defaultdict(set)
     for thing, place in _places(old, names):
         held[place].add(thing)
@@ -291,14 +314,15 @@ def _words_and_figures(text: str) -> Iterator[str]:
 
 
 def _places(text: str, names: set[str]) -> Iterator[tuple[str, _Place]]:
-    for clause in CLAUSE.split(text):
+    """Yield each name, day and number, once for each way to describe where it stands."""
+    for clause in _CLAUSE.split(text):
         name = ""
         for part in _PART.split(regex.sub(r"(?<=\d),(?=\d)", "", clause)):
-            words = [word for word in map(bare, _words_and_figures(part)) if word not in FILLERS]
+            words = [word for word in map(_bare, _words_and_figures(part)) if word not in _FILLERS]
             for at, word in enumerate(words):
-                if word[0].isdigit() or word in COUNTS:
+                if word[0].isdigit() or word in _COUNTS:
                     kind = "number"
-                elif word.removesuffix("s") in DAYS:
+                elif word.removesuffix("s") in _DAYS:
                     kind = "day"
                 elif word in names:
                     kind, name = "name", word
@@ -308,6 +332,31 @@ def _places(text: str, names: set[str]) -> Iterator[tuple[str, _Place]]:
                     yield word, (kind, "of", name)
                 for reach in (1, 2):
                     if at >= reach:
-                        yield word, (kind, "after", *map(stem_of, words[at - reach : at]))
+                        yield word, (kind, "after", *map(_stem_of, words[at - reach : at]))
                     if at + reach < len(words):
-                        yield word, (kind, "before", *map(stem_of, words[at + 1 : at + 1 + reach]))
+                        yield word, (kind, "before", *map(_stem_of, words[at + 1 : at + 1 + reach]))
+
+
+def _bare(word: str) -> str:
+    return word.casefold().removesuffix("'s")
+
+
+def _stem_of(word: str) -> str:
+    """Return the stem of a word as it is written."""
+    return stem(fold(_bare(word)))
+
+
+def stems(text: str) -> set[str]:
+    """Return the stems of the words that say what a text is about."""
+    return {_stem_of(word) for word in written_words(text) if _bare(word) not in _COMMON}
+
+
+def _is_name(word: str, at: int) -> bool:
+    """Return whether a word may be a name, given its position in its clause.
+
+    In a script without capitals, any word may be one.
+    """
+    is_common = (
+        _bare(word) in _OPENERS and (at == 0 or _bare(word) == "i") and not word[1:].isupper()
+    )
+    return not (word.islower() or is_common or is_negation(word))

@@ -1,13 +1,17 @@
-"""The briefing and the topics of one space, as tidy reads and writes them."""
+"""Reading and editing the briefing and the topics of one space, as tidy needs to.
+
+`NoteFiles` reads each note together with what gives it its meaning: the headings above it, its
+lead-in and its label. `spliced` makes a plan's edits to one file's text. Markdown can change its
+sense when a block is taken out or put in, as when a list swallows the indented code after it. So
+the result is parsed again, and is refused unless every other block is as it was.
+"""
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
 
 import attrs
 
@@ -25,7 +29,7 @@ from .._text.editing import is_pinned, is_unclosed, remove_blocks, replace_note
 from .._text.insert import NewNote, Trail, folded_trail, insert_notes, title_depth
 from .._text.names import folded
 from .operations import Operation
-from .words import gist
+from .wording import gist
 
 #: The link that stands in the briefing for notes which moved to a topic.
 POINTER = re.compile(r"See \[[^\n]*\]\([^\s()]+\)")
@@ -61,7 +65,10 @@ class StoredNote:
 
     @cached_property
     def pinned(self) -> bool:
-        """Text from outside pins nothing, or it could push trusted notes out of the briefing."""
+        """Whether the note is pinned by trusted text.
+
+        Text from outside pins nothing, or it could push trusted notes out of the briefing.
+        """
         if not (self.outside or self.outside_titles):
             return is_pinned(self.block)
         trusted = tuple(one for one in self.block.headings if one not in self.outside_titles)
@@ -70,12 +77,12 @@ class StoredNote:
 
     @property
     def setting(self) -> tuple[Trail, str]:
-        """What gives its words their meaning in its file."""
+        """Its headings and its lead-in, which give its words their meaning in its file."""
         return folded_trail(self.trail), self.lead.key if self.lead else ""
 
     @property
     def is_in_sequence(self) -> bool:
-        """A step, a fence, a table or a lead-in means something where it stands."""
+        """Whether it means something only where it stands: a step, a table, code or a lead-in."""
         return self.lead == self.block or bool(_IN_SEQUENCE.search(self.block.source))
 
 
@@ -84,6 +91,8 @@ Parsed = dict[tuple[str, str, frozenset[str]], dict[str, StoredNote]]
 
 
 class NoteFiles:
+    """The notes of one space, for the length of one reading."""
+
     def __init__(self, reading: Reading, space: Space, parsed: Parsed | None = None) -> None:
         """A run reads the files anew for each trial, and shares `parsed` between its readings."""
         reading.refuse_agents("tidy")
@@ -123,7 +132,7 @@ class NoteFiles:
         }
 
     def all_notes(self) -> tuple[dict[str, StoredNote], list[UnreadableError]]:
-        """The notes of the briefing and then of each topic, and why some topics are missing."""
+        """Return the notes of the briefing and the topics by id, and why any topic is missing."""
         notes, errors = dict(self.entries(self.briefing)), []
         for path in self.topic_paths:
             try:
@@ -150,6 +159,7 @@ class NoteFiles:
         return space_of(path) == self.space and self.reading.kind(path) in ("log", "digest")
 
     def _lines_that_hold(self, path: str) -> Iterator[StoredNote]:
+        """Yield the lines of a log or a digest, without what has been forgotten."""
         reading = self.reading
         given = reading.disclose.file(path, current=True)
         trusted = {b.key for b in parse(reading.text(path))} - reading.outside_keys(path)
@@ -165,7 +175,11 @@ class NoteFiles:
         return is_overflow(name) or _GENERAL_TOPIC.fullmatch(topic_name(name)) is not None
 
     def was_moved_by_budget(self, origin: str, note: StoredNote) -> bool:
-        """Whether a note that was in the file `origin` would say the same where this one is."""
+        """Return whether the budget could have moved this note here from the file `origin`.
+
+        It moves notes only between places in which they mean the same: the briefing, the topics for
+        leftovers, and the topic that is named after their section.
+        """
         section = note.trail[0] if note.trail else None
         return all(
             path == self.briefing
@@ -184,7 +198,10 @@ class NoteFiles:
         return self.reading.view.read(self.space.data("dismissed")) or b""
 
     def claim_label(self, path: str, key: str, outside: bool) -> bool:
-        """Labels go by words, so one file cannot hold the same words both trusted and not."""
+        """Note that a file is to hold these words, and return False if it cannot.
+
+        A label goes by a note's words, so one file cannot hold the same words both trusted and not.
+        """
         if not self.reading.labels(self.space).keys:
             return True
         if path not in self._labels:
@@ -192,7 +209,7 @@ class NoteFiles:
         return self._labels[path].setdefault(key, outside) == outside
 
     def topic(self, name: str) -> str:
-        """The file that has this topic. The briefing's own file name means the briefing."""
+        """Return the path of a topic's file. The briefing's own file name means the briefing."""
         if name not in self._topics:
             path, own = topic_path(self.reading, name, self.space), self.space.name(self.briefing)
             path = self.topic(f"{name} notes") if self._is_synced(path) else path
@@ -204,12 +221,12 @@ class NoteFiles:
 
 
 def dismissal(kind: str, texts: Iterable[str]) -> str:
-    """What is stored of a rejected operation."""
+    """Return the hash that is stored of an operation which a person has rejected."""
     return digest("\n".join(("tidy", kind, *sorted(map(key_of, texts)))))
 
 
 def write_labelled(draft: Draft, space: Space, path: str, text: str, keys: Collection[str]) -> None:
-    """Write a file in which, of the new blocks, those with these keys are outside and no others."""
+    """Write a file. Of its new blocks, those with these keys are labelled, and no others."""
     old = draft.text(path)
     draft.write(path, text)
     if keys or draft.labels(space).keys:
@@ -222,8 +239,10 @@ def write_labelled(draft: Draft, space: Space, path: str, text: str, keys: Colle
 
 @attrs.define
 class Edits:
+    """All that a plan does to one file."""
+
     removed: list[Block] = attrs.Factory(list)
-    #: Of the removed, those that take along the headings and rules which they leave bare.
+    #: Those of the removed notes whose headings and rules go too, if nothing is left under them.
     vacating: list[Block] = attrs.Factory(list)
     replaced: list[tuple[Block, str]] = attrs.Factory(list)
     #: Their trails leave out the file's title.
@@ -231,76 +250,33 @@ class Edits:
 
 
 def source_for(block: Block, words: str) -> str:
-    """The Markdown of a note with these words in the place of this one."""
+    """Return the Markdown of a note that has these words, and this block's bullet."""
     return replace_note(block.source, block._replace(start=0, end=block.end - block.start), words)
 
 
 def spliced(text: str, edits: Edits) -> str | None:
-    """None if any block would run into another, or be read differently than before."""
+    """Return the text with the edits made, or None if any block would run into another.
+
+    The time that it takes grows only with the size of the text, however many edits there are.
+    """
     blocks = parse(text)
-    removed = [*edits.removed, *_emptied_headings(blocks, edits), *_spare_rules(blocks, edits)]
-    gone = {block.start for block in removed}
+    gone = {block.start for block in (*edits.removed, *_left_bare(blocks, edits))}
     sources = {block.start: source for block, source in edits.replaced}
     expected = [terminated(sources.get(b.start, b.source)) for b in blocks if b.start not in gone]
-    if removed or sources:
-        text = _cut(text, removed, edits.replaced)
+    if gone or sources:
+        text = _replaced(text, edits.replaced)
+        if len(shifted := parse(text)) != len(blocks):
+            return None
+        pairs = zip(blocks, shifted, strict=True)
+        text = remove_blocks(text, [new for old, new in pairs if old.start in gone])
         if _sources(text) != expected:
             return None
     return _extended(text, edits.added) if edits.added else text
 
 
-def _extended(text: str, notes: list[NewNote]) -> str | None:
-    blocks = parse(text)
-    title = next(block.headings for block in blocks if block.level) if title_depth(blocks) else ()
-    extended = insert_notes(text, (note._replace(trail=title + note.trail) for note in notes))
-    is_open = blocks and is_unclosed(blocks[-1].source)
-    if is_open and parse(extended)[-1].headings != blocks[-1].headings:
-        return None  # a new heading went above it, and so took it out of its section
-    expected = _sources(text) + [terminated(note.source) for note in notes if note.source]
-    return None if Counter(expected) - Counter(_sources(extended)) else extended
-
-
-def _sources(text: str) -> list[str]:
-    return [terminated(block.source) for block in parse(text)]
-
-
-def _emptied_headings(blocks: Sequence[Block], edits: Edits) -> list[Block]:
-    if not edits.vacating:
-        return []
-    gone, vacating = ({block.start for block in some} for some in (edits.removed, edits.vacating))
-    above: list[Block] = []
-    left, needed = set[Block](), set[Block]()
-    depth = title_depth(blocks)
-    for block in blocks:
-        if block.level:
-            above = [outer for outer in above if outer.level < block.level] + [block]
-        elif block.start in vacating:
-            left.update(above[depth:])
-        elif block.start not in gone and block.kind != "rule":
-            needed.update(above)
-    for block in blocks:  # a heading that stays keeps those above it
-        if block.level:
-            above = [outer for outer in above if outer.level < block.level] + [block]
-            needed.update(() if block in left else above)
-    return list(left - needed)
-
-
-def _spare_rules(blocks: Sequence[Block], edits: Edits) -> Iterator[Block]:
-    """Each horizontal rule that closed off notes which have all left."""
-    gone, vacating = ({block.start for block in some} for some in (edits.removed, edits.vacating))
-    above: list[int] = []
-    for block in blocks if vacating else ():
-        if block.kind == "rule":
-            if gone.issuperset(above) and not vacating.isdisjoint(above):
-                yield block
-            above = []
-        elif block.kind == "note":
-            above.append(block.start)
-
-
-def _cut(text: str, removed: list[Block], replaced: list[tuple[Block, str]]) -> str:
+def _replaced(text: str, replaced: list[tuple[Block, str]]) -> str:
+    """Put each source in its block's place. Unless both are list items, blank lines set it off."""
     lines, out, at = split_lines(text), [], 0
-    starts, growth = [], []
     for block, source in sorted(replaced, key=lambda pair: pair[0].start):
         if not BULLET.match(source) or not BULLET.match(block.source):
             if block.start and lines[block.start - 1].strip():
@@ -309,12 +285,45 @@ def _cut(text: str, removed: list[Block], replaced: list[tuple[Block, str]]) -> 
                 source += "\n"
         out += [*lines[at : block.start], source]
         at = block.end
-        starts.append(block.start)
-        growth.append(source.count("\n") - (block.end - block.start))
-    shifts = [0, *accumulate(growth)]
-    shifted = []
-    for block in removed:
-        if shift := shifts[bisect_left(starts, block.start)]:
-            block = block._replace(start=block.start + shift, end=block.end + shift)
-        shifted.append(block)
-    return remove_blocks("".join(out + lines[at:]), shifted)
+    return "".join(out + lines[at:])
+
+
+def _left_bare(blocks: Sequence[Block], edits: Edits) -> Iterator[Block]:
+    """Yield the headings and horizontal rules that the vacating notes leave with nothing."""
+    gone, vacating = ({block.start for block in some} for some in (edits.removed, edits.vacating))
+    depth = title_depth(blocks)
+    trails: dict[Block, list[Block]] = {}  # Each heading, with those above it.
+    above: list[Block] = []
+    notes: set[int] = set()  # The first lines of the notes since the last rule.
+    vacated, needed = set[Block](), set[Block]()
+    for block in blocks if vacating else ():
+        if block.level:
+            above = trails[block] = [one for one in above if one.level < block.level] + [block]
+        elif block.kind == "rule":
+            if notes <= gone and notes & vacating:
+                yield block
+            notes = set()
+        elif block.kind == "note":
+            notes.add(block.start)
+            if block.start in vacating:
+                vacated.update(above[depth:])
+            elif block.start not in gone:
+                needed.update(above)
+    # A heading that stays keeps those above it.
+    yield from vacated.difference(needed, *(trails[one] for one in trails.keys() - vacated))
+
+
+def _extended(text: str, notes: list[NewNote]) -> str | None:
+    """Return the text with new notes under their headings, or None if that harms a block."""
+    blocks = parse(text)
+    title = next(block.headings for block in blocks if block.level) if title_depth(blocks) else ()
+    extended = insert_notes(text, (note._replace(trail=title + note.trail) for note in notes))
+    is_open = blocks and is_unclosed(blocks[-1].source)
+    if is_open and parse(extended)[-1].headings != blocks[-1].headings:
+        return None  # A new heading went above the open block, and took it out of its section.
+    expected = _sources(text) + [terminated(note.source) for note in notes if note.source]
+    return None if Counter(expected) - Counter(_sources(extended)) else extended
+
+
+def _sources(text: str) -> list[str]:
+    return [terminated(block.source) for block in parse(text)]

@@ -1,10 +1,14 @@
-"""What a policy may propose. A note is named by the `Note` itself or by its id."""
+"""The operations that a policy may propose, such as `Archive(note, "expired")`.
+
+An operation is plain data. It names a note by the `Note` itself or by its id, and nothing in it is
+checked until it comes before the rules in `rules.py`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import attrs
 
@@ -136,7 +140,10 @@ class Rejected:
 
 
 def told(operation: Operation, notes: Sequence[tuple[str, str]]) -> str:
-    """The operation in words, given what to call each of its notes and their files."""
+    """Return an operation in words, such as `Archive "Desk 4" in MEMORY.md (expired)`.
+
+    `notes` has a pair for each of its notes: what to call it, and its file.
+    """
     named = " + ".join(dict.fromkeys(name for name, _ in notes))
     files = ", ".join(dict.fromkeys(path for _, path in notes if path))
     words = f"{type(operation).__name__} {named}"
@@ -154,12 +161,27 @@ def told(operation: Operation, notes: Sequence[tuple[str, str]]) -> str:
     return f"{words} ({operation.reason})"
 
 
+def operation_of(
+    kind: type[Operation], notes: Sequence[Note | str], details: Mapping[str, Any]
+) -> Operation:
+    """Make an operation on these notes. Of `details`, it takes the fields that its kind has."""
+    fields = attrs.fields_dict(kind)
+    values = {**details, "notes": notes, "sources": notes}
+    if "note" in fields:
+        (values["note"],) = notes
+    return kind(**{name: values[name] for name in fields if name in values})
+
+
+def details_of(operation: Operation) -> dict[str, Any]:
+    """Return an operation's fields other than its notes, such as its `text` and its `reason`."""
+    values = attrs.asdict(operation, recurse=False)
+    return {name: values[name] for name in values if name not in ("note", "notes", "sources")}
+
+
 def identity(operation: Operation) -> tuple[object, ...]:
-    """What an operation does, whatever its reason and however it names its notes."""
-    details = (
-        repr(getattr(operation, name, None)) for name in ("text", "topic", "until", "pointer")
-    )
-    return type(operation), tuple(map(id_of, operation.notes)), *details
+    """Return a value that two operations share if they do the same, whatever their reasons."""
+    details = details_of(operation) | {"reason": None}
+    return type(operation), tuple(map(id_of, operation.notes)), repr(details)
 
 
 def id_of(note: Note | str) -> str:

@@ -1,4 +1,11 @@
-"""From operations to the new text of each file."""
+"""From a list of operations to the new text of each file.
+
+Each operation first passes the rules by itself. The edits of all that passed are then made on the
+files' texts, and the result is parsed again. If any block of Markdown came out differently, the
+steps that are to blame are found by halving the list, and are rejected too.
+
+Nothing is stored until `write`, so a policy can try operations out as often as it likes.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +30,7 @@ from .._text.insert import NewNote
 from . import archive
 from .note_files import GENERAL, Edits, NoteFiles, spliced, write_labelled
 from .operations import Add, Move, Operation, Promote, Rejected, identity
-from .rules import Rules, Step, parting, reason_to_hold
+from .rules import Rules, Shown, Step, parting, reason_to_hold
 
 _MAX_TRIALS = 64
 _PARTS = "it would part a list from the line that leads in to it"
@@ -36,25 +43,29 @@ class Outcome:
     def __init__(
         self,
         files: NoteFiles,
-        paths: Mapping[str, str],
+        shown: Shown,
         operations: Iterable[Operation],
+        from_model: Mapping[object, str | None],
         *,
-        from_model: Mapping[object, str | None] | None = None,
         is_approved: bool = False,
     ) -> None:
         """`from_model` has the `identity` of a model's operations, and any reason to reject one."""
-        self.files = files
-        self.rules = Rules(files, paths, is_approved=is_approved)
+        self.files, self.shown = files, shown
+        self.rules = Rules(files, shown, is_approved=is_approved)
         self.rejected: list[Rejected] = []
         self.steps: list[Step] = []
         #: The steps that wait for a person, each by itself.
         self.waiting: list[Step] = []
+        #: The new text of each file that changes.
         self.texts: dict[str, str] = {}
         self._trials = 0
         passed: list[Step] = []
         for operation in operations:
+            key = identity(operation) if from_model else None
             try:
-                step = self._checked(operation, from_model or {})
+                if problem := from_model.get(key):
+                    raise Refused(problem)
+                step = self.rules.check(operation, is_from_model=key in from_model)
             except MindfileError as error:
                 self.rejected.append(Rejected(operation, str(error)))
             else:
@@ -66,12 +77,13 @@ class Outcome:
             else:
                 whole.append(step)
         self._admit(whole)
-        self.held = reason_to_hold(files, self.steps, paths)
+        self.held = reason_to_hold(files, self.steps, shown)
         text = files.reading.text(files.briefing)
         self.before = measure(text, files.settings)
         self.after = measure(self.texts.get(files.briefing, text), files.settings)
 
     def write(self, draft: Draft) -> None:
+        """Put the new texts into a draft with their labels, and archive the notes that leave."""
         space, names = self.files.space, self._outside_names(self.steps)
         keys: dict[str, set[str]] = defaultdict(set)
         for step in self.steps:
@@ -101,14 +113,8 @@ class Outcome:
         ]
         archive.add(draft, space, archived)
 
-    def _checked(self, operation: Operation, from_model: Mapping[object, str | None]) -> Step:
-        key = identity(operation) if from_model else None
-        if problem := from_model.get(key):
-            raise Refused(problem)
-        return self.rules.check(operation, is_from_model=key in from_model)
-
     def _admit(self, steps: Sequence[Step]) -> None:
-        """Take all steps whose result is sound. The rare others are found by halving."""
+        """Take all the steps whose result is sound, and reject the rare others."""
         self._trials += 1
         if steps and (texts := self._texts([*self.steps, *steps])) is not None:
             self.steps, self.texts = [*self.steps, *steps], texts
@@ -119,6 +125,7 @@ class Outcome:
             self.rejected += [Rejected(step.operation, _UNSOUND) for step in steps]
 
     def _texts(self, steps: Sequence[Step]) -> dict[str, str] | None:
+        """Return the new text of each file after these steps, or None if any would be unsound."""
         reading, space = self.files.reading, self.files.space
         edits: dict[str, Edits] = defaultdict(Edits)
         starts: dict[str, str] = {}
@@ -151,7 +158,7 @@ class Outcome:
         return texts
 
     def _pointers(self, steps: Sequence[Step]) -> dict[str, str]:
-        """The new link to each topic that is to have one."""
+        """Return the line that the briefing gets for each topic that it is to link to."""
         briefing, pointers = self.files.briefing, {}
         topics = {
             step.target: move.topic
@@ -168,7 +175,7 @@ class Outcome:
         return pointers
 
     def _outside_names(self, steps: Sequence[Step]) -> set[str]:
-        """The topics whose names came, or may have been drawn, from outside text."""
+        """Return the topics whose names came, or may have been drawn, from outside text."""
         reading, names = self.files.reading, set()
         for step in steps:
             if not (step.target and (topic := self._topic_of(step))):
@@ -184,14 +191,14 @@ class Outcome:
         return names
 
     def _topic_of(self, step: Step) -> str | None:
-        """The topic that a step's note goes to, as the policy named it."""
+        """Return the topic that a step's note goes to, as the policy named it."""
         if isinstance(step.operation, Move | Add) and step.target != self.files.briefing:
             return step.operation.topic
         return None
 
 
 def _arriving(step: Step, targets: Mapping[tuple[str, Block], str | None]) -> NewNote:
-    """What a step adds to its target. A note stays under its lead-in if that goes there too."""
+    """Return what a step adds to its target. A note keeps its lead-in if that goes there too."""
     if step.source:
         return NewNote(step.source, step.trail)
     (note,) = step.taken

@@ -1,4 +1,9 @@
-"""The policies that need no model, and how policies compose."""
+"""The built-in policies, and `chain`, which makes one policy of several.
+
+A policy is a function from a `TidyView` to operations. `expired` and `duplicates` need no model.
+`with_model` shows a model a piece of a file at a time, and reads operations from its reply. The
+largest policy, `fit_budget`, has a module of its own.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +23,9 @@ from .._text.quoting import element, one_line, quoted
 from .._text.secrets import mask_secrets
 from .budget_policy import fit_budget
 from .note_files import POINTER
-from .operations import Archive, Merge, Move, Operation, Reword
+from .operations import Archive, Merge, Move, Operation, Reword, operation_of
 from .view import Policy, TidyView, proposals
-from .words import gist
+from .wording import gist
 
 
 def expired(view: TidyView) -> Iterator[Operation]:
@@ -73,6 +78,8 @@ def default(view: TidyView) -> Iterable[Operation]:
 
 _PIECE_NOTES, _PIECE_CHARS = 100, 12_000
 _MAX_TOPICS = 50
+#: The operations that a model may propose, by the names that its prompt gives them.
+_MODEL_KINDS = {kind.__name__.lower(): kind for kind in (Archive, Merge, Move, Reword)}
 
 _TASK = """\
 You tidy the notes that an assistant keeps. Propose only what clearly helps; often that is nothing.
@@ -121,13 +128,16 @@ def with_model(
             except ModelBudgetError as error:
                 view.remark(f"The model has {len(due) - done} pieces to go. {error}")
                 return
-            yield from view.from_model(read_reply(reply), shown=piece)
+            yield from view.from_model(_read_reply(reply), shown=piece)
 
     return ask_model
 
 
-def read_reply(reply: str) -> list[Operation]:
-    """The one plan in a reply, whatever is said around it. Part of a plan is no plan."""
+def _read_reply(reply: str) -> list[Operation]:
+    """Return the operations in a model's reply, ignoring any prose around their JSON.
+
+    It raises `ModelError` for a plan that is cut off, since half of a plan may do harm.
+    """
     try:
         plans = lists_in(reply, "operations")
         if len(plans) == 1:
@@ -143,25 +153,21 @@ def read_reply(reply: str) -> list[Operation]:
 
 
 def _operation(given: Any) -> Operation:
-    kind = given["op"].lower()
-    reason = given.get("reason") or "proposed by the model"
-    if kind == "merge":
-        return Merge(given["notes"], given["text"], reason)
-    note = str(given["note"])
-    if kind == "reword":
-        return Reword(note, given["text"], reason)
-    if kind == "move":
-        return Move(note, given["topic"], reason)
-    if kind == "archive":
-        return Archive(note, reason)
-    raise ValueError(kind)
+    """Return the operation that a model wrote as JSON. A wrong shape raises a built-in error."""
+    kind = _MODEL_KINDS[given["op"].lower()]
+    details = {name: given[name] for name in ("text", "topic") if name in given}
+    details["reason"] = given.get("reason") or "proposed by the model"
+    return operation_of(kind, given["notes"] if kind is Merge else [str(given["note"])], details)
 
 
 def _pieces(view: TidyView) -> Iterator[list[Note]]:
-    """Notes from outside get prompts of their own, so that they can sway only their own fate."""
+    """Yield the notes of each file in pieces that are small enough for one prompt.
+
+    Notes from outside get prompts of their own, so that they cannot sway what happens to others.
+    """
     withholds = view.settings.withhold_outside
     for _, inside in groupby(view.notes, key=lambda note: note.path):
-        notes = [n for n in inside if not _is_left_alone(n)]
+        notes = [n for n in inside if not (n.pinned or POINTER.fullmatch(n.text))]
         for outside in (False,) if withholds else (False, True):
             piece: list[Note] = []
             size = 0
@@ -175,10 +181,6 @@ def _pieces(view: TidyView) -> Iterator[list[Note]]:
                 size += len(note.text)
             if piece:
                 yield piece
-
-
-def _is_left_alone(note: Note) -> bool:
-    return bool(note.pinned or POINTER.fullmatch(note.text))
 
 
 def _prompt(view: TidyView, piece: list[Note], instructions: str) -> str:

@@ -1,4 +1,12 @@
-"""The rules that every operation passes, whoever proposed it."""
+"""The rules that every operation must pass, whoever proposed it.
+
+`Rules.check` looks an operation's notes up in the files as they are now, and either raises
+`Refused` or returns a `Step`, which says what leaves and what arrives where. It never goes by what
+a policy says of a note. Two more rules need the whole plan: `parting` and `reason_to_hold`.
+
+A new wording is treated by who wrote it. The host's own code is trusted, and only checked for slips
+(`facts.py`). A model's wording must provably say the same (`wording.py`), or it waits for a person.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +20,7 @@ from .._core.policy import refuse_secrets
 from .._errors import Refused, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
-from .._language.cues import has_negation
+from .._language.cues import Cue, has_cue, has_negation
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry
@@ -20,24 +28,27 @@ from .._text.blocks import Block, parse
 from .._text.editing import as_item, is_pinned, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
 from .._text.secrets import find_secrets
-from .facts import problem_with, problem_with_new
-from .importance import may_be_binding
+from .facts import problem_with, problem_with_new, stems
 from .note_files import NoteFiles, StoredNote, source_for
 from .operations import Add, Archive, Expire, Merge, Move, Operation, Promote, Reword, id_of
-from .wording import difference, says_the_same
-from .words import gist, stems
+from .wording import difference, gist, says_the_same
 
 #: A plan may always remove this many notes, whatever share of them that is.
-FEW = 3
+_FEW = 3
 #: In a briefing that has sections, the one for notes that come with none.
 _OTHER_NOTES = "Notes"
 #: A note that keeps less than this share of its length, or of its words, counts as removed.
 _GUTTED = 0.25
+#: The kinds of words that mark a rule or a vital fact, and how far into a note they are sought.
+BINDING: tuple[Cue, ...] = ("rules", "possible rules", "vital")
+READ_CHARS = 1000
+#: By id, the notes and log lines that a policy was shown, as they were then.
+Shown = Mapping[str, StoredNote]
 CHANGED = "its note was changed or removed in the meantime"
 
 
 class Step(NamedTuple):
-    """An operation that passed."""
+    """An operation that has passed, with what it does to the notes."""
 
     operation: Operation
     #: The notes that leave their place.
@@ -60,28 +71,30 @@ class Step(NamedTuple):
 
 
 class Rules:
-    def __init__(self, files: NoteFiles, paths: Mapping[str, str], *, is_approved: bool) -> None:
-        """`paths` has, by id, the file of each note or log line that the policy was shown.
+    """Checks the operations of one plan in order, since no two may change the same note."""
 
-        A wording that a person has approved is not checked.
-        """
-        self._files, self._paths, self._is_approved = files, paths, is_approved
+    def __init__(self, files: NoteFiles, shown: Shown, *, is_approved: bool) -> None:
+        """With `is_approved`, a person has read the new wordings, so those are not checked."""
+        self._files, self._shown, self._is_approved = files, shown, is_approved
         self._taken: set[str] = set()
         self._added: set[str] = set()
         #: Reasons and topics' names that have passed. Most operations repeat an earlier one's.
         self._harmless_names: set[str] = set()
 
-    def was_shown(self, id_: str) -> bool:
-        return id_ in self._paths
-
     def find(self, id_: str) -> StoredNote | None:
+        """Return a note that the policy was shown as it is stored now, or None if it is gone."""
         try:
-            return self._files.entries(self._paths[id_]).get(id_) if id_ in self._paths else None
+            return (
+                self._files.entries(self._shown[id_].path).get(id_) if id_ in self._shown else None
+            )
         except UnreadableError:
             return None
 
     def check(self, operation: Operation, *, is_from_model: bool) -> Step:
-        """Raises a MindfileError with the reason. A step with a `doubt` takes no note yet."""
+        """Return an operation's step, or raise a `MindfileError` that says why it is rejected.
+
+        A step with a `doubt` waits for a person, so its notes stay free for later operations.
+        """
         entries = [self._entry(id_of(note), operation) for note in operation.notes]
         self._check_name(operation.reason, "The reason", entries)
         # The word lists of `facts` catch a program's slips. A model's wording needs proof.
@@ -107,7 +120,7 @@ class Rules:
         return step._replace(exposed=exposed, named=entries, doubt=doubt)
 
     def _doubt(self, step: Step, entries: list[StoredNote]) -> str | None:
-        """Why a model's operation must wait, unless code can tell that it changes no fact."""
+        """Return why a model's operation must wait, or None if it provably changes no fact."""
         operation, first = step.operation, entries[0]
         if isinstance(operation, Merge | Reword | Add):
             olds = [entry.block.text for entry in entries]
@@ -126,19 +139,26 @@ class Rules:
             return "a model sets the day on which a note stops being true"
         is_in_view = first.path == self._files.briefing or is_overflow(self._name(first.path))
         above = [*first.trail, first.lead.text if first.lead else ""]
-        if (is_in_view or not step.target) and may_be_binding([first.block.text, *above]):
+        if (is_in_view or not step.target) and any(
+            map(_may_be_binding, [first.block.text, *above])
+        ):
             return "a model takes out what may be a rule or a vital fact"
         return None
 
     @cached_property
     def _outside_phrases(self) -> set[tuple[str, ...]]:
+        """Every run of two or three words in the notes that came from outside."""
         has_labels = self._files.reading.labels(self._files.space).data
-        ids = self._paths if has_labels else ()
+        ids = self._shown if has_labels else ()
         notes = (entry.block.text for entry in map(self.find, ids) if entry and entry.outside)
         return {phrase for text in notes for n in (2, 3) for phrase in _phrases(text, n)}
 
     def _echoes_outside(self, text: str, entries: list[StoredNote]) -> bool:
-        """Whether a policy took words from a labelled note and put them with these notes."""
+        """Return whether a text has a phrase of a labelled note that these notes do not have.
+
+        A policy might copy such words into a reason or a trusted note, where they would lose their
+        label.
+        """
         if not self._outside_phrases:
             return False
         own = set(_words(" ".join(part for e in entries for part in (e.block.text, *e.trail))))
@@ -146,7 +166,8 @@ class Rules:
         return any(not own.issuperset(one) for one in phrases & self._outside_phrases)
 
     def _entry(self, id_: str, operation: Operation) -> StoredNote:
-        if not self.was_shown(id_):
+        """Return the note with this id, or raise `Refused` if the operation may not use it."""
+        if id_ not in self._shown:
             raise Refused(f"no note of this view has the id {id_!r:.40}")
         if (entry := self.find(id_)) is None:
             raise Refused(CHANGED)
@@ -185,12 +206,15 @@ class Rules:
         return Step(move, [entry], target=target, trail=trail, outside=entry.outside)
 
     def _trail_in_briefing(self, entry: StoredNote) -> Trail:
-        """Out of the topic "acme", `prefers email` needs that name above it."""
+        """Return the headings that a promoted note gets.
+
+        "Prefers email" from the topic "acme" needs that name above it, or it would seem to be
+        about the person.
+        """
         trail = tuple(title for title in entry.trail if title not in entry.outside_titles)
         topic = self._topic_of(entry)
-        is_outside = topic in entry.outside_titles or self._files.reading.is_outside_name(
-            entry.path
-        )
+        reading = self._files.reading
+        is_outside = topic in entry.outside_titles or reading.is_outside_name(entry.path)
         said = " ".join((*trail, entry.lead.text if entry.lead else entry.block.text))
         if topic and not is_outside and not _names(said, topic):
             return (topic, *trail)
@@ -199,7 +223,10 @@ class Rules:
 
     @cached_property
     def _sections(self) -> dict[Trail, Trail]:
-        """The briefing's sections by their last heading. Without one, a note goes to the end."""
+        """The briefing's sections, by their last heading.
+
+        The empty key gives the section for a note that comes with no heading.
+        """
         notes = self._files.entries(self._files.briefing).values()
         trails = sorted((n.trail for n in notes if n.trail and not n.outside_titles), key=len)
         found = {folded_trail(trail[-1:]): trail for trail in reversed(trails)}
@@ -242,9 +269,9 @@ class Rules:
 
     @cached_property
     def _gists(self) -> dict[str, set[str]]:
-        """The ids of the notes that say each thing."""
+        """The ids of the notes that have each gist."""
         found: dict[str, set[str]] = {}
-        for note in filter(None, map(self.find, self._paths)):
+        for note in filter(None, map(self.find, self._shown)):
             if not self._files.is_record(note.path):
                 found.setdefault(note.gist, set()).add(note.id)
         return found
@@ -252,6 +279,7 @@ class Rules:
     def _rewrite(
         self, operation: Merge | Reword, entries: list[StoredNote], checks_facts: bool
     ) -> Step:
+        """Check a merge or a reword. A note that has the new text already stays as it is."""
         words, olds = note_text(operation.text, None), [entry.block.text for entry in entries]
         if isinstance(operation, Reword) and (
             len(words) >= len(olds[0]) if checks_facts else words == olds[0]
@@ -293,7 +321,10 @@ class Rules:
         return Step(operation, entries, source, outside, lost=lost)
 
     def _check_titles(self, home: StoredNote, entries: list[StoredNote], words: str) -> None:
-        """Under "Acme", `prefers email` is about Acme, and must not end up under "Birch"."""
+        """Refuse a merge that takes a note from under a title without naming that title.
+
+        Under the heading "Acme", "Prefers email" is about Acme, and must not end up under "Birch".
+        """
         above = [*home.block.headings, *self._titles(home)]
         # The briefing is in every turn, so a note that is also there is lost to no topic.
         with_topic = home.path != self._files.briefing
@@ -304,12 +335,13 @@ class Rules:
                     raise Refused(f"it takes a note from under {title!r} and drops that name")
 
     def _titles(self, entry: StoredNote, *, with_topic: bool = True) -> list[str]:
+        """Return what a note stands under: its topic, its headings and its lead-in."""
         topic = self._topic_of(entry) if with_topic else ""
         lead = entry.lead.text.strip("*_:") if entry.lead else ""
         return [one for one in (topic, *entry.trail, lead) if one]
 
     def _topic_of(self, entry: StoredNote) -> str:
-        """The name of its topic, if that says what the note is about, or else the file's title."""
+        """Return the name of a note's topic, or its file's title if that name says nothing."""
         if entry.path == self._files.briefing:
             return ""
         if not self._files.is_for_leftovers(entry.path):
@@ -326,6 +358,7 @@ class Rules:
             raise Refused("the file would hold the same words both as trusted and as from outside")
 
     def _check_name(self, name: str, what: str, entries: list[StoredNote]) -> None:
+        """Refuse a reason or a topic's name that is no short text, or that holds a new secret."""
         if isinstance(name, str) and name in self._harmless_names:
             return
         if find_secrets(checked_text(name, what, MAX_TITLE_BYTES)):
@@ -343,7 +376,11 @@ class Rules:
 
 
 def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
-    """The ids of the notes that would leave a list without its lead-in, such as `Never do:`."""
+    """Return the ids of the notes that these steps would part from their list or its lead-in.
+
+    A lead-in may not leave while its list stays. An item under one that negates, such as
+    `Never do:`, may move only together with it, since alone it would say the opposite.
+    """
     fates = {e.id: step.target for step in steps if not step.source for e in step.taken}
     lists: dict[tuple[str, Block], list[StoredNote]] = {}
     for path in {entry.path for step in steps for entry in step.taken if entry.lead}:
@@ -360,16 +397,23 @@ def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     return parted
 
 
-def reason_to_hold(files: NoteFiles, steps: Sequence[Step], paths: Mapping[str, str]) -> str | None:
-    """Why a person must review these steps: they remove too much of one file, or of all."""
+def reason_to_hold(files: NoteFiles, steps: Sequence[Step], shown: Shown) -> str | None:
+    """Return why a person must review these steps, if they remove too many notes."""
     lost = Counter(entry.path for step in steps for entry in step.lost)
     counts = [(n, len(files.entries(path)), files.space.name(path)) for path, n in lost.items()]
     share = files.settings.tidy_max_share
-    total = sum(n for path, n in Counter(paths.values()).items() if not files.is_record(path))
+    sizes = Counter(entry.path for entry in shown.values())
+    total = sum(size for path, size in sizes.items() if not files.is_record(path))
     for removed, had, where in [*counts, (lost.total(), total, "this memory")]:
-        if removed > max(FEW, share * had):
+        if removed > max(_FEW, share * had):
             return f"it would remove {removed} of the {had} notes of {where}, over {share:.0%}"
     return None
+
+
+def _may_be_binding(text: str) -> bool:
+    """Return whether a note, or a title above it, may be a rule or a vital fact."""
+    start = text[:READ_CHARS]
+    return has_negation(start) or has_cue(expiry.without_mark(start), *BINDING)
 
 
 def _words(text: str) -> list[str]:
@@ -377,7 +421,7 @@ def _words(text: str) -> list[str]:
 
 
 def _names(text: str, title: str) -> bool:
-    """Whether the text has the title as whole words: `planning` does not name Ann."""
+    """Return whether the text has the title as whole words. "Planning" does not name Ann."""
     wanted, words = " ".join(_words(title)), " ".join(_words(text))
     if not wanted:
         return title in text

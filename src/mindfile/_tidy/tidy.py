@@ -1,4 +1,12 @@
-"""`memory.tidy`."""
+"""`memory.tidy`, and the plans that it makes. This is the place to start reading the package.
+
+1. A policy looks at a view of the notes and proposes operations (`view.py`, `policies.py`).
+2. Each operation is checked (`rules.py`), and the files' new texts are worked out (`outcome.py`).
+   The result is a `Plan`, and nothing has been written.
+3. `Plan.apply` does step 2 again under the space's lock, since the notes may have changed while a
+   model was thinking. It commits the edits together with the archive (`archive.py`), the proposals
+   for a person (`waiting.py`) and the diary (`diary.py`).
+"""
 
 from __future__ import annotations
 
@@ -40,7 +48,7 @@ class Tidy:
 
     def view(self) -> TidyView:
         """What a policy would be given now."""
-        self._scope.read(_for_hosts)
+        self._refuse_agents()
         self._scope.notice_hand_edits([self._space])  # so that every note has an author and an age
 
         def look(reading: Reading) -> TidyView:
@@ -77,7 +85,7 @@ class Tidy:
         """Plan and apply, as the nightly tidy does. The diary says if it was held or failed."""
         combined = as_one(policy)
         self._scope.store.check_writable()
-        self._scope.read(_for_hosts)
+        self._refuse_agents()
         try:
             return self.plan(combined)._run(reviewed=False)[1]
         except Exception as error:  # a hook may raise anything
@@ -92,7 +100,7 @@ class Tidy:
             checked_count(limit, "limit")
 
         def look(reading: Reading) -> list[Diary]:
-            _for_hosts(reading)
+            reading.refuse_agents("tidy")
             reading.audit("list", diaries=True)
             return diary.diaries(reading, self._space, limit)
 
@@ -102,7 +110,7 @@ class Tidy:
         """The notes in the archive, newest first."""
 
         def look(reading: Reading) -> list[Archived]:
-            _for_hosts(reading)
+            reading.refuse_agents("tidy")
             reading.audit("list", archive=True)
             return archive.archived(reading, self._space)
 
@@ -114,19 +122,19 @@ class Tidy:
             "restore", lambda draft: archive.restore(draft, self._space, note), [self._space]
         )
 
+    def _refuse_agents(self) -> None:
+        self._scope.read(lambda reading: reading.refuse_agents("tidy"))
+
 
 def as_one(policy: Policies) -> Policy:
+    """Return one policy for what a caller has passed: a policy, a list of them, or None."""
     if isinstance(policy, Sequence) and not isinstance(policy, str):
         return chain(*policy)
     return chain(default if policy is None else policy)
 
 
-def _for_hosts(reading: Reading) -> None:
-    reading.refuse_agents("tidy")
-
-
 class Plan:
-    """Nothing is written until `apply`."""
+    """What a policy proposed and the rules let through. Nothing is written until `apply`."""
 
     def __init__(
         self, session: TidyRun, operations: Sequence[Operation], rejected: Sequence[Rejected] = ()
@@ -216,7 +224,11 @@ class Plan:
             else:
                 outcome.write(draft)
                 self._note_reviewed(draft, outcome)
-            queue = self._propose(draft, outcome, is_held=status == "held")
+            queue = Queue(draft, session.space)
+            if status == "held":
+                queue.add_plan(outcome)
+            for step in outcome.waiting:
+                queue.add_single(outcome, step)
             remarks = list(self.remarks)
             if queue.left_out:
                 remarks.append(f"{queue.left_out} more would wait, but too many proposals do.")
@@ -224,12 +236,10 @@ class Plan:
             entry = diary.of_outcome(outcome, status, rejected, remarks, queue.ids)
             diary.keep(draft, session.space, entry)
             written.append(entry)
-            counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
-            said = (
-                [f"Applied {counts}. The briefing is at {outcome.after}."]
-                if self.operations
-                else []
-            )
+            said = []
+            if self.operations:
+                counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
+                said.append(f"Applied {counts}. The briefing is at {outcome.after}.")
             if outcome.waiting:
                 said.append(f"Waiting for a person: {len(entry.proposals)}.")
             draft.summary = " ".join(said)
@@ -237,16 +247,8 @@ class Plan:
         change = session.scope.change("tidy", build, [session.space])
         return change, attrs.evolve(written[-1], change=change.id if change.changed else None)
 
-    def _propose(self, draft: Draft, outcome: Outcome, *, is_held: bool) -> Queue:
-        queue = Queue(draft, self._session.space)
-        if is_held:
-            queue.add_plan(outcome)
-        for step in outcome.waiting:
-            queue.add_single(outcome, step)
-        return queue
-
     def _note_reviewed(self, draft: Draft, outcome: Outcome) -> None:
-        """So that the model is not asked again about what it has seen, or has written itself."""
+        """Store which notes the model has seen or written, so that it is not asked again."""
         session = self._session
         if session.has_asked and not draft.is_erased(session.space):
             keys = session.reviewed & {entry.key for entry in session.entries.values()}

@@ -1,12 +1,18 @@
-"""What a policy sees."""
+"""What a policy sees of a memory: its notes, its budget, and its recent logs and digests.
+
+A `TidyView` never changes. `view.after(operations)` makes another by trying the operations on the
+files, which is how one policy of a chain sees what those before it leave. All the views of one run
+share a `TidyRun`, which has what was read at the start and what the model has been asked since.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
 from functools import cached_property
+from operator import is_not
 from typing import Literal, TypeAlias
 
 import attrs
@@ -27,33 +33,34 @@ from .._text import frontmatter
 from .._text.blocks import without_bullet
 from .._text.names import day_of
 from .note_files import NoteFiles, Parsed, StoredNote
-from .operations import Add, Operation, PolicyError, id_of, identity
+from .operations import Operation, PolicyError, details_of, id_of, identity, operation_of
 from .outcome import Outcome
 
 _MAX_OPERATIONS = 10_000
+_LOGGED_AT = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s+")
 
 
 class TidyRun:
-    """What the views of one run share."""
+    """What the views and the plans of one run share."""
 
     def __init__(self, scope: Scope, space: Space, reading: Reading) -> None:
         self._parsed: Parsed = {}
         files = NoteFiles(reading, space, self._parsed)
         self.scope, self.space = scope, space
+        #: By id, each note that a policy was shown, and each such line of a log or a digest.
         self.entries, unreadable = files.all_notes()
         self.remarks = [f"Skipped a topic. {error}" for error in unreadable]
         #: The `identity` of each operation that a model proposed, with any reason to reject it.
         self.from_model: dict[object, str | None] = {}
-        #: The file of each note, and of each line of a log or digest that a policy was given.
-        self.paths = {id_: entry.path for id_, entry in self.entries.items()}
         topics = [space.name(path) for path in files.topic_paths]
         self._topic_paths = {topic_name(name): name for name in topics}
         #: The keys of the notes that the model has looked at, before this run and in it.
         self.reviewed = set(str(state.load(reading, space, "reviewed").get("keys", "")).split())
         self.has_asked = False
-        is_private, is_channel = space.kind == "private", space.kind == "channel"
+        # In `people/ann/agents/support`, these are "ann" and "support".
+        outer_id, inner_id = (min(state.ids_in(reading, [space], n), default=None) for n in (1, -1))
         notes = describe(reading, [Placed(e.path, e.block, e.id) for e in self.entries.values()])
-        notes = [
+        notes = [  # A pin that came from outside does not count.
             attrs.evolve(note, pinned=self.entries[note.id].pinned) if note.pinned else note
             for note in notes
         ]
@@ -62,6 +69,7 @@ class TidyRun:
         labelled = {entry.path for entry in self.entries.values() if entry.outside}
         #: By a labelled note's key, the person's message that turns are given in its place.
         self.said = {k: v for path in labelled for k, v in reading.disclose.stand_ins(path).items()}
+        #: The lead-ins among the notes, by their file and their first line.
         self.lead_ins = {
             (entry.path, entry.lead.start): note
             for note in notes
@@ -76,20 +84,21 @@ class TidyRun:
             outside_paths=frozenset(n for n in topics if reading.is_outside_name(space.path(n))),
             settings=files.settings,
             has_model=scope.store.model is not None,
-            agent=None if is_channel else _id_in(reading, space, -1),
-            person=_id_in(reading, space, 1) if is_private else None,
-            channel=_id_in(reading, space, 1) if is_channel else None,
+            agent=None if space.kind == "channel" else inner_id,
+            person=outer_id if space.kind == "private" else None,
+            channel=outer_id if space.kind == "channel" else None,
             session=self,
         )
 
     def outcome(self, reading: Reading, operations: Iterable[Operation]) -> Outcome:
+        """Work out what these operations would do to the files as this reading finds them."""
         files = NoteFiles(reading, self.space, self._parsed)
-        return Outcome(files, self.paths, operations, from_model=self.from_model)
+        return Outcome(files, self.entries, operations, from_model=self.from_model)
 
     def recent(self, kind: Literal["log", "digest"], days: int) -> tuple[Note, ...]:
+        """Return the lines of the last days' logs or digests. From then on they can be sources."""
         checked_count(days, "days", 1)
-        found = self.scope.read(lambda reading: recent(NoteFiles(reading, self.space), kind, days))
-        self.paths.update((entry.id, entry.path) for _, entry in found)
+        found = self.scope.read(lambda reading: _recent(NoteFiles(reading, self.space), kind, days))
         self.entries.update((entry.id, entry) for _, entry in found)
         return tuple(note for note, _ in found)
 
@@ -103,10 +112,6 @@ class TidyRun:
             path = self.scope.read(lambda reading: NoteFiles(reading, self.space).topic(topic))
             self._topic_paths[topic] = self.space.name(path)
         return self._topic_paths[topic]
-
-
-def _id_in(reading: Reading, space: Space, depth: int) -> str | None:
-    return next(iter(state.ids_in(reading, [space], depth)), None)
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -249,7 +254,10 @@ Policy: TypeAlias = Callable[[TidyView], Iterable[Operation]]
 
 
 def proposals(policy: Policy, view: TidyView) -> list[Operation]:
-    """All that a policy proposes, with each note named by the view's own `Note`."""
+    """Run a policy, and return its operations with each note named by the view's own `Note`.
+
+    The policy may be the host's code, so whatever goes wrong in it becomes a `PolicyError`.
+    """
     name = getattr(policy, "__name__", type(policy).__name__)
     limit = _MAX_OPERATIONS + 10 * len(view.notes)
     notes = {note.id: note for note in view.notes}
@@ -263,7 +271,10 @@ def proposals(policy: Policy, view: TidyView) -> list[Operation]:
                 )
             if len(found) == limit:
                 raise PolicyError(f"The policy {name} gave over {limit:,} operations. Make it end.")
-            found.append(_with_notes(operation, notes))
+            named = [notes.get(id_of(note), note) for note in operation.notes]
+            if any(map(is_not, named, operation.notes)):
+                operation = operation_of(type(operation), named, details_of(operation))
+            found.append(operation)
     except MindfileError:
         raise
     except Exception as error:
@@ -272,23 +283,10 @@ def proposals(policy: Policy, view: TidyView) -> list[Operation]:
     return found
 
 
-def _with_notes(operation: Operation, notes: dict[str, Note]) -> Operation:
-    named: Sequence[Note | str] = [notes.get(id_of(note), note) for note in operation.notes]
-    if all(new is old for new, old in zip(named, operation.notes, strict=True)):
-        return operation
-    if isinstance(operation, Add):
-        return attrs.evolve(operation, sources=named)
-    changes = {"note": named[0]} if hasattr(operation, "note") else {"notes": named}
-    return attrs.evolve(operation, **changes)
-
-
-_LOGGED_AT = re.compile(r"([01]\d|2[0-3]):([0-5]\d)\s+")
-
-
-def recent(
+def _recent(
     files: NoteFiles, kind: Literal["log", "digest"], days: int
 ) -> list[tuple[Note, StoredNote]]:
-    """Those of the last so many days, oldest first. A file that cannot be read is skipped."""
+    """Return the lines of the last so many days, oldest first. An unreadable file is skipped."""
     reading, space = files.reading, files.space
     found: list[tuple[Note, StoredNote]] = []
     for name in sorted(reading.listing(space)):
@@ -303,6 +301,7 @@ def recent(
 
 
 def _written(files: NoteFiles, name: str, kind: str) -> datetime | None:
+    """Return the day that a log is named after, or the time when a digest was last updated."""
     zone = files.reading.now.tzinfo
     if kind == "log":
         day = day_of(stem_of(name))

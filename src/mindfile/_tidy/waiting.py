@@ -7,10 +7,9 @@ notes are looked up again, and the operations pass the rules once more.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, get_args
 
 from .._core.draft import Draft
 from .._core.policy import MAX_PENDING, propose
@@ -22,7 +21,12 @@ from .._text.blocks import key_of, without_bullet
 from .._text.diffs import terminated
 from ..storage import Append, Put
 from .note_files import NoteFiles, StoredNote, dismissal
-from .operations import Add, Archive, Expire, Merge, Move, Operation, Promote, Reword
+from .operations import (
+    Expire,
+    Operation,
+    details_of,
+    operation_of,
+)
 from .outcome import Outcome
 from .rules import Step
 
@@ -30,6 +34,7 @@ from .rules import Step
 _MAX_WAITING = MAX_PENDING // 2
 #: An operation as JSON: `op`, `reason`, `notes`, and the `text`, `topic` or `until` that it has.
 Stored = Mapping[str, Any]
+_KINDS = {kind.__name__: kind for kind in get_args(Operation)}
 
 
 class _Proposal(NamedTuple):
@@ -43,7 +48,7 @@ class _Proposal(NamedTuple):
 
 
 class Queue:
-    """Tidy's proposals in one space, in the draft of a run that has made its edits."""
+    """Tidy's proposals in one space. A run adds to them after it has made its own edits."""
 
     def __init__(self, draft: Draft, space: Space) -> None:
         self._draft, self._space = draft, space
@@ -57,7 +62,10 @@ class Queue:
         self.left_out = 0
 
     def add_single(self, outcome: Outcome, step: Step) -> None:
-        """A note is in one proposal at most, however the model words its wish each night."""
+        """Propose a model's operation, unless one about the same note waits already.
+
+        The model may word the same wish differently each night, and those must not pile up.
+        """
         keys = {note.key for note in step.named}
         for one in self._waiting:
             if one.keys & keys and not one.is_plan:
@@ -66,10 +74,13 @@ class Queue:
         self._propose(outcome, [step], step.doubt or "", is_plan=False)
 
     def add_plan(self, outcome: Outcome) -> None:
-        """A held plan takes the place of an earlier one about the same notes."""
+        """Propose a held plan, in the place of any earlier one about the same notes.
+
+        A plan is not proposed again if a person has rejected all of its removals.
+        """
         if all(outcome.files.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
             return
-        stored = [_encoded(outcome.files, step) for step in outcome.steps]
+        stored = [_encoded(step) for step in outcome.steps]
         keys = {note.key for step in outcome.steps for note in step.named}
         for one in (one for one in self._waiting if one.is_plan and one.keys & keys):
             if one.operations == stored:
@@ -92,7 +103,7 @@ class Queue:
             why=why,
             outside=any(step.outside or step.exposed for step in steps),
             files=_excerpts(steps),
-            operations=[_encoded(outcome.files, step) for step in steps],
+            operations=[_encoded(step) for step in steps],
             is_plan=is_plan,
         )
         self.ids.append(id_)
@@ -111,9 +122,28 @@ class Queue:
 def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: bool) -> None:
     """Apply those of a proposal's operations whose notes are still there."""
     files = NoteFiles(draft, space)
-    finder = _Finder(files)
-    found = list(filter(None, map(finder.operation, operations)))
-    outcome = Outcome(files, finder.paths, found, is_approved=True)
+    notes, _ = files.all_notes()
+    by_key: dict[str, list[StoredNote]] = {}
+    for note in notes.values():
+        by_key.setdefault(note.key, []).append(note)
+
+    def current_id(stored: Stored) -> str:
+        """Return a note's present id, also if the budget has moved it. Raise if it is gone."""
+        id_, path = stored["id"], stored["path"]
+        if files.is_record(path):
+            notes[id_] = files.entries(path)[id_]
+        if id_ in notes:
+            return str(id_)
+        same = (n for n in by_key[key_of(stored["text"])] if list(n.trail) == stored["headings"])
+        (moved,) = (note for note in same if files.was_moved_by_budget(path, note))
+        return moved.id
+
+    found = []
+    for stored in operations:
+        with suppress(UnreadableError, *DAMAGE):
+            ids = [current_id(note) for note in stored["notes"]]
+            found.append(operation_of(_KINDS[stored["op"]], ids, stored))
+    outcome = Outcome(files, notes, found, from_model={}, is_approved=True)
     if not outcome.steps:
         problem = outcome.rejected[0].reason if found else "its notes have changed or are gone"
         raise ConflictError(
@@ -130,21 +160,17 @@ def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: b
 
 
 def dismiss(draft: Draft, space: Space, operations: Sequence[Stored]) -> None:
-    """Note that a person rejected these. Only hashes are stored."""
-    hashes = (
-        read_json(json.dumps(one), lambda o: dismissal(o["op"], (n["text"] for n in o["notes"])))
-        for one in operations
-    )
-    lines = "".join(f"{one}\n" for one in hashes if one)
+    """Note that a person rejected these, so that they are not proposed again. It stores hashes."""
+    lines = ""
+    for stored in operations:
+        with suppress(*DAMAGE):
+            lines += dismissal(stored["op"], (note["text"] for note in stored["notes"])) + "\n"
     draft.keep(space, Append(space.data("dismissed"), lines.encode()))
 
 
-def _encoded(files: NoteFiles, step: Step) -> Stored:
+def _encoded(step: Step) -> Stored:
     operation = step.operation
-    stored: dict[str, Any] = {"op": type(operation).__name__, "reason": operation.reason}
-    for name in ("text", "topic", "pointer"):
-        if hasattr(operation, name):
-            stored[name] = getattr(operation, name)
+    stored = {"op": type(operation).__name__, **details_of(operation)}
     if isinstance(operation, Expire):
         stored["until"] = str(operation.until)
     stored["notes"] = [
@@ -155,7 +181,7 @@ def _encoded(files: NoteFiles, step: Step) -> Stored:
 
 
 def _excerpts(steps: Iterable[Step]) -> list[dict[str, str]]:
-    """For each file, the notes that would change, under their headings."""
+    """Return what a reviewer is shown: the notes that would change, under their headings."""
     files: dict[str, dict[str, str]] = {}
     last: dict[str, tuple[str, ...]] = {}
 
@@ -173,57 +199,3 @@ def _excerpts(steps: Iterable[Step]) -> list[dict[str, str]]:
         if step.target:
             show(step.target, step.trail, "", step.source or step.taken[0].block.source)
     return list(files.values())
-
-
-class _Finder:
-    """Finds a stored operation's notes as they are now, also in a topic that they were moved to."""
-
-    def __init__(self, files: NoteFiles) -> None:
-        self._files = files
-        self._notes, _ = files.all_notes()
-        self._by_key: dict[str, list[StoredNote]] = {}
-        for note in self._notes.values():
-            self._by_key.setdefault(note.key, []).append(note)
-        self.paths = {id_: note.path for id_, note in self._notes.items()}
-
-    def operation(self, stored: Stored) -> Operation | None:
-        try:
-            ids = [self._id(note) for note in stored["notes"]]
-            return _decoded(stored, [id_ for id_ in ids if id_]) if all(ids) else None
-        except (UnreadableError, *DAMAGE):
-            return None
-
-    def _id(self, stored: Stored) -> str | None:
-        id_, path = stored["id"], stored["path"]
-        if id_ in self._notes:
-            return str(id_)
-        if self._files.is_record(path):
-            self.paths[id_] = path
-            return str(id_) if id_ in self._files.entries(path) else None
-        same = [
-            note
-            for note in self._by_key.get(key_of(stored["text"]), ())
-            if list(note.trail) == stored["headings"]
-            and self._files.was_moved_by_budget(path, note)
-        ]
-        return same[0].id if len(same) == 1 else None
-
-
-def _decoded(stored: Stored, ids: list[str]) -> Operation:
-    reason = stored["reason"]
-    match stored["op"]:
-        case "Archive":
-            return Archive(ids[0], reason)
-        case "Reword":
-            return Reword(ids[0], stored["text"], reason)
-        case "Merge":
-            return Merge(ids, stored["text"], reason)
-        case "Move":
-            return Move(ids[0], stored["topic"], reason, pointer=stored["pointer"])
-        case "Promote":
-            return Promote(ids[0], reason)
-        case "Expire":
-            return Expire(ids[0], date.fromisoformat(stored["until"]), reason)
-        case "Add":
-            return Add(stored["text"], ids, stored["topic"], reason)
-    raise ValueError(stored["op"])

@@ -1,8 +1,12 @@
-"""Proof that a new wording says just what the old ones did.
+"""Proof that two wordings say the same.
 
-No word list can tell "active" turned into "off" from a synonym. So this accepts only the notes'
-own words in their order, less some filler and, in a merge, an opening that two notes share.
-Whatever it cannot prove, a person decides.
+No word list can tell a synonym from a changed fact. So `says_the_same` accepts only the old notes'
+own words in their order, less some filler and, in a merge, an opening that two notes share:
+
+    "Allergic to nuts" + "Allergic to fish"  ->  "Allergic to nuts and fish"
+
+It tries every way to match the old words against the new ones. What it cannot prove, a person
+decides. `gist` is stricter still, and gives a key by which duplicates are found in one pass.
 """
 
 from __future__ import annotations
@@ -11,7 +15,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from .._language.cues import is_negation
-from .words import NAMING, normal
+from .._language.vocabulary import entries
+from .._text.normal_forms import normalized
 
 #: Code and quotations count to the letter, and so does the depth of a list's child.
 _TOKEN = re.compile(
@@ -20,7 +25,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _STOPS, _COMMAS = set(".;!。；"), set(",，、")
-#: Each may go wherever it stands, except beside a negation: "not really".
+#: Each of these may be dropped wherever it stands, except beside a negation, as in "not really".
 _FILLERS = (
     "it should be noted that", "it is worth noting that", "it is important to note that",
     "please note that", "the", "really", "actually", "basically", "please", "wirklich", "vraiment",
@@ -28,23 +33,19 @@ _FILLERS = (
 )  # fmt: skip
 _OPENING_FILLERS = ("note that", "remember that")
 _INNER_FILLERS = ("that is", "that are", "which is", "which are")
-#: After these, "a" is a name.
-_LETTERED = ("vitamin", "type", "plan", "option", "grade", "group", "hepatitis", "class",
-             "block", "gate", "team", "model")  # fmt: skip
-_CONDITIONS = (
-    "if",
-    "when",
-    "only",
-    "until",
-    "while",
-    "who",
-    "whose",
-    "that",
-    "which",
-    "or",
-    "either",
-)
+#: After these words, "a" is a name, as in "vitamin a".
+_LETTERED = re.compile("vitamin|type|plan|option|grade|group|hepatitis|class|block|gate|team|model")
+#: These words govern what follows them, so a note that has one may not run on into the next.
+_CONDITION = re.compile("if|when|only|until|while|who|whose|that|which|or|either")
 _SHORT_WORDS = 3
+#: After one of these words, a plain word is an identifier, as in "the host is kestrel".
+NAMING = entries("naming")
+#: After these words, "a" surely is an article. Elsewhere it may be a name, or not English.
+_BEFORE_ARTICLE = re.compile(
+    "is|was|has|have|had|as|in|on|at|for|with|of|to|wants|needs|owns|prefers"
+)
+_NOT_PLAIN = NAMING | {"the", "a", "an"}
+_CHILD = re.compile(r"\n( *)(?=[-*+] |\d+[.)] )")
 
 
 def says_the_same(text: str, originals: Sequence[str]) -> bool:
@@ -65,7 +66,7 @@ def says_the_same(text: str, originals: Sequence[str]) -> bool:
 
 
 def difference(text: str, originals: Sequence[str]) -> str:
-    """What a reviewer should look at."""
+    """Return what a reviewer should look at, such as "drops 'three' and adds '3'"."""
     new, old = (
         dict.fromkeys(re.findall(r"[\w']+", normal(one).casefold()))
         for one in (text, "\n".join(originals))
@@ -91,7 +92,7 @@ def _tokens(text: str) -> list[str]:
 
 
 def _folded(token: str, before: str, is_shouted: bool) -> str:
-    """Case counts in `5 Mb`, `US`, `iPhone` and `branch Main`."""
+    """Return a word in lower case, unless its case counts, as in "5 Mb", "US" and "branch Main"."""
     is_literal = before[-1:].isdigit() or before.lower() in NAMING
     is_word = token.replace("'", "").replace("-", "").rstrip(":").isalpha()
     if is_literal or not is_word:
@@ -107,7 +108,10 @@ def _is_cut_of(new: list[str], old: list[str]) -> bool:
 
 
 def _ends(new: list[str], start: int, old: list[str], skipped: int) -> set[int]:
-    """Where in `new` the note can end, if it is there from `start` on with only filler missing."""
+    """Return where in `new` a note can end, if it is there from `start` on but for filler.
+
+    The note's first `skipped` words are those that it shares with the note before it.
+    """
     places: list[set[int]] = [set() for _ in range(len(old) + 1)]
     places[skipped].add(start)
     for at in range(skipped, len(old)):
@@ -119,6 +123,7 @@ def _ends(new: list[str], start: int, old: list[str], skipped: int) -> set[int]:
 
 
 def _filler_lengths(old: list[str], at: int) -> Iterator[int]:
+    """Yield the length of each run of filler that starts here and may be dropped."""
     before = old[at - 1] if at else ""
     is_opening = before in ("", ".")
     if before in NAMING or before[-1:].isdigit():
@@ -138,11 +143,14 @@ def _filler_lengths(old: list[str], at: int) -> Iterator[int]:
 
 
 def _is_article(old: list[str], at: int) -> bool:
-    """Not in "a few" or "vitamin a", nor in the Spanish "pagó a Bob" or the German "an lassen"."""
+    """Return whether the word is an English "a" or "an" that may be dropped.
+
+    It is not in "a few" or "vitamin a", nor in the Spanish "pagó a Bob" or the German "an lassen".
+    """
     word, after = old[at], "".join(old[at + 1 : at + 2])
     if word not in ("a", "an") or after in ("", ".", ",", "few", "little"):
         return False
-    if not "".join(old).isascii() or (at and old[at - 1] in _LETTERED):
+    if not "".join(old).isascii() or (at and _LETTERED.fullmatch(old[at - 1])):
         return False
     return word == "a" or after[0].lower() in "aeiouh"
 
@@ -150,14 +158,14 @@ def _is_article(old: list[str], at: int) -> bool:
 def _starts(
     new: list[str], at: int, last: list[str] | None, old: list[str]
 ) -> Iterator[tuple[int, int]]:
-    """Where in `new` the next note may start, and how many of its first words it may leave out."""
+    """Yield where in `new` the next note may start, and how many first words it may leave out."""
     if last is None:
         yield at, 0
         return
     if new[at : at + 1] == ["."]:
         yield at + 1, 0
     # After a comma or an "and", a negation or a condition would reach into the next note.
-    if any(is_negation(word) or word in _CONDITIONS for word in (*last, *old[1:])):
+    if any(is_negation(word) or _CONDITION.fullmatch(word) for word in (*last, *old[1:])):
         return
     for joint in (["and"], [",", "and"], *([comma] for comma in _COMMAS)):
         if new[at : at + len(joint)] != joint:
@@ -169,5 +177,45 @@ def _starts(
 
 
 def _is_short(rest: list[str]) -> bool:
-    """A longer rest may bring in someone else, whom the next note would then seem to be about."""
+    """Return whether so little follows a shared opening that it still holds for the next note.
+
+    A longer rest may bring in someone else, whom the next note would then seem to be about.
+    """
     return len(rest) <= _SHORT_WORDS and "." not in rest
+
+
+def normal(text: str) -> str:
+    """Return a text with one form of each accented letter and of the apostrophe."""
+    return normalized("NFC", text).replace("’", "'")
+
+
+def gist(text: str) -> str:
+    """Return a key that notes share if they differ only in case, spacing, stops and articles."""
+    if "`" in text or "|" in text:
+        return text  # In code and in tables, every character counts.
+    text = _CHILD.sub(lambda match: f" \0{len(match[1])} ", normal(text))
+    words = text.replace("can't", "can not").replace("n't", " not").split()
+    kept, is_literal = [], False
+    for at, word in enumerate(words):
+        if word.isalpha() and word.islower() and word not in _NOT_PLAIN:
+            kept.append(word)  # Most words are such, and nothing below would change them.
+            continue
+        before, after = words[at - 1].lower() if at else "", "".join(words[at + 1 : at + 2])
+        core = word[2:-2] if word[:2] == word[-2:] == "**" else word
+        core = core.removesuffix(".") if core.strip(".") else core
+        plain = core.rstrip(",;:!")
+        divides = core.endswith(",") and after not in ("", "and", "or", "but")
+        if plain.isalpha() and not is_negation(plain):
+            core = plain
+        is_unit = before[-1:].isdigit()  # "5 Mb" is not "5 mb".
+        is_word = core.isalpha() and core.istitle() and (len(core) > 1 or not at)
+        core = core.lower() if is_word and not (is_unit or is_literal) else core
+        is_literal |= plain.lower() in NAMING
+        is_article = word in ("the", "The") or (
+            word in ("a", "an")
+            and bool(_BEFORE_ARTICLE.fullmatch(before))
+            and after not in ("few", "little")
+        )
+        if not is_article or is_unit or not after:
+            kept.append(core + "," if divides else core)
+    return " ".join(kept)
