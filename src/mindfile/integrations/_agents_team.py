@@ -26,7 +26,6 @@ from agents import (
     InputGuardrail,
     InputGuardrailResult,
     RunConfig,
-    RunContextWrapper,
 )
 from agents.run import CallModelData, ModelInputData
 
@@ -56,6 +55,8 @@ _FOLDED_CONTEXT = re.compile(r"<memory today=.*?</memory>[^(]{0,2}\(For reader [
 
 
 class Team:
+    """The turns of one run. The first agent begins one, and so may each that takes over."""
+
     def __init__(
         self,
         adapter: Adapter[Agent[Any]],
@@ -65,7 +66,14 @@ class Team:
         history: Sequence[object] = (),
         knows_history: bool = True,
     ) -> None:
-        """`is_on_server` means that the provider keeps the history, and gets only what is new."""
+        """Make a team that has no turn yet.
+
+        Args:
+            defaults: The options of the turns, where the host has set none.
+            is_on_server: Whether the provider keeps the history, and is sent only what is new.
+            history: The items that came before the person's new messages.
+            knows_history: False if a callback of the host's decides which of them the model gets.
+        """
         self.adapter, self._defaults, self._is_on_server = adapter, defaults, is_on_server
         self._history, self._knows_history = history, knows_history
         #: In the order that they began. Agents with the very same handle share one.
@@ -87,7 +95,7 @@ class Team:
         self._added = defaultdict[Run, list[tuple[object, Any]]](list)
 
     def join(self, agent: Agent[Any], input: Sequence[object]) -> Run:
-        """The agent's run, which begins if this is the first time that it is asked for."""
+        """Return the agent's run, and begin it if this is the first time that it is asked for."""
         with self._joining:
             if id(agent) not in self._by_agent:
                 self._by_agent[id(agent)] = self._begin(agent, input)
@@ -97,7 +105,10 @@ class Team:
         return run
 
     def reply(self, agent: object, text: str, *, finished: bool = True) -> None:
-        """Record the run's one answer. A plain `Agent` speaks for the latest that has memory."""
+        """Record the run's one answer. A second call does nothing.
+
+        A plain `Agent` has no turn, so its answer goes to the latest agent that has one.
+        """
         self.accept()
         if self.runs and text.strip() and not self._has_replied:
             self._has_replied = True
@@ -105,6 +116,7 @@ class Team:
             self._by_agent.get(id(agent), latest).reply(text, finished=finished)
 
     def take_context(self, run: Run) -> str:
+        """Return the run's context if it has not been sent yet, and count it as sent."""
         return self._unsent.pop(run, "")
 
     def notice(self, items: Sequence[object], agent: Agent[Any] | None = None) -> None:
@@ -131,7 +143,8 @@ class Team:
 
     async def admit(self) -> bool:
         """Wait for the input guardrails, which run beside the model. True if they all pass."""
-        await self.screening.wait()
+        for done in list(self.screening.running):
+            await done.wait()
         await in_thread(self.accept)
         return not self.screening.has_blocked
 
@@ -147,9 +160,10 @@ class Team:
         for follows, message in self._added[run]:
             if places := [at for at, item in enumerate(items) if item == follows]:
                 items.insert(places[-1] + 1, message)
-        return self._add(run, items, self._unsent.pop(run, ""))
+        return self._add(run, items, self.take_context(run))
 
     def restored(self, agent: object, items: list[Any]) -> list[Any]:
+        """Return the items, followed by the full context if the host's filter has trimmed it."""
         run = self._by_agent.get(id(agent))
         if run is None or self._is_on_server:
             return items
@@ -196,6 +210,7 @@ class Team:
         return run
 
     def _add(self, run: Run, items: list[Any], context: str) -> list[Any]:
+        """Add a context after the items, and remember its place for the run's later requests."""
         if not context:
             return items
         message = context_message(context, "input_text")
@@ -211,48 +226,41 @@ class Screening:
         #: How many have yet to pass the person's message.
         self.awaited = 0
         self.has_blocked = False
-        self._running: set[asyncio.Event] = set()
+        #: One event for each guardrail that is at work. It is set when that guardrail ends.
+        self.running: set[asyncio.Event] = set()
 
     @property
     def has_passed(self) -> bool:
-        return self.awaited <= 0 and not self._running and not self.has_blocked
-
-    async def wait(self) -> None:
-        for done in list(self._running):
-            await done.wait()
-
-    async def check(
-        self, guardrail: InputGuardrail[Any], agent: Agent[Any], input: Any, context: Any
-    ) -> InputGuardrailResult:
-        done, passes = asyncio.Event(), False
-        self._running.add(done)
-        try:
-            # What memory recalls is no part of the message, and must not trip a guardrail.
-            given = input if isinstance(input, str) else list(map(without_context, input))
-            result = await guardrail.run(agent, given, context)
-            passes = not result.output.tripwire_triggered
-            return result
-        finally:
-            self.awaited -= 1
-            self.has_blocked = self.has_blocked or not passes
-            self._running.remove(done)
-            done.set()
+        return self.awaited <= 0 and not self.running and not self.has_blocked
 
 
 class _Watched(InputGuardrail[Any]):
-    """The SDK tells no hook whether a guardrail has passed."""
+    """An input guardrail that reports its progress to the team's `Screening`.
+
+    It is needed because the SDK tells no hook whether a guardrail has passed the message.
+    """
 
     def __init__(self, guardrail: InputGuardrail[Any]) -> None:
         name, in_parallel = guardrail.get_name(), guardrail.run_in_parallel
         super().__init__(guardrail.guardrail_function, name, in_parallel)
         self._guardrail = guardrail
 
-    async def run(
-        self, agent: Agent[Any], input: Any, context: RunContextWrapper[Any]
-    ) -> InputGuardrailResult:
-        if team := current_team.get():
-            return await team.screening.check(self._guardrail, agent, input, context)
-        return await self._guardrail.run(agent, input, context)
+    async def run(self, agent: Agent[Any], input: Any, context: Any) -> InputGuardrailResult:
+        if (team := current_team.get()) is None:
+            return await self._guardrail.run(agent, input, context)
+        screening, done, passes = team.screening, asyncio.Event(), False
+        screening.running.add(done)
+        try:
+            # What memory recalls is no part of the message, and must not trip a guardrail.
+            given = input if isinstance(input, str) else list(map(without_context, input))
+            result = await self._guardrail.run(agent, given, context)
+            passes = not result.output.tripwire_triggered
+            return result
+        finally:
+            screening.awaited -= 1
+            screening.has_blocked = screening.has_blocked or not passes
+            screening.running.remove(done)
+            done.set()
 
 
 def watched(guardrails: Iterable[InputGuardrail[Any]]) -> list[InputGuardrail[Any]]:
@@ -260,7 +268,11 @@ def watched(guardrails: Iterable[InputGuardrail[Any]]) -> list[InputGuardrail[An
 
 
 def with_memory(given: RunConfig | dict[str, Any] | None, *, is_on_server: bool) -> RunConfig:
-    """The host's configuration, with its guardrails watched and the contexts added."""
+    """Return the host's run configuration, with its guardrails watched and our filter added.
+
+    Before each request, the filter gives the agent its own contexts, calls the host's filter, and
+    then sends the briefing again if that has trimmed it.
+    """
     config = given if isinstance(given, RunConfig) else RunConfig(**(given or {}))
     hosts_filter = config.call_model_input_filter
 
@@ -283,7 +295,11 @@ def with_memory(given: RunConfig | dict[str, Any] | None, *, is_on_server: bool)
 
 
 def new_messages(items: Sequence[object]) -> list[int]:
-    """Where the person's messages are that only the host's own instructions come after."""
+    """Return the indexes of the person's new messages, which are those at the end of the items.
+
+    System and developer messages may come between or after them. An earlier message that already
+    holds a context belongs to an earlier run.
+    """
     found: list[int] = []
     for at in reversed(range(len(items))):
         role = field(items[at], "role")
@@ -295,7 +311,7 @@ def new_messages(items: Sequence[object]) -> list[int]:
 
 
 def _handoffs_in(items: Sequence[object]) -> Iterator[str]:
-    """The names of the calls that were hand-offs, which only their results tell."""
+    """Yield the names of the calls that were hand-offs. Only a call's result shows that."""
     names = {field(item, "call_id"): field(item, "name") for item in items if field(item, "name")}
     for item in items:
         output = field(item, "output")
@@ -304,6 +320,7 @@ def _handoffs_in(items: Sequence[object]) -> Iterator[str]:
 
 
 def _without_folded_contexts(item: Any) -> Any:
+    """Remove the contexts from a summary of the history, as they may be another agent's."""
     content = field(item, "content")
     if field(item, "role") == "assistant" and isinstance(content, str):
         return {**item, "content": _FOLDED_CONTEXT.sub("", content)}

@@ -5,7 +5,15 @@ from __future__ import annotations
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack
 
@@ -20,7 +28,7 @@ from mindfile import (
 )
 
 from ._messages import (
-    Answer,
+    CallResult,
     Content,
     answer_from,
     context_message,
@@ -46,7 +54,7 @@ _QUESTION_OPTIONS = frozenset({
 })  # fmt: skip
 
 
-class ToolCall(NamedTuple):
+class RequestedCall(NamedTuple):
     id: str
     name: str
     #: A dictionary, or JSON that may be malformed.
@@ -57,12 +65,12 @@ class ToolCall(NamedTuple):
     refusal: str | None = None
 
 
-class Step(NamedTuple):
+class LoopStep(NamedTuple):
     """What one response of the model means for the loop."""
 
     #: What it adds to the history.
     said: list[Json]
-    calls: list[ToolCall]
+    calls: list[RequestedCall]
     #: None if the model must be asked again.
     answer: str | None
     #: Whether the provider is in the middle of a tool of its own, and takes no other message.
@@ -79,7 +87,7 @@ class _Unanswered(NamedTuple):
     last_entry: object
 
 
-class Chat(ABC):
+class ChatLoop(ABC):
     _text_type: ClassVar[str] = "text"
     #: The content blocks that the API takes as a tool's result.
     _block_types: ClassVar[tuple[str, ...]] = ("text",)
@@ -158,11 +166,11 @@ class Chat(ABC):
         """
         self._start(message, turn_options, options)
         self._run.lend_model(partial(self._ask, create, options))
-        for step in range(self._max_steps):
-            response = create(**self._arguments(create, options, step))
+        for arguments in self._requests(create, options):
+            response = create(**arguments)
             if not self.receive(_not_awaitable(response, "create")):
-                return self.reply
-        raise self._too_many_steps()
+                break
+        return self.reply
 
     async def asend(
         self,
@@ -176,13 +184,13 @@ class Chat(ABC):
         """`send`, with an async client."""
         await in_thread(self._start, message, turn_options, options)
         self._run.lend_model(partial(self._aask, create, options))
-        for step in range(self._max_steps):
-            response = create(**self._arguments(create, options, step))
+        for arguments in self._requests(create, options):
+            response = create(**arguments)
             if not inspect.isawaitable(response):
                 raise InvalidInputError("create is not async. Use send, or the async client.")
             if not await self.areceive(await response):
-                return self.reply
-        raise self._too_many_steps()
+                break
+        return self.reply
 
     def stream(
         self,
@@ -199,8 +207,8 @@ class Chat(ABC):
         """
         self._start(message, turn_options, options)
         self._run.lend_model(partial(self._ask, open_stream, options))
-        for step in range(self._max_steps):
-            opened = open_stream(**self._arguments(open_stream, options, step))
+        for arguments in self._requests(open_stream, options):
+            opened = open_stream(**arguments)
             try:
                 with _as_stream(opened, "__enter__") as events:
                     yield from filter(None, map(self._shown, events))
@@ -210,7 +218,6 @@ class Chat(ABC):
                 raise
             if not self.receive(response):
                 return
-        raise self._too_many_steps()
 
     async def astream(
         self,
@@ -224,8 +231,8 @@ class Chat(ABC):
         """`stream`, with an async client."""
         await in_thread(self._start, message, turn_options, options)
         self._run.lend_model(partial(self._aask, open_stream, options))
-        for step in range(self._max_steps):
-            opened = open_stream(**self._arguments(open_stream, options, step))
+        for arguments in self._requests(open_stream, options):
+            opened = open_stream(**arguments)
             try:
                 async with _as_stream(opened, "__aenter__") as events:
                     async for event in events:
@@ -237,7 +244,6 @@ class Chat(ABC):
                 raise
             if not await self.areceive(response):
                 return
-        raise self._too_many_steps()
 
     def begin(self, message: Content, **options: Unpack[TurnOptions]) -> Turn | None:
         """Begin a turn: add the person's message, after what is new in memory.
@@ -309,10 +315,10 @@ class Chat(ABC):
     def _request(self, system: str, messages: list[Any]) -> Json: ...
 
     @abstractmethod
-    def _step(self, response: object) -> Step: ...
+    def _step(self, response: object) -> LoopStep: ...
 
     @abstractmethod
-    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]: ...
+    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]: ...
 
     @abstractmethod
     def _text_in(self, event: Any) -> str:
@@ -322,7 +328,17 @@ class Chat(ABC):
     def _final(self, events: Any) -> Any:
         """The whole response of a stream that has ended. An async one gives an awaitable."""
 
+    def _requests(self, create: object, options: Json) -> Iterator[Json]:
+        """Yield the arguments of each request of a turn. The caller stops once it has an answer."""
+        for step in range(self._max_steps):
+            yield self._arguments(create, options, step)
+        raise LimitError(
+            f"The model still calls tools after {self._max_steps} requests. "
+            "What it saved is kept. Raise max_steps to let it go on."
+        )
+
     def _arguments(self, create: object, options: Json, step: int) -> Json:
+        """Return the arguments for `create` in one step of a turn. The first step is 0."""
         return self.request() | options
 
     def _request_with(self, definitions: list[Json]) -> Json:
@@ -383,7 +399,7 @@ class Chat(ABC):
             self.messages.append({"role": "assistant", "content": text.rstrip()})
             self.reply, self._unanswered = text, None
 
-    def _take(self, response: object) -> Step:
+    def _take(self, response: object) -> LoopStep:
         run = self._run
         try:
             step = self._step(response)
@@ -404,7 +420,7 @@ class Chat(ABC):
             run.reply(step.answer)
         return step
 
-    def _call(self, call: ToolCall) -> object:
+    def _call(self, call: RequestedCall) -> object:
         if call.refusal:
             return ToolResult(call.refusal, is_error=True)
         if call.name not in self._own_names:
@@ -420,7 +436,7 @@ class Chat(ABC):
             return ToolResult("The arguments must be a JSON object.", is_error=True)
         return self._run_tool(call.name, arguments)
 
-    def _keep(self, step: Step, results: list[Any]) -> bool:
+    def _keep(self, step: LoopStep, results: list[Any]) -> bool:
         """Add the calls and their results together, since an API refuses a call without one."""
         answers = [answer_from(result, self._block_types) for result in results]
         answered = list(zip(step.calls, answers, strict=True))
@@ -435,12 +451,6 @@ class Chat(ABC):
         if self._unanswered:
             self._unanswered = self._unanswered._replace(last_entry=self.messages[-1])
         return True
-
-    def _too_many_steps(self) -> LimitError:
-        return LimitError(
-            f"The model still calls tools after {self._max_steps} requests. "
-            "What it saved is kept. Raise max_steps to let it go on."
-        )
 
 
 def _is_same_message(stored: object, asked: Json) -> bool:

@@ -43,7 +43,7 @@ TRIMMED = "mindfile_trimmed"
 
 
 def asked(messages: Sequence[AnyMessage], reader: str) -> list[HumanMessage]:
-    """The person's latest messages that this reader has not begun a run with yet.
+    """Return the person's latest messages that this reader has not begun a run with yet.
 
     Other agents may have answered them already. If nobody has, the last one is always included,
     because the run may be a retry.
@@ -61,7 +61,7 @@ def asked(messages: Sequence[AnyMessage], reader: str) -> list[HumanMessage]:
 
 
 def turn_under_way(messages: Sequence[AnyMessage]) -> str | None:
-    """The id of the turn in which another agent has responded to the person's latest message."""
+    """Return the id of the turn in which another agent has responded to the latest message."""
     latest = next((one for one in reversed(messages) if isinstance(one, HumanMessage)), None)
     return _held(latest).get(_TURN) if latest and is_answered(messages) else None
 
@@ -85,7 +85,10 @@ def text_in(message: AnyMessage) -> str:
 
 
 def answer_in(messages: Sequence[AnyMessage]) -> str:
-    """The last message's text or, where tools with `return_direct` ended the run, theirs."""
+    """Return the run's answer, which is the text of its last message.
+
+    If tools with `return_direct` ended the run, their results together are the answer.
+    """
     if messages and isinstance(messages[-1], AIMessage):
         return text_in(messages[-1])
     results = takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages))
@@ -93,7 +96,10 @@ def answer_in(messages: Sequence[AnyMessage]) -> str:
 
 
 def holding(message: AnyMessage, run: Run, context: str) -> AnyMessage:
-    """A copy that holds this context too. It has the same id, so it replaces the original."""
+    """Return a copy of the message that also holds this context for the run's reader.
+
+    The copy has the same id, so in the graph's state it replaces the original.
+    """
     held = {**_held(message), run.reader: _context_of(message, run.reader) + context}
     if run.turn:
         held[_TURN] = run.turn.id
@@ -109,7 +115,10 @@ def with_ids(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
 def replacing(
     before: Sequence[AnyMessage], after: Sequence[AnyMessage]
 ) -> list[AnyMessage | RemoveMessage]:
-    """The update that takes the graph's messages from one list to the other."""
+    """Return the update that turns the graph's messages from `before` into `after`.
+
+    LangGraph replaces a message by its id. If one had no id, the whole list must be replaced.
+    """
     if all(message.id for message in before):
         return [new for old, new in zip(before, after, strict=True) if new is not old]
     return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after]
@@ -127,7 +136,11 @@ def contexts_in(messages: Iterable[AnyMessage], reader: str) -> list[str]:
 
 
 def unfolded(messages: Iterable[AnyMessage], reader: str) -> Iterator[AnyMessage]:
-    """The messages as this reader's model gets them: with its contexts, and no other's."""
+    """Yield the messages as this reader's model is to get them: with its contexts and no other's.
+
+    A context goes before the text of a person's message. After any other kind of message, it is a
+    message of its own.
+    """
     for message in messages:
         if _KEY not in message.additional_kwargs:
             yield message
@@ -146,6 +159,7 @@ def unfolded(messages: Iterable[AnyMessage], reader: str) -> Iterator[AnyMessage
 
 
 def tools_called(messages: Iterable[object]) -> Iterator[str]:
+    """Yield the names of the tools that the messages call, including the provider's own."""
     for message in messages:
         if isinstance(message, AIMessage):
             yield from (call["name"] for call in message.tool_calls)
@@ -154,6 +168,7 @@ def tools_called(messages: Iterable[object]) -> Iterator[str]:
 
 
 def _is_earlier(message: HumanMessage, reader: str) -> bool:
+    """Return whether the message is a summary, or this reader has already begun a run with it."""
     is_summary = message.additional_kwargs.get("lc_source") == "summarization"
     return is_summary or not {reader, ""}.isdisjoint(_held(message))
 
@@ -171,7 +186,10 @@ def _context_of(message: AnyMessage, reader: str) -> str:
 
 
 def _held(message: AnyMessage) -> dict[str, Any]:
-    """The message's contexts by reader. One that names no reader is given under the key ""."""
+    """Return the contexts that the message holds, by reader.
+
+    A stored history may hold a plain string, which names no reader. That is given the key "".
+    """
     held = message.additional_kwargs.get(_KEY, {})
     return held if isinstance(held, dict) else {"": held}
 

@@ -176,7 +176,7 @@ _MEDIA_BLOCKS = {
 _TEXT_FIELDS = {"type", "text", "cache_control", "citations"}
 
 
-class Answer(NamedTuple):
+class CallResult(NamedTuple):
     #: Text, or a list of content blocks.
     content: str | list[dict[str, Any]]
     is_error: bool = False
@@ -187,21 +187,21 @@ class Answer(NamedTuple):
         return f"Error: {self.content}" if self.is_error else self.content
 
 
-def answer_from(result: object, block_types: tuple[str, ...]) -> Answer:
+def answer_from(result: object, block_types: tuple[str, ...]) -> CallResult:
     """Pass on text and content blocks as they are, and anything else as JSON."""
     if isinstance(result, ToolResult):
-        return Answer(result.text, result.is_error)
+        return CallResult(result.text, result.is_error)
     if isinstance(result, str):
-        return Answer(result)
+        return CallResult(result)
     value = plain(result)
     blocks = value if isinstance(value, list) else [value]
     if not any(map(_is_media, blocks)) and not (blocks and all(map(_is_text_block, blocks))):
         text = json.dumps(value, default=_as_text, ensure_ascii=False)
-        return Answer(text.encode(errors="backslashreplace").decode())  # for a lone surrogate
+        return CallResult(text.encode(errors="backslashreplace").decode())  # for a lone surrogate
     for block in blocks:
         if (kind := _type_of(block)) not in block_types:
             _refuse(f"a block of type {kind}" if kind else "content blocks mixed with other values")
-    return Answer(blocks)
+    return CallResult(blocks)
 
 
 def _type_of(block: object) -> str | None:

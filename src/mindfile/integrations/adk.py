@@ -12,6 +12,7 @@ import asyncio
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict
 
@@ -105,11 +106,8 @@ class MindfilePlugin(BasePlugin):
         _unfinished.set((llm_request, finish))
         agent: Any = callback_context.get_invocation_context().agent
         invocation.agents[agent.name].run.lend_model(partial(_ask, agent))
-        if agent.canonical_before_model_callbacks[-1:] != [_finish_request]:
-            hosts = [
-                one for one in agent.canonical_before_model_callbacks if one != _finish_request
-            ]
-            agent.before_model_callback = [*hosts, _finish_request]
+        hosts = [one for one in agent.canonical_before_model_callbacks if one != _finish_request]
+        agent.before_model_callback = [*hosts, _finish_request]
 
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
@@ -118,7 +116,8 @@ class MindfilePlugin(BasePlugin):
         invocation = self._invocation(callback_context)
         agent = invocation.agents.get(callback_context.agent_name)
         if agent and (called := list(_called(llm_response))):
-            await in_thread(invocation.notice, agent, called)
+            await in_thread(agent.run.notice, called, _BUILT_IN)
+            await in_thread(invocation.share_label)
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: BaseException
@@ -131,9 +130,9 @@ class MindfilePlugin(BasePlugin):
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> None:
-        """The tool can reach the turn, and a run that it begins is a child."""
+        """Lets the tool find its turn, so that any run that it begins is a child."""
         invocation = self._invocation(tool_context)
-        is_built_in = isinstance(tool, _Tool) or tool.name in _BUILT_IN
+        is_built_in = isinstance(tool, _AdkTool) or tool.name in _BUILT_IN
         # A workflow calls tools with no model, so `after_model_callback` has not seen them.
         if self._adapter.trust.is_outside(tool.name, is_built_in=is_built_in):
             await in_thread(invocation.mark_outside)
@@ -196,6 +195,7 @@ class MindfilePlugin(BasePlugin):
         await self.after_run_callback(invocation_context=invocation_context)
 
     def _invocation(self, context: ReadonlyContext | InvocationContext) -> _Invocation:
+        """Return what is known about this run of the app, making it on the first call."""
         session = context.session  # each run loads its own, even one that resumes an invocation
         key = (id(session), context.invocation_id)
         if key not in self._invocations:
@@ -208,6 +208,7 @@ class MindfilePlugin(BasePlugin):
         return self._invocations[key]
 
     def _is_ours(self, turn: Turn) -> bool:
+        """Return whether the turn belongs to a run that this plugin is serving."""
         invocations = list(self._invocations.values())
         return any(a.run.turn is turn for one in invocations for a in list(one.agents.values()))
 
@@ -240,15 +241,15 @@ def turn_id(events: Iterable[Event]) -> str:
     raise NotFoundError("This run had no memory. Add MindfilePlugin(...) to the app's plugins.")
 
 
-class _Agent:
-    """One agent's part in a run."""
+@dataclass
+class _AgentPart:
+    """One agent's part in a run of the app."""
 
-    def __init__(self, run: Run, audience: str) -> None:
-        self.run, self.audience = run, audience
-        #: Whether a request has reached the model.
-        self.is_accepted = False
-        #: The full context, once this agent's requests have lost the one that it built on.
-        self.restored = ""
+    run: Run
+    #: Whether a request of this agent's has reached the model.
+    is_accepted: bool = False
+    #: The full context, once this agent's requests have lost the one that the others build on.
+    restored: str = ""
 
 
 class _Invocation:
@@ -262,14 +263,18 @@ class _Invocation:
         self._earlier = {event.id for event in session.events}
         self._given = list(_given_in(session.events))
         self.lock = asyncio.Lock()
-        self.agents: dict[str, _Agent] = {}
+        self.agents: dict[str, _AgentPart] = {}
         self.tool_scopes: dict[int, ToolScope] = {}
         self.unsaved: list[_Given] = []
         #: The agents of a session read each other's words, so they share the label.
         self.is_outside = any((e.custom_metadata or {}).get(_OUTSIDE_KEY) for e in session.events)
 
     def prepare(self, context: ReadonlyContext, request: LlmRequest) -> Callable[[], None]:
-        """Add memory to a request. Returns what to call once all others have had their say."""
+        """Add the tools, the guidance and the contexts to a request.
+
+        Returns a function to call once every other plugin and callback has seen the request. It
+        records the message, and sends the briefing again if they have trimmed it away.
+        """
         messages = [event for event in context.session.events if _is_message(event)]
         places = _places(messages, request.contents)
         if context.agent_name not in self.agents:
@@ -278,13 +283,13 @@ class _Invocation:
         agent = self.agents[context.agent_name]
         run, last = agent.run, messages[-1].id if messages else ""
         run.check_tools(request.tools_dict)
-        request.append_tools([_Tool(run, schema) for schema in run.schemas])
+        request.append_tools([_AdkTool(run, schema) for schema in run.schemas])
         if run.guidance:
             request.append_instructions([run.guidance])
         message = request.contents[places[last]] if last in places else None
         from_end = len(request.contents) - places.get(last, 0)
         places.setdefault(last, 0)  # a summary took its place, or this agent is not shown it
-        contexts = self._contexts(agent.audience, places)
+        contexts = self._contexts(run.reader, places)
         for place in sorted(contexts, reverse=True):
             request.contents.insert(place, _content(contexts[place]))
 
@@ -302,7 +307,7 @@ class _Invocation:
         return finish
 
     def _restore(
-        self, agent: _Agent, request: LlmRequest, contexts: list[str], asked: list[Event]
+        self, agent: _AgentPart, request: LlmRequest, contexts: list[str], asked: list[Event]
     ) -> None:
         """If the request has lost the briefing, give the full context in place of what is left."""
         texts = [_text(content) if _is_said(content) else "" for content in request.contents]
@@ -319,20 +324,19 @@ class _Invocation:
             request.contents.insert(place, _content(agent.restored))
             self.share_label()
 
-    def notice(self, agent: _Agent, called: list[str]) -> None:
-        agent.run.notice(called, _BUILT_IN)
-        self.share_label()
-
     def mark_outside(self) -> None:
+        """Label the turn of every agent in the run, and of those that begin later."""
         self.is_outside = True
         for agent in list(self.agents.values()):
             agent.run.mark_outside()
 
     def share_label(self) -> None:
+        """Label every agent's turn if any one of them has seen content from outside."""
         if self.is_outside or any(agent.run.is_outside() for agent in list(self.agents.values())):
             self.mark_outside()
 
     def end(self, session: Session) -> None:
+        """Record each agent's final responses, and what was shown of one that broke off."""
         for event in session.events:
             agent = None if event.id in self._earlier else self.agents.get(event.author)
             if agent and agent.is_accepted and event.content and event.is_final_response():
@@ -342,7 +346,8 @@ class _Invocation:
 
     def _begin(
         self, context: ReadonlyContext, messages: list[Event], places: dict[str, int]
-    ) -> _Agent:
+    ) -> _AgentPart:
+        """Begin an agent's turn, and keep its context to be saved with the next event."""
         memory = self._adapter.memory_for(context)
         audience = reader_of(memory)
         last = messages[-1].id if messages else ""
@@ -365,7 +370,7 @@ class _Invocation:
         given = _Given(before=last, audience=audience, turn=turn, context=text)
         self._given.append(given)
         self.unsaved.append(given)
-        return _Agent(run, audience)
+        return _AgentPart(run)
 
     def _contexts(self, audience: str, places: dict[str, int]) -> dict[int, str]:
         """The contexts whose messages are in the request, by their place in it, oldest first."""
@@ -376,7 +381,7 @@ class _Invocation:
         }
 
 
-class _Tool(BaseTool):
+class _AdkTool(BaseTool):
     def __init__(self, run: Run, schema: dict[str, Any]) -> None:
         super().__init__(name=schema["name"], description=schema["description"])
         self._run, self._parameters = run, schema["parameters"]
@@ -392,12 +397,17 @@ class _Tool(BaseTool):
 
 
 def _given_in(events: Iterable[Event]) -> Iterator[_Given]:
+    """Yield the contexts that are stored in these events, oldest first."""
     for event in events:
         yield from (event.custom_metadata or {}).get(_KEY, ())
 
 
 def _places(messages: Sequence[Event], contents: Sequence[types.Content]) -> dict[str, int]:
-    """Where each message is in a request, by its event's id. The oldest may be missing."""
+    """Return the index of each of the person's messages in a request, by its event's id.
+
+    A request does not carry the ids, so messages are matched by their text, from the newest back.
+    The oldest may be missing, if the request was trimmed.
+    """
     places, end = {}, len(contents)
     for event in reversed(messages):
         wanted = _text(event.content)
@@ -409,13 +419,17 @@ def _places(messages: Sequence[Event], contents: Sequence[types.Content]) -> dic
 
 
 def _is_message(event: Event) -> bool:
-    """A workflow passes a node its input as the user's too, though it may be a tool's result."""
+    """Return whether the event is a message of the person's.
+
+    A workflow passes each node its input with the author "user" too, although that input may be a
+    tool's result. Such an event has the node's path.
+    """
     is_persons = event.author == "user" and not event.node_info.path
     return is_persons and event.content is not None and _is_said(event.content)
 
 
 def _is_said(content: types.Content) -> bool:
-    """Tools' results have the role "user" too."""
+    """Return whether the content is a user's message. Tool results have the role "user" too."""
     return content.role != "model" and not any(p.function_response for p in content.parts or ())
 
 

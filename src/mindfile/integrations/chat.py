@@ -8,13 +8,13 @@ from typing import Any
 
 from mindfile import InvalidInputError, ModelError
 
-from ._chat import Chat, Json, Step, ToolCall
-from ._messages import Answer, field, is_compaction, parts_of, plain, text_of
+from ._chat import ChatLoop, Json, LoopStep, RequestedCall
+from ._messages import CallResult, field, is_compaction, parts_of, plain, text_of
 
 __all__ = ["AnthropicChat", "OpenAIChat", "OpenAIResponses"]
 
 
-class AnthropicChat(Chat):
+class AnthropicChat(ChatLoop):
     """A conversation over Anthropic's Messages API: `client.messages.create`."""
 
     _block_types = ("text", "image", "document", "search_result", "tool_reference")
@@ -40,7 +40,7 @@ class AnthropicChat(Chat):
             arguments["container"] = {**container, "id": self._container}
         return arguments
 
-    def _step(self, response: object) -> Step:
+    def _step(self, response: object) -> LoopStep:
         """The stop reasons mean what they do to the SDK's tool runner."""
         blocks = [plain(block) for block in field(response, "content")]
         self._container = field(field(response, "container"), "id") or self._container
@@ -49,22 +49,24 @@ class AnthropicChat(Chat):
         is_left_out = isinstance(response, Mapping) and "stop_reason" not in response
         reason = "tool_use" if is_left_out else field(response, "stop_reason")
         if reason == "pause_turn":
-            return Step(said, [], None, is_paused=True)
+            return LoopStep(said, [], None, is_paused=True)
         if reason == "compaction":
             is_signed = any(is_compaction(block) and block.get("signature") for block in blocks)
-            return Step(said, [], None, replaces_history=is_signed)
+            return LoopStep(said, [], None, replaces_history=is_signed)
         calls = [
-            ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"
+            RequestedCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"
         ]
         if reason != "tool_use":
             calls = _refused(calls, reason)
         if calls and reason in ("tool_use", "max_tokens"):
-            return Step(said, calls, None)
+            return LoopStep(said, calls, None)
         # Citations split a sentence into several blocks.
         runs = (run for kind, run in groupby(blocks, lambda block: block["type"]) if kind == "text")
-        return Step(said, calls, "\n".join("".join(block["text"] for block in run) for run in runs))
+        return LoopStep(
+            said, calls, "\n".join("".join(block["text"] for block in run) for run in runs)
+        )
 
-    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
+    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
         blocks = [
             {
                 "type": "tool_result",
@@ -83,7 +85,7 @@ class AnthropicChat(Chat):
         return events.get_final_message()
 
 
-class OpenAIChat(Chat):
+class OpenAIChat(ChatLoop):
     """A conversation over OpenAI's Chat Completions API: `client.chat.completions.create`."""
 
     def request(self, *, strict: bool = False) -> Json:
@@ -108,7 +110,7 @@ class OpenAIChat(Chat):
         method = getattr(create, "func", create)  # inside a functools.partial
         return self.request(strict=getattr(method, "__name__", "") == "parse") | options
 
-    def _step(self, response: object) -> Step:
+    def _step(self, response: object) -> LoopStep:
         choice = field(response, "choices")[0]
         message = plain(field(choice, "message"))
         kept = {k: v for k, v in message.items() if v and k not in ("annotations", "parsed")}
@@ -118,19 +120,19 @@ class OpenAIChat(Chat):
         for call in kept.get("tool_calls", ()):
             call.pop("index", None)  # left by the SDK's stream
             if custom := call.get("custom"):
-                calls.append(ToolCall(call["id"], custom["name"], {"input": custom["input"]}))
+                calls.append(RequestedCall(call["id"], custom["name"], {"input": custom["input"]}))
             else:
                 function = call["function"]
                 function.pop("parsed_arguments", None)
-                calls.append(ToolCall(call["id"], function["name"], function["arguments"]))
+                calls.append(RequestedCall(call["id"], function["name"], function["arguments"]))
         said = [{"role": "assistant", "content": None if calls else "", **kept}]
         reason = field(choice, "finish_reason")
         if reason in ("length", "content_filter"):
             calls = _refused(calls, reason)
         goes_on = calls and reason != "content_filter"
-        return Step(said, calls, None if goes_on else _answer_in(said[0]))
+        return LoopStep(said, calls, None if goes_on else _answer_in(said[0]))
 
-    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
+    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
         return [
             {"role": "tool", "tool_call_id": call.id, "content": result.marked}
             for call, result in results
@@ -143,7 +145,7 @@ class OpenAIChat(Chat):
         return events.get_final_completion()
 
 
-class OpenAIResponses(Chat):
+class OpenAIResponses(ChatLoop):
     """A conversation over OpenAI's Responses API: `client.responses.create`."""
 
     _text_type = "input_text"
@@ -158,7 +160,7 @@ class OpenAIResponses(Chat):
     def _request(self, system: str, messages: list[Any]) -> Json:
         return {"instructions": system, "input": messages}
 
-    def _step(self, response: object) -> Step:
+    def _step(self, response: object) -> LoopStep:
         """A response counts as failed where it does for the SDK's tool runner."""
         _check_completed(response)
         items = [plain(item) for item in field(response, "output")]
@@ -170,20 +172,24 @@ class OpenAIResponses(Chat):
             if item.get("id", "") is None:
                 del item["id"]
             if item["type"] == "function_call":
-                calls.append(ToolCall(item["call_id"], item["name"], item["arguments"]))
+                calls.append(RequestedCall(item["call_id"], item["name"], item["arguments"]))
             elif item["type"] == "custom_tool_call":
                 arguments = {"input": item["input"]}
-                calls.append(ToolCall(item["call_id"], item["name"], arguments, is_custom=True))
+                calls.append(
+                    RequestedCall(item["call_id"], item["name"], arguments, is_custom=True)
+                )
             elif _waits_for_client(item, items):
                 raise _cannot_answer(item["type"])
         final = [i for i in items if i["type"] != "reasoning" and i.get("phase") != "commentary"]
         if not final:
             raise ModelError("The response has no answer and no tool call. Send the message again.")
         if calls or all(map(is_compaction, final)):
-            return Step(items, calls, None)
-        return Step(items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message"))
+            return LoopStep(items, calls, None)
+        return LoopStep(
+            items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message")
+        )
 
-    def _answers(self, results: list[tuple[ToolCall, Answer]]) -> list[Json]:
+    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
         return [
             {
                 "type": "custom_tool_call_output" if call.is_custom else "function_call_output",
@@ -205,7 +211,7 @@ class OpenAIResponses(Chat):
         return events.get_final_response()
 
 
-def _refused(calls: list[ToolCall], reason: object) -> list[ToolCall]:
+def _refused(calls: list[RequestedCall], reason: object) -> list[RequestedCall]:
     """Refuse the calls of a response that was stopped, since they may hold half of a note."""
     refusal = f"The call was not run, because your response was stopped ({reason})."
     return [call._replace(refusal=refusal) for call in calls]

@@ -1,4 +1,14 @@
-"""Memory as middleware for LangChain's `create_agent`, which runs on LangGraph."""
+"""Memory as middleware for LangChain's `create_agent`, which runs on LangGraph.
+
+`before_agent` begins the turn and stores its context in the person's message. `wrap_model_call`
+adds the contexts, the guidance and the memory tools to each request, and looks at which tools the
+response calls. `wrap_tool_call` tells a tool which turn it belongs to.
+
+Two things are hidden from middleware. Another middleware's `after_agent` may still replace or block
+the answer after ours has run, and no middleware runs at all once the reader of a stream has left.
+LangChain's callbacks do see both, so they record the answer. They are added only to the one run
+that needs them, and other chains in the process are not affected.
+"""
 
 import asyncio
 import hashlib
@@ -10,7 +20,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
-from mindfile import Turn, in_thread
+from mindfile import ToolResult, Turn, in_thread
 
 from ._messages import field, reader_of, tool_name
 from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, needs_extra
@@ -26,6 +36,7 @@ with needs_extra("langchain"):
         PrivateStateAttr,
         ToolCallRequest,
     )
+    from langchain_core.callbacks import AsyncParentRunManager, BaseCallbackHandler
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import (
         AIMessage,
@@ -43,7 +54,6 @@ with needs_extra("langchain"):
     from langgraph.types import Command
     from pydantic import PrivateAttr
 
-    from ._langchain_graph import showing, when_graph_ends
     from ._langchain_messages import (
         OUTSIDE,
         TRIMMED,
@@ -78,18 +88,20 @@ _Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 _ToolAnswer = ToolMessage | Command[Any]
 
 
-class _State(AgentState[Any]):
+class _MemoryState(AgentState[Any]):
     #: What `journal.undo` takes to undo all that the run wrote. None if it had no memory.
+    """What the middleware adds to the graph's state."""
+
     mindfile_turn: NotRequired[Annotated[str | None, OmitFromInput]]
     #: Never in a checkpoint. After an interrupt, it is made again from the turn's id.
     mindfile_run: NotRequired[Annotated[Any, UntrackedValue, PrivateStateAttr]]
 
 
-class _Begun(str):
-    """The live run, as the graph's state holds it.
+class _LiveRun(str):
+    """The run that is under way, as the graph's state holds it.
 
-    A stream hands the state to the host, which may copy it or send it on. So this is a string, the
-    turn's id, and any copy of it is a plain string without the run.
+    A stream hands the state to the host, which may copy it or send it on as JSON. So this is a
+    string, the turn's id, with the run as an attribute. Any copy is a plain string without the run.
     """
 
     run: Run
@@ -100,13 +112,13 @@ class _Begun(str):
         return str, (str(self),)
 
 
-class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
+class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
     """Adds context and the memory tools to each run, and records its messages as one turn.
 
     The conversation is the run's `thread_id`, and the result's `mindfile_turn` is the turn's id.
     """
 
-    state_schema = _State
+    state_schema = _MemoryState
 
     def __init__(
         self,
@@ -137,7 +149,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         run = self._in_tool.get()
         return run.turn if run else None
 
-    def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
+    def before_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         messages = with_ids(state["messages"])
         begun = self._begin(messages, runtime, None)
         if messages:
@@ -150,7 +162,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             "messages": replacing(state["messages"], messages),
         }
 
-    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
+    async def abefore_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         return await in_thread(self.before_agent, state, runtime)
 
     def wrap_model_call(
@@ -158,7 +170,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     ) -> _Response:
         run, request, command = self._prepare(request)
         run.lend_model(partial(_ask, request.model))
-        with showing(run) as is_streamed:
+        with _showing(run) as is_streamed:
             try:
                 response = handler(request)
             except BaseException:
@@ -174,7 +186,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
     ) -> _Response:
         run, request, command = await in_thread(self._prepare, request)
         run.lend_model(partial(_aask, request.model))
-        with showing(run) as is_streamed:
+        with _showing(run) as is_streamed:
             try:
                 response = await handler(request)
                 await in_thread(self._notice, run, request, response, is_streamed)
@@ -196,17 +208,18 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         with self._calling(begun.run, request) as routed:
             return await handler(routed)
 
-    def after_agent(self, state: _State, runtime: Runtime[Any]) -> None:
+    def after_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> None:
         record = partial(_record_answer, self._begun(state).run, state)
-        if not when_graph_ends(record):
+        if not _when_graph_ends(record):
             record(state)
 
-    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> None:
+    async def aafter_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> None:
         await in_thread(self.after_agent, state, runtime)
 
     def _begin(
         self, messages: list[AnyMessage], runtime: Runtime[Any], resume: str | None
-    ) -> _Begun:
+    ) -> _LiveRun:
+        """Begin a run on these messages. `resume` is the id of a turn that was interrupted."""
         memory = self._adapter.memory_for(runtime)
         reader = reader_of(memory)
         new = [] if resume and is_answered(messages) else asked(messages, reader)
@@ -214,6 +227,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             "conversation": _conversation(),
             "resume": resume or turn_under_way(messages),
         }
+        # LangGraph makes up a new UUID for each attempt, so only another id can identify a retry.
         if new and new[-1].id and not _UUID.fullmatch(new[-1].id):
             defaults["message_id"] = _message_id(new[-1])
         # The run that made a response has judged its calls, and it knew which tools were which.
@@ -230,24 +244,32 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         run.notice(called := self._called(judged), built_in=called)
         if any(message.response_metadata[OUTSIDE] for message in judged):
             run.mark_outside()
-        begun = _Begun(run.turn.id if run.turn else "")
+        begun = _LiveRun(run.turn.id if run.turn else "")
         begun.run, begun.asked = run, [message.id for message in new]
         return begun
 
-    def _begun(self, state: Any) -> _Begun:
-        if isinstance(begun := state.get("mindfile_run"), _Begun):
+    def _begun(self, state: Any) -> _LiveRun:
+        """Return the state's run. After an interrupt it has none, so begin again in that turn."""
+        if isinstance(begun := state.get("mindfile_run"), _LiveRun):
             return begun
         return self._begin(state["messages"], get_runtime(), state.get("mindfile_turn"))
 
     def _called(self, messages: Iterable[object]) -> set[str]:
-        """The tools called. A subagent's calls cannot be seen, so it counts as untrusted."""
+        """Return the names of the tools that the messages call.
+
+        A subagent's calls cannot be seen, so starting one counts as calling every untrusted tool.
+        """
         called = set(tools_called(messages))
         return called | self._adapter.trust.untrusted if _SUBAGENT_TOOL in called else called
 
     def _notice(
         self, run: Run, request: BriefedRequest, response: ModelResponse[Any], is_streamed: bool
     ) -> None:
-        """Label the turn by the tools that the response calls, and note in it what we learned."""
+        """Label the turn by the tools that the response calls.
+
+        The response keeps the result in its metadata, with whether the request was trimmed, so that
+        later runs and other agents know of both.
+        """
         built_in = {field(tool, "name") for tool in request.tools if _is_local(tool)}
         # The only calls that have their results already are those that give a structured answer.
         built_in |= {one.name for one in response.result if isinstance(one, ToolMessage)}
@@ -259,11 +281,15 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         if any(getattr(message, "tool_calls", None) for message in response.result):
             run.next_response()
         elif is_streamed:
-            when_graph_ends(partial(_record_if_dropped, run))
+            _when_graph_ends(partial(_record_if_dropped, run))
 
     def _prepare(
         self, request: ModelRequest[Any]
     ) -> tuple[Run, BriefedRequest, Command[Any] | None]:
+        """Record the person's message, and add memory to a request.
+
+        Returns the run, the request to send, and the update of the graph's state if it needs one.
+        """
         begun, messages = self._begun(request.state), list(request.messages)
         run = begun.run
         run.check_tools(t.name if isinstance(t, BaseTool) else tool_name(t) for t in request.tools)
@@ -280,7 +306,7 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
         request = request.override(
             messages=list(unfolded(messages, run.reader)),
             system_message=_with_guidance(request.system_message, run.guidance),
-            tools=[*request.tools, *(_Tool.of(run, schema) for schema in run.schemas)],
+            tools=[*request.tools, *(_LangChainTool(run, schema) for schema in run.schemas)],
         )
         given = {one.name: getattr(request, one.name) for one in fields(ModelRequest)}
         briefed = BriefedRequest(briefing=Briefing(contexts_in(messages, run.reader)), **given)
@@ -288,10 +314,14 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
 
     @contextmanager
     def _calling(self, run: Run, request: ToolCallRequest) -> Iterator[ToolCallRequest]:
-        """Supply a memory tool for its call. The graph lacks them, as they vary by audience."""
+        """Wrap a tool call, so that the tool can find its turn.
+
+        The graph does not know the memory tools, since they vary by audience. So a call to one of
+        them is given its tool here.
+        """
         for schema in run.schemas:
             if request.tool is None and schema["name"] == request.tool_call["name"]:
-                request = request.override(tool=_Tool.of(run, schema))
+                request = request.override(tool=_LangChainTool(run, schema))
         token = self._in_tool.set(run)
         try:
             with run.calling():
@@ -300,32 +330,35 @@ class MindfileMiddleware(AgentMiddleware[_State, Any, Any]):
             self._in_tool.reset(token)
 
 
-class _Tool(BaseTool):
-    _call: Callable[[dict[str, Any]], Any] = PrivateAttr()
+class _LangChainTool(BaseTool):
+    """One of a run's memory tools.
 
-    @classmethod
-    def of(cls, run: Run, schema: dict[str, Any]) -> "_Tool":
-        tool = cls(
+    LangChain's `StructuredTool` will not do: it fails if the model passes an argument named `self`.
+    """
+
+    _call: Callable[[dict[str, Any]], ToolResult] = PrivateAttr()
+
+    def __init__(self, run: Run, schema: dict[str, Any]) -> None:
+        super().__init__(
             name=schema["name"],
             description=schema["description"],
             args_schema=schema["parameters"],
             handle_tool_error=True,
         )
-        tool._call = partial(run.call, schema["name"])
-        return tool
+        self._call = partial(run.call, schema["name"])
 
     def _run(self, /, **arguments: Any) -> str:
         result = self._call(arguments)
         if result.is_error:
             raise ToolException(result.text)
-        return str(result.text)
+        return result.text
 
     async def _arun(self, /, **arguments: Any) -> str:
-        return await in_thread(lambda: self._run(**arguments))
+        return await in_thread(self._run, **arguments)
 
 
 def _ask(model: BaseChatModel, prompt: str) -> str:
-    """The tag keeps the answer out of the stream that the person reads."""
+    """Ask the model one question. The tag keeps its answer out of the stream that is being read."""
     return str(model.invoke(prompt, {"tags": [TAG_NOSTREAM]}).text)
 
 
@@ -334,17 +367,22 @@ async def _aask(model: BaseChatModel, prompt: str) -> str:
 
 
 def _is_local(tool: object) -> bool:
+    """Return whether this is one of the framework's tools that read nothing from outside."""
     return str(field(field(tool, "func"), "__module__")).startswith(_LOCAL_TOOLS)
 
 
 def _noting(message: BaseMessage, learned: dict[str, bool]) -> BaseMessage:
+    """Return the message with these keys in its metadata, if it is a response of the model."""
     if not learned or not isinstance(message, AIMessage):
         return message
     return message.model_copy(update={"response_metadata": message.response_metadata | learned})
 
 
 def _record_answer(run: Run, state: Mapping[str, Any], ending: object) -> None:
-    """`ending` is the graph's output, or the error that ended it."""
+    """Record the run's answer. `ending` is the graph's output, or the error that ended it.
+
+    `state` is the graph's state as this middleware last saw it, for an output with no messages.
+    """
     if isinstance(ending, BaseException):
         _record_if_dropped(run, ending)
         return
@@ -376,9 +414,10 @@ def _conversation() -> str | None:
 
 
 def _message_id(message: HumanMessage) -> str:
-    """For an id that the host gave. LangGraph makes up a new UUID for each attempt.
+    """Return the id under which to record a message whose id the host gave.
 
-    A retry has the same one. A message that was edited under its old id has another.
+    A retry gets the same id, so it is recorded once. A message that was edited under its old id
+    gets another.
     """
     return hashlib.sha256(ascii((message.id, message.text)).encode()).hexdigest()[:20]
 
@@ -392,3 +431,75 @@ def _with_guidance(system: SystemMessage | None, guidance: str) -> SystemMessage
         return system.model_copy(update={"content": f"{system.content}\n\n{guidance}"})
     block = {"type": "text", "text": f"\n\n{guidance}"}
     return system.model_copy(update={"content": [*system.content, block]})
+
+
+class _EndHandler(BaseCallbackHandler):
+    """Calls a function with the graph's output, or with the error that ended it."""
+
+    raise_error = True
+
+    def __init__(self, ending: Callable[[object], Any]) -> None:
+        self._ending = ending
+
+    def on_chain_end(self, outputs: object, **details: Any) -> Any:
+        self._ending(outputs)
+
+    def on_chain_error(self, error: BaseException, **details: Any) -> Any:
+        self._ending(error)
+
+
+class _AsyncEndHandler(_EndHandler):
+    """The same on an event loop, where the run may have been cancelled."""
+
+    async def on_chain_end(self, outputs: object, **details: Any) -> None:
+        await even_if_cancelled(partial(self._ending, outputs))
+
+    async def on_chain_error(self, error: BaseException, **details: Any) -> None:
+        await self.on_chain_end(error)
+
+
+class _TokenHandler(BaseCallbackHandler):
+    """Tells the run about each piece of text that the model streams to the person."""
+
+    raise_error = run_inline = ignore_chain = ignore_chat_model = True
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def on_llm_new_token(
+        self, token: object, *, chunk: Any = None, tags: list[str] | None = None, **_: Any
+    ) -> None:
+        if chunk is not None and TAG_NOSTREAM not in (tags or ()):
+            self._run.show(chunk.text)
+
+
+def _when_graph_ends(ending: Callable[[object], None]) -> bool:
+    """From inside a node, have `ending` called when the graph's run ends, in place of any other.
+
+    Returns False if that cannot be arranged. LangGraph has no public way from a node to the
+    callbacks of its graph's run, so this goes through the loop that schedules the node.
+    """
+    try:
+        call = get_config()["configurable"]["__pregel_call"]
+        manager = call.keywords["schedule_task"].__self__.manager
+        others = [handler for handler in manager.handlers if not isinstance(handler, _EndHandler)]
+    except (LookupError, AttributeError):
+        return False
+    kind = _AsyncEndHandler if isinstance(manager, AsyncParentRunManager) else _EndHandler
+    manager.handlers = [*others, kind(ending)]
+    return True
+
+
+@contextmanager
+def _showing(run: Run) -> Iterator[bool]:
+    """Around a model call, tell the run what is streamed. It yields whether anyone reads that."""
+    callbacks: Any = get_config().get("callbacks")  # the node's own, which the model inherits
+    run.next_response()
+    if not any(hasattr(one, "tap_output_iter") for one in getattr(callbacks, "handlers", ())):
+        yield False
+        return
+    callbacks.add_handler(handler := _TokenHandler(run))
+    try:
+        yield True
+    finally:
+        callbacks.remove_handler(handler)

@@ -1,4 +1,10 @@
-"""Memory for the OpenAI Agents SDK: `MindfileAgent` for `Agent`, `MindfileRunner` for `Runner`."""
+"""Memory for the OpenAI Agents SDK: `MindfileAgent` for `Agent`, `MindfileRunner` for `Runner`.
+
+The SDK has no single place to add memory, so two classes share the work. The runner knows whose
+memory to use. It begins the turn, puts the context into the input, and adds hooks that watch the
+tool calls and record the answer. The agent adds the guidance and the memory tools, which it finds
+through a context variable, so one agent can serve many people at once.
+"""
 
 from __future__ import annotations
 
@@ -53,6 +59,27 @@ _Context = TypeVar("_Context")
 _Input = str | list[TResponseInputItem] | RunState[Any]
 
 
+def _wrapped_in_runs(name: str, wrap: Callable[[Any], Any]) -> property:
+    """Make a field of an agent that the SDK reads through `wrap` while a `MindfileRunner` runs.
+
+    At any other time it reads as the host set it.
+    """
+
+    def read(agent: object) -> Any:
+        return wrap(vars(agent)[name]) if current_team.get() else vars(agent)[name]
+
+    def write(agent: object, value: object) -> None:
+        vars(agent)[name] = value
+
+    return property(read, write)
+
+
+def _skipping_memory_tools(behavior: object) -> object:
+    """Return a `tool_use_behavior` that decides as this one does, but by the host's tools alone."""
+    may_stop = behavior == "stop_on_first_tool" or callable(behavior)
+    return partial(_final_output, behavior) if may_stop else behavior
+
+
 class MindfileAgent(Agent[_Context]):
     """An `Agent` that also has the memory tools and guidance of the run that it is in."""
 
@@ -79,36 +106,12 @@ class MindfileAgent(Agent[_Context]):
             """Like `Agent.as_tool`. Each call is a child turn, with a briefing of its own."""
             return _as_child(self, super().as_tool, *args, **kwargs)
 
-        @property
-        def input_guardrails(self):
-            """In a run they are watched, so that only a message that passes is recorded."""
-            guardrails = vars(self)["input_guardrails"]
-            return watched(guardrails) if current_team.get() else guardrails
-
-        @input_guardrails.setter
-        def input_guardrails(self, guardrails):
-            vars(self)["input_guardrails"] = guardrails
-
-        @property
-        def hooks(self):
-            """In a run they watch its calls, even where the run's hooks do not reach."""
-            hooks = vars(self)["hooks"]
-            return _AgentHooks(hooks) if current_team.get() else hooks
-
-        @hooks.setter
-        def hooks(self, hooks):
-            vars(self)["hooks"] = hooks
-
-        @property
-        def tool_use_behavior(self):
-            """In a run it passes over the memory tools, whose results are never the answer."""
-            behavior = vars(self)["tool_use_behavior"]
-            may_stop = behavior == "stop_on_first_tool" or callable(behavior)
-            return partial(_final_output, behavior) if may_stop and current_team.get() else behavior
-
-        @tool_use_behavior.setter
-        def tool_use_behavior(self, behavior):
-            vars(self)["tool_use_behavior"] = behavior
+        # Guardrails are watched, so that only a message that passes them is recorded.
+        input_guardrails = _wrapped_in_runs("input_guardrails", watched)
+        # An agent's own hooks see its calls even in a run that our run hooks do not reach.
+        hooks = _wrapped_in_runs("hooks", lambda hosts: _AgentHooks(hosts))
+        # The result of a memory tool is never the answer.
+        tool_use_behavior = _wrapped_in_runs("tool_use_behavior", _skipping_memory_tools)
 
 
 class MindfileRunner:
@@ -146,27 +149,23 @@ class MindfileRunner:
 
     async def run(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Like `Runner.run`, with the same options."""
-        team, input = await self._begin(agent, input, options)
+        team, input = await in_thread(self._begin, await _stored(options), agent, input, options)
         try:
             with _running(team):
                 result = await Runner.run(agent, input, **options)
         finally:
-            team.scope.is_open = False
             await even_if_cancelled(team.accept)
         await in_thread(_record_answer, team, result)
         return result
 
     def run_sync(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Like `Runner.run_sync`, with the same options."""
-        stored = []
-        if (session := options.get("session")) is not None:
-            stored = _default_loop().run_until_complete(session.get_items(_limit(options)))
-        team, input = self._begin_with(stored, agent, input, options)
+        stored = _default_loop().run_until_complete(_stored(options))
+        team, input = self._begin(stored, agent, input, options)
         try:
             with _running(team):
                 result = Runner.run_sync(agent, input, **options)
         finally:
-            team.scope.is_open = False
             team.accept()
         _record_answer(team, result)
         return result
@@ -175,24 +174,18 @@ class MindfileRunner:
         self, agent: Agent[Any], input: _Input, **options: Any
     ) -> RunResultStreaming:
         """Like `Runner.run_streamed`, but awaited, since it reads memory first."""
-        team, input = await self._begin(agent, input, options)
+        team, input = await in_thread(self._begin, await _stored(options), agent, input, options)
         team.replies_early = not options["run_config"].output_guardrails
         with _running(team):
             result = Runner.run_streamed(agent, input, **options)
-        if result.run_loop_task:
+        if result.run_loop_task:  # The run goes on in this task, so its scope lasts as long.
+            team.scope.is_open = True
             result.run_loop_task.add_done_callback(lambda _: setattr(team.scope, "is_open", False))
         events = partial(_recorded_events, team, result, options["run_config"])
         result.stream_events = events  # type: ignore[method-assign]
         return result
 
-    async def _begin(
-        self, agent: Agent[Any], input: _Input, options: dict[str, Any]
-    ) -> tuple[Team, _Input]:
-        session = options.get("session")
-        stored = [] if session is None else await session.get_items(_limit(options))
-        return await in_thread(self._begin_with, stored, agent, input, options)
-
-    def _begin_with(
+    def _begin(
         self, stored: list[Any], agent: Agent[Any], input: _Input, options: dict[str, Any]
     ) -> tuple[Team, _Input]:
         """Begin the first agent's turn, and add our hooks and configuration to `options`."""
@@ -213,10 +206,8 @@ class MindfileRunner:
         is_on_server = _is_on_server(options) or _is_on_server(state)
         conversation = self._conversation
         if conversation is None:
-            session_id = field(options.get("session"), "session_id")
-            conversation = (
-                session_id or options.get("conversation_id") or state.get("conversation_id")
-            )
+            on_server = options.get("conversation_id") or state.get("conversation_id")
+            conversation = field(options.get("session"), "session_id") or on_server
         team = Team(
             self._adapter,
             {"conversation": conversation, "resume": self._resume if state else None},
@@ -245,7 +236,7 @@ class MindfileRunner:
 
 
 class _Hooks(RunHooks[Any]):
-    """The host's hooks, with marking and recording added."""
+    """The host's run hooks, with ours added: they label the turn and record the answer."""
 
     def __init__(self, hosts: RunHooks[Any] | None) -> None:
         self._hosts = hosts or RunHooks()
@@ -268,6 +259,8 @@ class _Hooks(RunHooks[Any]):
 
 
 class _AgentHooks(AgentHooks[Any]):
+    """The host's hooks for one agent, with one added that watches the tool calls of a guest."""
+
     def __init__(self, hosts: AgentHooks[Any] | None) -> None:
         self._hosts = hosts or AgentHooks()
         _pass_on(self, self._hosts)
@@ -286,6 +279,8 @@ def _pass_on(ours: object, hosts: object) -> None:
 
 
 class _MemoryTool(FunctionTool):
+    """One memory tool. It looks up the agent's run when it is called."""
+
     def __init__(self, agent: Agent[Any], schema: dict[str, Any]) -> None:
         async def invoke(context: Any, arguments: str) -> str:
             run = await _join(agent, context)
@@ -329,16 +324,21 @@ async def _join(agent: Agent[Any], context: RunContextWrapper[Any]) -> Run:
 
 @contextmanager
 def _running(team: Team) -> Iterator[None]:
-    """Treat all host code in the run as inside a tool, since the SDK has no hook around one."""
+    """Make this team the current one, and treat all the host's code as being inside a tool.
+
+    The SDK has no hook that goes around a single tool, so the scope covers the whole run.
+    """
     team_token, scope_token = current_team.set(team), tool_scope.set(team.scope)
     try:
         yield
     finally:
+        team.scope.is_open = False
         tool_scope.reset(scope_token)
         current_team.reset(team_token)
 
 
 def _notice(team: Team, agent: Agent[Any], response: ModelResponse) -> None:
+    """Take in a response: record the message if it has passed, and label the turn if need be."""
     team.accept()
     team.notice(response.output, agent)
     if team.runs and not team.runs[0].options.get("conversation"):
@@ -353,8 +353,11 @@ def _record_answer(team: Team, result: RunResult | RunResultStreaming) -> None:
 async def _recorded_events(
     team: Team, result: RunResultStreaming, config: RunConfig
 ) -> AsyncIterator[Any]:
-    """The SDK's events. The run goes on ahead of their reader, so only here is it known what the
-    person saw."""
+    """Yield the SDK's events, and record as much of the answer as the reader was given.
+
+    The run goes on ahead of the reader of its events, so only here is it known what the person saw.
+    Part of an answer is not recorded if an output guardrail has yet to check it.
+    """
     team.replies_early = False
     shown, has_all = list[str](), False
     events: Any = RunResultStreaming.stream_events(result)
@@ -381,6 +384,7 @@ async def _recorded_events(
 def _as_child(
     agent: Agent[Any], as_tool: Callable[..., FunctionTool], *args: Any, **kwargs: Any
 ) -> FunctionTool:
+    """Call the SDK's `as_tool`, and wrap the tool so that each call has a team of its own."""
     options = inspect.signature(as_tool).bind(*args, **kwargs).arguments
     is_on_server = _is_on_server(options)
     options["hooks"] = _Hooks(options.get("hooks"))
@@ -400,11 +404,8 @@ def _as_child(
         config = options.get("run_config") or field(context, "run_config") or RunConfig()
         team.scope.turn, team.replies_early = parent, not config.output_guardrails
         team.screening.awaited = _count_guardrails(agent, config)
-        try:
-            with _running(team):
-                return await invoke(context, arguments)
-        finally:
-            team.scope.is_open = False
+        with _running(team):
+            return await invoke(context, arguments)
 
     tool.on_invoke_tool = as_child
     return tool
@@ -413,6 +414,7 @@ def _as_child(
 async def _final_output(
     behavior: Any, context: RunContextWrapper[Any], results: list[FunctionToolResult]
 ) -> ToolsToFinalOutputResult:
+    """Decide whether the tools' results end the run, leaving out those of memory tools."""
     hosts = [result for result in results if not isinstance(result.tool, _MemoryTool)]
     if not hosts:
         return ToolsToFinalOutputResult(is_final_output=False)
@@ -425,11 +427,13 @@ async def _final_output(
 
 @cache
 def _every_schema() -> list[dict[str, Any]]:
+    """Return the schema of every memory tool that any agent could have."""
     with Workspace.in_memory() as ws:
         return ws.agent("any", tools=get_args(ToolGroup)).turn().tools.schemas()
 
 
 def _tools_after_handoffs(first: Agent[Any]) -> Iterator[str]:
+    """Yield the names of the tools of every agent that this one can reach by hand-offs."""
     reached = [first]
     for agent in reached:
         yield from (tool.name for tool in agent.tools)
@@ -442,18 +446,22 @@ def _count_guardrails(agent: Agent[Any], config: RunConfig) -> int:
 
 
 def _is_on_server(options: Mapping[str, Any]) -> bool:
+    """Return whether the provider keeps the history, so that only what is new is sent."""
     names = ("conversation_id", "previous_response_id", "auto_previous_response_id")
     return any(options.get(name) for name in names)
 
 
-def _limit(options: dict[str, Any]) -> int | None:
-    """How many of the session's items the SDK will send."""
-    owners = (options.get("run_config"), options["session"])
+async def _stored(options: dict[str, Any]) -> list[Any]:
+    """Return the items of the run's session that the SDK will send, which may be only the last."""
+    if (session := options.get("session")) is None:
+        return []
+    owners = (options.get("run_config"), session)
     limits = (field(field(owner, "session_settings"), "limit") for owner in owners)
-    return next((limit for limit in limits if limit is not None), None)
+    return list(await session.get_items(next((one for one in limits if one is not None), None)))
 
 
 def _items_of(state: dict[str, Any]) -> list[Any]:
+    """Return the history of a paused run, given its `RunState` as JSON."""
     earlier = state["original_input"] if isinstance(state["original_input"], list) else []
     responses = (item for one in state["model_responses"] for item in one["output"])
     handoffs = (one for one in state["generated_items"] if one["type"] == "handoff_output_item")
@@ -461,7 +469,10 @@ def _items_of(state: dict[str, Any]) -> list[Any]:
 
 
 def _default_loop() -> asyncio.AbstractEventLoop:
-    """The loop that `Runner.run_sync` goes on to use: a session's connections are bound to one."""
+    """Return the event loop that `Runner.run_sync` will go on to use.
+
+    A session must be read on that same loop, because its connections are bound to one.
+    """
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         try:
             loop = asyncio.get_event_loop()

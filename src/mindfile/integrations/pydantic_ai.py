@@ -1,4 +1,10 @@
-"""Memory as a Pydantic AI capability."""
+"""Memory as a Pydantic AI capability.
+
+For each run, `Mindfile.for_run` begins a turn and returns two capabilities. The first is a copy of
+the `Mindfile` that wraps all others, so that it records the message and the answer as guardrails
+leave them. The second comes after all others, and sends the briefing again if they have trimmed it.
+A turn's context is a part of the request, so it stays in the history that the host stores.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +68,9 @@ class ContextPart(DataCapabilityPart[str], namespace="mindfile", name="context",
 
 
 @dataclass
-class _Begun:
+class _Progress:
+    """One run, and how far its message has got on the way past the guardrails."""
+
     run: Run
     #: The person's new messages as they came. None before the first request.
     asked: list[UserPromptPart] | None = None
@@ -75,10 +83,12 @@ class _Begun:
     history: list[ModelMessage] = field(default_factory=list)
 
     def accept(self) -> None:
+        """Record the person's message, if it has reached the model and nothing has blocked it."""
         if self.passed is not None and not self.is_blocked:
             self.run.accept(self.passed)
 
     def break_off(self) -> None:
+        """Record the message, and the text of a response that was not finished."""
         self.accept()
         self.run.reply(_unfinished_text(self.history), finished=False)
 
@@ -100,7 +110,8 @@ class Mindfile(AbstractCapability[_Deps]):
     #: "continue" answers without memory when storage is down.
     on_storage_error: OnStorageError = "raise"
     id: str | None = "mindfile"
-    _begun: _Begun | None = field(default=None, init=False, repr=False, compare=False)
+    #: Only the copy that `for_run` makes has this, and Pydantic AI calls the hooks on that copy.
+    _progress: _Progress = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._adapter = Adapter(
@@ -112,43 +123,44 @@ class Mindfile(AbstractCapability[_Deps]):
         """A handle cannot be written in an agent's spec."""
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Around guardrails, so that it records the answer as they leave it."""
+        """Go around guardrails, so that the answer is recorded as they leave it."""
         return CapabilityOrdering(position="outermost")
 
     async def for_run(self, ctx: RunContext[_Deps]) -> AbstractCapability[_Deps]:
+        """Begin the turn, and return the capabilities that serve this one run."""
         bound = copy(self)
-        bound._begun = _Begun(await in_thread(self._begin, ctx))
+        bound._progress = _Progress(await in_thread(self._begin, ctx))
         # Pydantic AI refuses two positions inside one wrapper, such as that of `prefix_tools`.
         listed = getattr(ctx.agent and ctx.agent.root_capability, "capabilities", ())
         is_listed = any(capability is self for capability in listed)
         ordering = CapabilityOrdering(position="innermost" if is_listed else None)
-        return CombinedCapability([bound, _Restorer(bound._begun, ordering)])
+        return CombinedCapability([bound, _Restorer(bound._progress, ordering)])
 
     def get_instructions(self) -> str | None:
-        return (self._begun.run.guidance or None) if self._begun else None
+        return (self._progress.run.guidance or None) if hasattr(self, "_progress") else None
 
     def get_toolset(self) -> FunctionToolset[_Deps] | None:
-        if self._begun is None:
+        if not hasattr(self, "_progress"):
             return None
-        run = self._begun.run
+        run = self._progress.run
         return FunctionToolset([_tool(run, schema) for schema in run.schemas], id=self.id)
 
     async def wrap_run(
         self, ctx: RunContext[_Deps], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
     ) -> AgentRunResult[Any]:
-        assert self._begun
+        """Record the answer, or what the person saw of it if the stream broke off."""
         try:
             result = await handler()
         except (ModelAPIError, OSError, asyncio.CancelledError):
-            await even_if_cancelled(self._begun.break_off)
+            await even_if_cancelled(self._progress.break_off)
             raise
         except Exception:  # it may be a guardrail's, which blocks the answer
-            await even_if_cancelled(self._begun.accept)
+            await even_if_cancelled(self._progress.accept)
             raise
-        if _unfinished_text(self._begun.history):
-            await in_thread(self._begun.break_off)
+        if _unfinished_text(self._progress.history):
+            await in_thread(self._progress.break_off)
         elif not isinstance(result.output, DeferredToolRequests):
-            await in_thread(self._begun.run.reply, _answer(result))
+            await in_thread(self._progress.run.reply, _answer(result))
         return result
 
     async def wrap_model_request(
@@ -158,60 +170,68 @@ class Mindfile(AbstractCapability[_Deps]):
         request_context: ModelRequestContext,
         handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
     ) -> ModelResponse:
-        assert self._begun
-        self._begun.history, self._begun.is_blocked = ctx.messages, False
+        """Record the person's message once the model has responded.
+
+        A guardrail may run beside the model and block the message late. So an error that is not the
+        model's own counts as a block.
+        """
+        self._progress.history, self._progress.is_blocked = ctx.messages, False
         try:
             response = await handler(request_context)
         except Exception as error:
-            self._begun.is_blocked = error is not self._begun.model_error
+            self._progress.is_blocked = error is not self._progress.model_error
             raise
-        await in_thread(self._begun.accept)
+        await in_thread(self._progress.accept)
         return response
 
     async def on_model_request_error(
         self, ctx: RunContext[_Deps], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        assert self._begun
-        self._begun.model_error = error
+        self._progress.model_error = error
         raise error
 
     async def process_history(
         self, ctx: RunContext[_Deps], messages: list[ModelMessage]
     ) -> list[ModelMessage]:
-        """The history carries the turn's id, for `turn_id` and for a run that is resumed."""
+        """Put the turn's id in the history, for `turn_id` and for a run that is resumed."""
         return [*messages[:-1], self._stamped(messages[-1])]
 
     async def before_model_request(
         self, ctx: RunContext[_Deps], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        assert self._begun
-        if self._begun.asked is None:
-            self._begun.asked = _prompts(request_context.messages)[-len(self._begun.run.said) :]
-            if context := self._begun.run.context:
+        """Before the run's first request, put the turn's context in front of the prompt."""
+        if self._progress.asked is None:
+            self._progress.asked = _prompts(request_context.messages)[
+                -len(self._progress.run.said) :
+            ]
+            if context := self._progress.run.context:
                 ctx.enqueue(_part(context), placement="before_prompt")
         return request_context
 
     async def prepare_model_request(
         self, ctx: RunContext[_Deps], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        """Reads the message as history processors left it, and drops other agents' contexts."""
-        assert self._begun
-        begun, messages = self._begun, request_context.messages
+        """Read the message as history processors left it, and drop other agents' contexts."""
+        progress, messages = self._progress, request_context.messages
         parameters = request_context.model_request_parameters
-        own = {tool.name for tool in parameters.function_tools} - begun.run.names
-        begun.run.check_tools(own, (tool.kind for tool in parameters.native_tools))
-        begun.run.lend_model(partial(_ask, request_context.model))
-        if begun.passed is None:
-            begun.passed = _passed(begun.asked or [], messages)
+        own = {tool.name for tool in parameters.function_tools} - progress.run.names
+        progress.run.check_tools(own, (tool.kind for tool in parameters.native_tools))
+        progress.run.lend_model(partial(_ask, request_context.model))
+        if progress.passed is None:
+            progress.passed = _passed(progress.asked or [], messages)
             previous = (request_context.model_settings or {}).get("openai_previous_response_id")
-            await in_thread(begun.run.take_label_from, previous)
-        return replace(request_context, messages=[_for_reader(one, begun.run) for one in messages])
+            await in_thread(progress.run.take_label_from, previous)
+        return replace(
+            request_context, messages=[_for_reader(one, progress.run) for one in messages]
+        )
 
     async def compact_history(self, ctx: RunContext[_Deps], request: CompactionRequest) -> None:
-        """Another capability does the work, and is sure to keep only the last request."""
-        assert self._begun
-        await in_thread(self._begun.run.compacting)
-        await _restore(self._begun.run, ctx, request.messages, request.messages[-1:])
+        """Keep the briefing through a compaction that another capability carries out.
+
+        Only the last request is sure to be kept, so the briefing must be in that one.
+        """
+        await in_thread(self._progress.run.compacting)
+        await _restore(self._progress.run, ctx, request.messages, request.messages[-1:])
 
     async def after_model_request(
         self,
@@ -220,26 +240,24 @@ class Mindfile(AbstractCapability[_Deps]):
         request_context: ModelRequestContext,
         response: ModelResponse,
     ) -> ModelResponse:
-        assert self._begun
-        await in_thread(self._begun.run.notice, _called([response]), _built_in([response]))
+        """Label the turn if the response calls a tool that brings content from outside."""
+        await in_thread(self._progress.run.notice, _called([response]), _built_in([response]))
         return self._stamped(response)  # a history processor may have made the request anew
 
     async def wrap_tool_execute(
         self, ctx: RunContext[_Deps], *, args: Any, handler: WrapToolExecuteHandler, **call: Any
     ) -> Any:
-        assert self._begun
-        with self._begun.run.calling():
+        with self._progress.run.calling():
             return await handler(args)
 
     async def after_run(
         self, ctx: RunContext[_Deps], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
-        assert self._begun
-        responses = (m for m in reversed(self._begun.history) if isinstance(m, ModelResponse))
+        responses = (m for m in reversed(self._progress.history) if isinstance(m, ModelResponse))
         last = next(responses, None)
         # With OpenAI's Responses API, the next run may be given only this id and no history.
         if last and (last.provider_response_id or "").startswith("resp_"):
-            await in_thread(self._begun.run.pass_label_to, last.provider_response_id)
+            await in_thread(self._progress.run.pass_label_to, last.provider_response_id)
         return result
 
     def _begin(self, ctx: RunContext[_Deps]) -> Run:
@@ -259,8 +277,8 @@ class Mindfile(AbstractCapability[_Deps]):
         )
 
     def _stamped(self, message: _Message) -> _Message:
-        assert self._begun
-        if (turn := self._begun.run.turn) is None:
+        """Return the message with the turn's id in its metadata."""
+        if (turn := self._progress.run.turn) is None:
             return message
         return replace(message, metadata={**(message.metadata or {}), _TURN_KEY: turn.id})
 
@@ -269,7 +287,7 @@ class Mindfile(AbstractCapability[_Deps]):
 class _Restorer(AbstractCapability[Any]):
     """Comes after every other capability, and sends the briefing again if they have trimmed it."""
 
-    begun: _Begun
+    progress: _Progress
     ordering: CapabilityOrdering
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -279,15 +297,19 @@ class _Restorer(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         messages = request_context.messages
-        if self.begun.passed is not None:  # else a `Mindfile` of the run's replaced the agent's
-            await _restore(self.begun.run, ctx, messages, post_compaction_window(messages))
+        # If `passed` is unset, a `Mindfile` that was given to the run has replaced this one's.
+        if self.progress.passed is not None:
+            await _restore(self.progress.run, ctx, messages, post_compaction_window(messages))
         return request_context
 
 
 async def _restore(
     run: Run, ctx: RunContext[Any], sent: list[ModelMessage], window: list[ModelMessage]
 ) -> None:
-    """If the window lacks the briefing, put it in the request that is sent and the one kept."""
+    """Send the full context again if `window`, the part of the history in use, has lost it.
+
+    It goes into the request that is about to be sent, and into the history that the run keeps.
+    """
     if context := await in_thread(run.restore, _contexts(window)):
         for messages in [sent] if sent is ctx.messages else [sent, ctx.messages]:
             if isinstance(last := messages[-1], ModelRequest):
@@ -305,6 +327,7 @@ def turn_id(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> str:
 
 
 def _last_turn(messages: Sequence[ModelMessage]) -> str | None:
+    """Return the id of the turn of the last run in this history, if that run had one."""
     for message in reversed(messages):
         if message.run_id != messages[-1].run_id:
             break
@@ -332,7 +355,7 @@ def _part(context: str) -> ContextPart:
 
 
 def _holding(request: ModelRequest, context: str) -> ModelRequest:
-    """With this context before the prompt, in place of any that it had."""
+    """Return the request with this context before its prompt, in place of any that it had."""
     parts = [part for part in request.parts if not isinstance(part, ContextPart)]
     at = next((n for n, part in enumerate(parts) if isinstance(part, UserPromptPart)), len(parts))
     return replace(request, parts=[*parts[:at], _part(context), *parts[at:]])
@@ -353,7 +376,11 @@ def _prompts(messages: Sequence[ModelMessage]) -> list[UserPromptPart]:
 
 
 def _passed(asked: list[UserPromptPart], messages: list[ModelMessage]) -> list[str]:
-    """The person's texts as they are now: a capability may have edited or added prompts."""
+    """Return the texts of the person's prompts as other capabilities have left them.
+
+    A capability may have edited prompts or added some. An edited one is known by its timestamp. If
+    none is left with its timestamp, they were made anew, and are the first of the last request.
+    """
     times = {part.timestamp for part in asked}
     parts = [part for part in _prompts(messages) if part.timestamp in times]
     return [_text(part.content) for part in parts or _prompts(messages[-1:])[: len(asked)]]
@@ -372,6 +399,7 @@ def _answer(result: AgentRunResult[Any]) -> str:
 
 
 def _unfinished_text(messages: Sequence[ModelMessage]) -> str:
+    """Return the text of the last response if it broke off, or else an empty string."""
     last = messages[-1] if messages else None
     if isinstance(last, ModelResponse) and last.state != "complete":
         return last.text or ""
