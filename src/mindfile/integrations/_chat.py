@@ -1,19 +1,17 @@
-"""The loop of a chat with tools, whatever the API's shapes."""
+"""The loop of a chat with tools, which is the same for every provider's API.
+
+A turn adds the person's message to the history, after its context. It then asks the model, runs the
+tools that the response calls, and asks again until there is an answer. `send`, `stream` and their
+async forms are that whole loop. `begin`, `request` and `receive` are its steps, for a host that
+runs the loop itself. The subclasses in `chat.py` know the shapes of one API each.
+"""
 
 from __future__ import annotations
 
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack
 
@@ -54,23 +52,25 @@ _QUESTION_OPTIONS = frozenset({
 })  # fmt: skip
 
 
-class RequestedCall(NamedTuple):
+class ToolUse(NamedTuple):
+    """One call of a tool, as the model asked for it."""
+
     id: str
     name: str
     #: A dictionary, or JSON that may be malformed.
     arguments: Any
     #: Whether it is to one of OpenAI's custom tools, which take free text.
     is_custom: bool = False
-    #: Why it must not run, for the model.
+    #: If the call must not run, the reason to give to the model.
     refusal: str | None = None
 
 
-class LoopStep(NamedTuple):
+class Round(NamedTuple):
     """What one response of the model means for the loop."""
 
-    #: What it adds to the history.
+    #: The entries that the response adds to the history.
     said: list[Json]
-    calls: list[RequestedCall]
+    calls: list[ToolUse]
     #: None if the model must be asked again.
     answer: str | None
     #: Whether the provider is in the middle of a tool of its own, and takes no other message.
@@ -80,7 +80,10 @@ class LoopStep(NamedTuple):
 
 
 class _Unanswered(NamedTuple):
-    """A message that has no answer yet. A `send` that matches it is a retry of its turn."""
+    """A message that has no answer yet, with its options and the history's last entry.
+
+    A `send` for which all three are the same is a retry, and goes on with that message's turn.
+    """
 
     message: Json
     options: TurnOptions
@@ -88,6 +91,8 @@ class _Unanswered(NamedTuple):
 
 
 class ChatLoop(ABC):
+    """One conversation over a chat API. A subclass translates to and from that API's shapes."""
+
     _text_type: ClassVar[str] = "text"
     #: The content blocks that the API takes as a tool's result.
     _block_types: ClassVar[tuple[str, ...]] = ("text",)
@@ -137,7 +142,7 @@ class ChatLoop(ABC):
 
     @classmethod
     def definitions(cls, schemas: Iterable[Mapping[str, Any]]) -> list[Json]:
-        """`turn.tools.schemas()` in this API's shape."""
+        """Return the schemas from `turn.tools.schemas()` as tool definitions of this API."""
         return [cls._definition(schema) for schema in schemas]
 
     @property
@@ -309,16 +314,20 @@ class ChatLoop(ABC):
 
     @staticmethod
     @abstractmethod
-    def _definition(schema: Mapping[str, Any]) -> Json: ...
+    def _definition(schema: Mapping[str, Any]) -> Json:
+        """Return one tool's schema as a definition of this API."""
 
     @abstractmethod
-    def _request(self, system: str, messages: list[Any]) -> Json: ...
+    def _request(self, system: str, messages: list[Any]) -> Json:
+        """Return the arguments that carry the system text and the history."""
 
     @abstractmethod
-    def _step(self, response: object) -> LoopStep: ...
+    def _step(self, response: object) -> Round:
+        """Read a whole response, given as the SDK's object or as a dictionary."""
 
     @abstractmethod
-    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]: ...
+    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
+        """Return the entries of the history that give these results to the model."""
 
     @abstractmethod
     def _text_in(self, event: Any) -> str:
@@ -328,7 +337,7 @@ class ChatLoop(ABC):
     def _final(self, events: Any) -> Any:
         """The whole response of a stream that has ended. An async one gives an awaitable."""
 
-    def _requests(self, create: object, options: Json) -> Iterator[Json]:
+    def _requests(self, create: object, options: Json) -> Iterable[Json]:
         """Yield the arguments of each request of a turn. The caller stops once it has an answer."""
         for step in range(self._max_steps):
             yield self._arguments(create, options, step)
@@ -342,6 +351,7 @@ class ChatLoop(ABC):
         return self.request() | options
 
     def _request_with(self, definitions: list[Json]) -> Json:
+        """Return the next request, with these definitions of the memory tools."""
         tools = [*self._tools, *definitions]
         system = with_guidance(self._system, self._run.guidance)
         messages = with_own_contexts(self.messages, self._run.owns)
@@ -354,6 +364,7 @@ class ChatLoop(ABC):
         return self._begun
 
     def _start(self, message: Content, turn_options: TurnOptions | None, options: Json) -> None:
+        """Begin a turn for `send` or `stream`, unless this call retries the one that failed."""
         if own := sorted({"messages", "input", "system", "instructions", "tools"} & set(options)):
             raise InvalidInputError(
                 f"{', '.join(own)} cannot be set for one request. "
@@ -366,11 +377,12 @@ class ChatLoop(ABC):
         self._run.take_label_from(options.get("previous_response_id"))
 
     def _question(self, prompt: str, options: Json) -> Json:
-        """The arguments for one question outside the conversation."""
+        """Return the arguments for one question to the model, outside the conversation."""
         kept = {name: value for name, value in options.items() if name in _QUESTION_OPTIONS}
         return self._request("", [user_message(prompt)]) | kept
 
     def _ask(self, create: Callable[..., Any], options: Json, prompt: str) -> str | None:
+        """Ask the model one question. `create` may also be the SDK's `stream` method."""
         response = create(**self._question(prompt, options))
         if hasattr(response, "__enter__"):
             with response as events:
@@ -385,11 +397,17 @@ class ChatLoop(ABC):
             return self._step(await self._final(events)).answer
 
     def _shown(self, event: object) -> str:
+        """Return the text that an event of a stream adds, and count it as seen by the person."""
         text = self._text_in(event)
         self._run.show(text)
         return text
 
     def _break_off(self, error: BaseException) -> None:
+        """Record what the person saw of a stream that ended early.
+
+        If they left, that text also ends the turn in the history. After an error it does not,
+        because the host may send the message again.
+        """
         seen = self._run.break_off()
         if not isinstance(error, Exception):  # the person left; after an error, a retry may come
             self._end_with(seen)
@@ -399,7 +417,8 @@ class ChatLoop(ABC):
             self.messages.append({"role": "assistant", "content": text.rstrip()})
             self.reply, self._unanswered = text, None
 
-    def _take(self, response: object) -> LoopStep:
+    def _take(self, response: object) -> Round:
+        """Read a response, label the turn by the tools that it calls, and record any answer."""
         run = self._run
         try:
             step = self._step(response)
@@ -420,7 +439,8 @@ class ChatLoop(ABC):
             run.reply(step.answer)
         return step
 
-    def _call(self, call: RequestedCall) -> object:
+    def _call(self, call: ToolUse) -> object:
+        """Run one tool, ours or the host's. A mistake of the model's becomes an error result."""
         if call.refusal:
             return ToolResult(call.refusal, is_error=True)
         if call.name not in self._own_names:
@@ -436,8 +456,11 @@ class ChatLoop(ABC):
             return ToolResult("The arguments must be a JSON object.", is_error=True)
         return self._run_tool(call.name, arguments)
 
-    def _keep(self, step: LoopStep, results: list[Any]) -> bool:
-        """Add the calls and their results together, since an API refuses a call without one."""
+    def _keep(self, step: Round, results: list[Any]) -> bool:
+        """Add a response and its tools' results to the history. Return True to ask the model again.
+
+        They are added together, because an API refuses a history in which a call has no result.
+        """
         answers = [answer_from(result, self._block_types) for result in results]
         answered = list(zip(step.calls, answers, strict=True))
         if step.replaces_history:
@@ -454,6 +477,7 @@ class ChatLoop(ABC):
 
 
 def _is_same_message(stored: object, asked: Json) -> bool:
+    """Return whether a message of the history is this one, apart from its context."""
     if field(stored, "role") != "user":
         return False
     if isinstance(asked["content"], str):
@@ -464,6 +488,7 @@ def _is_same_message(stored: object, asked: Json) -> bool:
 
 
 def _as_stream(opened: Any, method: str) -> Any:
+    """Return what the SDK's `stream` method gave, if it is a context manager of the right kind."""
     if not hasattr(opened, method):
         if inspect.iscoroutine(opened):
             opened.close()

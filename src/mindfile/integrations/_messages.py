@@ -45,11 +45,13 @@ def field(item: object, name: str) -> Any:
 
 
 def parts_of(message: object) -> list[Any]:
+    """Return a message's content parts. A message whose content is plain text has none."""
     content = field(message, "content")
     return list(content) if isinstance(content, list | tuple) else []
 
 
 def text_of(message: object) -> str:
+    """Return a message's text, with a line break between its parts."""
     content = field(message, "content")
     if isinstance(content, str):
         return content
@@ -68,6 +70,11 @@ def user_message(content: Content) -> dict[str, Any]:
 
 
 def with_context(message: Mapping[str, Any], context: str, text_type: str) -> dict[str, Any]:
+    """Return the message with a context as its first part.
+
+    If there is no context to add, and the person's own first part looks like one, the block is
+    removed from that part. Otherwise a later turn would take it for mindfile's.
+    """
     content = message["content"]
     is_text = isinstance(content, str)
     parts = [{"type": text_type, "text": content}] if is_text else list(content)
@@ -84,6 +91,7 @@ def context_message(context: str, text_type: str) -> dict[str, Any]:
 
 
 def context_of(message: object) -> str:
+    """Return the context that a message holds, or an empty string."""
     parts = parts_of(message)
     if field(message, "role") != "user" or len(parts) < 2 or not _is_text(parts[0]):
         return ""
@@ -98,12 +106,12 @@ def without_context(message: Any) -> Any:
 
 
 def with_own_contexts(history: Iterable[Any], owns: Callable[[str], bool]) -> list[Any]:
-    """The history without the contexts that were meant for other agents."""
+    """Return the history without the contexts that were meant for other agents."""
     return [one if owns(context_of(one)) else without_context(one) for one in history]
 
 
 def contexts_in(history: Sequence[object]) -> list[str]:
-    """The contexts that the model still has. A provider reads nothing before its last summary."""
+    """Return the contexts that the model still has, which are those after the last summary."""
     contexts: list[str] = []
     for message in history:
         if any(map(is_compaction, (message, *parts_of(message)))):
@@ -126,7 +134,10 @@ def tool_name(definition: object) -> str:
 
 
 def tools_called(history: Iterable[object]) -> Iterator[str]:
-    """The tools' names, the provider's own included: `web_search_call` counts as `web_search`."""
+    """Yield the names of the tools that the history calls, including the provider's own.
+
+    Those may have no name but their type, so an item `web_search_call` gives `web_search`.
+    """
     for message in history:
         for call in field(message, "tool_calls") or ():
             yield field(field(call, "function") or field(call, "custom"), "name") or ""
@@ -145,7 +156,10 @@ _CURSOR = re.compile(r'cursor="[\w-]+"')
 
 
 def reader_of(memory: AgentMemory) -> str:
-    """A hash of the handle's agent and audience. All speakers of a channel are one reader."""
+    """Return a hash of the handle's agent and audience, which identifies its contexts.
+
+    All the speakers of a channel count as one reader, because they share its history.
+    """
     person = memory.person if memory.channel is None else None
     reader = (memory.agent, person, memory.channel, *filter(None, [memory.project]))
     return hashlib.sha256(ascii(reader).encode()).hexdigest()[:16]
@@ -178,6 +192,8 @@ _TEXT_FIELDS = {"type", "text", "cache_control", "citations"}
 
 class CallResult(NamedTuple):
     #: Text, or a list of content blocks.
+    """What a tool returned, in a form that a chat API takes."""
+
     content: str | list[dict[str, Any]]
     is_error: bool = False
 
@@ -188,7 +204,13 @@ class CallResult(NamedTuple):
 
 
 def answer_from(result: object, block_types: tuple[str, ...]) -> CallResult:
-    """Pass on text and content blocks as they are, and anything else as JSON."""
+    """Convert what a tool of the host's returned into a result for the model.
+
+    Text and content blocks are passed on as they are, and anything else becomes JSON.
+
+    Args:
+        block_types: The kinds of content block that this API takes. Any other is an error.
+    """
     if isinstance(result, ToolResult):
         return CallResult(result.text, result.is_error)
     if isinstance(result, str):
@@ -210,7 +232,10 @@ def _type_of(block: object) -> str | None:
 
 
 def _is_media(block: Any) -> bool:
-    """A row of data such as `{"type": "image", "name": "a.png"}` is no block."""
+    """Return whether this is a content block that holds an image, a file or the like.
+
+    The type alone does not say so: `{"type": "image", "name": "a.png"}` is only a row of data.
+    """
     fields = _MEDIA_BLOCKS.get(_type_of(block) or "")
     return fields is not None and not fields.isdisjoint(block)
 

@@ -68,6 +68,7 @@ def checked_options(options: object) -> TurnOptions:
 
 
 def audience_of(memory: AgentMemory) -> tuple[object, ...]:
+    """Return a value that is equal for two handles if they reach the same memory."""
     return (memory.agent, memory.person, memory.channel, memory.project)
 
 
@@ -118,7 +119,10 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def tool_names(given: Iterable[str], argument: str) -> frozenset[str]:
-    """Refuse anything but names, such as the tools themselves, because it would match no call."""
+    """Return the names that the host gave, where a single string counts as one name.
+
+    Anything else is refused. A host might pass the tools themselves, which would match no call.
+    """
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for name in names:
         if not isinstance(name, str):
@@ -132,6 +136,7 @@ class MissingExtraError(MindfileError, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Around a framework's imports, turn a failure into an error that names the extra."""
     try:
         yield
     except ImportError as error:

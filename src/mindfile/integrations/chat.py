@@ -1,4 +1,9 @@
-"""Memory for plain chat APIs, with no framework. It imports no SDK, and needs no extra."""
+"""Memory for plain chat APIs, with no framework. It imports no SDK, and needs no extra.
+
+The loop of a turn is in `ChatLoop`. Each class here adds what is particular to one API: how a tool
+is defined, how a response is read, and how a tool's result is sent back. The host passes in the
+SDK's method that makes a request, so any client with the same shapes will do.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,7 @@ from typing import Any
 
 from mindfile import InvalidInputError, ModelError
 
-from ._chat import ChatLoop, Json, LoopStep, RequestedCall
+from ._chat import ChatLoop, Json, Round, ToolUse
 from ._messages import CallResult, field, is_compaction, parts_of, plain, text_of
 
 __all__ = ["AnthropicChat", "OpenAIChat", "OpenAIResponses"]
@@ -30,7 +35,7 @@ class AnthropicChat(ChatLoop):
 
     def _arguments(self, create: object, options: Json, step: int) -> Json:
         arguments = self.request() | options
-        if step:  # it asks for a summary, which the first response gave
+        if step:  # This option asks for a summary, and the first response has given one.
             arguments.pop("compaction", None)
         # The provider's tools refuse to go on anywhere but in the container where they began.
         container = options.get("container")
@@ -40,8 +45,8 @@ class AnthropicChat(ChatLoop):
             arguments["container"] = {**container, "id": self._container}
         return arguments
 
-    def _step(self, response: object) -> LoopStep:
-        """The stop reasons mean what they do to the SDK's tool runner."""
+    def _step(self, response: object) -> Round:
+        """Read a response. Each stop reason is treated as the SDK's own tool runner treats it."""
         blocks = [plain(block) for block in field(response, "content")]
         self._container = field(field(response, "container"), "id") or self._container
         # The API refuses an empty message in a later request.
@@ -49,32 +54,24 @@ class AnthropicChat(ChatLoop):
         is_left_out = isinstance(response, Mapping) and "stop_reason" not in response
         reason = "tool_use" if is_left_out else field(response, "stop_reason")
         if reason == "pause_turn":
-            return LoopStep(said, [], None, is_paused=True)
+            return Round(said, [], None, is_paused=True)
         if reason == "compaction":
             is_signed = any(is_compaction(block) and block.get("signature") for block in blocks)
-            return LoopStep(said, [], None, replaces_history=is_signed)
-        calls = [
-            RequestedCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"
-        ]
+            return Round(said, [], None, replaces_history=is_signed)
+        calls = [ToolUse(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
         if reason != "tool_use":
             calls = _refused(calls, reason)
         if calls and reason in ("tool_use", "max_tokens"):
-            return LoopStep(said, calls, None)
+            return Round(said, calls, None)
         # Citations split a sentence into several blocks.
         runs = (run for kind, run in groupby(blocks, lambda block: block["type"]) if kind == "text")
-        return LoopStep(
-            said, calls, "\n".join("".join(block["text"] for block in run) for run in runs)
-        )
+        texts = ("".join(block["text"] for block in run) for run in runs)
+        return Round(said, calls, "\n".join(texts))
 
-    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
         blocks = [
-            {
-                "type": "tool_result",
-                "tool_use_id": c.id,
-                "content": r.content,
-                "is_error": r.is_error,
-            }
-            for c, r in results
+            {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": failed}
+            for call, (content, failed) in results
         ]
         return [{"role": "user", "content": blocks}]
 
@@ -110,7 +107,7 @@ class OpenAIChat(ChatLoop):
         method = getattr(create, "func", create)  # inside a functools.partial
         return self.request(strict=getattr(method, "__name__", "") == "parse") | options
 
-    def _step(self, response: object) -> LoopStep:
+    def _step(self, response: object) -> Round:
         choice = field(response, "choices")[0]
         message = plain(field(choice, "message"))
         kept = {k: v for k, v in message.items() if v and k not in ("annotations", "parsed")}
@@ -120,19 +117,19 @@ class OpenAIChat(ChatLoop):
         for call in kept.get("tool_calls", ()):
             call.pop("index", None)  # left by the SDK's stream
             if custom := call.get("custom"):
-                calls.append(RequestedCall(call["id"], custom["name"], {"input": custom["input"]}))
+                calls.append(ToolUse(call["id"], custom["name"], {"input": custom["input"]}))
             else:
                 function = call["function"]
                 function.pop("parsed_arguments", None)
-                calls.append(RequestedCall(call["id"], function["name"], function["arguments"]))
+                calls.append(ToolUse(call["id"], function["name"], function["arguments"]))
         said = [{"role": "assistant", "content": None if calls else "", **kept}]
         reason = field(choice, "finish_reason")
         if reason in ("length", "content_filter"):
             calls = _refused(calls, reason)
         goes_on = calls and reason != "content_filter"
-        return LoopStep(said, calls, None if goes_on else _answer_in(said[0]))
+        return Round(said, calls, None if goes_on else _answer_in(said[0]))
 
-    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
         return [
             {"role": "tool", "tool_call_id": call.id, "content": result.marked}
             for call, result in results
@@ -160,11 +157,12 @@ class OpenAIResponses(ChatLoop):
     def _request(self, system: str, messages: list[Any]) -> Json:
         return {"instructions": system, "input": messages}
 
-    def _step(self, response: object) -> LoopStep:
-        """A response counts as failed where it does for the SDK's tool runner."""
+    def _step(self, response: object) -> Round:
+        """Read a response. It counts as failed in the same cases as for the SDK's tool runner."""
         _check_completed(response)
         items = [plain(item) for item in field(response, "output")]
-        while items and items[-1]["type"] == "reasoning":  # the API takes none that leads nowhere
+        # In a later request, the API refuses reasoning that is not followed by a message or a call.
+        while items and items[-1]["type"] == "reasoning":
             items.pop()
         calls = []
         for item in items:
@@ -172,24 +170,20 @@ class OpenAIResponses(ChatLoop):
             if item.get("id", "") is None:
                 del item["id"]
             if item["type"] == "function_call":
-                calls.append(RequestedCall(item["call_id"], item["name"], item["arguments"]))
+                calls.append(ToolUse(item["call_id"], item["name"], item["arguments"]))
             elif item["type"] == "custom_tool_call":
                 arguments = {"input": item["input"]}
-                calls.append(
-                    RequestedCall(item["call_id"], item["name"], arguments, is_custom=True)
-                )
+                calls.append(ToolUse(item["call_id"], item["name"], arguments, is_custom=True))
             elif _waits_for_client(item, items):
                 raise _cannot_answer(item["type"])
         final = [i for i in items if i["type"] != "reasoning" and i.get("phase") != "commentary"]
         if not final:
             raise ModelError("The response has no answer and no tool call. Send the message again.")
         if calls or all(map(is_compaction, final)):
-            return LoopStep(items, calls, None)
-        return LoopStep(
-            items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message")
-        )
+            return Round(items, calls, None)
+        return Round(items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message"))
 
-    def _answers(self, results: list[tuple[RequestedCall, CallResult]]) -> list[Json]:
+    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
         return [
             {
                 "type": "custom_tool_call_output" if call.is_custom else "function_call_output",
@@ -211,7 +205,7 @@ class OpenAIResponses(ChatLoop):
         return events.get_final_response()
 
 
-def _refused(calls: list[RequestedCall], reason: object) -> list[RequestedCall]:
+def _refused(calls: list[ToolUse], reason: object) -> list[ToolUse]:
     """Refuse the calls of a response that was stopped, since they may hold half of a note."""
     refusal = f"The call was not run, because your response was stopped ({reason})."
     return [call._replace(refusal=refusal) for call in calls]
@@ -236,6 +230,7 @@ def _cannot_answer(kind: str) -> InvalidInputError:
 
 
 def _check_completed(response: object) -> None:
+    """Raise `ModelError` if the provider says that the response failed or is incomplete."""
     if (status := field(response, "status")) not in (None, "completed"):
         cause = field(field(response, "error"), "message")
         cause = cause or field(field(response, "incomplete_details"), "reason")

@@ -55,7 +55,7 @@ class MindfileBackend(protocol.BackendProtocol):
         else:
             self._adapter = Adapter(memory)
         #: Gives the versions that one audience's model has seen in one conversation.
-        self._versions: Callable[[object, str | None], dict[str, str]]
+        self._versions: Callable[[object, object], dict[str, str]]
         self._versions = lru_cache(_MAX_CONVERSATIONS)(lambda audience, conversation: {})
         self._lock = threading.Lock()
 

@@ -110,10 +110,10 @@ class Mindfile(AbstractCapability[_Deps]):
     #: "continue" answers without memory when storage is down.
     on_storage_error: OnStorageError = "raise"
     id: str | None = "mindfile"
-    #: Only the copy that `for_run` makes has this, and Pydantic AI calls the hooks on that copy.
-    _progress: _Progress = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        #: Only the copy that `for_run` makes has this. Pydantic AI calls the hooks on that copy.
+        self._progress: _Progress
         self._adapter = Adapter(
             self.memory, self.trusted, self.untrusted, self.turn_options, self.on_storage_error
         )

@@ -1,5 +1,8 @@
 """For testing agents and policies: a clock, a scripted model, seeding and assertions.
 
+`Clock`, `ScriptedModel` and `seed` stand in for time, for a model and for a past, so that a test
+needs no network and no waiting. When an assertion fails, it shows what was there instead.
+
 The pytest fixtures `memory_workspace`, `memory_clock` and `memory_model` need no import.
 The suite for backends is in `mindfile.testing.conformance`.
 """
@@ -241,7 +244,10 @@ def _words_in(context: Context) -> str:
 
 
 def _notes(memory: AgentMemory, topic: str | None) -> list[Note]:
-    """A topic that cannot be read raises: it may hold the text."""
+    """Return the unexpired notes of one topic, or of the briefing and every topic.
+
+    A topic that cannot be read raises an error, since it may hold the text that is looked for.
+    """
     topics = memory.topics.list()
     paths = {
         one.path for one in topics if topic is None or topic.casefold() == one.title.casefold()
@@ -281,7 +287,7 @@ def _contains(text: str, wanted: str) -> bool:
 
 
 def _against(wanted: str | None, found: Sequence[Note | Hit]) -> str:
-    """A diff from what was expected to what there is, the closest first."""
+    """Return a diff from what was expected to what was found, with the closest match first."""
     closest = sorted(
         found, key=lambda one: -SequenceMatcher(None, wanted or "", one.text[:500]).ratio()
     )

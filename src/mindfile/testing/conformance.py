@@ -1,4 +1,9 @@
-"""The tests that every backend must pass. They need pytest."""
+"""The tests that every backend must pass, for anyone who writes one. They need pytest.
+
+They check what mindfile relies on: that bytes come back as given, that a commit is applied whole or
+not at all, that a lock excludes other writers, and that a snapshot does not change. The last few
+run a real `Workspace` on the backend.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +48,7 @@ def _commit(backend: Backend, *steps: Step) -> None:
 
 
 def _write(backend: Backend, files: Mapping[str, bytes | None]) -> None:
+    """Set these files in one commit, whatever they held. None deletes a file."""
     with backend.lock(["test"]) as transaction:
         transaction.commit(
             [Put(path, data, transaction.read(path)) for path, data in files.items()]
@@ -55,12 +61,18 @@ def _read(backend: Backend, path: str) -> bytes | None:
 
 
 def _together(*jobs: Callable[[], object]) -> list[Any]:
+    """Run each job on a thread of its own, and return their results or raise the first error."""
     with ThreadPoolExecutor(len(jobs)) as threads:
         return [running.result() for running in [threads.submit(job) for job in jobs]]
 
 
 def _everything(view: View) -> dict[str, bytes | None]:
     return {path: view.read(path) for path in view.list("")}
+
+
+def _stored(backend: Backend) -> dict[str, bytes | None]:
+    with backend.view() as view:
+        return _everything(view)
 
 
 class BackendConformance:
@@ -241,8 +253,7 @@ class BackendConformance:
         with pytest.raises(ConflictError) as caught:
             _commit(backend, *before, stale, Put("y", b"4", b"3"), Append("z", b"+"))
         assert caught.value.path == stale.path
-        with backend.view() as view:
-            assert _everything(view) == files
+        assert _stored(backend) == files
 
     def test_a_put_checks_what_is_there_at_the_commit(
         self, backend: Backend, other: Backend
@@ -270,8 +281,7 @@ class BackendConformance:
         clash = Append(path, b"x") if appends else Put(path, b"x", None)
         with pytest.raises(MindfileError):
             _commit(backend, Append("0", b"x"), clash, Put("z", b"x", None))
-        with backend.view() as view:
-            assert _everything(view) == {"a/b": b"kept"}
+        assert _stored(backend) == {"a/b": b"kept"}
         _write(backend, {"next": b"works"})
         assert _read(backend, "next") == b"works"
 
@@ -383,15 +393,13 @@ class BackendConformance:
             _together(lambda: recover(other))  # another process opens while this one writes
             transaction.commit([Put("b", b"2", None)])
         recover(backend)
-        with other.view() as view:
-            assert _everything(view) == {"a": b"1", "b": b"2"}
+        assert _stored(other) == {"a": b"1", "b": b"2"}
 
     def test_following_links_hides_no_file(self, backend: Backend, tmp_path: Path) -> None:
         _write(backend, {"a/b": b"1"})
         for folders in ((str(tmp_path / "missing"),), ()):
             follow_links(backend, folders)
-            with backend.view() as view:
-                assert _everything(view) == {"a/b": b"1"}
+            assert _stored(backend) == {"a/b": b"1"}
 
     def test_only_a_folder_of_plain_files_is_taken_for_one(self, backend: Backend) -> None:
         with Workspace(backend) as workspace:
@@ -486,8 +494,7 @@ class BackendConformance:
             with backend.snapshot() as snapshot:
                 assert "cache/index" not in snapshot.list(".mindfile")
             shutil.rmtree(folder)
-        with backend.view() as view:
-            assert _everything(view) == {"a": b"1"}
+        assert _stored(backend) == {"a": b"1"}
 
     def test_a_workspace_runs_on_it(self, backend: Backend, other: Backend) -> None:
         with Workspace(backend) as here, Workspace(other) as there:
