@@ -1,4 +1,8 @@
-"""Reading the audit log."""
+"""Reading the audit log, which `_core/audit.py` writes.
+
+Each space has one file of JSON lines for each day. The days are read newest first, and reading
+stops once the older ones can add nothing to the result.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ from .._format.layout import channel_of, checked_path, person_of
 from .._text.names import day_of
 
 _TOP = ".mindfile/audit"
-# An append that was cut short has no line end, and must not cost the entry after it.
+#: An append that was cut short has no line end, so the start of an entry also ends the one before.
 _BOUNDARY = re.compile(rb'\n|(?=\{"at":")')
 
 
@@ -36,7 +40,7 @@ class AuditEntry:
     #: The folder of the caller's audience, such as `people/ann/agents/support`. For a call on the
     #: workspace, that of the files; "" is the top.
     space: str
-    #: In the layout; the first 50.
+    #: The first 50 files that it was about, by their paths in the layout.
     paths: tuple[str, ...] = ()
     turn: str | None = None
     #: Such as the change's `id`, a refused `tool`, or how many files were `scanned`.
@@ -54,6 +58,7 @@ def entries(
     until: datetime | None,
     limit: int | None,
 ) -> list[AuditEntry]:
+    """Return the entries in these folders' logs that pass every filter given, newest first."""
     if action not in (None, *get_args(Action)):
         choices = ", ".join(get_args(Action))
         raise InvalidInputError(f"action must be one of {choices}, not {action!r:.40}.")
@@ -81,7 +86,10 @@ def entries(
 
 
 def folders_of(person: object, channel: object) -> list[str]:
-    """Whose logs to read. As on `ws.agent`, None is a missing id and never means everyone."""
+    """Return the folders whose logs to read. With neither argument given, that is all.
+
+    As on `ws.agent`, None is a missing id and never means everyone.
+    """
     if person is not ... and channel is not ...:
         raise InvalidInputError("Give a person or a channel, not both.")
     if channel is not ...:
@@ -118,7 +126,7 @@ def _newest(
 
 
 def _entries_of(reading: Reading, path: str) -> Iterator[AuditEntry]:
-    """Newest first."""
+    """Yield the entries of one file, newest first. A damaged line is skipped."""
     space = path[len(_TOP) + 1 :].rpartition("/")[0]
     decode = partial(_decoded, space="" if space == "workspace" else space)
     for line in reversed(_BOUNDARY.split(reading.view.read(path) or b"")):

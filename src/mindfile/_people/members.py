@@ -1,4 +1,8 @@
-"""`ws.members` and `ws.channel`."""
+"""`ws.members` and `ws.channel`: who belongs to the workspace, and who may take part in a channel.
+
+Both are kept in `.mindfile/members.json`. Every call reads that file anew, so a change holds from
+the next call on, in every process.
+"""
 
 from __future__ import annotations
 
@@ -132,6 +136,7 @@ def _check_not_owner(person: object) -> None:
 
 
 def _named(people: object, agents: object) -> stored.ChannelRoster:
+    """Check the ids that a caller gave, and return them as a list of members."""
     named = stored.ChannelRoster(
         tuple(map(_person, checked_list(people, "people"))),
         tuple(checked_id(agent, "agent") for agent in checked_list(agents, "agents")),
@@ -144,6 +149,11 @@ def _named(people: object, agents: object) -> stored.ChannelRoster:
 def _update(
     scope: Scope, about: Space, edit: Callable[[_Roles, _Channels], object], **details: object
 ) -> None:
+    """Let `edit` change the roles and the channels' lists in place, and store the result.
+
+    The audit log of the space `about` records the change, with these details.
+    """
+
     def build(draft: Draft) -> None:
         data = draft.view.read(MEMBERS_FILE)
         old = stored.decode_roster(data)
@@ -151,7 +161,7 @@ def _update(
         edit(roles, channels)
         if (new := stored.Roster(roles, channels)) != old:
             draft.keep(ROOT, Put(MEMBERS_FILE, new.encode(), data))
-            # In that space's own log, so that erasing a person leaves their id in no other.
+            # It goes in that space's own log, so that no other log has the person's id.
             draft.events.append(Event(about, "write", (), details))
 
     scope.change("members", build, [ROOT])

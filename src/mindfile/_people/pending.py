@@ -1,22 +1,33 @@
-"""Reading the proposals that wait, and who may see and decide each."""
+"""What waits for a person: what its kinds have in common, and how proposals are read.
+
+There are five kinds. `proposals.py` has the four that are stored as proposals, and `review.py` has
+notes from outside. Each is a `Waiting`, so no other code has to tell them apart.
+
+A proposal is one JSON file under `.mindfile/proposals/`, in the folder of the space that it came
+from. `_core/policy.py` writes it, and deciding it deletes it.
+"""
 
 from __future__ import annotations
 
 import json
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 import attrs
 
 from .._core.access import READ, Access
-from .._core.changes import ProposedFile
+from .._core.changes import Change, ProposedFile
+from .._core.draft import Draft
 from .._core.reading import Reading
+from .._core.scope import Scope
 from .._errors import MindfileError, NotFoundError
 from .._format.checks import DAMAGE
 from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
 from .._format.stored import PROPOSALS_AREA
-from .._text.blocks import parse
+from .._text.blocks import parse, squeezed
 from .._text.editing import as_item
 from .._text.encoding import readable
 from .._text.quoting import one_line
@@ -24,6 +35,63 @@ from .._text.quoting import one_line
 _TOP = f".mindfile/{PROPOSALS_AREA}"
 _RETRACTION_KEYS = ("hides", "retracted", "unretracted")
 _NAME = re.compile(r"([0-9a-f]{20})-[0-9a-f]+\.json")
+_QUOTED_NOTES, _QUOTED_CHARS = 2, 100
+#: Turns a path of the layout into the name by which the caller knows the file.
+Shown = Callable[[str], str]
+
+
+class Waiting(ABC):
+    """One thing that waits for a person. A subclass can describe, accept and reject itself."""
+
+    #: The journal's reasons for accepting it and for rejecting it.
+    reasons: tuple[str, str]
+    #: What rejecting it does, in a sentence.
+    if_rejected: str
+    #: "approve" or "reject", if that decision cannot be carried out.
+    impossible: str | None = None
+    id: str
+    #: The space that it came from, and the files that it is about.
+    space: Space
+    paths: tuple[str, ...]
+
+    @abstractmethod
+    def action(self, shown: Shown) -> str:
+        """Return what accepting it would do, in a sentence."""
+
+    @abstractmethod
+    def diff(self) -> str:
+        """Return the same as a unified diff."""
+
+    @abstractmethod
+    def take(self, draft: Draft, decision: str) -> Waiting:
+        """Return it as it is under the draft's lock. Raise if the caller may not decide it."""
+
+    @abstractmethod
+    def accept(self, draft: Draft, *, merge: bool, trust: bool) -> None: ...
+
+    @abstractmethod
+    def reject(self, draft: Draft) -> None: ...
+
+    def commit_accepted(self, scope: Scope, *, merge: bool, trust: bool) -> Change:
+        """Accept it as one change by the caller."""
+        return self.decider(scope).change(
+            self.reasons[0], lambda d: self.take(d, "accepted").accept(d, merge=merge, trust=trust)
+        )
+
+    def commit_rejected(self, scope: Scope) -> None:
+        self.decider(scope).change(self.reasons[1], lambda d: self.take(d, "rejected").reject(d))
+
+    def decider(self, scope: Scope) -> Scope:
+        """Return the scope in which the caller's decision is carried out."""
+        return scope
+
+
+def in_quotes(texts: Sequence[str]) -> str:
+    """Return texts for use in a sentence, as in `"Is vegan", "Has a cat" and 3 more`."""
+    starts = (squeezed(text) for text in texts[:_QUOTED_NOTES])
+    quotes = [f'"{one[:_QUOTED_CHARS]}{"…" * (len(one) > _QUOTED_CHARS)}"' for one in starts]
+    more = len(texts) - len(quotes)
+    return f"{', '.join(quotes)} and {more:,} more" if more else " and ".join(quotes)
 
 
 @attrs.frozen(kw_only=True)
@@ -107,17 +175,17 @@ class Pending(NamedTuple):
 
 
 def about_space(space: Space) -> Space:
-    """Where ABOUT.md is for the person whom this home serves."""
+    """Return the space that has `ABOUT.md` for the person whom this home serves."""
     return Space("person", space.root.rsplit("/", 2)[0]) if space.kind == "private" else SHARED
 
 
 def homes_folder(about: Space) -> str:
-    """The folder that has the homes of all agents for the person whose space this is."""
+    """Return the folder that has the homes of all agents for the person whose space this is."""
     return "agents" if about == SHARED else about.root
 
 
 def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Pending]:
-    """All from the spaces at or under a folder of the layout, oldest first, whoever asks."""
+    """Return the proposals of all spaces at or under a folder, oldest first, whoever asks."""
     top, found = f"{_TOP}/{folder}".rstrip("/"), []
     for name in reading.view.list(top):
         path = f"{top}/{name}"
@@ -129,7 +197,10 @@ def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Pe
 
 
 def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
-    """Those of the caller's audiences. To write a target is not enough: the text is private yet."""
+    """Return the proposals that the caller may see, which are those of their own audiences.
+
+    The right to write a proposal's target is not enough. Until it is accepted, its text is private.
+    """
     access, folders = reading.access, [""]
     if isinstance(access, Access):
         of_person = [homes_folder(access.own), *(channel.root for channel in access.channels)]
@@ -142,6 +213,7 @@ def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
 
 
 def find(reading: Reading, id_: str) -> Pending:
+    """Return the proposal that has this id, if the caller may see it."""
     for one in seen(reading, id_):
         return one
     raise NotFoundError(
@@ -150,7 +222,7 @@ def find(reading: Reading, id_: str) -> Pending:
 
 
 def holds_outside(reading: Reading, proposal: Proposal) -> bool:
-    """Whether it would show anything from outside, if only around its own lines."""
+    """Return whether a proposal shows anything from outside, even only around its own lines."""
     for file in proposal.files:
         keys = reading.labels(locate(file.path)[0]).keys
         blocks = (*parse(file.before or ""), *parse(file.after or "")) if keys else ()
@@ -160,6 +232,7 @@ def holds_outside(reading: Reading, proposal: Proposal) -> bool:
 
 
 def _load(reading: Reading, space: Space, path: str, id_: str) -> Pending:
+    """Read one proposal. A damaged one is returned too, so that a person can reject it."""
     data = None
     try:
         data = reading.view.read(path)
@@ -172,6 +245,8 @@ def _load(reading: Reading, space: Space, path: str, id_: str) -> Pending:
 
 
 def _decoded(stored: Any, space: Space, id_: str) -> Proposal:
+    """Return a proposal from its JSON, checking each type, since anyone may edit the file."""
+
     def field(key: str, *types: type, of: Any = stored) -> Any:
         if type(of.get(key)) not in types:
             raise TypeError(key)
@@ -197,7 +272,7 @@ def _decoded(stored: Any, space: Space, id_: str) -> Proposal:
         content = {"text": field("text", str)}
     elif kind == "setting":
         content = {key: field(key, str) for key in ("agent", "setting")}
-        content |= {"old_value": field("old_value", bool, int, type(None))}
+        content |= {"old_value": field("old_value", bool, int, none)}
         content |= {"value": field("value", bool, int)}
     else:
         raise ValueError(kind)

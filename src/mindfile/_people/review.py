@@ -1,28 +1,41 @@
-"""The one queue of all that waits for a person. `waiting.py` says what its kinds are."""
+"""The one queue of all that waits for a person, as `review()` lists it.
+
+It has two parts. Proposals are changes that were not made yet, and `proposals.py` has their four
+kinds. Notes from outside are saved already, but are kept out of the context until a person trusts
+them. Nothing is stored for those: they are found through their labels each time.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
 import attrs
 
-from .._core.changes import Change
+from .._core.access import SHARE
+from .._core.changes import Change, ProposedFile
+from .._core.draft import Draft
 from .._core.history import blame
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._format.layout import Space
-from .._text.blocks import Block, notes_in
+from .._errors import InvalidInputError, NotFoundError, UnreadableError
+from .._format.labels import name_label
+from .._format.layout import Space, digest, locate
+from .._text import expiry
+from .._text.blocks import Block, notes_in, parse
+from .._text.editing import remove_blocks
 from .._text.quoting import one_line
-from .kinds import Proposed, still_waiting, withdraw_stale
-from .outside_notes import OutsideNote, outside_notes
-from .pending import seen
-from .waiting import Waiting
+from .pending import Shown, Waiting, in_quotes, seen
+from .proposals import Proposed, still_waiting, withdraw_stale
 
 _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of the context"
+#: Logs and digests are a record of what happened, and nobody is asked to vouch for those.
+_REVIEWED_KINDS = ("briefing", "topic", "wiki", "about", "soul", "rules")
+_ONLY_NAME = "Only the name is from outside, so it cannot be rejected. Approve it, or rename it."
 
 
 @attrs.frozen(kw_only=True)
@@ -51,9 +64,7 @@ class ReviewItem:
     @property
     def diff(self) -> str:
         """What approving would do to what the agent is told, as a unified diff."""
-        return self._subject.diff(
-            dict(zip(self._subject.paths, self.paths, strict=True)).__getitem__
-        )
+        return self._subject.diff()
 
     def approve(self, *, merge: bool = False) -> Change:
         """Do what `diff` shows, and trust its words. The journal can undo it.
@@ -84,7 +95,70 @@ class ReviewItem:
         return self.action
 
 
+class OutsideNote(Waiting):
+    """A labelled note or wiki page. If a file has neither, its labelled headings or its name.
+
+    A person decides on a note, but a labelled turn also words the headings above it, the file's
+    frontmatter and its name. Those are shown with the note and decided with it, so that nothing is
+    trusted unseen and nothing is left over to be asked about by itself.
+    """
+
+    reasons = ("trust", "reject")
+
+    def __init__(self, reading: Reading, path: str, shown: Sequence[Block], keys: Set[str]) -> None:
+        """`shown` are the note and the blocks above it. `keys` are those of labelled blocks."""
+        self.space, self.paths, self._path = locate(path)[0], (path,), path
+        self._name, self._text = reading.shown(path), reading.text(path)
+        # The id changes with any word that approving would trust.
+        self.id = digest("\n".join([path, *sorted({block.key for block in shown})]))[:10]
+        self.blocks = [block for block in shown if block.key in keys]
+        self.notes = [block for block in self.blocks if block.kind == "note"]
+        self.if_rejected = "Rejecting removes it from the file." if self.blocks else _ONLY_NAME
+        self.impossible = None if self.blocks else "reject"
+
+    def action(self, shown: Shown) -> str:
+        words = in_quotes([block.text for block in self.notes or self.blocks])
+        what = f"{words} in" if words else "the name of"
+        return f"Trust {what} {self._name}, which came from outside."
+
+    def diff(self) -> str:
+        if not self.blocks:
+            return ProposedFile("trusted names", "", f"{self._name}\n").diff
+        return ProposedFile(self._name, remove_blocks(self._text, self.blocks), self._text).diff
+
+    def take(self, draft: Draft, decision: str) -> Waiting:
+        draft.require(self._path, SHARE)
+        for found in _in_file(draft, self._path):
+            if found.id == self.id:
+                return found
+        raise NotFoundError(
+            f"That no longer waits in {self._name}: it was decided or edited meanwhile."
+        )
+
+    def accept(self, draft: Draft, *, merge: bool, trust: bool) -> None:
+        draft.trust(self._path, (block.key for block in self.blocks))
+        draft.unlabel(self.space, [name_label(self.space.name(self._path))])
+        draft.noticing.add(self.space)  # This settles a label inherited through a hand edit.
+        draft.summary = f"Trusted in {self._name}."
+
+    def reject(self, draft: Draft) -> None:
+        path, going = self._path, self.blocks
+        staying = [block for block in parse(self._text) if block not in going]
+        if not staying and draft.kind(path) != "briefing":
+            draft.delete(path)
+        elif not going:
+            raise InvalidInputError(f"{self._name}: {_ONLY_NAME}")
+        else:
+            if self.notes:  # A heading goes with the note, unless another note stands under it.
+                needed = {title for b in staying if b.kind == "note" for title in b.headings}
+                going = self.notes + [b for b in going if b.level and b.text not in needed]
+            draft.write(path, remove_blocks(self._text, going))
+        draft.summary = f"Removed from {self._name}."
+
+
 def review(scope: Scope) -> list[ReviewItem]:
+    """Return all that waits within the caller's reach, and withdraw what is out of date."""
+
     def look(reading: Reading) -> list[Space]:
         reading.refuse_agents("review what waits")
         reading.audit("list", review=True)
@@ -99,7 +173,7 @@ def queue(scope: Scope, spaces: Iterable[Space]) -> list[ReviewItem]:
     """Return the proposals that the caller sees, and then these spaces' notes from outside."""
 
     def of_notes(space: Space, reading: Reading) -> list[ReviewItem]:
-        return _of_notes(scope, reading, space, list(outside_notes(reading, space)))
+        return _of_notes(scope, reading, space, list(_outside_notes(reading, space)))
 
     items = scope.read(lambda r: [_of_proposal(scope, r, one) for one in still_waiting(r, seen(r))])
     for space in spaces:  # Each has its own read, so a write to one does not restart them all.
@@ -113,12 +187,11 @@ def left_by_turn(scope: Scope, turn: str) -> list[ReviewItem]:
     def look(reading: Reading) -> list[ReviewItem]:
         own = reading.own
         proposed = still_waiting(reading, (p for p in seen(reading) if p.proposal.turn == turn))
-        files = (
-            f for one in reading.history(own).of_turns([turn]) if one.outside for f in one.files
-        )
+        records = reading.history(own).of_turns([turn])
+        files = (file for record in records if record.outside for file in record.files)
         added = (file.added for file in files if reading.access.kind(own, file.name) != "log")
         keys = {note.key for text in added for note in notes_in(text)}
-        every = outside_notes(reading, own) if keys else ()
+        every = _outside_notes(reading, own) if keys else ()
         notes = [one for one in every if any(note.key in keys for note in one.notes)]
         items = [_of_proposal(scope, reading, one) for one in proposed]
         return items + _of_notes(scope, reading, own, notes)
@@ -133,13 +206,13 @@ def count_by_file(items: Iterable[ReviewItem]) -> Counter[str]:
 
 def proposed_by_file(scope: Scope) -> Counter[str]:
     """Withdraw the proposals that can no longer apply, and count the others in the same way."""
-    return Counter(
-        place for one in withdraw_stale(scope) for place in one.paths or [one.space.root]
-    )
+    waiting = withdraw_stale(scope)
+    return Counter(place for one in waiting for place in one.paths or [one.space.root])
 
 
 def labelled_by_file(space: Space, reading: Reading) -> Counter[str]:
-    return Counter(one.paths[0] for one in outside_notes(reading, space))
+    """Return how many notes from outside wait in each file of a space."""
+    return Counter(one.paths[0] for one in _outside_notes(reading, space))
 
 
 def _of_proposal(scope: Scope, reading: Reading, waiting: Proposed) -> ReviewItem:
@@ -152,6 +225,7 @@ def _of_proposal(scope: Scope, reading: Reading, waiting: Proposed) -> ReviewIte
 def _of_notes(
     scope: Scope, reading: Reading, space: Space, found: list[OutsideNote]
 ) -> list[ReviewItem]:
+    """Return the items for notes of one space. One pass over the journal finds all authors."""
     notes: defaultdict[str, list[Block]] = defaultdict(list)
     for one in found:
         notes[space.name(one.paths[0])] += one.notes[:1]
@@ -173,3 +247,57 @@ def _item(scope: Scope, reading: Reading, waiting: Waiting, **about: Any) -> Rev
         scope=scope,
         **about,
     )
+
+
+def _outside_notes(reading: Reading, space: Space) -> Iterator[OutsideNote]:
+    """Yield a space's notes that the caller may decide on. Files with no label are not opened."""
+    try:
+        labels = reading.labels(space)
+        if not (labels.keys or any(line.startswith("name ") for line in labels.lines)):
+            return
+        heads, names = reading.history(space).heads, sorted(reading.readable(space))
+    except UnreadableError:  # `check` reports that.
+        return
+    for name in names:
+        path = space.path(name)
+        # A file that was renamed by hand has its labels only once the journal has noticed.
+        may_have = labels.keys_in(name) or reading.is_outside_name(path) or name not in heads
+        if (
+            may_have
+            and reading.kind(path) in _REVIEWED_KINDS
+            and reading.access.right(path) >= SHARE
+        ):
+            with suppress(UnreadableError):  # `check` reports that too.
+                yield from _in_file(reading, path)
+
+
+def _in_file(reading: Reading, path: str) -> Iterator[OutsideNote]:
+    """Yield what waits in one file. A page waits whole, and any other file note by note."""
+    keys, has_outside_name = reading.outside_keys(path), reading.is_outside_name(path)
+    if not (keys or has_outside_name) or not reading.exists(path):
+        return
+    blocks = parse(reading.text(path))
+    labelled = [block for block in blocks if block.key in keys]
+    if reading.kind(path) == "wiki" or not any(block.kind == "note" for block in labelled):
+        if labelled or has_outside_name:
+            yield OutsideNote(reading, path, labelled, keys)
+        return
+    said = reading.disclose.stand_ins(path)  # The person's message is given in place of these.
+    by_note: dict[str, list[Block]] = {}
+    for note, above in _with_what_is_above(blocks):
+        if note.key in keys and note.key not in said and expiry.unexpired(note, reading.now.date()):
+            by_note.setdefault(note.key, []).extend([*above, note])
+    for shown in by_note.values():
+        yield OutsideNote(reading, path, sorted(set(shown), key=lambda block: block.start), keys)
+
+
+def _with_what_is_above(blocks: Sequence[Block]) -> Iterator[tuple[Block, list[Block]]]:
+    """Yield each note with the frontmatter and the headings that it stands under."""
+    above: list[Block] = []
+    for block in blocks:
+        if block.kind == "note":
+            yield block, above
+        elif block.kind == "frontmatter":
+            above = [block]
+        elif block.kind == "heading":
+            above = [*(one for one in above if one.level < block.level), block]

@@ -1,4 +1,9 @@
-"""What an agent may only suggest: a note about the person, or a change to its own settings."""
+"""What an agent may only suggest: a note about the person, or a change to its own settings.
+
+`ABOUT.md` is read by all of a person's agents, so only the person writes it. An agent's suggestion
+waits as a proposal. If the person rejects it, a hash of it is kept in the file `dismissed`, and no
+agent can suggest it again.
+"""
 
 from __future__ import annotations
 
@@ -88,14 +93,14 @@ class About:
 def _hide_sources(draft: Draft, key: str) -> None:
     """Hide the sentences that a note was suggested from, in the person's memory with any agent."""
     folder = "agents" if draft.own == SHARED else f"{draft.own.root}/agents"
-    for space in filter(
-        None, (space_of_folder(f"{folder}/{n[:-1]}") for n in draft.children(folder))
-    ):
-        if citations := draft.sources(space).of(key):
+    for name in draft.children(folder):
+        space = space_of_folder(f"{folder}/{name[:-1]}")
+        if space and (citations := draft.sources(space).of(key)):
             draft.retracted[space] |= hiding(draft, space, new_id(), citations)
 
 
 def suggest(scope: Scope, text: str) -> Change:
+    """Propose a note for `ABOUT.md`, unless it is kept, dismissed or waiting already."""
     words = note_text(text, None)
     if len(words) > MAX_SUGGESTION_CHARS:
         raise LimitError(f"The note is over {MAX_SUGGESTION_CHARS} characters. Shorten it.")
@@ -110,6 +115,7 @@ def _proposing(scope: Scope, reason: str, build: Callable[[Draft], str | None]) 
 
 
 def keep(draft: Draft, space: Space, words: str) -> None:
+    """Add a note to the `ABOUT.md` in this space, unless that has it already."""
     draft.require(path := _path(draft, space), WRITE)
     if _is_kept(draft, space, words):
         draft.summary = f"Already in {draft.shown(path)}, so not added again."
@@ -119,7 +125,7 @@ def keep(draft: Draft, space: Space, words: str) -> None:
 
 
 def dismiss(draft: Draft, space: Space, words: str) -> None:
-    """Only a digest is stored: a person may well dismiss a note because it should not be kept."""
+    """Keep a note from being suggested again. Only its hash is stored, since it may be private."""
     if not _is_dismissed(draft, space, words):
         draft.keep(space, Append(space.data("dismissed"), _gist(words).encode() + b"\n"))
 
@@ -131,7 +137,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
         raise NotAllowedError("Notes about a person can be suggested only in their private turn.")
     if draft.settings.guard_secrets:
         refuse_secrets(words)
-    draft.needs.add(space)  # so that all of this person's agents count together
+    draft.needs.add(space)  # Under this lock, all of the person's agents share one limit.
     waiting = _suggestions(draft, space)
     if _is_kept(draft, space, words):
         draft.summary = "The person already keeps this note."
@@ -156,6 +162,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
 
 
 def _suggestions(reading: Reading, space: Space) -> list[Pending]:
+    """Return the notes that any agent has suggested for the person whose space this is."""
     found = pending_in(reading, homes_folder(space))
     return [one for one in found if one.proposal.kind == "note"]
 
@@ -174,12 +181,13 @@ def _is_dismissed(reading: Reading, space: Space, words: str) -> bool:
 
 
 def _gist(words: str) -> str:
-    """The same for two notes that differ only in case, spacing or the mark at the end."""
+    """Return a hash that is the same for notes which differ only in case, spacing or end mark."""
     text = squeezed(parse(as_item(words))[0].text).casefold()
     return digest(re.sub(r"[.!。] ?\Z", "", text))
 
 
 def propose_setting(scope: Scope, name: str, value: object, reason: str) -> Change:
+    """Propose a new value for a setting of the agent's. Only the owner can accept it."""
     checked_text(reason, "The reason", MAX_TITLE_BYTES, may_be_blank=True)
     return _proposing(scope, "propose setting", lambda d: _propose(d, name, value, reason))
 
@@ -208,6 +216,7 @@ def _propose(draft: Draft, name: str, value: object, reason: str) -> str | None:
 
 
 def proposable(name: object) -> str:
+    """Return the name of a setting, or raise if an agent may not propose that one."""
     if name not in PROPOSABLE:
         raise NotAllowedError(
             f"{name!r:.40} is not a setting that an agent may propose. "

@@ -223,7 +223,7 @@ def _waiting(reading: Reading) -> Section:
     """Return a section that counts the notes and the changes that wait for the owner."""
     folder, proposals, text = reading.own.data(area=PROPOSALS_AREA), 0, ""
     if reading.children(folder):  # Most turns have no proposal, and need not load their code.
-        from .._people.kinds import count_waiting
+        from .._people.proposals import count_waiting
 
         proposals = count_waiting(reading, reading.own)
     if reading.labels(reading.own).keys and (notes := _count_outside(reading)):
