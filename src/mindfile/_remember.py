@@ -5,7 +5,7 @@ The steps are these:
 1. If the note replaces another, the old one is found. In a turn that has seen content from outside
    (a labelled turn), the judge is asked whether the person really said that the fact has changed.
 2. The person's sentences that the note came from are chosen. See `_memory/sources.py`.
-3. The note is put into its file by `_memory/remember.py`, or by `_forget/correct.py` if it replaces
+3. The note is put into its file by `_memory/remember.py`, or by `_forget/forget.py` if it replaces
    one.
 4. The summary is extended with whatever the model or the host needs to know about the result.
 """

@@ -5,8 +5,9 @@ Those three files refer to notes, sentences and file names by their hashes. When
 sentence would be shown again, a note from outside would lose its label, and the old hash could
 confirm a guess at the purged text.
 
-So a sweep tells `Moves` about each text and name that it changes, in every version of every file.
-At the end, `Moves.mapped` rewrites the lines of all three files, and those that the journal holds.
+So a sweep tells `HashMoves` about each text and name that it changes, in every version of every
+file. At the end, `HashMoves.mapped` rewrites the lines of all three files, and those that the
+journal holds.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ from .run import ErasureRule
 _SentenceKey = tuple[str, str]
 
 
-class Moves:
+class HashMoves:
     """Collects what became of the notes, sentences and file names of one space."""
 
     def __init__(self, space: Space, rule: ErasureRule, is_needed: bool) -> None:

@@ -38,7 +38,7 @@ from .._text.encoding import (
 )
 from ..storage import Put, Stat
 from .holdings import Holdings, writes_all
-from .moves import Moves
+from .moves import HashMoves
 from .run import ErasureRule, ErasureRun
 
 
@@ -67,7 +67,7 @@ class Sweep:
             draft.sources(space): draft.sources(space).lines,
         }
         has_hashes = any(self._hashes.values()) or any(map(_has_hashes, self._records))
-        self._moves = Moves(space, work.rule, has_hashes)
+        self._moves = HashMoves(space, work.rule, has_hashes)
         #: By a file's name, the last version that a record led to, and that version's texts.
         self._last: dict[str, tuple[str | None, _Version | None]] = {}
         #: By a transcript's name, its versions from before each rewind.

@@ -61,7 +61,7 @@ _LISTED = (
 _NONE_LISTED = "No further line was found by these words. One in other words may remain."
 
 
-class _Plan(NamedTuple):
+class _Wanted(NamedTuple):
     """What one call is to forget."""
 
     targets: list[Target]
@@ -88,7 +88,7 @@ def forget_note(
     """
     title = section_title(section)
 
-    def plan(draft: Draft) -> _Plan:
+    def plan(draft: Draft) -> _Wanted:
         finder, paths = Targets(draft), [] if topic is None else [existing_topic(draft, topic)]
         try:
             target = finder.of_notes(finder.find_notes(wanted, paths, title), sources=sources)
@@ -96,11 +96,11 @@ def forget_note(
             if not (sources and isinstance(wanted, str)):
                 raise
             if said := finder.of_text(wanted) if not paths else None:
-                return _Plan([said], said.text, remark="No note has this text.")
+                return _Wanted([said], said.text, remark="No note has this text.")
             if not lists_if_missing:
                 raise
-            return _Plan([], wanted, remark="Nothing was forgotten: nothing has this very text.")
-        return _Plan([target], target.text)
+            return _Wanted([], wanted, remark="Nothing was forgotten: nothing has this very text.")
+        return _Wanted([target], target.text)
 
     return _carry_out(scope, "forget", plan, sources=sources)
 
@@ -108,9 +108,9 @@ def forget_note(
 def forget_topic(scope: Scope, name: str, *, sources: bool) -> Change:
     """Delete a topic, and hide the sources of each of its notes."""
 
-    def plan(draft: Draft) -> _Plan:
+    def plan(draft: Draft) -> _Wanted:
         check_nothing_withheld(draft, path := existing_topic(draft, name))
-        return _Plan(Targets(draft).of_topic(path, sources=sources), name, path)
+        return _Wanted(Targets(draft).of_topic(path, sources=sources), name, path)
 
     return _carry_out(scope, "forget topic", plan, sources=sources)
 
@@ -122,7 +122,7 @@ def forget_listed(scope: Scope, ids: object, about: object) -> Change:
     if len(named) > _MAX_IDS:
         raise InvalidInputError(f"Give at most {_MAX_IDS} ids in one call.")
 
-    def plan(draft: Draft) -> _Plan:
+    def plan(draft: Draft) -> _Wanted:
         finder, targets, missing = Targets(draft), list[Target](), list[NotFoundError]()
         for id_ in dict.fromkeys(named):
             try:
@@ -132,13 +132,13 @@ def forget_listed(scope: Scope, ids: object, about: object) -> Change:
         if missing and not targets:
             raise missing[0]
         remark = " ".join(map(str, missing[:3])) if named else "Nothing was forgotten yet."
-        return _Plan(targets, words, remark=remark)
+        return _Wanted(targets, words, remark=remark)
 
     return _carry_out(scope, "forget", plan, sources=True)
 
 
 def _carry_out(
-    scope: Scope, reason: str, make_plan: Callable[[Draft], _Plan], *, sources: bool
+    scope: Scope, reason: str, make_plan: Callable[[Draft], _Wanted], *, sources: bool
 ) -> Change:
     """Search and ask the judge with no lock held, and only then make the change.
 
@@ -149,7 +149,7 @@ def _carry_out(
     if scope.own and scope.read(lambda reading: changed_names(reading, reading.own)):
         scope.notice_hand_edits([scope.own])
 
-    def look(draft: Draft) -> tuple[_Plan, list[Said], bool]:
+    def look(draft: Draft) -> tuple[_Wanted, list[Said], bool]:
         draft.allow("forget")
         return make_plan(draft), asking_messages(draft), draft.is_outside
 

@@ -1,7 +1,7 @@
 """What waits for a person: what its kinds have in common, and how proposals are read.
 
 There are five kinds. `proposals.py` has the four that are stored as proposals, and `review.py` has
-notes from outside. Each is a `Waiting`, so no other code has to tell them apart.
+notes from outside. Each is a `WaitingItem`, so no other code has to tell them apart.
 
 A proposal is one JSON file under `.mindfile/proposals/`, in the folder of the space that it came
 from. `_core/policy.py` writes it, and deciding it deletes it.
@@ -40,7 +40,7 @@ _QUOTED_NOTES, _QUOTED_CHARS = 2, 100
 Shown = Callable[[str], str]
 
 
-class Waiting(ABC):
+class WaitingItem(ABC):
     """One thing that waits for a person. A subclass can describe, accept and reject itself."""
 
     #: The journal's reasons for accepting it and for rejecting it.
@@ -63,7 +63,7 @@ class Waiting(ABC):
         """Return the same as a unified diff."""
 
     @abstractmethod
-    def take(self, draft: Draft, decision: str) -> Waiting:
+    def take(self, draft: Draft, decision: str) -> WaitingItem:
         """Return it as it is under the draft's lock. Raise if the caller may not decide it."""
 
     @abstractmethod

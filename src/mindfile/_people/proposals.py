@@ -54,7 +54,7 @@ from .pending import (
     Pending,
     Proposal,
     Shown,
-    Waiting,
+    WaitingItem,
     about_space,
     find,
     holds_outside,
@@ -144,7 +144,7 @@ def _give(reading: Reading, proposal: Proposal) -> bool:
     return reading.disclose.admit(reading.actor.is_agent and holds_outside(reading, proposal))
 
 
-class Proposed(Waiting):
+class Proposed(WaitingItem):
     """What all kinds of proposal share. By itself it stands for one whose file is damaged."""
 
     reasons = (ACCEPTED, "reject proposal")
@@ -161,7 +161,7 @@ class Proposed(Waiting):
     def diff(self) -> str:
         return self.proposal.diff
 
-    def take(self, draft: Draft, decision: str) -> Waiting:
+    def take(self, draft: Draft, decision: str) -> WaitingItem:
         found = kind_of(find(draft, self.id))
         if draft.audience and not found.may_decide(draft):
             raise NotAllowedError(

@@ -29,7 +29,7 @@ from .._text import expiry
 from .._text.blocks import Block, notes_in, parse
 from .._text.editing import remove_blocks
 from .._text.quoting import one_line
-from .pending import Shown, Waiting, in_quotes, seen
+from .pending import Shown, WaitingItem, in_quotes, seen
 from .proposals import Proposed, still_waiting, withdraw_stale
 
 _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of the context"
@@ -58,7 +58,7 @@ class ReviewItem:
     action: str = ""
     #: What rejecting does, in a sentence.
     if_rejected: str = ""
-    _subject: Waiting = attrs.field(repr=False, eq=False)
+    _subject: WaitingItem = attrs.field(repr=False, eq=False)
     _scope: Scope = attrs.field(repr=False, eq=False)
 
     @property
@@ -95,7 +95,7 @@ class ReviewItem:
         return self.action
 
 
-class OutsideNote(Waiting):
+class OutsideNote(WaitingItem):
     """A labelled note or wiki page. If a file has neither, its labelled headings or its name.
 
     A person decides on a note, but a labelled turn also words the headings above it, the file's
@@ -126,7 +126,7 @@ class OutsideNote(Waiting):
             return ProposedFile("trusted names", "", f"{self._name}\n").diff
         return ProposedFile(self._name, remove_blocks(self._text, self.blocks), self._text).diff
 
-    def take(self, draft: Draft, decision: str) -> Waiting:
+    def take(self, draft: Draft, decision: str) -> WaitingItem:
         draft.require(self._path, SHARE)
         for found in _in_file(draft, self._path):
             if found.id == self.id:
@@ -237,7 +237,7 @@ def _of_notes(
     return items
 
 
-def _item(scope: Scope, reading: Reading, waiting: Waiting, **about: Any) -> ReviewItem:
+def _item(scope: Scope, reading: Reading, waiting: WaitingItem, **about: Any) -> ReviewItem:
     return ReviewItem(
         id=waiting.id,
         paths=tuple(map(reading.shown, waiting.paths)),
