@@ -198,12 +198,12 @@ class AgentMemory:
             InvalidInputError: The message is not text, an id is blank, or `count_tokens` has no
                 `budget`.
         """
-        from ._prompt.context import ContextBuilder
+        from ._prompt.context import build_context
 
         request = self._request(message, conversation, since, speaker, budget, count_tokens)
         actor = Actor("agent", f"agent:{self.agent}", conversation=conversation)
         as_agent = self._scope.acting_as(actor)
-        context = ContextBuilder(as_agent, request).build()
+        context = build_context(as_agent, request)
         self._scope.hand_over(outside=context.outside)
         return context
 

@@ -1,4 +1,9 @@
-"""One turn of a conversation: its context, its tools, and what it records."""
+"""One turn of a conversation: its context, its tools, and what it records.
+
+A turn has two scopes. It records messages as the host, and it builds the context and runs tools as
+the agent, to whom policy and labels apply. The context and the tools are imported on first use, so
+a process that only records a reply, such as a hook, does not load them.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +62,8 @@ class Turn:
         self._messages = Conversation(scope, request.conversation)
         self._message_id, self._replies = message_id, 0
         self._parent = parent
-        # This is no `cached_property`, which in Python 3.11 has one lock for all turns.
+        # `context` is not a `cached_property`, because in Python 3.11 that has one lock for all
+        # instances, so turns on different threads would wait for each other.
         self._context: mindfile.Context | None = None
         self._cursor = ""
         #: The message, until it is recorded.
@@ -70,7 +76,8 @@ class Turn:
             on_outside=self._label_conversation,
             parent=parent._actor if parent else None,
         )
-        # A turn with a conversation needs no look at the journal: that carries the label.
+        # A conversation carries its own label. A turn without one inherits the label from the turn
+        # that it resumes, or from the turn whose cursor it was given.
         if resume and request.conversation is None and scope.read(self._wrote_as_outside):
             self._actor.mark_outside()
         if request.since and request.conversation is None and scope.read(self._follows_outside):
@@ -96,9 +103,9 @@ class Turn:
     def context(self) -> mindfile.Context:
         """What to tell the model. It is built once."""
         if self._context is None:
-            from ._prompt.context import ContextBuilder  # A turn that only records needs no recall.
+            from ._prompt.context import build_context  # A turn that only records needs no recall.
 
-            context = ContextBuilder(self._scope, self._request).build()
+            context = build_context(self._scope, self._request)
             self._cursor = context.cursor
             if context.outside or (self.conversation is None and self._actor.outside):
                 self.mark_outside()
@@ -170,7 +177,7 @@ class Turn:
         said.append(attrs.evolve(self._waiting, text=last))
         stored = self._messages._record(said, may_be_retry=True)[-1]
         self._waiting, self._actor.asked_in = None, stored.turn or self.id
-        if self._message_id is not None:  # it differs if another speaker had used the id
+        if self._message_id is not None:  # The stored id differs if another speaker had used ours.
             self._message_id = stored.id
 
     def reply(self, text: str, *, message_id: str | None = None, finished: bool = True) -> Message:
@@ -196,13 +203,15 @@ class Turn:
         self._replies += 1
         if not finished:
             message_id = UNFINISHED + (message_id or new_id())
-        elif message_id is None and self._message_id is not None:  # so a retry adds no twin
+        elif message_id is None and self._message_id is not None:
+            # A retry works out the same id, and so does not record the reply twice.
             message_id = "r" + digest(f"{self._message_id}\n{self._replies}\n{text}")
         agent, outside = self._audience.agent, self._actor.outside
         said = Message(text, agent, "agent", None, message_id, outside, self.id)
         return said if self._host.store.read_only else self._messages.extend([said])[0]
 
     def _begin(self, message: str | None, role: Role, outside: bool, defer: bool) -> None:
+        """Build the context and record the message. `memory.turn` calls this on the new turn."""
         if role not in ("person", "other_agent", "outside"):
             raise InvalidInputError(f"role must be person, other_agent or outside, not {role!r}.")
         outside = bool(outside) or role == "outside"
@@ -212,11 +221,11 @@ class Turn:
             if role != "outside":
                 role, speaker = "other_agent", self._parent._audience.agent
         if outside:
-            # A message labels its conversation as it is stored.
+            # If a message is about to be stored, that labels the conversation in the same commit.
             self._actor.mark_outside(store=message is None or defer)
         if message is None:
             return
-        _ = self.context  # first, so that the message is not recalled to itself
+        _ = self.context  # It is built first, so that the message is not recalled to itself.
         speaker = self._request.speaker or speaker
         self._waiting = Message(
             self._request.message, speaker, role, None, self._message_id, outside, self.id
@@ -225,6 +234,7 @@ class Turn:
             self.accept()
 
     def _label_conversation(self) -> None:
+        """Store that the agent has seen content from outside, so that later turns know it too."""
         if self._host.store.read_only:
             return
         if self.conversation is not None:

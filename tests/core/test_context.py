@@ -230,3 +230,14 @@ def test_logs_that_are_only_named_count_as_omitted(ws, memory):
 def test_a_rule_that_shows_how_to_write_a_mark_does_not_expire(ws, memory):
     ws.files.write("AGENTS.md", "End a passing fact with `(until 2020-01-31)`.\n")
     assert "passing fact" in memory.context().text
+
+
+def test_a_notice_from_recall_never_pushes_the_files_out_of_a_budget(memory):
+    memory.remember("Is allergic to penicillin")
+    memory.turn(conversation="web", outside=True).memory.remember("Zebras hum", topic="zoo")
+    assert "from outside also match" in memory.context("Do zebras hum?").text
+    budget = len(memory.context().text.encode()) + 20
+
+    context = memory.context("Do zebras hum?", budget=budget)
+    assert "Is allergic to penicillin" in context.text and len(context.text.encode()) <= budget
+    assert ("recall", "outside") in [(one.path, one.reason) for one in context.omitted]

@@ -1,6 +1,8 @@
 """A turn from start to end, and the tools that it offers."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -238,3 +240,15 @@ def test_the_agents_handle_has_none_of_the_hosts_powers(ws, memory, tmp_path):
             refused()
     with pytest.raises(InvalidInputError):
         agent.turn("hi")
+
+
+def test_a_process_that_only_records_a_reply_loads_no_context_and_no_tools(tmp_path):
+    code = (
+        "import sys; from mindfile import Workspace\n"
+        "Workspace(sys.argv[1]).agent('a').turn(conversation='c').reply('Done.')\n"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, tmp_path]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "mindfile._turn" in loaded
+    assert [n for n in loaded if n.startswith(("mindfile._prompt.", "mindfile._recall"))] == []

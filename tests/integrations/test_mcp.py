@@ -210,3 +210,19 @@ def test_a_server_can_be_incognito(ws, memory):
 
     in_process(memory, use, turn_options={"record": False})
     assert contents(ws) == before
+
+
+def test_a_tool_is_marked_as_read_only_if_it_is_left_when_all_changes_are_denied(ws):
+    ws.members.add("ann")
+    ws.configure(tools=["memory", "files", "wiki", "about", "settings"])
+    memory, hints = ws.agent("support", person="ann"), []
+
+    async def use(client):
+        tools = (await client.list_tools()).tools
+        hints.append({tool.name: tool.annotations.read_only_hint for tool in tools})
+
+    in_process(memory, use)
+    ws.configure(deny=["write", "forget", "suggest"])
+    in_process(memory, use)
+    every, left = hints
+    assert {name for name, is_read_only in every.items() if is_read_only} == set(left) != set(every)

@@ -1,6 +1,6 @@
 """A turn's context: the files of every turn, less what the model has, plus what recall finds.
 
-`ContextBuilder.build` takes these steps:
+`build_context` takes these steps:
 
 1. `sources.gather` reads the files into sections.
 2. With a valid cursor, it works out what each section showed last time, so that only the changes
@@ -88,49 +88,43 @@ class Context:
     outside: bool = False
 
 
-class ContextBuilder:
-    """Builds one context. Its scope acts as the agent. Without a turn, nothing is recorded."""
+def build_context(scope: Scope, request: ContextRequest) -> Context:
+    """Return a context. The scope acts as the agent. Without a turn, nothing is recorded."""
+    with traced("context", scope) as facts:
+        contents, context = _read(scope, request)
+        facts.update(chars=len(context.text), full=context.full, outside=context.outside)
+        facts.update(recalled=len(context.recalled), omitted=len(context.omitted))
+    for section in contents.sections:  # The next turn compares its blocks with these.
+        if blocks := section.shown.blocks:
+            key = ("given", section.path, section.epoch, section.shown.hash)
+            scope.store.cache.put(key, blocks, 2 * len(section.shown.body) + 200 * len(blocks))
+    save_tally(scope, contents.tally)
+    if contents.recalls and request.message.strip():
+        scope.store.hooks.notify("on_recall", contents.hits, scope)
+    scope.store.hooks.notify("on_context", context, scope)
+    scope.notice_hand_edits(contents.edited)
+    return context
 
-    def __init__(self, scope: Scope, request: ContextRequest) -> None:
-        self._scope, self._request = scope, request
 
-    def build(self) -> Context:
-        scope = self._scope
-        with traced("context", scope) as facts:
-            contents, context = self._read()
-            facts.update(chars=len(context.text), full=context.full, outside=context.outside)
-            facts.update(recalled=len(context.recalled), omitted=len(context.omitted))
-        for section in contents.sections:  # The next turn compares its blocks with these.
-            if blocks := section.shown.blocks:
-                key = ("given", section.path, section.epoch, section.shown.hash)
-                scope.store.cache.put(key, blocks, 2 * len(section.shown.body) + 200 * len(blocks))
-        save_tally(scope, contents.tally)
-        if contents.recalls and self._request.message.strip():
-            scope.store.hooks.notify("on_recall", contents.hits, scope)
-        scope.store.hooks.notify("on_context", context, scope)
-        scope.notice_hand_edits(contents.edited)
-        return context
+def _read(scope: Scope, request: ContextRequest) -> tuple[_Contents, Context]:
+    recall = TurnRecall(scope, request.message, request.conversation, request.speaker)
 
-    def _read(self) -> tuple[_Contents, Context]:
-        scope, request = self._scope, self._request
-        recall = TurnRecall(scope, request.message, request.conversation, request.speaker)
-
-        def look(reading: Reading) -> _Contents:
-            contents = _Contents(reading, request)
-            if request.budget is None:
-                contents.add_recalled(reading, recall, scope)
-                contents.record(reading, len(contents.found))
-            return contents
-
-        contents = scope.read(look, audited=scope.actor.turn is not None)
+    def look(reading: Reading) -> _Contents:
+        contents = _Contents(reading, request)
         if request.budget is None:
-            return contents, contents.context(contents.sections, len(contents.found), contents.base)
-        # The host's `count_tokens` must not run within a read, so each step has a read of its own.
-        contents.cut_sections(request.budget)
-        scope.read(lambda reading: contents.add_recalled(reading, recall, scope), audited=False)
-        context, count = contents.context_within(request.budget)
-        scope.read(lambda reading: contents.record(reading, count))
-        return contents, context
+            contents.add_recalled(reading, recall, scope)
+            contents.record(reading, len(contents.found))
+        return contents
+
+    contents = scope.read(look, audited=scope.actor.turn is not None)
+    if request.budget is None:
+        return contents, contents.context(contents.sections, len(contents.found), contents.base)
+    # The host's `count_tokens` must not run within a read, so each step has a read of its own.
+    contents.cut_sections(request.budget)
+    scope.read(lambda reading: contents.add_recalled(reading, recall, scope), audited=False)
+    context, count = contents.context_within(request.budget)
+    scope.read(lambda reading: contents.record(reading, count))
+    return contents, context
 
 
 class _Contents:
@@ -229,14 +223,17 @@ class _Contents:
     def context_within(self, budget: int) -> tuple[Context, int]:
         """Return the context with as many of `found` as fit, and how many those are.
 
-        Changes can be longer than a full context, so that is tried next. If nothing fits, the text
-        is empty and everything is listed as omitted.
+        Changes can be longer than a full context, so that is tried next. The sections were cut
+        before recall ran, so if they leave no room for recall's notices, those are left out. If
+        nothing fits, the text is empty and everything is listed as omitted.
         """
-        for base in (self.base, None) if self.base else (None,):
-            for count in range(len(self.found), -1, -1):
-                context = self.context(self.sections, count, base)
-                if not context.text or self._size(context.text) <= budget:
-                    return context, count
+        bases = (self.base, None) if self.base else (None,)
+        tries = [(base, count, True) for base in bases for count in range(len(self.found), -1, -1)]
+        tries += [(base, 0, False) for base in bases]
+        for base, count, has_notices in tries:
+            context = self.context(self.sections, count, base, has_notices)
+            if not context.text or self._size(context.text) <= budget:
+                return context, count
         omitted = self.context(render.cut_to(self.sections, ()), 0, None).omitted
         return Context(guidance=self._guidance, text="", cursor="", omitted=omitted), 0
 
@@ -248,7 +245,9 @@ class _Contents:
             raise InvalidInputError(f"count_tokens must return a number, not {kind}.")
         return size
 
-    def context(self, sections: list[Section], count: int, base: Cursor | None) -> Context:
+    def context(
+        self, sections: list[Section], count: int, base: Cursor | None, has_notices: bool = True
+    ) -> Context:
         """Return a context of these sections and the first `count` of `found`, built on `base`."""
         body, included = "", []
         omitted = [one for section in sections for one in section.omitted()]
@@ -265,7 +264,10 @@ class _Contents:
                 body += element(tag, "".join(text for _, text in pieces), kind=kind)
                 sizes = {id(hit): len(text.encode()) for hit, text in pieces}
                 included += (Included(hit.path, why, sizes[id(hit)]) for hit in hits)
-        body += self._closing_notices(count)
+        body += self._recall_notices(count) if has_notices else ""
+        speaker = self._request.speaker or self._audience.speaker
+        if speaker and self._audience.channel and self._request.message:
+            body += notice("The next message is from this speaker.", speaker=speaker[:200])
         now, since = self._cursor(sections, quoted, base), self._request.since if base else None
         if since and base and not body and base.day == self._today:
             cursor, text = since, ""
@@ -308,8 +310,8 @@ class _Contents:
         omitted.append(Omitted(section.source, "too long", 1, detail))
         return why, notice(f"{section.source} has changed too much to show here. Read it again.")
 
-    def _closing_notices(self, count: int) -> str:
-        """Return what recall could not show, and in a channel who is speaking."""
+    def _recall_notices(self, count: int) -> str:
+        """Return the notices of what recall could not show."""
         hits, text = self.hits, ""
         if (more := hits._more_due) and count == len(self.found):
             text += notice(
@@ -329,9 +331,6 @@ class _Contents:
                 "Untrusted notes or messages from outside also match, and are not shown: "
                 f"{hits.withheld}. {advice if self._can_ask_for_outside else ''}"
             )
-        speaker = self._request.speaker or self._audience.speaker
-        if speaker and self._audience.channel and self._request.message:
-            text += notice("The next message is from this speaker.", speaker=speaker[:200])
         return text
 
     def _cursor(

@@ -9,12 +9,12 @@ The cursor therefore travels in the context itself, and describes it:
     the day    since notes expire and logs roll out by date
     outside    whether any context so far held content from outside
     held_from  where in the transcript the full context came: the model has all from there on
-    slots      for each file, the start of its version and a digest of what was shown of it
+    slots      for each file, the start of its version and a hash of what was shown of it
     given      the starts of the keys of the last notes that were recalled
 
 It holds no text. To tell what changed in a file, the next turn takes the old version from a cache
 or from the journal, works out what would have been shown of it, and checks that against the
-digest. If that fails, the file is sent whole. A cursor that is not valid is no error either: it
+hash. If that fails, the file is sent whole. A cursor that is not valid is no error either: it
 gets a full context. So a wrong cursor costs tokens, and never a fact.
 
 A context that builds on another names it by the start of its cursor. `find_cursor` follows that
@@ -50,6 +50,8 @@ _SINCE = pattern(r'since="([\w-]+)"')
 
 
 class Slot(NamedTuple):
+    """The first eight digits of a file's version, and of the hash of what was shown of it."""
+
     version: str
     shown: str
 
@@ -57,14 +59,15 @@ class Slot(NamedTuple):
 class Cursor(NamedTuple):
     day: date
     outside: bool
-    #: By `slot_name`.
+    #: What was shown of each file, by the `slot_name` of its path.
     slots: dict[str, Slot]
     #: The starts of recalled notes' keys, oldest first.
     given: tuple[str, ...]
-    #: In bytes.
+    #: An offset in bytes into the transcript.
     held_from: int = 0
 
     def encode(self, binding: str) -> str:
+        """Return the cursor as text. Only `decode_cursor` with the same `binding` accepts it."""
         stamp = self.day.toordinal() * 2 + self.outside
         payload = _HEADER.pack(stamp, len(self.slots))
         for name, slot in self.slots.items():
@@ -83,7 +86,7 @@ def short_key(key: str) -> str:
 
 
 def decode_cursor(cursor: object, binding: str) -> Cursor | None:
-    """None for anything but a cursor of this audience and conversation."""
+    """Return None for anything but a cursor with this binding, which names its conversation."""
     if not isinstance(cursor, str) or len(cursor) > 100_000:
         return None
     try:

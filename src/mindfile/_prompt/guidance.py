@@ -37,6 +37,11 @@ Save a procedure of several steps as a topic, and let its first note say when to
 
 
 def offered_names(reading: Reading, groups: Collection[str] | None) -> list[str]:
+    """Return the tools of these groups, or of the setting `tools`, that the agent can use here.
+
+    A tool is left out if the policy denies it, or if it could do nothing for this audience. For
+    example, `wiki_write` is not offered to an agent that may only read the wiki.
+    """
     access, denied = reading.access, reading.settings.deny
     assert isinstance(access, Access)
     wanted = set(reading.settings.tools if groups is None else groups)
@@ -57,6 +62,7 @@ def offered_names(reading: Reading, groups: Collection[str] | None) -> list[str]
 
 
 def guidance(reading: Reading, tools: Collection[str]) -> str:
+    """Return the text for the system prompt. It has advice only on the tools that are offered."""
     lines = [_READING, *(line for tool, line in _BY_TOOL.items() if tool in tools), _NEVER]
     if reading.own.kind == "channel":
         lines.append("This is a channel: everyone in it can read what you save.")

@@ -12,10 +12,10 @@ them is kept up to date through `Reading.derived`.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ _MAX_NAMES, _NAMES_BYTES = 50, 3000
 _NAMED_KINDS: tuple[FileKind, ...] = ("topic", "file", "briefing")
 _HEAD_CHARS, _DESCRIPTION_CHARS = 4000, 120
 
-#: Files by their paths, oldest first. Each has its time and its path again, to sort by.
+#: Files by their paths, oldest first. Each has its time and its name in the space, to sort by.
 _Ages = dict[str, tuple[int, str]]
 
 
@@ -82,17 +82,14 @@ def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[
             sections[path] = _filled(reading, empty, instructions if kind == "soul" else None)
 
     budget = Limit(settings.max_bytes, settings.max_lines)
+    public_briefing = own.base != access.home and access.home.path(settings.main_file)
     for path, kind, limit in (
         (RULES, "rules", _INSTRUCTIONS_LIMIT),
         (access.home.path(SOUL), "soul", _INSTRUCTIONS_LIMIT),
         (access.home.path(OWN_RULES), "rules", _INSTRUCTIONS_LIMIT),
         (SHARED.path(BRIEFING), "shared memory", budget),
         (access.about and access.about.path(ABOUT), "about the person", budget),
-        (
-            own.base != access.home and access.home.path(settings.main_file),
-            "public briefing",
-            budget,
-        ),
+        (public_briefing, "public briefing", budget),
         (reading.briefing(own.base), "briefing", budget),
         (own.project_folder and reading.briefing(own), "project briefing", budget),
     ):
@@ -132,13 +129,12 @@ def _filled(reading: Reading, section: Section, fallback: str | None = None) -> 
     if file is None:
         return section
     space, name = locate(section.path)
+    is_dated = section.kind not in INSTRUCTIONS
     return section._replace(
         shown=shown_in(reading, section, file, reading.now.date()),
         version=file.version,
         is_guessed=file.raw.guessed,
-        updated=None
-        if section.kind in INSTRUCTIONS
-        else _last_changed(reading, section.path, file),
+        updated=_last_changed(reading, section.path, file) if is_dated else None,
         epoch=reading.history(space).epoch,
         is_writable=section.kind != "log" and reading.access.right_in(space, name) >= SHARE,
     )
@@ -290,12 +286,22 @@ def _names(reading: Reading, home: Space, logs: list[str], given: Collection[str
     """
     own, disclose, in_project = reading.own, reading.disclose, reading.own.project_folder
     spaces = [own, own.base, home] if reading.settings.public_notes else [own, own.base]
-    files = [_nameable(reading, space) for space in dict.fromkeys(spaces)]
-    total = sum(len(paths) - sum(path in paths for path in given) for paths in (logs, *files))
+    files = {space: _nameable(reading, space) for space in dict.fromkeys(spaces)}
+    only_named = [reading.shown(log) for log in logs]
+
+    def newest_first() -> Iterator[tuple[str, str]]:
+        yield from zip(logs, only_named, strict=True)
+        for space, ages in files.items():
+            # Only a top-level name can need more than the prefix, as a file called `shared` does.
+            prefix = reading.shown(space.path(""))
+            for path, (_, name) in reversed(ages.items()):
+                yield path, prefix + name if "/" in name else reading.shown(path)
+
+    total = sum(len(one) - sum(path in one for path in given) for one in (logs, *files.values()))
     left_out: Counter[Reason] = Counter()
     lines: list[ShownBlock] = []
     room = _NAMES_BYTES
-    for path in chain(logs, *map(reversed, files)):
+    for path, name in newest_first():
         if len(lines) == _MAX_NAMES or room < 0:
             left_out["over limit"] = total - len(lines) - left_out["outside"]
             break
@@ -303,12 +309,11 @@ def _names(reading: Reading, home: Space, logs: list[str], given: Collection[str
             continue
         if disclose.trusted_names([path]):
             about = _description(reading, path) if in_project else ""
-            lines.append(ShownBlock(one_line(reading.shown(path) + about) + "\n", path))
+            lines.append(ShownBlock(one_line(name + about) + "\n", path))
             room -= len(lines[-1].source.encode())
         else:
             left_out["outside"] += 1
-    shown = shown_of(sorted(lines), "names", left_out, *files)
-    only_named = [reading.shown(log) for log in logs]
+    shown = shown_of(sorted(lines), "names", left_out, *files.values())
     return Section(own.path(""), "file names", "names", shown, only_named=only_named)
 
 
@@ -334,14 +339,14 @@ def _nameable(reading: Reading, space: Space) -> _Ages:
         ages = dict(last or {}) if changed else last or {}
         newest: list[tuple[int, str]] = []
         for name in changed:
-            ages.pop(path := space.path(name), None)
+            ages.pop(space.path(name), None)
             if kinds.get(name) in allowed and (kinds[name] == "topic" or "/" not in name):
-                newest.append((listing[name].modified_ns, path))
+                newest.append((listing[name].modified_ns, name))
         # A changed file is usually the newest of all, so only the end of the order is sorted again.
         oldest = min(newest, default=None)
         while oldest and ages and next(reversed(ages.values())) > oldest:
             newest.append(ages.popitem()[1])
-        ages.update((path, (age, path)) for age, path in sorted(newest))
+        ages.update((space.path(name), (age, name)) for age, name in sorted(newest))
         return ages
 
     return reading.derived(space, ("nameable", allowed), update)

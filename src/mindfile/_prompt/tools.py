@@ -40,9 +40,6 @@ LIST = "list"
 IN_PROJECT = "in project"
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
-#: The module of a tool is imported when the tool is first needed. All other groups are in
-#: `memory_tools`.
-_MODULES = {"files": ".file_tools", "wiki": ".wiki_tools"}
 
 
 class Caller(NamedTuple):
@@ -228,8 +225,9 @@ class Tools:
             return ToolResult(readable(str(error)), is_error=True)
 
     def _tool(self, name: str) -> Tool:
-        module = import_module(_MODULES.get(TOOLS[name][0], ".memory_tools"), __package__)
-        found: Tool = getattr(module, name)
+        # The code of a tool is imported only when the tool is first needed.
+        module = ".file_tools" if TOOLS[name][0] in ("files", "wiki") else ".memory_tools"
+        found: Tool = getattr(import_module(module, __package__), name)
         if (own := self._call.scope.own) and own.project_folder:
             return found
         return found._replace(parameters=[p for p in found.parameters if IN_PROJECT not in p.marks])

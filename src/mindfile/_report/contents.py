@@ -29,7 +29,7 @@ from .._memory.stats import Meter, measure
 from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
 from .._prompt import ContextRequest, sources
-from .._prompt.context import Context, ContextBuilder
+from .._prompt.context import Context, build_context
 from .._tidy.diary import Diary, diaries
 from .._upkeep.check import Finding, findings_in
 
@@ -173,9 +173,7 @@ def _add_context(scope: Scope, report: SpaceReport) -> None:
             )
             own = (one for one in sections if one.path.startswith(report.space.path("")))
             report.given = frozenset(key for one in own for key in one.shown.keys)
-            report.context = ContextBuilder(
-                agent, ContextRequest("", None, None, None, None)
-            ).build()
+            report.context = build_context(agent, ContextRequest("", None, None, None, None))
 
 
 def _add_files(reading: Reading, report: SpaceReport) -> None:

@@ -1,4 +1,9 @@
-"""An MCP server for one audience: the agent's tools, and its topics as resources."""
+"""An MCP server for one audience: the agent's tools, and its topics as resources.
+
+MCP has no turns and no way to put text before a person's message. So each request becomes a turn
+of its own, and the model asks for its context with the extra tool `memory_context`. The server
+keeps a cursor for each connection, so that a second call gives only what is new.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +41,8 @@ _T = TypeVar("_T")
 
 _ENTRY = "memory://entry/"
 _MARKDOWN = "text/markdown"
+#: Clients get these as hints, and may then skip asking the user. A tool in neither set is marked as
+#: destructive.
 _READING = {
     "memory_context", "memory_read", "recall", "read_file", "list_files", "search_files",
     "wiki_read", "wiki_list", "wiki_search",
@@ -63,7 +70,7 @@ _CONTEXT_TOOL = {
     },
 }
 _ONLY_NEWS = "If no complete <memory> block is in this conversation, call again with full=true."
-#: One connection may serve chat after chat. After so long, the next call is taken for a new one.
+#: One connection may serve many chats. A call after so long a pause is taken to start a new chat.
 _IDLE_SECONDS = 30 * 60
 
 
@@ -144,11 +151,12 @@ async def _connection(server: object) -> AsyncIterator[_Told]:
 
 
 class _Session:
-    """MCP has no turns, so each request is one, and can be undone by itself."""
+    """Answers the requests. Each is a turn, and so can be undone by itself."""
 
     def __init__(self, memory: AgentMemory, outside: bool, options: TurnOptions) -> None:
         self._memory, self._options = memory, options
-        #: Once set it stays: the server cannot tell when the model has let go of what it read.
+        #: Whether the model has seen content from outside. That is never reset, because the server
+        #: cannot tell when the content has left the model's history.
         self._outside = outside or options.get("outside", False)
         self._guidance = self._turn().memory.context().guidance
         self.instructions = f"{self._guidance}\n{_ASK_FIRST}"
@@ -178,7 +186,7 @@ class _Session:
     def list_resources(self, params: object) -> types.ListResourcesResult:
         turn = self._turn()
         topics = turn.memory.topics.list() if _may_read_topics(turn) else []
-        # Clients list unasked, so this gives no text from outside and labels nothing.
+        # Clients list resources by themselves, so this must not hand over text from outside.
         resources = [
             types.Resource(
                 uri=_ENTRY + quote(topic.name, safe=""),
@@ -246,7 +254,7 @@ class _Session:
 
 
 def _may_read_topics(turn: Turn) -> bool:
-    """A resource must be no way around a tool that is denied by its name."""
+    """Return False if both reading tools are denied, since a resource would get around that."""
     return not {"memory_read", "read_file"}.isdisjoint(turn.tools.names())
 
 
@@ -267,6 +275,8 @@ def _as_mcp_tool(schema: dict[str, Any]) -> types.Tool:
 
 
 def _handler(answer: Callable[[Any], _T]) -> Callable[[Any, Any], Awaitable[_T]]:
+    """Return a request handler that runs `answer` on a thread, and words its errors for MCP."""
+
     async def handle(request: object, params: object) -> _T:
         try:
             return await in_thread(answer, params)
