@@ -310,6 +310,12 @@ def test_sections_divided_by_rules_are_brought_inside_the_budget(memory):
     assert memory.tidy.run().status == "unchanged"
 
 
+def test_a_heading_that_a_move_empties_goes_though_a_deeper_one_stands_before_it():
+    briefing = "### Early\n\n- tea\n\n## Boat\n\n- oars\n"
+    plan = try_out(lambda view: [Move(view.notes[1], "boat", pointer=True)], briefing)
+    assert "## Boat" not in plan.texts["MEMORY.md"] and "### Early" in plan.texts["MEMORY.md"]
+
+
 def test_text_from_outside_cannot_pin_trusted_notes_out_of_the_briefing(open_ws):
     memory = open_ws(settings={"max_lines": 10}).agent("support")
     memory.remember("Never share keys")

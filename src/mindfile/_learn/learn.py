@@ -1,10 +1,9 @@
 """Learning: the host's model finds lasting facts in a conversation, and each one is checked.
 
 1. The messages that no run has read are cut into pieces. What is labelled or retracted is left out.
-2. The model is asked once for each piece in which a person speaks (`prompt.py`).
-3. Code finds each fact's quote in the person's messages, and the judge decides whether the message
-   states the fact (`facts.py`).
-4. The facts of all pieces are compared with the notes, and saved as one change (`saving.py`). The
+2. The model is asked once for each piece in which a person speaks. Code finds each fact's quote in
+   the person's messages, and the judge decides whether the message states the fact (`facts.py`).
+3. The facts of all pieces are compared with the notes, and saved as one change (`saving.py`). The
    same commit moves the mark of what was read, and adds to the diary (`progress.py`).
 
 It writes as an agent does, so the agent's policy and the secrets guard apply.
@@ -19,7 +18,7 @@ import attrs
 from .._core.changes import Change
 from .._core.citations import Said
 from .._core.draft import Draft
-from .._core.model import ModelBudgetError, ModelError, ask
+from .._core.model import ModelBudgetError, ModelError
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
@@ -30,26 +29,14 @@ from .._format.identity import Actor, new_id
 from .._format.layout import digest
 from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
-from .._memory.topic_names import topic_name, topic_paths
-from .facts import FactChecker, GroundedFact
+from .facts import FactFinder, GroundedFact
 from .messages import Piece, excerpt, pieces
-from .progress import (
-    Learned,
-    LearnedFact,
-    LearningDiary,
-    Progress,
-    add_diary,
-    load_progress,
-    save_progress,
-)
-from .prompt import KnownNote, known_notes, nearest, prompt_for, read_reply, removed_notes
+from .progress import Learned, LearningDiary, Progress, add_diary, load_progress, save_progress
 from .saving import Saving
 
 _PIECE_CHARS = 12_000
 #: The agent's replies are cut short, since they only help to understand what the person answers.
 _REPLY_CHARS = 400
-_MAX_FACTS = 40
-_MAX_TOPICS = 30
 _MAX_ATTEMPTS = 3
 DENIED = "the agent's policy denies writing"
 
@@ -92,20 +79,10 @@ class _Run:
         unread = self._start.unread(reading, self._path)
         self._pieces = list(pieces(unread, partial(self._excerpt, reading), _PIECE_CHARS))
         self._conversation, self._now = conversation_id(reading, self._path), reading.now
-        self._instructions = reading.settings.learn_instructions or ""
-        if instructions is not None:
-            self._instructions = instructions
-        self._retractions = reading.retractions(reading.own)
-        self._notes: list[KnownNote] = []
-        self._topics: list[str] = []
-        if said := [one for piece in self._pieces for one in self._said_in(piece)]:
+        said = [one for piece in self._pieces for one in self._said_in(piece)]
+        if said:
             reading.audit("read", self._path, learn=True)
-            since = min((one.message.at for one in said if one.message.at), default=None)
-            self._notes = [*known_notes(reading), *removed_notes(reading, since)]
-            paths = reading.disclose.trusted_names(topic_paths(reading))[:_MAX_TOPICS]
-            self._topics = [topic_name(reading.own.name(path)) for path in paths]
-        self._facts: list[GroundedFact] = []
-        self._refused: list[LearnedFact] = []
+        self._finder = FactFinder(self._scope, reading, said, instructions)
 
     def carry_out(self) -> Learned:
         """Ask the model about each piece, and save the facts that pass the checks."""
@@ -115,7 +92,7 @@ class _Run:
             return Learned(at=self._now, conversation=self._conversation, change=nothing)
         for done, piece in enumerate(self._pieces):
             try:
-                self._ask_about(piece)
+                self._finder.find(self._said_in(piece), piece.values())
             except ModelError as error:
                 if not any(map(self._said_in, self._pieces[:done])):
                     raise
@@ -142,46 +119,27 @@ class _Run:
         limit = _PIECE_CHARS if message.role == "person" else _REPLY_CHARS
         return excerpt(reading, message, quote.text, limit)
 
-    def _ask_about(self, piece: Piece) -> None:
-        if not (messages := self._said_in(piece)):
-            return
-        # A later piece may repeat or correct a fact of an earlier one.
-        known = [KnownNote.of_fact(one.text, one.topic) for one in self._facts if not one.twin]
-        known += self._notes
-        notes = nearest(known, (said.message.text for said in messages))
-        prompt = prompt_for(self._space, piece.values(), notes, self._topics, self._instructions)
-        candidates = read_reply(ask(self._scope.store, self._space, "learn", prompt))
-        checker = FactChecker(
-            self._scope, self._space, self._now, messages, self._retractions, notes, known
-        )
-        checked = checker.check(list(dict.fromkeys(candidates[:_MAX_FACTS])))
-        if (extra := len(candidates) - _MAX_FACTS) > 0:
-            reason = f"one reply may give at most {_MAX_FACTS} facts"
-            self._refused.append(LearnedFact(text=f"{extra} more facts", reason=reason))
-        self._facts += [one for one in checked if isinstance(one, GroundedFact)]
-        self._refused += [one for one in checked if isinstance(one, LearnedFact)]
-
     def _save(self, done: int) -> Learned:
         """Save the facts of the first `done` pieces, and move the mark to the end of those."""
         try:
             return self._commit(done)
         except Refused:
             # One fact that a hook will never let through must not hold up the rest for ever.
-            passed = [fact for fact in self._facts if self._passes_hooks(fact)]
-            if passed == self._facts:
+            passed = [fact for fact in self._finder.facts if self._passes_hooks(fact)]
+            if passed == self._finder.facts:
                 raise
-            self._facts = passed
+            self._finder.facts = passed
             return self._commit(done)
 
     def _passes_hooks(self, fact: GroundedFact) -> bool:
         """Return whether the host's hooks allow this fact by itself. If not, note its refusal."""
         scope = self._scope
-        draft = scope.preview(lambda draft: Saving(draft, self._notes).add(fact))
+        draft = scope.preview(lambda draft: Saving(draft, self._finder.notes).add(fact))
         try:
             if draft.edits:
                 scope.store.hooks.pass_through("before_change", draft.proposed(LEARN), scope)
         except Refused as error:
-            self._refused.append(fact.told(str(error)))
+            self._finder.refused.append(fact.told(str(error)))
             return False
         return True
 
@@ -194,8 +152,8 @@ class _Run:
             is_same = draft.view.read(self._path, 0, len(self._transcript)) == self._transcript
             if not is_same or load_progress(draft, space, stem).through != self._start.through:
                 raise _Overtaken
-            saving = Saving(draft, self._notes)
-            for fact in self._facts:
+            saving = Saving(draft, self._finder.notes)
+            for fact in self._finder.facts:
                 saving.add(fact)
             saving.finish()
             diary = LearningDiary(
@@ -203,9 +161,9 @@ class _Run:
                 conversation=self._conversation,
                 kept=tuple(saving.kept),
                 waiting=tuple(saving.waiting),
-                refused=(*self._refused, *saving.refused),
+                refused=(*self._finder.refused, *saving.refused),
             )
-            if self._facts or self._refused:
+            if self._finder.facts or self._finder.refused:
                 add_diary(draft, space, stem, diary)
             save_progress(draft, space, stem, Progress(digest(last.mark), last.message.at))
             draft.summary = _summary(diary, is_full=draft.overflowed)

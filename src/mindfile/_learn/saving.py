@@ -37,9 +37,8 @@ from .._memory.remember import add
 from .._memory.topic_names import topic_path
 from .._text.blocks import notes_in, parse
 from .._text.editing import as_item, is_pinned, remove_blocks
-from .facts import GroundedFact, starts_with_name, without_name
+from .facts import GroundedFact, KnownNote, starts_with_name, without_name
 from .progress import LearnedFact
-from .prompt import KnownNote
 
 #: A note that is learned this long after its message is shown with the message's date.
 _LONG_AFTER = timedelta(days=30)

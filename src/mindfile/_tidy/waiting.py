@@ -21,12 +21,7 @@ from .._text.blocks import key_of, without_bullet
 from .._text.diffs import terminated
 from ..storage import Append, Put
 from .note_files import NoteFiles, StoredNote, dismissal
-from .operations import (
-    Expire,
-    Operation,
-    details_of,
-    operation_of,
-)
+from .operations import Expire, Operation, details_of, operation_of
 from .outcome import Outcome
 from .rules import Step
 
