@@ -1,4 +1,8 @@
-"""A backend that lives and dies with the process."""
+"""A backend that lives and dies with the process.
+
+The files are a tree that is never changed. A commit copies the folders on the way to each file that
+it writes, and then replaces the root. So a view is a snapshot just by holding on to the old root.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .._errors import BusyError, ConflictError, StorageError
-from ._protocol import Append, Stat, Step, Transaction, View
+from .._errors import BusyError, StorageError
+from ._protocol import Append, Stat, Step, Transaction, View, changed_meanwhile
 
 
 class _File(NamedTuple):
@@ -19,7 +23,7 @@ class _File(NamedTuple):
 
 
 class _Folder(NamedTuple):
-    """Never changed once it is in the tree, so that holding the root is a snapshot."""
+    """A folder of the tree. Its stamp changes when a name is added to it or removed."""
 
     entries: dict[str, _File | _Folder]
     stamp: int
@@ -28,15 +32,42 @@ class _Folder(NamedTuple):
 _EMPTY = _Folder({}, 0)
 
 
+class LocalLocks:
+    """Named locks between the threads of one process. A thread takes all it needs at once."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._held: set[str] = set()
+        self._guard = threading.Condition()
+
+    @contextmanager
+    def holding(self, names: Collection[str]) -> Iterator[None]:
+        with self._guard:
+            if not self._guard.wait_for(lambda: self._held.isdisjoint(names), self._timeout):
+                raise busy(names)
+            self._held.update(names)
+        try:
+            yield
+        finally:
+            with self._guard:
+                self._held.difference_update(names)
+                self._guard.notify_all()
+
+
+def busy(names: Collection[str]) -> BusyError:
+    """Return the error for a writer that has waited too long for these locks."""
+    shown = ", ".join(sorted(names)[:5])
+    return BusyError(f"Another writer still holds {shown}. Nothing was changed. Try again.")
+
+
 class MemoryBackend:
     """Keeps everything in memory. Several workspaces in one process may share it."""
 
     def __init__(self, *, lock_timeout: float = 60) -> None:
         self._root = _EMPTY
         self._tick = 0
-        self._held: set[str] = set()
-        self._guard = threading.Condition()
-        self._lock_timeout = lock_timeout
+        self._guard = threading.Lock()
+        self._locks = LocalLocks(lock_timeout)
 
     def __repr__(self) -> str:
         return "MemoryBackend()"
@@ -53,22 +84,14 @@ class MemoryBackend:
 
     @contextmanager
     def lock(self, names: Collection[str]) -> Iterator[Transaction]:
-        with self._guard:
-            if not self._guard.wait_for(lambda: self._held.isdisjoint(names), self._lock_timeout):
-                raise BusyError(f"Another writer still holds {sorted(names)}. Try again.")
-            self._held.update(names)
-        try:
+        with self._locks.holding(names):
             yield _MemoryView(self)
-        finally:
-            with self._guard:
-                self._held.difference_update(names)
-                self._guard.notify_all()
 
     def jot(self, path: str, data: bytes) -> None:
         self._commit([Append(path, data)])
 
     def scrub(self, folders: Collection[str]) -> None:
-        """Nothing is left over here."""
+        """Do nothing, since memory keeps no deleted bytes and no empty folders."""
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -85,13 +108,16 @@ class MemoryBackend:
                 elif step.old == old:
                     data = step.data
                 else:
-                    raise ConflictError(f"{step.path} changed meanwhile. Try again.", step.path)
+                    raise changed_meanwhile(step.path)
                 if data is not None or old is not None:
                     root = self._with(root, step.path, data, step.path)
             self._root = root
 
     def _with(self, folder: _Folder, path: str, data: bytes | None, whole: str) -> _Folder:
-        """A copy of the folder with this file written, or deleted if `data` is None."""
+        """Return a copy of the folder with the file written, or deleted if `data` is None.
+
+        `path` leads from this folder to the file, and `whole` from the root.
+        """
         name, _, rest = path.partition("/")
         entries = dict(folder.entries)
         found = entries.pop(name, None)

@@ -1,4 +1,11 @@
-"""What a backend must do. It stores bytes at paths, and knows nothing of notes or audiences."""
+"""What a backend must do, and the helpers for code that uses any backend.
+
+A backend stores bytes at paths, and knows nothing of notes or audiences. A reader opens a `View`. A
+writer takes locks, which gives it a `Transaction`, and commits `Put` and `Append` steps through it.
+
+`changed_between` compares two listings of a folder, so that a caller need only read the files that
+have changed.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +14,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from .._errors import ConflictError
 
 #: Where a workspace that is a folder keeps its `cache_dir`.
 FOLDER_CACHE = ".mindfile/cache"
@@ -122,6 +131,11 @@ class Backend(Protocol):
         """Release connections and files."""
 
 
+def changed_meanwhile(path: str) -> ConflictError:
+    """Return the error for a `Put` that finds other bytes than it expects."""
+    return ConflictError(f"{path} changed meanwhile. Read it again and retry.", path)
+
+
 def folder_of(backend: Backend) -> Path | None:
     """The local folder that holds the workspace as plain files, if there is one.
 
@@ -155,10 +169,11 @@ _REMEMBERED_STEPS = 64
 
 
 class Listing(dict[str, Stat]):
-    """A listing that knows how it came from the ones before it. Nobody may change it.
+    """A listing that remembers which files changed between it and the listings before it.
 
-    A backend returns one only if it hears of every change. So it can vouch that a file is as it
-    was, even one that is too young to have a stamp.
+    Comparing two of them therefore takes no look at the other files. A backend returns one only if
+    it hears of every change, so it can vouch that a file is unchanged even if the file is too young
+    to have a stamp. Listings are shared, and nobody may change one.
     """
 
     def __init__(self, stats: Mapping[str, Stat]) -> None:
@@ -168,7 +183,7 @@ class Listing(dict[str, Stat]):
         self._steps: tuple[tuple[object, frozenset[str]], ...] = ()
 
     def after(self, changed: Mapping[str, Stat | None]) -> Listing:
-        """The next listing. None stands for a file that is gone."""
+        """Return the next listing. In `changed`, None stands for a file that is gone."""
         later = Listing(self)
         for name, stat in changed.items():
             if stat:
@@ -179,7 +194,7 @@ class Listing(dict[str, Stat]):
         return later
 
     def changed_since(self, earlier: Listing) -> set[str] | None:
-        """None if that is not one of the last few before this."""
+        """Return the names that have changed, or None if `earlier` is not a recent ancestor."""
         names: set[str] = set()
         if earlier is self:
             return names
@@ -191,7 +206,7 @@ class Listing(dict[str, Stat]):
 
 
 def changed_between(old: Mapping[str, Stat], new: Mapping[str, Stat]) -> set[str]:
-    """The names of the files that were added or removed, or whose content may differ."""
+    """Return the names of the files that were added or removed, or whose content may differ."""
     if isinstance(old, Listing) and isinstance(new, Listing):
         names = new.changed_since(old)
         if names is not None:

@@ -1,10 +1,27 @@
-"""The default backend: a folder of ordinary files."""
+"""The default backend: a folder of ordinary files.
+
+This module has the backend and its locks. Each lock is a file in `.mindfile/locks/`, which is
+locked through the filelock package, so the system frees it if its holder dies. Whoever takes a lock
+first settles any commit that a dead writer has left under it.
+
+The other modules, from the bottom up:
+
+- `system` hides the differences between operating systems.
+- `disk` reads files, and `durable` changes them.
+- `view` hides unfinished commits from readers, and `commit` makes and undoes commits.
+- `watching` and `notices` spare a stat of each file in large folders.
+- `snapshot` copies the folder for a backup.
+
+`commit`, `notices`, `snapshot` and filelock are imported when they are first needed, so that a
+short process that only reads does not pay for them.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,19 +33,20 @@ from . import durable as durable
 from .disk import Disk, cannot_write
 from .system import local_device
 from .view import PENDING, FolderView, Intent, mark_quiet, pending
-from .watching import HAS_NOTICES, WatchedDisk, release
+from .watching import WatchedDisk, release
 
 #: While a snapshot copies the last changes, it holds the lock of this name and keeps a marker file
 #: of this name in the pending folder. A writer that finds the marker waits for the lock.
 _PAUSE = "pause"
+#: A writer looks whether another space's intent has been abandoned once it is this old.
 _STALE_SECONDS = 5
 
 
 class FolderBackend:
     """Keeps a workspace in a folder, which threads, processes and editors may share.
 
-    On Linux, a space of 200 files or more is followed by the kernel's change notices, so that a
-    call need not stat each file. `watch=True` follows smaller ones too, and `watch=False` none.
+    On Linux, a space of 50 files or more is soon followed by the kernel's change notices, so that
+    a call need not stat each file. `watch=True` follows smaller ones too, `watch=False` none.
     """
 
     def __init__(
@@ -43,9 +61,10 @@ class FolderBackend:
         if os.path.exists(self.path) and not os.path.isdir(self.path):
             raise StorageError(f"{path} is a file. A workspace needs a folder.")
         self._root = str(self.path)
+        self._pause_marker = f"{self._root}/{PENDING}/{_PAUSE}"
         self._lock_timeout = lock_timeout
         self._local_device = local_device(self.path)
-        self._watch = watch if HAS_NOTICES else False
+        self._watch = watch if sys.platform == "linux" else False
         self._linked: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -69,13 +88,13 @@ class FolderBackend:
         ids = sorted({lock_id(name) for name in names})
         with ExitStack() as held:
             try:
-                if not os.path.isdir(f"{self._root}/{LOCKS}"):  # so this may be the first write
+                if not os.path.isdir(f"{self._root}/{LOCKS}"):  # this may be the first write
                     durable.make_private_folder(self._root)
                 while True:
                     held.enter_context(holding(self._root, ids, self._lock_timeout))
                     if not (more := self._recover(ids)):
                         break
-                    held.close()  # a dead writer held other locks too: take them all, in order
+                    held.close()  # the dead writer held further locks, so take them all, in order
                     ids = sorted({*ids, *more})
             except OSError as error:
                 raise cannot_write(f"{', '.join(sorted(names))} in {self._root}", error) from error
@@ -113,12 +132,15 @@ class FolderBackend:
     def _watched_disk(self) -> Disk:
         if self._watch is False:
             return self._disk()
-        return WatchedDisk(
-            self._root, self._linked, self._local_device, at_any_size=bool(self._watch)
-        )
+        disk = WatchedDisk(self._root, self._linked, self._local_device)
+        disk.at_any_size = bool(self._watch)
+        return disk
 
     def _recover(self, held: Sequence[str], stale_after: float = _STALE_SECONDS) -> list[str]:
-        """Settle dead writers' commits. Returns the further locks that this needs, if any."""
+        """Settle the commits of dead writers, given the locks that the caller holds.
+
+        If such a commit needs only some of these locks and others too, return all that it needs.
+        """
         names = pending(self._root)
         for name in names:
             if name.endswith(".tmp"):
@@ -136,7 +158,8 @@ class FolderBackend:
                 elif set(intent.locks) & set(held):
                     return intent.locks
                 elif _age(intent.place) >= stale_after:
-                    # It is another space's, so a failure to settle it must not stop this writer.
+                    # If its locks are free, its writer is dead. It concerns another space, so a
+                    # failure to settle it must not stop this writer.
                     with suppress(OSError, StorageError), holding(self._root, intent.locks, 0):
                         settle(self._disk(), Intent(self._disk(), name))
         return []
@@ -144,9 +167,8 @@ class FolderBackend:
     @contextmanager
     def _paused(self) -> Iterator[None]:
         """Keep commits from starting, once those under way have ended."""
-        sign = f"{self._root}/{PENDING}/{_PAUSE}"
         with holding(self._root, [_PAUSE], self._lock_timeout):
-            durable.append(sign, b"", sync=False)
+            durable.append(self._pause_marker, b"", sync=False)
             try:
                 deadline = time.monotonic() + self._lock_timeout
                 while any(name.endswith(".intent") for name in pending(self._root)):
@@ -156,14 +178,16 @@ class FolderBackend:
                     self.recover()
                 yield
             finally:
-                durable.remove(sign)
+                durable.remove(self._pause_marker)
 
     def _must_wait(self, block: bool) -> bool:
-        sign = f"{self._root}/{PENDING}/{_PAUSE}"
+        """Return whether a snapshot has paused the writers. With `block`, first wait for it."""
         if block:
             with holding(self._root, [_PAUSE], self._lock_timeout):
-                durable.remove(sign)  # still there only if the snapshot's process died
-        return os.path.exists(sign)
+                durable.remove(
+                    self._pause_marker
+                )  # still there only if the snapshot's process died
+        return os.path.exists(self._pause_marker)
 
 
 class _FolderTransaction(FolderView):
@@ -176,9 +200,13 @@ class _FolderTransaction(FolderView):
         from .commit import commit
 
         if steps:
-            commit(self._backend._disk(), self._locks, steps, self._backend._must_wait)
-            mark_quiet(self._backend._root)
-            stamp_commit(self._backend._root, self._locks)
+            disk = self._backend._disk()
+            commit(disk, self._locks, steps, self._backend._must_wait)
+            mark_quiet(disk.root)
+            now = time.time_ns()
+            for lock in self._locks:  # for `commit_stamps`
+                with suppress(OSError):  # only the file's owner may set its time
+                    os.utime(f"{disk.root}/{LOCKS}/{lock}", ns=(now, now))
 
 
 def _age(place: str) -> float:
@@ -189,24 +217,24 @@ def _age(place: str) -> float:
 
 
 LOCKS = ".mindfile/locks"
-_FEW = 64
+#: For more locks than this, the process's limit on open files is raised.
+_FEW_LOCKS = 64
 
 
 def lock_id(name: str) -> str:
-    """A lock file outlives its space, so its name must not tell whose that was."""
+    """Return the name of a lock's file.
+
+    It is a hash, because the file outlives its space and must not tell who has been erased.
+    """
     return hashlib.sha256(name.encode("utf-8", "surrogatepass")).hexdigest()[:16]
 
 
-def stamp_commit(root: str, ids: Iterable[str]) -> None:
-    """Set the time of these locks' files, so that one stat tells whether a space has changed."""
-    now = time.time_ns()
-    for id_ in ids:
-        with suppress(OSError):  # only the file's owner may
-            os.utime(f"{root}/{LOCKS}/{id_}", ns=(now, now))
-
-
 def commit_stamps(root: str, names: Iterable[str]) -> Iterator[int]:
-    """For each lock, a number that commits under it change. It is a hint, and may miss one."""
+    """Yield a number for each lock that changes with each commit under that lock.
+
+    It is the time of the lock's file, so one stat tells whether a space has changed. It is only a
+    hint: a commit by another user than the file's owner cannot set it.
+    """
     for name in names:
         try:
             yield os.stat(f"{root}/{LOCKS}/{lock_id(name)}").st_mtime_ns
@@ -216,11 +244,11 @@ def commit_stamps(root: str, names: Iterable[str]) -> Iterator[int]:
 
 @contextmanager
 def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
-    """Take the locks in the order given, which must be the same for everyone."""
+    """Hold the locks. They are taken in the order given, which must be the same for everyone."""
     from filelock import Timeout
 
     with ExitStack() as held:
-        if len(ids) > _FEW:
+        if len(ids) > _FEW_LOCKS:
             _allow_open_files(held, len(ids))
         try:
             for id_ in ids:
@@ -234,7 +262,10 @@ def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
 
 
 def _allow_open_files(held: ExitStack, more: int) -> None:
-    """Each lock is an open file, and erasing an agent takes one for every person that it knows."""
+    """Raise the limit on open files for as long as the locks are held.
+
+    Each lock is an open file, and erasing an agent takes one for every person that it knows.
+    """
     with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
         import resource
 
@@ -250,9 +281,9 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
 
     # A file lock is unfair: a busy writer takes it again before any waiter looks. So the first
     # waiter makes a marker file, and whoever finds that waits for a second lock, the queue.
-    sign = place + ".waiting"
+    marker = place + ".waiting"
     durable.prepare(place)
-    if not timeout or not os.path.exists(sign):
+    if not timeout or not os.path.exists(marker):
         try:
             held.enter_context(FileLock(place, timeout=0))
             return
@@ -261,8 +292,8 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
                 raise
     durable.prepare(place + ".queue")
     with FileLock(place + ".queue", timeout=timeout, poll_interval=0.004):
-        durable.append(sign, b"", sync=False)
+        durable.append(marker, b"", sync=False)
         try:
             held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
         finally:
-            durable.remove(sign)
+            durable.remove(marker)

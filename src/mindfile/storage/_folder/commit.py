@@ -1,4 +1,19 @@
-"""Committing to a folder. The caller holds the locks."""
+"""Committing to a folder, and settling a commit that failed. The caller holds the locks.
+
+A commit has these stages:
+
+1. `_plan` checks that each file holds what the caller expects.
+2. The intent is written and synced. See `view.py` for what it is, and for how readers use it.
+3. `_apply` writes the new files under temporary names, appends, and renames the new files in.
+4. The intent is removed, and the change has been made.
+
+If a stage fails, `settle` undoes the others. If the process dies, the next writer calls `settle`.
+
+Editors and shells take no lock, so no check before a rename can be late enough to notice their
+writes. Instead a `Swap` keeps the replaced file aside, and looks at it afterwards. Lines that were
+appended to it are appended to the new file. If it was saved with any other text, that save is put
+back in place of the new file, and the commit fails with a conflict.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +22,9 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from ..._errors import ConflictError, MindfileError
+from ..._errors import MindfileError
 from ..._text.names import folded
-from .._protocol import Append, Put, Step
+from .._protocol import Append, Put, Step, changed_meanwhile
 from . import durable as durable
 from .disk import Disk, cannot_write, may_write, read_file
 from .system import LONG_WAIT, SHORT_WAIT, is_in_use, patiently, wait_for_writers
@@ -29,7 +44,11 @@ class _KeptOpen(Exception):
 def commit(
     disk: Disk, locks: Sequence[str], steps: Sequence[Step], must_wait: Callable[[bool], bool]
 ) -> None:
-    """`must_wait(block)` says whether a snapshot has paused writers; with True it waits first."""
+    """Apply all of the steps durably, or none of them.
+
+    `must_wait(False)` returns whether a snapshot has paused the writers, and `must_wait(True)`
+    waits until it has finished.
+    """
     kept_open: set[str] = set()
     while True:
         try:
@@ -37,10 +56,17 @@ def commit(
         except _KeptOpen as refusal:
             kept_open.add(refusal.path)
         except OSError as error:
-            raise cannot_write(_named(steps), error) from error
+            # The message names one of the user's files if it can, and not one of the library's.
+            named = min((step.path for step in steps), key=lambda path: path.startswith("."))
+            raise cannot_write(named, error) from error
 
 
 def _plan(disk: Disk, steps: Sequence[Step], kept_open: Collection[str]) -> list[Planned]:
+    """Check the steps against the files, and decide how each is written.
+
+    A file that another program keeps open is written in place, since that program would otherwise
+    go on writing to the replaced file. `kept_open` names those that Windows refused to replace.
+    """
     deleted = {folded(step.path) for step in steps if step.data is None}
     plan = []
     for step in steps:
@@ -50,28 +76,30 @@ def _plan(disk: Disk, steps: Sequence[Step], kept_open: Collection[str]) -> list
         if isinstance(step, Append):
             plan.append(Planned(step.path, None, step.data, True, found.st_size if found else None))
         elif step.old is None and step.data is not None and folded(step.path) in deleted:
-            # Where case is ignored, the file that is there is the one that goes first.
+            # This may rename tea.md to Tea.md. A disk that ignores case would show the old file
+            # under the new name, so it is not checked here. It is deleted before this is made.
             plan.append(Planned(step.path, None, step.data))
         else:
-            in_place = _is_replaced(step) and (
+            is_replaced = step.old is not None and step.data is not None
+            in_place = is_replaced and (
                 step.path in kept_open or not wait_for_writers(place, _SAVE_SECONDS)
             )
             if (now := disk.read(step.path)) != step.old and not _has_only_gained_notes(step, now):
-                raise _changed(step.path)
+                raise changed_meanwhile(step.path)
             if step.data != step.old:
                 plan.append(Planned(step.path, step.old, step.data, in_place=in_place))
     return plan
 
 
 def _has_only_gained_notes(step: Put, now: bytes | None) -> bool:
-    """A shell may append faster than a change can be built again. Its lines are carried over."""
+    """Return whether a Markdown file differs from what was expected only by appended lines.
+
+    That is no conflict, because the lines are carried over. Otherwise a shell that appends faster
+    than a change can be built would keep the change from ever being made.
+    """
     if not (now and step.old and step.data is not None and step.path.lower().endswith(".md")):
         return False
     return step.old.endswith(b"\n") and now.startswith(step.old)
-
-
-def _is_replaced(step: Put) -> bool:
-    return step.old is not None and step.data is not None
 
 
 def _commit(
@@ -94,6 +122,7 @@ def _commit(
         durable.sync_folder(os.path.dirname(place))
     except BaseException as error:
         try:
+            # If only the last sync failed, the intent is gone, and undoing needs it back.
             if not os.path.exists(place) and any(step.state(disk) == "new" for step in plan):
                 durable.create(place, record)
             settle(disk, Intent(disk, name), undo=True)
@@ -105,12 +134,12 @@ def _commit(
 
 def _apply(disk: Disk, name: str, plan: Sequence[Planned]) -> None:
     # Staging and appending come first. If the disk fills then, undoing them needs no free space.
-    replacements = {}
+    swaps = {}
     for index, step in enumerate(plan):
         if not step.appends and not step.in_place:
-            replacements[step] = Replacement.of(disk, name, index, step.path)
+            swaps[step] = Swap.of(disk, name, index, step.path)
             if step.new is not None:
-                replacements[step].stage(step.new)
+                swaps[step].stage(step.new)
     # Deletions come before new files, whose names may differ from theirs only in case.
     for step in sorted(plan, key=lambda step: (not step.appends, step.new is not None)):
         if step.appends:
@@ -119,20 +148,22 @@ def _apply(disk: Disk, name: str, plan: Sequence[Planned]) -> None:
             _check_unchanged(disk, step)
             durable.overwrite(disk.locate(step.path), step.old or b"", step.new or b"")
         else:
-            _install(disk, step, replacements[step])
+            _install(disk, step, swaps[step])
     renamed = [step.path for step in plan if step.size is None and not step.in_place]
     for folder in sorted({os.path.dirname(disk.locate(path)) for path in renamed}):
         durable.sync_folder(folder)
-    for step, replacement in replacements.items():
-        if not replacement.keep_late_edit(step.old, step.new):
-            raise _changed(step.path)
-        replacement.clear()
+    for step, swap in swaps.items():
+        if not swap.keep_late_edit(step.old, step.new):
+            raise changed_meanwhile(step.path)
+        swap.clear()
 
 
-def _install(disk: Disk, step: Planned, replacement: Replacement) -> None:
+def _install(disk: Disk, step: Planned, swap: Swap) -> None:
+    """Rename one staged file into its place, waiting if Windows says that the file is in use."""
+
     def attempt() -> None:
         _check_unchanged(disk, step)
-        replacement.install(step.old, step.new)
+        swap.install(step.old, step.new)
 
     can_overwrite = step.old is not None and step.new is not None
     try:
@@ -147,47 +178,42 @@ def _install(disk: Disk, step: Planned, replacement: Replacement) -> None:
 
 
 def _check_unchanged(disk: Disk, step: Planned) -> None:
-    """What was appended since the plan was made is no conflict, as it is carried over."""
+    """Raise ConflictError if the file has changed since the plan, other than by an append."""
     now = disk.read(step.path)
     if now is None or step.old is None or step.new is None:
         is_unchanged = now == step.old
     else:
         is_unchanged = now.startswith(step.old)
     if not is_unchanged:
-        raise _changed(step.path)
-
-
-def _changed(path: str) -> ConflictError:
-    return ConflictError(f"{path} changed meanwhile. Read it again and retry.", path)
-
-
-def _named(steps: Sequence[Step]) -> str:
-    """The path to name in an error: one of the user's files, if any, rather than the library's."""
-    paths = sorted((step.path for step in steps), key=lambda path: path.startswith("."))
-    return paths[0]
+        raise changed_meanwhile(step.path)
 
 
 def settle(disk: Disk, intent: Intent, *, undo: bool = False) -> None:
-    """Leave the files as readers have been seeing them, and remove the intent."""
+    """Leave the files as readers have been seeing them, and remove the intent.
+
+    That undoes the commit, unless a hand edit builds on it. A writer whose own commit has failed
+    passes `undo`, which undoes it in either case. This may be interrupted and run again.
+    """
     if intent.problem:
         raise intent.problem
-    replacements = {}
+    swaps = {}
     for index, step in enumerate(intent.plan):
         if not step.appends:
             with suppress(MindfileError):  # it has become a link, and is left alone
-                replacements[step] = Replacement.of(disk, intent.name, index, step.path)
-                replacements[step].keep_late_edit(step.old, step.new)
+                swaps[step] = Swap.of(disk, intent.name, index, step.path)
+                swaps[step].keep_late_edit(step.old, step.new)
     _remove_staged(disk, intent)
-    forward, steps = intent.outcome
+    forward, steps = intent.must_finish and not undo, intent.unedited
     if undo:
-        forward = False
-        steps = steps + [(step, "new") for step in _appended_to(disk, intent)]
+        steps |= dict.fromkeys(_appended_to(disk, intent), "new")
     # Deletions come before new files, whose names may differ from theirs only in case.
-    for step, state in sorted(steps, key=lambda pair: _wanted(pair[0], forward) is not None):
+    for step, state in sorted(
+        steps.items(), key=lambda pair: _wanted(pair[0], forward) is not None
+    ):
         if step.appends:
             _settle_append(disk, step, state, forward)
         elif state != ("new" if forward else "old"):
-            _settle_put(disk, step, state, _wanted(step, forward), replacements[step])
+            _settle_put(disk, step, state, _wanted(step, forward), swaps[step])
         durable.sync_folder(os.path.dirname(disk.locate(step.path)))
     durable.remove(intent.place)
     durable.sync_folder(os.path.dirname(intent.place))
@@ -198,10 +224,10 @@ def _wanted(step: Planned, forward: bool) -> bytes | None:
 
 
 def _appended_to(disk: Disk, intent: Intent) -> list[Planned]:
-    """The steps that were done, and whose files have since had lines appended by hand."""
+    """Return the steps that were done, and whose files have since gained lines by hand."""
     return [
         step
-        for step, state in intent.states
+        for step, state in intent.states.items()
         if state == "edited new" and not step.appends and step.new is not None
         if (disk.read(step.path) or b"").startswith(step.new)
     ]
@@ -221,20 +247,19 @@ def _settle_append(disk: Disk, step: Planned, state: State, forward: bool) -> No
         durable.append(place, step.new or b"")
 
 
-def _settle_put(
-    disk: Disk, step: Planned, state: State, wanted: bytes | None, replacement: Replacement
-) -> None:
+def _settle_put(disk: Disk, step: Planned, state: State, wanted: bytes | None, swap: Swap) -> None:
     now = disk.read(step.path) if state == "torn" else _wanted(step, state == "new")
     if step.in_place:
-        durable.overwrite(replacement.place, now or b"", wanted or b"")
+        durable.overwrite(swap.place, now or b"", wanted or b"")
         return
     # Lines that were appended since go with the bytes, so that a crash here cannot lose them.
     if now is not None and (found := disk.read(step.path) or b"").startswith(now) and found != now:
         now, wanted = found, (wanted or b"") + found[len(now) :]
-    replacement.put(now, wanted)
+    swap.put(now, wanted)
 
 
 def _remove_staged(disk: Disk, intent: Intent) -> None:
+    """Delete the intent's temporary files, in the pending folder and on other disks."""
     folders = {os.path.dirname(intent.place)}
     for path in intent.paths:
         with suppress(MindfileError):
@@ -246,8 +271,12 @@ def _remove_staged(disk: Disk, intent: Intent) -> None:
                     durable.remove(f"{folder}/{name}")
 
 
-class Replacement:
-    """The temporary files of one step. Their names start with a dot and the intent's name."""
+class Swap:
+    """The replacement of one file, which keeps the old file aside in case an editor wrote to it.
+
+    Call `stage`, `install`, `keep_late_edit` and `clear`, in that order. The names of the temporary
+    files start with a dot and the intent's name, so that they can be found after a crash.
+    """
 
     def __init__(self, place: str, stem: str) -> None:
         self.place = place
@@ -256,8 +285,12 @@ class Replacement:
         self._aside = f"{stem}-aside.tmp"
 
     @classmethod
-    def of(cls, disk: Disk, intent: str, index: int, path: str) -> Replacement:
-        """Beside the intent, or near a file on another disk, as no rename can cross disks."""
+    def of(cls, disk: Disk, intent: str, index: int, path: str) -> Swap:
+        """Choose the temporary names for an intent's step.
+
+        They are in the pending folder. A rename cannot cross disks, however, so for a file on
+        another disk they are near that file.
+        """
         place, pending = disk.locate(path), f"{disk.root}/{PENDING}"
         folder, found = durable.nearest_folder(place)
         is_same_disk = found.st_dev == os.stat(pending).st_dev
@@ -267,7 +300,10 @@ class Replacement:
         durable.create(self._staged, data, to_become=self.place)
 
     def install(self, old: bytes | None, new: bytes | None) -> None:
-        """Raises FileExistsError or FileNotFoundError if a file was made or deleted meanwhile."""
+        """Create, delete or replace the file.
+
+        Raise FileExistsError or FileNotFoundError if it was made or deleted by hand meanwhile.
+        """
         if old is None:
             durable.rename_new(self._staged, self.place)
         elif new is None:
@@ -276,7 +312,10 @@ class Replacement:
             durable.exchange(self._staged, self.place, self._aside)
 
     def keep_late_edit(self, old: bytes | None, new: bytes | None) -> bool:
-        """Call it after `install`. False if the edit has taken the place of `new`."""
+        """Rescue what an editor wrote to the old file just before or after `install`.
+
+        Return False if that was a whole new text, which has then taken the place of `new`.
+        """
         late = self._replaced_bytes()
         if late is None or late in (old, new):
             return True
@@ -290,23 +329,24 @@ class Replacement:
         return is_append
 
     def put(self, old: bytes | None, new: bytes | None, source: str | None = None) -> None:
-        """All three steps, under other temporary names than this object's own.
+        """Replace the file at once, through a swap of its own with other temporary names.
 
-        `source` is a file that holds `new`. It is used itself, as an editor may still be writing.
+        `source` is a file that holds `new`. That very file is put in place if the disk allows,
+        because an editor may still be writing to it.
         """
-        other = Replacement(self.place, f"{self._stem}-{os.urandom(4).hex()}")
+        other = Swap(self.place, f"{self._stem}-{os.urandom(4).hex()}")
         if new is not None and not (source and durable.link(source, other._staged)):
             other.stage(new)
-        with suppress(FileNotFoundError):  # deleted by hand, which stands
+        with suppress(FileNotFoundError):  # the file was deleted by hand, and stays deleted
             try:
                 patiently(lambda: other.install(old, new))
-            except FileExistsError:  # made by hand, so it counts as appended
+            except FileExistsError:  # it was made by hand, so its text counts as appended
                 patiently(lambda: other.install(b"", new))
         other.keep_late_edit(old, new)
         other.clear()
 
     def clear(self) -> None:
-        """What cannot be removed yet is removed by a later writer."""
+        """Delete the temporary files. One that is still in use is left for a later writer."""
         for place in (self._staged, self._aside):
             if os.path.lexists(place):
                 with suppress(PermissionError):

@@ -1,10 +1,16 @@
-"""Reading a folder as it is now, without being led out of it by a link."""
+"""Reading a folder as it is now, without being led out of it by a link.
+
+In this package a *path* is relative to the workspace, as in `agents/a/MEMORY.md`, and a *place* is
+where that file is on the disk. `Disk.locate` turns one into the other, and checks each name on the
+way. A link is followed only if it leads into a folder that the setting `linked_folders` lists.
+"""
 
 from __future__ import annotations
 
 import errno
 import os
 import stat
+import sys
 import time
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
@@ -22,7 +28,7 @@ from .system import SHORT_WAIT, is_in_use, patiently
 SETTLE_NS = 2_000_000_000
 # A local disk of Linux that keeps fractions of a second has ticks of 10 ms at most.
 _LOCAL_SETTLE_NS = 100_000_000
-# Opening a named pipe would otherwise wait for ever.
+# Without O_NONBLOCK, opening a named pipe would wait for ever.
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 #: ERROR_INVALID_NAME, which may also mean that a name on the way is a file's.
 _INVALID_NAME = 123
@@ -32,6 +38,7 @@ _LINK_PROBLEM = "it is a link to a folder that the setting linked_folders does n
 
 
 def fingerprint(found: os.stat_result) -> int:
+    """Return a number that changes whenever the file is written or replaced."""
     return hash((found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino))
 
 
@@ -56,10 +63,10 @@ def may_write(place: str | os.PathLike[str]) -> bool:
 
 
 def read_file(place: str, start: int = 0, size: int | None = None) -> bytes | None:
-    """None if no regular file is there."""
+    """Return the bytes of a file from an offset, or None if no regular file is there."""
 
     def read() -> bytes | None:
-        if os.name == "nt" and os.path.isdir(place):  # to open one is an error there
+        if os.name == "nt" and os.path.isdir(place):  # Windows refuses to open a folder
             return None
         descriptor = os.open(place, _READ)
         try:
@@ -86,46 +93,57 @@ def read_file(place: str, start: int = 0, size: int | None = None) -> bytes | No
 
 
 class Disk:
-    """A plain view of a folder. It remembers which names it has checked, so use it once."""
+    """A `View` of the files just as they are, including those of a commit that is under way.
+
+    It remembers the names that it has checked, so make a new one for each call. `linked` are the
+    folders that links may lead into, and `local_device` is the workspace's disk if that is local.
+    """
 
     def __init__(
         self, root: str, linked: tuple[str, ...] = (), local_device: int | None = None
     ) -> None:
         self.root = root
         self.linked = linked
-        self._folders = {"": root}
-        self._files: dict[str, str] = {}
+        #: Where each path that has been checked really is.
+        self._places = {"": root}
         self._local_device = local_device
         self._now = time.time_ns()
 
     def locate(self, path: str) -> str:
-        """Where the file really is."""
-        return self._folders.get(path) or self._files.get(path) or self._find(path)[0]
+        """Return where a path of the workspace is on the disk, whether or not a file is there.
 
-    def _find(self, path: str) -> tuple[str, os.stat_result | FileNotFoundError | None]:
-        """Where the file is, and its status or its absence if that was seen on the way."""
+        Raise UnreadableError if a link on the way leads anywhere but into a linked folder.
+        """
+        if place := self._places.get(path):
+            return place
+        place = self._in_parent(path)
+        try:
+            found = os.lstat(place)
+        except OSError:
+            return place
+        return self._follow(path, place, found)
+
+    def _in_parent(self, path: str) -> str:
+        """Locate the folder of a path, and add the last name without looking at it."""
         parent, _, name = path.rpartition("/")
         if name in ("", ".", "..") or "\0" in name or (os.name == "nt" and "\\" in name):
             raise InvalidInputError(f"{path!r} is not a path inside the workspace.")
-        folder = self._folders[parent] = self.locate(parent)
+        folder = self._places[parent] = self.locate(parent)
         # Windows takes "a.md." and "LONGNA~1.MD" for other files, and "nul.md" for a device.
         if os.name == "nt" and not is_portable(name) and name not in _names_in(folder):
             raise FileNotFoundError(errno.ENOENT, f"Windows cannot hold the name {name!r}")
-        place = folder + os.sep + name
-        try:
-            found = os.lstat(place)
-        except FileNotFoundError as error:
-            return place, error.with_traceback(None)
-        except OSError:
-            return place, None
+        return folder + os.sep + name
+
+    def _follow(self, path: str, place: str, found: os.stat_result) -> str:
+        """Return `place`, or its target if it is a link that may be followed."""
         if not _is_link(found):
-            self._files[path] = place
-            return place, found
-        self._files.pop(path, None)
+            self._places[path] = place
+            return place
+        self._places.pop(path, None)
         target = os.path.realpath(place)
         if not any((target + os.sep).startswith(allowed + os.sep) for allowed in self.linked):
             raise unreadable(path, _LINK_PROBLEM)
-        return target, None
+        return target
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
         try:
@@ -136,7 +154,10 @@ class Disk:
             raise unreadable(path, error) from error
 
     def is_spelled(self, path: str) -> bool:
-        """Whether the file's name has this very case. Most disks of Macs and Windows ignore it."""
+        """Return whether the file's name on the disk has exactly this case.
+
+        Most disks of Macs and Windows would open `Tea.md` when asked for `tea.md`.
+        """
         parent, _, name = path.rpartition("/")
         return _composed(name) in map(_composed, self.children(parent))
 
@@ -171,9 +192,7 @@ class Disk:
     def children(self, folder: str) -> Collection[str]:
         try:
             with os.scandir(self.locate(folder)) as entries:
-                return [
-                    _name(one) + "/" if _leads_to_folder(one) else _name(one) for one in entries
-                ]
+                return [_name(one) + ("/" if _leads_to_folder(one) else "") for one in entries]
         except OSError as error:
             if _is_missing(error):
                 return []
@@ -189,10 +208,11 @@ class Disk:
         return True
 
     def _status(self, path: str) -> os.stat_result:
-        place, found = (self._folders[path], None) if path in self._folders else self._find(path)
-        if isinstance(found, FileNotFoundError):
-            raise FileNotFoundError(*found.args)
-        return found or _stat_of(place)
+        """Return the present status of a file or folder. Unless it is a link, one call tells."""
+        place = self._in_parent(path) if path else self.root
+        found = _stat_of(place, follow_symlinks=not path)
+        target = self._follow(path, place, found)
+        return _stat_of(target) if _is_link(found) else found
 
     def _scan(self, place: str, base: str, prefix: str, stats: dict[str, Stat]) -> Collection[str]:
         """Add one folder's files to `stats`, and return its subfolders."""
@@ -202,7 +222,7 @@ class Disk:
                 name = prefix + _name(entry)
                 if entry.is_file(follow_symlinks=False):
                     try:
-                        # What Windows lists of a file has no inode, and may be out of date.
+                        # The status that Windows lists has no inode, and may be out of date.
                         stats[name] = self.described(
                             _stat_of(entry.path) if os.name == "nt" else entry.stat()
                         )
@@ -217,9 +237,11 @@ class Disk:
         return folders
 
     def described(self, found: os.stat_result) -> Stat:
+        """Turn a status into a `Stat`, which gets a stamp only if the last write is old enough."""
         if not found.st_mode & (stat.S_IFREG | stat.S_IFDIR):
             return Stat(0, 0, None, "it is not a regular file")
-        # A modification time can be set at will, but on Windows ctime is the time of creation.
+        # ctime is used because any program can set the modification time. On Windows, however,
+        # ctime is the time of creation.
         changed = found.st_mtime_ns if os.name == "nt" else found.st_ctime_ns
         age = self._now - changed
         is_settled = age > SETTLE_NS or (
@@ -230,6 +252,7 @@ class Disk:
 
 
 def is_skipped(folder: str, skip: Collection[str]) -> bool:
+    """Return whether a listing leaves out a subfolder, by its name or a pattern like `*/logs`."""
     depth = folder.count("/")
     if not depth:
         return folder in skip
@@ -247,24 +270,26 @@ def links_under(place: Path) -> Iterator[Path]:
 
 
 def _is_missing(error: OSError) -> bool:
-    is_invalid = getattr(error, "winerror", None) == _INVALID_NAME
-    return is_invalid or isinstance(error, FileNotFoundError | NotADirectoryError)
+    if isinstance(error, (FileNotFoundError, NotADirectoryError)):
+        return True
+    return getattr(error, "winerror", None) == _INVALID_NAME
 
 
-def _stat_of(place: str) -> os.stat_result:
+def _stat_of(place: str, *, follow_symlinks: bool = True) -> os.stat_result:
     try:
-        return os.stat(place)
-    except PermissionError:  # on Windows, also while the file is being replaced
-        return patiently(lambda: os.stat(place), SHORT_WAIT)
+        return os.stat(place, follow_symlinks=follow_symlinks)
+    except PermissionError:  # which Windows also raises while the file is being replaced
+        return patiently(lambda: os.stat(place, follow_symlinks=follow_symlinks), SHORT_WAIT)
 
 
 def _is_link(found: os.stat_result) -> bool:
-    """A junction of Windows counts, as it leads elsewhere just as a link does."""
-    return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) in _WINDOWS_LINKS
+    """Return whether it is a symbolic link or a junction, which Windows follows likewise."""
+    is_junction = sys.platform == "win32" and found.st_reparse_tag in _WINDOWS_LINKS
+    return is_junction or stat.S_ISLNK(found.st_mode)
 
 
 def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
-    """A link that leads through a file, or in a circle, must not spoil the list of the others."""
+    """Return whether it is a folder or a link to one. A broken link raises no error."""
     return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
 
 
@@ -281,7 +306,10 @@ def _names_in(folder: str) -> list[str]:
 
 
 def _name(entry: os.DirEntry[str]) -> str:
-    """HFS+ stores "é" as "e" and an accent. A name is listed as typed, if that reaches the file."""
+    """Return an entry's name in the form in which it was most likely typed.
+
+    HFS+ stores "é" as "e" and an accent. The composed form is used if it reaches the same file.
+    """
     name = entry.name
     if name.isascii() or (composed := _composed(name)) == name:
         return name

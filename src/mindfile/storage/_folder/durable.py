@@ -1,5 +1,8 @@
 """The few ways in which a folder is changed, each made to survive a power cut.
 
+Every system call of a commit that changes a file is made here. The crash tests rely on that: they
+replace this module's `os` with one that fails or stops at each call in turn.
+
 What root makes here is given to the owner of its folder. Otherwise one command under `sudo` would
 leave files that the service cannot write.
 """
@@ -32,7 +35,10 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
 
 
 def create(place: str, data: bytes, *, to_become: str | None = None) -> None:
-    """Write a new file. It gets the mode and owner that the file `to_become` has, or would get."""
+    """Write a new file and sync it.
+
+    If it is later to be renamed to `to_become`, it gets the mode and owner of the file there.
+    """
     like = lstat(to_become) if to_become else None
     mode = stat.S_IMODE(like.st_mode) if like else 0o666
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -72,6 +78,7 @@ def whole_file(place: str, *, replace: bool) -> Iterator[IO[bytes]]:
 
 
 def append(place: str, data: bytes, *, sync: bool = True) -> None:
+    """Add to the end of a file. The file and its folders are made if they are missing."""
     flags = os.O_WRONLY | os.O_APPEND
     try:
         opened = _open(place, flags)
@@ -87,7 +94,10 @@ def append(place: str, data: bytes, *, sync: bool = True) -> None:
 
 
 def prepare(place: str) -> None:
-    """As root, make an empty file for a library that would otherwise make it as root's own."""
+    """As root, make an empty file that belongs to its folder's owner, unless the file exists.
+
+    Call it before SQLite or filelock opens the file, since they would make it as root's own.
+    """
     if _is_root() and not os.path.lexists(place):
         with suppress(FileExistsError):
             os.close(_open_new(place, os.O_WRONLY, 0o644))
@@ -100,10 +110,14 @@ def truncate(place: str, size: int) -> None:
 
 
 def overwrite(place: str, old: bytes, new: bytes) -> None:
-    """Change `old`, at the start of a file, to `new`. What others append meanwhile is kept."""
+    """Write `new` over `old`, with which the file starts, without replacing the file.
+
+    What other programs have appended after `old`, or append meanwhile, ends up after `new`.
+    """
     with _Descriptor(_open(place, os.O_RDWR)) as descriptor:
         if len(new) >= len(old):
-            # Room is made by an append, which cannot land on top of another program's.
+            # The file is lengthened by an append, because that cannot overwrite what another
+            # program appends at the same moment.
             room = new[len(old) :]
             with _Descriptor(_open(place, os.O_WRONLY | os.O_APPEND)) as appender:
                 _write(appender, room)
@@ -120,9 +134,10 @@ def overwrite(place: str, old: bytes, new: bytes) -> None:
 
 
 def exchange(staged: str, place: str, aside: str) -> None:
-    """Put `staged` in the place of a file, and leave that file at `aside` if the disk can.
+    """Replace the file at `place` with `staged`, and keep the replaced file at `aside`.
 
-    At any moment, `aside` is missing, or the whole staged file, or the file from `place`.
+    A disk that has neither swaps nor hard links cannot keep it. Wherever a crash comes, `aside` is
+    missing, or is the whole staged file, or is the file from `place`.
     """
     if os.name != "nt":
         os.replace(staged, aside)
@@ -135,7 +150,10 @@ def exchange(staged: str, place: str, aside: str) -> None:
 
 
 def rename_new(staged: str, place: str) -> None:
-    """Raises FileExistsError rather than replace a file, if the disk can tell in one step."""
+    """Rename a file to a name that should be free, and make the folders on the way.
+
+    Raise FileExistsError if a file has that name, provided that the disk can tell in one step.
+    """
 
     def rename() -> None:
         if not system.rename_exclusively(staged, place):
@@ -151,7 +169,7 @@ def rename(place: str, to: str) -> None:
 
 
 def link(place: str, to: str) -> bool:
-    """Give a file a second name. FAT and some synced folders cannot."""
+    """Give a file a second name. Return False if the disk cannot, as with FAT."""
     try:
         os.link(place, to)
     except OSError:
@@ -160,6 +178,7 @@ def link(place: str, to: str) -> bool:
 
 
 def remove(place: str) -> None:
+    """Delete a file, unless it is gone already."""
     with suppress(FileNotFoundError, NotADirectoryError):
         patiently(lambda: os.unlink(place))
 
@@ -171,7 +190,11 @@ def remove_empty_folders(top: str) -> None:
 
 
 def sync_file(descriptor: int) -> None:
-    """On macOS, `fsync` only hands the data to the drive, which may lose or reorder it."""
+    """Make a file's content survive a power cut.
+
+    On macOS that takes F_FULLFSYNC, because `fsync` only hands the data to the drive, which may
+    lose or reorder it.
+    """
     if os.name != "nt" and (full_sync := getattr(fcntl, "F_FULLFSYNC", None)):
         try:
             fcntl.fcntl(descriptor, full_sync)
@@ -183,20 +206,14 @@ def sync_file(descriptor: int) -> None:
 
 
 def sync_folder(folder: str) -> None:
-    if os.name == "nt":  # not every file system there can, and none says so in the same way
-        with (
-            suppress(OSError),
-            _Descriptor(os.open(folder, os.O_RDWR | _O_OBTAIN_DIR)) as descriptor,
-        ):
-            os.fsync(descriptor)
-        return
+    """Make the names in a folder survive a power cut. Syncing a file saves only its content."""
+    flags = os.O_RDWR | _O_OBTAIN_DIR if os.name == "nt" else os.O_RDONLY
     try:
-        with _Descriptor(os.open(folder, os.O_RDONLY)) as descriptor:
+        with _Descriptor(os.open(folder, flags)) as descriptor:
             sync_file(descriptor)
-    except (FileNotFoundError, NotADirectoryError):
-        return
     except OSError as error:
-        if error.errno not in _UNSUPPORTED:  # some network file systems
+        # Some file systems cannot sync a folder. Those of Windows have no common way to say so.
+        if os.name != "nt" and error.errno not in (errno.ENOENT, errno.ENOTDIR, *_UNSUPPORTED):
             raise
 
 
@@ -230,18 +247,21 @@ def make_private_folder(folder: str) -> None:
 
 
 def give_to_owner(made: int | str, place: str) -> None:
-    """As root, give what was just made to the owner of the nearest folder above `place`."""
+    """As root, give a new file to the owner of the nearest folder above `place`.
+
+    `made` is the file's descriptor or its path, and `place` is where it is going to be.
+    """
     if _is_root():
         _, folder = nearest_folder(place)
         with suppress(OSError):  # some file systems have no owners
-            if isinstance(made, int):
-                os.fchown(made, folder.st_uid, folder.st_gid)
-            else:
+            if isinstance(made, str):
                 os.lchown(made, folder.st_uid, folder.st_gid)
+            elif (folder.st_uid, folder.st_gid) != (0, os.getegid()):
+                os.fchown(made, folder.st_uid, folder.st_gid)
 
 
 def nearest_folder(place: str) -> tuple[str, os.stat_result]:
-    """The closest folder above a path that exists."""
+    """Return the closest folder above a path that exists, and its status."""
     folder = os.path.dirname(os.path.abspath(place))
     while not os.path.isdir(folder) and folder != os.path.dirname(folder):
         folder = os.path.dirname(folder)
@@ -249,6 +269,7 @@ def nearest_folder(place: str) -> tuple[str, os.stat_result]:
 
 
 def lstat(place: str) -> os.stat_result | None:
+    """Return the status of a path without following a link, or None if it cannot be had."""
     try:
         return patiently(lambda: os.lstat(place))
     except OSError:

@@ -1,8 +1,11 @@
-"""Linux's notices of changes to folders (inotify), with no thread: they are read when needed.
+"""Keeping a folder's listing up to date from Linux's change notices (inotify).
 
-The kernel queues a notice before the write that causes it returns, so whoever empties the queue
-knows of every write that has ended. Instances and watches are limited for each user of a host. A
-process therefore has one instance, watches folders but not files, and keeps to a small share.
+There is no thread: the notices are read when a listing is asked for. The kernel queues a notice
+before the write that causes it returns, so whoever empties the queue knows of every finished write.
+
+`Notices` is the connection to the kernel, and hands each notice to the `WatchedFolder` that it
+concerns. Instances and watches are limited for each user of a host. A process therefore has one
+instance, watches folders but not files, and keeps to a small share of the watches.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
@@ -21,9 +24,10 @@ from .._protocol import Listing, Stat
 from .disk import SETTLE_NS, Disk, is_skipped
 from .system import Mounts
 
-#: A user has 128 instances by default. If we had them all, they would hold half of the watches.
+#: A process takes at most a 256th of the user's watches. A user has 128 instances by default, so
+#: even if mindfile had them all, half of the watches would stay free.
 _SHARE_OF_WATCHES = 256
-#: For listings of very many folders, such as of all people, and only if as many are left over.
+#: "Wide" listings of very many folders, such as that of all people, may take a 16th more.
 _WIDE_SHARE_OF_WATCHES = 16
 #: No instance is taken unless so many are left for other programs.
 _SPARE_INSTANCES = 16
@@ -32,34 +36,24 @@ _OF_NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _OF_THE_FOLDER = flags.DELETE_SELF | flags.MOVE_SELF
 
 
-class Listener(Protocol):
-    #: Whether its watches come out of the wide share.
-    is_wide: bool
-
-    def touched(self, name: str) -> None:
-        """Something happened to this file or subfolder."""
-
-    def lost_track(self) -> None:
-        """Anything may have happened."""
-
-
 class Notices:
-    """One thread uses it at a time. What the kernel refuses is an OSError."""
+    """The process's inotify instance, for one thread at a time. A refusal raises OSError."""
 
     def __init__(self) -> None:
         limit = Path("/proc/sys/fs/inotify/max_user_watches").read_text("ascii")
-        #: How many more may be taken by usual listeners, and by wide ones.
+        #: How many more watches may be taken, by whether the listener is wide.
         self._left = {False: int(limit) // _SHARE_OF_WATCHES}
         self._left[True] = int(limit) // _WIDE_SHARE_OF_WATCHES
-        self._watches: dict[Listener, list[int]] = {}
+        self._watches: dict[WatchedFolder, list[int]] = {}
         with ExitStack() as spares:
             for _ in range(_SPARE_INSTANCES):
                 spares.enter_context(INotify())
             self._instance = INotify(nonblocking=True)
-        #: By watch: who listens, and what each puts before a name. A folder has only one watch.
-        self._listeners: dict[int, set[tuple[Listener, str]]] = {}
+        #: The kernel gives a folder one watch, however many listings hold it. For each watch, these
+        #: are the listings, each with the folder's path from its own top.
+        self._listeners: dict[int, set[tuple[WatchedFolder, str]]] = {}
 
-    def watch(self, place: str, listener: Listener, prefix: str) -> None:
+    def watch(self, place: str, listener: WatchedFolder, prefix: str) -> None:
         if self._left[listener.is_wide] <= 0:
             raise OSError("This process has its share of the watches.")
         mask = _OF_FILES | _OF_NAMES | _OF_THE_FOLDER | flags.ONLYDIR
@@ -69,12 +63,15 @@ class Notices:
         self._left[listener.is_wide] -= 1
 
     def check_spare(self, places: Iterable[str]) -> None:
-        """Raise unless there are as many watches again. The kernel tells that only by refusing."""
+        """Raise OSError unless as many watches as these are still free for other programs.
+
+        The kernel tells that only by refusing, so they are taken on trial.
+        """
         with INotify() as trial:
             for place in places:
                 trial.add_watch(place, flags.DELETE_SELF)
 
-    def unwatch(self, listener: Listener) -> None:
+    def unwatch(self, listener: WatchedFolder) -> None:
         for watch in self._watches.pop(listener, ()):
             self._left[listener.is_wide] += 1
             others = {pair for pair in self._listeners.pop(watch, ()) if pair[0] is not listener}
@@ -85,6 +82,7 @@ class Notices:
                     self._instance.rm_watch(watch)
 
     def deliver(self) -> None:
+        """Empty the kernel's queue, and tell each listing which of its names were touched."""
         for watch, mask, _, name in self._instance.read(timeout=0):
             if mask & flags.Q_OVERFLOW:
                 for listener in self._watches:
@@ -114,10 +112,11 @@ class _Entry(NamedTuple):
 
 
 class WatchedFolder:
-    """What `Disk.list` and `Disk.children` would say. One thread uses it at a time.
+    """What `Disk.list` and `Disk.children` would return for a folder, kept up to date.
 
-    A notice about a file leads to a look at that file, and a new folder is scanned. Whatever else
-    happens to a folder ends this object's use, and the caller makes another.
+    A notice about a file leads to a look at that file, and a new subfolder is scanned. If a
+    subfolder is moved, deleted or replaced, this object gives up and the caller makes another.
+    One thread uses it at a time.
     """
 
     def __init__(self, folder: str, skip: Collection[str], *, is_wide: bool) -> None:
@@ -128,7 +127,8 @@ class WatchedFolder:
         self._base, self._skip = folder + "/" if folder else "", skip
         #: The path of each folder that is watched, by its identity.
         self._identities: dict[tuple[int, ...], str] = {}
-        #: The folders whose identities every call checks. Of very many, only the top and links.
+        #: The folders whose identities every call checks. In a wide listing, those are only the
+        #: top, the links and the mount points.
         self._anchors: dict[str, tuple[int, ...]] = {}
         self._mounts = Mounts()
         self._touched: set[str] = set()
@@ -144,16 +144,18 @@ class WatchedFolder:
         return time.monotonic() >= self._expires
 
     def touched(self, name: str) -> None:
+        """Remember to look at this file or subfolder at the next `catch_up`."""
         if len(self._touched) < _MAX_TOUCHED:
             self._touched.add(name)
         else:
             self.lost_track()
 
     def lost_track(self) -> None:
+        """Ask for a new scan, because anything may have happened."""
         self._expires = 0
 
     def scan(self, disk: Disk, notices: Notices) -> None:
-        """Raises OSError if notices cannot be had, or cannot be relied on."""
+        """List and watch everything. Raise OSError if notices cannot be had or relied on."""
         self.listing = Listing(self._scan(disk, notices, ""))
         if self.is_wide:
             notices.check_spare(map(disk.locate, self.children))
@@ -187,7 +189,7 @@ class WatchedFolder:
         return entry.child[0] != "." and not is_skipped(name, self._skip)
 
     def catch_up(self, disk: Disk, notices: Notices) -> bool:
-        """Take in the notices that were delivered. False if a new scan is needed."""
+        """Look at the names that were touched. Return False if a new scan is needed."""
         # No notice tells that a folder further up was moved, or that a link leads elsewhere.
         if self.is_expired or any(_identity(disk, at) != it for at, it in self._anchors.items()):
             return False
@@ -203,13 +205,10 @@ class WatchedFolder:
             found, child = entry = self._look(disk, name)
             folder, _, last = (self._base + name).rpartition("/")
             before, siblings = self.listing.get(name), self.children[folder]
-            is_folder = child == last + "/"
-            was_folder = last + "/" in siblings
-            if (was_folder and not is_folder) or (
-                is_folder and (found != before or last in siblings)
-            ):
-                return False
-            if self._is_replaced(disk, self._base + name):
+            is_folder, was_folder = child == last + "/", last + "/" in siblings
+            is_gone = was_folder and not is_folder
+            was_something_else = is_folder and (found != before or last in siblings)
+            if is_gone or was_something_else or self._is_replaced(disk, self._base + name):
                 return False
             if not was_folder and self._is_entered(name, entry):
                 changed |= self._scan(disk, notices, name + "/")
@@ -229,7 +228,10 @@ class WatchedFolder:
         return True
 
     def _is_replaced(self, disk: Disk, path: str) -> bool:
-        """A deleted folder sends no notice of its own while a program has anything in it open."""
+        """Return whether another folder has taken the place of one that is watched.
+
+        A deleted folder sends no notice of its own while a program has anything in it open.
+        """
         return path in self.children and self._identities.get(_identity(disk, path)) != path
 
     def _look(self, disk: Disk, name: str) -> _Entry:
@@ -261,5 +263,6 @@ def _identity(disk: Disk, folder: str) -> tuple[int, ...]:
 
 
 def _ignores_case(place: str, names: Collection[str]) -> bool:
+    """Return whether a name in the folder can also be reached with its case swapped."""
     other = next((name.swapcase() for name in names if name.swapcase() not in names), None)
     return other is not None and os.path.lexists(f"{place}/{other}")

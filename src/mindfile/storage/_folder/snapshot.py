@@ -1,4 +1,8 @@
-"""A folder as it was at one moment: copied while writers go on, then topped up while they pause."""
+"""A copy of a folder as it was at one moment, for backups and migrations.
+
+The files are first copied to the temporary folder while writers go on. Then the writers are paused,
+and only the files that have changed meanwhile are copied again, so the pause is short.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +44,7 @@ class _Copy(Disk):
         return {name: self.stats[base + name] for name in super().list(folder, skip)}
 
     def top_up(self, source: View, leave_out: Collection[str]) -> None:
+        """Make the copy equal to the source, copying only the files that may have changed."""
         skip = [path.removeprefix(".mindfile/") for path in leave_out]
         stats = dict(source.list(""))
         stats |= {
@@ -73,6 +78,10 @@ def copy_of(
     paused: Callable[[], AbstractContextManager[None]],
     leave_out: Collection[str],
 ) -> Iterator[View]:
+    """Yield a view of a new copy, and delete the copy afterwards.
+
+    `disk` returns a fresh view of the folder, and `paused` keeps its writers waiting.
+    """
     _remove_abandoned_copies()
     # Another process may look at the lock just as this folder is removed.
     temporary = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
@@ -87,14 +96,12 @@ def copy_of(
                 try:
                     stack.enter_context(paused())
                 except OSError:
-                    _top_up_until_whole(copy, disk, leave_out)  # a read-only folder
+                    _top_up_until_whole(copy, disk, leave_out)  # the folder is read-only
                 else:
                     copy.top_up(disk(), leave_out)
         except OSError as error:
-            cause = error.strerror
-            raise StorageError(
-                f"Cannot copy the workspace to {root}: {cause}. Set TMPDIR."
-            ) from error
+            problem = f"Cannot copy the workspace to {root}: {error.strerror}. Set TMPDIR."
+            raise StorageError(problem) from error
         yield copy
 
 
@@ -113,6 +120,7 @@ def _remove_abandoned_copies() -> None:
 
 
 def _top_up_until_whole(copy: _Copy, disk: Callable[[], Disk], leave_out: Collection[str]) -> None:
+    """Do without a pause: copy the changes until no commit has overlapped the copying."""
     for _ in range(20):
         view = FolderView(disk())
         copy.top_up(view, leave_out)

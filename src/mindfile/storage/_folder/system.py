@@ -1,9 +1,15 @@
-"""Waiting for other programs that have a file open.
+"""What differs between operating systems: files in use, special renames, and mounts.
 
-Windows refuses to replace or delete a file while anyone has it open, and to open one while it is
-being replaced. Readers, editors, virus scanners and sync tools all cause that, mostly for a few
-milliseconds. Other systems refuse nothing, but a program that has a replaced file open goes on
-writing to a file that no longer has a name.
+**Files in use.** Windows refuses to replace or delete a file while anyone has it open, and to open
+one while it is being replaced. Readers, editors, virus scanners and sync tools all cause that,
+mostly for a few milliseconds, so `patiently` tries again. Other systems refuse nothing, but a
+program that has a replaced file open goes on writing to a file without a name. `wait_for_writers`
+looks for such a program.
+
+**Renames.** Linux and macOS can swap two files, and can rename a file without replacing another.
+Python's `os` offers neither, so they are called through ctypes.
+
+**Mounts.** Change notices and fine timestamps can be trusted only on a local disk of Linux.
 """
 
 from __future__ import annotations
@@ -14,13 +20,15 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 
-#: Seconds to wait where giving up fails a write, and where it costs less than that.
+#: Seconds to wait for a file that is in use. The long wait is for when giving up would fail a
+#: write, and the short one for when there is another way, or only a read is at stake.
 LONG_WAIT = 5.0
 SHORT_WAIT = 1.0
 #: ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_LOCK_VIOLATION.
@@ -35,22 +43,27 @@ def is_in_use(error: BaseException) -> bool:
 
 
 def patiently(action: Callable[[], T], seconds: float = LONG_WAIT) -> T:
-    """Do something, and again for a while if it is refused because a file is in use."""
-    pauses = _pauses(seconds)
+    """Run the action, and retry it for so many seconds while Windows says that a file is in use."""
+    pauses = None
     while True:
         try:
             return action()
         except OSError as error:
+            pauses = pauses or _pauses(seconds)
             if not (is_in_use(error) and next(pauses, False)):
                 raise
 
 
 def wait_for_writers(place: str, seconds: float) -> bool:
-    """False if a program still has the file open for writing after so long. Only Linux tells."""
+    """Wait until no program has the file open for writing, and return False if one still has.
+
+    Only Linux can tell. On other systems the answer is always True.
+    """
     return not _has_writer(place) or any(not _has_writer(place) for _ in _pauses(seconds))
 
 
 def _pauses(seconds: float) -> Iterator[bool]:
+    """Sleep before each item, a little longer each time, until the seconds have passed."""
     deadline, pause = time.monotonic() + seconds, 0.001
     while time.monotonic() < deadline:
         time.sleep(pause)
@@ -59,41 +72,27 @@ def _pauses(seconds: float) -> Iterator[bool]:
 
 
 def _has_writer(place: str) -> bool:
-    """The kernel grants a read lease only on a file that nobody has open for writing."""
+    """Ask Linux for a read lease, which it grants only if nobody has the file open for writing."""
     if sys.platform != "linux":
         return False
     import fcntl
     import signal
 
-    try:
+    # Any other error means that the file is gone, is another user's, or can have no lease.
+    with suppress(OSError):
         descriptor = os.open(place, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return False
-    try:
-        # A writer that comes during the lease sends us a signal. The usual one would end the
-        # process; this one is ignored unless the host asks for it.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except BlockingIOError:
-        return not _is_remote(os.fstat(descriptor).st_dev)
-    except OSError:  # the file is another user's, or its file system has no leases
-        return False
-    else:
-        return False
-    finally:
-        os.close(descriptor)
-
-
-def _is_remote(device: int) -> bool:
-    """NFS and SMB refuse a lease in the same way when no one has the file open."""
-    number = f"{os.major(device)}:{os.minor(device)}".encode()
-    try:
-        with open("/proc/self/mountinfo", "rb") as mounts:
-            kinds = [line.partition(b" - ")[2] for line in mounts if line.split()[2] == number]
-    except OSError:
-        return True
-    return any(kind.startswith((b"nfs", b"cifs", b"smb")) for kind in kinds)
+        try:
+            # If a writer comes during the lease, the kernel sends us a signal. The default one
+            # would end the process, whereas SIGURG is ignored unless the host has asked for it.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except BlockingIOError:
+            # NFS and SMB refuse a lease in the same way even if nobody has the file open.
+            return not Mounts().file_system(place).startswith(("nfs", "cifs", "smb"))
+        finally:
+            os.close(descriptor)
+    return False
 
 
 _AT_FDCWD = -100
@@ -101,49 +100,48 @@ _AT_FDCWD = -100
 _EXCHANGE = 2
 #: RENAME_NOREPLACE on Linux, RENAME_EXCL on macOS.
 _EXCLUSIVE = 4 if sys.platform == "darwin" else 1
-#: From a file system, a kernel or a sandbox that lacks the call.
+#: The errors by which a file system, a kernel or a sandbox says that it lacks these renames.
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM)
 
 
 def exchange(one: str, other: str) -> bool:
-    """Let two files trade names in one step. False if that cannot be done here."""
+    """Swap two files in one step. Return False if this system or disk cannot."""
     return _rename(one, other, _EXCHANGE)
 
 
 def rename_exclusively(source: str, target: str) -> bool:
-    """Raises FileExistsError rather than replace a file. False if that cannot be done here."""
+    """Rename a file, and raise FileExistsError if the target exists.
+
+    Return False if this system or disk cannot do that in one step.
+    """
     return _rename(source, target, _EXCLUSIVE)
 
 
 def _rename(source: str, target: str, flag: int) -> bool:
-    call = _system_call()
-    code = call(os.fsencode(source), os.fsencode(target), flag) if call else errno.ENOSYS
-    if code and code not in _UNSUPPORTED:
+    if not (function := _rename_function()):
+        return False
+    from ctypes import get_errno
+
+    old, new = os.fsencode(source), os.fsencode(target)
+    if sys.platform == "darwin":
+        failed = function(old, new, flag)
+    else:
+        failed = function(_AT_FDCWD, old, _AT_FDCWD, new, flag)
+    if failed and (code := get_errno()) not in _UNSUPPORTED:
         raise OSError(code, os.strerror(code), target)
-    return not code
+    return not failed
 
 
 @cache
-def _system_call() -> Callable[[bytes, bytes, int], int] | None:
-    """The C library's function, as one that returns 0 or the number of an error."""
-    if os.name == "nt":
-        return None
-    try:
-        import ctypes
+def _rename_function() -> Callable[..., int] | None:
+    """Return the C library's rename that takes flags, or None if this system has none."""
+    if os.name != "nt":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
 
-        library = ctypes.CDLL(None, use_errno=True)
-        function = library.renamex_np if sys.platform == "darwin" else library.renameat2
-    except (ImportError, OSError, AttributeError):
-        return None
-
-    def call(source: bytes, target: bytes, flag: int) -> int:
-        if sys.platform == "darwin":
-            failed = function(source, target, flag)
-        else:
-            failed = function(_AT_FDCWD, source, _AT_FDCWD, target, flag)
-        return ctypes.get_errno() if failed else 0
-
-    return call
+            library = ctypes.CDLL(None, use_errno=True)
+            return library.renamex_np if sys.platform == "darwin" else library.renameat2
+    return None
 
 
 #: File systems that only this kernel writes to. Network and shared mounts are not among them.
@@ -152,27 +150,33 @@ _LOCAL = frozenset(
 )
 
 
-class Mounts:
-    """What is mounted where, at this moment. Raises OSError where there is no `/proc`."""
+class Mounts(dict[str, str]):
+    """The type of the file system at each mount point, as in `{"/": "ext4"}`.
+
+    It is read from `/proc` when it is made, and raises OSError if there is none.
+    """
 
     def __init__(self) -> None:
-        self._kinds = {}
         for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n"):
             before, _, after = line.partition(b" - ")
             if after:
-                point = re.sub(rb"\\([0-7]{3})", _unescaped, before.split(b" ")[4])
-                self._kinds[os.fsdecode(point)] = os.fsdecode(after.partition(b" ")[0])
+                # A space in a name is written as \040.
+                escaped = before.split(b" ")[4]
+                point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)
+                self[os.fsdecode(point)] = os.fsdecode(after.partition(b" ")[0])
 
-    def __contains__(self, place: str) -> bool:
-        return place in self._kinds
+    def file_system(self, place: str) -> str:
+        """Return the type of the file system that holds a path, which must have no link in it."""
+        points = map(str, (place, *Path(place).parents))
+        return next((self[point] for point in points if point in self), "")
 
     def is_local(self, place: str) -> bool:
-        points = map(str, (place, *Path(place).parents))
-        return next((self._kinds[one] for one in points if one in self._kinds), None) in _LOCAL
+        """Return whether this kernel sees every write to the path, which a network mount hides."""
+        return self.file_system(place) in _LOCAL
 
 
 def local_device(folder: Path) -> int | None:
-    """The number of the disk that has this folder, or would have it, if that is a local one."""
+    """Return the device number of the folder's disk if it is local. The folder may be missing."""
     if sys.platform != "linux":
         return None
     try:
@@ -180,7 +184,3 @@ def local_device(folder: Path) -> int | None:
         return existing.stat().st_dev if Mounts().is_local(str(existing)) else None
     except OSError:
         return None
-
-
-def _unescaped(code: re.Match[bytes]) -> bytes:
-    return bytes([int(code[1], 8)])

@@ -1,4 +1,16 @@
-"""Reading a folder while others commit to it, with no lock."""
+"""Reading a folder without a lock while others commit to it, with the help of their intents.
+
+An *intent* is the record that makes a commit of several files all or nothing. It holds the old and
+the new bytes of each file. The writer syncs it to `.mindfile/pending/` before it touches any file,
+and the commit takes effect when the writer removes it.
+
+While an intent exists, readers see the files as they were. If its writer dies, the next writer
+restores them. The exception is a file that a person has since edited by hand. That file always
+stays, and if it holds the unfinished change, the change is finished in the other files too.
+
+A commit may also begin or end while a view is reading. The view does not prevent that, but
+`is_whole` finds it out afterwards, and the caller then reads again.
+"""
 
 from __future__ import annotations
 
@@ -24,18 +36,37 @@ PENDING = ".mindfile/pending"
 State = Literal["old", "new", "torn", "edited old", "edited new"]
 
 
+class _Content(NamedTuple):
+    """A file's bytes: the first `kept` of those that are on the disk, followed by `added`."""
+
+    kept: int
+    added: bytes
+
+
 class Planned(NamedTuple):
-    """One file's part. With `appends`, `new` goes at offset `size`, None for a missing file."""
+    """One step of a commit, with all that is needed to do it or to undo it."""
 
     path: str
+    #: The bytes before and after, with None for no file. An append has only the bytes that it adds.
     old: bytes | None
     new: bytes | None
     appends: bool = False
+    #: For an append, the file's size before it, or None if the file was missing.
     size: int | None = None
     #: Whether the file is written over rather than replaced, because a program keeps it open.
     in_place: bool = False
 
+    def settled(self, forward: bool) -> _Content | None:
+        """Return what the file holds once the step is done, or undone. None means no file."""
+        if not self.appends:
+            data = self.new if forward else self.old
+            return None if data is None else _Content(0, data)
+        if forward:
+            return _Content(self.size or 0, self.new or b"")
+        return None if self.size is None else _Content(self.size, b"")
+
     def state(self, disk: Disk) -> State:
+        """Look at the file, and return how far this step has come."""
         if self.appends:
             return self._append_state(disk)
         now = disk.read(self.path)
@@ -71,6 +102,7 @@ def _is_mixture(data: bytes, old: bytes, new: bytes) -> bool:
 
 
 def encode(locks: Sequence[str], plan: Sequence[Planned]) -> bytes:
+    """Return an intent's bytes: a line of JSON, and then the old and new bytes of each step."""
     blobs = [data for step in plan for data in (step.old, step.new) if data is not None]
     body = b"".join(blobs)
     steps = [
@@ -86,6 +118,7 @@ def _size(data: bytes | None) -> int | None:
 
 
 def pending(root: str) -> list[str]:
+    """Return the names in the pending folder: intents, staged files and a snapshot's marker."""
     try:
         return patiently(lambda: os.listdir(f"{root}/{PENDING}"), SHORT_WAIT)
     except OSError:
@@ -93,7 +126,11 @@ def pending(root: str) -> list[str]:
 
 
 class Intent:
-    """An intent found on disk. One that was not written whole has changed nothing."""
+    """An intent that was found on the disk.
+
+    Only its first line is read at once, which names the locks and the paths. If it was not written
+    whole, its writer had not yet touched any file, and its plan is empty.
+    """
 
     def __init__(self, disk: Disk, name: str) -> None:
         self.name = name
@@ -101,8 +138,8 @@ class Intent:
         self._disk = disk
         self.locks = [name.partition("-")[0]]
         self.paths: set[str] = set()
-        self.is_torn = True
-        #: Why it cannot be read. Then nobody knows what its commit has changed.
+        self._is_torn = True
+        #: Why the record cannot be read, in which case nobody knows what its commit has changed.
         self.problem: OSError | None = None
         try:
             with patiently(lambda: open(self.place, "rb"), SHORT_WAIT) as file:
@@ -110,7 +147,7 @@ class Intent:
             self._header = json.loads(self._line)
             self.paths = {str(step[0]) for step in self._header["steps"]}
             self.locks = [lock for lock in self._header["locks"] if lock.isalnum()] or self.locks
-            self.is_torn = False
+            self._is_torn = False
         except (FileNotFoundError, IsADirectoryError):
             pass
         except OSError as error:
@@ -118,25 +155,37 @@ class Intent:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             pass
 
-    @cached_property
-    def outcome(self) -> tuple[bool, list[tuple[Planned, State]]]:
-        """Whether the change stands, and the steps that must be done or undone to make it so."""
-        forward = any(state == "edited new" for _, state in self.states)
-        return forward, [pair for pair in self.states if pair[1] in ("old", "new", "torn")]
+    @property
+    def must_finish(self) -> bool:
+        """Whether a hand edit builds on the change, which must then be finished and not undone."""
+        return "edited new" in self.states.values()
+
+    @property
+    def unedited(self) -> dict[Planned, State]:
+        """The steps whose files nobody has edited by hand. Only these are finished or undone."""
+        return {step: now for step, now in self.states.items() if now in ("old", "new", "torn")}
 
     @cached_property
-    def states(self) -> list[tuple[Planned, State]]:
-        states: list[tuple[Planned, State]] = []
+    def settled(self) -> dict[str, _Content | None]:
+        """What readers must see at the paths of those steps."""
+        forward = self.must_finish
+        return {step.path: step.settled(forward) for step in self.unedited}
+
+    @cached_property
+    def states(self) -> dict[Planned, State]:
+        """How far each step has come."""
+        states: dict[Planned, State] = {}
         for step in self.plan:
             try:
-                states.append((step, step.state(self._disk)))
-            except MindfileError:  # what cannot be read is left alone, like a hand edit
-                states.append((step, "edited old"))
+                states[step] = step.state(self._disk)
+            except MindfileError:  # a file that cannot be read is left alone, like a hand edit
+                states[step] = "edited old"
         return states
 
     @cached_property
     def plan(self) -> list[Planned]:
-        if self.is_torn:
+        """The steps of the commit, or none if the record is damaged."""
+        if self._is_torn:
             return []
         body = self._disk.read(f"{PENDING}/{self.name}", len(self._line)) or b""
         if zlib.crc32(body) != self._header.get("crc"):
@@ -162,7 +211,7 @@ _MINUTE_NS = 60 * 1_000_000_000
 
 
 def mark_quiet(root: str) -> None:
-    """Call it after a commit, so that the reads which follow at once need not be checked twice.
+    """Backdate the pending folder after a commit, so that the next reads are quick to check.
 
     A view knows that no commit overlapped it if the time of the pending folder is as before. That
     proves nothing if the time is within a tick of now, since the next commit might set the same.
@@ -180,54 +229,50 @@ class FolderView:
         self._disk = disk
         self._activity = self._pending_stamp()
         self._intents = self._find_intents()
+        #: The names of the intents that have decided what a read returned.
         self._relied_on: set[str] = set()
+        #: What was read, so that `is_whole` can look at it again.
         self._seen: dict[str, Stat | None] = {}
         self._bytes: dict[str, tuple[int, int | None, bytes | None]] = {}
         self._listed: dict[tuple[str, tuple[str, ...]], Mapping[str, Stat]] = {}
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
-        if unfinished := self._unfinished(path):
-            return self._read_as_settled(*unfinished, start, size)
+        if self._intents and (intent := self._intent_for(path)):
+            return self._read_as_settled(path, intent.settled[path], start, size)
         if path not in self._seen:
             self._seen[path] = self._disk.stat(path)
         found = self._seen[path]
         data = self._disk.read(path, start, size) if found else None
+        # A second write within the same tick might leave the status as it is, so `is_whole` has
+        # to compare the bytes of so young a file.
         if found and found.stamp is None and found.modified_ns > time.time_ns() - _TICK_NS:
             self._bytes[path] = (start, size, data)
         return data
 
     def stat(self, path: str) -> Stat | None:
-        if unfinished := self._unfinished(path):
-            return self._stat_as_settled(*unfinished)
         found = self._disk.stat(path)
+        if self._intents and (intent := self._intent_for(path)):
+            if not (content := intent.settled[path]):
+                return None
+            return Stat(content.kept + len(content.added), found.modified_ns if found else 0, None)
         self._seen.setdefault(path, found)
         return found
 
     def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
         stats = self._disk.list(folder, skip)
         self._listed.setdefault((folder, tuple(skip)), stats)
-        if not any(_inside(intent.paths, folder, skip) for intent in self._intents):
-            return stats
-        settled = dict(stats)
-        for intent in self._intents:
-            for name, path in _inside(intent.paths, folder, skip).items():
-                if self._unfinished(path):
-                    settled.pop(name, None)
-                    if found := self.stat(path):
-                        settled[name] = found
-        return settled
+        if unfinished := self._unfinished_in(folder, skip):
+            return {name: found for name, found in {**stats, **unfinished}.items() if found}
+        return stats
 
     def children(self, folder: str) -> Collection[str]:
         names = self._disk.children(folder)
-        for intent in self._intents:
-            for name, path in _inside(intent.paths, folder, ()).items():
-                first, slash, _ = name.partition("/")
-                if not self._unfinished(path):
-                    continue
-                if not slash:
-                    names = {*names, name} if self.stat(path) else {*names} - {name}
-                elif first + slash not in names and self.stat(path):
-                    names = {*names, first + slash}
+        for name, found in self._unfinished_in(folder, ()).items():
+            first, slash, _ = name.partition("/")
+            if found:
+                names = {*names, first + slash}
+            elif not slash:
+                names = {*names} - {name}
         return names
 
     def folder_stamp(self, folder: str) -> int | None:
@@ -259,6 +304,7 @@ class FolderView:
         return tuple(Intent(self._disk, name) for name in names if name.endswith(".intent"))
 
     def _pending_stamp(self) -> int | None:
+        """Return a number that any commit changes, or None if the last was too recent to tell."""
         try:
             found = os.stat(f"{self._disk.root}/{PENDING}")
         except OSError:
@@ -270,42 +316,36 @@ class FolderView:
     def _was_read(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(self._seen) or any(_inside(paths, *key) for key in self._listed)
 
-    def _unfinished(self, path: str) -> tuple[Planned, bool] | None:
+    def _intent_for(self, path: str) -> Intent | None:
+        """Return the unfinished commit that decides what this file holds, if there is one."""
         for intent in self._intents:
-            if path in intent.paths:
-                forward, steps = intent.outcome
-                for step, _ in steps:
-                    if step.path == path:
-                        self._relied_on.add(intent.name)
-                        return step, forward
+            if path in intent.paths and path in intent.settled:
+                self._relied_on.add(intent.name)
+                return intent
         return None
 
-    def _read_as_settled(
-        self, step: Planned, forward: bool, start: int, size: int | None
-    ) -> bytes | None:
-        end = None if size is None else start + size
-        if not step.appends:
-            data = step.new if forward else step.old
-            return None if data is None else data[start:end]
-        if step.size is None and not forward:
-            return None
-        kept = step.size or 0
-        head = self._disk.read(step.path, start, max(min(kept, end or kept) - start, 0)) or b""
-        added = (step.new or b"")[max(start - kept, 0) :] if forward else b""
-        return (head + added)[:size]
+    def _unfinished_in(self, folder: str, skip: Collection[str]) -> dict[str, Stat | None]:
+        """Return the files of a listing that unfinished commits affect, as readers see them."""
+        return {
+            name: self.stat(path)
+            for intent in self._intents
+            for name, path in _inside(intent.paths, folder, skip).items()
+            if self._intent_for(path)
+        }
 
-    def _stat_as_settled(self, step: Planned, forward: bool) -> Stat | None:
-        if step.appends:
-            size = (step.size or 0) + len(step.new or b"") if forward else step.size
-        else:
-            data = step.new if forward else step.old
-            size = None if data is None else len(data)
-        found = self._disk.stat(step.path)
-        return None if size is None else Stat(size, found.modified_ns if found else 0, None)
+    def _read_as_settled(
+        self, path: str, content: _Content | None, start: int, size: int | None
+    ) -> bytes | None:
+        if content is None:
+            return None
+        kept, added = content
+        from_disk = kept - start if size is None else min(kept - start, size)
+        head = self._disk.read(path, start, from_disk) if from_disk > 0 else None
+        return ((head or b"") + added[max(start - kept, 0) :])[:size]
 
 
 def _inside(paths: set[str], folder: str, skip: Collection[str]) -> dict[str, str]:
-    """Those of the paths that a listing of the folder covers, by their names in it."""
+    """Return those of the paths that a listing of the folder covers, by their names in it."""
     base = folder + "/" if folder else ""
     inside = {}
     for path in paths:

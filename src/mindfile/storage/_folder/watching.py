@@ -1,13 +1,15 @@
-"""Which listings are kept up to date by change notices. All others are swept: a stat of each file.
+"""Choosing which listings are kept up to date by change notices.
 
-Notices are only a way to save time, so whatever goes wrong with them leads to a sweep. That is so
-on other systems than Linux, on a network or shared mount, after the kernel's queue has overflowed,
-when watches or instances run short, and at first in a forked child.
+Listing a folder normally takes a *sweep*, which is a stat of each file. Once a large folder has
+been swept a few times, it is watched instead, as `notices.py` describes.
+
+Notices are only a way to save time, so whatever goes wrong with them leads back to a sweep. That
+happens on a network or shared mount, after the kernel's queue has overflowed, when watches or
+instances run short, and at first in a forked child.
 """
 
 from __future__ import annotations
 
-import sys
 import threading
 import time
 from collections.abc import Collection, Mapping
@@ -25,8 +27,8 @@ if TYPE_CHECKING:
 #: A sweep of fewer files takes no longer than reading the notices does.
 _MANY_FILES = 50
 #: A process that sweeps only a few times would lose more by loading the code for notices than it
-#: could gain. So a listing is first swept twice, or more often until so many files were looked at.
-_SWEEPS_FIRST, _FILES_FIRST = 2, 400
+#: could gain. So a listing is first swept twice, or more often if it has fewer than 200 files.
+_SWEEPS_FIRST, _FILES_A_SWEEP = 2, 200
 #: A listing of more folders than this is "wide", and takes its watches from another share.
 _MANY_FOLDERS = 64
 _MAX_FILES = 150_000
@@ -37,6 +39,8 @@ _WIDE_SECONDS = 120
 
 
 class _Key(NamedTuple):
+    """The arguments that decide what a listing holds."""
+
     root: str
     linked: tuple[str, ...]
     folder: str
@@ -44,15 +48,16 @@ class _Key(NamedTuple):
 
 
 class _Sweeps(NamedTuple):
-    """Those of a listing that is worth watching."""
+    """How often a listing that is large enough to watch has been swept."""
 
+    #: A sweep of few files counts as less than one.
     times: float = 0
     is_wide: bool = False
     last_at: float = 0
 
 
 class _Watcher:
-    """One for the process, whatever the number of workspaces."""
+    """The watched listings of all workspaces in this process."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -65,20 +70,22 @@ class _Watcher:
         reset_after_fork(self)
 
     def after_fork(self) -> None:
-        """A child shares its parent's queue, and must not take notices out of it."""
+        """Start afresh. A child shares its parent's queue, and must not take notices out of it."""
         self._lock = threading.Lock()
         self._reset()
 
-    def listing(self, disk: Disk, key: _Key, sweeps_first: int) -> Mapping[str, Stat] | None:
-        if key not in self._watched and not self._is_due(key, sweeps_first):
+    def listing(self, disk: Disk, key: _Key) -> Mapping[str, Stat] | None:
+        """Return the listing if it is watched or is due to be. None asks the caller to sweep."""
+        if key not in self._watched and not self._is_due(key):
             return None
         with self._lock:
             watched = self._current(disk, key)
-            if not watched and self._is_due(key, sweeps_first):
+            if not watched and self._is_due(key):
                 watched = self._begin(disk, key)
             return watched.listing if watched else None
 
     def children(self, disk: Disk, folder: str) -> Collection[str] | None:
+        """Return the names in a folder if a watched listing covers it."""
         if not (key := self._holders.get((disk.root, disk.linked, folder))):
             return None
         with self._lock:
@@ -99,6 +106,7 @@ class _Watcher:
             self._sweeps[key] = _Sweeps(known.times + weight, known.is_wide, now)
 
     def release(self, root: str) -> None:
+        """Stop watching a workspace that is being closed."""
         with self._lock:
             for key in [key for key in self._watched if key.root == root]:
                 self._drop(key)
@@ -106,13 +114,13 @@ class _Watcher:
             self._refused_until = {k: at for k, at in self._refused_until.items() if k.root != root}
             self._close_if_idle()
 
-    def _is_due(self, key: _Key, sweeps_first: int) -> bool:
+    def _is_due(self, key: _Key) -> bool:
         times, is_wide, last_at = self._sweeps.get(key, _Sweeps())
-        return times >= sweeps_first and not (
-            is_wide and time.monotonic() > last_at + _WIDE_SECONDS
-        )
+        is_too_rare = is_wide and time.monotonic() > last_at + _WIDE_SECONDS
+        return times >= _SWEEPS_FIRST and not is_too_rare
 
     def _current(self, disk: Disk, key: _Key) -> WatchedFolder | None:
+        """Bring a watched listing up to date. If that fails, drop it and return None."""
         if not (self._notices and (watched := self._watched.get(key))):
             return None
         try:
@@ -120,13 +128,14 @@ class _Watcher:
             with suppress(OSError, MindfileError):
                 if watched.catch_up(disk, self._notices):
                     return watched
-        except BaseException:  # such as Ctrl-C, with notices read that nobody has heard
+        except BaseException:  # Ctrl-C, say, may lose notices that were read but not handled
             self._reset()
             raise
         self._drop(key)
         return None
 
     def _begin(self, disk: Disk, key: _Key) -> WatchedFolder | None:
+        """Start to watch a listing. If that is refused, do not try again for a minute."""
         for expired in [key for key, watched in self._watched.items() if watched.is_expired]:
             self._drop(expired)
         try:
@@ -148,7 +157,9 @@ class _Watcher:
         except BaseException:
             self._reset()
             raise
-        if not is_wide:  # or a call about one person would catch up with them all
+        # A wide listing does not answer `children`. Otherwise a call about one person would have
+        # to catch up with the changes of them all.
+        if not is_wide:
             self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
         return watched
 
@@ -169,25 +180,23 @@ class _Watcher:
 
 _watcher = _Watcher()
 release = _watcher.release
-HAS_NOTICES = sys.platform == "linux"
 
 
 class WatchedDisk(Disk):
-    def __init__(
-        self, root: str, linked: tuple[str, ...], local_device: int | None, *, at_any_size: bool
-    ) -> None:
-        super().__init__(root, linked, local_device)
-        self._min_files = 1 if at_any_size else _MANY_FILES
-        self._files_a_sweep = 1 if at_any_size else _FILES_FIRST / _SWEEPS_FIRST
-        self._sweeps_first = 1 if at_any_size else _SWEEPS_FIRST
+    """A `Disk` that answers from the watched listings where it can, and counts its sweeps."""
+
+    #: Whether a listing is watched from its second use on, however few files it has.
+    at_any_size = False
 
     def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
         key = _Key(self.root, self.linked, folder, frozenset(skip))
-        stats = _watcher.listing(self, key, self._sweeps_first)
+        stats = _watcher.listing(self, key)
         if stats is None:
             stats = super().list(folder, skip)
-            if len(stats) >= self._min_files:
-                _watcher.swept(key, stats, min(len(stats) / self._files_a_sweep, 1))
+            if stats and self.at_any_size:
+                _watcher.swept(key, stats, _SWEEPS_FIRST)
+            elif len(stats) >= _MANY_FILES:
+                _watcher.swept(key, stats, min(len(stats) / _FILES_A_SWEEP, 1))
         return stats
 
     def children(self, folder: str) -> Collection[str]:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from ..._errors import StorageError
 from ..._lru import reset_after_fork
+from .._memory import LocalLocks
 from .._protocol import Transaction, View
-from .host import AppendBuffer, Holders, Host, HostCache, LocalLocks
+from .host import AppendBuffer, Holders, Host, HostCache
 from .server import Lost, Server, open_workspace, parse
 from .transaction import PostgresTransaction, check_path
 from .view import PostgresSnapshot, PostgresView

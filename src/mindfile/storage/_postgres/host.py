@@ -321,31 +321,6 @@ class Holders(threading.Semaphore):
         return True
 
 
-class LocalLocks:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._held: set[str] = set()
-        self._guard = threading.Condition()
-
-    @contextmanager
-    def holding(self, names: Collection[str]) -> Iterator[None]:
-        with self._guard:
-            if not self._guard.wait_for(lambda: self._held.isdisjoint(names), self._timeout):
-                raise busy(names)
-            self._held.update(names)
-        try:
-            yield
-        finally:
-            with self._guard:
-                self._held.difference_update(names)
-                self._guard.notify_all()
-
-
-def busy(names: Collection[str]) -> BusyError:
-    shown = ", ".join(sorted(names)[:5])
-    return BusyError(f"Another writer still holds {shown}. Nothing was changed. Try again.")
-
-
 class Host(NamedTuple):
     """What the views of one backend share."""
 

@@ -31,6 +31,7 @@ from ..._errors import (
     SettingsError,
     StorageError,
 )
+from .._protocol import changed_meanwhile
 
 _URL = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?[^@?]*)(?:\?([^@]*))?", re.DOTALL)
 _NUMBERS = {"lock_timeout": 60.0, "reconnect_timeout": 30.0, "max_connections": 10.0}
@@ -229,7 +230,7 @@ class LentConnection:
         if state in ("MF001", "MF002"):
             path = decoded(bytes.fromhex(error.diag.message_detail or ""))
             if state == "MF001":
-                return ConflictError(f"{path} changed meanwhile. Read it again and retry.", path)
+                return changed_meanwhile(path)
             return StorageError(
                 f"Cannot write {path}: a name in it would be both a file and a folder. "
                 "Nothing was changed. Choose another path."

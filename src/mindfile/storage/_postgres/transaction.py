@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._errors import BusyError, ConflictError, InvalidInputError, MindfileError, StorageError
+from .._memory import busy
 from .._protocol import Append, Put, Step
-from .host import Folder, Host, busy
+from .host import Folder, Host
 from .server import LOCK_CLASS, LentConnection, Lost, Row, encoded, literal, numbers
 from .view import MAX_CACHED_READ, PostgresView
 
