@@ -10,8 +10,8 @@ import pytest
 
 from mindfile import Message, NotFoundError, Workspace
 from mindfile._format.layout import home_of
+from mindfile._recall.index import Index
 from mindfile._recall.indexes import forget_spaces
-from mindfile._recall.meaning import Vectors
 from mindfile.semantic import LocalEmbedder
 from support import HOME, texts
 
@@ -214,13 +214,8 @@ def test_a_new_message_is_the_only_unit_that_the_vectors_take_in(open_ws, monkey
     talk = furnished(ws).conversation("a")
     talk.extend(Message(f"item {n}") for n in range(30))
     by_meaning(ws)
-    taken, take = [], Vectors.take
-
-    def counting(vectors, changes):
-        taken.extend(unit for _, units in changes.units.values() for unit in units)
-        take(vectors, changes)
-
-    monkeypatch.setattr(Vectors, "take", counting)
+    taken, marks = [], Index.marks
+    monkeypatch.setattr(Index, "marks", lambda *given: taken.extend(marks(*given)) or marks(*given))
     talk.add("one more")
     by_meaning(ws)
     assert len(taken) == 1

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
@@ -25,7 +25,7 @@ from .._language.words import terms_of
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
 from .._text.patterns import pattern
 from .hits import Hit, reference
-from .indexer import is_transcript_name, kind_in, log_time
+from .indexer import log_time
 from .indexes import parts
 from .interpretation import Interpretation, unwrapped
 from .request import KINDS
@@ -51,42 +51,39 @@ class HitBuilder:
 
     def __init__(self, reading: Reading, asked: Interpretation) -> None:
         self._reading, self._boilerplate = reading, asked.boilerplate
-        self.reader = UnitReader(reading)
+        self._disclose, self.reader = reading.disclose, UnitReader(reading)
         #: The terms that an excerpt should show, with what each is worth.
         self.worth = {term.text: term.share * asked.in_notes[term.main] for term in asked.terms}
         self._days = [(day_term(first), day_term(last)) for first, last in asked.query.days]
         self._conversations: dict[str, str | None] = {}
 
     def from_message(
-        self, place: UnitPlace, previous: Unit | None, score: float, why: str
+        self, place: UnitPlace, message: Message, previous: Unit | None, score: float, why: str
     ) -> Hit | None:
         """Return None if what matched is hidden. `previous` is the message to show before it."""
-        message, quote = self.reader.message(place)
+        path = self.reader.file(place).path
+        quote = self._disclose.message(path, message)
         if not self._still_matches(place.unit, message.text, quote.text, message.at):
             return None
+        if self._boilerplate:
+            quote = quote._replace(text=unwrapped(quote.text, self._boilerplate))
         hit = _message_hit(
-            message,
-            quote._replace(text=unwrapped(quote.text, self._boilerplate)),
-            self._conversation_of(place),
-            score=score,
-            why=why,
-            keys=(key_of(message.text),),
-            offset=place.unit.start,
+            message, quote, self._conversation_of(path), place.unit.start, score, why
         )
         if previous is None:
             return hit
-        earlier = self.reader.message(place._replace(unit=previous))[1]
+        earlier = self.reader.message(UnitPlace(place.part, place.name, previous))[1]
         return self._after(hit, unwrapped(earlier.text, self._boilerplate), earlier.outside)
 
     def from_note(self, place: UnitPlace, block: Block, score: float, why: str) -> Hit | None:
         """Return None if what matched has expired or is hidden."""
-        reading, text, at = self._reading, words_of(block), None
-        quote = reading.disclose.block(place.path, block)
-        if place.kind == "log":
-            at = log_time(place.name, text, reading)
+        path, kind, _, leads = self.reader.file(place)
+        quote, text, at = self._disclose.block(path, block), words_of(block), None
+        if kind == "log":
+            at = log_time(place.name, text, self._reading)
         elif place.unit.at is not None:
             with suppress(ValueError, OverflowError, OSError):  # The index may be damaged.
-                at = datetime.fromtimestamp(place.unit.at, reading.now.tzinfo)
+                at = datetime.fromtimestamp(place.unit.at, self._reading.now.tzinfo)
         if quote.text != block.source:
             whole, text = text, without_bullet(quote.text)
             if not self._still_matches(place.unit, whole, text, at):
@@ -94,20 +91,19 @@ class HitBuilder:
         hit = Hit(
             text=text,
             path=quote.path,
-            kind=place.kind,
+            kind=kind,
             line=block.start + 1,
-            headings=tuple(heading[:200] for heading in quote.headings),
-            conversation=self._conversation_of(place) if place.kind == "digest" else None,
+            headings=tuple([heading[:200] for heading in quote.headings]),
+            conversation=self._conversation_of(path) if kind == "digest" else None,
             at=at,
             score=score,
             outside=quote.outside,
             why=why,
             keys=(block.key,),
         )
-        lead_in = self.reader.outline(place.path).lead_ins.get(block.start, block)
-        if lead_in is block:
+        if (lead_in := leads.get(block.start, block)) is block:
             return hit
-        lead = reading.disclose.block(place.path, lead_in)
+        lead = self._disclose.block(path, lead_in)
         return self._after(hit, lead.text.strip(), lead.outside)
 
     def trimmed(self, hit: Hit, unit: Unit, limit: int) -> Hit:
@@ -128,27 +124,27 @@ class HitBuilder:
         self, place: UnitPlace, hit: Hit, limit: int, is_given: Callable[[str], bool]
     ) -> Hit:
         """Return a note with as many of those around it in its section as fit in `limit` bytes."""
-        blocks, places, leads = self.reader.outline(place.path)
-        at = places[place.unit.start]
+        path, kind, blocks, leads = file = self.reader.file(place)
+        at = file.number_of(place.unit)
         block, lead_in = blocks[at], leads.get(place.unit.start)
-        if block.kind != "note" or is_separate(block, place.kind, lead_in):
+        if block.kind != "note" or is_separate(block, kind, lead_in):
             return hit
-        own = self._reading.disclose.block(place.path, block)
+        own = self._disclose.block(path, block)
 
         def neighbours(step: int) -> Iterator[tuple[Block, str]]:
             """A passage has no gaps, other than for what no longer holds."""
             for index in range(at + step, len(blocks) if step > 0 else -1, step):
                 other, its_lead_in = blocks[index], leads.get(blocks[index].start)
-                if other.kind != "note" or is_separate(other, place.kind, its_lead_in):
+                if other.kind != "note" or is_separate(other, kind, its_lead_in):
                     return
                 if step < 0 and its_lead_in is not lead_in:
                     return  # The end of a list would be shown without what introduces it.
                 if len(other.source) > room and "<!--" not in other.source:
                     return
-                quote = self._reading.disclose.block(place.path, other)
+                quote = self._disclose.block(path, other)
                 if quote.outside != own.outside or is_given(other.key):
                     return
-                if not self._reading.disclose.may_have(quote.outside):
+                if not self._disclose.may_have(quote.outside):
                     return
                 if quote.text.strip():
                     yield other, quote.text
@@ -177,13 +173,13 @@ class HitBuilder:
             keys=(*hit._keys, *(other.key for other, _ in passage if other is not block)),
         )
 
-    def _conversation_of(self, place: UnitPlace) -> str | None:
-        if (path := place.path) not in self._conversations:
+    def _conversation_of(self, path: str) -> str | None:
+        if path not in self._conversations:
             self._conversations[path] = conversation_id(self._reading, path)
         return self._conversations[path]
 
     def _after(self, hit: Hit, before: str, outside: bool) -> Hit:
-        if not before.strip() or not self._reading.disclose.may_have(outside):
+        if not before.strip() or not self._disclose.may_have(outside):
             return hit
         before = ending(before, _BEFORE_BYTES)
         return attrs.evolve(hit, before=before, outside=hit.outside or outside)
@@ -210,18 +206,24 @@ class HitBuilder:
         return bool(left) and not (had and had.isdisjoint(terms(left)))
 
 
-def _message_hit(message: Message, quote: Quote, conversation: str | None, **more: Any) -> Hit:
+def _message_hit(
+    message: Message, quote: Quote, talk: str | None, offset: int, score: float = 0, why: str = ""
+) -> Hit:
+    """Return the hit for a message that starts at this byte of the conversation `talk`."""
     return Hit(
         text=quote.text,
         path=quote.path,
         kind=MESSAGE,
         message_id=message.id,
-        conversation=conversation,
+        conversation=talk,
         speaker=message.speaker,
         role=message.role,
         at=message.at,
+        score=score,
         outside=quote.outside,
-        **more,
+        why=why,
+        keys=(key_of(message.text),),
+        offset=offset,
     )
 
 
@@ -330,9 +332,8 @@ def _searched_file(reading: Reading, named: str) -> tuple[str, str]:
     path = reading.access.in_layout(checked_path(named))
     for part in parts(reading, KINDS, False):
         if path.startswith(part.space.path("")) and locate(path)[0] == part.space:
-            name = part.space.name(path)
-            kind = MESSAGE if is_transcript_name(name) else kind_in(reading, part, name)
-            if kind in part.kinds and reading.view.stat(path):
+            kind = part.kind_of(reading, part.space.name(path))
+            if kind and reading.view.stat(path):
                 return path, kind
     raise NotFoundError(f"There is nothing to read at {named!r:.200}. Give the ref of an excerpt.")
 
@@ -351,7 +352,7 @@ def _messages(reading: Reading, path: str, id_: str | None) -> tuple[list[Hit], 
         quote = reading.disclose.message(path, message)
         if quote.text.strip():
             place = len(hits) if number <= at else place
-            hits.append(_message_hit(message, quote, conversation))
+            hits.append(_message_hit(message, quote, conversation, 0))
     return hits, place
 
 

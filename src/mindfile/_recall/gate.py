@@ -16,6 +16,7 @@ from .._format.retractions import hashed
 from .interpretation import Interpretation
 from .query import everyday_terms
 from .ranking import IN_REPLY, SHORT_FACT, Candidate, is_standing
+from .request import SearchRequest
 from .units import use_term
 
 #: The points that open the gate. One rare word of several is often shared by chance, and is less.
@@ -64,6 +65,16 @@ MAX_VARIANTS = 5
 def repeat_group(one: Candidate) -> Hashable:
     """Return a value that is the same for all units that may be repeats of one another."""
     return one.unit.shape, one.unit.speaker, one.unit.role, frozenset(one.own)
+
+
+def good_enough(
+    ranking: list[Candidate], asked: Interpretation, request: SearchRequest
+) -> list[Candidate]:
+    """Return the units that may become hits. Only a model is spared the weak ones."""
+    if request.max_bytes is None and not request.is_before_turn:
+        return ranking
+    gate = Gate(asked, ranking, request.max_bytes or 0)
+    return gate.passed() if request.is_before_turn else gate.near_the_best()
 
 
 class Gate:

@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from .._format.feed import FeedPosition
 from .._format.layout import Space
@@ -27,7 +27,7 @@ from .._language.words import terms_of
 from ..storage import Stat
 from ..storage._protocol import Listing
 from .databases import Contradiction, Database
-from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Mark, Unit, day_term
+from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, IndexPart, Unit, UnitPlace, day_term
 
 #: Raise it whenever the schema, or the terms of some text, change.
 VERSION = 12
@@ -36,22 +36,12 @@ UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
-_VOCABULARY = (
-    "CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, search, row)"
-)
-#: Rows that no release would have written.
-_MISSHAPEN_ROWS = (
-    "files WHERE typeof(name) != 'blob' OR typeof(kind) != 'text' OR typeof(tags) != 'text'"
-    " OR typeof(id) != 'integer' OR typeof(size) != 'integer' OR typeof(units) != 'integer'"
-    " OR typeof(checksum) != 'integer' OR typeof(damaged) != 'integer'"
-    " OR typeof(written) != 'integer' OR min(id, size, checksum, units, damaged) < 0"
-    " OR size > 1 << 40",
-    "units WHERE typeof(said) != 'text' OR typeof(asked) != 'text' OR typeof(context) != 'text'"
-    " OR typeof(length) != 'integer' OR length < 0 OR typeof(traits) != 'integer'"
-    " OR typeof(start) != 'integer' OR typeof(at) NOT IN ('real', 'null')"
-    " OR typeof(implied) != 'text' OR typeof(shape) != 'integer' OR typeof(variant) != 'integer'"
-    " OR typeof(speaker) NOT IN ('text', 'null') OR typeof(role) NOT IN ('text', 'null')",
-    "counts WHERE typeof(count) != 'integer'",
+_VOCABULARY = "CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)"
+#: Rows that only damage can explain.
+_IMPOSSIBLE_ROWS = (
+    "files WHERE min(id, size, checksum, units, damaged) < 0 OR size > 1 << 40",
+    "files WHERE typeof(written) != 'integer'",
+    "units WHERE length < 0",
     "position WHERE typeof(offset) != 'integer'",
 )
 #: `Unit._make` without its call into Python. A search makes hundreds of units.
@@ -87,25 +77,27 @@ class IndexedFile(NamedTuple):
         return self.id << FILE_SHIFT
 
 
-_as_file: Callable[[Any], IndexedFile] = partial(tuple.__new__, IndexedFile)
-
-
 class ScanState:
     """What this process knows of the files, beyond what the index stores."""
 
     def __init__(self) -> None:
-        #: The last listing with which the notes were compared, and the notes in it.
-        self.listing: Mapping[str, Stat] | None = None
+        #: The kind of each file of notes and of each transcript, by its name.
         self.notes: dict[str, str] = {}
-        self.notes_key: object = None
+        self.transcripts: dict[str, str] = {}
+        #: The last listing with which the notes were compared, and the briefing's name at the time.
+        self.listing: Mapping[str, Stat] | None = None
+        self.main_file = ""
         #: The last listing of the transcripts, if the backend keeps that up to date by itself.
         self.transcript_listing: Listing | None = None
-        #: The files to look at again, whatever their stamps say.
-        self.unsure: set[str] = set()
-        self.problems: dict[str, str] = {}
-        self.transcripts: set[str] = set()
+        #: When the transcripts were last all compared, and the stamp that their folder had.
+        self.swept_at = float("-inf")
         self.folder_stamp: int | None = None
-        self.swept_at: float | None = None
+        #: The files that may have changed and have not been read yet.
+        self.pending: set[str] = set()
+        #: The files to read once more, because they had no stamp yet or could not be read.
+        self.unsure: set[str] = set()
+        #: Why each of those that cannot be read cannot be.
+        self.problems: dict[str, str] = {}
 
 
 class Index(Database):
@@ -126,21 +118,30 @@ class Index(Database):
         " detail=none, tokenize=ascii)",
     )
 
+    #: Whoever opens the index sets this.
+    part: IndexPart
+
     def __init__(self, path: Path | None, copy_of: Path | None = None) -> None:
         super().__init__(path, copy_of)
-        self.files: dict[str, IndexedFile] = {}
-        self.names: dict[int, str] = {}
         self.position: Position | None = None
-        self.progress = ScanState()
-        self.damaged: set[str] = set()
         #: Changes whenever the units may have.
         self.revision = object()
+        self._reset()
+
+    def _reset(self) -> None:
+        """Drop all that is held in memory, so that the next `refresh` loads it anew."""
+        self.files: dict[str, IndexedFile] = {}
+        #: The name of each file by its id.
+        self.names: dict[int, str] = {}
+        #: The transcripts that have lines which are no messages.
+        self.damaged: set[str] = set()
+        self.scan = ScanState()
+        #: SQLite's version of the data at the last `refresh`, and the highest `written` in it.
         self._loaded: object = None
-        #: The highest `written` that `files` reflects.
-        self._caught_up = 0
-        self._next_id = 1
-        self._counts: Counter[str] = Counter()
+        self._caught_up = self._last_id = 0
+        #: What `put` and `remove` have left for `_flush` to write.
         self._added: list[Unit] = []
+        self._counts: Counter[str] = Counter()
 
     def refresh(self) -> bool:
         """Take in what other connections wrote, and return whether there was anything."""
@@ -152,32 +153,27 @@ class Index(Database):
             feed = row and FeedPosition(str(row[1]), abs(row[2]))
             self.position = row and Position(feed, str(row[3]), Space(*row[4:]))
             if self._loaded is not None:  # The writer may have had an older view of those files.
-                self.progress.unsure |= self._load_since(self._caught_up)
+                self.scan.pending.update(self._load_newer_files())
             if self._loaded is None or self.value("SELECT count(*) FROM files") != len(self.files):
-                self._load_all()
-        self.revision = object()
-        self._loaded = version
+                self._reset()
+                self._load_newer_files()
+        self.revision, self._loaded = object(), version
         return True
 
-    def _load_all(self) -> None:
-        self.files, self.names, self.damaged, self._next_id = {}, {}, set(), 1
-        self._load_since(0)
-        self.progress.listing = self.progress.transcript_listing = None
-        self.progress.unsure |= {name for name, entry in self.files.items() if entry.stamp is None}
-
-    def _load_since(self, written: int) -> set[str]:
-        """Take in the files that were written after this number, and return their names."""
-        rows = self.db.execute("SELECT * FROM files WHERE written > ?", (written,)).fetchall()
-        files = {row[0].decode("utf-8", "surrogatepass"): _as_file(row[1:-1]) for row in rows}
+    def _load_newer_files(self) -> Iterable[str]:
+        """Take in the files that were written since the last time, and return their names."""
+        sql = "SELECT * FROM files WHERE written > ?"
+        rows = self.db.execute(sql, (self._caught_up,)).fetchall()
+        files = {_name(row[0]): IndexedFile._make(row[1:-1]) for row in rows}
         for name in files.keys() & self.files.keys():
             self._drop_entry(name)
         names = {entry.id: name for name, entry in files.items()}
         self.files |= files
         self.names |= names
         self.damaged |= {name for name, entry in files.items() if entry.damaged}
-        self._next_id = max(self._next_id, max(names, default=0) + 1)
-        self._caught_up = max((row[-1] for row in rows), default=written)
-        return set(files)
+        self._last_id = max([self._last_id, *names])
+        self._caught_up = max((row[-1] for row in rows), default=self._caught_up)
+        return files
 
     def _drop_entry(self, name: str) -> IndexedFile | None:
         if entry := self.files.pop(name, None):
@@ -186,30 +182,31 @@ class Index(Database):
         return entry
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[bool]:
+        """Hold the write lock, and yield whether another connection wrote before it was taken."""
         try:
             with self.transaction("IMMEDIATE"):
-                yield
+                yield self.refresh()
                 self._flush()
         except BaseException:
-            self._loaded, self._added, self._counts = None, [], Counter()
-            self.progress = ScanState()
+            self._reset()
             raise
 
-    def last_talk(self, without: int | None) -> tuple[float, float] | None:
+    def last_talk(self, without: str) -> list[tuple[float, float]]:
         """Return when the latest conversation but this one took place, or its last six hours."""
+        own = self.files.get(without)
         last = self.db.execute(
             "SELECT id, at FROM units WHERE role IS NOT NULL AND at IS NOT NULL"
             f" AND id >> {FILE_SHIFT} IS NOT ? ORDER BY at DESC LIMIT 1",
-            (without,),
+            (own and own.id,),
         ).fetchone()
         if not last:
-            return None
+            return []
         (first,) = self.db.execute(
             "SELECT min(at) FROM units WHERE id BETWEEN ? AND ? AND at >= ?",
             (last[0] >> FILE_SHIFT << FILE_SHIFT, last[0], last[1] - _SITTING_SECONDS),
         ).fetchone()
-        return float(first), float(last[1]) + 1
+        return [(float(first), float(last[1]) + 1)]
 
     def held(self, name: str, held_from: int | None, compacted: int = 0) -> range:
         """Return the ids of the messages that a model still has of its own conversation."""
@@ -226,15 +223,9 @@ class Index(Database):
             first = dropped + 1 if isinstance(dropped, int) else first
         return range(first, end)
 
-    def latest_of_people(self, count: int) -> list[Unit]:
-        """Return what people said last, as far as it is among the newest units."""
-        newest = f"SELECT * FROM units ORDER BY at DESC LIMIT {10 * count}"
-        rows = self.db.execute(f"SELECT * FROM ({newest}) WHERE role = 'person' LIMIT {count}")
-        return list(map(_as_unit, rows))
-
     def new_id(self) -> int:
-        self._next_id += 1
-        return self._next_id - 1
+        self._last_id += 1
+        return self._last_id
 
     def put(self, name: str, entry: IndexedFile, units: Iterable[Unit] = ()) -> None:
         """Record a file, and add to the units that it has."""
@@ -244,10 +235,9 @@ class Index(Database):
             self.revision = object()
         entry = entry._replace(units=entry.units + len(self._added) - before)
         if entry != self.files.get(name):
-            key = name.encode("utf-8", "surrogatepass")
             # By the clock, the number rises even after the file with the highest was removed.
             self._caught_up = max(self._caught_up + 1, time.time_ns())
-            row = (key, *entry, self._caught_up)
+            row = (_key(name), *entry, self._caught_up)
             self.db.execute("REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
             self.files[name], self.names[entry.id] = entry, name
             self.damaged.update([name] if entry.damaged else ())
@@ -257,30 +247,22 @@ class Index(Database):
     def remove(self, name: str) -> None:
         if entry := self._drop_entry(name):
             self.remove_units(entry, 0)
-            key = name.encode("utf-8", "surrogatepass")
-            self.db.execute("DELETE FROM files WHERE name = ?", (key,))
+            self.db.execute("DELETE FROM files WHERE name = ?", (_key(name),))
 
-    def marks(self, entry: IndexedFile, first: int) -> list[Mark]:
-        """Return the marks of a file's units, from this number on."""
-        sql = "SELECT start, end, hash FROM units WHERE id >= ? AND id < ? ORDER BY id"
+    def marks(self, entry: IndexedFile, first: int) -> list[tuple[int, int, int, float | None]]:
+        """Return the `start`, `end`, `hash` and `at` of a file's units, from this number on."""
+        sql = "SELECT start, end, hash, at FROM units WHERE id >= ? AND id < ? ORDER BY id"
         ids = (entry.first_unit + first, entry.first_unit + entry.units)
         return self.db.execute(sql, ids).fetchall()
-
-    def times(self, entry: IndexedFile, first: int) -> dict[int, float | None]:
-        """Return when a file's units were written, by their hashes, from this number on."""
-        ids = (entry.first_unit + first, entry.first_unit + entry.units)
-        return dict(self.db.execute("SELECT hash, at FROM units WHERE id >= ? AND id < ?", ids))
 
     def remove_units(self, entry: IndexedFile, first: int) -> None:
         """Remove a file's units from this number on. `put` or `remove` must follow."""
         self.revision = object()
         ids = (entry.first_unit + first, entry.first_unit + (1 << FILE_SHIFT) - 1)
-        rows = self.db.execute("SELECT * FROM units WHERE id BETWEEN ? AND ?", ids)
         gone: Counter[str] = Counter()
-        postings = _postings(list(map(_as_unit, rows)), gone)
-        self.db.executemany(
-            "INSERT INTO search(search, rowid, terms) VALUES ('delete', ?, ?)", postings
-        )
+        postings = _postings(self.select("WHERE id BETWEEN ? AND ?", *ids), gone)
+        sql = "INSERT INTO search(search, rowid, terms) VALUES ('delete', ?, ?)"
+        self.db.executemany(sql, postings)
         self._counts.subtract(gone)
         self.db.execute("DELETE FROM units WHERE id BETWEEN ? AND ?", ids)
 
@@ -299,8 +281,8 @@ class Index(Database):
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
         """Return in how many units each term is. Terms in none are left out."""
-        sql = "SELECT term, count FROM counts WHERE count > 0 AND term IN"
-        return dict(self.db.execute(f"{sql} ({','.join('?' * len(terms))})", list(terms)))
+        sql = "SELECT term, count FROM json_each(?) CROSS JOIN counts ON term = value AND count > 0"
+        return dict(self.db.execute(sql, (json.dumps(list(terms)),)))
 
     def counts_like(self, start: str, limit: int, glob: str = "*") -> dict[str, int]:
         """Return the same for some of the terms that have this start, and fit a pattern."""
@@ -319,10 +301,12 @@ class Index(Database):
                     return list(ids)
         return list(ids)
 
-    def postings(self, terms: Sequence[str], limit: int = -1, where: str = "") -> list[int]:
+    def postings(
+        self, terms: Iterable[str], limit: int = -1, where: str = "", operator: str = "AND"
+    ) -> list[int]:
         """Return the rows of `search` that have all the terms, or with a limit the newest.
 
-        `where` is a condition on the columns of `units`.
+        `where` is a condition on the columns of `units`. With "OR", any one term is enough.
         """
         sql = "SELECT search.rowid AS n FROM search"
         if where:
@@ -330,23 +314,29 @@ class Index(Database):
         sql += f" WHERE search MATCH ? AND {where or 1}"
         if limit >= 0:
             sql += f" ORDER BY search.rowid DESC LIMIT {limit}"
-        match = " AND ".join(f'"{term}"' for term in terms)
-        rows: list[int] = json.loads(
-            f"[{self.value(f'SELECT group_concat(n) FROM ({sql})', match) or ''}]"
-        )
+        match = f" {operator} ".join(f'"{term}"' for term in terms)
+        # One string of numbers is read several times as fast as a row for each.
+        numbers = self.value(f"SELECT json_group_array(n) FROM ({sql})", match)
+        rows: list[int] = json.loads(str(numbers))
         return rows
 
-    def units(self, ids: Iterable[int]) -> dict[int, Unit]:
-        """Return those of these units that exist, by their ids."""
-        rows = self.db.execute(f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})")
-        return {unit[0]: unit for unit in map(_as_unit, rows.fetchall())}
+    def select(self, clauses: str, *values: object) -> list[Unit]:
+        """Return the units that some SQL picks, such as "WHERE role = 'person' LIMIT 5"."""
+        return list(map(_as_unit, self.db.execute(f"SELECT * FROM units {clauses}", values)))
 
-    def newest(self, ids: Iterable[int], limit: int) -> list[Unit]:
-        """Return those of these units that were said or written last."""
-        sql = f"SELECT * FROM units WHERE id IN ({','.join(map(str, ids))})"
-        return list(
-            map(_as_unit, self.db.execute(f"{sql} ORDER BY +at DESC, id DESC LIMIT {limit}"))
-        )
+    def units(self, ids: Iterable[int], clauses: str = "") -> dict[int, Unit]:
+        """Return those of these units that exist, by their ids. `clauses` may narrow them."""
+        sql = f"WHERE id IN (SELECT value FROM json_each(?)) {clauses}"
+        return {unit[0]: unit for unit in self.select(sql, json.dumps(list(ids)))}
+
+    def name_of(self, unit: Unit) -> str:
+        """Return the name of the file that a unit is in."""
+        return self.names[unit.id >> FILE_SHIFT]
+
+    def places(self, ids: Iterable[int], clauses: str = "") -> list[UnitPlace]:
+        """Return the same units as `units` does, each with its file."""
+        units = self.units(ids, clauses).values()
+        return [UnitPlace(self.part, self.name_of(unit), unit) for unit in units]
 
     def repeats(self, where: str) -> list[tuple[int, int, int, str | None, str | None]]:
         """Return the id, variant, shape, speaker and role of these units, newest first."""
@@ -360,14 +350,14 @@ class Index(Database):
         return [id_ for (id_,) in rows]
 
     def _rows_agree(self) -> bool:
-        if any(self.value(f"SELECT 1 FROM {rows} LIMIT 1") for rows in _MISSHAPEN_ROWS):
+        units, rows = self.select(""), self.db.execute("SELECT * FROM files").fetchall()
+        files = {_name(row[0]): IndexedFile._make(row[1:-1]) for row in rows}.values()
+        if not (_have_their_types(Unit, units) and _have_their_types(IndexedFile, files)):
             return False
-        units = list(map(_as_unit, self.db.execute("SELECT * FROM units")))
-        files = {
-            name.decode("utf-8", "surrogatepass"): (id_, count)
-            for name, id_, count in self.db.execute("SELECT name, id, units FROM files")
-        }
-        if Counter(dict(files.values())) != Counter(unit.id >> FILE_SHIFT for unit in units):
+        if any(self.value(f"SELECT 1 FROM {rows} LIMIT 1") for rows in _IMPOSSIBLE_ROWS):
+            return False
+        sizes = Counter({entry.id: entry.units for entry in files})
+        if sizes != Counter(unit.id >> FILE_SHIFT for unit in units):
             return False
         counts: Counter[str] = Counter()
         rows_by_term: dict[str, list[int]] = {}
@@ -377,8 +367,7 @@ class Index(Database):
         if counts != Counter(dict(self.db.execute("SELECT term, count FROM counts"))):
             return False
         self.db.execute(_VOCABULARY)
-        stored = self.db.execute("SELECT term FROM temp.vocabulary").fetchall()
-        return len(stored) == len(rows_by_term) and all(
+        return self.value("SELECT count(*) FROM temp.terms") == len(rows_by_term) and all(
             self.postings([term]) == rows for term, rows in rows_by_term.items()
         )
 
@@ -417,5 +406,21 @@ def _postings(units: Sequence[Unit], counts: Counter[str]) -> list[tuple[int, st
     return rows
 
 
+def _have_their_types(kind: type, rows: Iterable[Sequence[object]]) -> bool:
+    """Return whether each field of each row has the type that the named tuple gives it."""
+    types = get_type_hints(kind).values()
+    return all(all(map(isinstance, row, types)) for row in rows)
+
+
+def _key(name: str) -> bytes:
+    """Return a file's name as it is stored. It may have bytes that SQLite would refuse as text."""
+    return name.encode("utf-8", "surrogatepass")
+
+
+def _name(key: bytes) -> str:
+    return str(key, "utf-8", "surrogatepass")
+
+
 def name_terms(speaker: str) -> list[str]:
+    """Return the terms by which a query names a speaker: "ann" for "Ann@example.org"."""
     return terms_of(speaker.partition("@")[0][:200])

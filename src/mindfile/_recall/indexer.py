@@ -1,8 +1,9 @@
 """Bringing an index up to date with the files, with as few looks at them as possible.
 
-`Planner` finds the files that may have changed. For notes, it compares the space's listing with the
-last one. For transcripts, it follows the space's feed, and lists them all only now and then.
-`Indexer` then reads those files. Of a file that has only grown, it indexes only the new part.
+`Indexer` first finds the files that may have changed. For notes, it compares the space's listing
+with the last one. For transcripts, it follows the space's feed, to which each new message adds the
+name of its file, and it lists them all only now and then. It then reads those files. Of a long file
+that has only grown, it indexes only the new part. `_Dating` finds out when each note was written.
 """
 
 from __future__ import annotations
@@ -12,25 +13,21 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
-from typing import NamedTuple
 from zlib import crc32
 
 from .._core.history import blame
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format import feed
-from .._format.layout import CONVERSATIONS, Space, kind_of_folder, stem_of
+from .._format.layout import CONVERSATIONS, kind_of_folder, stem_of
 from .._text.blocks import Block
 from .._text.names import day_of, folded
 from .._text.patterns import pattern
 from ..storage import Stat
 from ..storage._protocol import Listing, changed_between
 from .index import Index, IndexedFile, Position
-from .units import MESSAGE, Mark, NoteFile, message_units
+from .units import MESSAGE, Mark, NoteFile, is_transcript_name, message_units
 
-#: The endings of the files that are searched. All are read as Markdown. JSON and YAML are left out,
-#: since they are mostly other programs' settings, and may hold keys.
-_TEXT_FILE = pattern(r"(?i)\.(?:md|markdown|mdx|txt|text|rst|adoc|asciidoc|org|xml|csv|tsv)\Z")
 _LOG_TIME = pattern(r"([01]\d|2[0-3]):([0-5]\d)\s")
 _PREFIX = CONVERSATIONS + "/"
 #: Up to so many transcripts, every call looks at each. With more, it does so now and then.
@@ -43,240 +40,163 @@ _MANY_NOTES = 64
 _BLANK = b" \t\r\0\xef\xbb\xbf"
 
 
-class IndexPart(NamedTuple):
-    """The files of some kinds in one space.
+class Indexer:
+    """One look at the files of an index's part."""
 
-    Each part has an index of its own, so that what a caller may not read cannot even sway a score.
-    """
-
-    space: Space
-    kinds: frozenset[str]
-    name: str
-
-
-class IndexPlan(NamedTuple):
-    #: The files to look at; None for one that is gone.
-    files: dict[str, Stat | None]
-    feed: feed.FeedPosition
-    transcripts: set[str]
-    folder_stamp: int | None
-    #: The listing of the transcripts, if one was made.
-    swept: Mapping[str, Stat] | None
-
-
-def is_transcript_name(name: str) -> bool:
-    rest = name.removeprefix(_PREFIX)
-    return rest != name and rest.endswith(".jsonl") and "/" not in rest and rest[0] != "."
-
-
-def kind_in(reading: Reading, part: IndexPart, name: str) -> str | None:
-    """Return the kind of a file of notes, or None if the part does not search it."""
-    kind = reading.kinds(part.space).get(name)
-    return kind if kind in part.kinds and _TEXT_FILE.search(name) else None
-
-
-class _Pass:
-    """One look at a part's files, beside its index."""
-
-    def __init__(self, reading: Reading, part: IndexPart, index: Index) -> None:
-        self._reading, self._part, self._index = reading, part, index
-        self._view, self._space = reading.view, part.space
-
-
-class Planner(_Pass):
-    def plan(self) -> IndexPlan:
-        plan = (
-            self._transcripts()
-            if MESSAGE in self._part.kinds
-            else IndexPlan({}, feed.FeedPosition("", 0), set(), 0, None)
-        )
-        reading, index, progress = self._reading, self._index, self._index.progress
-        listing = reading.stats(self._space)
-        main_file = reading.config.settings.main_file(self._space)
-        if main_file != progress.notes_key:
-            progress.notes_key, progress.notes, progress.listing = main_file, {}, None
-        if progress.listing is None:
-            changed = {*listing, *progress.notes, *index.files} - plan.transcripts
-        else:
-            changed = changed_between(progress.listing, listing)
-        # Until this plan is carried out, the index agrees with no listing.
-        progress.listing = progress.transcript_listing = None
-        for name in changed:
-            stat, entry = listing.get(name), index.files.get(name)
-            if stat and (kind := self._kind(name, stat)):
-                progress.notes[name] = kind
-                if (
-                    not entry
-                    or stat.stamp is None
-                    or (entry.stamp, entry.kind) != (stat.stamp, kind)
-                ):
-                    plan.files[name] = stat
-            elif progress.notes.pop(name, None) or entry:
-                plan.files[name] = None
-        for name in progress.unsure:
-            if name not in plan.files:
-                is_there = name in plan.transcripts or name in progress.notes
-                plan.files[name] = (listing.get(name) or self._stat(name)) if is_there else None
-        return plan
-
-    def _kind(self, name: str, stat: Stat) -> str | None:
-        """A folder that cannot be read counts as one of the files that it may hold."""
-        if not stat.problem or "." in name.rpartition("/")[2]:
-            return kind_in(self._reading, self._part, name)
-        kind = kind_of_folder(self._space, name)
-        return kind if kind in self._part.kinds else None
-
-    def _stat(self, name: str) -> Stat | None:
-        return self._view.stat(self._space.path(name))
-
-    def _transcripts(self) -> IndexPlan:
-        index, progress, folder = self._index, self._index.progress, self._space.path(CONVERSATIONS)
-        last = index.position.feed if index.position else None
-        changed, position = feed.changed_since(self._view, self._space, last)
-        stamp, names = self._view.folder_stamp(folder), progress.transcripts
-        waited = time.monotonic() - (progress.swept_at or 0)
-        sweeps = (
-            changed is None
-            or progress.transcript_listing is not None  # A sweep then costs nothing.
-            or progress.swept_at is None
-            or len(names) <= _FEW_TRANSCRIPTS
-            or waited > len(names) * _SWEEP_SECONDS_EACH
-            or stamp not in (None, progress.folder_stamp)
-        )
-        announced = set(filter(is_transcript_name, changed or ()))
-        files: dict[str, Stat | None] = {}
-        progress.problems.pop(CONVERSATIONS, None)
-        listing = None
-        try:
-            if sweeps:
-                listing = self._view.list(folder)
-                files, names = self._sweep(listing)
-            elif (must_list := stamp is None or progress.listing is None) or announced - names:
-                listed = self._view.children(folder) if must_list else ()
-                found = {_PREFIX + name for name in listed} if must_list else names | announced
-                new = set(filter(is_transcript_name, found - names))
-                names = (names & found) | new
-                files = {name: self._stat(name) for name in new}
-        except UnreadableError as error:
-            progress.problems[CONVERSATIONS], names, stamp = cause_of(error), set(), None
-        if names is not progress.transcripts:
-            files |= dict.fromkeys(progress.transcripts - names)
-        for name in announced & names - files.keys():
-            # The feed may be a moment ahead of the file, so its stamp is not trusted this time.
-            found_now = self._stat(name)
-            is_same = (
-                found_now and (entry := index.files.get(name)) and entry.stamp == found_now.stamp
-            )
-            files[name] = found_now._replace(stamp=None) if found_now and is_same else found_now
-        return IndexPlan(files, position, names, stamp, listing)
-
-    def _sweep(self, listing: Mapping[str, Stat]) -> tuple[dict[str, Stat | None], set[str]]:
-        """Return the transcripts that may have changed, and the names of all."""
-        index, last = self._index, self._index.progress.transcript_listing
-        names = set[str]() if last is None else index.progress.transcripts
-        files: dict[str, Stat | None] = {}
-        added, gone = set(), set()
-        for inner in changed_between(last or {}, listing):
-            name, stat = _PREFIX + inner, listing.get(inner)
-            if stat is None:
-                gone.add(name)
-            elif is_transcript_name(name):
-                added.add(name)
-                entry = index.files.get(name)
-                if entry is None or stat.stamp is None or entry.stamp != stat.stamp:
-                    files[name] = stat
-        return files, (names | added) - gone if gone or not added <= names else names
-
-
-def cause_of(error: UnreadableError) -> str:
-    """Return an error's message without the path, which each audience names in its own way."""
-    return str(error).rpartition(": ")[2]
-
-
-class Indexer(_Pass):
     #: Whether a long transcript that has grown is taken to be unchanged but for its end.
     trusts_appends = True
 
-    def run(
-        self, before_writing: Callable[[], None], allowance: int | None = None
-    ) -> tuple[int, int]:
-        """Index about `allowance` bytes, or all. Return how many files are done and left."""
-        index, planner = self._index, Planner(self._reading, self._part, self._index)
-        index.refresh()
-        plan, done = planner.plan(), 0
-        if plan.files or self._position(plan) != index.position:
-            with index.writing():
-                before_writing()
-                if index.refresh():
-                    plan = planner.plan()
-                done, left = self._apply(plan, allowance)
-            if left:
-                return done, left
-        progress = index.progress
-        progress.listing = self._reading.stats(self._space)
-        progress.transcripts, progress.folder_stamp = plan.transcripts, plan.folder_stamp
-        progress.transcript_listing = plan.swept if isinstance(plan.swept, Listing) else None
-        if plan.swept is not None:
-            progress.swept_at = time.monotonic()
-        return done, 0
+    def __init__(self, reading: Reading, index: Index) -> None:
+        self._reading, self._index, self._part = reading, index, index.part
+        self._view, self._space = reading.view, index.part.space
+        #: The transcripts that the feed has named since the index last followed it.
+        self._announced: set[str] = set()
 
-    def _position(self, plan: IndexPlan) -> Position:
-        return Position(plan.feed, self._reading.history(self._space).last_id, self._space)
-
-    def _apply(self, plan: IndexPlan, allowance: int | None) -> tuple[int, int]:
+    def run(self, before_writing: Callable[[], None], allowance: float) -> tuple[int, int]:
+        """Index about `allowance` bytes. Return how many files are done, and how many are left."""
         index = self._index
-        self._dating = _Dating(self._reading, self._space, index.position)
-        # A note that was written again has a new date, even if its file is as it was.
-        for name in self._dating.added.keys() & index.progress.notes.keys():
-            plan.files.setdefault(name, self._reading.stats(self._space)[name])
-        done, left = self._read_files(plan, allowance)
-        for notes, marks, times in self._dating.dated():
-            entry, uses = index.files[notes.name], self._reading.sources(self._space).uses
-            index.put(
-                notes.name, entry, notes.units(entry.first_unit + entry.units, marks, times, uses)
-            )
-        if not left and (position := self._position(plan)) != index.position:
-            index.move_to(position)
+        index.refresh()
+        position = self._find_changes()
+        if not (index.scan.pending or index.scan.unsure) and position == index.position:
+            return 0, 0
+        with index.writing() as has_changed:
+            before_writing()
+            if has_changed:
+                position = self._find_changes()
+            self._dating = _Dating(self._reading, index)
+            # A note that was written again has a new date, even if its file is as it was.
+            index.scan.pending |= self._dating.added.keys() & index.scan.notes.keys()
+            done, left = self._read_files(allowance)
+            self._dating.add_units()
+            if not left and position != index.position:
+                index.move_to(position)
         return done, left
 
-    def _read_files(self, plan: IndexPlan, allowance: int | None) -> tuple[int, int]:
-        index, progress, done = self._index, self._index.progress, 0
-        # Oldest first, so that a higher id mostly means a newer unit.
-        order = sorted(
-            plan.files.items(), key=lambda it: (it[1].modified_ns if it[1] else 0, it[0])
+    def _find_changes(self) -> Position:
+        """Add the files that may have changed to the pending ones, and return how far that goes."""
+        reading, scan = self._reading, self._index.scan
+        followed = self._follow_feed() if MESSAGE in self._part.kinds else feed.FeedPosition("", 0)
+        listing = reading.stats(self._space)
+        main_file = reading.config.settings.main_file(self._space)
+        if scan.listing is None or main_file != scan.main_file:
+            changed = {*listing, *scan.notes, *self._index.files} - scan.transcripts.keys()
+        else:
+            changed = changed_between(scan.listing, listing)
+        for name in changed:
+            stat = listing.get(name)
+            self._compare(scan.notes, name, stat, stat and self._kind(name, stat))
+        scan.listing, scan.main_file = listing, main_file
+        return Position(followed, reading.history(self._space).last_id, self._space)
+
+    def _kind(self, name: str, stat: Stat) -> str | None:
+        """Return a file's kind. A folder that cannot be read counts as a file that it may hold."""
+        if not stat.problem or "." in name.rpartition("/")[2]:
+            return self._part.kind_of(self._reading, name)
+        kind = kind_of_folder(self._space, name)
+        return kind if kind in self._part.kinds else None
+
+    def _compare(
+        self, known: dict[str, str], name: str, stat: Stat | None, kind: str | None
+    ) -> None:
+        """Bring `known` up to date for one file, and make that pending unless it is as indexed."""
+        entry, pending = self._index.files.get(name), self._index.scan.pending
+        if stat and kind:
+            known[name] = kind
+            if not entry or stat.stamp is None or (entry.stamp, entry.kind) != (stat.stamp, kind):
+                pending.add(name)
+        elif known.pop(name, None) or entry:
+            pending.add(name)
+
+    def _follow_feed(self) -> feed.FeedPosition:
+        """Add the transcripts that may have changed to the pending files."""
+        index, scan, folder = self._index, self._index.scan, self._space.path(CONVERSATIONS)
+        last = index.position.feed if index.position else None
+        changed, position = feed.changed_since(self._view, self._space, last)
+        self._announced = set(filter(is_transcript_name, changed or ()))
+        stamp, known = self._view.folder_stamp(folder), scan.transcripts
+        is_sweep_due = (
+            changed is None
+            or scan.transcript_listing is not None  # A sweep then costs nothing.
+            or len(known) <= _FEW_TRANSCRIPTS
+            or time.monotonic() - scan.swept_at > len(known) * _SWEEP_SECONDS_EACH
+            or stamp not in (None, scan.folder_stamp)
         )
+        scan.problems.pop(CONVERSATIONS, None)
+        to_read = self._announced
+        try:
+            if is_sweep_due:
+                self._sweep(self._view.list(folder))
+            elif stamp is None:  # The folder changed a moment ago, so files may have come or gone.
+                listed = {_PREFIX + name for name in self._view.children(folder)}
+                to_read = to_read.union(filter(is_transcript_name, listed ^ known.keys()))
+            known |= dict.fromkeys(to_read, MESSAGE)
+            scan.pending |= to_read
+        except UnreadableError as error:
+            scan.problems[CONVERSATIONS], scan.transcript_listing = _cause_of(error), None
+            scan.pending.update(known)
+            known.clear()
+        scan.folder_stamp = stamp
+        return position
+
+    def _sweep(self, listing: Mapping[str, Stat]) -> None:
+        """Compare all transcripts with the index, given a listing of their folder."""
+        scan, last = self._index.scan, self._index.scan.transcript_listing
+        names = {_PREFIX + name for name in changed_between(last or {}, listing)}
+        for name in filter(is_transcript_name, names if last else names.union(scan.transcripts)):
+            self._compare(scan.transcripts, name, listing.get(name.removeprefix(_PREFIX)), MESSAGE)
+        scan.transcript_listing = listing if isinstance(listing, Listing) else None
+        scan.swept_at = time.monotonic()
+
+    def _read_files(self, allowance: float) -> tuple[int, int]:
+        """Index the pending files, the oldest first, so that a higher id mostly means newer."""
+        index, scan, done = self._index, self._index.scan, 0
+        stats = {name: self._stat(name) for name in sorted(scan.pending | scan.unsure)}
+        order = sorted(stats.items(), key=lambda it: it[1].modified_ns if it[1] else 0)
         for at, (name, stat) in enumerate(order):
-            if allowance is not None and allowance <= 0:
+            if allowance <= 0:
                 return done, len(order) - at
-            before = index.files.get(name)
-            progress.problems.pop(name, None)
-            try:
-                if stat and stat.problem:
-                    raise UnreadableError(f": {stat.problem}.")
-                read = self._transcript if name in plan.transcripts else self._notes
-                if stat is None or not read(name, stat):
-                    index.remove(name)
-            except UnreadableError as error:
-                index.remove(name)
-                progress.problems[name] = cause_of(error)
-            after = index.files.get(name)
+            before, after = index.files.get(name), self._read(name, stat)
             is_changed = after and (not before or before.checksum != after.checksum)
-            is_unsure = bool(after and after.stamp is None)
-            listing = plan.swept if name in plan.transcripts else self._reading.stats(self._space)
-            if isinstance(listing, Listing) and name in progress.unsure and not is_changed:
-                is_unsure = False  # Two looks agree, and the listing will tell of the next change.
-            if is_unsure or name in progress.problems:
-                progress.unsure.add(name)
-            else:
-                progress.unsure.discard(name)
+            listing = scan.transcript_listing if name in scan.transcripts else scan.listing
+            # If two looks agree, a listing that hears of changes will tell of the next one.
+            is_vouched = isinstance(listing, Listing) and not (is_changed or name in scan.pending)
+            scan.pending.discard(name)
+            scan.unsure.discard(name)
+            if name in scan.problems or (after and after.stamp is None and not is_vouched):
+                scan.unsure.add(name)
             if after and is_changed:
-                done += 1
-                allowance = allowance and allowance - after.size
+                done, allowance = done + 1, allowance - after.size
         return done, 0
 
+    def _stat(self, name: str) -> Stat | None:
+        """Return a file's size and stamp, or None if it is gone or is not searched."""
+        scan, entry = self._index.scan, self._index.files.get(name)
+        if name not in scan.transcripts:
+            return self._reading.stats(self._space).get(name) if name in scan.notes else None
+        if not (stat := self._view.stat(self._space.path(name))):
+            del scan.transcripts[name]
+        elif name in self._announced and entry and entry.stamp == stat.stamp:
+            return stat._replace(stamp=None)  # The feed may be a moment ahead of the file.
+        return stat
+
+    def _read(self, name: str, stat: Stat | None) -> IndexedFile | None:
+        """Index one file and return its entry, or remove it if it is gone or cannot be read."""
+        index, scan = self._index, self._index.scan
+        scan.problems.pop(name, None)
+        try:
+            if stat and stat.problem:
+                raise UnreadableError(f": {stat.problem}.")
+            read = self._transcript if name in scan.transcripts else self._notes
+            if stat and read(name, stat):
+                return index.files[name]
+        except UnreadableError as error:
+            scan.problems[name] = _cause_of(error)
+        index.remove(name)
+        return None
+
     def _notes(self, name: str, stat: Stat) -> bool:
-        """Record a file of notes. Its units are added later, once all of them have their dates."""
-        index, kind = self._index, self._index.progress.notes[name]
+        """Record a file of notes, if it exists. `_Dating` adds its units once they have dates."""
+        index, kind = self._index, self._index.scan.notes[name]
         if not (file := self._reading.stored(self._space.path(name))):
             return False
         old, checksum = index.files.get(name), crc32(file.data)
@@ -289,7 +209,7 @@ class Indexer(_Pass):
         kept = 0
         if old and old.units > _MANY_NOTES and (old.kind, old.tail) == (kind, title):
             kept = self._dating.first_rewritten(notes, self._unchanged_units(old, notes, file.data))
-        self._dating.ask(notes, kept, file.version, index.times(old, kept) if old else None)
+        self._dating.ask(notes, kept, file.version, stat)
         if old and kept:
             index.remove_units(old, kept)
         else:
@@ -306,7 +226,7 @@ class Indexer(_Pass):
         was_appended = crc32(data[: old.size]) == old.checksum
         for first in (old.units - 2, 0) if was_appended else (0,):
             pairs = zip(self._index.marks(old, first), notes.marks(first), strict=False)
-            if same := sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs)):
+            if same := sum(1 for _ in takewhile(lambda pair: pair[0][:3] == pair[1], pairs)):
                 return first + same
         return 0
 
@@ -351,8 +271,9 @@ class _Dating:
     A note that the index has already keeps its date, unless the journal has written it since.
     """
 
-    def __init__(self, reading: Reading, space: Space, position: Position | None) -> None:
-        self._reading, self._space, self._history = reading, space, reading.history(space)
+    def __init__(self, reading: Reading, index: Index) -> None:
+        self._reading, self._index, self._zone = reading, index, reading.now.tzinfo
+        self._history, position = reading.history(index.part.space), index.position
         #: For each file, the lines that the journal has added since the index last followed it.
         self.added: dict[str, set[str]] = {}
         self._files: list[tuple[NoteFile, list[Mark], list[datetime | None]]] = []
@@ -369,45 +290,48 @@ class _Dating:
         added, blocks = self.added.get(notes.name, set()), notes.blocks[:limit]
         return next((at for at, one in enumerate(blocks) if _has_any(one, added)), limit)
 
-    def ask(
-        self, notes: NoteFile, first: int, version: str, known: Mapping[int, float | None] | None
-    ) -> None:
-        """Have a file's units dated from this number on. `known` is None for a new file."""
-        name, marks, zone = notes.name, list(notes.marks(first)), self._reading.now.tzinfo
+    def ask(self, notes: NoteFile, first: int, version: str, stat: Stat) -> None:
+        """Have a file's units dated from this number on, while the index still has its old ones."""
+        name, marks, old = notes.name, list(notes.marks(first)), self._index.files.get(notes.name)
+        known = {hashed: at for *_, hashed, at in self._index.marks(old, first)} if old else {}
         head, added = self._history.heads.get(name), self.added.get(name, set())
         is_journaled = head is not None and head.version == version
         changed = None
-        with suppress(ValueError, OverflowError, OSError, KeyError):
-            changed = datetime.fromtimestamp(
-                self._reading.stats(self._space)[name].modified_ns / 1e9, zone
-            )
+        with suppress(ValueError, OverflowError, OSError):
+            changed = datetime.fromtimestamp(stat.modified_ns / 1e9, self._zone)
             if head and is_journaled:
-                changed = datetime.fromisoformat(head.at).astimezone(zone)
+                changed = datetime.fromisoformat(head.at).astimezone(self._zone)
         # At noon, a log stays on its day even if the workspace's time zone changes.
         noon = log_time(name, "12:00 ", self._reading) if notes.kind == "log" else None
         times: list[datetime | None] = []
         for block, (_, _, hashed) in zip(notes.blocks[first:], marks, strict=True):
             is_rewritten = _has_any(block, added)
-            at = None if is_rewritten or known is None else known.get(hashed)
             if notes.kind == "log":
                 times.append(noon)
-            elif at is not None:
-                times.append(datetime.fromtimestamp(at, zone))
+            elif not is_rewritten and (at := known.get(hashed)) is not None:
+                times.append(datetime.fromtimestamp(at, self._zone))
             else:
                 times.append(changed)
                 # What is new in a known file, and not in the journal, was just typed by hand.
-                if head and (is_journaled or known is None or is_rewritten):
+                if head and (is_journaled or not old or is_rewritten):
                     self._unknown.setdefault(name, []).append(block)
         self._files.append((notes, marks, times))
 
-    def dated(self) -> list[tuple[NoteFile, list[Mark], list[datetime | None]]]:
-        """Return each file that was asked about, with the marks and the times of its new units."""
-        records = blame(self._history, self._unknown) if self._unknown else {}
+    def add_units(self) -> None:
+        """Look up the missing dates in the journal, and put the units into the index."""
+        index, records = self._index, blame(self._history, self._unknown) if self._unknown else {}
         for notes, marks, times in self._files:
             for at, (start, _, _) in enumerate(marks):
                 if record := records.get((notes.name, start)):
-                    times[at] = record.at.astimezone(self._reading.now.tzinfo)
-        return self._files
+                    times[at] = record.at.astimezone(self._zone)
+            entry, uses = index.files[notes.name], self._reading.sources(index.part.space).uses
+            units = notes.units(entry.first_unit + entry.units, marks, times, uses)
+            index.put(notes.name, entry, units)
+
+
+def _cause_of(error: UnreadableError) -> str:
+    """Return an error's message without the path, which each audience names in its own way."""
+    return str(error).rpartition(": ")[2]
 
 
 def _has_any(block: Block, lines: set[str]) -> bool:

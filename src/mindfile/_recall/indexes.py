@@ -8,9 +8,11 @@ anything goes wrong with that, it is destroyed too.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,22 +22,13 @@ from .._core.scope import Scope
 from .._core.store import Store
 from .._errors import UnreadableError
 from .._format import feed
-from .._format.layout import (
-    CONVERSATIONS,
-    ROOT,
-    SHARED,
-    WIKI,
-    FileKind,
-    Space,
-    kinds_in,
-    spaces_in,
-)
+from .._format.layout import CONVERSATIONS, ROOT, SHARED, WIKI, FileKind, Space, kinds_in, spaces_in
 from .._format.transcripts import Message
 from .._text.blocks import Block
 from .databases import Database, DatabaseKey, Databases
 from .index import VERSION, Index
-from .indexer import Indexer, IndexPart, kind_in
-from .units import FILE_SHIFT, MESSAGE, USE, Stale, UnitPlace, UnitReader, use_term
+from .indexer import Indexer
+from .units import FILE_SHIFT, MESSAGE, USE, IndexPart, Stale, UnitPlace, UnitReader, use_term
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
@@ -82,103 +75,135 @@ def _kinds_of(space: Space) -> frozenset[str]:
 
 
 class Indexes:
-    """The indexes as one call uses them. Make it before the read in which it is used."""
+    """The indexes as one call uses them.
+
+    Make it before the read in which it is used, so that it notices a purge that ends in between.
+    In each read, call `begin` and then `survey`. A database is only ever lent to a function,
+    because the function is run again on a new one if the database turns out to be damaged.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._cache = store.service(Databases)
-        self._generation = self._cache.generation()
-        self._current: dict[IndexPart, object] = {}
+        self._databases = store.service(Databases)
+        self._generation = self._databases.generation()
+        #: The parts that the last survey found files in, and why others could not be listed.
+        self.parts: list[IndexPart] = []
+        self.unreadable: dict[Space, str] = {}
+        #: How many files have been indexed.
+        self.indexed = 0
 
     def begin(self, reading: Reading) -> None:
-        self._current.clear()
-        if self._cache.has_other_hosts:
-            self._cache.follow_other_hosts(reading, partial(self._follow_purge, reading))
+        self.reading = reading
+        #: The revision of each index at which it agreed with the files as this read sees them.
+        self._current: dict[IndexPart, object] = {}
+        if self._databases.has_other_hosts:
+            self._databases.follow_other_hosts(reading, self._follow_purge)
 
-    def has_files(self, reading: Reading, part: IndexPart) -> bool:
+    def survey(self, wanted: Iterable[IndexPart], allowance: float = inf) -> int:
+        """Bring the indexes of these parts up to date, and keep those with any files in `parts`.
+
+        It stops after about `allowance` bytes in one part, and returns how many files are left.
+        """
+        self.parts, self.unreadable = [], {}
+        for part in wanted:
+            try:
+                if self.has_files(part):
+                    if left := self._open(part, partial(self._update, allowance=allowance)):
+                        return left
+                    self.parts.append(part)
+            except UnreadableError as error:
+                self.unreadable[part.space] = str(error)
+        return 0
+
+    def has_files(self, part: IndexPart) -> bool:
         """Return whether a part needs an index. Raise UnreadableError if it cannot be listed."""
+        reading, folder = self.reading, part.space.path(CONVERSATIONS)
         listing = reading.stats(part.space)
-        if any(stat.problem or kind_in(reading, part, name) for name, stat in listing.items()):
+        if any(stat.problem or part.kind_of(reading, name) for name, stat in listing.items()):
             return True
-        try:
-            folder = part.space.path(CONVERSATIONS)
-            if MESSAGE in part.kinds and reading.view.folder_stamp(folder) != 0:
-                return True
-        except UnreadableError:
-            return True
-        self._cache.discard(part.space, part.name)
-        return False
+        with suppress(UnreadableError):  # The indexer reports a folder that cannot be read.
+            if MESSAGE not in part.kinds or reading.view.folder_stamp(folder) == 0:
+                self._databases.discard(part.space, part.name)
+                return False
+        return True
 
-    def use(
-        self,
-        reading: Reading,
-        part: IndexPart,
-        work: Callable[[Index], T],
-        *,
-        reads_rows: bool = True,
-    ) -> T:
-        """Run `work` on an index that is up to date, in a transaction if it `reads_rows`."""
+    def use(self, part: IndexPart, work: Callable[[Index], T]) -> T:
+        """Run `work` in one transaction on an index that is up to date."""
 
         def run(index: Index) -> T:
             # Another call may take the index back to what its own, older view holds.
             for _ in range(_MAX_SYNCS):
-                if self._current.get(part) is not index.revision:
-                    Indexer(reading, part, index).run(self.check_not_overtaken)
-                    self._current[part] = index.revision
-                if not reads_rows:
-                    return work(index)
+                self._update(index)
                 with index.transaction():
                     if not index.refresh():
                         return work(index)
             with index.writing():  # This time, the others have to wait.
-                index.refresh()
-                Indexer(reading, part, index).run(self.check_not_overtaken)
+                self._update(index)
                 return work(index)
 
-        self._cache.make_room(len(self._current) + _SPARE_SLOTS)
-        return self.use_as_it_is(reading, part, run)
+        return self._open(part, run)
 
-    def use_as_it_is(self, reading: Reading, part: IndexPart, work: Callable[[Index], T]) -> T:
-        return self._cache.use(self._address(reading, part), Index, work)
+    def gather(self, find: Callable[[Index], Iterable[T]]) -> list[T]:
+        """Return all that a function finds in the indexes of `parts`."""
+        return [one for part in self.parts for one in self.use(part, find)]
 
-    def use_beside(
-        self, reading: Reading, part: IndexPart, kind: type[D], work: Callable[[D], T]
-    ) -> T:
+    def total(self, count: Callable[[Index], dict[str, int]]) -> Counter[str]:
+        """Return the sums of what a function counts in the indexes of `parts`."""
+        total: Counter[str] = Counter()
+        for part in self.parts:
+            total.update(self.use(part, count))
+        return total
+
+    def use_beside(self, part: IndexPart, kind: type[D], work: Callable[[D], T]) -> T:
         """Run `work` on the part's database of another kind, which outlives its indexes."""
-        name = f"{part.name}-{kind.__name__.lower()}"
-        return self._cache.use(
-            DatabaseKey(part.space, name, "1", reading.settings.index == "disk"), kind, work
+        name, on_disk = (
+            f"{part.name}-{kind.__name__.lower()}",
+            self.reading.settings.index == "disk",
         )
+        return self._databases.use(DatabaseKey(part.space, name, "1", on_disk), kind, work)
 
-    def advance(self, reading: Reading, part: IndexPart, allowance: int) -> tuple[int, int]:
-        """Index about so many bytes. Return how many files that was, and how many are left."""
-        return self.use_as_it_is(
-            reading,
-            part,
-            lambda index: Indexer(reading, part, index).run(self.check_not_overtaken, allowance),
-        )
-
-    def distrust(self, reading: Reading, part: IndexPart, names: Collection[str]) -> None:
+    def distrust(self, part: IndexPart, names: Collection[str]) -> None:
         """Have these files indexed again, whatever their stamps say."""
 
         def drop(index: Index) -> None:
             with index.writing():
-                index.refresh()
                 for name in names:
                     index.remove(name)
-                index.progress.unsure.update(names)
+                index.scan.pending.update(names)
 
-        self.use_as_it_is(reading, part, drop)
+        self._open(part, drop)
         self._current.pop(part, None)
 
     def check_not_overtaken(self) -> None:
         """Start the read again if a purge has ended since it began, so it stores no purged text."""
-        before, self._generation = self._generation, self._cache.generation()
+        before, self._generation = self._generation, self._databases.generation()
         if before != self._generation:
             raise StaleView
 
-    def _follow_purge(self, reading: Reading, keys: Collection[str] | None) -> None:
+    def _open(self, part: IndexPart, work: Callable[[Index], T]) -> T:
+        """Run `work` on a part's index as it is."""
+
+        def run(index: Index) -> T:
+            index.part = part
+            return work(index)
+
+        on_disk = self.reading.settings.index == "disk"
+        self._databases.make_room(len(self._current) + _SPARE_SLOTS)
+        key = DatabaseKey(part.space, part.name, _version(self.reading), on_disk)
+        return self._databases.use(key, Index, run)
+
+    def _update(self, index: Index, allowance: float = inf) -> int:
+        """Index what has changed, unless this read has done so. Return how many files are left."""
+        if self._current.get(index.part) is index.revision:
+            return 0
+        done, left = Indexer(self.reading, index).run(self.check_not_overtaken, allowance)
+        self.indexed += done
+        self._current[index.part] = None if left else index.revision
+        return left
+
+    def _follow_purge(self, keys: Collection[str] | None) -> None:
         self.check_not_overtaken()
-        self._cache.forget(keys, lambda paths: Indexes(reading.store).mend(paths, False, reading))
+        store = self.reading.store
+        self._databases.forget(keys, lambda paths: Indexes(store).mend(paths, False, self.reading))
 
     def mend(self, paths: Collection[Path], is_thorough: bool, reading: Reading) -> bool:
         """Leave nothing in a space's databases that its files no longer say, or return False.
@@ -197,9 +222,8 @@ class Indexes:
                     if not self._mend_index(reading, index, path.name.split(".")[0], is_thorough):
                         return False
                     index.db.execute("VACUUM")
-                    if (
-                        vectors in paths
-                    ):  # They are kept by content, so unchanged notes keep theirs.
+                    # Vectors are kept by their text's hash, so unchanged notes keep theirs.
+                    if vectors in paths:
                         index.db.execute("ATTACH ? AS beside", (str(vectors),))
                         index.db.executescript(
                             "DELETE FROM vectors WHERE digest NOT IN (SELECT hash FROM units);"
@@ -211,9 +235,8 @@ class Indexes:
             import logging
 
             # The error's message may quote a row, so only its type is logged.
-            logging.getLogger("mindfile").info(
-                "An index will be rebuilt: %s.", type(error).__name__
-            )
+            cause = type(error).__name__
+            logging.getLogger("mindfile").info("An index will be rebuilt: %s.", cause)
             return False
         return True
 
@@ -222,24 +245,20 @@ class Indexes:
             return False
         with index.writing():  # Holding this lock, it comes after any writer with an older view.
             self.check_not_overtaken()
-            index.refresh()
             if index.position is None:
                 return False
             space = index.position.space
+            index.part = part_named(space, name)
             # A purge can take a word that a note is useful for, and leave its file as it was.
             uses = {use_term(one) for some in reading.sources(space).uses.values() for one in some}
             for term in index.counts_like(USE, -1, USE + "?" * 8).keys() - uses:
                 for row in index.postings([term]):
                     index.remove(index.names.get(row >> 2 >> FILE_SHIFT, ""))
-            indexer = Indexer(reading, part_named(space, name), index)
+            indexer = Indexer(reading, index)
             indexer.trusts_appends = False
-            indexer.run(self.check_not_overtaken)
+            indexer.run(self.check_not_overtaken, inf)
             index.scrub()
         return bool(index.files)
-
-    def _address(self, reading: Reading, part: IndexPart) -> DatabaseKey:
-        on_disk = reading.settings.index == "disk"
-        return DatabaseKey(part.space, part.name, _version(reading), on_disk)
 
 
 class Occurrence(NamedTuple):
@@ -262,37 +281,29 @@ class Lookup:
     """
 
     def __init__(self, reading: Reading, space: Space) -> None:
-        self._reading, self._space = reading, space
-        self._indexes, self._reader = Indexes(reading.store), UnitReader(reading)
+        self._space, self._reader = space, UnitReader(reading)
+        self._indexes = Indexes(reading.store)
         self._indexes.begin(reading)
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
         """Return in how many notes and messages each term is. Those in none are left out."""
-        part = part_named(self._space, "all")
-        with suppress(UnreadableError):
-            if terms and self._indexes.has_files(self._reading, part):
-                return self._indexes.use(self._reading, part, lambda index: index.counts(terms))
-        return {}
+        self._indexes.survey([part_named(self._space, "all")] if terms else [])
+        return self._indexes.total(lambda index: index.counts(terms))
 
     def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
         """Yield what has every one of the terms, in the files of these kinds."""
 
         def find(index: Index) -> list[UnitPlace]:
             rows = index.postings(sorted(terms), _MAX_MATCHES)
-            units = index.units(row >> 2 for row in rows).values()
-            named = ((index.names[unit.id >> FILE_SHIFT], unit) for unit in units)
-            return [UnitPlace(self._space, n, index.files[n].kind, unit) for n, unit in named]
+            places = index.places(row >> 2 for row in rows)
+            return [place for place in places if index.files[place.name].kind in kinds]
 
-        for name in ("all", "archive") if "archive" in kinds else ("all",):
-            part, places = part_named(self._space, name), []
-            with suppress(UnreadableError):  # Nothing is recalled from there either.
-                if terms and self._indexes.has_files(self._reading, part):
-                    places = self._indexes.use(self._reading, part, find)
-            for place in places:
-                if place.kind in kinds:
-                    with suppress(Stale):
-                        content = self._reader.source(place)
-                        yield Occurrence(place.name, place.kind, place.unit.start, content)
+        names = ("all", "archive") if "archive" in kinds else ("all",)
+        self._indexes.survey(part_named(self._space, name) for name in names if terms)
+        for place in self._indexes.gather(find):
+            with suppress(Stale):
+                content, file = self._reader.source(place), self._reader.file(place)
+                yield Occurrence(place.name, file.kind, place.unit.start, content)
 
 
 def _version(reading: Reading) -> str:
@@ -311,17 +322,12 @@ def forget_spaces(
         mend: Mend large indexes here rather than destroy them, as other hosts always do.
         every: Do the same here for all other spaces.
     """
-    keys, cache, scope = (
-        sorted({space.key for space in spaces}),
-        store.service(Databases),
-        Scope(store),
-    )
-    if keys and cache.has_other_hosts:
-        scope.change(
-            "", lambda draft: draft.keep(ROOT, feed.announce(draft.view, ROOT, keys)), [ROOT]
-        )
+    keys = sorted({space.key for space in spaces})
+    databases, scope = store.service(Databases), Scope(store)
+    if keys and databases.has_other_hosts:
+        scope.change("", lambda it: it.keep(ROOT, feed.announce(it.view, ROOT, keys)), [ROOT])
 
     def mended(paths: list[Path]) -> bool:
         return scope.read(partial(Indexes(store).mend, paths, True))
 
-    cache.forget(None if every else keys, mended if mend else None)
+    databases.forget(None if every else keys, mended if mend else None)

@@ -6,36 +6,31 @@
 4. Each term gets the other forms of its word that the store has, and a worth: the fewer units have
    it, the more it is worth. The counts are summed over all the searched indexes, so that scores
    from different spaces can be compared.
+5. The period is settled, since only the index knows when "our last conversation" was.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from math import log
 from operator import methodcaller
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from .._core.reading import Reading
-from .._format.identity import Audience
 from .._format.retractions import hashed
-from .._format.transcripts import transcript_name
 from .._language import spelling
 from .._language.detection import LATIN
 from .._language.vocabulary import entries, everyday_words, rows
 from .._language.words import WORD, fold, is_unspaced, stem_in, stems_of, terms_of
 from .._text.patterns import pattern
 from .index import LENGTH, NAMED, SPEAKER, UNITS, Index, name_terms
-from .indexer import IndexPart
 from .indexes import Indexes
 from .query import MAX_CHARS, Query, everyday_terms, parse
 from .request import SearchRequest
 from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader, use_term
-
-T = TypeVar("T")
 
 # What a term counts for, where one that the query itself has counts for 1.
 
@@ -69,6 +64,10 @@ _ENGLISH_ROWS, _OTHER_ROWS = 7, 40
 _SAMPLE, _SHARE_OF_MESSAGES, _MIN_MESSAGES = 20, 0.6, 3
 #: A group in brackets, which may span lines, or else the text up to the end of a line or a bar.
 _PIECE = pattern(r"\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\[\]]*\]|[^\n|{]+\|?|\S)")
+
+
+#: For each term that stands for one of the query's, that one and how much it counts.
+Forms = dict[str, tuple[str, float]]
 
 
 class Term(NamedTuple):
@@ -111,38 +110,38 @@ class Interpretation(NamedTuple):
 
 
 class Interpreter:
-    def __init__(
-        self, reading: Reading, indexes: Indexes, parts: Sequence[IndexPart], request: SearchRequest
-    ) -> None:
-        self._reading, self._indexes, self._parts, self._request = reading, indexes, parts, request
-        own = reading.access.own
-        self._own = next((one for one in parts if one.space == own and MESSAGE in one.kinds), None)
+    """Reads a request's text in the light of the indexes that have been surveyed for it."""
+
+    def __init__(self, indexes: Indexes, request: SearchRequest) -> None:
+        self._reading, self._indexes, self._request = indexes.reading, indexes, request
+        own = (part for part in indexes.parts if part.space == indexes.reading.access.own)
+        #: The part that has the audience's own conversations.
+        self._own = next((part for part in own if MESSAGE in part.kinds), None)
+        self._boilerplate = frozenset[str]()
 
     def run(self, query: Query) -> Interpretation:
         """`query` is the request's text as it stands."""
-        request, boilerplate = self._request, frozenset[str]()
-        if request.is_before_turn and len(_PIECE.findall(request.text[:MAX_CHARS].strip())) > 1:
-            boilerplate = self._in_own(_boilerplate_terms) or boilerplate
-            query = parse(unwrapped(request.text, boilerplate), self._reading.now)
+        text = self._request.text
+        if self._request.is_before_turn and len(_PIECE.findall(text[:MAX_CHARS].strip())) > 1:
+            if self._own:
+                self._boilerplate = self._indexes.use(self._own, _boilerplate_terms)
+            query = parse(unwrapped(text, self._boilerplate), self._reading.now)
         counts, forms = self._counts(query)
-        mended = self._followed_up(self._mended(query, counts, forms), boilerplate)
+        mended = self._followed_up(self._mended(query, counts, forms))
         if mended is not query:
             query, (counts, forms) = mended, self._counts(mended)
-        query = query._replace(asker=request.asker)
-        return _weighed(query, counts, forms, self._reading.audience, boilerplate)
+        return self._weighed(query._replace(spans=self._period(query)), counts, forms)
 
-    def _counts(self, query: Query) -> tuple[dict[str, int], dict[str, tuple[str, float]]]:
+    def _counts(self, query: Query) -> tuple[Counter[str], Forms]:
         """Return in how many units each term is, and which of them are forms of the query's."""
-        speaker = _pointed_at(query._replace(asker=self._request.asker), self._reading.audience)
-        terms = [*query.terms, *query.related, UNITS, LENGTH, SPEAKER + speaker]
+        terms = [*query.terms, *query.related, UNITS, LENGTH, SPEAKER + self._pointed_at(query)]
         terms += [NAMED + term for term in query.terms]
         forms = _WordForms(query)
-        counts = self._summed(lambda index: forms.counts(index, terms))
+        counts = self._indexes.total(lambda index: forms.counts(index, terms))
         return counts, forms.among(counts)
 
-    def _mended(
-        self, query: Query, counts: Mapping[str, int], forms: Mapping[str, tuple[str, float]]
-    ) -> Query:
+    def _mended(self, query: Query, counts: Counter[str], forms: Forms) -> Query:
+        """Return the query with its typos mended, such as "invoice" in place of "invoce"."""
         known = {term for term, share in forms.values() if share == _FORM} | query.dating
         known |= {term for other, (term, _) in query.related.items() if other in counts}
         known |= {term.removeprefix(NAMED) for term in counts}
@@ -171,17 +170,17 @@ class Interpreter:
             pairs = zip(stems_of(nearby), nearby, strict=True)
             words = {stem: one for stem, one in pairs if len(stem) >= spelling.MIN_LETTERS}
             words |= {NAMED + stem: one for stem, one in words.items() if one in (stem, stem + "e")}
-            if counts := self._summed(methodcaller("counts", words)):
+            if counts := self._indexes.total(methodcaller("counts", words)):
                 return words[max(sorted(counts), key=counts.__getitem__)]
         return None
 
-    def _followed_up(self, query: Query, boilerplate: frozenset[str]) -> Query:
+    def _followed_up(self, query: Query) -> Query:
         """Join a follow-up to what the person said before it, and to the agent's last reply."""
         if not (self._request.is_before_turn and _is_follow_up(query)):
             return query
         said, last_reply = self._said_before()
         for text in said:
-            earlier = parse(unwrapped(text, boilerplate), self._reading.now)
+            earlier = parse(unwrapped(text, self._boilerplate), self._reading.now)
             if not earlier.is_small_talk and earlier.text != query.text:
                 query = query.following(earlier, earlier.names)
                 if not _is_follow_up(earlier):
@@ -193,26 +192,83 @@ class Interpreter:
 
     def _said_before(self) -> tuple[list[str], str]:
         """Return the person's last messages, the latest first, and the agent's last reply."""
-        reading, name = self._reading, transcript_name(str(self._request.conversation))
-        if self._request.conversation is None or self._own is None:
+        if not (self._own and (name := self._request.transcript)):
             return [], ""
-        units = self._in_own(lambda index: index.units(index.held(name, None)[-_LOOK_BACK:])) or {}
-        reader, texts = UnitReader(reading), dict[str | None, list[str]]()
-        for unit in sorted(units.values(), reverse=True):
+
+        def latest(index: Index) -> list[UnitPlace]:
+            return index.places(index.held(name, None)[-_LOOK_BACK:], "ORDER BY id DESC")
+
+        reader, texts = UnitReader(self._reading), dict[str, list[str]]()
+        for place in self._indexes.use(self._own, latest):
             with suppress(Stale):
-                quote = reader.message(UnitPlace(self._own.space, name, MESSAGE, unit))[1]
-                if reading.disclose.may_have(quote.outside):
-                    texts.setdefault(unit.role, []).append(quote.text)
+                message, quote = reader.message(place)
+                if self._reading.disclose.may_have(quote.outside):
+                    texts.setdefault(message.role, []).append(quote.text)
         return texts.get("person", []), texts.get("agent", [""])[0]
 
-    def _in_own(self, work: Callable[[Index], T]) -> T | None:
-        return self._indexes.use(self._reading, self._own, work) if self._own else None
+    def _period(self, query: Query) -> list[tuple[float, float]]:
+        """Return the times from which the query wants what was said, as pairs of timestamps."""
+        request = self._request
+        if query.is_about_last_talk:
+            last_talk = methodcaller("last_talk", request.transcript)
+            return self._indexes.use(self._own, last_talk) if self._own else []
+        if request.is_before_turn and not query.is_about_the_past:
+            return []  # "Book it for today" asks for no memory of today.
+        window = request.filters.window(self._reading.now.tzinfo)
+        return [window] if window and not (query.terms or query.spans) else query.spans
 
-    def _summed(self, count: Callable[[Index], dict[str, int]]) -> dict[str, int]:
-        total: Counter[str] = Counter()
-        for part in self._parts:
-            total.update(self._indexes.use(self._reading, part, count))
-        return dict(total)
+    def _pointed_at(self, query: Query) -> str:
+        """Return the speaker whom the query's "I" or "you" means, if it has either."""
+        if not (query.role and (audience := self._reading.audience)):
+            return ""
+        person = self._request.asker or audience.speaker
+        return (person if query.role == "person" else audience.agent) or ""
+
+    def _weighed(self, query: Query, counts: Counter[str], forms: Forms) -> Interpretation:
+        """Give each term its worth. Of a very long query, only the rarest terms are kept."""
+        units, audience = counts[UNITS], self._reading.audience
+        for form, (term, share) in forms.items():
+            if share == _FORM:  # A word is as common as all its forms together.
+                counts[term] += counts[form]
+
+        def rarity(term: str) -> float:
+            """This is BM25's idf. A term that no unit has is as rare as one that one unit has."""
+            count = min(counts.get(term, 1), units)
+            return log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5))
+
+        worth = {term: share * rarity(term) for term, share in query.terms.items()}
+        for term in query.terms:
+            if term not in counts and is_unspaced(term):
+                worth[term] *= _UNKNOWN_PAIR
+        if len(worth) > _MAX_TERMS:
+            best = sorted(worth, key=lambda term: (term in counts, worth[term]))[-_MAX_TERMS:]
+            worth = {term: value for term, value in worth.items() if term in best}
+        terms = [Term(term, term, 1.0) for term in worth]
+        terms += [
+            Term(term, main, share * min(rarity(term) / rarity(main), 1))
+            for term, (main, share) in {**query.related, **forms}.items()
+            if term in counts and main in worth
+        ]
+        speakers = [term for term in query.terms if NAMED + term in counts]
+        shares = dict.fromkeys(query.dating, _DATE_WORD)
+        if worth.keys() - speakers:
+            shares |= dict.fromkeys(speakers, _SPEAKER_NAME)
+        speaker = self._pointed_at(query)
+        is_one_of_several = bool(self._request.asker or (audience and audience.channel))
+        return Interpretation(
+            query=query,
+            terms=terms,
+            in_notes=worth,
+            in_messages={term: value * shares.get(term, 1) for term, value in worth.items()},
+            rare=frozenset(term for term in worth if counts[term] <= 5 + units / 200),
+            rarest=rarity(""),
+            speakers=speakers,
+            people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
+            speaker=speaker if SPEAKER + speaker in counts and is_one_of_several else None,
+            units=units,
+            mean_length=max(counts[LENGTH] / max(units, 1), 4),
+            boilerplate=self._boilerplate,
+        )
 
 
 def _is_follow_up(query: Query) -> bool:
@@ -230,7 +286,10 @@ def _not_indexed() -> frozenset[str]:
 
 
 def _boilerplate_terms(index: Index) -> frozenset[str]:
-    messages = index.latest_of_people(_SAMPLE)
+    """Return the terms that most of people's latest messages have."""
+    is_recent = "id IN (SELECT id FROM units ORDER BY at DESC LIMIT ?)"
+    clauses = f"WHERE {is_recent} AND role = 'person' ORDER BY +at DESC, id DESC LIMIT ?"
+    messages = index.select(clauses, 10 * _SAMPLE, _SAMPLE)
     counts = Counter(term for one in messages for term in {*one.said.split(), *one.asked.split()})
     least = max(_MIN_MESSAGES, _SHARE_OF_MESSAGES * len(messages))
     return frozenset(term for term, count in counts.items() if count >= least and term.isalpha())
@@ -244,10 +303,8 @@ def unwrapped(text: str, boilerplate: frozenset[str]) -> str:
         terms = [term for term in terms_of(piece) if term.isalpha()]
         if not terms:
             return any(map(str.isalpha, piece)) and not any(map(str.isdigit, piece))
-        is_bracketed = piece.lstrip().startswith(("{", "["))
-        return sum(term in boilerplate for term in terms) < len(terms) / (
-            3 if is_bracketed else 1.6
-        )
+        share = 1 / 3 if piece.lstrip().startswith(("{", "[")) else 5 / 8
+        return sum(term in boilerplate for term in terms) / len(terms) < share
 
     pieces = _PIECE.findall(text) if boilerplate else []
     own = [at for at, piece in enumerate(pieces) if is_own(piece)]
@@ -296,7 +353,7 @@ class _WordForms:
                     self._spellings |= dict.fromkeys(alike, term)
         return counts | index.counts([*more, *shorter, *self._spellings])
 
-    def among(self, indexed: Iterable[str]) -> dict[str, tuple[str, float]]:
+    def among(self, indexed: Iterable[str]) -> Forms:
         """Return each term that stands for one of the query's, with that one and its share."""
         forms, by_start = {}, dict[str, list[str]]()
         for other in indexed:
@@ -322,62 +379,3 @@ class _WordForms:
         elif query.language is None and term.isascii() and term not in everyday_terms():
             languages = LATIN if len(query.terms) <= 3 else ()  # A few bare words could be in any.
         return {language: fold(stem_in(language, query.words[term])) for language in languages}
-
-
-def _weighed(
-    query: Query,
-    counted: Mapping[str, int],
-    forms: Mapping[str, tuple[str, float]],
-    audience: Audience | None,
-    boilerplate: frozenset[str],
-) -> Interpretation:
-    counts, units = Counter(counted), counted.get(UNITS, 0)
-    for form, (term, share) in forms.items():
-        if share == _FORM:  # A word is as common as all its forms together.
-            counts[term] += counts[form]
-
-    def rarity(term: str) -> float:
-        """This is BM25's idf. A term that no unit has is as rare as one that one unit has."""
-        count = min(counts.get(term, 1), units)
-        return log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5))
-
-    worth = {term: share * rarity(term) for term, share in query.terms.items()}
-    for term in query.terms:
-        if term not in counts and is_unspaced(term):
-            worth[term] *= _UNKNOWN_PAIR
-    if len(worth) > _MAX_TERMS:
-        best = sorted(worth, key=lambda term: (term in counts, worth[term]))[-_MAX_TERMS:]
-        worth = {term: value for term, value in worth.items() if term in best}
-    terms = [Term(term, term, 1.0) for term in worth]
-    terms += [
-        Term(term, main, share * min(rarity(term) / rarity(main), 1))
-        for term, (main, share) in {**query.related, **forms}.items()
-        if term in counts and main in worth
-    ]
-    speakers = [term for term in query.terms if NAMED + term in counts]
-    shares = dict.fromkeys(query.dating, _DATE_WORD)
-    if worth.keys() - speakers:
-        shares |= dict.fromkeys(speakers, _SPEAKER_NAME)
-    speaker = _pointed_at(query, audience)
-    is_one_of_several = bool(query.asker or (audience and audience.channel))
-    return Interpretation(
-        query=query,
-        terms=terms,
-        in_notes=worth,
-        in_messages={term: value * shares.get(term, 1) for term, value in worth.items()},
-        rare=frozenset(term for term in worth if counts.get(term, 0) <= 5 + units / 200),
-        rarest=rarity(""),
-        speakers=speakers,
-        people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
-        speaker=speaker if SPEAKER + speaker in counts and is_one_of_several else None,
-        units=units,
-        mean_length=max(counts.get(LENGTH, 0) / max(units, 1), 4),
-        boilerplate=boilerplate,
-    )
-
-
-def _pointed_at(query: Query, audience: Audience | None) -> str:
-    """Return the speaker whom the query's "I" or "you" means, if it has either."""
-    if audience is None or query.role is None:
-        return ""
-    return ((query.asker or audience.speaker) if query.role == "person" else audience.agent) or ""

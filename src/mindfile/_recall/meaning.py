@@ -11,26 +11,25 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import exp, isfinite
-from pathlib import Path
+from operator import methodcaller
 from struct import Struct
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core.model import awaited
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.store import Store
-from .._errors import MindfileError, UnreadableError
+from .._errors import MindfileError
 from .._format.layout import Space
 from .databases import Contradiction, Database
 from .hits import Hit
 from .index import Index, IndexedFile
-from .indexer import IndexPart, is_transcript_name, kind_in
 from .indexes import Indexes, part_named, parts
 from .interpretation import Interpreter
 from .query import parse
 from .ranking import Closeness
 from .request import SearchRequest
-from .units import FILE_SHIFT, MESSAGE, Stale, Unit, UnitPlace, UnitReader, hash_of, wording
+from .units import MESSAGE, IndexPart, Stale, UnitReader, hash_of, wording
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -58,60 +57,82 @@ class _Failed(MindfileError):
     """The embedder raised, or returned something other than vectors."""
 
 
-class _Embedding:
-    """Calls the embedder, and stores the vectors that it makes."""
+class SemanticSearch:
+    """Calls the embedder, stores its vectors, and tells which units are close to one query."""
 
     def __init__(self, scope: Scope, indexes: Indexes) -> None:
         assert scope.store.embedder
         self._scope, self._indexes = scope, indexes
         self._embedder: Callable[..., Any] = scope.store.embedder
-        self._model = self._width = 0
+        self._query: Matrix | None = None
+        #: How many numbers a vector has, once the embedder has made one.
+        self._width = 0
+        #: How many units have no vector yet.
+        self.waiting = 0
 
-    def of_query(self, text: str) -> Matrix:
+    def prepare(self, request: SearchRequest) -> tuple[str, ...]:
+        """Embed the query and the newest units, and return any notices. Call it outside a read."""
+        text = self._scope.read(partial(self._query_text, request), audited=False)
+        try:
+            if text.strip() and self._indexes.parts:
+                query = self.embed_query(text)
+                self.catch_up(only_newest=True)
+                self._query = query
+        except _Failed as failure:
+            return (_failure_notice("embedder", str(failure)),)
+        notice = (
+            f"{self.waiting:,} older notes and messages are not embedded yet, so they were "
+            "searched by their words alone. maintain() embeds them."
+        )
+        return (notice,) if self.waiting else ()
+
+    def closest(self, part: IndexPart, count: int) -> dict[int, Closeness]:
+        """Return the units of a part that are closest to the query, by their ids."""
+        if (query := self._query) is None:
+            return {}
+        return self._use(part, lambda vectors: vectors.closest(query, count))
+
+    def embed_query(self, text: str) -> Matrix:
         """Return a query's vector. This comes first, since it tells how wide the model is."""
-        vectors = self._embed([text], getattr(self._embedder, "embed_queries", None))
-        self._width = vectors.shape[1]
-        self._model = model_key(self._embedder, self._width)
-        vector: Matrix = vectors[0]
+        embed = getattr(self._embedder, "embed_queries", None) or self._embedder
+        vector: Matrix = self._embed([text], embed)[0]
+        self._width = len(vector)
         return vector
 
-    def catch_up(self, parts: Sequence[IndexPart], *, only_newest: bool) -> int:
-        """Embed the units that have no vector, newest first. Return how many still have none."""
+    def catch_up(self, *, only_newest: bool) -> None:
+        """Embed the units of the surveyed parts that have no vector, newest first."""
         made: dict[int, Matrix] = {}
         progress, tried = self._scope.store.progress, set[int]()
         while True:
-            is_done = only_newest and bool(tried)
-            step = partial(self._step, parts, made, tried, 0 if is_done else _BATCH)
+            step = partial(self._step, made, tried, 0 if only_newest and tried else _BATCH)
             texts, left = self._scope.read(step, audited=False)
             if progress and not only_newest and len(tried) + left > _BATCH:
                 progress("embed", len(tried), len(tried) + left)
             if not texts:
-                return left
+                self.waiting = left
+                return
             tried.update(texts)
             wanted = {hashed: text for hashed, text in texts.items() if text}
-            made = dict(
-                zip(wanted, self._embed(list(wanted.values())) if wanted else (), strict=True)
-            )
+            vectors = self._embed(list(wanted.values()), self._embedder) if wanted else ()
+            made = dict(zip(wanted, vectors, strict=True))
 
-    def use(self, reading: Reading, part: IndexPart, work: Callable[[Vectors], T]) -> T:
-        """Run `work` on the vectors of a part, once they have followed its index."""
-
-        def run(vectors: Vectors) -> T:
-            vectors.choose(self._model, self._width)
-            vectors.take(self._indexes.use(reading, part, vectors.changes_in))
-            return work(vectors)
-
-        return self._indexes.use_beside(reading, part, Vectors, run)
+    def _query_text(self, request: SearchRequest, reading: Reading) -> str:
+        """Return the question without its speakers and dates, which ranking uses in other ways."""
+        self._indexes.begin(reading)
+        self._indexes.survey(parts(reading, request.filters.kinds, request.people))
+        asked = Interpreter(self._indexes, request).run(parse(request.text, reading.now))
+        query = asked.query
+        subject = sorted((query.carried & query.names).difference(asked.speakers))
+        words = (query.words.get(term, term) for term in subject)
+        return " ".join([query.without(asked.speakers), *words])
 
     def _step(
-        self,
-        parts: Sequence[IndexPart],
-        made: Mapping[int, Matrix],
-        tried: set[int],
-        count: int,
-        reading: Reading,
+        self, made: Mapping[int, Matrix], tried: set[int], count: int, reading: Reading
     ) -> tuple[dict[int, str], int]:
-        """Store the last batch. Return the texts of the next, and how many have no vector yet."""
+        """Store the last batch. Return the texts of the next, and how many have no vector yet.
+
+        The texts are by their hashes. That of a unit which cannot be read is empty.
+        """
 
         def store(vectors: Vectors) -> list[int]:
             if made:
@@ -120,95 +141,52 @@ class _Embedding:
                     vectors.add(made)
             return [id_ for hashed, id_ in vectors.missing.items() if hashed not in tried]
 
-        def newest(ids: list[int], index: Index) -> list[tuple[str, Unit]]:
-            return [(index.names[unit.id >> FILE_SHIFT], unit) for unit in index.newest(ids, count)]
-
         self._indexes.begin(reading)
-        units, left = [], 0
-        for part in parts:
-            missing = self.use(reading, part, store)
+        places, left = [], 0
+        for part in self._indexes.parts:
+            missing = self._use(part, store)
             left += len(missing)
             if missing and count:
-                found = self._indexes.use(reading, part, partial(newest, missing))
-                units += [(part, name, unit) for name, unit in found]
+                newest = f"ORDER BY +at DESC, id DESC LIMIT {count}"
+                places += self._indexes.use(part, methodcaller("places", missing, newest))
         reader, texts = UnitReader(reading), {}
-        for part, name, unit in sorted(units, key=lambda it: -(it[2].at or 0))[:count]:
-            texts[unit.hash] = ""
-            if kind := MESSAGE if is_transcript_name(name) else kind_in(reading, part, name):
-                with suppress(Stale):
-                    source = reader.source(UnitPlace(part.space, name, kind, unit))
-                    texts[unit.hash] = wording(source, name)[:_MAX_CHARS]
+        for place in sorted(places, key=lambda it: -(it.unit.at or 0))[:count]:
+            texts[place.unit.hash] = ""
+            with suppress(Stale):
+                texts[place.unit.hash] = wording(reader.source(place), place.name)[:_MAX_CHARS]
         return texts, left
 
-    def _embed(self, texts: Sequence[str], embed: Callable[..., Any] | None = None) -> Matrix:
+    def _use(self, part: IndexPart, work: Callable[[Vectors], T]) -> T:
+        """Run `work` on the vectors of a part, once they have followed its index."""
+
+        def run(vectors: Vectors) -> T:
+            vectors.choose(_model_key(self._embedder, self._width), self._width)
+            if self._indexes.use(part, vectors.follow):
+                vectors.load()
+            return work(vectors)
+
+        return self._indexes.use_beside(part, Vectors, run)
+
+    def _embed(self, texts: list[str], embed: Callable[..., Any]) -> Matrix:
         try:
-            result = awaited(self._scope.store, (embed or self._embedder)(list(texts)))
-            return as_matrix(result, len(texts), self._width or None)
+            return _as_matrix(awaited(self._scope.store, embed(texts)), len(texts), self._width)
         except Exception as error:
             raise _Failed(f"{type(error).__name__}: {error}") from error
-
-
-class SemanticSearch:
-    """How close the units of each part are to one query. Make it outside any read."""
-
-    def __init__(self, scope: Scope, indexes: Indexes, request: SearchRequest) -> None:
-        self._indexes, self._request, self._embedding = indexes, request, _Embedding(scope, indexes)
-        self._query: Matrix | None = None
-        self.notices: list[str] = []
-        #: How many units have no vector yet.
-        self.waiting = 0
-        try:
-            text, searched = scope.read(self._query_text, audited=False)
-            if text.strip() and searched:
-                query = self._embedding.of_query(text)
-                self.waiting = self._embedding.catch_up(searched, only_newest=True)
-                self._query = query
-        except _Failed as failure:
-            self.notices.append(_failure_notice("embedder", str(failure)))
-        if self.waiting:
-            self.notices.append(
-                f"{self.waiting:,} older notes and messages are not embedded yet, so they were "
-                "searched by their words alone. maintain() embeds them."
-            )
-
-    def closest(self, reading: Reading, part: IndexPart, count: int) -> dict[int, Closeness]:
-        """Return the units of a part that are closest to the query, by their ids."""
-        if (query := self._query) is None:
-            return {}
-        return self._embedding.use(reading, part, lambda vectors: vectors.closest(query, count))
-
-    def _query_text(self, reading: Reading) -> tuple[str, list[IndexPart]]:
-        """Return the question without its speakers and dates, which ranking uses in other ways."""
-        every = parts(reading, self._request.filters.kinds, self._request.people)
-        searched = _readable(reading, self._indexes, every)
-        interpreter = Interpreter(reading, self._indexes, searched, self._request)
-        asked = interpreter.run(parse(self._request.text, reading.now))
-        query = asked.query
-        subject = sorted((query.carried & query.names).difference(asked.speakers))
-        words = (query.words.get(term, term) for term in subject)
-        return " ".join([query.without(asked.speakers), *words]), searched
 
 
 def embed_the_rest(scope: Scope, space: Space) -> None:
     """Embed all the notes and messages of a space that have no vector yet."""
     indexes = Indexes(scope.store)
-    every = [part_named(space, "all")]
-    if searched := scope.read(lambda reading: _readable(reading, indexes, every), audited=False):
-        embedding = _Embedding(scope, indexes)
-        embedding.of_query("a")
-        embedding.catch_up(searched, only_newest=False)
 
+    def survey(reading: Reading) -> None:
+        indexes.begin(reading)
+        indexes.survey([part_named(space, "all")])
 
-def _readable(reading: Reading, indexes: Indexes, every: Sequence[IndexPart]) -> list[IndexPart]:
-    """Return the parts that have files, and bring their indexes up to date."""
-    indexes.begin(reading)
-    found = []
-    for part in every:
-        with suppress(UnreadableError):  # The search reports it.
-            if indexes.has_files(reading, part):
-                indexes.use(reading, part, lambda index: None)
-                found.append(part)
-    return found
+    scope.read(survey, audited=False)
+    if indexes.parts:
+        search = SemanticSearch(scope, indexes)
+        search.embed_query("a")
+        search.catch_up(only_newest=False)
 
 
 def rerank_factors(
@@ -239,30 +217,22 @@ def _failure_notice(model: str, cause: str) -> str:
     return notice
 
 
-class Changes(NamedTuple):
-    files: dict[str, IndexedFile]
-    #: For each new or changed file: how many of its units stay, and the others' ids and hashes.
-    units: dict[str, tuple[int, list[tuple[int, int]]]]
-    #: It stays the same for as long as no file's id can have been given out a second time.
-    numbering: object
-
-
-def model_key(embedder: object, width: int) -> int:
+def _model_key(embedder: object, width: int) -> int:
     """Return a number for an embedder's model. It goes by its `name`, or else by its own name."""
     named = embedder if hasattr(embedder, "__qualname__") else type(embedder)
     name = getattr(embedder, "name", None) or f"{named.__module__}.{named.__qualname__}"
     return hash_of(f"{name} {width}")
 
 
-def as_matrix(result: Any, count: int, width: int | None) -> Matrix:
-    """Return what an embedder gave, as rows of length one."""
+def _as_matrix(result: Any, count: int, width: int) -> Matrix:
+    """Return what an embedder gave, as rows of length one. A `width` of 0 allows any."""
     try:
         import numpy as np
     except ImportError:
         raise ImportError("it needs numpy. Run: pip install numpy") from None
     matrix: Matrix = np.array(list(result), dtype=np.float32)
     is_shaped = matrix.ndim == 2 and len(matrix) == count and matrix.size
-    if not is_shaped or width not in (None, matrix.shape[1]) or not np.isfinite(matrix).all():
+    if not is_shaped or width not in (0, matrix.shape[1]) or not np.isfinite(matrix).all():
         raise ValueError(f"it must return {count} vectors of finite numbers, all of one length.")
     matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
     return matrix
@@ -276,11 +246,10 @@ class Vectors(Database):
         "CREATE UNIQUE INDEX IF NOT EXISTS by_content ON vectors(model, digest)",
     )
 
-    def __init__(self, path: Path | None, copy_of: Path | None = None) -> None:
-        super().__init__(path, copy_of)
-        self._model: int | None = None
+    _model: int | None = None
 
     def choose(self, model: int, width: int) -> None:
+        """Say which model's vectors are wanted. For another than the last, all starts afresh."""
         import numpy as np
 
         if model != self._model:
@@ -298,49 +267,39 @@ class Vectors(Database):
             #: The hashes that have no vector, each with a unit that has it.
             self.missing: dict[int, int] = {}
 
-    def changes_in(self, index: Index) -> Changes:
+    def follow(self, index: Index) -> bool:
+        """Take in the index's new and changed files, and return whether there were any."""
         # A transcript keeps its id only while it just grows. But a new index, a rollback (both
-        # bring a new `progress`) or another connection may give that id to other text.
-        numbering = (index.progress, index.value("PRAGMA data_version"))
-        sql, units = "SELECT id, hash FROM units WHERE id >= ? AND id < ?", {}
-        for name in dict(index.files.items() ^ self._files.items()).keys() & index.files.keys():
-            old, new, kept = self._files.get(name), index.files[name], 0
+        # bring a new `scan`) or another connection may give that id to other text.
+        numbering, has_changed = (index.scan, index.value("PRAGMA data_version")), False
+        for name, new in index.files.items() - self._files.items():
+            old, kept = self._files.get(name), 0
             if old and old.id == new.id:
                 if (old.checksum, old.units) == (new.checksum, new.units):
                     continue
                 if new.kind == MESSAGE and numbering == self._numbering:
                     kept = old.units
-            rows = index.db.execute(sql, (new.first_unit + kept, new.id + 1 << FILE_SHIFT))
-            units[name] = kept, rows.fetchall()
-        return Changes(index.files.copy(), units, numbering)
+            rows, marks = self._rows, index.marks(new, kept)
+            self._packed[name] = self._packed.get(name, b"")[: kept * _UNIT.size] + b"".join(
+                _UNIT.pack(id_, hashed, rows.setdefault(hashed, len(rows)), new.kind == MESSAGE)
+                for id_, (_, _, hashed, _) in enumerate(marks, new.first_unit + kept)
+            )
+            has_changed = True
+        if has_changed := has_changed or len(index.files) != len(self._files):
+            self._files, self._numbering = index.files.copy(), numbering
+        return has_changed
 
-    def take(self, changes: Changes) -> None:
-        """Follow the index: load the vectors of its new units, and note which there are none of."""
-        if changes.units or len(changes.files) != len(self._files):
-            self._lay_out(changes)
-            self._load()
-
-    def _lay_out(self, changes: Changes) -> None:
+    def load(self) -> None:
+        """Load the vectors of the units that `follow` took in, and note which have none."""
         import numpy as np
 
-        rows, files = self._rows, changes.files
-        for name, (kept, units) in changes.units.items():
-            is_talk = files[name].kind == MESSAGE
-            self._packed[name] = self._packed.get(name, b"")[: kept * _UNIT.size] + b"".join(
-                _UNIT.pack(id_, hashed, rows.setdefault(hashed, len(rows)), is_talk)
-                for id_, hashed in units
-            )
+        files = self._files
         self._packed = dict(zip(files, map(self._packed.__getitem__, files), strict=True))
         self._columns = np.frombuffer(b"".join(self._packed.values()), np.int64).reshape(-1, 4).T
-        self._files, self._numbering = files, changes.numbering
-        if len(rows) > len(self._matrix):
-            more = len(rows) * 5 // 4 - len(self._matrix)
+        if len(self._rows) > len(self._matrix):
+            more = len(self._rows) * 5 // 4 - len(self._matrix)
             self._matrix = np.pad(self._matrix, ((0, more), (0, 0)))
             self._is_filled = np.pad(self._is_filled, (0, more))
-
-    def _load(self) -> None:
-        import numpy as np
-
         ids, hashes, rows, _ = self._columns
         lacks = ~self._is_filled[rows]
         self.missing = dict(zip(hashes[lacks].tolist(), ids[lacks].tolist(), strict=True))
@@ -373,10 +332,8 @@ class Vectors(Database):
         if not len(ids):
             return {}
         cosines = (self._matrix[: len(self._rows)] @ query)[rows]
-        mean = (cosines.sum() + _UNRELATED * min(_UNRELATED_COSINE, cosines.mean())) / (
-            len(ids) + _UNRELATED
-        )
-        own = cosines - mean
+        unrelated = _UNRELATED * min(_UNRELATED_COSINE, cosines.mean())
+        own = cosines - (cosines.sum() + unrelated) / (len(ids) + _UNRELATED)
         total = own.copy()
         for step, share in _AROUND:
             is_neighbour = (is_talk > 0) & (np.roll(ids, -step) == ids + step)

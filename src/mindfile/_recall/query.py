@@ -83,8 +83,6 @@ class Query(NamedTuple):
     chatter: frozenset[str]
     #: If the text has several clauses, the other terms of each.
     clauses: list[frozenset[str]]
-    #: Who asks, if the turn names someone. Otherwise it is the audience's person.
-    asker: str | None = None
     #: The terms of words whose spelling was mended. `words` has them as they were typed.
     mended: frozenset[str] = frozenset()
     #: The terms that a follow-up has taken over from the messages before it.
@@ -207,9 +205,8 @@ def _words_by_term(text: str) -> dict[str, str]:
 
 
 def _timestamps(first: date, last: date, now: datetime) -> tuple[float, float]:
-    start, end = (
-        datetime.combine(day, time.min, now.tzinfo) for day in (first, last + timedelta(1))
-    )
+    start = datetime.combine(first, time.min, now.tzinfo)
+    end = datetime.combine(last + timedelta(1), time.min, now.tzinfo)
     return start.timestamp(), end.timestamp()
 
 

@@ -19,14 +19,11 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import attrs
-
 from .databases import Contradiction
 from .index import Index
-from .indexer import IndexPart
 from .interpretation import Interpretation, Term
 from .query import Query
-from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Trait, Unit
+from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Trait, Unit, UnitPlace
 
 # What an occurrence of a term counts for, where one in a statement counts for 1.
 
@@ -106,26 +103,18 @@ class Closeness(NamedTuple):
     stands_out: bool = False
 
 
-_NOT_CLOSE = Closeness()
-
-
-@attrs.define(eq=False, repr=False)
-class Candidate:
+class Candidate(UnitPlace):
     """A unit that may be given, with all that its score is made of."""
 
-    #: Its part, and the name of its file in that part's space.
-    part: IndexPart
-    name: str
-    unit: Unit
     match: float = 0.0
     #: How much of the query its whole file has.
     file_match: float = 0.0
     #: The query's terms that it has itself, and those that it has with its neighbours.
-    own: Mapping[str, float] = attrs.Factory(dict)
-    near: Mapping[str, float] = attrs.Factory(dict)
+    own: Mapping[str, float] = {}
+    near: Mapping[str, float] = {}
     #: From 0 to 1: how well it fits the period that the query names.
     timely: float = 0.0
-    closeness: Closeness = _NOT_CLOSE
+    closeness: Closeness = Closeness()
     #: The id of the best match, if this tells of a change and has a rare word of that one.
     revises: int | None = None
     #: The unit before it, if the ranking has loaded that.
@@ -268,10 +257,9 @@ class _Matcher:
 class Ranking:
     """Finds the candidates in one index."""
 
-    def __init__(self, part: IndexPart, index: Index, asked: Interpretation, breadth: int) -> None:
+    def __init__(self, index: Index, asked: Interpretation, breadth: int) -> None:
         """`breadth` is how many seeds to take."""
-        self._part, self._index, self._asked, self._breadth = part, index, asked, breadth
-        self._query = asked.query
+        self._index, self._asked, self._query, self._breadth = index, asked, asked.query, breadth
         self._counts = index.counts([term.text for term in asked.terms])
         self._matcher = _Matcher(asked, self._counts)
         self._units: dict[int, Unit] = {}
@@ -322,11 +310,11 @@ class Ranking:
         candidates = []
         for unit in filter(None, map(self._units.get, ids)):
             id_, file = unit.id, unit.id >> FILE_SHIFT
-            candidates.append(one := Candidate(self._part, index.names[file], unit))
+            candidates.append(one := Candidate(index.part, index.names[file], unit))
             one.match, one.file_match = matches.get(id_, 0.0), file_matches.get(file, 0.0)
             one.own, one.near = own.get(id_, one.own), near.get(id_, one.near)
             one.revises, one.previous = revisions.get(id_), self._units.get(id_ - 1)
-            one.closeness = close.get(id_, _NOT_CLOSE)
+            one.closeness = close.get(id_, one.closeness)
             if query.spans or naming:
                 one.timely = 1.0 if id_ in naming else matcher.timely(unit)
         return candidates
@@ -381,10 +369,9 @@ class Ranking:
             return {}
         counts = self._index.counts(set(unit.said.split()).difference(self._query.terms))
         rare = [term for term, count in counts.items() if 1 < count <= _RARE_COUNT]
-        ids = {row >> 2 for term in rare for row in self._index.postings([term])} - {best}
-        self._load(ids)
-        units = filter(None, map(self._units.get, sorted(ids)))
-        return {one.id: best for one in units if one.traits & Trait.CORRECTION}
+        is_correction = f"traits & {Trait.CORRECTION:d}"
+        rows = self._index.postings(rare, where=is_correction, operator="OR") if rare else []
+        return {row >> 2: best for row in rows if row >> 2 != best}
 
     def _load(self, ids: Iterable[int]) -> None:
         if missing := set(ids).difference(self._units):

@@ -7,7 +7,6 @@ does what needs the host's code, such as an embedder, and then runs a `Search` w
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,24 +18,22 @@ from .._core.contents import StaleView
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.tracing import traced
-from .._errors import InvalidInputError, UnreadableError
+from .._errors import InvalidInputError
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._format.choices import RecallKind, Role
-from .._format.layout import conversation_name, stem_of
-from .._format.transcripts import transcript_name
+from .._format.layout import conversation_name
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
-from .gate import Gate
+from .gate import good_enough
 from .hits import Hits
 from .index import Index
-from .indexer import IndexPart
 from .indexes import Indexes, parts
 from .interpretation import Interpretation, Interpreter
 from .query import Query, parse
 from .ranking import Candidate, Closeness, Ranking, ranked
 from .request import Filters, Moment, Names, SearchRequest, limit_for
 from .selection import RERANK_DEPTH, Routines, Selection, listed, why_chosen, with_update
-from .units import FILE_SHIFT, MESSAGE, Trait
+from .units import MESSAGE, Trait
 
 if TYPE_CHECKING:
     from .meaning import SemanticSearch
@@ -101,9 +98,8 @@ class Recall:
 
 def search(scope: Scope, request: SearchRequest) -> Hits:
     """Run a search that someone asked for. The request's text and limit are checked here."""
-    text = (
-        readable(request.text).replace("\0", " ") if isinstance(request.text, str) else request.text
-    )
+    if isinstance(text := request.text, str):
+        text = readable(text).replace("\0", " ")
     checked_text(text, "The query", MAX_MESSAGE_BYTES, may_be_blank=True)
     request = request._replace(text=text, limit=checked_count(request.limit, "limit"))
 
@@ -161,12 +157,10 @@ class TurnRecall:
             is_known=is_known,
             held_from=held_from,
         )
+        if self._failure is not None:
+            return self._failure
         try:
-            return (
-                Search(reading, request, self._help).run()
-                if self._failure is None
-                else self._failure
-            )
+            return Search(reading, request, self._help).run()
         except StaleView:
             raise
         except Exception as error:  # A turn can do without recall, but not without its briefing.
@@ -205,38 +199,30 @@ class HostHelp:
         if store.embedder:
             from .meaning import SemanticSearch
 
-            self.meaning = SemanticSearch(scope, self.indexes, request)
-            self.notices = tuple(self.meaning.notices)
+            self.meaning = SemanticSearch(scope, self.indexes)
+            self.notices = self.meaning.prepare(request)
         if store.reranker:  # It scores the hits of a first search, which then sway a second.
             from .meaning import rerank_factors
 
             first = request._replace(limit=RERANK_DEPTH, max_bytes=None)
-
             hits = scope.read(lambda reading: Search(reading, first, self).run(), audited=False)
             self.factors, failures = rerank_factors(store, request.text, hits)
             self.notices = failures + self.notices
 
     def _index(self, request: SearchRequest, progress: Callable[[str, int, int], object]) -> None:
-        done, is_long = 0, False
+        """Bring the indexes up to date in steps, and report between them."""
+        indexes, is_long = self.indexes, False
 
-        def advance(reading: Reading) -> int:
-            """Return how many files are left in the first part that has any."""
-            nonlocal done
-            self.indexes.begin(reading)
-            for part in parts(reading, request.filters.kinds, request.people):
-                with suppress(UnreadableError):  # The search reports it.
-                    if self.indexes.has_files(reading, part):
-                        count, left = self.indexes.advance(reading, part, _BYTES_BETWEEN_REPORTS)
-                        done += count
-                        if left:
-                            return left
-            return 0
+        def step(reading: Reading) -> int:
+            indexes.begin(reading)
+            wanted = parts(reading, request.filters.kinds, request.people)
+            return indexes.survey(wanted, _BYTES_BETWEEN_REPORTS)
 
-        while left := self._scope.read(advance, audited=False):
-            progress("index", done, done + left)
+        while left := self._scope.read(step, audited=False):
+            progress("index", indexes.indexed, indexes.indexed + left)
             is_long = True
         if is_long:
-            progress("index", done, done)
+            progress("index", indexes.indexed, indexes.indexed)
 
 
 class Search:
@@ -245,45 +231,43 @@ class Search:
     def __init__(self, reading: Reading, request: SearchRequest, help_: HostHelp) -> None:
         self._reading, self._request, self._help = reading, request, help_
         self._indexes, self._meaning = help_.indexes, help_.meaning
-        self._transcript = transcript_name(request.conversation) if request.conversation else ""
         self._window = request.filters.window(reading.now.tzinfo)
         self._routines = Routines()
-        self._parts: list[IndexPart] = []
 
     def run(self) -> Hits:
-        request, query = self._request, parse(self._request.text, self._reading.now)
+        reading, request = self._reading, self._request
         if request.is_before_turn:
-            self._reading.disclose.search_before_turn()
+            reading.disclose.search_before_turn()
         else:
-            self._reading.disclose.search(outside=request.outside)
+            reading.disclose.search(outside=request.outside)
+        query = parse(request.text, reading.now)
         is_idle = request.is_before_turn and query.is_small_talk
         if request.wants_due or not is_idle:
-            self._indexes.begin(self._reading)
-            self._survey()
+            self._indexes.begin(reading)
+            self._indexes.survey(parts(reading, request.filters.kinds, request.people))
         hits = Hits(why=_SMALL_TALK) if is_idle else self._find(query)
         return self._with_due(hits) if request.wants_due else hits
 
     def _find(self, as_written: Query) -> Hits:
-        reading, request = self._reading, self._request
+        """Rank and select. Do so again if the index was outdated, or gave too few candidates."""
+        request, indexes = self._request, self._indexes
         widening, repairs, is_sampling = 1, 0, False
         while True:
-            asked = Interpreter(reading, self._indexes, self._parts, request).run(as_written)
+            asked = Interpreter(indexes, request).run(as_written)
             if request.is_before_turn and asked.query.is_small_talk:
                 return Hits(why=_SMALL_TALK)
-            asked = self._with_period(asked)
             breadth = min(self._breadth(asked) * widening, _MAX_BREADTH)
             ranking = self._rank(asked, breadth)
             if is_sampling and self._routines.notice(ranking):  # One routine was behind another.
                 ranking = self._rank(asked, breadth)
-            kept = self._good_enough(asked, ranking)
-            selection = Selection(reading, self._indexes, request, asked, self._routines)
+            kept = good_enough(ranking, asked, request)
+            selection = Selection(indexes, request, asked, self._routines)
             hits = selection.choose(with_update(kept, ranking), self._help.factors)
             could_find_more = self._is_partial and len(kept) == len(ranking)
             if selection.stale and repairs < _MAX_REPAIRS:
                 repairs += 1
                 for part, names in selection.stale.items():
-                    self._indexes.distrust(reading, part, names)
-                self._survey()
+                    indexes.distrust(part, names)
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
                 widening *= 5
                 # Only hits for a model are folded. A sample might miss the caller's dates.
@@ -292,78 +276,20 @@ class Search:
             else:
                 break
         why = "" if hits else self._why_none(asked.query, ranking, kept, selection)
-        advice = (
-            (f"{why} Add a rarer one.",) if why == _NO_TERMS and not reading.actor.is_agent else ()
-        )
+        needs_advice = why == _NO_TERMS and not self._reading.actor.is_agent
         return Hits(
             tuple(hits),
             covered=self._covered,
             skipped=self._skipped,
             withheld=selection.withheld,
             cut=selection.cut,
-            notices=advice + self._help.notices,
+            notices=((f"{why} Add a rarer one.",) if needs_advice else ()) + self._help.notices,
             why=why,
             not_embedded=self._meaning.waiting if self._meaning else 0,
         )
 
-    def _survey(self) -> None:
-        """Bring the indexes up to date, and note what they cover."""
-        reading, request = self._reading, self._request
-        self._parts = []
-        self._skipped: dict[str, str] = {}
-        self._covered = 0
-        for part in parts(reading, request.filters.kinds, request.people):
-            try:
-                if not self._indexes.has_files(reading, part):
-                    continue
-                extent = partial(self._extent, part)
-                covered, problems = self._indexes.use(reading, part, extent, reads_rows=False)
-            except UnreadableError as error:
-                self._skipped[reading.shown(part.space.path(""))] = str(error)
-                continue
-            self._parts.append(part)
-            self._covered += covered
-            for name, cause in problems.items():
-                if reading.disclose.name(path := part.space.path(name)):
-                    shown = reading.shown(path)
-                    self._skipped[shown] = f"Cannot read {shown}: {cause}"
-
-    def _extent(self, part: IndexPart, index: Index) -> tuple[int, dict[str, str]]:
-        """Return how many files of a part are searched, and what is wrong with any."""
-        filters, progress = self._request.filters, index.progress
-        covered = len(index.files)
-        if filters.narrows(part.kinds):
-            covered = len(filters.admitted(index))
-        problems = {
-            name: cause
-            for name, cause in progress.problems.items()
-            if progress.notes.get(name, MESSAGE) in filters.kinds
-        }
-        for name in index.damaged if MESSAGE in filters.kinds else ():
-            count = index.files[name].damaged
-            problems[name] = f"{count} of its lines are no messages. The rest were searched."
-        return covered, problems
-
-    def _with_period(self, asked: Interpretation) -> Interpretation:
-        """Settle from which times the query wants what was said."""
-        query, spans = asked.query, asked.query.spans
-
-        def last_talk(index: Index) -> tuple[float, float] | None:
-            own = index.files.get(self._transcript)
-            return index.last_talk(own.id if own else None)
-
-        if query.is_about_last_talk:
-            own = [part for part in self._parts if part.space == self._reading.access.own]
-            spans = list(
-                filter(None, (self._indexes.use(self._reading, it, last_talk) for it in own))
-            )
-        elif self._request.is_before_turn and not query.is_about_the_past:
-            spans = []  # "Book it for today" asks for no memory of today.
-        elif self._window and not (query.terms or spans):
-            spans = [self._window]
-        return asked if spans == query.spans else asked._replace(query=query._replace(spans=spans))
-
     def _breadth(self, asked: Interpretation) -> int:
+        """Return how many seeds to take at first."""
         limit, max_bytes = self._request.limit, self._request.max_bytes
         # Many seeds are lost on the words of other speakers, if the query names one.
         wanted = limit * (12 if asked.speakers else 6)
@@ -371,72 +297,65 @@ class Search:
         return max(wanted, _LARGE_BREADTH if asked.units > _LARGE_STORE else _BREADTH)
 
     def _rank(self, asked: Interpretation, breadth: int) -> list[Candidate]:
-        self._is_partial = False
+        """Return the candidates of all parts, best first, and note which files were searched."""
+        reading, indexes = self._reading, self._indexes
+        self._is_partial, self._covered = False, 0
+        self._skipped = {reading.shown(it.path("")): why for it, why in indexes.unreadable.items()}
         found: list[Candidate] = []
-        for part in self._parts:
-            close = self._meaning.closest(self._reading, part, breadth) if self._meaning else {}
-            work = partial(self._candidates, asked, part, breadth, close)
-            found += self._indexes.use(self._reading, part, work)
+        for part in indexes.parts:
+            close = self._meaning.closest(part, breadth) if self._meaning else {}
+            found += indexes.use(part, partial(self._candidates, asked, breadth, close))
         return ranked(found, asked)
 
     def _candidates(
-        self,
-        asked: Interpretation,
-        part: IndexPart,
-        breadth: int,
-        close: Mapping[int, Closeness],
-        index: Index,
+        self, asked: Interpretation, breadth: int, close: Mapping[int, Closeness], index: Index
     ) -> list[Candidate]:
-        reading, filters, held = self._reading, self._request.filters, range(0)
-        if part.space == reading.access.own:
-            compacted = last_compaction(reading, stem_of(self._transcript)).end
-            held = index.held(self._transcript, self._request.held_from, compacted)
-        where = filters.condition(index, part.kinds, reading.now.tzinfo)
-        where = self._routines.take_samples(where, part, index, held)
-        ranking = Ranking(part, index, asked, breadth)
-        found = ranking.candidates(
-            where, held, close, any_speaker=bool(filters.speakers or filters.roles)
-        )
+        reading, request, filters = self._reading, self._request, self._request.filters
+        held = range(0)
+        if request.conversation and index.part.space == reading.access.own:
+            compacted = last_compaction(reading, request.conversation).end
+            held = index.held(request.transcript, request.held_from, compacted)
+        where = filters.condition(index, reading.now.tzinfo)
+        where = self._routines.take_samples(where, index, held)
+        ranking, any_speaker = Ranking(index, asked, breadth), filters.speakers or filters.roles
+        found = ranking.candidates(where, held, close, any_speaker=bool(any_speaker))
         self._is_partial |= ranking.is_partial
+        self._note_coverage(index)
         return found
 
-    def _good_enough(self, asked: Interpretation, ranking: list[Candidate]) -> list[Candidate]:
-        request = self._request
-        if request.max_bytes is None and not request.is_before_turn:
-            return ranking
-        gate = Gate(asked, ranking, request.max_bytes or 0)
-        return gate.passed() if request.is_before_turn else gate.near_the_best()
+    def _note_coverage(self, index: Index) -> None:
+        """Count the files of a part that are searched, and note what is wrong with any."""
+        reading, filters, scan = self._reading, self._request.filters, index.scan
+        problems = dict(scan.problems)
+        for name in index.damaged:
+            count = index.files[name].damaged
+            problems[name] = f"{count} of its lines are no messages. The rest were searched."
+        for name, cause in problems.items():
+            path = index.part.space.path(name)
+            if scan.notes.get(name, MESSAGE) in filters.kinds and reading.disclose.name(path):
+                self._skipped[reading.shown(path)] = f"Cannot read {reading.shown(path)}: {cause}"
+        self._covered += len(
+            filters.admitted(index) if filters.narrows(index.part) else index.files
+        )
 
     def _with_due(self, hits: Hits) -> Hits:
         """Add the notes that name one of the next few days, unless the turn has them anyway."""
-        reading, today = self._reading, self._reading.now.date()
-        days = [(today, today + timedelta(_DUE_DAYS))]
+        now, indexes = self._reading.now, self._indexes
+        days = [(now.date(), now.date() + timedelta(_DUE_DAYS))]
 
-        def find(part: IndexPart, index: Index) -> list[Candidate]:
+        def find(index: Index) -> list[Candidate]:
             ids = index.naming(days, _DUE_CANDIDATES)
             units = filter(None, map(index.units(ids).get, ids)) if ids else ()
             notes = (unit for unit in units if unit.traits & Trait.LASTING)
-            return [Candidate(part, index.names[note.id >> FILE_SHIFT], note) for note in notes]
+            return [Candidate(index.part, index.name_of(note), note) for note in notes]
 
-        found = [
-            one
-            for part in self._parts
-            for one in self._indexes.use(reading, part, partial(find, part))
-        ]
-        if not found:
+        if not (found := indexes.gather(find)):
             return hits
         given, is_known = {key for hit in hits for key in hit._keys}, self._request.is_known
-        request = SearchRequest(
-            "",
-            _DUE_CANDIDATES,
-            max_bytes=_DUE_BYTES,
-            is_before_turn=True,
-            is_known=lambda key: key in given or is_known(key),
-        )
-        query = parse("", reading.now)._replace(days=days)
-        asked = Interpreter(reading, self._indexes, [], request).run(query)
-        selection = Selection(reading, self._indexes, request, asked, Routines())
-        due = tuple(selection.alone(found))
+        request = self._request._replace(text="", is_known=lambda it: it in given or is_known(it))
+        asked = Interpreter(indexes, request).run(parse("", now)._replace(days=days))
+        selection = Selection(indexes, request, asked, Routines())
+        due = tuple(selection.alone(found, _DUE_BYTES))
         return attrs.evolve(hits, due=due, more_due=selection.cut)
 
     def _why_none(
@@ -446,9 +365,8 @@ class Search:
         if not (query.terms or query.spans):
             return _NO_TERMS
         if not ranking:
-            return (
-                f"Nothing matches in {self._covered:,} {'file' if self._covered == 1 else 'files'}."
-            )
+            files = "file" if self._covered == 1 else "files"
+            return f"Nothing matches in {self._covered:,} {files}."
         if not kept:
             missing = query.terms.keys() - ranking[0].near.keys() - query.carried
             reason = why_chosen(ranking[0], query) + listed(", but not {}", missing, query)

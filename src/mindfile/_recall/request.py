@@ -10,10 +10,10 @@ from .._errors import InvalidInputError
 from .._format.checks import MAX_ID_BYTES, checked_day, checked_list, checked_moment, checked_text
 from .._format.choices import RecallKind
 from .._format.layout import conversation_name, stem_of
-from .._format.transcripts import ROLES
+from .._format.transcripts import ROLES, transcript_name
 from .._text.names import folded
 from .index import Index, IndexedFile
-from .units import FILE_SHIFT, MESSAGE
+from .units import FILE_SHIFT, MESSAGE, IndexPart
 
 KINDS: tuple[str, ...] = get_args(RecallKind)
 
@@ -58,16 +58,16 @@ class Filters(NamedTuple):
         """Return the first and the last timestamp. A day counts whole."""
         if self.since is None and self.until is None:
             return None
-        first, last = _timestamp(self.since, time.min, zone), _timestamp(self.until, time.max, zone)
-        if first is not None and last is not None and first > last:
-            raise InvalidInputError(
-                f"since ({self.since}) is after until ({self.until}). Swap them."
-            )
-        return (-1e15 if first is None else first, 1e15 if last is None else last)
+        first = _timestamp(self.since, time.min, zone) if self.since else -1e15
+        last = _timestamp(self.until, time.max, zone) if self.until else 1e15
+        if first > last:
+            problem = f"since ({self.since}) is after until ({self.until})"
+            raise InvalidInputError(f"{problem}. Swap them.")
+        return first, last
 
-    def narrows(self, kinds: Collection[str]) -> bool:
-        """Return whether it leaves out any files of an index that holds these kinds."""
-        return bool(self.tags or self.conversations) or not self.kinds.issuperset(kinds)
+    def narrows(self, part: IndexPart) -> bool:
+        """Return whether it leaves out any files of a part."""
+        return bool(self.tags or self.conversations) or not self.kinds.issuperset(part.kinds)
 
     def admitted(self, index: Index) -> list[IndexedFile]:
         return [
@@ -82,13 +82,13 @@ class Filters(NamedTuple):
         is_named = not self.speakers or folded(speaker or "") in self.speakers
         return is_named and (not self.roles or role in self.roles)
 
-    def condition(self, index: Index, kinds: Collection[str], zone: tzinfo | None) -> str:
+    def condition(self, index: Index, zone: tzinfo | None) -> str:
         """Return a condition in SQL on `units`, which holds nothing but numbers and our own words.
 
         The index has a log's lines at noon, so notes get some slack here, and are checked later.
         """
         parts = []
-        if self.narrows(kinds):
+        if self.narrows(index.part):
             ids = ",".join(str(int(one.id)) for one in self.admitted(index))
             parts.append(f"id >> {FILE_SHIFT} IN ({ids})")
         if window := self.window(zone):
@@ -123,6 +123,11 @@ class SearchRequest(NamedTuple):
     #: Whether to look for the notes that fall due in the next few days, too.
     wants_due: bool = False
 
+    @property
+    def transcript(self) -> str:
+        """The name of the file of the model's conversation, or an empty string."""
+        return transcript_name(self.conversation) if self.conversation else ""
+
 
 def limit_for(max_bytes: int) -> int:
     """Return how many hits a model may be given in so many bytes, if no limit is set."""
@@ -151,7 +156,6 @@ def _moment(value: Moment, what: str) -> date | None:
     return None if value is None else checked_day(value, what)
 
 
-def _timestamp(moment: date | None, hour: time, zone: tzinfo | None) -> float | None:
-    if moment is None or isinstance(moment, datetime):
-        return moment.timestamp() if moment else None
-    return datetime.combine(moment, hour, zone).timestamp()
+def _timestamp(moment: date, hour: time, zone: tzinfo | None) -> float:
+    exact = moment if isinstance(moment, datetime) else datetime.combine(moment, hour, zone)
+    return exact.timestamp()

@@ -11,13 +11,12 @@ reached. On the way, two things change the order of the ranking.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 import attrs
 
-from .._core.reading import Reading
 from .._format.layout import stem_of
 from .._language.words import is_unspaced, terms_of
 from .._text.blocks import Block
@@ -25,13 +24,12 @@ from .excerpts import MIN_EXCERPT_BYTES, HitBuilder, size
 from .gate import MAX_VARIANTS, repeat_group
 from .hits import Hit, rendered
 from .index import Index
-from .indexer import IndexPart, is_transcript_name, kind_in
 from .indexes import Indexes
 from .interpretation import Interpretation
 from .query import Query
 from .ranking import SHORT_FACT, Candidate
 from .request import SearchRequest
-from .units import MESSAGE, Stale, Trait, Unit, UnitPlace
+from .units import MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
 
 #: The most text that one hit may have.
 _EXCERPT_BYTES = 1200
@@ -84,9 +82,9 @@ class Routines:
             self._best.setdefault(part, {})[shape] = ids[:_SAMPLE]
         return bool(new)
 
-    def take_samples(self, where: str, part: IndexPart, index: Index, without: range) -> str:
+    def take_samples(self, where: str, index: Index, without: range) -> str:
         """Return the condition `where`, narrowed to leave out the rest of each routine."""
-        if not (by_shape := self._best.get(part)):
+        if not (by_shape := self._best.get(index.part)):
             return where
         shapes, where = ",".join(str(int(shape)) for shape in by_shape), where or "1"
         best = {id_ for ids in by_shape.values() for id_ in ids}
@@ -98,7 +96,7 @@ class Routines:
             key = routine if variants[routine] > MAX_VARIANTS else (routine, variant)
             if id_ not in without:
                 runs.setdefault(key, []).append(id_)
-        self._samples[part] = samples = {}
+        self._samples[index.part] = samples = {}
         for run in runs.values():
             # Older ones may be forgotten or from outside, so some are taken from all its time.
             step = 1 if len(run) <= _SHORT_RUN else len(run) // _SAMPLE
@@ -122,17 +120,14 @@ class Selection:
     """One pass over a ranking. Its attributes then tell what was passed over."""
 
     def __init__(
-        self,
-        reading: Reading,
-        indexes: Indexes,
-        request: SearchRequest,
-        asked: Interpretation,
-        routines: Routines,
+        self, indexes: Indexes, request: SearchRequest, asked: Interpretation, routines: Routines
     ) -> None:
-        self._reading, self._indexes, self._request = reading, indexes, request
+        self._reading, self._indexes, self._request = indexes.reading, indexes, request
         self._query, self._routines = asked.query, routines
-        self._window = request.filters.window(reading.now.tzinfo)
-        self._builder = HitBuilder(reading, asked)
+        self._window = request.filters.window(indexes.reading.now.tzinfo)
+        self._builder = HitBuilder(indexes.reading, asked)
+        #: The keys of the notes and messages in the hits so far.
+        self._given: set[str] = set()
         #: The files that have changed since they were indexed.
         self.stale: dict[IndexPart, set[str]] = {}
         #: How many were from outside and held back, known to the agent, and left without room.
@@ -163,9 +158,9 @@ class Selection:
         self.wants_more = len(shown) < limit
         return [self._builder.trimmed(hit, one.unit, _EXCERPT_BYTES) for one, hit in shown]
 
-    def alone(self, notes: Sequence[Candidate]) -> list[Hit]:
+    def alone(self, notes: Sequence[Candidate], room: int) -> list[Hit]:
         """Return short hits for as many of these notes as fit, without the notes around them."""
-        hits, room = list[Hit](), self._request.max_bytes or 0
+        hits = []
         for found, whole in self._folded(notes):
             hit = self._builder.trimmed(whole, found.unit, _USUAL_BYTES // 2)
             if (room := room - self._bytes_of(hit)) < 0:
@@ -199,28 +194,23 @@ class Selection:
     def _packed(self, shown: Iterable[Shown], room: int, count: int) -> list[Hit]:
         """Return the hits that fit in `room` bytes as they are rendered, of `count` at most."""
         hits: dict[tuple[IndexPart, int], Hit] = {}
-        given: set[str] = set()
         misfits = 0
-
-        def is_given(key: str) -> bool:
-            return key in given or self._request.is_known(key)
-
         for found, hit in shown:
             if len(hits) == self._request.limit or misfits == _MAX_MISFITS:
                 self.cut += max(count, 1) if misfits else 0
                 return list(hits.values())
             part, id_, count = found.part, found.unit.id, count - hit.times
-            if hit._keys[0] in given:
+            if hit._keys[0] in self._given:
                 continue
             if hit.before and hit.kind == MESSAGE and (part, id_ - 1) in hits:
                 hit = attrs.evolve(hit, before=None)
             share = self._share(hit, room, count + 1)
-            fitted = self._fitted(found, hit, share, room, not hits, is_given)
+            fitted = self._fitted(found, hit, share, room)
             if fitted is None:
                 self.cut, misfits = self.cut + 1, misfits + 1
                 continue
             hits[part, id_], room = fitted[0], room - fitted[1]
-            given.update(fitted[0]._keys)
+            self._given.update(fitted[0]._keys)
             # A message that is given by itself is not given again before its answer.
             if hit.kind == MESSAGE and (answer := hits.get((part, id_ + 1))) and answer.before:
                 hits[part, id_ + 1] = attrs.evolve(answer, before=None)
@@ -239,27 +229,22 @@ class Selection:
         usual = _USUAL_BYTES * size(start := hit.text[:_USUAL_BYTES]) // len(start)
         return min(max(share, usual), _EXCERPT_BYTES)
 
-    def _fitted(
-        self,
-        found: Candidate,
-        hit: Hit,
-        share: int,
-        room: int,
-        is_first: bool,
-        is_given: Callable[[str], bool],
-    ) -> tuple[Hit, int] | None:
+    def _is_given(self, key: str) -> bool:
+        return key in self._given or self._request.is_known(key)
+
+    def _fitted(self, found: Candidate, hit: Hit, share: int, room: int) -> tuple[Hit, int] | None:
         """Return a hit that is widened or trimmed to its share of the room, and its size."""
         while True:
             fitted = hit
             if hit.kind != MESSAGE and hit.times == 1:
-                place = UnitPlace(found.part.space, found.name, hit.kind, found.unit)
-                fitted = self._builder.widened(place, hit, min(share, _PASSAGE_BYTES), is_given)
+                limit = min(share, _PASSAGE_BYTES)
+                fitted = self._builder.widened(found, hit, limit, self._is_given)
             fitted = self._builder.trimmed(fitted, found.unit, share)
             if (needed := self._bytes_of(fitted)) <= room:
                 return fitted, needed
             # Only the best hit is worth giving as a scrap.
             share = min(share, size(fitted.text) + size(fitted.before)) - (needed - room)
-            if share < (MIN_EXCERPT_BYTES if is_first else _USUAL_BYTES // 2):
+            if share < (_USUAL_BYTES // 2 if self._given else MIN_EXCERPT_BYTES):
                 return None
 
     def _bytes_of(self, hit: Hit) -> int:
@@ -277,11 +262,9 @@ class Selection:
         if self._request.is_before_turn and self._is_known(one, hit):
             self.known += 1
             return None
-        if (window := self._window) and not (
-            hit.at and window[0] <= hit.at.timestamp() <= window[1]
-        ):
-            return None
-        if not self._request.filters.admits_speaker(hit.speaker, hit.role):
+        window, filters = self._window, self._request.filters
+        is_in_time = not window or (hit.at and window[0] <= hit.at.timestamp() <= window[1])
+        if not (is_in_time and filters.admits_speaker(hit.speaker, hit.role)):
             return None
         if not self._reading.disclose.may_have(hit.outside):
             self.withheld += 1
@@ -289,33 +272,24 @@ class Selection:
         return Shown(one, hit)
 
     def _read(self, one: Candidate) -> Hit | None:
-        is_message = one.unit.role is not None
-        kind = MESSAGE if is_message else kind_in(self._reading, one.part, one.name)
-        if kind not in one.part.kinds or is_message != is_transcript_name(one.name):
-            raise Stale
-        place, why = (
-            UnitPlace(one.part.space, one.name, kind, one.unit),
-            why_chosen(one, self._query),
-        )
-        if not is_message:
-            block = self._builder.reader.source(place)
-            assert isinstance(block, Block)
-            return self._builder.from_note(place, block, one.score, why)
-        if self._is_near_only_what_is_hidden(one, place):
+        source, why = self._builder.reader.source(one), why_chosen(one, self._query)
+        if isinstance(source, Block):
+            return self._builder.from_note(one, source, one.score, why)
+        if self._is_near_only_what_is_hidden(one):
             return None
-        return self._builder.from_message(place, self._previous(one), one.score, why)
+        return self._builder.from_message(one, source, self._previous(one), one.score, why)
 
-    def _is_near_only_what_is_hidden(self, one: Candidate, place: UnitPlace) -> bool:
-        """The index still has a forgotten sentence, which must not draw its neighbours in."""
-        if one.own or not one.near or not self._reading.retractions(place.space).places:
+    def _is_near_only_what_is_hidden(self, one: Candidate) -> bool:
+        """Return whether a message was found only because it stands next to a forgotten sentence.
+
+        The index still has the words of that sentence, since the transcript does.
+        """
+        if one.own or not one.near or not self._reading.retractions(one.part.space).places:
             return False
-        ids, terms = (
-            range(one.unit.id - _NEIGHBOURS, one.unit.id + _NEIGHBOURS + 1),
-            self._builder.worth,
-        )
-        hidden = shown = False
-        for unit in self._indexes.use(self._reading, one.part, lambda it: it.units(ids)).values():
-            message, quote = self._builder.reader.message(place._replace(unit=unit))
+        ids = range(one.unit.id - _NEIGHBOURS, one.unit.id + _NEIGHBOURS + 1)
+        terms, hidden, shown = self._builder.worth, False, False
+        for unit in self._indexes.use(one.part, lambda index: index.units(ids)).values():
+            message, quote = self._builder.reader.message(UnitPlace(one.part, one.name, unit))
             if terms.keys() & terms_of(quote.text):
                 shown = True
             elif terms.keys() & terms_of(message.text):
@@ -338,9 +312,7 @@ class Selection:
         if one.unit.length > SHORT_FACT and not borrows_words:
             return None
         id_ = one.unit.id - 1
-        previous = one.previous or self._indexes.use(
-            self._reading, one.part, lambda index: index.units([id_]).get(id_)
-        )
+        previous = one.previous or self._indexes.use(one.part, lambda it: it.units([id_]).get(id_))
         is_needed = previous and (previous.traits & Trait.QUESTION or (one.near and not one.own))
         return previous if is_needed else None
 

@@ -7,16 +7,18 @@ is read from the file again by `UnitReader`, so a wrong or outdated index can ne
 from __future__ import annotations
 
 import enum
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from hashlib import blake2b
+from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
 from .._core.disclosure import Quote
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.layout import Space, stem_of
+from .._format.layout import CONVERSATIONS, Space, stem_of
 from .._format.transcripts import Message, decode_message, messages_in
 from .._language.dates import days_told_of
 from .._language.detection import statements_and_questions
@@ -37,6 +39,9 @@ LONG = 40
 PASSAGE_BREAK = "|"
 #: Each `use_term` starts with this.
 USE = "0u"
+#: The endings of the files that are searched. All are read as Markdown. JSON and YAML are left out,
+#: since they are mostly other programs' settings, and may hold keys.
+_TEXT_FILE = pattern(r"(?i)\.(?:md|markdown|mdx|txt|text|rst|adoc|asciidoc|org|xml|csv|tsv)\Z")
 _PASSAGE_TERMS = 15
 _MAX_HEADING_CHARS = 1000
 _MAX_CONTEXT_TERMS = 40
@@ -97,17 +102,11 @@ class Unit(NamedTuple):
 Mark = tuple[int, int, int]
 
 
-class Analysis(NamedTuple):
-    """The fields of `Unit` that come from its words."""
+def analyse(text: str, *, is_note: bool = False) -> tuple[str, str, int, int]:
+    """Return the fields `said`, `asked`, `length` and `traits` of the unit that has this text.
 
-    said: str
-    asked: str
-    length: int
-    traits: int
-
-
-def analyse(text: str, *, is_note: bool = False) -> Analysis:
-    """Return a text's terms and traits. Nobody answers a note, so it has no questions."""
+    Nobody answers a note, so all of a note counts as said.
+    """
     statements, questions = (text, "") if is_note else statements_and_questions(text)
     marked, marked_questions = marked_terms(statements), marked_terms(questions)
     said, asked = unmarked(marked), unmarked(marked_questions)
@@ -117,7 +116,7 @@ def analyse(text: str, *, is_note: bool = False) -> Analysis:
     if "!" in marked and any(_is_standing(one, is_note) for one in marked.split(".")):
         traits |= Trait.STANDING
     joined = " ".join(said) if len(said) <= LONG else _in_passages(marked)
-    return Analysis(joined, " ".join(asked), len(said) + len(asked), int(traits))
+    return joined, " ".join(asked), len(said) + len(asked), int(traits)
 
 
 def _is_standing(marked_sentence: str, is_note: bool) -> bool:
@@ -274,68 +273,91 @@ def _findable(blocks: Sequence[Block]) -> Iterator[Block]:
             yield block
 
 
-class Stale(Exception):
-    """The file no longer has what the index says."""
+class IndexPart(NamedTuple):
+    """The files of some kinds in one space, such as the topics that a guest may read.
 
-
-class UnitPlace(NamedTuple):
-    """A unit, with the space, the name and the kind of its file."""
+    Each part has an index of its own, so that what a caller may not read cannot even sway a score.
+    """
 
     space: Space
+    kinds: frozenset[str]
     name: str
+
+    def kind_of(self, reading: Reading, name: str) -> str | None:
+        """Return the kind of a file of this space, or None if the part does not search it."""
+        kind = reading.kinds(self.space).get(name) if _TEXT_FILE.search(name) else None
+        found = MESSAGE if is_transcript_name(name) else kind
+        return found if found in self.kinds else None
+
+
+def is_transcript_name(name: str) -> bool:
+    folder, _, rest = name.partition("/")
+    is_in_the_folder = folder == CONVERSATIONS and "/" not in rest
+    return is_in_the_folder and rest.endswith(".jsonl") and rest[0] != "."
+
+
+class UnitPlace:
+    """A unit, with its part and the name of its file in that part's space."""
+
+    def __init__(self, part: IndexPart, name: str, unit: Unit) -> None:
+        self.part, self.name, self.unit = part, name, unit
+
+
+class Stale(Exception):
+    """A file does not have what the index says that it has."""
+
+
+class UnitFile(NamedTuple):
+    """A file from which units are read. A transcript has no blocks."""
+
+    path: str
     kind: str
-    unit: Unit
-
-    @property
-    def path(self) -> str:
-        return self.space.path(self.name)
-
-
-class Outline(NamedTuple):
-    """A Markdown file's blocks. The keys of the two mappings are the first lines of blocks."""
-
     blocks: Sequence[Block]
-    places: dict[int, int]
-    lead_ins: dict[int, Block]
+    #: By a block's first line, the line that introduces its list or table.
+    lead_ins: Mapping[int, Block]
+
+    def number_of(self, unit: Unit) -> int:
+        """Return where in `blocks` a unit is, if the file still has it."""
+        return bisect_left(self.blocks, unit.start, key=attrgetter("start"))
 
 
 class UnitReader:
-    """Reads units from their files. Raises Stale for one that is not there any more."""
+    """Reads units from their files, and raises `Stale` for one that is not there."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._outlines: dict[str, Outline] = {}
+        self._files: dict[tuple[IndexPart, str], UnitFile] = {}
 
-    def outline(self, path: str) -> Outline:
-        if path not in self._outlines:
-            blocks = parse(self._reading.disclose.searchable(path))
-            places = {block.start: at for at, block in enumerate(blocks)}
-            self._outlines[path] = Outline(blocks, places, lead_ins(blocks))
-        return self._outlines[path]
+    def file(self, place: UnitPlace) -> UnitFile:
+        """Return a unit's file. Even a damaged index cannot lead to one outside its part."""
+        key = part, name = place.part, place.name
+        if key not in self._files:
+            if not (kind := part.kind_of(self._reading, name)):
+                raise Stale
+            path = part.space.path(name)
+            blocks = () if kind == MESSAGE else parse(self._reading.disclose.searchable(path))
+            self._files[key] = UnitFile(path, kind, blocks, lead_ins(blocks))
+        return self._files[key]
 
     def source(self, place: UnitPlace) -> Message | Block:
-        """Return a unit as it is stored, which is not yet fit to be shown."""
+        """Return a unit as it is stored. It must pass through `Disclosure` before it is shown."""
         unit = place.unit
         found: Message | Block | None
         try:
-            if place.kind == MESSAGE:
-                line = self._reading.view.read(place.path, unit.start, unit.end - unit.start)
+            file = self.file(place)
+            if file.kind == MESSAGE:
+                line = self._reading.view.read(file.path, unit.start, unit.end - unit.start)
                 found = decode_message(line or b"")
             else:
-                blocks, places, _ = self.outline(place.path)
-                found = blocks[places[unit.start]] if unit.start in places else None
-        except (UnreadableError, TypeError, ValueError, OverflowError) as error:
+                found = file.blocks[file.number_of(unit)]
+        except (UnreadableError, IndexError, TypeError, ValueError, OverflowError) as error:
             raise Stale from error  # A damaged index may have junk for offsets.
         if found is None or hash_of(wording(found, place.name)) != unit.hash:
             raise Stale
         return found
 
     def message(self, place: UnitPlace) -> tuple[Message, Quote]:
+        """Return a message as it is stored, and what may be shown of it."""
         message = self.source(place)
         assert isinstance(message, Message)
-        return message, self._reading.disclose.message(place.path, message)
-
-    def block(self, place: UnitPlace) -> tuple[Block, Quote]:
-        block = self.source(place)
-        assert isinstance(block, Block)
-        return block, self._reading.disclose.block(place.path, block)
+        return message, self._reading.disclose.message(self.file(place).path, message)
