@@ -152,7 +152,8 @@ class Team:
         """The items as this agent is to get them: with its memory, and no other agent's."""
         run = self._by_agent.get(id(agent))
         items = [_without_folded_contexts(item) for item in items]
-        if run is None:  # a plain `Agent` reads the run's memory only if all agents share it
+        # A plain `Agent` has no run. It may read the contexts only if all agents share one handle.
+        if run is None:
             if callable(self.adapter.memory) or not self.runs:
                 return [without_context(item) for item in items]
             return with_own_contexts(items, self.runs[0].owns)

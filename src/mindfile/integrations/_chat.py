@@ -259,7 +259,8 @@ class ChatLoop(ABC):
         if not (message.strip() if isinstance(message, str) else asked["content"]):
             raise InvalidInputError("The message is empty. Give some text or content parts.")
         kept = len(self.messages)
-        if kept and _is_same_message(self.messages[-1], asked):  # left by a failed attempt
+        # A failed attempt leaves its message at the end of the history. This one replaces it.
+        if kept and _is_same_message(self.messages[-1], asked):
             kept -= 1
         history = self.messages[:kept]
         run = Run(
@@ -409,7 +410,7 @@ class ChatLoop(ABC):
         because the host may send the message again.
         """
         seen = self._run.break_off()
-        if not isinstance(error, Exception):  # the person left; after an error, a retry may come
+        if not isinstance(error, Exception):  # Closing or cancelling a stream raises these.
             self._end_with(seen)
 
     def _end_with(self, text: str) -> None:

@@ -80,7 +80,7 @@ def with_context(message: Mapping[str, Any], context: str, text_type: str) -> di
     parts = [{"type": text_type, "text": content}] if is_text else list(content)
     if context:
         return {**message, "content": [{"type": text_type, "text": context}, *parts]}
-    if context_of(message):  # the person's own part, which must not pass for ours
+    if context_of(message):
         parts[0] = {**parts[0], "text": strip_context(field(parts[0], "text")) or "(removed)"}
     return {**message, "content": content if is_text else parts}
 
@@ -128,7 +128,7 @@ def is_compaction(item: object) -> bool:
 
 
 def tool_name(definition: object) -> str:
-    """The name that calls to this tool have. A provider's own tool may have only a type."""
+    """Return the name that calls to this tool have. A provider's own tool may have only a type."""
     inner = field(definition, "function") or field(definition, "custom") or definition
     return field(inner, "name") or str(field(definition, "type")).partition("_preview")[0]
 
@@ -219,7 +219,8 @@ def answer_from(result: object, block_types: tuple[str, ...]) -> CallResult:
     blocks = value if isinstance(value, list) else [value]
     if not any(map(_is_media, blocks)) and not (blocks and all(map(_is_text_block, blocks))):
         text = json.dumps(value, default=_as_text, ensure_ascii=False)
-        return CallResult(text.encode(errors="backslashreplace").decode())  # for a lone surrogate
+        # A lone surrogate cannot be sent as UTF-8, so it is written as an escape.
+        return CallResult(text.encode(errors="backslashreplace").decode())
     for block in blocks:
         if (kind := _type_of(block)) not in block_types:
             _refuse(f"a block of type {kind}" if kind else "content blocks mixed with other values")

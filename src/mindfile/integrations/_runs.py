@@ -274,9 +274,12 @@ class Run:
             elsewhere: The names of the tools of other agents in the run.
         """
         names = {name for name in host_tools if isinstance(name, str)}
-        if self.turn is None:  # the schemas are a guess, which must not end the run
+        # With storage down, the schemas are only those of an earlier run, so a clash with them
+        # drops our tool and does not end the run.
+        if self.turn is None:
             self.schemas = [schema for schema in self.schemas if schema["name"] not in names]
-        if clashes := sorted(self.names & names):  # a call would reach the wrong one
+        # If two tools had one name, a call could reach the wrong one.
+        if clashes := sorted(self.names & names):
             raise InvalidInputError(
                 f"The agent already has tools named {', '.join(clashes)}. Rename them, or leave "
                 "out mindfile's with ws.agent(..., tools=[...]) or the setting deny."

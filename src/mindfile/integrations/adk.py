@@ -159,7 +159,7 @@ class MindfilePlugin(BasePlugin):
         tool_context: ToolContext,
         error: BaseException,
     ) -> None:
-        """As after a tool that succeeded."""
+        """Passes on the label, since a tool that failed may still have read from outside."""
         await self._end_tool(tool_context)
 
     async def on_event_callback(
@@ -172,7 +172,7 @@ class MindfilePlugin(BasePlugin):
             if agent:
                 agent.run.show(_text(event.content, separator=""))
             return
-        if agent and event.content:  # an error's event has none
+        if agent and event.content:  # An event that reports an error has no content.
             agent.run.next_response()
         metadata: dict[str, Any] = {}
         if invocation.unsaved:
@@ -191,12 +191,13 @@ class MindfilePlugin(BasePlugin):
     async def on_run_error_callback(
         self, *, invocation_context: InvocationContext, error: Exception
     ) -> None:
-        """As after a run that succeeded."""
+        """Records the answers that were given before the error."""
         await self.after_run_callback(invocation_context=invocation_context)
 
     def _invocation(self, context: ReadonlyContext | InvocationContext) -> _Invocation:
         """Return what is known about this run of the app, making it on the first call."""
-        session = context.session  # each run loads its own, even one that resumes an invocation
+        # A resumed run has the same invocation id, but each run loads its own session object.
+        session = context.session
         key = (id(session), context.invocation_id)
         if key not in self._invocations:
             conversation: str | None = session.id
@@ -204,7 +205,8 @@ class MindfilePlugin(BasePlugin):
                 # An `AgentTool` makes up a session for each call, and then drops it.
                 conversation = conversation_under(parent.conversation)
             self._invocations[key] = _Invocation(self._adapter, session, conversation)
-            weakref.finalize(session, self._invocations.pop, key, None)  # if it is cancelled
+            # A cancelled run calls no last hook, so its entry is dropped along with its session.
+            weakref.finalize(session, self._invocations.pop, key, None)
         return self._invocations[key]
 
     def _is_ours(self, turn: Turn) -> bool:
@@ -288,7 +290,9 @@ class _Invocation:
             request.append_instructions([run.guidance])
         message = request.contents[places[last]] if last in places else None
         from_end = len(request.contents) - places.get(last, 0)
-        places.setdefault(last, 0)  # a summary took its place, or this agent is not shown it
+        # The latest message is missing if a summary replaced it, or this agent is not shown it.
+        # Its context then goes first.
+        places.setdefault(last, 0)
         contexts = self._contexts(run.reader, places)
         for place in sorted(contexts, reverse=True):
             request.contents.insert(place, _content(contexts[place]))

@@ -493,7 +493,8 @@ def _when_graph_ends(ending: Callable[[object], None]) -> bool:
 @contextmanager
 def _showing(run: Run) -> Iterator[bool]:
     """Around a model call, tell the run what is streamed. It yields whether anyone reads that."""
-    callbacks: Any = get_config().get("callbacks")  # the node's own, which the model inherits
+    # These are the callbacks of the graph's node, and the model call inherits them.
+    callbacks: Any = get_config().get("callbacks")
     run.next_response()
     if not any(hasattr(one, "tap_output_iter") for one in getattr(callbacks, "handlers", ())):
         yield False

@@ -217,7 +217,8 @@ class MindfileRunner:
         )
         options["run_config"] = with_memory(options.get("run_config"), is_on_server=is_on_server)
         options["hooks"] = _Hooks(options.get("hooks"))
-        team.is_handing_off = bool(state)  # it may have been paused after a handoff
+        # A paused run may have handed off already, so its next agent takes over and is no guest.
+        team.is_handing_off = bool(state)
         if not state:
             team.screening.awaited = _count_guardrails(agent, options["run_config"])
         run = team.join(agent, items)
@@ -388,7 +389,8 @@ def _as_child(
     options = inspect.signature(as_tool).bind(*args, **kwargs).arguments
     is_on_server = _is_on_server(options)
     options["hooks"] = _Hooks(options.get("hooks"))
-    if options.get("run_config") is not None:  # else it inherits the caller's
+    # Without a configuration of its own, the tool inherits the caller's, which has our filter.
+    if options.get("run_config") is not None:
         options["run_config"] = with_memory(options["run_config"], is_on_server=is_on_server)
     tool = as_tool(**options)
     invoke = tool.on_invoke_tool

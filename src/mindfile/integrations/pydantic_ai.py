@@ -120,7 +120,7 @@ class Mindfile(AbstractCapability[_Deps]):
 
     @classmethod
     def get_serialization_name(cls) -> None:
-        """A handle cannot be written in an agent's spec."""
+        """Return None, because a handle cannot be written in an agent's spec."""
 
     def get_ordering(self) -> CapabilityOrdering:
         """Go around guardrails, so that the answer is recorded as they leave it."""
@@ -154,7 +154,7 @@ class Mindfile(AbstractCapability[_Deps]):
         except (ModelAPIError, OSError, asyncio.CancelledError):
             await even_if_cancelled(self._progress.break_off)
             raise
-        except Exception:  # it may be a guardrail's, which blocks the answer
+        except Exception:  # A guardrail may have raised it to block the answer, so record none.
             await even_if_cancelled(self._progress.accept)
             raise
         if _unfinished_text(self._progress.history):
