@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from datetime import timedelta
 
@@ -238,4 +239,6 @@ def test_o11_a_forget_names_a_stored_quotation_that_goes_with_its_note(home, run
 def test_the_help_puts_every_command_under_a_task(run):
     printed = run("--help").out
     assert "\nDecide what waits:\n  review " in printed and "\n  git        init, sync" in printed
-    assert "Other:" not in printed
+    choices = run("no-such-command").err.partition("choose from")[2]
+    assert set(re.findall(r"\w+", choices)) == set(re.findall(r"^  (\w+) ", printed, re.MULTILINE))
+    assert max(map(len, printed.splitlines())) < 80

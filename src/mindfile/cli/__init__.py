@@ -1,72 +1,180 @@
-"""The `mindfile` command."""
+"""The `mindfile` command: how its commands are declared, parsed and run.
+
+A command is a function that takes a `Session` and the parsed arguments. Decorators give it a name
+and its arguments, as in click:
+
+    @command("wiki show", "print a page", tool="wiki_read")
+    @argument("page", help="its path")
+    def _show(session, arguments): ...
+
+The function prints through `session.output`, and may return an exit code. The commands use only the
+library's public API.
+"""
 
 from __future__ import annotations
 
+import argparse
 import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from importlib import import_module
+from typing import Any, NoReturn
 
-from mindfile import MindfileError
+from mindfile import MindfileError, __version__
 
-from ._output import FAILED, INTERRUPTED, USAGE, Output, UsageError
-from ._parser import COMMANDS, build_parser
-from ._session import Session
+from ._output import FAILED, INTERRUPTED, USAGE, Output, UsageError, safe
+from ._session import Command, Session
 
 __all__ = ["main"]
 
-#: The modules that define commands.
-_MODULES = (
-    "show",
-    "notes",
-    "changes",
-    "upkeep",
-    "wiki",
-    "transfer",
-    "install",
-    "claude_code",
-    "erasure",
-)
+#: The modules that declare commands.
+_MODULES = ("show", "notes", "changes", "upkeep", "wiki", "transfer", "erasure", "install", "hook")
+#: How `mindfile --help` groups the commands. Every command must be named here.
+_TASKS = {
+    "See what an agent knows": "report context show search why wiki",
+    "Add and correct": "remember log edit write copy forget",
+    "Decide what waits": "review proposals trust check",
+    "See and take back changes": "journal undo rewind audit",
+    "Keep it in order": "maintain tidy learn archive cleanup config",
+    "Connect an agent": "install uninstall mcp hook pull push",
+    "Back up and move": "backup restore migrate import link sync git",
+    "Destroy for good": "purge erase",
+}
+_EPILOG = """\
+`mindfile COMMAND --help` lists a command's options.
+
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 nothing found or something for
+a person to look at. With MINDFILE_AS_AGENT set to an agent's id, the audience
+is fixed and its policy applies."""
+
+_Run = Callable[[Session, argparse.Namespace], int | None]
+_Decorator = Callable[[_Run], _Run]
+
+#: The commands that have been declared, and what to pass to `add_argument` for each function.
+_COMMANDS: dict[Command, _Run] = {}
+_ARGUMENTS: defaultdict[_Run, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
+
+
+def command(name: str, help: str, *, creates: bool = False, tool: str | None = None) -> _Decorator:
+    """Make a function a command. `Command` explains the arguments."""
+    return partial(_COMMANDS.setdefault, Command(name, help, creates, tool))
+
+
+def argument(name: str, **options: Any) -> _Decorator:
+    """Give a command an argument or an option. The options are those of `add_argument`."""
+
+    def add(run: _Run) -> _Run:
+        _ARGUMENTS[run].insert(0, (name, options))  # Decorators apply from the bottom up.
+        return run
+
+    return add
+
+
+def flag(name: str, help: str) -> _Decorator:
+    """Give a command an option that takes no value."""
+    return argument(name, help=help, action="store_true")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
     for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed by whoever started this
+        if getattr(sys, name) is None:  # Whoever started this process has closed the stream.
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
-    words = sys.argv[1:] if argv is None else argv
-    # The hook runs at every prompt, so it loads no other command.
-    modules = ["claude_code"] if list(words[:1]) == ["hook"] else _MODULES
-    if argv is None and len(modules) == 1:  # Its process is too brief to be worth collecting in.
+    words = list(sys.argv[1:] if argv is None else argv)
+    # The hook runs at every prompt, so it must start quickly. It loads no other command, and its
+    # process is too brief for collecting garbage to pay.
+    is_only_hook = words[:1] == ["hook"]
+    if is_only_hook and argv is None:
         gc.disable()
         atexit.register(gc.freeze)
-    for name in modules:
+    for name in ["hook"] if is_only_hook else _MODULES:
         import_module(f"._{name}", __name__)
     # Claude Code takes a hook's exit code 2 as an order to block the person's prompt.
-    is_hook = next((word for word in words if word in COMMANDS), None) == "hook"
+    names = {one.name for one in _COMMANDS}
+    is_hook = next((word for word in words if word in names), None) == "hook"
     usage_code = FAILED if is_hook else USAGE
     try:
-        arguments = build_parser().parse_args(words)
+        arguments = _parser().parse_args(words)
     except SystemExit as stop:
-        if stop.code == USAGE:
-            raise SystemExit(usage_code) from None
-        raise
-    output = Output(as_json=getattr(arguments, "json", False))
+        raise SystemExit(usage_code if stop.code == USAGE else stop.code) from None
+    output = Output(as_json="json" in arguments)
     try:
         with closing(Session(arguments, output)) as session:
-            code: int | None = arguments.command.run(session, arguments)
+            code = _COMMANDS[session.command](session, arguments)
         sys.stdout.flush()
     except MindfileError as error:
         output.error(error)
         return usage_code if isinstance(error, UsageError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except OSError as error:  # the library raises none, so this is the command's own I/O
-        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+    except OSError as error:  # The library raises none, so this is the command's own I/O.
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has had enough.
             output.warn(f"mindfile: {error}")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     return code or 0
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser that takes no abbreviations, and repeats no control codes in its errors."""
+
+    def __init__(self, **options: Any) -> None:
+        # With a fixed width, argparse does not import shutil to measure the terminal.
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=79)
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(safe(message))
+
+
+def _parser() -> _Parser:
+    # These options have no defaults, so each counts whether it comes before or after the command.
+    shared = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    where = shared.add_argument_group("for every command")
+    where.add_argument("--workspace", help="a folder or a database (MINDFILE_HOME, or ~/.mindfile)")
+    where.add_argument("--agent", help="the agent; not needed if there is only one")
+    where.add_argument("--person", help="this person's private memory")
+    where.add_argument("--channel", help="this channel's memory")
+    where.add_argument("--project", help="this project's memory; . is the working folder's")
+    where.add_argument("--owner", action="store_true", help="the owner's memory (the default)")
+    where.add_argument("--json", action="store_true", help="print JSON")
+    parser = _Parser(
+        prog="mindfile",
+        usage="mindfile COMMAND [options]",
+        description=f"See and fix an agent's memory.\n{_by_task()}",
+        epilog=_EPILOG,
+        parents=[shared],
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    top = parser.add_subparsers(
+        prog="mindfile", metavar="command", required=True, help=argparse.SUPPRESS
+    )
+    groups = {"": top}
+    for one, run in _COMMANDS.items():
+        group, _, name = one.name.rpartition(" ")
+        if group not in groups:
+            outer = top.add_parser(group, parents=[shared])
+            groups[group] = outer.add_subparsers(metavar="command", required=True)
+        own = groups[group].add_parser(name, help=one.help, description=one.help, parents=[shared])
+        own.set_defaults(command=one)
+        for option, settings in _ARGUMENTS[run]:
+            own.add_argument(option, **settings)
+    return parser
+
+
+def _by_task() -> str:
+    """Return the list of commands. A group such as `git` is described by its commands' names."""
+    helps = defaultdict(list)
+    for one in _COMMANDS:
+        name, _, inner = one.name.partition(" ")
+        helps[name].append(inner or one.help)
+    lines = []
+    for task, names in _TASKS.items():
+        lines.append(f"\n{task}:")
+        lines += (f"  {name:<11}{', '.join(helps[name])}" for name in names.split())
+    return "\n".join(lines)

@@ -1,4 +1,8 @@
-"""Commands for the changes that wait, and for those that were made."""
+"""Commands for changes: deciding those that wait, and seeing or taking back those that were made.
+
+At a terminal, `review` shows each waiting item with its diff, and takes one key as the decision.
+Elsewhere it only lists the items, and a script decides them by their ids.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,6 @@ from contextlib import contextmanager, suppress
 from datetime import date, datetime, time, timedelta
 
 from mindfile import (
-    OWNER,
     AuditEntry,
     Change,
     InvalidInputError,
@@ -19,8 +22,8 @@ from mindfile import (
     ReviewItem,
 )
 
+from . import argument, command, flag
 from ._output import ATTENTION, Output, UsageError, marked
-from ._parser import argument, command, flag
 from ._session import Session
 
 _NOTHING = "Nothing is waiting."
@@ -38,7 +41,7 @@ def _review(session: Session, arguments: Namespace) -> int:
         return _decide_named(output, items, arguments)
     if output.as_json or not items:
         output.result(items, _NOTHING)
-    elif arguments.list or not (sys.stdin.isatty() and sys.stdout.isatty()):
+    elif arguments.list or not output.can_ask():
         for item in items:
             output.text(_heading(item), item.diff)
     else:
@@ -56,6 +59,7 @@ def _heading(item: ReviewItem) -> str:
 
 
 def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namespace) -> int:
+    """Approve and reject the items that the options name. If an id is wrong, decide none."""
     by_id = {item.id: item for item in items}
     if both := set(arguments.approve) & set(arguments.reject):
         raise UsageError(f"{min(both)} is given to both --approve and --reject.")
@@ -74,7 +78,7 @@ def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namesp
             by_id[id_].reject()
             decided.append({"id": id_, "status": "rejected", "summary": "Rejected."})
     except MindfileError:
-        for one in decided:  # standard output is for the error, if that is to be JSON
+        for one in decided:  # With --json, standard output is needed for the error.
             output.warn(f"{one['id']}  {one['summary']}")
         raise
     output.result(decided, "\n".join(f"{one['id']}  {one['summary']}" for one in decided))
@@ -98,7 +102,7 @@ def _ask_about_each(output: Output, items: Sequence[ReviewItem], *, merge: bool)
 
 
 def ask_for_key(question: str, keys: str) -> str:
-    """The first of these keys to be pressed. The end of the input counts as q."""
+    """Ask a question, and return the first of these keys to be pressed. End of input means q."""
     with _single_keys() as read_key:
         print(question, end="", flush=True)
         while (key := read_key().lower()) not in (*keys, *_END_OF_INPUT):
@@ -111,7 +115,10 @@ def ask_for_key(question: str, keys: str) -> str:
 
 @contextmanager
 def _single_keys() -> Iterator[Callable[[], str]]:
-    """What was typed ahead is dropped, so that no key decides on a diff that was not yet shown."""
+    """Give a function that reads one key, without waiting for Enter.
+
+    What was typed ahead is dropped, so that no key decides on a diff that was not yet shown.
+    """
     if sys.platform == "win32":
         import msvcrt
 
@@ -140,7 +147,7 @@ def _single_keys() -> Iterator[Callable[[], str]]:
 def _journal(session: Session, arguments: Namespace) -> None:
     filters = {name: getattr(arguments, name) for name in ("path", "turn", "by", "limit")}
     changes = session.widest.journal.entries(**filters)
-    if arguments.path and not changes:  # it may be a path as `show` takes it
+    if arguments.path and not changes:  # It may be a path in the audience's own space.
         with suppress(InvalidInputError):
             changes = session.memory.journal.entries(**filters)
     if session.output.as_json or not changes:
@@ -162,7 +169,7 @@ def _journal(session: Session, arguments: Namespace) -> None:
 
 
 def _reason(change: Change) -> str:
-    """In the command's output, "outside" means untrusted, and a hand edit is not."""
+    """Avoid the word "outside" for a hand edit, because in this output it means untrusted."""
     if change.by == "hand" and change.reason == "edited outside mindfile":
         return "edited by hand"
     return change.reason
@@ -184,9 +191,7 @@ def _undo(session: Session, arguments: Namespace) -> int:
 
 
 @command("proposals", "list, accept or reject what waits for a person")
-@argument(
-    "action", nargs="?", default="list", choices=["list", "accept", "reject"], help="what to do"
-)
+@argument("action", nargs="?", default="list", choices=["list", "accept", "reject"])
 @argument("id", nargs="?", help="the proposal")
 @flag("--merge", "keep later edits that do not overlap")
 @flag("--trust", "accept notes from outside as trusted")
@@ -195,9 +200,8 @@ def _proposals(session: Session, arguments: Namespace) -> int | None:
     if (arguments.action == "list") != (arguments.id is None):
         raise UsageError("Write `proposals`, `proposals accept ID` or `proposals reject ID`.")
     if arguments.action == "accept":
-        return output.change(
-            proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)
-        )
+        change = proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)
+        return output.change(change)
     if arguments.action == "reject":
         proposals.reject(arguments.id)
         output.result({"id": arguments.id, "status": "rejected"}, "Rejected.")
@@ -231,10 +235,7 @@ def _rewind(session: Session, arguments: Namespace) -> int:
 @argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day")
 @argument("--limit", type=int, default=50, help="how many (50)")
 def _audit(session: Session, arguments: Namespace) -> int:
-    workspace = session.workspace
-    whose = {name: getattr(arguments, name) for name in ("person", "channel") if name in arguments}
-    if "owner" in arguments:
-        whose["person"] = OWNER
+    workspace = session.whole_workspace("agent", "person", "channel")
     if session.agent is not None and arguments.by is not None:
         raise UsageError("Give --agent or --by, not both.")
 
@@ -244,14 +245,14 @@ def _audit(session: Session, arguments: Namespace) -> int:
         return datetime.combine(day + timedelta(days_later), time(), workspace.now().tzinfo)
 
     entries = workspace.audit(
-        **whose,
+        **{name: id_ for name, id_ in session.audience.items() if name != "agent"},
         **{name: getattr(arguments, name) for name in ("action", "path", "turn", "limit")},
         by=arguments.by if session.agent is None else f"agent:{session.agent}",
         since=start_of(arguments.since),
         until=start_of(arguments.until, 1),
     )
     none = "No entry matches." if workspace.settings().audit else "The setting audit is off."
-    session.output.result(entries, "\n".join(map(_audit_line, entries)) or none)
+    session.output.lines(entries, map(_audit_line, entries), none)
     return 0 if entries else ATTENTION
 
 

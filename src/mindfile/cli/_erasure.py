@@ -1,4 +1,7 @@
-"""Commands that destroy memory for good. Each shows what will go, and asks."""
+"""Commands that destroy memory for good.
+
+Each first does a dry run, shows what will go, and asks. With `--yes` it goes ahead at once.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,12 @@ from pathlib import Path
 
 from mindfile import Erasure, Person
 
+from . import argument, command, flag
 from ._output import ATTENTION, UsageError
-from ._parser import argument, command, flag
 from ._session import Session, text_of
+
+#: A path that starts otherwise is in the audience's own space, as it is for `show`.
+_TOP_OF_LAYOUT = ("@", "agents", "people", "channels", "shared", "wiki", "AGENTS.md")
 
 
 @command("purge", "destroy a text, a file or a conversation, with its history")
@@ -33,7 +39,7 @@ def _purge(session: Session, arguments: Namespace) -> int:
         chats = session.memory if isinstance(reach, Person) else reach
         purge = partial(chats.purge, conversation=arguments.conversation)
     elif arguments.path is not None:
-        is_own = not _is_in_layout(arguments.path)  # a path as `show` takes it
+        is_own = arguments.path.partition("/")[0] not in _TOP_OF_LAYOUT
         path = arguments.path if is_own else "@/" + arguments.path.removeprefix("@/")
         purge = partial((session.memory if is_own else reach).purge, path=path)
     else:
@@ -42,22 +48,18 @@ def _purge(session: Session, arguments: Namespace) -> int:
 
 
 def _text(words: list[str]) -> str:
+    """Return the text to purge. At a terminal, `-` asks for it without showing it."""
     if words == ["-"] and sys.stdin.isatty():
         with suppress(EOFError):
             return getpass.getpass("The text: ")
     return text_of(words).strip("\r\n")
 
 
-def _is_in_layout(path: str) -> bool:
-    top = path.partition("/")[0]
-    return top in ("@", "agents", "people", "channels", "shared", "wiki", "AGENTS.md")
-
-
 @command("erase", "destroy all that is kept of one --person or --agent")
 @flag("--yes", "do not ask")
 @flag("--dry-run", "only show what would go")
 def _erase(session: Session, arguments: Namespace) -> int:
-    whom = {name: getattr(arguments, name) for name in ("person", "agent") if name in arguments}
+    whom = {name: id_ for name, id_ in session.audience.items() if name in ("person", "agent")}
     if len(whom) != 1 or "owner" in arguments:
         raise UsageError("Give either --person or --agent to erase.")
     erase = partial(session.whole_workspace(*whom).erase, **whom)

@@ -17,8 +17,8 @@ from typing import Any
 
 from mindfile import InvalidInputError
 
+from . import argument, command, flag
 from ._output import UsageError
-from ._parser import argument, command, flag
 from ._session import DEFAULT_HOME, Session
 
 _Json = dict[str, Any]
@@ -69,7 +69,7 @@ def _run(session: Session, arguments: Namespace) -> None:
     lines = [*lines, *told] if changed else ["Nothing had to be changed."]
     lines += ["This was a dry run, so none of it has happened."] if arguments.dry_run else []
     result = {"changed": list(map(str, changed)), "dry_run": arguments.dry_run}
-    session.output.result(result, "\n".join(lines))
+    session.output.lines(result, lines)
 
 
 def _paths(here: bool) -> tuple[Path, Path]:

@@ -1,4 +1,8 @@
-"""Commands that add and correct notes."""
+"""Commands that add and correct notes. One undo takes each of them back.
+
+`edit` gives the person's editor a temporary copy of the file, and saves the result only if nobody
+has changed the file meanwhile. If it cannot be saved, the copy is kept and the error says where.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator, Sequence
@@ -16,8 +19,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from mindfile import (
-    Change,
-    Files,
     InvalidInputError,
     MindfileError,
     NotFoundError,
@@ -27,12 +28,13 @@ from mindfile import (
     storage,
 )
 
+from . import argument, command, flag
 from ._changes import ask_for_key
 from ._output import UsageError
-from ._parser import argument, command, flag
-from ._session import Session, day_named, file_named, text_of
+from ._session import Session, text_of
 
-SETTINGS_FILE = "mindfile.toml"
+_SETTINGS = "mindfile.toml"
+_WHAT = "briefing, today, a date, a topic, a path, or @/ and a path in the layout"
 
 
 @command("remember", "add a note", creates=True, tool="memory_write")
@@ -55,18 +57,11 @@ def _log(session: Session, arguments: Namespace) -> int:
     return session.output.change(session.memory.log(text_of(arguments.text)))
 
 
-@command(
-    "forget", "remove a note, a topic, or all that came from a conversation", tool="memory_forget"
-)
+@command("forget", "remove a note, a topic, or all from one conversation", tool="memory_forget")
 @argument("text", nargs="*", help="the note's whole text, or its id")
 @argument("--topic", help="a topic's name")
 @argument("--section", help="a heading")
-@argument(
-    "--sources",
-    action=BooleanOptionalAction,
-    default=True,
-    help="hide the messages that it came from too",
-)
+@argument("--sources", action=BooleanOptionalAction, default=True, help="hide its messages too")
 @argument("--about", metavar="WORDS", help="only list the lines on a subject")
 @argument("--ids", nargs="+", default=(), metavar="ID", help="forget listed lines")
 @argument("--conversation", metavar="ID", help="take all of it back")
@@ -76,29 +71,23 @@ def _forget(session: Session, arguments: Namespace) -> int:
     others = {name: getattr(arguments, name) for name in ("about", "ids", "conversation")}
     if any(others.values()):
         if arguments.text or topic is not None or section is not None:
-            raise UsageError(
-                "--about, --ids and --conversation go with no note, --topic or --section."
-            )
+            raise UsageError("--about, --ids and --conversation take no note, topic or section.")
         change = memory.forget(**others)
     elif arguments.text:
-        change = memory.forget(
-            text_of(arguments.text), topic=topic, section=section, sources=sources
-        )
+        note = text_of(arguments.text)
+        change = memory.forget(note, topic=topic, section=section, sources=sources)
     elif topic is None or section is not None:
         raise UsageError("Give a note's whole text or id, or only --topic to forget it all.")
     else:
         change = memory.topics.forget(topic, sources=sources)
     code = session.output.change(change, with_diff=not session.is_agent)
-    if (
-        sys.stdin.isatty()
-        and sys.stdout.isatty()
-        and not (session.is_agent or session.output.as_json)
-    ):
+    if session.output.can_ask() and not session.is_agent:
         _ask_about_related(session, change.related)
     return code
 
 
 def _ask_about_related(session: Session, lines: Sequence[RelatedLine]) -> None:
+    """Offer each line that may say the same as the forgotten note, and forget the chosen ones."""
     chosen = []
     for line in lines:
         session.output.text(f"\n{line}")
@@ -119,34 +108,6 @@ def _trust(session: Session, arguments: Namespace) -> int:
     return session.output.change(session.memory.trust(note, path=arguments.path))
 
 
-@command(
-    "edit",
-    "edit a file in $EDITOR, and save it unless someone else has meanwhile",
-    creates=True,
-    tool="write_file",
-)
-@argument("what", nargs="?", help="today, a date, a topic, a path, or @/ and a path in the layout")
-@argument("--topic", help="a topic's name")
-def _edit(session: Session, arguments: Namespace) -> int | None:
-    if arguments.what in (SETTINGS_FILE, f"@/{SETTINGS_FILE}") and not session.is_agent:
-        try:
-            session.workspace.settings()
-        except SettingsError as error:
-            session.output.warn(str(error))
-            if not mend_settings(session.source):
-                raise
-            session.output.result({"status": "applied"}, f"Saved {SETTINGS_FILE}.")
-            return None
-    if arguments.topic is None and (day := day_named(session, arguments.what or "")):
-        change = edit_in_editor(session.memory.files, f"memory/{day}.md", f"# {day}\n\n")
-    else:
-        change = edit_in_editor(*file_named(session, arguments.what, arguments.topic))
-    if change:
-        return session.output.change(change)
-    session.output.result({"status": "unchanged"}, "Nothing changed.")
-    return None
-
-
 @command("copy", "copy notes or topics to another agent")
 @argument("notes", nargs="*", help="each note's whole text, or its id")
 @argument("--topic", action="append", default=[], help="a whole topic")
@@ -165,14 +126,11 @@ def _copy(session: Session, arguments: Namespace) -> int:
 
 
 @command("write", "replace one file, or make it", creates=True, tool="write_file")
-@argument("what", help="briefing, a date, a topic, a path, or @/ and a path in the layout")
+@argument("what", help=_WHAT)
 @argument("file", nargs="?", default="-", help="the new text; else standard input")
 @argument("--version", help="only if it is still at this version")
 def _write(session: Session, arguments: Namespace) -> int:
-    if day := day_named(session, arguments.what):
-        files, path = session.memory.files, f"memory/{day}.md"
-    else:
-        files, path = file_named(session, arguments.what, None)
+    files, path = session.file_named(arguments.what)
     text = text_of(["-"]) if arguments.file == "-" else _text_in(arguments.file)
     if not text.strip():
         raise InvalidInputError("The new text is empty, so nothing was replaced.")
@@ -183,7 +141,7 @@ def _write(session: Session, arguments: Namespace) -> int:
     return session.output.change(files.write(path, text, version=version), with_diff=True)
 
 
-def _text_in(file: str) -> str:
+def _text_in(file: str | Path) -> str:
     try:
         return Path(file).expanduser().read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -192,29 +150,45 @@ def _text_in(file: str) -> str:
         raise InvalidInputError(f"{file} is not UTF-8. Convert it first.") from None
 
 
-def edit_in_editor(files: Files, path: str, if_new: str = "") -> Change | None:
-    """None if the text was left as it was. If it cannot be saved, the edited copy is kept."""
+@command("edit", "edit a file in $EDITOR", creates=True, tool="write_file")
+@argument("what", nargs="?", help=_WHAT)
+@argument("--topic", help="a topic's name")
+def _edit(session: Session, arguments: Namespace) -> int | None:
+    if arguments.what in (_SETTINGS, f"@/{_SETTINGS}") and not session.is_agent:
+        try:
+            session.workspace.settings()
+        except SettingsError as error:
+            session.output.warn(str(error))
+            if not _mend_settings(session.source):
+                raise
+            session.output.result({"status": "applied"}, f"Saved {_SETTINGS}.")
+            return None
+    files, path = session.file_named(arguments.what, arguments.topic)
     try:
         document = files.read(path)
         text, version = document.text, document.version
     except NotFoundError:
-        text, version = if_new, None
+        day = session.day_named(arguments.what)
+        text, version = f"# {day}\n\n" if day else "", None
     with _edited_copy(path, text.replace("\n", os.linesep).encode()) as copy:
-        edited = _read(copy)
-        return None if edited == text else files.write(path, edited, version=version, reason="edit")
+        if (edited := _text_in(copy)) == text:
+            session.output.result({"status": "unchanged"}, "Nothing changed.")
+            return None
+        change = files.write(path, edited, version=version, reason="edit")
+    return session.output.change(change)
 
 
-def mend_settings(source: str) -> bool:
-    """Edit settings that keep the workspace from opening. False if they were left as they were.
+def _mend_settings(source: str) -> bool:
+    """Edit settings that keep the workspace from opening. Return whether they were changed.
 
-    It goes to the backend itself, and the journal then records it as any edit by hand.
+    This writes to the backend itself, and the journal later records that like any edit by hand.
     """
     kind = storage.PostgresBackend if "://" in source else storage.FolderBackend
     with closing(kind(source)) as backend:
         with backend.view() as view:
-            old = view.read(SETTINGS_FILE)
-        with _edited_copy(SETTINGS_FILE, old or b"") as copy:
-            new = _read(copy).encode()
+            old = view.read(_SETTINGS)
+        with _edited_copy(_SETTINGS, old or b"") as copy:
+            new = _text_in(copy).encode()
             if copy.read_bytes() == (old or b""):
                 return False
             trial = storage.MemoryBackend()
@@ -226,12 +200,13 @@ def mend_settings(source: str) -> bool:
 
 def _put_settings(backend: storage.Backend, data: bytes, old: bytes | None) -> None:
     with backend.lock(["workspace"]) as transaction:
-        transaction.commit([storage.Put(SETTINGS_FILE, data, old)])
+        transaction.commit([storage.Put(_SETTINGS, data, old)])
 
 
 @contextmanager
 def _edited_copy(path: str, data: bytes) -> Iterator[Path]:
     # On Windows an editor may be a batch file, which takes some signs in a name for commands.
+    """Let the person edit a copy of the data. If the block then fails, an edited copy is kept."""
     suffix = re.sub(r"[^\w.]", "", Path(path).suffix[:10])
     copy = Path(tempfile.mkdtemp(prefix="mindfile-"), "edit" + suffix)
     copy.write_bytes(data)
@@ -263,6 +238,7 @@ def _run_editor(copy: Path) -> None:
 
 
 def _editor_command(editor: str) -> list[str]:
+    """Return the words of $EDITOR, which is a program's path or a whole command line."""
     if shutil.which(editor):
         words = [editor]
     elif os.name == "nt":  # a backslash is no escape there, and this mode leaves the quotes on
@@ -272,10 +248,3 @@ def _editor_command(editor: str) -> list[str]:
     program, *arguments = words
     # Windows itself looks only for an .exe, and would not find `code`, which is code.cmd.
     return [shutil.which(program) or program, *arguments]
-
-
-def _read(copy: Path) -> str:
-    try:
-        return copy.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError):
-        raise InvalidInputError("The editor left no UTF-8 file, so nothing was saved.") from None

@@ -1,4 +1,9 @@
-"""All that the command prints."""
+"""All that the command prints.
+
+Stored text may come from anyone, so it reaches the terminal only as visible characters: a control
+code is printed as an escape such as `\\x1b`. Results go to standard output, as text or as JSON.
+Warnings and progress go to standard error.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +20,7 @@ import attrs
 
 from mindfile import Change, InvalidInputError, MindfileError, SettingsError
 
+#: The library's messages advise Python calls. On the command line they must name options.
 _ADVICE = {
     "Give person= (mindfile.OWNER for the owner) or channel=.": (
         "Give --person, --channel or --owner."
@@ -39,6 +45,7 @@ _ADVICE = {
     "merge=True": "--merge",
     "force=True": "--force",
 }
+# The exit codes. ATTENTION means that nothing was found, or that a person should take a look.
 FAILED = 1
 USAGE = 2
 ATTENTION = 3
@@ -50,38 +57,33 @@ _QUIET_SECONDS = 0.5
 
 
 class UsageError(InvalidInputError):
-    """Arguments that do not go together."""
-
-
-def advice_on(error: MindfileError) -> str:
-    """What to add to an error's own message."""
-    if isinstance(error, SettingsError) and "mindfile.toml" in str(error):
-        return " `mindfile edit mindfile.toml` opens it."
-    return ""
+    """The arguments do not go together."""
 
 
 def reworded(message: str) -> str:
+    """Return a message of the library's with its advice put in the command line's terms."""
     for python, shell in _ADVICE.items():
         message = message.replace(python, shell)
     return message
 
 
 def safe(text: str) -> str:
+    """Return the text with its control codes, and the marks that reverse text, as escapes."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def marked(text: str, is_outside: bool) -> str:
-    """The text, behind a mark if it is untrusted."""
+    """Return the text, behind a mark if it is untrusted."""
     return f"[outside] {text}" if is_outside else text
 
 
 class Output:
+    """Standard output and standard error, for one run of a command."""
+
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
-        is_plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
-        self._colours = not is_plain and (
-            sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
-        )
+        is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._colours = not is_plain and (sys.stdout.isatty() or os.environ.get("FORCE_COLOR"))
         self._shown_at = time.monotonic()
         self._has_progress_line = False
 
@@ -91,6 +93,10 @@ class Output:
             self._write(sys.stdout, json.dumps(plain(value), indent=2))
         else:
             self.text(str(value) if text is None else text, diff)
+
+    def lines(self, value: object, lines: Iterable[str], if_none: str = "") -> None:
+        """Print a result that is a list: as JSON, as its lines, or as a sentence if it is empty."""
+        self.result(value, "\n".join(lines) or if_none)
 
     def text(self, text: str, diff: str = "") -> None:
         self._write(sys.stdout, safe(text))
@@ -103,26 +109,29 @@ class Output:
         self.result(change, "\n".join([first + undo, *rest]), change.diff if with_diff else "")
         return ATTENTION if change.status == "proposed" else 0
 
+    def can_ask(self) -> bool:
+        """Return whether a person sits at a terminal, and can be asked about each item."""
+        return not self.as_json and sys.stdin.isatty() and sys.stdout.isatty()
+
     def warn(self, text: str) -> None:
         self._write(sys.stderr, safe(text))
 
     def error(self, error: MindfileError) -> None:
-        message = reworded(str(error)) + advice_on(error)
+        message = reworded(str(error))
+        if isinstance(error, SettingsError) and "mindfile.toml" in message:
+            message += " `mindfile edit mindfile.toml` opens it."
         if self.as_json:
             self.result({"error": type(error).__name__, "message": message})
         self.warn(f"mindfile: {message}")
 
     def progress(self, what: str, done: int, total: int) -> None:
+        """Show how far a long job is. A terminal gets one line that is overwritten."""
         is_terminal = sys.stderr.isatty()
         if time.monotonic() - self._shown_at >= (_QUIET_SECONDS if is_terminal else 5):
             self._shown_at = time.monotonic()
             line = f"{safe(what)}: {done * 100 // total}%" if total else f"{safe(what)}: {done:,}"
-            print(
-                f"\r{line:<60}" if is_terminal else line,
-                end="" if is_terminal else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
+            sys.stderr.write(f"\r{line:<60}" if is_terminal else line + "\n")
+            sys.stderr.flush()
             self._has_progress_line = is_terminal
 
     def _coloured(self, line: str) -> str:
@@ -135,14 +144,12 @@ class Output:
             self._has_progress_line = False
         if text:
             encoding = stream.encoding or "utf-8"
-            print(
-                text.removesuffix("\n").encode(encoding, "backslashreplace").decode(encoding),
-                file=stream,
-            )
+            printable = text.encode(encoding, "backslashreplace").decode(encoding)
+            print(printable.removesuffix("\n"), file=stream)
 
 
 def plain(value: object) -> object:
-    """A value of the library as JSON's types."""
+    """Return a value of the library's as JSON's types, with the public fields of each class."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, date):

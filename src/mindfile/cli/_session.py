@@ -1,39 +1,31 @@
-"""Which workspace and whose memory a command is about, and as whom it acts."""
+"""Which workspace and whose memory a command is about, and as whom it acts.
+
+A person chooses the audience with options such as `--agent` and `--person`. In agent mode, which
+`MINDFILE_AS_AGENT` turns on, the environment fixes the audience, and the command acts as that agent
+under its policy. The workspace is opened only when a command first asks for it.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
-import shutil
-import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mindfile import (
-    OWNER,
-    AgentMemory,
-    Files,
-    Hook,
-    InvalidInputError,
-    ModelError,
-    NotAllowedError,
-    NotFoundError,
-    Workspace,
-)
+from mindfile import OWNER, Hook, InvalidInputError, NotAllowedError, NotFoundError, Workspace
 
 from ._output import Output, UsageError
 
 if TYPE_CHECKING:
-    from mindfile import Conversation, Hits, Person
+    from mindfile import AgentMemory, Conversation, Files, Hits, Person
 
 DEFAULT_HOME = "~/.mindfile"
+#: Each part of an audience, with the variable that sets it in agent mode.
 _FIXED_BY = {
     "agent": "MINDFILE_AS_AGENT",
     "person": "MINDFILE_PERSON",
@@ -41,20 +33,27 @@ _FIXED_BY = {
     "project": "MINDFILE_PROJECT",
 }
 #: As `--project`, it stands for the project of the working folder.
-HERE = "."
-_SIGNS_OF_A_WORKSPACE = (
-    "mindfile.toml",
-    ".mindfile/spaces",
-    "agents",
-    "people",
-    "channels",
-    "wiki",
-)
-_TIMEOUT_SECONDS = 600
+_HERE = "."
+#: A folder that has none of these is not a workspace.
+_SIGNS = ("mindfile.toml", ".mindfile/spaces", "agents", "people", "channels", "wiki")
 
 
-class LastRecall(Hook):
-    """Keeps the latest recall's result, which says why a context has no excerpts."""
+class Command(NamedTuple):
+    """What is known about a command before it runs."""
+
+    #: One word, or a group and a word, as in "wiki put".
+    name: str
+    #: One line of at most 66 characters, so that it fits into the list of commands.
+    help: str
+    #: Whether the command makes the workspace if there is none.
+    creates: bool
+    #: The agent's tool that the command stands for. A policy that denies the tool also denies the
+    #: command. With "" any agent may run it, and with None no agent may.
+    tool: str | None
+
+
+class _LastRecall(Hook):
+    """Keeps the reason why the latest recall gave no excerpts, for `mindfile context` to print."""
 
     why: str | None = None
 
@@ -63,108 +62,104 @@ class LastRecall(Hook):
 
 
 class Session:
+    """One run of a command."""
+
     def __init__(self, arguments: Namespace, output: Output) -> None:
         self.output = output
-        self.last_recall = LastRecall()
-        self._arguments = arguments
+        self.command: Command = arguments.command
         self.is_agent = _FIXED_BY["agent"] in os.environ
+        self.last_recall = _LastRecall()
+        #: A command that takes a model sets this before it uses the workspace.
+        self.model: Callable[[str], Any] | None = None
         home = os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
-        given = {name: getattr(arguments, name) for name in _FIXED_BY if hasattr(arguments, name)}
+        #: The workspace's folder or address.
         self.source: str = getattr(arguments, "workspace", home)
-        self._audience: dict[str, Any] = given
-        #: A channel that an agent names from outside it.
-        self._named_channel: str | None = None
-        #: Then its shell's own conversation, which shares the label `outside` with the channel's.
+        #: The parts of the audience that were named, such as {"agent": "support"}.
+        self.audience = {name: getattr(arguments, name) for name in _FIXED_BY if name in arguments}
+        #: The conversation of an agent's shell, while the agent visits a channel.
         self._own_chat: Conversation | None = None
         if self.is_agent:
-            self._audience = {
-                name: os.environ[by] for name, by in _FIXED_BY.items() if by in os.environ
-            }
-            if "channel" in given and "channel" not in self._audience:
-                self._named_channel = given.pop("channel")
-            is_other = self.source != home or not given.items() <= self._audience.items()
-            if is_other or hasattr(arguments, "owner"):
-                raise NotAllowedError("In agent mode the workspace and the audience are fixed.")
-            if arguments.command.tool is None:
-                raise NotAllowedError(
-                    f"An agent cannot run `{arguments.command.name}`. Ask a person to."
-                )
-            self.check_tool(arguments.command.tool)
-            if self._named_channel is not None:
-                self._enter(self._named_channel)
-        elif hasattr(arguments, "owner"):
-            if "person" in given:
+            self._act_as_agent(is_elsewhere=self.source != home or "owner" in arguments)
+        elif "owner" in arguments:
+            if "person" in arguments:
                 raise UsageError("Give --owner or --person, not both.")
-            self._audience["person"] = OWNER
+            self.audience["person"] = OWNER
 
-    def _enter(self, channel: str) -> None:
+    def _act_as_agent(self, *, is_elsewhere: bool) -> None:
+        """Take the audience from the environment, and refuse options that name another.
+
+        The one exception is `--channel`: an agent may visit a channel that it belongs to.
+        """
+        given = self.audience
+        self.audience = {name: os.environ[by] for name, by in _FIXED_BY.items() if by in os.environ}
+        channel = None if "channel" in self.audience else given.pop("channel", None)
+        if is_elsewhere or not given.items() <= self.audience.items():
+            raise NotAllowedError("In agent mode the workspace and the audience are fixed.")
+        if self.command.tool is None:
+            raise NotAllowedError(f"An agent cannot run `{self.command.name}`. Ask a person to.")
+        self.check_tool(self.command.tool)
+        if channel is None:
+            return
         if self.agent not in self.workspace.channel(channel).agents:
             raise NotAllowedError(f"The agent {self.agent!r} is not in the channel {channel!r}.")
         self._own_chat = self.handle.conversation(self.turn_options["conversation"])
-        del self.handle
-        self._audience["channel"] = channel
+        del self.handle  # It is made again, for the channel.
+        self.audience["channel"] = channel
 
     @cached_property
     def workspace(self) -> Workspace:
-        if not self._arguments.command.creates and _holds_no_workspace(self.source):
+        # Any folder opens as a workspace, and its files then get journaled. So a mistyped path
+        # has to be caught first.
+        is_folder = self.source and "://" not in self.source
+        signs = (os.path.join(os.path.expanduser(self.source), name) for name in _SIGNS)
+        if is_folder and not self.command.creates and not any(map(os.path.exists, signs)):
             raise NotFoundError(
                 f"There is no workspace at {self.source}. Check --workspace or MINDFILE_HOME."
             )
-        name, command = (getattr(self._arguments, one, None) for one in ("model", "model_command"))
-        if name is not None and command is not None:
-            raise UsageError("Give --model or --model-command, not both.")
-        model = load(name)
-        if command is not None:
-            model = command_model(command)
         workspace = Workspace(
-            self.source, model=model, progress=self.output.progress, hooks=self.last_recall
+            self.source, model=self.model, progress=self.output.progress, hooks=self.last_recall
         )
-        if not self.is_agent and self._arguments.command.name != "hook":
-            self._mention_unknown_ids(workspace)
+        if not self.is_agent and self.command.name != "hook":
+            self._warn_if_unknown("agent", workspace.agents)
+            if not self.command.creates:
+                self._warn_if_unknown("person", workspace.people)
+                self._warn_if_unknown("channel", workspace.channels)
+                if self.audience.get("project") != _HERE:
+                    self._warn_if_unknown("project", workspace.projects)
         return workspace
 
-    def _mention_unknown_ids(self, workspace: Workspace) -> None:
-        """Any id is valid, so one that is mistyped would look like a memory that is empty."""
-        from difflib import get_close_matches
+    def _warn_if_unknown(self, kind: str, ids: Callable[[], list[str]]) -> None:
+        """Any id is valid, so without a warning a mistyped one would look like an empty memory."""
+        id_ = self.audience.get(kind)
+        if id_ and isinstance(id_, str) and id_ not in (known := ids()):
+            from difflib import get_close_matches
 
-        kinds = {"agent": workspace.agents}
-        if not (creates := self._arguments.command.creates):
-            kinds |= {"person": workspace.people, "channel": workspace.channels}
-            kinds |= (
-                {} if self._audience.get("project") == HERE else {"project": workspace.projects}
-            )
-        for kind, ids in kinds.items():
-            if isinstance(id_ := self._audience.get(kind), str) and id_ not in (known := ids()):
-                close = get_close_matches(id_, known, 3)
-                close = close or [one for one in known if id_.lower() in one.lower()][:3]
-                hint = f" Did you mean {' or '.join(close)}?" if close else ""
-                if id_ and (close or not creates):
-                    self.output.warn(f"Nothing is kept for the {kind} {id_!r} so far.{hint}")
+            close = get_close_matches(id_, known, 3)
+            close = close or [one for one in known if id_.lower() in one.lower()][:3]
+            hint = f" Did you mean {' or '.join(close)}?" if close else ""
+            if close or not self.command.creates:
+                self.output.warn(f"Nothing is kept for the {kind} {id_!r} so far.{hint}")
 
     @property
     def agent(self) -> str | None:
         """The agent that was named, if any."""
-        return self._audience.get("agent")
-
-    @property
-    def person(self) -> Any:
-        return self._audience.get("person", OWNER)
+        return self.audience.get("agent")
 
     @cached_property
     def handle(self) -> AgentMemory:
-        """The audience's memory, as the host has it."""
-        audience = {name: id_ for name, id_ in self._audience.items() if name != "agent"}
+        """The audience's memory, with the host's rights."""
+        audience = {name: id_ for name, id_ in self.audience.items() if name != "agent"}
         agents = [self.agent] if self.agent is not None else self.workspace.agents() or ["default"]
         if len(agents) > 1:
             raise InvalidInputError(f"Give --agent with one of: {', '.join(agents[:20])}.")
-        if audience.get("project") != HERE:
+        if audience.get("project") != _HERE:
             return self.workspace.agent(agents[0], **audience)
         del audience["project"]
-        return self.workspace.agent(agents[0], **audience).in_folder(HERE)
+        return self.workspace.agent(agents[0], **audience).in_folder(_HERE)
 
     @property
     def turn_options(self) -> dict[str, Any]:
-        """The arguments of an agent's turn.
+        """The arguments of an agent's turn. Outside agent mode there are none.
 
         Each command is a new process. Only a named conversation lets the next command know that
         this one read untrusted content.
@@ -176,33 +171,73 @@ class Session:
 
     @cached_property
     def memory(self) -> AgentMemory:
-        """The audience's memory, in agent mode under the agent's policy."""
+        """The audience's memory. In agent mode, the agent's policy applies to it."""
         return self.handle.turn(**self.turn_options).memory if self.is_agent else self.handle
 
     @property
     def widest(self) -> Workspace | Person | AgentMemory:
-        """The whole workspace, unless an agent, a person or a channel was named."""
-        if not self._audience:
-            return self.workspace
-        return (
-            self.workspace.person(self.person) if set(self._audience) == {"person"} else self.memory
-        )
+        """All that the options allow: the whole workspace, one person's part, or one memory."""
+        if set(self.audience) == {"person"}:
+            return self.workspace.person(self.audience["person"])
+        return self.memory if self.audience else self.workspace
 
     def whole_workspace(self, *but: str) -> Workspace:
+        """Return the workspace, for a command that takes no audience but the parts in `but`."""
         self.refuse_audience(*but)
         return self.workspace
 
     def refuse_audience(self, *but: str) -> None:
         """Refuse an option such as --agent, unless it is in `but`, rather than ignore it."""
-        if named := [name for name in self._audience if name not in but]:
-            command = self._arguments.command.name
-            raise UsageError(f"`{command}` cannot be limited to one {named[0]}.")
+        if named := [name for name in self.audience if name not in but]:
+            raise UsageError(f"`{self.command.name}` cannot be limited to one {named[0]}.")
 
     def check_tool(self, name: str) -> None:
+        """In agent mode, refuse to go on if the agent's policy denies this tool."""
         if self.is_agent and name in self.workspace.settings(self.agent).deny:
             raise NotAllowedError(f"This agent's policy denies {name}. Tell the person instead.")
 
+    def day_named(self, word: str | None) -> date | None:
+        """Return the day that `today`, `yesterday` or `2030-03-05` means, and otherwise None."""
+        if word in ("today", "yesterday"):
+            return self.workspace.now().date() - timedelta(days=1 if word == "yesterday" else 0)
+        with suppress(ValueError):
+            if word and re.fullmatch(r"\d{4}-\d\d-\d\d", word):
+                return date.fromisoformat(word)
+        return None
+
+    def file_named(self, word: str | None, topic: str | None = None) -> tuple[Files, str]:
+        """Return the files that reach what a word means, and its path among them.
+
+        The word is `briefing` (the default), a day, a path or a topic's name. `search` and
+        `journal` print paths from the top of the workspace, so those are accepted too. If the
+        audience's own space has a file at the same path, that one is meant.
+        """
+        if word and topic is not None:
+            raise UsageError(f"Give {word!r:.60} or --topic, not both.")
+        if day := self.day_named(word):
+            return self.memory.files, f"memory/{day}.md"
+        if word and (word.startswith("@/") or self._is_only_wider(word)):
+            return self.widest.files, word
+        memory = self.memory
+        if word and ("." in word or "/" in word):
+            with suppress(InvalidInputError):
+                if word.lower().endswith(".md") or memory.files.exists(word):
+                    return memory.files, word
+        if topic is None and word in (None, "briefing"):
+            main_file = self.workspace.settings(memory.agent).main_file
+            return memory.files, "MEMORY.md" if memory.channel else main_file
+        return memory.files, memory.topics.get(topic or word or "").path
+
+    def _is_only_wider(self, path: str) -> bool:
+        with suppress(InvalidInputError, NotAllowedError):
+            if self.memory.files.exists(path):
+                return False
+        with suppress(InvalidInputError, NotAllowedError):
+            return "." in path and self.widest.files.exists(path)
+        return False
+
     def close(self) -> None:
+        # An agent that has read untrusted content in a channel takes the label back to its shell.
         own = self._own_chat
         if own and "handle" in vars(self) and self.handle.conversation(own.id).outside:
             own.mark_outside()
@@ -210,106 +245,10 @@ class Session:
             self.workspace.close()
 
 
-def _holds_no_workspace(source: str) -> bool:
-    """Catches a mistyped path: any folder opens as a workspace, and its files get journaled."""
-    if not source or "://" in source:
-        return False
-    folder = os.path.expanduser(source)
-    return not any(os.path.exists(os.path.join(folder, name)) for name in _SIGNS_OF_A_WORKSPACE)
-
-
-def load(name: str | None) -> Any:
-    """The object named `module:attribute`, from the current folder or the environment."""
-    if name is None:
-        return None
-    module, _, attribute = name.partition(":")
-    sys.path.append(os.getcwd())
-    try:
-        return getattr(import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
-        raise InvalidInputError(f"Cannot load {name}: {error}. Write module:function.") from error
-
-
 def text_of(words: list[str]) -> str:
-    """The words of the command line, or for `-`, standard input."""
+    """Return the words of the command line as one text. The word `-` stands for standard input."""
     try:
         data = sys.stdin.buffer.read() if words == ["-"] else " ".join(words).encode()
         return data.decode("utf-8-sig")
     except UnicodeError:
         raise InvalidInputError("The text is not UTF-8. Convert it first.") from None
-
-
-def day_named(session: Session, word: str) -> date | None:
-    if word == "today":
-        return session.workspace.now().date()
-    if word == "yesterday":
-        return session.workspace.now().date() - timedelta(days=1)
-    with suppress(ValueError):
-        return date.fromisoformat(word) if re.fullmatch(r"\d{4}-\d\d-\d\d", word) else None
-    return None
-
-
-def _briefing(session: Session) -> str:
-    memory = session.memory
-    return "MEMORY.md" if memory.channel else session.workspace.settings(memory.agent).main_file
-
-
-def _path(session: Session, word: str | None, topic: str | None) -> str:
-    if topic is None and word in (None, "briefing"):
-        return _briefing(session)
-    if topic is None and word and ("." in word or "/" in word):
-        with suppress(InvalidInputError):
-            if word.lower().endswith(".md") or session.memory.files.exists(word):
-                return word
-    return session.memory.topics.get(topic or word or "").path
-
-
-def file_named(session: Session, word: str | None, topic: str | None) -> tuple[Files, str]:
-    """The file that a word means, and the handle that reaches it.
-
-    `search` and `journal` print paths from the top of the workspace, so those are accepted too.
-    If the audience's own space has a file at the same path, that one is meant.
-    """
-    if word and topic is not None:
-        raise UsageError(f"Give {word!r:.60} or --topic, not both.")
-    if word and (word.startswith("@/") or _is_only_wider(session, word)):
-        return session.widest.files, word
-    return session.memory.files, _path(session, word, topic)
-
-
-def _is_only_wider(session: Session, path: str) -> bool:
-    with suppress(InvalidInputError, NotAllowedError):
-        if session.memory.files.exists(path):
-            return False
-    with suppress(InvalidInputError, NotAllowedError):
-        return "." in path and session.widest.files.exists(path)
-    return False
-
-
-def command_model(command: str) -> Callable[[str], str]:
-    """The command is split into words as a shell would, but none runs it."""
-    try:
-        # On Windows a backslash is part of a path.
-        words = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
-    except ValueError as error:
-        raise UsageError(f"Cannot read --model-command: {error}.") from None
-    if not words or not (program := shutil.which(words[0])):
-        raise UsageError(f"--model-command names no program that can be found: {command!r:.80}.")
-
-    def ask(prompt: str) -> str:
-        done = subprocess.run(
-            [program, *words[1:]],
-            input=prompt,
-            env={**os.environ, "MINDFILE_MODEL_CALL": "1"},  # so that its hooks record nothing
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-            check=False,
-        )
-        if done.returncode:
-            said = done.stderr.strip()[-300:]
-            raise ModelError(f"{words[0]} ended with the code {done.returncode}. {said}".strip())
-        return done.stdout
-
-    return ask

@@ -1,4 +1,8 @@
-"""Commands that show what an agent knows."""
+"""Commands that show what an agent knows: `show`, `search`, `context`, `why` and `report`.
+
+`show` takes one word. If that is the name of a view in `_VIEWS`, such as `topics`, it prints the
+view. Otherwise the word names a day or a file.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +18,95 @@ from mindfile import (
     Workspace,
 )
 
+from . import argument, command, flag
 from ._output import ATTENTION, UsageError, marked
-from ._parser import argument, command, flag
-from ._session import Session, day_named, file_named, text_of
+from ._session import Session, text_of
 
 _BAR = 20
 
 
+def _show_conversations(session: Session, memory: AgentMemory) -> None:
+    ids, lines = memory.conversations(), []
+    for id_ in () if session.output.as_json else ids:
+        # The host chose the ids of its own conversations, but an imported id says nothing.
+        messages = [one for one in memory.conversation(id_).messages() if one.imported or one.title]
+        day = min((message.at.date() for message in messages if message.at), default="")
+        title = next((message.title for message in messages if message.title), "")
+        lines.append(f"{id_}  {day}  {' '.join(title.split())}".rstrip())
+    session.output.lines(ids, lines, "There are no conversations.")
+
+
+def _show_logs(session: Session, memory: AgentMemory) -> None:
+    today, logs, lines = session.workspace.now().date(), [], []
+    dated = (
+        (day, file)
+        for file in memory.files.list()
+        if file.kind == "log" and (day := session.day_named(file.path.rpartition("/")[2][:10]))
+    )
+    for day, file in sorted(dated, key=lambda pair: (pair[0], pair[1].path), reverse=True):
+        days = (today - day).days
+        distant = f"{days:,} days ago" if days > 0 else "to come"
+        age = {0: "today", 1: "yesterday"}.get(days, distant)
+        logs.append({"date": day, "path": file.path, "size": file.size, "age_days": days})
+        lines.append(f"{day}  {file.size:>9,} bytes  {age:<14}  {file.path}")
+    session.output.lines(logs, lines, "There are no logs.")
+
+
+def _show_stats(session: Session, memory: AgentMemory) -> None:
+    stats = memory.stats()
+    bar = ("#" * round(min(stats.meter.share, 1) * _BAR)).ljust(_BAR, ".")
+    counts = ("notes", "topics", "logs", "digests", "conversations", "files", "bytes")
+    lines = [f"{name:<14}{getattr(stats, name):,}" for name in counts]
+    session.output.result(stats, "\n".join([f"{'briefing':<14}[{bar}] {stats.meter}", *lines]))
+
+
+def _show_topics(session: Session, memory: AgentMemory) -> None:
+    topics = memory.topics.list()
+    lines = (
+        f"{t.name}  {t.problem or ' '.join('#' + tag for tag in t.tags)}".strip() for t in topics
+    )
+    session.output.lines(topics, lines, "There are no topics.")
+
+
+def _show_notes(session: Session, memory: AgentMemory) -> None:
+    notes = memory.notes()
+    lines = (f"{n.id}  {n.by or '':<14} {marked(n.text, n.outside)}" for n in notes)
+    session.output.lines(notes, lines, "The briefing is empty.")
+
+
+def _show_archive(session: Session, memory: AgentMemory) -> None:
+    notes = memory.tidy.archived()
+    lines = (f"{n.id}  {n.day or ''}  {marked(n.text, n.outside)}" for n in notes)
+    session.output.lines(notes, lines, "The archive is empty.")
+
+
+def _show_all(session: Session, memory: AgentMemory) -> int:
+    documents, code = [], 0
+    files = sorted(memory.files.list(), key=lambda file: (file.kind != "briefing", file.path))
+    for file in files:
+        try:
+            documents.append(memory.files.read(file.path))
+        except UnreadableError as error:
+            session.output.warn(str(error))
+            code = ATTENTION
+    text = "\n".join(f"==> {one.path} <==\n{one.text.rstrip()}\n" for one in documents)
+    session.output.result(documents, text or "There are no files.")
+    return code
+
+
+_VIEWS = {
+    "stats": _show_stats,
+    "topics": _show_topics,
+    "logs": _show_logs,
+    "conversations": _show_conversations,
+    "notes": _show_notes,
+    "archive": _show_archive,
+    "all": _show_all,
+}
+
+
 @command("show", "print the briefing, a day's log, a topic, a file, or all", tool="memory_read")
-@argument(
-    "what",
-    nargs="?",
-    help="all, stats, topics, logs, conversations, notes, archive, today, a date, "
-    "a topic or a path",
-)
+@argument("what", nargs="?", help=f"{', '.join(_VIEWS)}, today, a date, a topic or a path")
 @argument("--topic", help="a topic's name")
 @argument("--version", help="the file as a change left it: its id, or a version")
 @argument("--before", metavar="CHANGE", help="the file as it was before this change")
@@ -42,11 +121,11 @@ def _show(session: Session, arguments: Namespace) -> int | None:
         return _show_earlier(session, arguments)
     if arguments.topic is None and what in _VIEWS:
         return _VIEWS[what](session, session.memory)
-    if arguments.topic is None and (day := day_named(session, what)):
+    if arguments.topic is None and (day := session.day_named(what)):
         text = session.memory.logs.read(day)
         output.result({"date": day, "text": text}, text or f"Nothing was logged on {day}.")
         return None if text else ATTENTION
-    files, path = file_named(session, arguments.what, arguments.topic)
+    files, path = session.file_named(arguments.what, arguments.topic)
     if what == "briefing" and arguments.topic is None and not files.exists(path):
         output.result({"path": path, "text": ""}, "The briefing is empty.")
         return None
@@ -60,21 +139,17 @@ def _show(session: Session, arguments: Namespace) -> int | None:
 
 
 def _show_earlier(session: Session, arguments: Namespace) -> int:
+    """Print a file as a change left it (--version), or as that change found it (--before)."""
     if arguments.version is not None and arguments.before is not None:
         raise UsageError("Give --version or --before, not both.")
-    if arguments.topic is None and (day := day_named(session, arguments.what or "")):
-        path = f"memory/{day}.md"
-    else:
-        try:
-            _, path = file_named(session, arguments.what, arguments.topic)
-        except NotFoundError:  # a topic that has been deleted since
-            path = f"memory/{arguments.topic or arguments.what}.md"
+    try:
+        _, path = session.file_named(arguments.what, arguments.topic)
+    except NotFoundError:  # It may be a topic that has been deleted since.
+        path = f"memory/{arguments.topic or arguments.what}.md"
     is_own = not path.startswith(("@/", "agents/", "people/", "channels/"))
     journal = session.memory.journal if is_own else session.widest.journal
     wanted, name = arguments.version or arguments.before, path.removeprefix("@/").casefold()
-    files = (
-        file for change in journal.history(path) if change.id == wanted for file in change.files
-    )
+    files = (file for one in journal.history(path) if one.id == wanted for file in one.files)
     if file := next((f for f in files if f.path.removeprefix("@/").casefold() == name), None):
         text = file.after if arguments.before is None else file.before
     elif arguments.before is None:
@@ -93,89 +168,8 @@ def _show_messages(session: Session, conversation: Conversation) -> int:
         at = f"{message.at:%Y-%m-%d %H:%M}" if message.at else ""
         lines.append(f"{message.id or ''}  {at}  {message.speaker or message.role}")
         lines += (f"    {line}" for line in marked(message.text, message.outside).split("\n"))
-    session.output.result(messages, "\n".join(lines) or "That conversation has no messages.")
+    session.output.lines(messages, lines, "That conversation has no messages.")
     return 0 if messages else ATTENTION
-
-
-def _show_conversations(session: Session, memory: AgentMemory) -> None:
-    ids, lines = memory.conversations(), []
-    for id_ in () if session.output.as_json else ids:
-        # The host chose the ids of its own conversations, but an imported id says nothing.
-        messages = [one for one in memory.conversation(id_).messages() if one.imported or one.title]
-        day = min((message.at.date() for message in messages if message.at), default="")
-        title = next((message.title for message in messages if message.title), "")
-        lines.append(f"{id_}  {day}  {' '.join(title.split())}".rstrip())
-    session.output.result(ids, "\n".join(lines) or "There are no conversations.")
-
-
-def _show_logs(session: Session, memory: AgentMemory) -> None:
-    today, logs, lines = session.workspace.now().date(), [], []
-    dated = (
-        (day, file)
-        for file in memory.files.list()
-        if file.kind == "log" and (day := day_named(session, file.path.rpartition("/")[2][:10]))
-    )
-    for day, file in sorted(dated, key=lambda pair: (pair[0], pair[1].path), reverse=True):
-        days = (today - day).days
-        age = {0: "today", 1: "yesterday"}.get(
-            days, f"{days:,} days ago" if days > 0 else "to come"
-        )
-        logs.append({"date": day, "path": file.path, "size": file.size, "age_days": days})
-        lines.append(f"{day}  {file.size:>9,} bytes  {age:<14}  {file.path}")
-    session.output.result(logs, "\n".join(lines) or "There are no logs.")
-
-
-def _show_stats(session: Session, memory: AgentMemory) -> None:
-    stats = memory.stats()
-    bar = ("#" * round(min(stats.meter.share, 1) * _BAR)).ljust(_BAR, ".")
-    counts = ("notes", "topics", "logs", "digests", "conversations", "files", "bytes")
-    lines = [f"{name:<14}{getattr(stats, name):,}" for name in counts]
-    session.output.result(stats, "\n".join([f"{'briefing':<14}[{bar}] {stats.meter}", *lines]))
-
-
-def _show_topics(session: Session, memory: AgentMemory) -> None:
-    topics = memory.topics.list()
-    lines = (
-        f"{t.name}  {t.problem or ' '.join('#' + tag for tag in t.tags)}".strip() for t in topics
-    )
-    session.output.result(topics, "\n".join(lines) or "There are no topics.")
-
-
-def _show_notes(session: Session, memory: AgentMemory) -> None:
-    notes = memory.notes()
-    lines = (f"{n.id}  {n.by or '':<14} {marked(n.text, n.outside)}" for n in notes)
-    session.output.result(notes, "\n".join(lines) or "The briefing is empty.")
-
-
-def _show_archive(session: Session, memory: AgentMemory) -> None:
-    notes = memory.tidy.archived()
-    lines = (f"{n.id}  {n.day or ''}  {marked(n.text, n.outside)}" for n in notes)
-    session.output.result(notes, "\n".join(lines) or "The archive is empty.")
-
-
-def _show_all(session: Session, memory: AgentMemory) -> int:
-    documents, unread = [], []
-    files = sorted(memory.files.list(), key=lambda file: (file.kind != "briefing", file.path))
-    for file in files:
-        try:
-            documents.append(memory.files.read(file.path))
-        except UnreadableError as error:
-            session.output.warn(str(error))
-            unread.append(file.path)
-    text = "\n".join(f"==> {one.path} <==\n{one.text.rstrip()}\n" for one in documents)
-    session.output.result(documents, text or "There are no files.")
-    return ATTENTION if unread else 0
-
-
-_VIEWS = {
-    "stats": _show_stats,
-    "topics": _show_topics,
-    "logs": _show_logs,
-    "conversations": _show_conversations,
-    "notes": _show_notes,
-    "archive": _show_archive,
-    "all": _show_all,
-}
 
 
 @command("search", "find notes and messages, best first", tool="")
@@ -197,16 +191,14 @@ def _search(session: Session, arguments: Namespace) -> int:
         lines = [f"{match.path}:{match.line}: {match.text}" for match in matches]
         if matches.truncated:
             lines.append("There are more: raise --limit.")
-        session.output.result(
-            matches, "\n".join(lines) or f"Nothing found in {matches.scanned:,} files."
-        )
+        session.output.lines(matches, lines, f"Nothing found in {matches.scanned:,} files.")
         problems = list(matches.skipped.values())
     else:
         session.check_tool("recall")
         people = isinstance(session.widest, Workspace)
         hits = session.widest.recall.search(query, limit=limit, people=people, **filters)
         lines = [_hit(hit) for hit in hits]
-        session.output.result(hits, "\n".join(lines) or f"Nothing found in {hits.covered:,} files.")
+        session.output.lines(hits, lines, f"Nothing found in {hits.covered:,} files.")
         problems = [*hits.skipped.values(), *hits.notices]
     for problem in problems:
         session.output.warn(problem)
@@ -243,7 +235,7 @@ def _context(session: Session, arguments: Namespace) -> None:
     parts = [context.text, *why]
     if arguments.guidance:
         parts.insert(0, context.guidance + "\n")
-    session.output.result(context, "\n".join(parts))
+    session.output.lines(context, parts)
 
 
 @command("why", "say who wrote a note, from which words, and what it replaced")
@@ -256,10 +248,9 @@ def _why(session: Session, arguments: Namespace) -> None:
 @command("report", "write the whole memory, or the one that is named, as an HTML page")
 @argument("file", nargs="?", default="memory.html", help="memory.html by default")
 @flag("--people", "include the memory of members, guests and channels")
-def _report(session: Session, arguments: Namespace) -> int:
+def _report(session: Session, arguments: Namespace) -> None:
     only = None if isinstance(session.widest, Workspace) else session.handle
     if only and arguments.people:
         raise UsageError("Give --people for everyone's memory, or name one memory, but not both.")
     path = session.workspace.report(arguments.file, people=arguments.people, only=only)
     session.output.result({"path": str(path)}, f"Wrote {path}. Open it in a browser.")
-    return 0

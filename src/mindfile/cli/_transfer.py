@@ -1,4 +1,7 @@
-"""Commands that carry memory in and out."""
+"""Commands that carry memory in and out: working folders, MCP, backups, imports and git.
+
+Each prints what the library reports, and ends with the exit code ATTENTION if anything was skipped.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,14 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 
-from mindfile import InvalidInputError, Workspace
+from mindfile import OWNER, InvalidInputError, Workspace
 
-from ._claude_code import claude_memory
+from . import argument, command, flag
+from ._hook import claude_memory
 from ._output import ATTENTION, UsageError, reworded
-from ._parser import argument, command, flag
 from ._session import Session
 
+#: How an encrypted backup begins.
 _SEALED = (b"age-encryption.org/", b"-----BEGIN AGE")
 
 
@@ -38,7 +42,7 @@ def _push(session: Session, arguments: Namespace) -> int:
     ]
     if any(change.changed for change in pushed.changes):
         lines.append(f"Undo it with the id {pushed.id}.")
-    session.output.result(pushed, "\n".join(lines) or "Nothing to save.")
+    session.output.lines(pushed, lines, "Nothing to save.")
     waits = any(not change.changed for change in pushed.changes)
     code = _left_alone(session, pushed.refused)
     return ATTENTION if waits else code
@@ -58,7 +62,7 @@ def _sync(session: Session, arguments: Namespace) -> int:
     lines = [f"{kind:<8} {path}" for kind in kinds for path in getattr(synced, kind)]
     dry_run = " This was a dry run." if arguments.dry_run else ""
     lines.append(f"{len(synced.unchanged)} unchanged.{dry_run}")
-    session.output.result(synced, "\n".join(lines))
+    session.output.lines(synced, lines)
     return _left_alone(session, synced.skipped)
 
 
@@ -84,7 +88,7 @@ def _mcp(session: Session, arguments: Namespace) -> None:
 
 
 def _passphrase(*, twice: bool) -> str:
-    """It is never taken as an argument, since other users can see those in the process list."""
+    """Ask for the passphrase. It is never an argument, since other users can see those."""
     if "MINDFILE_PASSPHRASE" in os.environ:
         return os.environ["MINDFILE_PASSPHRASE"]
     if not sys.stdin.isatty():
@@ -114,14 +118,11 @@ def _restore(session: Session, arguments: Namespace) -> None:
     passphrase = None
     with suppress(OSError), open(os.path.expanduser(arguments.file), "rb") as file:
         passphrase = _passphrase(twice=False) if file.read(32).startswith(_SEALED) else None
-    progress = session.output.progress
-    with Workspace.restore(
-        arguments.file, session.source, passphrase=passphrase, progress=progress
-    ) as restored:
-        agents = restored.agents()
-        session.output.result(
-            {"agents": agents}, f"Restored. Agents: {', '.join(agents) or 'none'}."
-        )
+    session.workspace = Workspace.restore(  # The session closes it.
+        arguments.file, session.source, passphrase=passphrase, progress=session.output.progress
+    )
+    agents = session.workspace.agents()
+    session.output.result({"agents": agents}, f"Restored. Agents: {', '.join(agents) or 'none'}.")
 
 
 @command("import", "bring in another tool's memory, or a folder of Markdown", creates=True)
@@ -134,7 +135,8 @@ def _restore(session: Session, arguments: Namespace) -> None:
 @flag("--again", "also what an earlier import brought and has been deleted since")
 @flag("--dry-run", "only say what would happen")
 def _import(session: Session, arguments: Namespace) -> int:
-    senders = dict.fromkeys(arguments.me or (), session.person)
+    importer = session.audience.get("person", OWNER)
+    senders = dict.fromkeys(arguments.me or (), importer)
     for pair in arguments.sender or ():
         sender, _, person = pair.rpartition("=")
         if not sender:
@@ -143,7 +145,7 @@ def _import(session: Session, arguments: Namespace) -> int:
     report = session.whole_workspace("agent", "person").import_from(
         arguments.source,
         agent=session.agent,
-        person=session.person,
+        person=importer,
         format=arguments.format,
         dry_run=arguments.dry_run,
         again=arguments.again,

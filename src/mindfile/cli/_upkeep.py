@@ -1,11 +1,22 @@
-"""Commands that keep memory in order."""
+"""Commands that keep memory in order: tidying, learning, retention, checks and settings.
+
+Those that can use a model take it as a Python function (`--model`) or as a program
+(`--model-command`), which gets the prompt on standard input and prints the reply.
+"""
 
 from __future__ import annotations
 
 import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
 import tomllib
 from argparse import Namespace
 from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib import import_module
 from typing import Any
 
 import attrs
@@ -13,37 +24,35 @@ import attrs
 from mindfile import (
     AgentMemory,
     Diary,
+    InvalidInputError,
     LearningDiary,
+    ModelError,
     NotFoundError,
     Settings,
     Workspace,
 )
 
+from . import argument, command, flag
 from ._output import ATTENTION, FAILED, UsageError
-from ._parser import argument, command, flag
-from ._session import Session, load
+from ._session import Session
 
 _POLICY = argument("--policy", metavar="MODULE:NAME", help="a tidy policy of your own")
 _MODEL = argument("--model", metavar="MODULE:NAME", help="a function from a prompt to text")
-_MODEL_COMMAND = argument(
-    "--model-command",
-    metavar="COMMAND",
-    help="a program that reads a prompt on standard input and prints the reply; no shell runs",
-)
+_MODEL_COMMAND = argument("--model-command", help="a program from standard input to the reply")
+_MODEL_SECONDS = 600
 
 
 @command("tidy", "preview a tidy, or apply it")
 @flag("--apply", "make the change")
 @flag("--reviewed", "apply it even if it is held for review")
-@argument(
-    "--drop", type=int, action="append", default=[], metavar="N", help="leave an operation out"
-)
+@argument("--drop", type=int, action="append", default=[], metavar="N", help="skip an operation")
 @_POLICY
 @_MODEL
 @_MODEL_COMMAND
 @flag("--diary", "print the last runs' diaries instead")
 @argument("--restore", metavar="NOTE", help="put an archived note back instead")
 def _tidy(session: Session, arguments: Namespace) -> int:
+    session.model = _model(arguments)
     tidy, output = session.memory.tidy, session.output
     if arguments.restore is not None:
         return output.change(tidy.restore(arguments.restore))
@@ -52,7 +61,7 @@ def _tidy(session: Session, arguments: Namespace) -> int:
         parts = [f"{str(one).strip()}{_how_to_undo(one.change, one)}" for one in diaries]
         output.result(diaries, "\n\n".join(parts) or "No tidy has run.")
         return 0
-    plan = tidy.plan(load(arguments.policy)).without(*arguments.drop)
+    plan = tidy.plan(_load(arguments.policy)).without(*arguments.drop)
     for remark in plan.remarks:
         output.warn(remark)
     if arguments.apply and (arguments.reviewed or not plan.held):
@@ -81,18 +90,20 @@ def _how_to_undo(change: str | None, diary: Diary | LearningDiary) -> str:
 @_MODEL
 @_MODEL_COMMAND
 def _maintain(session: Session, arguments: Namespace) -> int:
-    report = session.whole_workspace().maintain(policy=load(arguments.policy))
+    session.model = _model(arguments)
+    report = session.whole_workspace().maintain(policy=_load(arguments.policy))
     session.output.result(report)
     return 0 if report.ok else FAILED
 
 
-@command("learn", "have a model find lasting facts in the messages that it has not read yet")
+@command("learn", "have a model find lasting facts in the messages that are new to it")
 @argument("conversations", nargs="*", metavar="ID", help="by default all of them")
 @_MODEL
 @_MODEL_COMMAND
 @argument("--instructions", metavar="TEXT", help="what is worth keeping")
 @flag("--diary", "print what the last runs kept and refused instead")
 def _learn(session: Session, arguments: Namespace) -> int:
+    session.model = _model(arguments)
     memory, output = session.memory, session.output
     if arguments.diary:
         diaries = memory.learning_diaries(limit=10)
@@ -105,9 +116,7 @@ def _learn(session: Session, arguments: Namespace) -> int:
         return 0
     known = memory.conversations()
     if unknown := [one for one in arguments.conversations if one not in known]:
-        raise NotFoundError(
-            f"There is no conversation {unknown[0]!r:.80} here. Check the audience."
-        )
+        raise NotFoundError(f"There is no conversation {unknown[0]!r:.80}. Check the audience.")
     runs = []
     for conversation in arguments.conversations or _oldest_first(memory, [None, *known]):
         runs.append(run := memory.learn(conversation, instructions=arguments.instructions))
@@ -123,7 +132,7 @@ def _learn(session: Session, arguments: Namespace) -> int:
 
 
 def _oldest_first(memory: AgentMemory, conversations: list[str | None]) -> list[str | None]:
-    """So that a later fact replaces an earlier one."""
+    """Sort conversations by their last message, so that a later fact replaces an earlier one."""
 
     def last_time(conversation: str | None) -> float:
         messages = memory.conversation(conversation).messages()
@@ -148,13 +157,14 @@ def _cleanup(session: Session, arguments: Namespace) -> int:
 @_MODEL
 @_MODEL_COMMAND
 def _check(session: Session, arguments: Namespace) -> int:
+    session.model = _model(arguments)
     widest = session.widest
     findings = (widest if isinstance(widest, Workspace) else session.memory).check()
-    session.output.result(findings, "\n".join(map(str, findings)) or "Nothing to look at.")
+    session.output.lines(findings, map(str, findings), "Nothing to look at.")
     return ATTENTION if findings else 0
 
 
-@command("config", "print the settings, or change one, for the workspace or one --agent")
+@command("config", "print or change the settings of the workspace, or of one --agent")
 @argument("name", nargs="?", help="a setting, such as max_lines")
 @argument("value", nargs="?", help="its new value, such as 150, true or memory,wiki")
 @flag("--unset", "go back to the value in mindfile.toml, or the default")
@@ -166,16 +176,15 @@ def _config(session: Session, arguments: Namespace) -> None:
         value = None if arguments.unset else _parsed(name, arguments.value)
         workspace.configure(session.agent, **{_checked(name): value})
     values = attrs.asdict(workspace.settings(session.agent), recurse=False)
+    values["mounts"] = {key: mount._asdict() for key, mount in values["mounts"].items()}
     if name is not None:
         values = {name: values[_checked(name)]}
-    values = {key: _plain(value) for key, value in values.items()}
     lines = (f"{key} = {_toml(value)}" for key, value in values.items())
-    session.output.result(values, "\n".join(lines))
+    session.output.lines(values, lines)
 
 
 def _checked(name: str) -> str:
-    from difflib import get_close_matches
-
+    """Return the name if there is such a setting, and otherwise suggest one."""
     if name not in (names := attrs.fields_dict(Settings)):
         close = get_close_matches(name.lower(), names, 1)
         hint = f"Did you mean {close[0]}?" if close else "`mindfile config` lists them."
@@ -184,7 +193,7 @@ def _checked(name: str) -> str:
 
 
 def _parsed(name: str, typed: str) -> Any:
-    """A value as in TOML, though text needs no quotes and a list no brackets."""
+    """Return a setting's value. It is written as in TOML, but quotes and brackets are optional."""
     default = getattr(Settings(), _checked(name))
     if isinstance(default, tuple) and not typed.lstrip().startswith("["):
         return [item.strip() for item in typed.split(",") if item.strip()]
@@ -196,15 +205,54 @@ def _parsed(name: str, typed: str) -> Any:
         return typed
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {name: mount._asdict() for name, mount in value.items()}
-    return value
-
-
 def _toml(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, float):
         return str(value)  # which may be inf
     return "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _load(name: str | None) -> Any:
+    """Return the object named `module:attribute`, from the current folder or the environment."""
+    if name is None:
+        return None
+    module, _, attribute = name.partition(":")
+    sys.path.append(os.getcwd())
+    try:
+        return getattr(import_module(module), attribute)
+    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
+        raise InvalidInputError(f"Cannot load {name}: {error}. Write module:function.") from error
+
+
+def _model(arguments: Namespace) -> Any:
+    """Return the model that the options name. A command line is split into words, with no shell."""
+    if (line := arguments.model_command) is None:
+        return _load(arguments.model)
+    if arguments.model is not None:
+        raise UsageError("Give --model or --model-command, not both.")
+    try:
+        # On Windows a backslash is part of a path.
+        words = shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
+    except ValueError as error:
+        raise UsageError(f"Cannot read --model-command: {error}.") from None
+    if not words or not (program := shutil.which(words[0])):
+        raise UsageError(f"--model-command names no program that can be found: {line!r:.80}.")
+
+    def ask(prompt: str) -> str:
+        done = subprocess.run(
+            [program, *words[1:]],
+            input=prompt,
+            # If the program is Claude Code, this tells its hooks to record nothing.
+            env={**os.environ, "MINDFILE_MODEL_CALL": "1"},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_MODEL_SECONDS,
+        )
+        if done.returncode:
+            said = done.stderr.strip()[-300:]
+            raise ModelError(f"{words[0]} ended with the code {done.returncode}. {said}".strip())
+        return done.stdout
+
+    return ask

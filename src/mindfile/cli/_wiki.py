@@ -1,4 +1,4 @@
-"""`mindfile wiki`."""
+"""`mindfile wiki`: one command for each of the wiki's main calls."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from mindfile import PageNode
 
+from . import argument, command
 from ._output import ATTENTION
-from ._parser import argument, command
 from ._session import Session, text_of
 
 _PAGE = argument("page", help="its path, such as handbook/refunds")
@@ -23,7 +23,7 @@ def _tree(session: Session, arguments: Namespace) -> None:
             yield from lines(node.children, indent + "  ")
 
     tree = session.widest.wiki.tree()
-    session.output.result(tree, "\n".join(lines(tree, "")) or "There are no pages.")
+    session.output.lines(tree, lines(tree, ""), "There are no pages.")
 
 
 @command("wiki show", "print a page", tool="wiki_read")
@@ -38,7 +38,7 @@ def _show(session: Session, arguments: Namespace) -> None:
 def _search(session: Session, arguments: Namespace) -> int:
     hits = session.widest.wiki.search(text_of(arguments.query))
     lines = [f"{hit.page.path}: {' '.join(hit.text.split())}" for hit in hits]
-    session.output.result(hits, "\n".join(lines) or "Nothing found.")
+    session.output.lines(hits, lines, "Nothing found.")
     return 0 if hits else ATTENTION
 
 

@@ -1,4 +1,9 @@
-"""The commands that Claude Code runs."""
+"""`mindfile hook`, which Claude Code runs as a new process at each of its events.
+
+The event comes as JSON on standard input, and the answer goes as JSON to standard output. An error
+becomes a message for the person, so that it never blocks a prompt. `benchmarks/hooks.py` measures
+how long this takes to start, so keep its imports few.
+"""
 
 from __future__ import annotations
 
@@ -6,62 +11,37 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mindfile import InvalidInputError, MindfileError
+from mindfile.integrations.claude_code import ClaudeMemory
 
+from . import argument, command
 from ._output import reworded
-from ._parser import argument, command
 from ._session import Session
 
-if TYPE_CHECKING:
-    from mindfile.integrations.claude_code import ClaudeMemory
 
-
-def claude_memory(
-    session: Session,
-    *,
-    trusted: Iterable[str] = (),
-    untrusted: Iterable[str] | None = None,
-    outside: bool = False,
-) -> ClaudeMemory:
-    """The hooks and the server are processes of their own, and meet in the workspace's cache."""
-    from mindfile.integrations.claude_code import ClaudeMemory
-
+def claude_memory(session: Session, *, outside: bool = False, **trust: Any) -> ClaudeMemory:
+    """Return the adapter. The hooks and the server share their state through the cache folder."""
     cache = session.workspace.backend.cache_dir
     return ClaudeMemory(
         session.handle,
-        trusted=trusted,
-        untrusted=untrusted,
         turn_options={"outside": outside or session.turn_options.get("outside", False)},
         state_folder=cache / "claude-code" if cache else None,
         projects=not session.is_agent,
+        **trust,
     )
 
 
-@command(
-    "hook", "answer a hook of Claude Code, from its JSON on standard input", creates=True, tool=""
-)
-@argument(
-    "--trusted",
-    action="append",
-    default=[],
-    metavar="TOOL",
-    help="a tool of an MCP server that brings no untrusted content",
-)
-@argument(
-    "--untrusted",
-    action="append",
-    metavar="TOOL",
-    help="in place of --trusted: a tool that brings some, besides the web tools",
-)
+@command("hook", "answer a hook of Claude Code, given as JSON", creates=True, tool="")
+@argument("--trusted", action="append", metavar="TOOL", help="a tool that brings nothing untrusted")
+@argument("--untrusted", action="append", metavar="TOOL", help="instead: a tool that does")
 def _hook(session: Session, arguments: Namespace) -> None:
     if os.environ.get("MINDFILE_MODEL_CALL"):  # `--model-command` has started this Claude Code.
         return
     try:
-        event = _event()
-        memory = claude_memory(session, trusted=arguments.trusted, untrusted=arguments.untrusted)
+        event, trusted = _event(), arguments.trusted or ()
+        memory = claude_memory(session, trusted=trusted, untrusted=arguments.untrusted)
         answer = memory.handle(event)
     except MindfileError as error:
         answer = {"systemMessage": f"mindfile: {reworded(str(error))}"}
