@@ -191,9 +191,9 @@ _TEXT_FIELDS = {"type", "text", "cache_control", "citations"}
 
 
 class CallResult(NamedTuple):
-    #: Text, or a list of content blocks.
     """What a tool returned, in a form that a chat API takes."""
 
+    #: Text, or a list of content blocks.
     content: str | list[dict[str, Any]]
     is_error: bool = False
 
