@@ -45,7 +45,7 @@ class Sender(NamedTuple):
         return self.name if self.id in (None, self.name) else f"{self.name} ({self.id})"
 
 
-class Said(NamedTuple):
+class Spoken(NamedTuple):
     """One message, as the transcript has it."""
 
     id: object
@@ -74,7 +74,7 @@ class Chat:
         self.title: object = None
         #: For a group chat, the group's id. It is empty if the transcript does not give one.
         self.group: str | None = None
-        self.said: list[Said] = []
+        self.said: list[Spoken] = []
         self.remembered: list[Remembered] = []
         self.has_read_web = False
         self._sender: Sender | None = None
@@ -94,7 +94,7 @@ class Chat:
         """Add a prompt, which begins a turn. The answers that follow go to the same sender."""
         if text:
             self.said.append(
-                Said(id, role, text, time, sender, role == "agent" and self.has_read_web)
+                Spoken(id, role, text, time, sender, role == "agent" and self.has_read_web)
             )
         self._sender, self.is_unattended = sender, False
         self.begin_turn()
@@ -119,7 +119,7 @@ class Chat:
             answers = [one for one in turn if len(one.text) > _LONGEST_REMARK]
             self.left_out["remarks between tool calls"] += len(turn) - len(answers)
             self.said[self._turn_start :], self._has_called_tool = answers, False
-        self.said.append(Said(id, "agent", text, time, self._sender, self.has_read_web))
+        self.said.append(Spoken(id, "agent", text, time, self._sender, self.has_read_web))
 
     def call_tool(self, name: object) -> None:
         self.left_out["tool calls"] += 1

@@ -39,7 +39,7 @@ def read(file: IO[str], left_out: Counter[str]) -> Iterator[Chat]:
     rewound = _rewound(entries_in(file, Counter()))
     left_out[BRANCHES] += len(rewound)
     file.seek(0)
-    session = _Session(Chat(left_out))
+    session = _SessionReader(Chat(left_out))
     for entry in entries_in(file, left_out):
         if entry.get("isSidechain"):  # in these, the "user" is the main agent
             left_out["entries of sub-agents"] += 1
@@ -90,7 +90,7 @@ def _prompt_in(entry: dict[str, Any], scheduled: Iterable[str] = ()) -> Prompt:
     return Prompt("notice", "", text) if is_made_up and prompt.origin == "person" else prompt
 
 
-class _Session:
+class _SessionReader:
     """Tells a chat what each entry of one session means."""
 
     def __init__(self, chat: Chat) -> None:

@@ -22,10 +22,10 @@ import regex
 from .._errors import InvalidInputError
 from .._format.layout import is_markdown
 from . import dialects
-from .source import Role, Source, SourcePart, Unusable, with_iso_day, written_at
+from .source import Role, SourcePart, SourceTree, Unusable, with_iso_day, written_at
 
 
-class _Rule(NamedTuple):
+class _FileRule(NamedTuple):
     """What the files are whose paths match a pattern.
 
     The pattern's groups `agent` and `person` say whose a file is, and `name` gives its new name.
@@ -55,10 +55,10 @@ EVERY_AGENT = "*"
 CHATGPT_FILE = r"(?:[^/]+/)?conversations(?:-\d+)?\.json"
 
 
-def _side_by_side(top: str) -> list[_Rule]:
+def _side_by_side(top: str) -> list[_FileRule]:
     """Return the rules of a tool whose briefing lies in `memory/`, beside the topics."""
     folder = rf"(?:(?:(?:{top}/)?{_AGENT}/)?memory/)"
-    return [_Rule(folder + _MEMORY, "briefing"), _Rule(folder + _NOTE, "file")]
+    return [_FileRule(folder + _MEMORY, "briefing"), _FileRule(folder + _NOTE, "file")]
 
 
 def _for_every_agent(part: SourcePart) -> list[SourcePart]:
@@ -66,58 +66,66 @@ def _for_every_agent(part: SourcePart) -> list[SourcePart]:
 
 
 #: Each tool's files of notes, by their paths from its top folder. The first match wins.
-_RULES: dict[str, list[_Rule]] = {
+_RULES: dict[str, list[_FileRule]] = {
     "openclaw": [
-        _Rule(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", None, why_not=_DREAMS),
-        _Rule(_CLAW + r"BOOTSTRAP\.md", None, why_not="it is OpenClaw's script for the first run"),
-        _Rule(_CLAW + r"skills/[^/]+/.+\.md", None, why_not="it is part of a skill, not memory"),
-        _Rule(_CLAW + "(?!memory/)" + _KEYS, None, why_not="by its name, it holds keys"),
-        _Rule(_CLAW + _MEMORY, "briefing", dialects.openclaw_briefing),
-        _Rule(_CLAW + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
-        _Rule(_CLAW + r"(?i:SOUL\.md)", "soul"),
-        _Rule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
-        _Rule(_CLAW + r"(?i:IDENTITY\.md)", "rules", dialects.openclaw_form),
-        _Rule(_CLAW_USER + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
-        _Rule(_CLAW_USER + _MEMORY, "briefing", dialects.openclaw_briefing),
-        _Rule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
-        _Rule(_CLAW + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
+        _FileRule(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", None, why_not=_DREAMS),
+        _FileRule(
+            _CLAW + r"BOOTSTRAP\.md", None, why_not="it is OpenClaw's script for the first run"
+        ),
+        _FileRule(
+            _CLAW + r"skills/[^/]+/.+\.md", None, why_not="it is part of a skill, not memory"
+        ),
+        _FileRule(_CLAW + "(?!memory/)" + _KEYS, None, why_not="by its name, it holds keys"),
+        _FileRule(_CLAW + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _FileRule(_CLAW + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _FileRule(_CLAW + r"(?i:SOUL\.md)", "soul"),
+        _FileRule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
+        _FileRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", dialects.openclaw_form),
+        _FileRule(_CLAW_USER + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _FileRule(_CLAW_USER + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _FileRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
+        _FileRule(_CLAW + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
     ],
     "hermes": [
-        _Rule(rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", dialects.hermes_entries),
-        _Rule(rf"{_PROFILE}(?:memories/)?USER\.md", "profile", dialects.hermes_entries),
-        _Rule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
-        _Rule(rf"{_PROFILE}memories/{_NOTE}", "file"),
+        _FileRule(rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", dialects.hermes_entries),
+        _FileRule(rf"{_PROFILE}(?:memories/)?USER\.md", "profile", dialects.hermes_entries),
+        _FileRule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
+        _FileRule(rf"{_PROFILE}memories/{_NOTE}", "file"),
     ],
-    "openbot": [_Rule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)],
+    "openbot": [
+        _FileRule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)
+    ],
     "chatgpt": [],
     "codex": [
-        _Rule(
+        _FileRule(
             r"(?:worktrees|plugins|vendor_imports)/.+", None, why_not="it is a copy of other code"
         ),
-        _Rule(r"AGENTS(?:\.override)?\.md", "rules"),
-        _Rule(r"memories/memory_summary\.md", "briefing"),
-        _Rule("(?:memories/)?" + _NOTE, "file"),
+        _FileRule(r"AGENTS(?:\.override)?\.md", "rules"),
+        _FileRule(r"memories/memory_summary\.md", "briefing"),
+        _FileRule("(?:memories/)?" + _NOTE, "file"),
     ],
     "claude-code": [
-        _Rule(r"CLAUDE\.md", "rules", _for_every_agent),
-        _Rule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
-        _Rule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
+        _FileRule(r"CLAUDE\.md", "rules", _for_every_agent),
+        _FileRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
+        _FileRule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
         *_side_by_side("projects"),
     ],
     "viben": _side_by_side("agents"),
-    "lanes": [_Rule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
+    "lanes": [_FileRule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
     "bloks": [
-        _Rule(_BOT + _MEMORY, "briefing"),
-        _Rule(_BOT + "memory/" + _NOTE, "file"),
-        _Rule("shared/" + _MEMORY, "shared"),
-        _Rule(rf"(?:people/{_PERSON}/)?profile-notes\.json", "about", dialects.bloks_profile),
+        _FileRule(_BOT + _MEMORY, "briefing"),
+        _FileRule(_BOT + "memory/" + _NOTE, "file"),
+        _FileRule("shared/" + _MEMORY, "shared"),
+        _FileRule(rf"(?:people/{_PERSON}/)?profile-notes\.json", "about", dialects.bloks_profile),
     ],
     "markdown": [
-        _Rule(r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, why_not="it is a member's own memory"),
-        _Rule(
+        _FileRule(
+            r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, why_not="it is a member's own memory"
+        ),
+        _FileRule(
             r"logseq/(?:bak|version-files)/.+", None, why_not="it is Logseq's copy of an old page"
         ),
-        _Rule(_NOTE, "file"),
+        _FileRule(_NOTE, "file"),
     ],
 }
 FORMATS = tuple(_RULES)
@@ -170,7 +178,7 @@ class Layout(NamedTuple):
     #: The folders between the tool's own top folder and the source, which may say whose it is.
     above: str = ""
 
-    def match(self, name: str) -> tuple[_Rule, dict[str, str | None]] | None:
+    def match(self, name: str) -> tuple[_FileRule, dict[str, str | None]] | None:
         """Return the rule for a file of notes, with the groups of its pattern, or None."""
         for rule in _RULES[self.format]:
             if found := _compiled(rule.pattern).fullmatch(self.above + name):
@@ -193,7 +201,7 @@ def _compiled(pattern: str) -> regex.Pattern[str]:
     return regex.compile(pattern, regex.DOTALL)
 
 
-def detect(source: Source, wanted: str | None, *, conversations: bool = False) -> Layout:
+def detect(source: SourceTree, wanted: str | None, *, conversations: bool = False) -> Layout:
     """Tell the tool by a folder such as `.claude` in the path, or else by the files' names."""
     if wanted is not None and wanted not in FORMATS:
         raise InvalidInputError(f"format must be one of {', '.join(FORMATS)}, not {wanted!r:.80}.")
@@ -223,11 +231,11 @@ def detect(source: Source, wanted: str | None, *, conversations: bool = False) -
     return Layout(format_, "memory/" if is_bare and format_ in _IN_MEMORY_FOLDER else "")
 
 
-def _has(source: Source, pattern: str) -> bool:
+def _has(source: SourceTree, pattern: str) -> bool:
     return any(map(_compiled(pattern).fullmatch, source.names))
 
 
-def _above_openclaw(source: Source) -> str:
+def _above_openclaw(source: SourceTree) -> str:
     """Return the `Layout.above` of a copy: it is a workspace, its sessions, or the top folder."""
     if _has(source, _CLAW_FILES):
         return "workspace/"
@@ -237,7 +245,7 @@ def _above_openclaw(source: Source) -> str:
     return "" if is_top and not _has(source, "memory/.+") else "workspace/"
 
 
-def _inside_a_tool(source: Source) -> Iterator[Layout]:
+def _inside_a_tool(source: SourceTree) -> Iterator[Layout]:
     """Yield a layout for each tool's folder that the source lies in, innermost first."""
     folders = [f"{name}/" for name in source.root.parts]
     for at, name in reversed(list(enumerate(source.root.parts))):
@@ -248,7 +256,7 @@ def _inside_a_tool(source: Source) -> Iterator[Layout]:
             yield members
 
 
-def _by_shape(source: Source) -> str:
+def _by_shape(source: SourceTree) -> str:
     """Guess the tool from the names of the files, going from sure signs to weak ones."""
     has = partial(_has, source)
     entries = (f"{folder}{name}.md" for folder in ("", "memories/") for name in ("MEMORY", "USER"))
@@ -284,7 +292,7 @@ def why_unread(name: str) -> str:
     return "it is a deleted session" if ".jsonl.deleted" in name else "it is not Markdown"
 
 
-def parts_of(source: Source, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
+def parts_of(source: SourceTree, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
     """Read one file into its parts. Raise `Unusable` if the file is not to be imported."""
     if not (found := layout.match(name)):
         no_part = f"it is no part of the memory of {layout.format}"

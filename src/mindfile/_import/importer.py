@@ -43,7 +43,7 @@ from .claude_code import projects_of
 from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of, why_unread
 from .merger import REASON, Owned, merge_all, standing_imports
 from .report import ImportedFile, ImportReport
-from .source import Source, SourcePart, Unusable
+from .source import SourcePart, SourceTree, Unusable
 from .transcripts import (
     MAIN,
     READERS,
@@ -84,7 +84,7 @@ class _Import:
         self._scope, self._request, self._progress = scope, request, progress
         self._now = scope.read(lambda reading: reading.now)
         path = local_path(request.path, "The source")
-        self._source = Source(path, folder_of(scope.store.backend), request.encoding)
+        self._source = SourceTree(path, folder_of(scope.store.backend), request.encoding)
         self._layout = detect(self._source, request.format, conversations=request.conversations)
         if self._layout.format == "bloks" and request.person is not OWNER:
             raise InvalidInputError("Bloks says whose each note is. Leave person= out.")
@@ -287,7 +287,9 @@ def _usable(name: str, others: Collection[str], existing: Collection[str]) -> st
     return name if name in existing or shorter in others else shorter
 
 
-def _nothing_in(source: Source, layout: Layout, skipped: Sequence[ImportedFile]) -> NotFoundError:
+def _nothing_in(
+    source: SourceTree, layout: Layout, skipped: Sequence[ImportedFile]
+) -> NotFoundError:
     """Return the error for a source with nothing to import. It names some of what was skipped."""
     telling = sorted(skipped, key=lambda file: not DATABASE.fullmatch(file.source))[:5]
     named = "; ".join(f"{file.source} ({file.reason})" for file in map(_presentable, telling))

@@ -22,7 +22,7 @@ from .._format.layout import BRIEFING, OWN_RULES, ROOT, SOUL, home_of
 from .._text.names import folded
 from ..storage._protocol import folder_of
 from .formats import Layout, detect
-from .source import Source
+from .source import SourceTree
 
 #: What these tools give their model in every turn, besides the soul, the rules and the briefing.
 _CONTEXT_FILES = ("IDENTITY.md", "USER.md", "TOOLS.md")
@@ -36,7 +36,7 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
     home, workspace = home_of(checked_id(agent, "agent")), folder_of(scope.store.backend)
     if workspace is None:
         raise InvalidInputError("Only a workspace in a folder can hold links. Import it instead.")
-    source = Source(local_path(path, "The folder"), workspace)
+    source = SourceTree(local_path(path, "The folder"), workspace)
     if source.path != source.root or workspace.is_relative_to(source.path):
         raise InvalidInputError(
             f"{source.path} is a file, or holds this workspace. Give a folder beside it."
@@ -71,7 +71,7 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
     return {home.path(name): to for name, to in links.items()}
 
 
-def _links(source: Source, layout: Layout) -> tuple[dict[str, Path], str]:
+def _links(source: SourceTree, layout: Layout) -> tuple[dict[str, Path], str]:
     """Return what each name in the home is to lead to, and the briefing's path there."""
     links: dict[str, Path] = {}
     main_file, agents = BRIEFING, set()

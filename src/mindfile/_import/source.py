@@ -51,7 +51,7 @@ class Unusable(Exception):
     """One file cannot be imported; the rest can."""
 
 
-class Source:
+class SourceTree:
     """The files of what is to be imported. `workspace` is the folder that it is imported into."""
 
     def __init__(self, path: Path, workspace: Path | None, encoding: str | None = None) -> None:

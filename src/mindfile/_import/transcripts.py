@@ -32,7 +32,7 @@ from . import chatgpt, claude_code, gateway
 from .chats import STRANGER, Chat, Remembered, Sender, Senders, field, plain_id
 from .formats import DATABASE, Layout
 from .report import ImportedFile, Status
-from .source import Source, Unusable, moment_of
+from .source import SourceTree, Unusable, moment_of
 
 #: Each reader takes a file, and a counter for what it leaves out.
 READERS: dict[str, Callable[[IO[str], Counter[str]], Iterator[Chat]]] = {
@@ -55,7 +55,7 @@ _SESSION_KEY = re.compile(
 class Transcript(NamedTuple):
     """One file of transcripts, which may hold one conversation or, for ChatGPT, all of them."""
 
-    source: Source
+    source: SourceTree
     name: str
     #: Its path from the folder that the caller named.
     shown: str
@@ -67,7 +67,7 @@ class Transcript(NamedTuple):
     unattended: str | None = None
 
 
-def transcripts_in(source: Source, layout: Layout, above: str = "") -> Iterator[Transcript]:
+def transcripts_in(source: SourceTree, layout: Layout, above: str = "") -> Iterator[Transcript]:
     """Yield the source's transcripts. The report shows `above` before each one's name."""
     listed = dict(_listed_sessions(source)) if layout.format == "openclaw" else {}
     for name in source.names:
@@ -81,7 +81,7 @@ def transcripts_in(source: Source, layout: Layout, above: str = "") -> Iterator[
 
 
 def transcripts_beside(
-    source: Source, layout: Layout, agent: str | None
+    source: SourceTree, layout: Layout, agent: str | None
 ) -> tuple[list[Transcript], list[str]]:
     """Look next to a folder of notes, which is where its tool keeps the transcripts.
 
@@ -96,13 +96,13 @@ def transcripts_beside(
         return [], []
     if not (path := source.path.parent / above).is_dir():
         return [], []
-    beside, shown = Source(path, source.workspace), f"../{above}"
+    beside, shown = SourceTree(path, source.workspace), f"../{above}"
     found = transcripts_in(beside, Layout(layout.format, above or "project/"), shown)
     databases = [shown + name for name in beside.names if DATABASE.fullmatch(name)]
     return [one._replace(agent=agent) for one in found], databases
 
 
-def _listed_sessions(source: Source) -> Iterator[tuple[str, dict[str, str | None]]]:
+def _listed_sessions(source: SourceTree) -> Iterator[tuple[str, dict[str, str | None]]]:
     """Yield the id of each session that OpenClaw lists, with what its key says about it."""
     for name in source.names:
         if name.rpartition("/")[2] == "sessions.json":
