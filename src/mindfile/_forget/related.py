@@ -42,7 +42,7 @@ _KINDS: dict[str, RelatedKind] = {"log": "log", "digest": "digest"}
 _SEARCHED = Filters(frozenset({"message", "log", "digest", *NOTE_KINDS}))
 
 
-class _Listed(NamedTuple):
+class _LineToList(NamedTuple):
     """A line to list, with the pointer that its id stands for."""
 
     citation: Citation
@@ -68,7 +68,7 @@ def related_lines(
     # A line that this turn has been shown is not listed again, which leaves room for others.
     turn = scope.actor.turn
     seen: frozenset[str] = (turn and scope.store.cache.get(("listed", turn))) or frozenset()
-    chosen: dict[str, _Listed] = {}
+    chosen: dict[str, _LineToList] = {}
     asked = with_synonyms(content_words(words))
 
     def build(draft: Draft) -> None:
@@ -78,7 +78,7 @@ def related_lines(
         first = lister.of_hits(hits[0], asked, or_any=True)
         last = lister.of_hits(hits[1], weighty, or_any=False)
         streams = [first, lister.around(hidden[-_MAX_SURROUNDED:]), last]
-        under: list[_Listed] = []
+        under: list[_LineToList] = []
         if draft.own.project_folder:  # Its turns recall from the audience's own memory too.
             under += _Lister(draft, draft.own.base).of_hits(hits[0], asked, or_any=True)
             streams.append(iter(under))
@@ -114,7 +114,7 @@ class _Lister:
 
     def of_hits(
         self, hits: Sequence[Hit], words: frozenset[str], *, or_any: bool
-    ) -> Iterator[_Listed]:
+    ) -> Iterator[_LineToList]:
         """Yield each hit's lines that have one of the words.
 
         A hit may have none, if it was found by its meaning or its neighbours. Its first lines are
@@ -125,7 +125,7 @@ class _Lister:
             path = draft.access.in_layout(hit.path)
             if (hit.outside and not self._shows_outside) or locate(path)[0] != space:
                 continue
-            lines: list[_Listed] = []
+            lines: list[_LineToList] = []
             with suppress(UnreadableError):
                 if hit.kind == "message":
                     messages = messages_from(draft.view, space, space.name(path), hit._offset)
@@ -138,7 +138,7 @@ class _Lister:
                 matching or lines[: _UNMATCHED_SENTENCES if or_any or draft.store.embedder else 0]
             )
 
-    def around(self, hidden: Sequence[Said]) -> Iterator[_Listed]:
+    def around(self, hidden: Sequence[Said]) -> Iterator[_LineToList]:
         """Yield the person's sentences, and the notes saved, in the turns around these messages."""
         draft, space = self._draft, self._space
         rings: list[list[Said]] = [list(hidden), *([] for _ in range(_TURNS_AROUND))]
@@ -161,7 +161,7 @@ class _Lister:
                             notes = (one for one in notes_in(draft.text(path)) if one.key in keys)
                             yield from self._of_blocks(path, notes, record.at)
 
-    def _of_message(self, said: Said) -> Iterator[_Listed]:
+    def _of_message(self, said: Said) -> Iterator[_LineToList]:
         """Yield an agent's reply as one line, and a person's message sentence by sentence."""
         draft, message = self._draft, said.message
         quote = draft.disclose.message(self._space.path(said.name), message)
@@ -178,7 +178,7 @@ class _Lister:
 
     def _of_blocks(
         self, path: str, blocks: Iterator[Block], at: datetime | None
-    ) -> Iterator[_Listed]:
+    ) -> Iterator[_LineToList]:
         kind = _KINDS.get(self._draft.kind(path), "note")
         for block in blocks:
             quote = self._draft.disclose.block(path, block)
@@ -188,10 +188,10 @@ class _Lister:
 
     def _candidate(
         self, citation: Citation, kind: RelatedKind, text: str, at: datetime | None
-    ) -> _Listed:
+    ) -> _LineToList:
         text, now, listed = one_line(text), self._draft.now, citation.as_listed()
         text = text if len(text) <= _MAX_CHARS else text[: _MAX_CHARS - 1] + "…"
         line = RelatedLine(
             id=listed.note, at=(at or now).astimezone(now.tzinfo), kind=kind, text=text
         )
-        return _Listed(listed, line)
+        return _LineToList(listed, line)
