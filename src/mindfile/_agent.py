@@ -594,11 +594,14 @@ class AgentMemory:
             keep_requests: Have a full context repeat the person's first and latest messages.
         """
         from ._core.compactions import note_compaction
-        from ._learn.background import learn_before_compaction
 
         if conversation is not None:
             checked_id(conversation, "conversation")
         note_compaction(self._scope, conversation_name(conversation), keep_requests)
+        if not self._scope.read(lambda reading: reading.settings.learn):
+            return None  # This spares Claude Code's hook the import below.
+        from ._learn.background import learn_before_compaction
+
         return learn_before_compaction(self._scope, conversation_name(conversation))
 
     def learning_diaries(self, *, limit: int | None = None) -> list[mindfile.LearningDiary]:

@@ -17,7 +17,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from mindfile import AgentMemory, InvalidInputError, ToolResult, strip_context
+import mindfile
+from mindfile import AgentMemory, InvalidInputError
 
 Content = str | Iterable[Mapping[str, Any]]
 
@@ -81,7 +82,10 @@ def with_context(message: Mapping[str, Any], context: str, text_type: str) -> di
     if context:
         return {**message, "content": [{"type": text_type, "text": context}, *parts]}
     if context_of(message):
-        parts[0] = {**parts[0], "text": strip_context(field(parts[0], "text")) or "(removed)"}
+        parts[0] = {
+            **parts[0],
+            "text": mindfile.strip_context(field(parts[0], "text")) or "(removed)",
+        }
     return {**message, "content": content if is_text else parts}
 
 
@@ -98,7 +102,7 @@ def context_of(message: object) -> str:
     text: str = field(parts[0], "text")
     if not text.startswith("<memory "):
         return ""
-    return "" if strip_context(text) else text
+    return "" if mindfile.strip_context(text) else text
 
 
 def without_context(message: Any) -> Any:
@@ -211,7 +215,7 @@ def answer_from(result: object, block_types: tuple[str, ...]) -> CallResult:
     Args:
         block_types: The kinds of content block that this API takes. Any other is an error.
     """
-    if isinstance(result, ToolResult):
+    if isinstance(result, mindfile.ToolResult):
         return CallResult(result.text, result.is_error)
     if isinstance(result, str):
         return CallResult(result)

@@ -28,7 +28,6 @@ and how a sub-agent's run finds its parent.
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import inspect
 import json
@@ -42,16 +41,14 @@ from enum import Enum
 from itertools import groupby
 from typing import Any, Generic, TypeVar, get_args
 
+import mindfile
 from mindfile import (
     OWNER,
     AgentMemory,
-    Context,
     InvalidInputError,
     ReadOnlyError,
     StorageError,
-    ToolResult,
     Turn,
-    find_cursor,
     in_thread,
 )
 
@@ -224,7 +221,7 @@ class Run:
         self.turn: Turn | None = None
         #: What to put before the message. It is empty if nothing is new.
         self.context = _UNAVAILABLE
-        since = find_cursor(filter(self.owns, contexts))
+        since = mindfile.find_cursor(filter(self.owns, contexts))
         #: The cursors of the contexts that are up to date. A run with no message of its own goes on
         #: from an earlier run, so that run's context is still good.
         self._cursors = {since} if since and not self.said else set()
@@ -352,7 +349,7 @@ class Run:
 
         `contexts` are those that are left in the history after it was trimmed or summarised.
         """
-        if self.turn is None or find_cursor(filter(self.owns, contexts)) in self._cursors:
+        if self.turn is None or mindfile.find_cursor(filter(self.owns, contexts)) in self._cursors:
             return ""
         self.compacting()
         with self._using_storage():
@@ -380,10 +377,10 @@ class Run:
         if self.turn:
             self.turn.lend_model(model)
 
-    def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> mindfile.ToolResult:
         """Run one of mindfile's tools."""
         if self.turn is None:
-            return ToolResult(UNREACHABLE, is_error=True)
+            return mindfile.ToolResult(UNREACHABLE, is_error=True)
         return self.turn.tools.call(name, arguments)
 
     @contextmanager
@@ -417,7 +414,7 @@ class Run:
         self.reply(seen, finished=False)
         return seen
 
-    def _signed(self, context: Context) -> str:
+    def _signed(self, context: mindfile.Context) -> str:
         """Count a context as up to date, and return its text with the mark of this reader."""
         self._cursors.add(context.cursor)
         return context.text and f"{context.text}(For reader {self.reader[:8]}.)"
@@ -435,6 +432,8 @@ class Run:
 
 async def even_if_cancelled(work: Callable[[], object]) -> None:
     """Clean up on a thread, although a server cancels every `await` once its client has left."""
+    import asyncio  # Claude Code's hook loads this module, and must start quickly.
+
     await asyncio.shield(in_thread(work))
 
 

@@ -22,14 +22,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import mindfile
-from mindfile import (
-    AgentMemory,
-    InvalidInputError,
-    MindfileError,
-    ToolResult,
-    Turn,
-    in_thread,
-)
+from mindfile import AgentMemory, InvalidInputError, MindfileError, Turn, in_thread
 
 from ._options import (
     ToolTrust,
@@ -315,7 +308,7 @@ class ClaudeMemory:
             return False
         return any(self._is_outside(name.decode()) for name in set(_CALL.findall(transcript)))
 
-    def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    def _call(self, name: str, arguments: Mapping[str, Any]) -> mindfile.ToolResult:
         call = _call_key(name, arguments)
         try:
             # Another hook may have rewritten the arguments since ours saw them.
@@ -330,7 +323,7 @@ class ClaudeMemory:
                 raise InvalidInputError("Nothing was done: answer this prompt without any tool.")
             return self._resumed(session).tools.call(name, arguments)
         except (MindfileError, OSError) as error:
-            return ToolResult(str(error), is_error=True)
+            return mindfile.ToolResult(str(error), is_error=True)
 
     def _resumed(self, session: str) -> Turn:
         """The turn that the session's last prompt began."""
