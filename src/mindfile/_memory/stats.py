@@ -7,10 +7,10 @@ from collections import Counter
 import attrs
 
 from .._core.reading import Reading
-from .._format.layout import CONVERSATIONS
+from .._format.layout import CONVERSATIONS, stem_of
 from .._format.settings import Settings
 from .._text.blocks import notes_in
-from .logs import log_paths
+from .._text.names import day_of
 
 
 @attrs.frozen
@@ -70,12 +70,13 @@ def stats_of(reading: Reading) -> Stats:
     own = reading.own
     files, transcripts = reading.stats(own), reading.view.list(own.path(CONVERSATIONS))
     kinds = Counter(reading.access.kind(own, name) for name in files if "/." not in name)
+    logs = (name for name, kind in reading.kinds(own).items() if kind == "log")
     briefing = reading.stored(reading.briefing(own))
     return Stats(
         meter=briefing_meter(reading),
         notes=len(notes_in(briefing.text)) if briefing else 0,
         topics=kinds["topic"],
-        logs=len(log_paths(reading, own)),
+        logs=len({day_of(stem_of(name)) for name in logs} - {None}),
         digests=kinds["digest"],
         conversations=sum(name.endswith(".jsonl") for name in transcripts),
         files=len(files) + len(transcripts),

@@ -81,7 +81,7 @@ class ShownBlock(NamedTuple):
     pinned: bool = False
 
 
-class Shown(NamedTuple):
+class SectionBody(NamedTuple):
     """What a section shows. It is cached, so nothing may alter it."""
 
     blocks: Sequence[ShownBlock]
@@ -97,10 +97,10 @@ class Shown(NamedTuple):
 
 def shown_of(
     blocks: Sequence[ShownBlock], kind: str, left_out: Counter[Reason], *cut: Container[str]
-) -> Shown:
+) -> SectionBody:
     body = defused(_joined(blocks)) if kind in INSTRUCTIONS else quoted(_joined(blocks))
     keys = frozenset(block.key for block in blocks if block.key)
-    return Shown(blocks, cut, +left_out, body, digest(body)[:8], keys)
+    return SectionBody(blocks, cut, +left_out, body, digest(body)[:8], keys)
 
 
 def _joined(blocks: Iterable[ShownBlock]) -> str:
@@ -114,7 +114,7 @@ class Section(NamedTuple):
     #: Such as "rules", "briefing" or "log". "names" lists files, and "waiting" counts what waits
     #: for a person.
     kind: str
-    shown: Shown = shown_of((), "", Counter())
+    shown: SectionBody = shown_of((), "", Counter())
     #: None if the section is not the text of a file.
     limit: Limit | None = None
     #: Empty if there is no such file.
@@ -145,7 +145,7 @@ class Section(NamedTuple):
 # What a section shows.
 
 
-def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> Shown:
+def select(text: str, kind: str, limit: Limit, today: date, screen: Screen) -> SectionBody:
     """Return what is shown of a file's text today. A log keeps its end, any other its start."""
     blocks: list[ShownBlock] = []
     left_out: Counter[Reason] = Counter()

@@ -51,7 +51,7 @@ from .sections import (
     Limit,
     Reason,
     Section,
-    Shown,
+    SectionBody,
     ShownBlock,
     select,
     shown_of,
@@ -140,14 +140,14 @@ def _filled(reading: Reading, section: Section, fallback: str | None = None) -> 
     )
 
 
-def shown_in(reading: Reading, section: Section, file: File, today: date) -> Shown:
+def shown_in(reading: Reading, section: Section, file: File, today: date) -> SectionBody:
     """Return what a section shows of this version of its file on this day."""
     assert section.limit
     screen = reading.disclose.screen(section.path)
     if section.outside:
         screen = screen._replace(labelled=frozenset())
     key = ("shown", file.version, section.kind, section.limit, today, screen)
-    shown: Shown | None = reading.store.cache.get(key)
+    shown: SectionBody | None = reading.store.cache.get(key)
     if shown is None:
         shown = select(file.text, section.kind, section.limit, today, screen)
         reading.store.cache.put(key, shown, 3 * len(file.data) + 300 * len(shown.blocks))

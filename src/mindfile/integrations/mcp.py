@@ -97,7 +97,7 @@ def create_server(
     With `outside`, all that the client saves is labelled as coming from an untrusted source.
     `turn_options` are for every request, such as a `budget`, or `record=False` to only read.
     """
-    session = _Session(checked_memory(memory), outside, checked_options(turn_options))
+    session = _McpSession(checked_memory(memory), outside, checked_options(turn_options))
 
     return tool_server(
         session.schemas,
@@ -150,7 +150,7 @@ async def _connection(server: object) -> AsyncIterator[_Told]:
     yield _Told()
 
 
-class _Session:
+class _McpSession:
     """Answers the requests. Each is a turn, and so can be undone by itself."""
 
     def __init__(self, memory: AgentMemory, outside: bool, options: TurnOptions) -> None:
