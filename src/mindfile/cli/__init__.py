@@ -23,12 +23,11 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from mindfile import MindfileError, __version__
 
 from ._output import FAILED, INTERRUPTED, USAGE, Output, UsageError, safe
-from ._session import Command, Session
 
 __all__ = ["main"]
 
@@ -52,7 +51,22 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 nothing found or something for
 a person to look at. With MINDFILE_AS_AGENT set to an agent's id, the audience
 is fixed and its policy applies."""
 
-_Run = Callable[[Session, argparse.Namespace], int | None]
+
+class Command(NamedTuple):
+    """What is known about a command before it runs."""
+
+    #: One word, or a group and a word, as in "wiki put".
+    name: str
+    #: One line of at most 66 characters, so that it fits into the list of commands.
+    help: str
+    #: Whether the command makes the workspace if there is none.
+    creates: bool
+    #: The agent's tool that the command stands for. A policy that denies the tool also denies the
+    #: command. With "" any agent may run it, and with None no agent may.
+    tool: str | None
+
+
+_Run = Callable[[Any, argparse.Namespace], int | None]
 _Decorator = Callable[[_Run], _Run]
 
 #: The commands that have been declared, and what to pass to `add_argument` for each function.
@@ -92,6 +106,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if is_only_hook and argv is None:
         gc.disable()
         atexit.register(gc.freeze)
+    from ._session import Session  # This loads the library, so it comes after the lines above.
+
     for name in ["hook"] if is_only_hook else _MODULES:
         import_module(f"._{name}", __name__)
     # Claude Code takes a hook's exit code 2 as an order to block the person's prompt.

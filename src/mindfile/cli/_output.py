@@ -18,7 +18,8 @@ from typing import TextIO
 
 import attrs
 
-from mindfile import Change, InvalidInputError, MindfileError, SettingsError
+import mindfile
+from mindfile import InvalidInputError, MindfileError, SettingsError
 
 #: The library's messages advise Python calls. On the command line they must name options.
 _ADVICE = {
@@ -102,7 +103,7 @@ class Output:
         self._write(sys.stdout, safe(text))
         self._write(sys.stdout, "\n".join(map(self._coloured, safe(diff).split("\n"))))
 
-    def change(self, change: Change, *, with_diff: bool = False) -> int:
+    def change(self, change: mindfile.Change, *, with_diff: bool = False) -> int:
         """Print a write's result, and return its exit code."""
         undo = f" (change {change.id})" if change.changed else ""
         first, *rest = str(change).split("\n")

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from mindfile import OWNER, Hook, InvalidInputError, NotAllowedError, NotFoundError, Workspace
 
@@ -23,6 +23,8 @@ from ._output import Output, UsageError
 
 if TYPE_CHECKING:
     from mindfile import AgentMemory, Conversation, Files, Hits, Person
+
+    from . import Command
 
 DEFAULT_HOME = "~/.mindfile"
 #: Each part of an audience, with the variable that sets it in agent mode.
@@ -36,20 +38,6 @@ _FIXED_BY = {
 _HERE = "."
 #: A folder that has none of these is not a workspace.
 _SIGNS = ("mindfile.toml", ".mindfile/spaces", "agents", "people", "channels", "wiki")
-
-
-class Command(NamedTuple):
-    """What is known about a command before it runs."""
-
-    #: One word, or a group and a word, as in "wiki put".
-    name: str
-    #: One line of at most 66 characters, so that it fits into the list of commands.
-    help: str
-    #: Whether the command makes the workspace if there is none.
-    creates: bool
-    #: The agent's tool that the command stands for. A policy that denies the tool also denies the
-    #: command. With "" any agent may run it, and with None no agent may.
-    tool: str | None
 
 
 class _LastRecall(Hook):

@@ -8,7 +8,6 @@ once and not in the middle of a conversation. The framework itself must be insta
 
 from __future__ import annotations
 
-import difflib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -101,6 +100,8 @@ class ToolTrust:
 
         A name that is like no tool's passes, since it may be the provider's or another agent's.
         """
+        import difflib
+
         trusted = {name.lower(): name for name in sorted(tools) if not self.is_outside(name)}
         for name in sorted(self.untrusted - tools):
             wanted = name.lower()
