@@ -1,4 +1,12 @@
-"""`PostgresBackend`, and the state that it keeps for each process."""
+"""The PostgreSQL backend.
+
+Each host keeps what it has read in a bounded cache. A view begins by asking what has changed since
+the cache was last brought up to date, and that is its only round trip when the cache is warm. A
+write asks the same as it takes its locks, and then commits in a second round trip.
+
+From the bottom up, `server` has the connections, `host` the cache, `view` the reads and
+`transaction` the writes. The tables and functions of the database are in `schema_1.sql`.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +14,15 @@ import atexit
 import os
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from ..._errors import StorageError
 from ..._lru import reset_after_fork
-from .._memory import LocalLocks
 from .._protocol import Transaction, View
-from .host import AppendBuffer, Holders, Host, HostCache
-from .server import Lost, Server, open_workspace, parse
+from .host import Host
+from .server import Lost, Server, parse
 from .transaction import PostgresTransaction, check_path
 from .view import PostgresSnapshot, PostgresView
-
-_CACHE_BYTES = 32 * 1024 * 1024
 
 
 class PostgresBackend:
@@ -51,15 +55,7 @@ class PostgresBackend:
             max_connections=max_connections,
         )
         server = Server(self._address)
-        try:
-            link = server.connect()
-            try:
-                number, self._identity = open_workspace(link, self._address)
-            finally:
-                link.release()
-        except Lost as error:
-            raise StorageError(str(error)) from None
-        server.start()
+        number, self._identity = server.start()
         self._process = _Process(server, number)
         self._cache_dir: Path | None = None
 
@@ -72,28 +68,17 @@ class PostgresBackend:
             self._cache_dir = self._address.cache_dir(self._identity)
         return self._cache_dir
 
-    @contextmanager
-    def view(self) -> Iterator[View]:
-        with closing(PostgresView(self._process.host)) as view:
-            view.open()
-            yield view
+    def view(self) -> AbstractContextManager[View]:
+        return PostgresView(self._process.host).opened()
 
     @contextmanager
     def lock(self, names: Collection[str]) -> Iterator[Transaction]:
-        process, wanted = self._process, frozenset(names)
-        with (
-            process.locks.holding(wanted),
-            closing(PostgresTransaction(process.host, wanted)) as transaction,
-        ):
-            transaction.open()
+        host, wanted = self._process.host, frozenset(names)
+        with host.locks.holding(wanted), PostgresTransaction(host, wanted).opened() as transaction:
             yield transaction
 
-    @contextmanager
-    def snapshot(self) -> Iterator[View]:
-        self._process.host.jots.flush()
-        with closing(PostgresSnapshot(self._process.host)) as snapshot:
-            snapshot.open()
-            yield snapshot
+    def snapshot(self) -> AbstractContextManager[View]:
+        return PostgresSnapshot(self._process.host).opened()
 
     def jot(self, path: str, data: bytes) -> None:
         check_path(path)
@@ -116,31 +101,27 @@ class PostgresBackend:
 
     def _run(self, statement: str) -> None:
         """Run a statement, again if the connection is lost. It must be safe to repeat."""
-        server = self._process.host.server
         for attempts_left in (2, 1, 0):
-            link = server.borrow()
             try:
-                link.run(statement)
+                with closing(self._process.host.server.borrow()) as link:
+                    link.run(statement)
+                return
             except Lost:
                 if not attempts_left:
                     raise
-            else:
-                return
-            finally:
-                server.give_back(link)
 
 
 class _Process:
-    """All that belongs to one process, and that a forked child therefore needs anew."""
+    """Gives a forked child a `Host` of its own, and sends the waiting appends at exit."""
 
     def __init__(self, server: Server, workspace: int) -> None:
-        self._start(server, workspace)
+        self.host = Host(server, workspace, self._send_jots)
         _processes.add(self)
         reset_after_fork(self)
 
     def after_fork(self) -> None:
         self.host.server.after_fork()
-        self._start(self.host.server, self.host.workspace)
+        self.host = Host(self.host.server, self.host.workspace, self._send_jots)
 
     def close(self) -> None:
         try:
@@ -148,17 +129,8 @@ class _Process:
         finally:
             self.host.server.close()
 
-    def _start(self, server: Server, workspace: int) -> None:
-        address = server.address
-        holders = Holders(address.max_connections - 1, address.lock_timeout)
-        self.host = Host(
-            server, workspace, HostCache(_CACHE_BYTES), AppendBuffer(self._send_jots), holders
-        )
-        self.locks = LocalLocks(address.lock_timeout)
-
     def _send_jots(self) -> None:
-        with closing(PostgresTransaction(self.host, ())) as transaction:
-            transaction.open()
+        with PostgresTransaction(self.host, ()).opened() as transaction:
             transaction.commit(())
 
 

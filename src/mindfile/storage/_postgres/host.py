@@ -1,4 +1,9 @@
-"""What a host remembers of the database, and for which of its snapshots that holds."""
+"""What one process keeps between its calls to the database.
+
+`HostCache` has the listings and bytes that were read, `ReadAhead` guesses what to fetch with the
+next query, and `AppendBuffer` has the appends that wait to be sent. All of them exist to save round
+trips. `Host` holds the cache and the buffer for one backend.
+"""
 
 from __future__ import annotations
 
@@ -15,16 +20,20 @@ from typing import NamedTuple
 
 from ..._errors import BusyError, MindfileError, StorageError
 from ..._lru import Lru
+from .._memory import LocalLocks
 from .._protocol import Append, Stat
 from .server import Server
 
+#: A file's bytes are fetched and cached in blocks of this size.
 BLOCK = 32 * 1024
+_CACHE_BYTES = 32 * 1024 * 1024
+#: About how much memory one name in a cached folder takes.
 _ENTRY_BYTES = 450
 _KEPT_DELTAS = 16
 
 
 class SnapshotPosition(NamedTuple):
-    """A snapshot of the database."""
+    """A snapshot of the database, in a form that can be compared with another."""
 
     #: Positions can be compared only within one era: no restart or lost connection in between.
     era: tuple[int, bytes]
@@ -34,15 +43,18 @@ class SnapshotPosition(NamedTuple):
 
     @classmethod
     def of(cls, era: tuple[int, bytes], snapshot: str) -> SnapshotPosition:
+        """Read PostgreSQL's text for a snapshot, which is `xmin:xmax:running,running`."""
         _, xmax, running = snapshot.split(":")
         return cls(era, (int(xmax), -len(running.split(",")) if running else 0), snapshot)
 
     def reaches(self, earlier: SnapshotPosition) -> bool:
+        """Return whether this snapshot is known to see everything that `earlier` sees."""
         return self.era == earlier.era and self.order >= earlier.order
 
 
 class CachedFile(NamedTuple):
     stat: Stat
+    #: The number under which its bytes are stored. An append keeps it, and a `Put` changes it.
     body: int
 
 
@@ -55,16 +67,17 @@ class Folder:
     """The names directly in a folder; those of subfolders end in `/`. It is never changed."""
 
     def __init__(self, entries: dict[str, CachedFile | None], is_complete: bool) -> None:
-        #: Of a folder too large to fetch for one file, only the names asked for; None if missing.
+        #: A large folder is not fetched whole for the sake of one file. It is then incomplete,
+        #: and has only the names that were asked for, with None for those that are missing.
         self.entries = entries
         self.is_complete = is_complete
 
     def knows(self, name: str | None) -> bool:
-        """None asks for all names."""
+        """Return whether it can tell if the name exists. None asks that about all names."""
         return self.is_complete or name in self.entries
 
     def after(self, changes: Mapping[str, CachedFile | None]) -> Folder:
-        """The same object if they make no difference."""
+        """Return the folder with these changes, or this very object if they make no difference."""
         news = {n: e for n, e in changes.items() if self.knows(n) and self.entries.get(n) != e}
         if not news:
             return self
@@ -103,7 +116,7 @@ class HostCache:
     def advance(
         self, since: SnapshotPosition | None, now: SnapshotPosition, delta: Delta | None
     ) -> None:
-        """Take in what changed between two positions. None means that anything may have."""
+        """Apply what changed between two positions. A `delta` of None empties the cache."""
         with self._guard:
             at = self.position
             if at and at.reaches(now) and (since is None or now.reaches(since)):
@@ -124,6 +137,7 @@ class HostCache:
                             self._items.put(path, (new, now), _ENTRY_BYTES * len(new.entries))
 
     def folder(self, path: str, at: SnapshotPosition) -> Folder | None:
+        """Return the cached listing, if it is right for a view at this position."""
         with self._guard:
             found: tuple[Folder, SnapshotPosition] | None = self._items.get(path)
             if found and at.reaches(found[1]) and self.position and self.position.reaches(at):
@@ -131,6 +145,11 @@ class HostCache:
             return None
 
     def keep_folder(self, path: str, folder: Folder, at: SnapshotPosition) -> None:
+        """Cache a listing that was fetched at this position.
+
+        Another thread may have moved the cache on meanwhile. The listing is then given the changes
+        that it has missed, or is dropped if those are too far back.
+        """
         with self._guard:
             now, oldest = self.position, self._steps_from
             if not (now and oldest and now.reaches(at) and at.reaches(oldest)):
@@ -143,7 +162,7 @@ class HostCache:
             self._items.put(path, (folder, since), _ENTRY_BYTES * len(folder.entries))
 
     def read(self, at: SnapshotPosition, body: int, start: int, end: int) -> bytes | None:
-        """None unless every byte is here."""
+        """Return a range of a file's bytes, or None unless all of them are cached."""
         parts = []
         with self._guard:
             for offset in range(start - start % BLOCK, end, BLOCK):
@@ -154,6 +173,7 @@ class HostCache:
         return b"".join(parts)
 
     def keep_bytes(self, at: SnapshotPosition, body: int, start: int, data: bytes) -> None:
+        """Cache bytes from an offset. A block is only ever filled from its start, with no gap."""
         with self._guard:
             for offset in range(start - start % BLOCK, start + len(data), BLOCK):
                 key, skipped = (at.era, body, offset), max(start - offset, 0)
@@ -169,6 +189,11 @@ _MANY_NAMES = 16
 
 
 class ReadAhead:
+    """Guesses what a view will read next, so that a long walk takes few round trips.
+
+    Each time a guess is followed by another miss of the same kind, the next guess is twice as big.
+    """
+
     def __init__(self) -> None:
         #: The files of the last listing.
         self.listed: Mapping[str, CachedFile] = {}
@@ -186,7 +211,7 @@ class ReadAhead:
             self._names[folder] = sorted(name for name in names if name[-1] == "/")
 
     def files(self, path: str, is_wanted: Callable[[CachedFile], bool]) -> list[CachedFile]:
-        """More files to fetch with this one: reading several of a listing predicts the rest."""
+        """Return more files to fetch with this one. Who reads some of a listing may read all."""
         if path not in self.listed:
             return []
         if not self._file_count:
@@ -196,7 +221,7 @@ class ReadAhead:
         return list(islice(filter(is_wanted, small), count))
 
     def folders(self, path: str) -> list[str]:
-        """More folders to fetch with this one: after people/ann/agents/, people/bob/agents/."""
+        """Return more folders to fetch, such as people/bob/agents/ with people/ann/agents/."""
         parent = max(filter(path.startswith, self._names), key=len, default=path)
         if parent == path:
             return []
@@ -214,12 +239,20 @@ _MAX_BYTES = 8 * 1024 * 1024
 
 
 class AppendBuffer:
+    """The appends of `Backend.jot` that have not reached the database.
+
+    They are sent with the next commit, which saves a round trip. If none comes within a second, a
+    thread sends them by calling `commit_nothing`.
+    """
+
     def __init__(self, commit_nothing: Callable[[], None]) -> None:
         self._commit_nothing = commit_nothing
         self._guard = threading.Condition()
         self._waiting: dict[str, bytearray] = {}
-        #: Those that a commit is sending. Only one commit does at a time, to keep them in order.
+        #: The appends that a commit is sending. Only one commit does so at a time, which keeps
+        #: them in order.
         self._carried: dict[str, bytearray] = {}
+        #: How many appends were made, how many have arrived, and the bytes of the others.
         self._added = self._sent = self._size = 0
         self._sender: threading.Thread | None = None
 
@@ -239,12 +272,12 @@ class AppendBuffer:
                     self._sender = sender
 
     def paths(self) -> tuple[str, ...]:
-        """The files that the database may not have all of yet."""
+        """Return the files whose latest appends the database may lack."""
         with self._guard:
             return (*self._waiting, *self._carried)
 
     def flush(self) -> bool:
-        """Send those made so far. False if the database would not have them."""
+        """Send the appends made so far. Return False if the database did not take them."""
         with self._guard:
             due = self._added
         for _ in range(5):
@@ -260,10 +293,10 @@ class AppendBuffer:
 
     @contextmanager
     def carried(self) -> Iterator[list[Append]]:
-        """The appends for one commit to send.
+        """Yield the appends for one commit to send.
 
-        If it raises they go back into the buffer, unless it has emptied the list to say that they
-        may have arrived.
+        If the commit raises, they go back into the buffer. To prevent that when they may have
+        arrived all the same, the commit empties the list.
         """
         with self._guard:
             taken = {} if self._carried else self._waiting
@@ -308,24 +341,21 @@ class AppendBuffer:
                     return
 
 
-class Holders(threading.Semaphore):
-    """Limits the views that keep a connection, so that one is always free for single queries."""
+class Host:
+    """What the views and transactions of one backend share within a process."""
 
-    def __init__(self, count: int, timeout: float) -> None:
-        super().__init__(count)
-        self._timeout = timeout
+    def __init__(self, server: Server, workspace: int, send_jots: Callable[[], None]) -> None:
+        self.server, self.workspace = server, workspace
+        self.cache = HostCache(_CACHE_BYTES)
+        self.jots = AppendBuffer(send_jots)
+        #: Threads queue here before they ask the database, so that waiting uses no connection.
+        self.locks = LocalLocks(server.address.lock_timeout)
+        #: A "holder" is a view that keeps a connection between its queries. There is one fewer
+        #: than there are connections, so that one is always free for single queries.
+        self.holders = threading.Semaphore(server.address.max_connections - 1)
 
-    def wait(self) -> bool:
-        if not self.acquire(timeout=self._timeout):
+    def become_holder(self) -> bool:
+        """Wait for leave to keep a connection, and return True. Raise BusyError if none comes."""
+        if not self.holders.acquire(timeout=self.server.address.lock_timeout):
             raise BusyError("Every connection is in use. Try again, or raise max_connections.")
         return True
-
-
-class Host(NamedTuple):
-    """What the views of one backend share."""
-
-    server: Server
-    workspace: int
-    cache: HostCache
-    jots: AppendBuffer
-    holders: Holders

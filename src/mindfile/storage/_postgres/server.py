@@ -1,4 +1,11 @@
-"""Connections: lending them, replacing them after a failure, and turning errors into ours."""
+"""Reaching the database: its address, the pool of connections, and the schema.
+
+`parse` takes a `postgresql://` address apart. `Server` lends connections, and replaces the whole
+pool after a failure. `Server.start` makes the schema from `schema_1.sql` if it is missing.
+
+No error may show the password. psycopg's errors hold the connection, and libpq's messages may quote
+the address, so they are turned into our own errors and are never chained to them.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +18,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -37,7 +44,8 @@ _URL = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?[^@?]*)(?:\?([^@]*))?", re.DO
 _NUMBERS = {"lock_timeout": 60.0, "reconnect_timeout": 30.0, "max_connections": 10.0}
 _OWN = ("workspace", "cache_dir", *_NUMBERS)
 _WORKSPACE = re.compile(r"[!-~]{1,200}")
-# libpq's own variables win over these. Without the timeouts a dead server would hang its clients.
+#: Each option's default, and the variable of libpq that wins over it. Without these timeouts, a
+#: dead server would hang its clients.
 _DEFAULTS = {
     "connect_timeout": ("10", "PGCONNECT_TIMEOUT"),
     "fallback_application_name": ("mindfile", ""),
@@ -51,6 +59,8 @@ _DEFAULTS = {
 
 @attrs.frozen
 class Address:
+    """A database and our own options for it. As text, it leaves out the password."""
+
     parameters: dict[str, str] = attrs.field(repr=False)
     workspace: str
     cache_root: str | None
@@ -67,7 +77,7 @@ class Address:
         return f"postgresql://{user}@{place}/{name}" if user else f"postgresql://{place}/{name}"
 
     def cause(self, error: psycopg.Error) -> str:
-        """What went wrong, in one line. The error itself holds the password: never chain it."""
+        """Return what went wrong as one line, with any password blanked out."""
         text = error.diag.message_primary or str(error).strip().partition("\n")[0]
         secrets = [self.parameters.get(key) for key in ("password", "sslpassword")]
         for secret in filter(None, [*secrets, os.environ.get("PGPASSWORD")]):
@@ -75,7 +85,7 @@ class Address:
         return " ".join(text.split()).rstrip(".")
 
     def cache_dir(self, identity: str) -> Path | None:
-        """Made if missing, for this user alone. None where that cannot be had."""
+        """Return this host's cache folder, private to the user, or None if it cannot be made."""
         # A copy of a database has the same identity, and must not share its original's index.
         name = hashlib.sha256(f"{self} {identity}".encode()).hexdigest()[:24]
         with suppress(OSError, RuntimeError):
@@ -94,7 +104,7 @@ class Address:
 
 
 def parse(url: object, **given: object) -> Address:
-    """Options that are given, and not None, win over those in the address."""
+    """Check an address. An option in `given` that is not None wins over the one in the address."""
     match = _URL.fullmatch(url.strip()) if isinstance(url, str) and "\0" not in url else None
     pairs = [pair.partition("=") for pair in (match[2] or "").split("&") if pair] if match else []
     options: dict[str, object] = {key: unquote(value) for key, _, value in pairs if key in _OWN}
@@ -148,16 +158,17 @@ def _user_cache() -> Path:
 Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 
-# So that the server frees the locks of a host that vanished, before others give up waiting.
+#: With these, the server frees the locks of a host that vanished before others give up waiting.
 _SESSION = (
     "SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
 )
-#: Pools inherited through a fork. Collecting one would wait for threads that are gone.
+#: Pools inherited through a fork are kept for ever. Collecting one would wait for its threads,
+#: which the child does not have.
 _inherited: list[object] = []
 
 
 class Lost(StorageError):
-    """The connection broke, and with it any transaction. Whoever can do so tries again."""
+    """The connection broke, and with it any transaction. A caller that safely can tries again."""
 
 
 def encoded(text: str) -> bytes:
@@ -169,7 +180,11 @@ def decoded(data: bytes) -> str:
 
 
 def literal(data: bytes | memoryview | None) -> str:
-    """Only numbers and hexadecimal go into SQL. Bound values would allow one statement a trip."""
+    """Return bytes as an SQL expression.
+
+    Bound values would allow only one statement in each round trip. So values are written into the
+    SQL, and to keep that safe, only as numbers and as hexadecimal.
+    """
     return "NULL" if data is None else f"decode('{data.hex()}','hex')"
 
 
@@ -178,23 +193,20 @@ def numbers(values: Iterable[int]) -> str:
 
 
 class LentConnection:
-    """One connection, on loan."""
+    """A connection that one caller uses until it calls `close`."""
 
     def __init__(
-        self, address: Address, connection: Connection, pool: ConnectionPool | None, era: int
+        self, server: Server, connection: Connection, pool: ConnectionPool | None, era: int
     ) -> None:
-        self._address, self._connection, self.pool = address, connection, pool
+        self._server, self._address = server, server.address
+        self._connection, self._pool = connection, pool
         #: Changes whenever the pool is replaced. The server may have failed over to an older
         #: state in between, so snapshots from different eras cannot be compared.
         self.era = era
         self._pid = os.getpid()
 
-    @property
-    def is_broken(self) -> bool:
-        return self._connection.closed
-
     def run(self, statements: str) -> list[Row]:
-        """One round trip. Returns the rows of all the statements."""
+        """Run the statements in one round trip, and return the rows of them all."""
         if self._pid != os.getpid():
             raise StorageError("A view or lock cannot be used across a fork. Open a new one.")
         try:
@@ -207,9 +219,10 @@ class LentConnection:
                     return rows
         except psycopg.Error as error:
             failure = self._translated(error)
-        raise failure
+        raise failure  # outside the handler, so that psycopg's error is not chained to it
 
-    def release(self) -> None:
+    def close(self) -> None:
+        """End any transaction, and return the connection to the pool or close it."""
         if self._pid != os.getpid():
             return
         try:
@@ -218,16 +231,18 @@ class LentConnection:
                 with suppress(MindfileError):
                     self.run("ROLLBACK")
         finally:
-            if self.pool:
-                self.pool.putconn(self._connection)
+            if self._pool:
+                self._pool.putconn(self._connection)
             else:
                 self._connection.close()
+        if self._pool and self._connection.closed:  # then the pool's others are likely broken too
+            self._server._replace(self._pool, None)
 
     def _translated(self, error: psycopg.Error) -> MindfileError:
         state, cause = error.sqlstate or "", self._address.cause(error)
-        if self.is_broken:
+        if self._connection.closed:
             return Lost(f"The connection to {self._address} was lost: {cause}. Try again.")
-        if state in ("MF001", "MF002"):
+        if state in ("MF001", "MF002"):  # raised by mindfile.write(), with the path in hexadecimal
             path = decoded(bytes.fromhex(error.diag.message_detail or ""))
             if state == "MF001":
                 return changed_meanwhile(path)
@@ -235,14 +250,14 @@ class LentConnection:
                 f"Cannot write {path}: a name in it would be both a file and a folder. "
                 "Nothing was changed. Choose another path."
             )
-        if state == "55P03":
+        if state == "55P03":  # lock_not_available
             return BusyError(f"Another writer still holds a lock in {self._address}. Try again.")
         if state == "57014":  # the server's statement_timeout may be shorter than lock_timeout
             return BusyError(
                 f"{self._address} gave up waiting, most likely for another writer: {cause}. "
                 "Nothing was changed. Try again."
             )
-        if state == "40P01":
+        if state == "40P01":  # deadlock_detected
             return ConflictError("Two writers met on the same files. Try again.")
         return StorageError(
             f"{self._address} refused: {cause}. Nothing was changed. Mend that and retry."
@@ -250,6 +265,8 @@ class LentConnection:
 
 
 class Server:
+    """One process's connections to the database."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
         self._era = 0
@@ -261,32 +278,41 @@ class Server:
         self._options |= {"prepare_threshold": None, "client_encoding": "UTF8"}
 
     def connect(self) -> LentConnection:
-        """A direct connection. If connecting fails, the pool only times out and hides why."""
+        """Make a connection outside the pool.
+
+        This shows why connecting fails, whereas the pool would only time out.
+        """
         try:
-            return LentConnection(self.address, psycopg.connect(**self._options), None, self._era)
+            return LentConnection(self, psycopg.connect(**self._options), None, self._era)
         except psycopg.Error as error:
             cause = self.address.cause(error)
         except (ValueError, OSError):
             cause = "the name of the host is not valid"
         raise Lost(f"Cannot connect to {self.address}: {cause}. Check the address and the server.")
 
-    def start(self) -> None:
-        """Open the pool, once a connection is known to work."""
+    def start(self) -> tuple[int, str]:
+        """Prepare the workspace and open the pool. Return the workspace's number and identity."""
+        try:
+            with closing(self.connect()) as link:
+                workspace = _open_workspace(link, self.address)
+        except Lost as error:
+            raise StorageError(str(error)) from None
         self._replace(None, self._new_pool())
+        return workspace
 
     def borrow(self) -> LentConnection:
-        """Waits for a server that is restarting."""
+        """Take a connection from the pool, waiting for a server that is restarting."""
         began, pause = time.monotonic(), 0.02
         while True:
             self.check_open()
             pool, era = self._pool, self._era
             if pool:
                 with suppress(psycopg.OperationalError):  # none is free, or none can be made
-                    return LentConnection(self.address, pool.getconn(timeout=1), pool, era)
+                    return LentConnection(self, pool.getconn(timeout=1), pool, era)
             waited, stats = time.monotonic() - began, pool.get_stats() if pool else {}
             try:
                 if not pool or stats.get("connections_errors"):
-                    self.connect().release()
+                    self.connect().close()
                     self._replace(pool, self._new_pool())
                 elif waited > max(self.address.lock_timeout, self.address.reconnect_timeout):
                     raise BusyError(f"No connection to {self.address} comes free. Try again.")
@@ -294,11 +320,6 @@ class Server:
                 if waited >= self.address.reconnect_timeout:
                     raise StorageError(str(error)) from None
                 time.sleep(pause := min(pause * 2, 0.5))
-
-    def give_back(self, link: LentConnection) -> None:
-        link.release()
-        if link.is_broken and link.pool:  # then the pool's others most likely are too
-            self._replace(link.pool, None)
 
     def check_open(self) -> None:
         if self._closed:
@@ -339,6 +360,7 @@ class Server:
         )
 
     def _replace(self, old: ConnectionPool | None, new: ConnectionPool | None) -> None:
+        """Put in the new pool, unless another thread has replaced the old one first."""
         with self._guard:
             unwanted = new
             if self._pool is old and not (self._closed and new):
@@ -354,8 +376,8 @@ LOCK_CLASS = 1835626084
 _OLDEST_SERVER = 130000
 
 
-def open_workspace(link: LentConnection, address: Address) -> tuple[int, str]:
-    """The workspace's number and identity. If all is there, this needs no right to write."""
+def _open_workspace(link: LentConnection, address: Address) -> tuple[int, str]:
+    """Find the workspace or make it. If all is there already, this needs no right to write."""
     [(server, is_standby)] = link.run(
         "SELECT current_setting('server_version_num')::integer, pg_is_in_recovery()"
     )
@@ -389,7 +411,7 @@ def _version(link: LentConnection, address: Address) -> int:
 
 
 def _upgrade(link: LentConnection, address: Address) -> None:
-    """In one transaction, and by one of the hosts that start together."""
+    """Bring the schema up to date. If several hosts start together, only the first does so."""
     link.run(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({LOCK_CLASS}, 0)")
     # IF NOT EXISTS would ask for the right to create it even if an administrator already has.
     if not link.run("SELECT 1 FROM pg_namespace WHERE nspname = 'mindfile'"):

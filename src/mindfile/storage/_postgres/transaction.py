@@ -1,4 +1,8 @@
-"""Writing: once and only once, even if the connection is lost on the way."""
+"""Writing to the database exactly once, even if the connection is lost on the way.
+
+The locks are PostgreSQL's advisory locks, which end with the transaction. Each step is a call of
+`mindfile.write()`, which checks the hash of the old bytes on the server.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ from .view import MAX_CACHED_READ, PostgresView
 
 _BYTES_A_TRIP = 4 * 1024 * 1024
 _MAX_ATTEMPTS = 5
-#: Well within the hour for which the database keeps a receipt.
+#: A missing receipt proves something only for this long, since the database keeps them for an hour.
 _RECEIPT_SECONDS = 1800
 
 
@@ -41,15 +45,15 @@ class PostgresTransaction(PostgresView):
         self._names = names
         self._token = os.urandom(16).hex()
         self._is_spent = False
-        #: What it had read when it lost its locks.
+        #: The folders that it had read when it lost its locks.
         self._relied_on: list[tuple[str, Folder]] = []
         self._is_outdated = False
 
-    def open(self) -> None:
+    def _open(self) -> None:
         # A transaction with no names only sends buffered jots. It must not wait to be a holder,
         # since every holder may be waiting for those jots.
         if self._names:
-            self._is_holder = self._host.holders.wait()
+            self._is_holder = self._host.become_holder()
         try:
             self._ask()
         except BusyError:
@@ -117,7 +121,10 @@ class PostgresTransaction(PostgresView):
                 self._cache.keep_bytes(self._at, body, start, bytes(write.data))
 
     def _has_receipt(self) -> bool:
-        """Asked under the locks, so after the earlier attempt has ended one way or the other."""
+        """Return whether the commit whose answer was lost has arrived.
+
+        Asking takes the locks again, so the earlier attempt has ended one way or the other.
+        """
         question = (
             "mindfile.answer('receipt', NULL, NULL) "
             f"WHERE EXISTS (SELECT FROM mindfile.receipts WHERE token = '{self._token}')"
@@ -125,6 +132,7 @@ class PostgresTransaction(PostgresView):
         return any(row[0] == "receipt" for row in self._ask(question))
 
     def _check_unchanged(self) -> None:
+        """Retake the locks if they were lost, and raise ConflictError if what was read differs."""
         if self._link is None:
             self._ask()
         while self._relied_on and not self._is_outdated:
@@ -147,7 +155,7 @@ class PostgresTransaction(PostgresView):
             self._is_outdated = True
         host = self._host
         timeout = host.server.address.lock_timeout
-        return taking(host.workspace, self._names, self._token, timeout)
+        return _taking(host.workspace, self._names, self._token, timeout)
 
     def _keeps_link(self) -> bool:
         return not self._is_spent
@@ -162,7 +170,11 @@ def check_path(path: str) -> None:
 
 
 def _writes(steps: Sequence[Step], jots: Sequence[Append]) -> list[_Write]:
-    """Deletions first, to make room for a folder of the same name; then in one order for all."""
+    """Put the steps and the buffered appends in the order in which they are sent.
+
+    Deletions come first, to make room for a folder of the same name. The rest is sorted by path, so
+    that all writers lock the rows in one order.
+    """
     writes = [_Write("put" if isinstance(step, Put) else "append", *step) for step in steps]
     writes += [_Write("jot", *jot) for jot in jots]  # newer than what a put of that file has read
     writes.sort(key=lambda write: (write.data is not None, write.path))
@@ -170,6 +182,7 @@ def _writes(steps: Sequence[Step], jots: Sequence[Append]) -> list[_Write]:
 
 
 def _parts(write: _Write) -> Iterator[_Write]:
+    """Cut a large write into one that starts the file and appends that continue it."""
     if write.data is None or len(write.data) <= _BYTES_A_TRIP:
         yield write
         return
@@ -184,10 +197,11 @@ def _parts(write: _Write) -> Iterator[_Write]:
 _MAX_NAMES = 1000
 
 
-def taking(workspace: int, names: Collection[str], token: str, timeout: float) -> str:
-    """The statements that begin a transaction with these locks, taken in one order by all.
+def _taking(workspace: int, names: Collection[str], token: str, timeout: float) -> str:
+    """Return the statements that begin a transaction with these locks.
 
-    The token is locked too: whoever gets that lock later knows that the transaction has ended.
+    Everyone takes them in the same order. The token is locked too, so whoever gets that lock later
+    knows that this transaction has ended.
     """
     is_all = len(names) > _MAX_NAMES
     function = "pg_advisory_xact_lock" if is_all else "pg_advisory_xact_lock_shared"

@@ -1,9 +1,16 @@
-"""Reading: from the host's cache where that holds for this view's snapshot, or else by asking."""
+"""Reading from the database, through the host's cache wherever that is right for the view.
+
+A query is made of *questions*, each a call of a function in `schema_1.sql`. All of them return rows
+of one shape, whose first column says what kind of answer it is. The functions at the end of this
+module write the questions and read the answers.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Self
 
 from ..._errors import StorageError
 from .._protocol import Stat
@@ -22,8 +29,10 @@ from .server import LentConnection, Lost, Row, decoded, encoded, literal, number
 
 #: A folder with more names is not fetched whole for the sake of one.
 _SMALL_FOLDER = 500
+#: The same limit for a folder that is only fetched on a guess.
 _SMALL_GUESS = 40
 _FOLDERS_A_TRIP = 1000
+#: After so many round trips, a view keeps a connection and stays on one snapshot.
 _TRIPS_UNPINNED = 3
 _MAX_ATTEMPTS = 8
 _BYTES_A_TRIP = 4 * 1024 * 1024
@@ -46,6 +55,7 @@ class PostgresView:
     def __init__(self, host: Host) -> None:
         self._host, self._cache = host, host.cache
         self._jotted = host.jots.paths()
+        #: The folders that this view has relied on. If one changes, the view is not whole.
         self._folders: dict[str, Folder] = {}
         self._is_whole = True
         self._trips = 0
@@ -53,14 +63,20 @@ class PostgresView:
         self._is_holder = False
         self._ahead = ReadAhead()
 
-    def open(self) -> None:
-        self._ask()
+    @contextmanager
+    def opened(self) -> Iterator[Self]:
+        """Make the first query, and give back the connection when the block ends."""
+        try:
+            self._open()
+            yield self
+        finally:
+            self._let_go()
+            if self._is_holder:
+                self._is_holder = False
+                self._host.holders.release()
 
-    def close(self) -> None:
-        self._let_go()
-        if self._is_holder:
-            self._is_holder = False
-            self._host.holders.release()
+    def _open(self) -> None:
+        self._ask()
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
         for _ in range(100):
@@ -116,7 +132,7 @@ class PostgresView:
         return self._load([path], name)[path]
 
     def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
-        """The folders, each with that name or with all of its names."""
+        """Return the folders, each of which knows that name, or all of its names if it is None."""
         found = {}
         for path in paths:
             known = self._folders.get(path) or self._cache.folder(path, self._at)
@@ -144,7 +160,7 @@ class PostgresView:
         guessed = self._ahead.folders(paths[0]) if len(paths) == 1 else []
         if guessed := [path for path in guessed if not self._cache.folder(path, self._at)]:
             questions.append(_entries_query(self._host.workspace, guessed, _SMALL_GUESS, name))
-        found = folders_in(self._ask(*questions), [*paths, *guessed], name)
+        found = _folders_in(self._ask(*questions), [*paths, *guessed], name)
         for path in guessed:
             if (folder := found.pop(path)).is_complete:
                 self._cache.keep_folder(path, folder, self._at)
@@ -156,7 +172,7 @@ class PostgresView:
         return found
 
     def _lacks_jots(self, path: str, known: Folder | None, wanted: str | None) -> bool:
-        """Whether a jot that waits bears on that name in the folder, or with None on any."""
+        """Return whether an unsent append affects that name in the folder. None means any name."""
         for jotted in self._jotted:
             if jotted.startswith(path):
                 name, slash, _ = jotted[len(path) :].partition("/")
@@ -166,12 +182,12 @@ class PostgresView:
         return False
 
     def _fetch_bytes(self, path: str, entry: CachedFile, start: int, end: int) -> bytes | None:
-        """None if the file has been replaced meanwhile."""
+        """Fetch a range of a file. Return None if the file has been replaced meanwhile."""
         if end - start > MAX_CACHED_READ:
             parts = []
             for offset in range(start, end, _BYTES_A_TRIP):
                 span = (entry.body, offset, min(offset + _BYTES_A_TRIP, end))
-                parts.append(bytes_in(self._ask(_bytes_query([span]))).get(span[0], b""))
+                parts.append(_bytes_in(self._ask(_bytes_query([span]))).get(span[0], b""))
             data = b"".join(parts)
         else:
             first = start - start % BLOCK
@@ -179,7 +195,7 @@ class PostgresView:
             spans = [(entry.body, first, min(last, entry.stat.size))]
             more = self._ahead.files(path, self._is_unread)
             spans += [(one.body, 0, one.stat.size) for one in more if one.body != entry.body]
-            found = bytes_in(self._ask(_bytes_query(spans)))
+            found = _bytes_in(self._ask(_bytes_query(spans)))
             for body, offset, _ in spans:
                 self._cache.keep_bytes(self._at, body, offset, found.get(body, b""))
             data = found.get(entry.body, b"")[start - first : end - first]
@@ -193,7 +209,7 @@ class PostgresView:
         self._ask()
 
     def _ask(self, *questions: str) -> Sequence[Row]:
-        """One round trip, which also moves the view on to the snapshot that answers it."""
+        """Make one round trip, and move the view on to the snapshot that has answered it."""
         self._trips += 1
         for attempt in range(_MAX_ATTEMPTS, 0, -1):
             begin = "" if self._link else self._beginning()
@@ -212,7 +228,7 @@ class PostgresView:
                 if not self._keeps_link():
                     self._let_go()
                 break
-        self._at, delta = changes_in(rows, link.era, since)
+        self._at, delta = _changes_in(rows, link.era, since)
         self._cache.advance(since, self._at, delta)
         if delta is None:
             if self._folders:
@@ -224,7 +240,7 @@ class PostgresView:
         return rows
 
     def _beginning(self) -> str:
-        """The statements to start with on a newly borrowed connection."""
+        """Return the statements to start with on a newly borrowed connection."""
         if self._trips > _TRIPS_UNPINNED and not self._is_holder:
             self._is_holder = self._host.holders.acquire(blocking=False)
         return PIN if self._is_holder else ""
@@ -235,25 +251,29 @@ class PostgresView:
     def _let_go(self) -> None:
         link, self._link = self._link, None
         if link:
-            self._host.server.give_back(link)
+            link.close()
 
 
 class PostgresSnapshot(PostgresView):
-    """Pinned from the start, and with a small cache of its own, so a backup evicts nothing."""
+    """A view that stays on its first snapshot.
+
+    It has a small cache of its own, so that a backup does not empty the host's.
+    """
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._cache, self._jotted = HostCache(_CACHE_BYTES), ()
 
-    def open(self) -> None:
-        self._is_holder = self._host.holders.wait()
+    def _open(self) -> None:
+        self._host.jots.flush()
+        self._is_holder = self._host.become_holder()
         self._ask()
 
     def _entry(self, path: str) -> CachedFile | None:
         return self._ahead.listed.get(path) or super()._entry(path)
 
     def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
-        if len(self._folders) > _MAX_FOLDERS:  # they cannot change, so need not be watched
+        if len(self._folders) > _MAX_FOLDERS:  # they cannot change, so they can be forgotten
             self._folders = {}
         return super()._load(paths, name)
 
@@ -264,20 +284,20 @@ class PostgresSnapshot(PostgresView):
 
 
 #: A host that is further behind than this many files starts with an empty cache.
-MAX_CHANGES = 2000
+_MAX_CHANGES = 2000
 
 
 def _changes_query(workspace: int, since: SnapshotPosition | None, questions: Iterable[str]) -> str:
-    """One statement, so that the changes and the answers come from the same snapshot."""
+    """Ask what has changed, in one statement with the questions so that all see one snapshot."""
     snapshot = f"'{since.snapshot}'" if since else "NULL"
-    feed = f"mindfile.changes({workspace}, {snapshot}, {MAX_CHANGES})"
+    feed = f"mindfile.changes({workspace}, {snapshot}, {_MAX_CHANGES})"
     return " UNION ALL ".join(f"SELECT * FROM {source}" for source in (feed, *questions))
 
 
-def changes_in(
+def _changes_in(
     rows: Sequence[Row], era: int, since: SnapshotPosition | None
 ) -> tuple[SnapshotPosition, Delta | None]:
-    """Where the database stands, and what changed on the way; None if anything may have."""
+    """Return the database's position and what has changed, which is None if anything may have."""
     now = next(SnapshotPosition.of((era, r[2]), r[1].decode()) for r in rows if r[0] == "position")
     if not (since and now.reaches(since)) or any(row[0] == "reset" for row in rows):
         return now, None
@@ -302,13 +322,14 @@ def changes_in(
 def _entries_query(
     workspace: int, folders: Iterable[str], most: int | None, name: str | None
 ) -> str:
+    """Ask for the folders' names. A folder with more than `most` gives only `name`."""
     paths = ",".join(literal(encoded(folder)) for folder in folders)
     wanted = literal(None if name is None else encoded(name))
     limit = "NULL" if most is None else most
     return f"mindfile.entries({workspace}, ARRAY[{paths}], {limit}, {wanted})"
 
 
-def folders_in(rows: Iterable[Row], paths: Iterable[str], name: str | None) -> dict[str, Folder]:
+def _folders_in(rows: Iterable[Row], paths: Iterable[str], name: str | None) -> dict[str, Folder]:
     folders = {path: Folder({}, True) for path in paths}
     for row in rows:
         if row[0] == "entry":
@@ -321,11 +342,11 @@ def folders_in(rows: Iterable[Row], paths: Iterable[str], name: str | None) -> d
 
 
 def _bytes_query(wanted: Iterable[tuple[int, int, int]]) -> str:
-    """Each is a body, a start and an end."""
+    """Ask for ranges of bytes, each of which is given as a body, a start and an end."""
     return f"mindfile.bytes({', '.join(map(numbers, zip(*wanted, strict=True)))})"
 
 
-def bytes_in(rows: Iterable[Row]) -> dict[int, bytes]:
+def _bytes_in(rows: Iterable[Row]) -> dict[int, bytes]:
     pieces: dict[int, list[bytes]] = {}
     for row in sorted((row for row in rows if row[0] == "bytes"), key=lambda row: row[3]):
         pieces.setdefault(row[6], []).append(row[7])
