@@ -10,6 +10,7 @@ import pytest
 from mindfile import InvalidInputError, Workspace
 from mindfile.storage._folder import system
 from reliability.faulty_disk import Killed, faulty
+from support import by_hand
 
 ONE_PATH = ("open", "stat", "lstat", "unlink", "mkdir", "rmdir", "scandir", "listdir", "access")
 TWO_PATHS = ("replace", "rename", "link")
@@ -137,3 +138,15 @@ def test_a_name_that_windows_cannot_hold_is_refused(folder, name):
     assert not memory.files.exists(name)
     with pytest.raises(InvalidInputError, match="Not every disk"):
         memory.files.write(name, "x")
+
+
+def test_a_migration_refuses_folders_that_the_disk_takes_for_one(root):
+    (root / "probe").mkdir(parents=True)
+    if not os.path.exists(f"{root}/PROBE"):
+        pytest.skip("this disk tells case apart")
+    source = Workspace.in_memory()
+    by_hand(source, "wiki/Boats/a.md", "One\n")
+    by_hand(source, "wiki/boats/b.md", "Two\n")
+    with pytest.raises(InvalidInputError, match="'wiki/Boats' and 'wiki/boats' for one name"):
+        source.migrate(root / "target")
+    assert os.listdir(root) == ["probe"]

@@ -1,4 +1,11 @@
-"""The list of an archive's files, with their sizes and hashes."""
+"""The format of a backup: writing the zip, and opening and checking one.
+
+A backup is an ordinary zip of the workspace's files. Its last entry is the manifest, which lists
+the size, hash and time of every other.
+
+A zip may come from anywhere, so the names and sizes that it states are not trusted. Opening one
+checks them against the manifest, and reading an entry checks its real size and its hash.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +16,11 @@ import os
 import stat
 import struct
 import tempfile
+import time
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -32,15 +40,20 @@ from .files import (
     Tally,
     checked_progress,
     folders_of,
+    hashed,
     local_path,
     objection_to,
 )
 
 _KIND = "mindfile-backup"
 _VERSION = 1
+#: The dates in a zip run from 1980 to 2107.
+_ZIP_SECONDS = (315_619_200, 4_354_646_400)
 
 
 class Listed(NamedTuple):
+    """What the manifest says about one file."""
+
     size: int
     sha256: str
     modified_ns: int
@@ -56,7 +69,7 @@ class Manifest(NamedTuple):
         return sum(file.size for file in self.files.values())
 
     def lines(self) -> Iterator[bytes]:
-        """As JSON with a line for each file, so that it is never held whole."""
+        """Yield the manifest as JSON with a line for each file, so that it need not be joined."""
         head = {"format": _KIND, "version": _VERSION, "at": self.at.isoformat()}
         yield to_json({**head, "agent": self.agent})[:-1] + b',"files":{'
         for at, (path, file) in enumerate(self.files.items()):
@@ -64,8 +77,8 @@ class Manifest(NamedTuple):
         yield b"\n}}\n"
 
 
-def decode_manifest(data: bytes) -> Manifest | None:
-    """None if it is damaged."""
+def _decode_manifest(data: bytes) -> Manifest | None:
+    """Return the manifest, or None if it is damaged. One from a newer release raises."""
     try:
         stored = json.loads(data)
         kind, version = stored["format"], stored["version"]
@@ -89,11 +102,49 @@ def decode_manifest(data: bytes) -> Manifest | None:
     return manifest if is_typed and isinstance(manifest.agent, str | None) else None
 
 
-# zipfile lets all of these out for a damaged archive.
+#: zipfile may raise any of these for a damaged archive.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, OverflowError,
     RuntimeError, OSError,
 )  # fmt: skip
+
+
+def pack(
+    file: IO[bytes], items: Sequence[StreamedFile], manifest: Manifest, progress: Progress | None
+) -> None:
+    """Write the zip. Each item is entered in the manifest, which is written last."""
+    tally = Tally(progress, "backup", sum(item.size for item in items))
+    with zipfile.ZipFile(file, "w") as archive:
+        for item in items:
+            digest, entry = hashlib.sha256(), _entry(item.path, item.modified_ns // 10**9)
+            entry.file_size = item.size  # by this, zipfile knows whether it needs zip64
+            with archive.open(entry, "w") as inside:
+                inside.writelines(hashed(tally.counting(item.pieces()), digest))
+            listed = Listed(entry.file_size, digest.hexdigest(), item.modified_ns)
+            manifest.files[item.path] = listed
+        with archive.open(_entry(MANIFEST, manifest.at.timestamp()), "w") as inside:
+            inside.writelines(manifest.lines())
+    tally.finish()
+
+
+def _entry(path: str, seconds: float) -> zipfile.ZipInfo:
+    first, last = _ZIP_SECONDS
+    entry = zipfile.ZipInfo(path, time.localtime(min(max(seconds, first), last))[:6])
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    entry.external_attr = (stat.S_IFREG | 0o644) << 16
+    return entry
+
+
+def may_be_replaced(path: Path) -> bool:
+    """Return whether a file is empty or is a backup, so that a new backup may take its place."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        if not file.read(1) or encryption.is_sealed(file):
+            return True
+        with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
+            return MANIFEST in zipfile.ZipFile(file).namelist()
+    return False
 
 
 class BackupReader:
@@ -124,6 +175,7 @@ class BackupReader:
         )
 
     def check_hashes(self, progress: Progress | None) -> None:
+        """Read every file to its end, which raises if one differs from the manifest."""
         tally = Tally(progress, "check", self.summary.size)
         for item in self.items:
             for _ in tally.counting(item.pieces()):
@@ -132,9 +184,7 @@ class BackupReader:
 
     def _pieces(self, path: str) -> Iterator[bytes]:
         digest = hashlib.sha256()
-        for piece in unpacked(self._zip, self._entries[path], self._name):
-            digest.update(piece)
-            yield piece
+        yield from hashed(unpacked(self._zip, self._entries[path], self._name), digest)
         if digest.hexdigest() != self._manifest.files[path].sha256:
             raise self._refusal(path, "was altered: its hash is not the manifest's")
 
@@ -146,14 +196,16 @@ class BackupReader:
                 raise self._refusal(path, "is a link or a device")
             if path in entries:
                 raise self._refusal(path, "is in it twice")
-            is_folder = path.endswith("/")  # other tools list folders; none is made from that
+            is_folder = path.endswith(
+                "/"
+            )  # other tools list folders, which are checked and ignored
             why = objection_to(path.removesuffix("/"))
             if why and path not in (MANIFEST, f"{LIBRARY}/"):
                 raise self._refusal(path, f"has no place in a backup, as {why}")
             if not is_folder:
                 entries[path] = entry
         if sum(entry.compress_size for entry in entries.values()) > archive_size:
-            raise refusal(self._name, "its entries overlap, or state false sizes")
+            raise _unusable(self._name, "its entries overlap, or state false sizes")
         if both := entries.keys() & {folder for path in entries for folder in folders_of(path)}:
             raise self._refusal(min(both), "is both a file and a folder")
         return entries
@@ -161,11 +213,12 @@ class BackupReader:
     def _checked_manifest(self) -> Manifest:
         entry = self._entries.pop(MANIFEST, None)
         if entry is None:
-            raise refusal(self._name, f"it has no {MANIFEST}, so it is not a mindfile backup")
+            raise _unusable(self._name, f"it has no {MANIFEST}, so it is not a mindfile backup")
+        # A manifest is read into memory, so it may be no larger than these entries need.
         most = 7 * MAX_ID_BYTES + sum(300 + 12 * len(path) for path in self._entries)
         data = b"".join(unpacked(self._zip, entry, self._name)) if entry.file_size <= most else b""
-        if (manifest := decode_manifest(data)) is None:
-            raise refusal(self._name, "its manifest is damaged")
+        if (manifest := _decode_manifest(data)) is None:
+            raise _unusable(self._name, "its manifest is damaged")
         if odd := manifest.files.keys() ^ self._entries.keys():
             path = min(odd)
             raise self._refusal(path, "is missing" if path in manifest.files else "was added to it")
@@ -175,13 +228,14 @@ class BackupReader:
         return manifest
 
     def _refusal(self, path: str, cause: str) -> InvalidInputError:
-        return refusal(self._name, f"{path!r:.200} {cause}")
+        return _unusable(self._name, f"{path!r:.200} {cause}")
 
 
 @contextmanager
 def opened(
     source: object, passphrase: str | None, max_bytes: int, progress: Progress | None
 ) -> Iterator[BackupReader]:
+    """Open a backup, unsealing it into a nameless temporary file if it has a passphrase."""
     path = local_path(source, "The backup's name")
     checked_count(max_bytes, "max_bytes")
     checked_progress(progress)
@@ -196,7 +250,7 @@ def opened(
             if sealed and passphrase is None:
                 raise InvalidInputError(f"{path} is sealed. Give its passphrase.")
             if passphrase is not None:
-                if not sealed:  # or a forged plain archive could stand in for a sealed one
+                if not sealed:  # otherwise a forged plain archive could pass for a sealed one
                     raise InvalidInputError(
                         f"{path} is not sealed, or is damaged. If you expected a plain backup, "
                         "leave the passphrase out."
@@ -211,26 +265,27 @@ def opened(
         yield archive
 
 
-def refusal(name: str, cause: str) -> InvalidInputError:
+def _unusable(name: str, cause: str) -> InvalidInputError:
     return InvalidInputError(f"{name} cannot be used: {cause}. Nothing was written. Use another.")
 
 
 @contextmanager
 def refusing_damage(name: str) -> Iterator[None]:
+    """Turn what zipfile raises for a damaged archive into an InvalidInputError that names it."""
     try:
         yield
     except InvalidInputError:
         raise
     except _DAMAGE as error:
-        raise refusal(name, f"it is not a zip, or is cut short or altered ({error})") from error
+        raise _unusable(name, f"it is not a zip, or is cut short or altered ({error})") from error
 
 
 def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
-    """An entry's bytes, which are exactly as many as it states."""
+    """Yield an entry's bytes, and raise unless they are exactly as many as it states."""
     shown = f"{entry.filename!r:.200}"
     # With other methods zipfile unpacks a whole block at once, however large it turns out.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
-        raise refusal(name, f"{shown} is encrypted, or packed by another method than deflate")
+        raise _unusable(name, f"{shown} is encrypted, or packed by another method than deflate")
     roomier = copy.copy(entry)
     # zipfile silently stops at the stated size. One more byte shows an entry that is longer.
     roomier.file_size += 1
@@ -239,7 +294,7 @@ def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str) -> Ite
         while piece := inside.read(PIECE_BYTES):
             size += len(piece)
             if size > entry.file_size:
-                raise refusal(name, f"{shown} unpacks past its stated size")
+                raise _unusable(name, f"{shown} unpacks past its stated size")
             yield piece
     if size < entry.file_size:
-        raise refusal(name, f"{shown} is shorter than its stated size")
+        raise _unusable(name, f"{shown} is shorter than its stated size")

@@ -1,20 +1,20 @@
-"""Writing a backup."""
+"""Making a backup, and choosing what goes into it.
+
+The files come from a snapshot, so a backup shows one moment however many others are writing. Files
+that are named like credentials are left out, and so is their text in the journal. A backup of one
+agent also leaves out whatever would name or quote another agent's spaces.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import re
 import tempfile
-import time
-import zipfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from stat import S_IFREG
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 from .._core.scope import Scope
 from .._core.store import Progress
@@ -32,21 +32,17 @@ from ..storage import Stat, View
 from ..storage._folder.durable import make_folder, whole_file
 from ..storage._protocol import folder_of
 from . import encryption
-from .archive import Listed, Manifest
+from .archive import Manifest, may_be_replaced, pack
 from .files import (
-    MANIFEST,
     Backup,
     LeftOut,
     StreamedFile,
-    Tally,
     checked_progress,
     is_credential,
     local_path,
     objection_to,
     pieces_of,
 )
-
-_ZIP_SECONDS = (315_619_200, 4_354_646_400)  # a zip's dates run from 1980 to 2107
 
 
 def backup(
@@ -56,6 +52,7 @@ def backup(
     passphrase: str | None = None,
     progress: Progress | None = None,
 ) -> Backup:
+    """Write the archive to the path `to`, where it appears whole or not at all."""
     store, path = scope.store, local_path(to, "The backup's name")
     progress = checked_progress(progress) or store.progress
     if agent is not None:
@@ -63,17 +60,18 @@ def backup(
     if passphrase is not None:
         encryption.check_passphrase(passphrase)
     now = scope.read(lambda reading: reading.now)
+    manifest = Manifest(now, agent, {})
     try:
         _check_place(path, folder_of(store.backend))
         with store.backend.snapshot() as view:
-            items, left_out = one_agent(view, agent, now) if agent else whole_workspace(view)
+            items, left_out = _one_agent(view, agent, now) if agent else whole_workspace(view)
             make_folder(str(path.parent))
             with whole_file(str(path), replace=True) as file:
                 if passphrase is None:
-                    manifest = _pack(file, items, now, agent, progress)
+                    pack(file, items, manifest, progress)
                 else:
                     with tempfile.TemporaryFile() as plain:
-                        manifest = _pack(plain, items, now, agent, progress)
+                        pack(plain, items, manifest, progress)
                         encryption.seal(plain, file, passphrase, progress)
     except OSError as error:
         raise StorageError(
@@ -95,76 +93,31 @@ def _check_place(path: Path, workspace: Path | None) -> None:
         raise InvalidInputError(f"{path} is inside the workspace. Keep a backup outside it.")
     if path.is_dir():
         raise InvalidInputError(f"{path} is a folder. Name a file in it, such as all.zip.")
-    if path.exists() and not _may_be_replaced(path):
+    if path.exists() and not may_be_replaced(path):
         raise ConflictError(f"{path} exists and is not a backup. Choose another name.", str(path))
-
-
-def _may_be_replaced(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        if not file.read(1) or encryption.is_sealed(file):
-            return True
-        with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
-            return MANIFEST in zipfile.ZipFile(file).namelist()
-    return False
-
-
-def _pack(
-    file: IO[bytes],
-    items: Sequence[StreamedFile],
-    now: datetime,
-    agent: str | None,
-    progress: Progress | None,
-) -> Manifest:
-    manifest = Manifest(now, agent, {})
-    tally = Tally(progress, "backup", sum(item.size for item in items))
-    with zipfile.ZipFile(file, "w") as archive:
-        for item in items:
-            digest, entry = hashlib.sha256(), _entry(item.path, item.modified_ns // 10**9)
-            entry.file_size = item.size  # from which zipfile knows whether it needs zip64
-            with archive.open(entry, "w") as inside:
-                for piece in tally.counting(item.pieces()):
-                    digest.update(piece)
-                    inside.write(piece)
-            manifest.files[item.path] = Listed(
-                entry.file_size, digest.hexdigest(), item.modified_ns
-            )
-        with archive.open(_entry(MANIFEST, now.timestamp()), "w") as inside:
-            inside.writelines(manifest.lines())
-    tally.finish()
-    return manifest
-
-
-def _entry(path: str, seconds: float) -> zipfile.ZipInfo:
-    first, last = _ZIP_SECONDS
-    entry = zipfile.ZipInfo(path, time.localtime(min(max(seconds, first), last))[:6])
-    entry.compress_type = zipfile.ZIP_DEFLATED
-    entry.external_attr = (S_IFREG | 0o644) << 16
-    return entry
 
 
 _RECORDED_NAME = re.compile(rb'\{"name":"([^"]+)"')
 _log = logging.getLogger("mindfile")
 
 
-class BackupContents(NamedTuple):
-    items: list[StreamedFile]
-    left_out: tuple[LeftOut, ...]
+#: The files to copy, and those that are left out with the reason for each.
+_Selection = tuple[list[StreamedFile], tuple[LeftOut, ...]]
 
 
-def whole_workspace(view: View) -> BackupContents:
+def whole_workspace(view: View) -> _Selection:
+    """Select every file but those that belong to one host, such as the cache and the locks."""
     return _selected(view, {**view.list(""), **_under(view, LIBRARY, LOCAL)}, None)
 
 
-def one_agent(view: View, agent: str, now: datetime) -> BackupContents:
-    """The agent's homes with their history, and the settings and roles that bear on them."""
+def _one_agent(view: View, agent: str, now: datetime) -> _Selection:
+    """Select the agent's homes with their history, and the settings and roles that concern them."""
     folder = home_of(agent).agent_folder
     every = (*spaces_in(view, "agents"), *spaces_in(view, "people"))
     homes = {space for space in every if space.agent_folder == folder}
     if not homes:
         raise NotFoundError(f"The agent {agent!r:.100} has no memory here. See ws.agents().")
-    # Which repository has which project's name must not change with a restore.
+    # This file says which repository has which project's name, and a restore must not change that.
     claims = ROOT.data("repositories.json")
     stats = {claims: stat} if (stat := view.stat(claims)) else {}
     for home in homes:
@@ -174,21 +127,23 @@ def one_agent(view: View, agent: str, now: datetime) -> BackupContents:
                 if _goes_with_homes(view, path, stat, homes):
                     stats[path] = stat
     items, left_out = _selected(view, stats, {home.key for home in homes})
+    modified_ns = int(now.timestamp()) * 10**9
     for path, data in _configuration(view, agent, homes, now):
-        items.append(
-            StreamedFile(path, len(data), int(now.timestamp()) * 10**9, partial(iter, [data]))
-        )
-    return BackupContents(items, left_out)
+        items.append(StreamedFile(path, len(data), modified_ns, partial(iter, [data])))
+    return items, left_out
 
 
 def _under(view: View, folder: str, skip: Collection[str] = ()) -> dict[str, Stat]:
+    """List a folder with paths from the workspace's root."""
     listed = view.list(folder, skip)
     return {f"{folder}/{name}": stat for name, stat in listed.items() if name not in skip}
 
 
-def _selected(
-    view: View, stats: Mapping[str, Stat], keys: Collection[str] | None
-) -> BackupContents:
+def _selected(view: View, stats: Mapping[str, Stat], keys: Collection[str] | None) -> _Selection:
+    """Sort the files into those to copy and those to leave out.
+
+    `keys` are those of the spaces that are copied, or None if all are.
+    """
     items, left_out = [], []
     for path, stat in sorted(stats.items()):
         if reason := objection_to(path) or stat.problem:
@@ -204,15 +159,16 @@ def _selected(
         else:
             pieces = partial(pieces_of, view, path)
         items.append(StreamedFile(path, stat.size, stat.modified_ns, pieces))
-    return BackupContents(items, tuple(left_out))
+    return items, tuple(left_out)
 
 
 def _journal_segment(view: View, path: str, keys: Collection[str] | None) -> Iterator[bytes]:
-    """A journal segment without the text of credentials.
+    """Yield a journal segment without the text of credentials.
 
-    With `keys`, the keys of the spaces that are copied, its records also name no other space.
+    With `keys`, its records also name no other spaces than those.
     """
     data = view.read(path) or b""
+    # Most segments need no change, and a search of the bytes tells that without decoding them.
     names = {name.decode(errors="replace") for name in set(_RECORDED_NAME.findall(data))}
     has_ties = keys is not None and (b'"spaces":' in data or b'"origin":' in data)
     if has_ties or any(map(is_credential, names)):
@@ -221,6 +177,7 @@ def _journal_segment(view: View, path: str, keys: Collection[str] | None) -> Ite
 
 
 def _line(line: bytes, keys: Collection[str] | None) -> bytes:
+    """Return one record of such a segment, or nothing if it was only about credentials."""
     if (record := decode_record(line)) is None:
         return line
     kept = record._replace(files=tuple(f for f in record.files if not is_credential(f.name)))
@@ -234,7 +191,7 @@ def _line(line: bytes, keys: Collection[str] | None) -> bytes:
 
 
 def _heads(view: View, path: str) -> Iterator[bytes]:
-    """The journal's checkpoint without the names of credentials. A damaged one is copied as is."""
+    """Yield the journal's checkpoint without credentials' names. A damaged one is copied as is."""
     data = view.read(path) or b""
 
     def without_credentials(stored: Any) -> bytes:
@@ -260,6 +217,7 @@ def _goes_with_homes(view: View, path: str, stat: Stat, homes: Collection[Space]
 def _configuration(
     view: View, agent: str, homes: Collection[Space], now: datetime
 ) -> Iterator[tuple[str, bytes]]:
+    """Yield the workspace-wide files, cut down to what concerns this agent, with their paths."""
     import tomllib
 
     import tomli_w
@@ -282,6 +240,7 @@ def _configuration(
 
 
 def _settings_of(values: Mapping[str, Any], agent: str) -> dict[str, Any]:
+    """Return the general settings and the agent's own, without mounts and linked folders."""
     own = {k: v for k, v in values.get("agents", {}).get(agent, {}).items() if k != "mounts"}
     general = {k: v for k, v in values.items() if k not in ("agents", "linked_folders")}
     return {**general, "agents": {agent: own}} if own else general

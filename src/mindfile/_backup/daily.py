@@ -13,7 +13,6 @@ A workspace is known by the id of the first record in the journal of its root sp
 from __future__ import annotations
 
 import re
-import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -29,8 +28,6 @@ from ..storage import Put
 from ..storage._folder.disk import unreadable
 from ..storage._folder.durable import PARTIAL, give_to_owner
 from ..storage._protocol import folder_of
-from .archive import refusing_damage
-from .backup import backup
 
 _DAILY = re.compile(r"\d{4}-\d\d-\d\d\.zip", re.ASCII)
 _OUTDATED = f"{LIBRARY}/{DataKind.BACKUPS_OUTDATED.place}"
@@ -84,6 +81,8 @@ def backup_if_due(scope: Scope) -> Path | None:
 
 
 def _renew(scope: Scope, workspace: Path) -> Path | None:
+    from .backup import backup
+
     scope.change("", _begin_journal, [ROOT])
     path, settings, outdated, (own, others) = scope.read(
         lambda r: (_todays(r, workspace), r.settings, r.view.read(_OUTDATED), daily_backups(r))
@@ -136,6 +135,10 @@ def _dated_files(workspace: Path) -> list[Path]:
 
 def _first_record_id(path: Path) -> str | None:
     """Return the id by which a backup's workspace is known, or None if the backup does not tell."""
+    import zipfile
+
+    from .archive import refusing_damage
+
     with (
         suppress(InvalidInputError, KeyError),
         refusing_damage(str(path)),

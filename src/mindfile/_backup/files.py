@@ -1,10 +1,17 @@
-"""Which paths a backup may hold. A restore accepts no others."""
+"""What backups, restores and migrations share.
+
+- `objection_to` decides which paths a backup may hold. A restore accepts no others.
+- `StreamedFile` is a file that is read a piece at a time, so that a large one needs little memory,
+  and `Tally` reports the progress.
+- `Backup`, `Migration` and `LeftOut` are the public results.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +21,7 @@ import attrs
 from .._core.store import Progress
 from .._errors import InvalidInputError
 from .._format.stored import LIBRARY, LOCAL, DataKind
-from .._text.names import folded, is_portable
+from .._text.names import folded
 from ..storage import View
 
 MANIFEST = f"{LIBRARY}/{DataKind.MANIFEST.place}"
@@ -33,11 +40,12 @@ _MAX_DEPTH = 100
 
 
 def is_credential(path: str) -> bool:
+    """Return whether the file is named like a key or a token, as `id_rsa` and `prod.env` are."""
     return bool(_CREDENTIAL.fullmatch(path.rpartition("/")[2]))
 
 
 def objection_to(path: str) -> str | None:
-    """Why a file of this name is not copied; None if it is."""
+    """Return why a file at this path is not copied, or None if it may be."""
     parts = path.split("/")
     if {"", ".", ".."} & set(parts) or re.match(r"[A-Za-z]:/", path):
         return "it leads out of the workspace"
@@ -56,29 +64,13 @@ def objection_to(path: str) -> str | None:
 
 
 def folders_of(path: str) -> Iterator[str]:
-    """Innermost first."""
+    """Yield the folders above a path, innermost first: "a/b" and "a" for "a/b/c.md"."""
     while path := path.rpartition("/")[0]:
         yield path
 
 
-def case_twins(paths: Collection[str]) -> tuple[str, str] | None:
-    """Two files or folders that a disk which ignores case takes for one."""
-    seen: dict[str, str] = {}
-    folders = {folder for path in paths for folder in folders_of(path)}
-    for path in sorted({*paths, *folders}):
-        if seen.setdefault(folded(path), path) != path:
-            return seen[folded(path)], path
-    return None
-
-
-def unfit_for_this_system(paths: Collection[str]) -> str | None:
-    if os.name != "nt":
-        return None
-    return next((path for path in paths if not all(map(is_portable, path.split("/")))), None)
-
-
 def local_path(value: object, what: str) -> Path:
-    """A caller's path on this machine, made absolute."""
+    """Check a path that the caller gave, and make it absolute. `what` names it in the error."""
     text = os.fspath(value) if isinstance(value, str | os.PathLike) else None
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
@@ -89,14 +81,13 @@ PIECE_BYTES = 1024 * 1024
 
 
 class StreamedFile(NamedTuple):
+    """A file on its way from a snapshot or an archive. Each call of `pieces` reads it anew."""
+
     path: str
     #: An estimate, for progress. The pieces may add up to another size.
     size: int
     modified_ns: int
     pieces: Callable[[], Iterable[bytes]]
-
-    def whole(self) -> bytes:
-        return b"".join(self.pieces())
 
 
 def pieces_of(view: View, path: str) -> Iterator[bytes]:
@@ -108,6 +99,13 @@ def pieces_of(view: View, path: str) -> Iterator[bytes]:
         at += len(piece)
 
 
+def hashed(pieces: Iterable[bytes], digest: hashlib._Hash) -> Iterator[bytes]:
+    """Yield the pieces, and add each of them to the hash."""
+    for piece in pieces:
+        digest.update(piece)
+        yield piece
+
+
 def checked_progress(progress: Progress | None) -> Progress | None:
     if progress is not None and not callable(progress):
         raise InvalidInputError(f"progress must be callable, not {type(progress).__name__}.")
@@ -115,19 +113,19 @@ def checked_progress(progress: Progress | None) -> Progress | None:
 
 
 class Tally:
-    """Tells the host how many bytes of one stage are done, about once for each piece's worth."""
+    """Tells the host how many bytes of one stage are done, about once for each mebibyte."""
 
     def __init__(self, progress: Progress | None, stage: str, total: int) -> None:
         self._progress, self._stage, self._total = progress, stage, total
-        self._done = 0
+        self.done = 0
         self._tell(0)
 
     def counting(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         for piece in pieces:
             yield piece
-            self._done += len(piece)
-            if self._told + PIECE_BYTES <= self._done < self._total:
-                self._tell(self._done)
+            self.done += len(piece)
+            if self._told + PIECE_BYTES <= self.done < self._total:
+                self._tell(self.done)
 
     def finish(self) -> None:
         self._tell(self._total)

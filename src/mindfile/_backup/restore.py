@@ -1,8 +1,9 @@
 """Filling an empty workspace from a backup or from another workspace.
 
 The files are too many for one commit. So the first commit puts a placeholder in `mindfile.toml`,
-which makes every call on the workspace fail, and the last one exchanges it for the real file.
-Nobody sees half a workspace, and what a killed attempt left is cleared by the next.
+which makes every call on the workspace fail, and stores the list of the paths that are to come.
+Then the files are copied and read back, and a last commit exchanges the placeholder for the real
+file. Nobody sees half a workspace, and the next attempt can clear up after one that was killed.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from .._core.scope import Scope
 from .._core.store import Progress
@@ -31,6 +31,7 @@ from .._format.layout import ROOT, SETTINGS_FILE
 from .._format.records import decode_record, to_json
 from .._format.settings import checked_layer
 from .._format.stored import CLEARED, LIBRARY, DataKind, data_kind
+from .._text.names import folded, is_portable
 from ..storage import Append, Backend, FolderBackend, Put, Step, View
 from ..storage._folder.durable import give_to_owner, sync_folder
 from ..storage._protocol import folder_of
@@ -43,12 +44,11 @@ from .files import (
     Migration,
     StreamedFile,
     Tally,
-    case_twins,
     checked_progress,
     folders_of,
+    hashed,
     objection_to,
     pieces_of,
-    unfit_for_this_system,
 )
 
 PLACEHOLDER = (
@@ -93,15 +93,6 @@ def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migrati
     return Migration(files=len(items), size=size, left_out=left_out)
 
 
-class _Found(NamedTuple):
-    """What an empty workspace holds."""
-
-    #: What opening it and looking at it wrote.
-    own: dict[str, bytes]
-    #: What a killed attempt left.
-    leftovers: list[str]
-
-
 def fill(
     backend: Backend,
     items: Sequence[StreamedFile],
@@ -109,10 +100,16 @@ def fill(
     progress: Progress | None,
     check_source: Callable[[], None] = lambda: None,
 ) -> int:
-    """Copy the items and read them back, or leave all as it was. Returns the bytes copied."""
+    """Copy the items and read them back, or leave all as it was. Return the bytes copied.
+
+    `check_source` is slow, so it is called only once the target is known to be fit.
+    """
     try:
-        sink = sink_for(backend)
-        if not _inspect(backend).leftovers:
+        # A wrapper around a folder may mirror or check commits, so only a real `FolderBackend` is
+        # written to directly.
+        sink = FolderSink(backend) if isinstance(backend, FolderBackend) else Sink(backend)
+        _, leftovers = _inspect(backend)
+        if not leftovers:  # deleting those frees an unknown amount of room
             sink.check_room(items)
         check_source()
         settings = _checked_settings(items)
@@ -137,27 +134,29 @@ def _fill(
     progress: Progress | None,
 ) -> int:
     items = [item for item in items if item.path != SETTINGS_FILE]
-    found = _inspect(sink.backend)
-    sink.remove(found.leftovers)
+    own, leftovers = _inspect(sink.backend)  # again, under the lock
+    sink.remove(leftovers)
     marks = {SETTINGS_FILE: PLACEHOLDER, UNFINISHED: to_json([item.path for item in items])}
-    _exchange(sink, found.own, marks)
+    _exchange(sink, own, marks)
     try:
-        hashes, size = _copy(sink, items, stage, progress)
-        _verify(sink.backend, hashes, Tally(progress, "verify", size))
+        copied = Tally(progress, stage, sum(item.size for item in items))
+        hashes = _copy(sink, items, copied)
+        _verify(sink.backend, hashes, Tally(progress, "verify", copied.done))
         _exchange(sink, marks, {} if settings is None else {SETTINGS_FILE: settings})
     except BaseException:
         # If this fails too, the placeholder stays and the next attempt clears up.
         with suppress(MindfileError, OSError):
-            _take_back(sink, found.own, marks)
+            _take_back(sink, own, marks)
         raise
-    for path, data in found.own.items():
+    for path, data in own.items():  # the target's own audit lines follow the restored ones
         if data_kind(path) is DataKind.AUDIT:
             with suppress(StorageError):
                 sink.backend.jot(path, data)
-    return size + len(settings or b"")
+    return copied.done + len(settings or b"")
 
 
 def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, bytes]) -> None:
+    """Return the target to the state that it had before a failed attempt."""
     with sink.backend.view() as view:
         if view.read(SETTINGS_FILE) != PLACEHOLDER:  # the last commit did go through
             return
@@ -167,29 +166,20 @@ def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, byte
 
 
 def _exchange(sink: Sink, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> None:
+    """Replace one set of files with another in a single commit."""
     sink.commit([Put(path, new.get(path), old.get(path)) for path in {**old, **new}])
 
 
-def _copy(
-    sink: Sink, items: Sequence[StreamedFile], stage: str, progress: Progress | None
-) -> tuple[dict[str, bytes], int]:
-    tally = Tally(progress, stage, sum(item.size for item in items))
-    hashes, size = {}, 0
-
-    def hashing(item: StreamedFile) -> Iterator[bytes]:
-        nonlocal size
-        digest = hashlib.sha256()
-        for piece in tally.counting(item.pieces()):
-            digest.update(piece)
-            size += len(piece)
-            yield piece
-        hashes[item.path] = digest.digest()
-
+def _copy(sink: Sink, items: Sequence[StreamedFile], tally: Tally) -> dict[str, bytes]:
+    """Write the files, and return the hash of each."""
+    hashes = {}
     for item in items:
-        sink.write(item, hashing(item))
+        digest = hashlib.sha256()
+        sink.write(item, hashed(tally.counting(item.pieces()), digest))
+        hashes[item.path] = digest.digest()
     sink.flush()
     tally.finish()
-    return hashes, size
+    return hashes
 
 
 def _verify(backend: Backend, hashes: Mapping[str, bytes], tally: Tally) -> None:
@@ -208,57 +198,63 @@ def _verify(backend: Backend, hashes: Mapping[str, bytes], tally: Tally) -> None
 
 
 def _checked_settings(items: Iterable[StreamedFile]) -> bytes | None:
-    """The bytes of `mindfile.toml`, once it is known that the result could be opened."""
+    """Raise if the copied workspace could not be opened. Return the bytes of `mindfile.toml`."""
     files = {}
     for item in items:
         if item.path in (SETTINGS_FILE, ACCEPTED_FILE, MEMBERS_FILE):
             if item.size > _MAX_SETTINGS_BYTES:
                 raise LimitError(f"{item.path} is far too large for settings. Use another source.")
-            files[item.path] = item.whole()
+            files[item.path] = b"".join(item.pieces())
     toml_layer(files.get(SETTINGS_FILE))
     checked_layer(decode_accepted(files.get(ACCEPTED_FILE)), ACCEPTED_FILE)
     decode_roster(files.get(MEMBERS_FILE))
     return files.get(SETTINGS_FILE)
 
 
-def _inspect(backend: Backend) -> _Found:
-    found = _Found({}, [])
+def _inspect(backend: Backend) -> tuple[dict[str, bytes], list[str]]:
+    """Raise ConflictError unless the workspace counts as empty.
+
+    Return the files that the library wrote just by opening and reading it, with their bytes, and
+    the paths of the files that a killed attempt has left.
+    """
+    own, leftovers = {}, []
     with backend.view() as view:
         is_unfinished = view.read(SETTINGS_FILE, 0, 1000) == PLACEHOLDER
         announced = _announced(view) if is_unfinished else set()
-        for path in _present(view, deep=is_unfinished):
+        for path in _present(view):
             if path in announced:
-                found.leftovers.append(path)
+                leftovers.append(path)
             elif (is_unfinished and path in (SETTINGS_FILE, UNFINISHED)) or _is_own(view, path):
-                found.own[path] = view.read(path) or b""
+                own[path] = view.read(path) or b""
             else:
                 raise ConflictError(
                     f"{_named(backend)} is not empty: it holds {path!r}. Nothing was written. "
                     "Give a new folder or an empty workspace.",
                     path,
                 )
-    return found
+    return own, leftovers
 
 
-def _present(view: View, *, deep: bool) -> Iterator[str]:
-    """Yield what the target holds, from the top down, so that a wrong one is refused early."""
+def _present(view: View) -> Iterator[str]:
+    """Yield the target's files one by one, so that a wrong target is refused without a long walk.
+
+    A hidden folder at the top, such as `.git/`, is yielded itself.
+    """
     for name in sorted(view.children("")):
-        if name[-1] == "/" and deep and name[0] != ".":
-            yield from (name + inner for inner in view.list(name[:-1]))
-        elif name[-1] == "/" and name[0] != ".":
-            if _holds_a_file(view, name[:-1]):
-                yield name
+        if name[-1] == "/" and name[0] != ".":
+            yield from _files_under(view, name)
         elif name not in (f"{LIBRARY}/", _FINDER_FILE):
             yield name
     yield from (f"{LIBRARY}/{name}" for name in view.list(LIBRARY, CLEARED))
 
 
-def _holds_a_file(view: View, folder: str) -> bool:
-    names = sorted(view.children(folder), key=lambda name: name[-1] == "/")
-    return any(name[-1] != "/" or _holds_a_file(view, f"{folder}/{name[:-1]}") for name in names)
+def _files_under(view: View, folder: str) -> Iterator[str]:
+    for name in sorted(view.children(folder[:-1]), key=lambda name: name[-1] == "/"):
+        yield from _files_under(view, folder + name) if name[-1] == "/" else [folder + name]
 
 
 def _is_own(view: View, path: str) -> bool:
+    """Return whether the library writes this file even in a workspace that nobody has used."""
     if path == SETTINGS_FILE:
         return view.read(path, 0, 1000) == NEW_SETTINGS
     if path == _NEW_JOURNAL:
@@ -268,7 +264,7 @@ def _is_own(view: View, path: str) -> bool:
 
 
 def _announced(view: View) -> set[str]:
-    """The paths that a killed attempt said it would write."""
+    """Return the paths that a killed attempt said it would write."""
 
     def allowed(paths: Iterable[str]) -> set[str]:
         return {path for path in paths if not objection_to(path)}
@@ -285,6 +281,8 @@ _BATCH_FILES = 500
 
 
 class Sink:
+    """Writes the files of a restore to any backend, in commits of a bounded size."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         #: The files that this sink has made, whole or not.
@@ -293,7 +291,7 @@ class Sink:
         self._size = 0
 
     def check_room(self, items: Sequence[StreamedFile]) -> None:
-        """Refuse what is known not to fit, writing nothing."""
+        """Raise if the files are known not to fit. Only a folder can tell."""
 
     def write(self, item: StreamedFile, pieces: Iterable[bytes]) -> None:
         held, is_new = bytearray(), True
@@ -341,7 +339,7 @@ class Sink:
 
 
 class FolderSink(Sink):
-    """Writes the files directly.
+    """Writes the files straight into a folder.
 
     A commit would write each byte twice, lose the files' dates, and need room to be undone.
     """
@@ -354,8 +352,11 @@ class FolderSink(Sink):
         self._folders: set[str] = set()
 
     def check_room(self, items: Sequence[StreamedFile]) -> None:
-        if path := unfit_for_this_system([item.path for item in items]):
-            raise InvalidInputError(f"This system cannot hold {path!r}. Rename it at its source.")
+        for path in (item.path for item in items):
+            if os.name == "nt" and not all(map(is_portable, path.split("/"))):
+                raise InvalidInputError(
+                    f"This system cannot hold {path!r}. Rename it at its source."
+                )
         existing = self._new_folders[-1].parent if self._new_folders else self._root
         needed, free = sum(item.size for item in items), shutil.disk_usage(existing).free
         if needed > free:
@@ -410,17 +411,13 @@ class FolderSink(Sink):
         self._folders.add(folder)
 
     def _refuse_twins(self, path: str) -> None:
-        twins = case_twins([*self.made, path])
-        if twins and path in twins:
-            raise InvalidInputError(
-                f"The disk of {self._root} takes {twins[0]!r} and {twins[1]!r} for one name. "
-                "Nothing was written. Use a disk that tells case apart, or rename one of them."
-            )
-
-
-def sink_for(backend: Backend) -> Sink:
-    # Not `folder_of`: a wrapper around a folder may mirror or check commits, so it gets them all.
-    return FolderSink(backend) if isinstance(backend, FolderBackend) else Sink(backend)
+        """Raise if a name is taken by a file or folder whose name differs from it only in case."""
+        for other in (*self.made, *self._folders):
+            if other != path and folded(other) == folded(path):
+                raise InvalidInputError(
+                    f"The disk of {self._root} takes {other!r} and {path!r} for one name. Nothing "
+                    "was written. Use a disk that tells case apart, or rename one of them."
+                )
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:
