@@ -45,6 +45,25 @@ def test_what_is_sealed_is_a_standard_age_file(size):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("size", [0, 65536, 65537])
+def test_a_standard_age_file_is_unsealed(size):
+    data, plain = os.urandom(size), io.BytesIO()
+    sealed = io.BytesIO(pyrage.passphrase.encrypt(data, PHRASE))
+    encryption.unseal(sealed, plain, PHRASE, "it", None)
+    assert plain.getvalue() == data
+
+
+@pytest.mark.parametrize("order", ["", "a", "ab", "bc", "ac", "bac", "abbc", "abcc"])
+def test_whole_chunks_cannot_be_dropped_moved_or_repeated(seal_cheaply, order):
+    data, size = seal_cheaply(os.urandom(3 * 65536), PHRASE), 65536 + 16
+    head, body = data[: -3 * size], data[-3 * size :]
+    chunks = {name: body[at * size : (at + 1) * size] for at, name in enumerate("abc")}
+    altered = io.BytesIO(head + b"".join(chunks[name] for name in order))
+    with pytest.raises(InvalidInputError, match="cut short or altered"):
+        encryption.unseal(altered, io.BytesIO(), PHRASE, "it", None)
+
+
+@pytest.mark.slow
 def test_a_backup_sealed_by_another_program_is_restored(folder, tmp_path):
     path = folder.backup(tmp_path / "all.zip").path
     names = zipfile.ZipFile(path).namelist()
@@ -95,6 +114,6 @@ def test_a_failure_while_sealing_leaves_no_file(folder, tmp_path):
 
 
 def test_a_missing_extra_is_named(folder, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyrage", None)
+    monkeypatch.setitem(sys.modules, "cryptography", None)
     with pytest.raises(MindfileError, match=r"mindfile\[encrypt\]"):
         folder.backup(tmp_path / "a.age", passphrase=PHRASE)

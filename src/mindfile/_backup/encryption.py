@@ -1,49 +1,53 @@
 """Sealing an archive with a passphrase, in the age format (https://c2sp.org/age).
 
-pyrage streams only to a key: its passphrase calls hold the whole file in memory, several times.
-But an age file's body depends on its file key alone, and the header only wraps that key. So pyrage
-does the body, for a throw-away key, and the header is exchanged here for the passphrase's.
+A sealed file has a header and a body. The header holds a random *file key*, encrypted with a key
+that scrypt derives from the passphrase, and ends with a MAC over its own text. The body starts with
+a random salt. Then come the data in chunks of 64 KiB, each encrypted with ChaCha20-Poly1305 under a
+key that is derived from the file key and that salt. A chunk's nonce holds its number and says
+whether it is the last, so chunks cannot be reordered, dropped or added unnoticed.
+
+All ciphers and key derivations are those of the cryptography package. The Python binding of age,
+pyrage, holds the whole file in memory several times when it is given a passphrase. So it is used
+only in the tests, which check that it and this module open each other's files.
 """
 
 from __future__ import annotations
 
 import base64
 import hmac
-import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import IO, Any
 
 from .._core.store import Progress
 from .._errors import InvalidInputError, LimitError, MindfileError
 from .._format.checks import MAX_ID_BYTES, checked_text
-from .files import PIECE_BYTES, Tally
+from .files import Tally
 
 #: scrypt's cost as a power of two: what `age -p` uses, and the most that is tried (2 GiB).
 WORK = 18
 _MAX_WORK = 21
 _INTRO = b"age-encryption.org/v1\n"
 _SCRYPT_LABEL = b"age-encryption.org/v1/scrypt"
-_X25519_LABEL = b"age-encryption.org/v1/X25519"
-_FOR_PASSPHRASE = re.compile(
+#: A whole header. Its groups are scrypt's salt, scrypt's cost and the encrypted file key.
+_HEADER = re.compile(
     re.escape(_INTRO)
     + rb"-> scrypt ([A-Za-z0-9+/]{22}) ([1-9]\d?)\n([A-Za-z0-9+/]{43})\n--- [A-Za-z0-9+/]{43}\n"
 )
-_KEY_STANZA = re.compile(rb"\n-> X25519 (\S+)\n(\S+)\n")
-_END_OF_HEADER = re.compile(rb"\n--- \S{43}\n")
-_BECH32 = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
-_NONCE = bytes(12)  # each wrapping key is used once
+#: The nonce for the file key can be fixed, because a new salt gives a new key for every file.
+_KEY_NONCE = bytes(12)
+_CHUNK_BYTES = 64 * 1024
+_TAG_BYTES = 16
 
 
 def check_passphrase(passphrase: object) -> None:
+    """Raise unless it is a usable passphrase and the extra that seals is installed."""
     checked_text(passphrase, "The passphrase", MAX_ID_BYTES)
     try:
         import cryptography  # noqa: F401
-        import pyrage  # noqa: F401
     except ImportError as error:
         raise MindfileError(
             f"A passphrase needs {error.name}, of the extra mindfile[encrypt]. "
@@ -57,140 +61,86 @@ def is_sealed(file: IO[bytes]) -> bool:
 
 
 def seal(plain: IO[bytes], sealed: IO[bytes], passphrase: str, progress: Progress | None) -> None:
-    import pyrage
-
-    identity, salt = pyrage.x25519.Identity.generate(), os.urandom(16)
-    start: bytes | None = b""
-
-    def write(data: bytes) -> None:
-        nonlocal start
-        if start is None:
-            sealed.write(data)
-        elif end := _END_OF_HEADER.search(start := start + data):
-            stanza = _KEY_STANZA.search(start, 0, end.end())
-            assert stanza
-            file_key = _key_cipher(identity, _decoded(stanza[1])).decrypt(
-                _NONCE, _decoded(stanza[2]), None
-            )
-            cipher = _passphrase_cipher(passphrase, salt, WORK)
-            sealed.write(_header(b"scrypt %s %d" % (_encoded(salt), WORK), cipher, file_key))
-            sealed.write(start[end.end() :])
-            start = None
-
-    with _Pipe.between(_rest_of(plain, 0, "seal", progress), write) as pipe:
-        pyrage.encrypt_io(io.BufferedReader(pipe), pipe, [identity.to_public()])
+    """Encrypt all of `plain`, from its start, into `sealed`."""
+    file_key, salt, body_salt = os.urandom(16), os.urandom(16), os.urandom(16)
+    sealed.write(_header(file_key, _passphrase_cipher(passphrase, salt, WORK), salt, WORK))
+    sealed.write(body_salt)
+    cipher = _cipher(_derived(file_key, body_salt, b"payload"))
+    for nonce, chunk in _chunks(plain, 0, _CHUNK_BYTES, "seal", progress):
+        sealed.write(cipher.encrypt(nonce, chunk, None))
 
 
 def unseal(
     sealed: IO[bytes], plain: IO[bytes], passphrase: str, name: str, progress: Progress | None
 ) -> None:
-    import pyrage
+    """Decrypt `sealed` into `plain`. If this raises, what it has written must not be used."""
     from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
     damaged = InvalidInputError(f"{name} is cut short or altered. Use another copy of it.")
     sealed.seek(0)
-    if not (found := _FOR_PASSPHRASE.match(sealed.read(200))):
+    if not (header := _HEADER.match(sealed.read(200))):
         raise InvalidInputError(
             f"{name} is damaged, or sealed for a key and not a passphrase. Open it with age first."
         )
-    salt, work = _decoded(found[1]), int(found[2])
+    salt, work = _decoded(header[1]), int(header[2])
     if work > _MAX_WORK:
         raise LimitError(f"{name} asks for more than 2 GiB to try a passphrase. Open it with age.")
-    cipher = _passphrase_cipher(passphrase, salt, work)
+    key_cipher = _passphrase_cipher(passphrase, salt, work)
     try:
-        file_key = cipher.decrypt(_NONCE, _decoded(found[3]), None)
+        file_key = key_cipher.decrypt(_KEY_NONCE, _decoded(header[3]), None)
     except InvalidTag:
         raise InvalidInputError(f"The passphrase does not open {name}. Check it.") from None
-    expected = _header(b"scrypt %s %d" % (_encoded(salt), work), cipher, file_key)
-    if not hmac.compare_digest(expected, found[0]):
+    if not hmac.compare_digest(_header(file_key, key_cipher, salt, work), header[0]):
         raise damaged
-    identity = pyrage.x25519.Identity.generate()
-    share = X25519PrivateKey.generate().public_key().public_bytes_raw()
-    header = _header(b"X25519 " + _encoded(share), _key_cipher(identity, share), file_key)
-    pieces = chain([header], _rest_of(sealed, found.end(), "unseal", progress))
-    with _Pipe.between(pieces, plain.write) as pipe:
-        try:
-            pyrage.decrypt_io(io.BufferedReader(pipe), pipe, [identity])
-        except (pyrage.DecryptError, OSError):
-            raise damaged from None
+    sealed.seek(header.end())
+    cipher = _cipher(_derived(file_key, sealed.read(16), b"payload"))
+    size = _CHUNK_BYTES + _TAG_BYTES
+    try:
+        for nonce, chunk in _chunks(sealed, sealed.tell(), size, "unseal", progress):
+            plain.write(cipher.decrypt(nonce, chunk, None))
+    except InvalidTag:
+        raise damaged from None
 
 
-class _Pipe(io.RawIOBase):
-    """Both ends for pyrage. It would turn our own errors into its own, so they are kept here."""
+def _chunks(
+    file: IO[bytes], start: int, size: int, stage: str, progress: Progress | None
+) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the file from an offset in chunks, each after its nonce.
 
-    def __init__(self, pieces: Iterator[bytes], write: Callable[[bytes], object]) -> None:
-        self._pieces, self._write = pieces, write
-        self._rest = memoryview(b"")
-        self._error: BaseException | None = None
-
-    @classmethod
-    @contextmanager
-    def between(cls, pieces: Iterator[bytes], write: Callable[[bytes], object]) -> Iterator[_Pipe]:
-        pipe = cls(pieces, write)
-        try:
-            yield pipe
-        finally:
-            if pipe._error:
-                raise pipe._error from None
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            self._rest = self._rest or memoryview(b"" if self._error else next(self._pieces, b""))
-        except BaseException as error:
-            self._error = error
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-    def write(self, data: Any) -> int:
-        try:
-            if not self._error:
-                self._write(bytes(data))
-        except BaseException as error:
-            self._error = error
-        return len(data)
-
-
-def _rest_of(file: IO[bytes], start: int, stage: str, progress: Progress | None) -> Iterator[bytes]:
+    There is always a last chunk, even if it is empty. That is why a body that has been cut off
+    entirely fails to decrypt.
+    """
     tally = Tally(progress, stage, file.seek(0, os.SEEK_END) - start)
     file.seek(start)
-    yield from tally.counting(iter(partial(file.read, PIECE_BYTES), b""))
+    chunks = tally.counting(iter(partial(file.read, size), b""))
+    first = next(chunks, b"")
+    for number, (chunk, following) in enumerate(pairwise(chain([first], chunks, [b""]))):
+        is_last = not following
+        yield number.to_bytes(11) + bytes([is_last]), chunk
     tally.finish()
 
 
-def _header(arguments: bytes, cipher: Any, file_key: bytes) -> bytes:
-    wrapped = _encoded(cipher.encrypt(_NONCE, file_key, None))
-    text = b"%s-> %s\n%s\n---" % (_INTRO, arguments, wrapped)
+def _header(file_key: bytes, key_cipher: Any, salt: bytes, work: int) -> bytes:
+    wrapped = _encoded(key_cipher.encrypt(_KEY_NONCE, file_key, None))
+    text = b"%s-> scrypt %s %d\n%s\n---" % (_INTRO, _encoded(salt), work, wrapped)
     mac = hmac.digest(_derived(file_key, b"", b"header"), text, "sha256")
     return b"%s %s\n" % (text, _encoded(mac))
 
 
 def _passphrase_cipher(passphrase: str, salt: bytes, work: int) -> Any:
-    from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
     from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
     try:
-        key = Scrypt(_SCRYPT_LABEL + salt, 32, 2**work, 8, 1).derive(passphrase.encode())
+        return _cipher(Scrypt(_SCRYPT_LABEL + salt, 32, 2**work, 8, 1).derive(passphrase.encode()))
     except MemoryError:
         needed = 2**work // 1024
         raise LimitError(f"The passphrase needs {needed} MiB of memory. Free some.") from None
-    return ChaCha20Poly1305(key)
 
 
-def _key_cipher(identity: object, share: bytes) -> Any:
-    from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+def _cipher(key: bytes) -> Any:
     from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-    letters = str(identity).lower().rpartition("1")[2]  # pyrage gives a key only as Bech32
-    bits = "".join(f"{_BECH32.index(letter):05b}" for letter in letters)
-    secret = X25519PrivateKey.from_private_bytes(int(bits[:256], 2).to_bytes(32))
-    shared = secret.exchange(X25519PublicKey.from_public_bytes(share))
-    salt = share + secret.public_key().public_bytes_raw()
-    return ChaCha20Poly1305(_derived(shared, salt, _X25519_LABEL))
+    return ChaCha20Poly1305(key)
 
 
 def _derived(secret: bytes, salt: bytes, label: bytes) -> bytes:
