@@ -134,10 +134,12 @@ def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = 
 def _invention(new: str, olds: Sequence[str], titles: Sequence[str]) -> str | None:
     """Return which literals, names and numbers the new text has that no old one does."""
     known = {fact for old in olds for fact in _literals(old)}
-    sayable = _forms(normal("\n".join((*olds, *titles))))
+    said = normal("\n".join((*olds, *titles)))
+    sayable = _forms(said)
     invented = [fact for fact in _literals(new) if fact not in known]
     invented += [word for word in _marked_words(new, surely=True) if _form(word) not in sayable]
-    invented += map(str, sorted(unsaid_numbers(new, "\n".join((*olds, *titles)))))
+    if not _forms(new) <= sayable:  # One of the new words may spell a number.
+        invented += map(str, sorted(unsaid_numbers(new, said)))
     return f"it adds {_listed(invented)}, which no note says" if invented else None
 
 
