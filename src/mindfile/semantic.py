@@ -11,7 +11,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -51,11 +51,28 @@ class Reranker(Protocol):
 
 
 class _Model(NamedTuple):
+    """A model that is loaded, with the settings that its texts need."""
+
     tokenise: Callable[[str], Any]
     run: Callable[[Mapping[str, Any]], Any]
     pooling: str
     query_prefix: str
     text_prefix: str
+
+    def vectors(self, encoded: Sequence[Any]) -> Iterable[list[float]]:
+        """Return a vector of length one for each tokenised text. The longest must come last."""
+        import numpy as np
+
+        ids, types, mask = np.zeros((3, len(encoded), len(encoded[-1].ids)), np.int64)
+        for row, one in enumerate(encoded):
+            length = len(one.ids)
+            ids[row, :length], types[row, :length], mask[row, :length] = one.ids, one.type_ids, 1
+        output = self.run({"input_ids": ids, "token_type_ids": types, "attention_mask": mask})
+        if output.ndim == 3:  # The model gave a vector for each token.
+            is_mean = self.pooling == "mean"
+            output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]
+        lengths = (output * output).sum(axis=1, keepdims=True) ** 0.5
+        return list((output / lengths.clip(1e-12)).tolist())
 
 
 class LocalEmbedder:
@@ -116,9 +133,10 @@ class LocalEmbedder:
     def _ready(self) -> _Model:
         with self._lock:
             try:
-                self._loaded = self._loaded or _Model(
-                    self._tokeniser(), self._network(), self._own_pooling(), *self._prefixes()
-                )
+                if not self._loaded:
+                    tokenise, run = self._tokeniser(), self._network()
+                    pooling = self._pooling or self._own_pooling()
+                    self._loaded = _Model(tokenise, run, pooling, *self._prefixes())
             except Exception as error:
                 raise NotFoundError(
                     f"Cannot load the model {self._model}: {error} Give the name of a model on "
@@ -132,7 +150,7 @@ class LocalEmbedder:
         tokenizer: Any = tokenizers.Tokenizer.from_file(self._fetch("tokenizer.json"))
         own = self._settings("sentence_bert_config.json").get("max_seq_length") or _MAX_TOKENS
         length = self._max_tokens or min(own, _MAX_TOKENS)
-        if hasattr(tokenizer, "enable_truncation"):  # before 1.0, which transformers still needs
+        if hasattr(tokenizer, "enable_truncation"):  # This is tokenizers before version 1.0.
             tokenizer.enable_truncation(length)
             tokenizer.no_padding()
             return lambda text: tokenizer.encode(text)
@@ -141,6 +159,7 @@ class LocalEmbedder:
         return lambda text: compiled.encode(text, encode_special_tokens=True)
 
     def _network(self) -> Callable[[Mapping[str, Any]], Any]:
+        """Return a function that runs the model, in ONNX Runtime or else in numpy."""
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
@@ -159,20 +178,14 @@ class LocalEmbedder:
         return lambda inputs: session.run(None, {name: inputs[name] for name in names})[0]
 
     def _own_pooling(self) -> str:
-        if self._pooling:
-            return self._pooling
-        modes = self._settings("1_Pooling/config.json")
-        if modes.get("pooling_mode_cls_token") or modes.get("pooling_mode") == "cls":
-            return "cls"
-        if (
-            not modes
-            or modes.get("pooling_mode_mean_tokens")
-            or modes.get("pooling_mode") == "mean"
-        ):
-            return "mean"
+        modes = self._settings("1_Pooling/config.json") or {"pooling_mode": "mean"}
+        for mode, flag in (("cls", "pooling_mode_cls_token"), ("mean", "pooling_mode_mean_tokens")):
+            if modes.get(flag) or modes.get("pooling_mode") == mode:
+                return mode
         raise ValueError("its pooling is neither mean nor cls.")
 
     def _prefixes(self) -> tuple[str, str]:
+        """Return what the model wants in front of a query, and in front of a stored text."""
         prompts = self._settings("config_sentence_transformers.json").get("prompts") or {}
         if _E5.search(self._model) and not any(prompts.values()):
             prompts = {"query": "query: ", "passage": "passage: "}
@@ -184,7 +197,10 @@ class LocalEmbedder:
         )
 
     def _settings(self, file: str) -> Any:
-        """One of the model's JSON files; empty if it has none, as the default is known not to."""
+        """Return one of the model's JSON files, or an empty mapping if it has no such file.
+
+        The default model is known to have none, which spares the requests for them.
+        """
         if self._model == _DEFAULT_MODEL:
             return {}
         try:
@@ -193,12 +209,13 @@ class LocalEmbedder:
             return {}
 
     def _fetch(self, file: str) -> str:
+        """Return the path of one of the model's files, after downloading it if need be."""
         if (folder := Path(self._model).expanduser()).is_dir():
             return str((folder / file).resolve(strict=True))
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
-        cached = try_to_load_from_cache(self._model, file)  # no request once the answer is here
+        cached = try_to_load_from_cache(self._model, file)  # This makes no request.
         if isinstance(cached, str):
             return cached
         if cached is not None:
@@ -215,33 +232,16 @@ class LocalEmbedder:
             raise FileNotFoundError(str(error)) from error
 
     def _embed(self, texts: Sequence[str], prefix: str) -> list[list[float]]:
-        vectors: dict[int, list[float]] = {}
-        for places, output, mask in self._run([prefix + text for text in texts]):
-            if output.ndim == 3:
-                is_mean = self._ready().pooling == "mean"
-                output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]
-            lengths = (output * output).sum(axis=1, keepdims=True) ** 0.5
-            vectors.update(zip(places, (output / lengths.clip(1e-12)).tolist(), strict=True))
-        return [vectors[at] for at in range(len(vectors))]
-
-    def _run(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Any, Any]]:
-        """For each batch of like length: the texts' places, the model's output, and the mask."""
-        import numpy as np
-
+        """Return a vector for each text. Texts of like length run together, to save padding."""
         model = self._ready()
-        encoded = list(map(model.tokenise, texts))
+        encoded = [model.tokenise(prefix + text) for text in texts]
         order = sorted(range(len(encoded)), key=lambda at: len(encoded[at].ids))
         # A quantised model scales its numbers by the whole batch, so each text runs by itself.
-        batch = 1 if self._file == _QUANTISED_FILE else _BATCH
-        for start in range(0, len(order), batch):
-            places = order[start : start + batch]
-            ids, types, mask = np.zeros((3, len(places), len(encoded[places[-1]].ids)), np.int64)
-            for row, place in enumerate(places):
-                one, length = encoded[place], len(encoded[place].ids)
-                ids[row, :length], types[row, :length] = one.ids, one.type_ids
-                mask[row, :length] = 1
-            inputs = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
-            yield places, model.run(inputs), mask
+        size = 1 if self._file == _QUANTISED_FILE else _BATCH
+        vectors: dict[int, list[float]] = {}
+        for places in (order[start : start + size] for start in range(0, len(order), size)):
+            vectors.update(zip(places, model.vectors([encoded[at] for at in places]), strict=True))
+        return [vectors[at] for at in range(len(vectors))]
 
 
 class _Bert:
@@ -250,10 +250,8 @@ class _Bert:
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
         """`config` and `weights` are those of config.json and model.safetensors."""
         kind = (config.get("model_type"), config.get("hidden_act"))
-        if kind != ("bert", "gelu") or config.get("position_embedding_type") not in (
-            None,
-            "absolute",
-        ):
+        positions = config.get("position_embedding_type") or "absolute"
+        if kind != ("bert", "gelu") or positions != "absolute":
             raise ValueError("it has no ONNX file, and only a plain BERT can do without.")
         self._config = config
         self._weights = {

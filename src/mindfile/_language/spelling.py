@@ -1,13 +1,16 @@
-"""Other ways in which a word may be written: with a typo, with a prefix, or in another alphabet."""
+"""Other ways in which a word may be written: with a typo, with a prefix, or in another alphabet.
+
+Each function only makes candidates, such as "invoice" and a few hundred non-words for "invoce".
+Recall then asks its index which of them the store has, so no dictionary is needed.
+"""
 
 from __future__ import annotations
 
 import re
-from string import ascii_lowercase
 
 MIN_LETTERS, _MAX_LETTERS = 4, 20
 _CYRILLIC = "абвгдежзийклмнопрстуфхцчшщъыьэюя"
-_ALPHABETS = (ascii_lowercase, _CYRILLIC, "αβγδεζηθικλμνξοπρστυφχψω")
+_ALPHABETS = ("abcdefghijklmnopqrstuvwxyz", _CYRILLIC, "αβγδεζηθικλμνξοπρστυφχψω")
 #: Hebrew joins "the", "and", "in", "to", "from", "as" and "that" to the next word.
 _HEBREW_PREFIXES = ("", *"הובלמכש", "וה", "וב", "ול", "ומ", "מה", "שה", "שב", "של", "כש")
 
@@ -56,10 +59,6 @@ def with_other_prefixes(term: str) -> set[str]:
     return {prefix + base for prefix in _HEBREW_PREFIXES for base in bases}
 
 
-def is_cyrillic(term: str) -> bool:
-    return term[0] in _CYRILLIC
-
-
 def sound_alike(one: str, other: str) -> bool:
     """Return whether two terms sound the same, but for an ending that a stemmer took off one."""
     short, long = sorted([_sound_of(one), _sound_of(other)], key=len)
@@ -79,12 +78,12 @@ def _sound_of(term: str) -> str:
 
 def patterns_in_other_alphabet(term: str) -> list[str]:
     """Return patterns, in SQLite's GLOB syntax, that cover the terms which sound like this one."""
-    sound = _sound_of(term)
+    sound, is_cyrillic = _sound_of(term), term[0] in _CYRILLIC
     if len(sound) < MIN_LETTERS or not sound.isascii() or not sound.isalpha():
         return []
 
     def letters(one: str) -> str:
-        return "".join(it for it in _INITIALS[one] if is_cyrillic(it) != is_cyrillic(term))
+        return "".join(it for it in _INITIALS[one] if it.isascii() == is_cyrillic)
 
     rest = "".join(f"*[{letters(one)}]" for one in sound[1:] if one in "bdlmnprt")
     return [f"{first}{rest}*" for first in letters(sound[0])]

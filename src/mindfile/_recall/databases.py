@@ -1,8 +1,11 @@
 """The SQLite files of recall: where they are, how many are open, and what to do when one fails.
 
-<cache_dir>/recall/<space's key>/<name>.<version>.db
-<cache_dir>/recall/forgotten     changes whenever spaces are forgotten
-<cache_dir>/recall/heard         how far this host has followed what other hosts forgot
+    <cache_dir>/recall/<space's key>/<name>.<version>.db
+    <cache_dir>/recall/forgotten     changes whenever spaces are purged or erased
+    <cache_dir>/recall/heard         how far this host has followed other hosts' purges
+
+All of them can be made again from the workspace's files. So a database that is damaged is deleted
+and built anew, and one that cannot be kept on disk is kept in memory. The caller notices neither.
 """
 
 from __future__ import annotations
@@ -13,7 +16,6 @@ import sys
 import threading
 import time
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -55,7 +57,7 @@ class Database:
             path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
-            self._identity = _identity(path)
+            self._identity = path and _identity(path)
             if copy_of:
                 self._copy(copy_of)
             for pragma in ("synchronous=OFF", "secure_delete=ON", "temp_store=MEMORY"):
@@ -113,18 +115,19 @@ class Database:
             source.backup(self.db)
 
 
-def _identity(path: Path | None) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Return what tells a file from another that has taken its place."""
     try:
-        found = os.stat(path) if path else None
+        found = os.stat(path)
     except OSError:
         return None
-    return found and (found.st_dev, found.st_ino)
+    return found.st_dev, found.st_ino
 
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Database)
 
-#: A workspace keeps so many open, or as many as one search needs if the process can afford that.
+#: A workspace keeps so many databases open, or more if one search needs them.
 _USUALLY_OPEN = 48
 #: A limit on open files that is higher than this is taken to be this.
 _NO_LIMIT = 2048
@@ -147,13 +150,15 @@ class DatabaseKey(NamedTuple):
 
 
 class _Slot:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
+    """The place of one database, which may be open or closed. Hold `lock` to use it."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.lock = path, threading.Lock()
         self.database: Database | None = None
-        self.address: DatabaseKey | None = None
-        self.path: Path | None = None
-        self.no_disk_until = self.used_at = 0.0
+        #: How many threads hold the lock or wait for it.
+        self.users = 0
+        #: When it was last used, and until when it stays in memory because the disk has failed.
+        self.used_at = self.no_disk_until = 0.0
 
     def shut(self) -> None:
         database, self.database = self.database, None
@@ -177,9 +182,8 @@ class _OpenFiles:
         with self._lock:
             holding = [one for one in self._slots if one.database and one.database.path]
             self._slots.add(slot)
-        excess = (
-            len(holding) + 1 - min(max(_open_file_limit() // 4, needed), _open_file_limit() // 2)
-        )
+        limit = _open_file_limit()
+        excess = len(holding) + 1 - min(max(limit // 4, needed), limit // 2)
         for idle in sorted(holding, key=lambda one: one.used_at)[: max(excess, 0)]:
             if idle.lock.acquire(blocking=False):
                 try:
@@ -197,21 +201,29 @@ class Databases:
     def __init__(self, store: Store) -> None:
         backend = store.backend
         self._folder = backend.cache_dir and backend.cache_dir / "recall"
-        self._read_only = store.read_only
+        #: The same folder, unless nothing may be written there.
+        self._writable = None if store.read_only else self._folder
+        #: Whether other machines may share the backend, each with a cache folder of its own.
         self.has_other_hosts = not isinstance(backend, FolderBackend | MemoryBackend)
         self._heard: feed.FeedPosition | None = None
-        self._forgettings = 0
-        self._capacity = _USUALLY_OPEN
-        self._slots: OrderedDict[tuple[Space, str], _Slot] = OrderedDict()
+        self._forgettings, self._capacity = 0, _USUALLY_OPEN
+        #: The slot that was used last comes last.
+        self._slots: dict[DatabaseKey, _Slot] = {}
         self._lock = threading.Lock()
         _lru.reset_after_fork(self)
 
     def after_fork(self) -> None:
         _inherited.append(self._slots)
-        self._slots, self._lock = OrderedDict(), threading.Lock()
+        self._slots, self._lock = {}, threading.Lock()
 
-    def close(self) -> None:
-        self._shut(None)
+    def close(self, keys: Collection[str] | None = None) -> None:
+        """Close the databases of the spaces with these keys, or of all spaces."""
+        with self._lock:
+            slots = list(self._slots.items())
+        for address, slot in slots:
+            if keys is None or address.space.key in keys:
+                with slot.lock:
+                    slot.shut()
 
     def use(self, address: DatabaseKey, kind: type[D], work: Callable[[D], T]) -> T:
         """Run `work` on a database. If that is damaged, try a new one, and at last one in memory.
@@ -219,10 +231,16 @@ class Databases:
         Junk in a row can surface as any exception, and so can a bug. Only the database's own
         check tells them apart: if it is sound, it is kept and the exception is raised.
         """
-        slot = self._borrow(address)
+        with self._lock:
+            slot = self._slots.pop(address, None) or _Slot(self._path(address))
+            self._slots[address] = slot
+            slot.users, slot.used_at = slot.users + 1, time.monotonic()
+            if (excess := len(self._slots) - self._capacity) > 0:
+                for idle in [key for key, old in self._slots.items() if not old.users][:excess]:
+                    self._slots.pop(idle).shut()
         try:
             with slot.lock:
-                return self._attempts(slot, address, kind, work)
+                return self._attempts(slot, kind, work)
         finally:
             with self._lock:
                 slot.users -= 1
@@ -249,24 +267,26 @@ class Databases:
         """
         self._forgettings += 1
         forget_words()
-        folder = None if self._read_only else self._folder
-        if folder:
-            self._record("forgotten", os.urandom(8).hex())
-        self._shut(keys)
-        if folder and folder.is_dir():
+        self._record("forgotten", os.urandom(8).hex())
+        self.close(keys)
+        if (folder := self._writable) and folder.is_dir():
             for key in [path.name for path in folder.iterdir()] if keys is None else keys:
                 if not (mend and (paths := _if_large(folder / key)) and mend(paths)):
                     _destroy(folder / key)
 
     def discard(self, space: Space, name: str) -> None:
-        """Drop a database that has nothing left to describe."""
-        if self._folder and not self._read_only and os.path.isdir(self._folder / space.key):
-            _remove((self._folder / space.key).glob(f"{name}.*"))
+        """Delete the databases of a part that has no files left."""
+        if self._writable and os.path.isdir(folder := f"{self._writable}/{space.key}"):
+            _remove(Path(folder).glob(f"{name}.*"))
 
     def follow_other_hosts(
         self, reading: Reading, forget: Callable[[Collection[str] | None], None]
     ) -> None:
-        """Forget here too what was purged or erased through a host with another cache folder."""
+        """Forget here too what was purged or erased through a host with another cache folder.
+
+        Such a host adds the keys of those spaces to the workspace's feed. `forget` is called with
+        the keys that are new there, or with None if this host has lost track.
+        """
         last = self._heard
         name, _, offset = self._recorded("heard").decode("ascii", "ignore").partition(" ")
         if offset.isdigit() and not last:
@@ -282,28 +302,23 @@ class Databases:
         if (now != last or not offset) and reading.settings.index == "disk":
             self._record("heard", f"{now.feed} {now.offset}")
 
-    def _attempts(
-        self, slot: _Slot, address: DatabaseKey, kind: type[D], work: Callable[[D], T]
-    ) -> T:
-        if slot.address != address:
-            slot.shut()
-            name = f"{address.space.key}/{address.name}.{address.version}.db"
-            slot.address = address
-            slot.path = self._folder / name if self._folder and address.may_use_disk else None
-        path = slot.path
+    def _path(self, address: DatabaseKey) -> Path | None:
+        name = f"{address.space.key}/{address.name}.{address.version}.db"
+        return self._folder / name if self._folder and address.may_use_disk else None
+
+    def _attempts(self, slot: _Slot, kind: type[D], work: Callable[[D], T]) -> T:
         for attempt in range(4):
-            on_disk = path and not self._read_only and time.monotonic() > slot.no_disk_until
+            path = slot.path if self._writable and time.monotonic() > slot.no_disk_until else None
             try:
                 held = slot.database
-                is_misplaced = held and bool(held.path) != bool(on_disk)
-                if not isinstance(held, kind) or is_misplaced or held.is_gone:
+                if not isinstance(held, kind) or held.path is not path or held.is_gone:
                     slot.shut()
-                    if path and on_disk:
-                        others = path.parent.glob(f"{address.name}.*")
-                        _remove(old for old in others if not old.name.startswith(path.name))
+                    if path:
+                        versions = path.parent.glob(f"{path.name.partition('.')[0]}.*")
+                        _remove(old for old in versions if not old.name.startswith(path.name))
                         _open_files.admit(slot, self._capacity)
-                    held = kind(path) if on_disk else kind(None, None if attempt else path)
-                    slot.database = held
+                    # One in memory starts as a copy of the file, unless that has just failed.
+                    slot.database = held = kind(path, None if path or attempt else slot.path)
                 return work(held)
             except (MindfileError, StaleView):
                 raise
@@ -313,7 +328,7 @@ class Databases:
                     raise
                 slot.shut()
                 is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-                if path and on_disk and not (is_busy or was_deleted):
+                if path and not (is_busy or was_deleted):
                     _remove([path, Path(f"{path}-journal")])
                 if is_busy or attempt == 2:
                     slot.no_disk_until = time.monotonic() + _RETRY_DISK_SECONDS
@@ -323,38 +338,18 @@ class Databases:
             "Recall needs Python's sqlite3 with FTS5."
         ) from failure
 
-    def _borrow(self, address: DatabaseKey) -> _Slot:
-        key = (address.space, address.name)
-        with self._lock:
-            slot = self._slots.setdefault(key, _Slot())
-            self._slots.move_to_end(key)
-            slot.users, slot.used_at = slot.users + 1, time.monotonic()
-            if (excess := len(self._slots) - self._capacity) > 0:
-                for idle in [key for key, old in self._slots.items() if not old.users][:excess]:
-                    self._slots.pop(idle).shut()
-        return slot
-
-    def _shut(self, keys: Collection[str] | None) -> None:
-        with self._lock:
-            slots = [
-                slot for key, slot in self._slots.items() if keys is None or key[0].key in keys
-            ]
-        for slot in slots:
-            with slot.lock:
-                slot.shut()
-
     def _recorded(self, name: str) -> bytes:
-        try:
-            return (self._folder / name).read_bytes() if self._folder else b""
-        except OSError:
-            return b""
+        if self._folder:
+            with suppress(OSError), open(f"{self._folder}/{name}", "rb") as file:
+                return file.read()
+        return b""
 
     def _record(self, name: str, text: str) -> None:
-        if self._folder and not self._read_only:
+        if folder := self._writable:
             with suppress(OSError):  # Then no database can be written there either.
-                durable.prepare(str(self._folder / name))
-                self._folder.mkdir(parents=True, exist_ok=True)
-                (self._folder / name).write_text(text, "ascii")
+                durable.prepare(str(folder / name))
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_text(text, "ascii")
 
 
 def _if_large(folder: Path) -> list[Path]:

@@ -343,7 +343,7 @@ class Index(Database):
         sql = f"SELECT id, variant, shape, speaker, role FROM units WHERE {where}"
         return self.db.execute(f"{sql} ORDER BY +at DESC, id DESC").fetchall()
 
-    def ids(self, where: str, limit: int) -> list[int]:
+    def longest(self, where: str, limit: int) -> list[int]:
         """Return the ids of the longest units that meet a condition."""
         sql = f"SELECT id, length FROM units WHERE {where} LIMIT {20 * limit}"
         rows = self.db.execute(f"SELECT id FROM ({sql}) ORDER BY length DESC LIMIT {limit}")

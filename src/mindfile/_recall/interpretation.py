@@ -167,11 +167,15 @@ class Interpreter:
         for nearby in [] if word in everyday_words() else spelling.one_slip_away(word):
             if query.language in (None, "english") and (known := _not_indexed() & set(nearby)):
                 return min(known)
-            pairs = zip(stems_of(nearby), nearby, strict=True)
-            words = {stem: one for stem, one in pairs if len(stem) >= spelling.MIN_LETTERS}
-            words |= {NAMED + stem: one for stem, one in words.items() if one in (stem, stem + "e")}
-            if counts := self._indexes.total(methodcaller("counts", words)):
-                return words[max(sorted(counts), key=counts.__getitem__)]
+            words = dict(zip(stems_of(nearby), nearby, strict=True))
+            terms = [*words, *map(NAMED.__add__, words)]
+            counts = self._indexes.total(methodcaller("counts", terms))
+            for term in sorted(counts, key=lambda it: (-counts[it], it)):
+                stem = term.removeprefix(NAMED)
+                # A speaker's name has no other forms, but the stemmer may have taken its last "e".
+                is_spelled_so = term == stem or words[stem] in (stem, stem + "e")
+                if is_spelled_so and len(stem) >= spelling.MIN_LETTERS:
+                    return words[stem]
         return None
 
     def _followed_up(self, query: Query) -> Query:

@@ -286,7 +286,7 @@ class Ranking:
             inside = " OR ".join(f"at BETWEEN {a!r} AND {b!r}" for a, b in query.spans)
             if self.is_partial:
                 found += self._seeds(f"({period}) AND {where or 1}", without)
-            dated = index.ids(f"({inside}) AND {where or 1}", self._breadth // 2)
+            dated = index.longest(f"({inside}) AND {where or 1}", self._breadth // 2)
         self._load(found)
         if not self._units.keys() >= set(found):
             raise Contradiction
@@ -301,8 +301,8 @@ class Ranking:
             matches[id_] = max(matches.get(id_, 0.0), _NEARBY * matches[revised])
         every = dict.fromkeys([*ids, *revisions, *naming, *dated, *close])
         ids = [id_ for id_ in every if id_ not in without]
-        if where and ids:
-            ids = index.ids(f"id IN ({','.join(map(str, ids))}) AND {where}", len(ids))
+        if where:
+            ids = list(index.units(ids, f"AND {where}"))
         self._load(ids)
 
         worth = self._asked.in_messages.__getitem__
@@ -327,20 +327,27 @@ class Ranking:
 
         def count_in(rows: list[int], value: float) -> None:
             values, get = [value * share for share in _BY_LENGTH], scores.get
-            for row in rows:
+            for row in [row for row in rows if row >> 2 not in without] if without else rows:
                 scores[row] = get(row, 0.0) + values[row & 3]
+
+        def least_of_the_best() -> float:
+            return sorted(scores.values())[-self._breadth]  # Sorting the rows is far slower.
 
         def order(term: Term) -> tuple[bool, int]:
             return term.text != term.main, counts.get(term.text, 0)
 
         # Terms that the counts do not have are looked up too, since that is how damage shows.
+        unread = sum(share * worth[main] for _, main, share in self._asked.terms)
         for text, main, share in sorted(self._asked.terms, key=order):
             if counts.get(text, 0) <= room or (where and text == main):
                 rows = index.postings([text], where=where)
                 if not where and len(rows) != counts.get(text, 0):
                     raise Contradiction
-                count_in(rows, share * worth[main])
                 room -= len(rows)
+                if len(rows) > len(scores) > self._breadth and unread < least_of_the_best():
+                    rows = list(scores.keys() & rows)  # No other unit can still become a seed.
+                count_in(rows, share * worth[main])
+                unread -= share * worth[main]
             elif text == main:
                 common.append(text)
         if common:
@@ -350,11 +357,8 @@ class Ranking:
                 count_in(both, sum(worth[term] for term in common[:2]))
             if len(scores) < self._breadth and len(common) > 1:
                 count_in(index.postings(common[:1], self._breadth), worth[common[0]])
-        if without:
-            scores = {row: it for row, it in scores.items() if row >> 2 not in without}
         if len(scores) > self._breadth:
-            self.is_partial = True
-            least = sorted(scores.values())[-self._breadth]  # Sorting the rows is far slower.
+            self.is_partial, least = True, least_of_the_best()
             scores = {row: it for row, it in scores.items() if it >= least}
         best = sorted(sorted(scores), key=scores.__getitem__)[-self._breadth :]
         return [row >> 2 for row in reversed(best)]
@@ -403,9 +407,10 @@ class Ranking:
             share *= _AGENT if units[id_].role == "agent" else 1
             for step in _AROUND:
                 _add(near.setdefault(id_ + step, {}), own[id_], share)
-        for id_ in own.keys() - messages:
+        joined = {id_ for id_ in own.keys() - messages if not units[id_].traits & Trait.SEPARATE}
+        for id_ in joined:
             for step in _AROUND:
-                if (other := id_ + step) in own and _share_a_passage(units[id_], units[other]):
+                if (other := id_ + step) in joined and units[other].context == units[id_].context:
                     _add(near[other], own[id_], _IN_PASSAGE)
         asking = sorted(questions, key=lambda id_: -match(questions[id_]))
         del asking[self._breadth // 6 :]
@@ -426,7 +431,3 @@ class Ranking:
             elif reply:
                 break
         return reply or [question.id + 1]
-
-
-def _share_a_passage(one: Unit, other: Unit) -> bool:
-    return one.context == other.context and not (one.traits | other.traits) & Trait.SEPARATE

@@ -369,7 +369,8 @@ class Search:
             return f"Nothing matches in {self._covered:,} {files}."
         if not kept:
             missing = query.terms.keys() - ranking[0].near.keys() - query.carried
-            reason = why_chosen(ranking[0], query) + listed(", but not {}", missing, query)
+            reason = why_chosen(ranking[0], query)
+            reason += f", but not {listed(missing, query)}" if missing else ""
             return f"The best match is too weak to give unasked: it {reason}."
         if selection.cut:
             return "What matches does not fit in recall_bytes."

@@ -391,26 +391,26 @@ def why_chosen(found: Candidate, query: Query) -> str:
 
     It quotes nothing but the query, so it cannot give away what a hit does not show.
     """
-    own = found.own.keys()
-    reasons = [
-        listed("matches {}", own - query.mended - query.carried, query),
-        listed("matches {} but for a typo", own & query.mended, query),
-        listed("matches {} from the message before", own & query.carried, query),
-        listed("stands near {}", found.near.keys() - own, query),
-    ]
+    own = set(found.own)
+    groups = (
+        ("matches {}", own - query.mended - query.carried),
+        ("matches {} but for a typo", own & query.mended),
+        ("matches {} from the message before", own & query.carried),
+        ("stands near {}", found.near.keys() - own),
+    )
+    reasons = [sentence.format(listed(terms, query)) for sentence, terms in groups if terms]
     if found.timely:
         reasons.append("is of the days named" if found.timely == 1 else "is from about then")
     if found.closeness.lead > 0:
         reasons.append("is close in meaning")
     if found.revises is not None:
         reasons.append("tells of a change to the best match")
-    return "; ".join(filter(None, reasons))
+    return "; ".join(reasons)
 
 
-def listed(sentence: str, terms: Collection[str], query: Query) -> str:
-    """Return the sentence with the words of these terms in it, or nothing if there are none."""
-    if not terms:
-        return ""
-    wanted = {term for term in terms if len(term) > 1 or not is_unspaced(term)} or set(terms)
+def listed(terms: Collection[str], query: Query) -> str:
+    """Return the query's words for these terms, each in quotation marks."""
+    # Single Chinese letters are named only if no pair of them is among the terms.
+    wanted = [term for term in terms if len(term) > 1 or not is_unspaced(term)] or terms
     words = [f'"{query.words.get(term, term)}"' for term in query.terms if term in wanted]
-    return sentence.format(", ".join(words[:_MAX_WORDS_IN_A_REASON])) if words else ""
+    return ", ".join(words[:_MAX_WORDS_IN_A_REASON])
