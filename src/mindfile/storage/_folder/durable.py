@@ -256,7 +256,7 @@ def give_to_owner(made: int | str, place: str) -> None:
         with suppress(OSError):  # some file systems have no owners
             if isinstance(made, str):
                 os.lchown(made, folder.st_uid, folder.st_gid)
-            elif (folder.st_uid, folder.st_gid) != (0, os.getegid()):
+            else:
                 os.fchown(made, folder.st_uid, folder.st_gid)
 
 
