@@ -65,6 +65,8 @@ _ASSIGNMENT = r"""
     (?P<value> (?(quote) (?: (?! \\?(?P=quote) ) [^\n] ){6,4000}+
                        | (?: (?! \\[nrt] | [;&][\w\ ]{1,30}= | \]\( ) [^\s"'`] ){6,4000}+ ) )
 """
+#: Every name that `_ASSIGNMENT` knows holds one of these.
+_NAME_PARTS = ("pass", "pwd", "secret", "key", "token", "author")
 #: A value that only stands for a secret, or says where one is kept.
 _STAND_IN = r"""
     [<{\[(=] | \*\*\* | %[s(] | .* (?: \.\.\. | … | xxxx | XXXX )       # a gap to fill in
@@ -96,7 +98,11 @@ def find_secrets(text: str) -> list[Secret]:
     shaped = [
         Secret(kinds[(m.lastindex or 1) - 1], m[0], m.start()) for m in _shapes().finditer(text)
     ]
-    named = filter(None, map(_named_secret, re.finditer(_ASSIGNMENT, text, re.VERBOSE)))
+    # Most texts have none of these words, and looking for them is far quicker than the pattern.
+    lower = text.casefold()
+    has_name = any(part in lower for part in _NAME_PARTS)
+    assignments = re.finditer(_ASSIGNMENT, text, re.VERBOSE) if has_name else ()
+    named = filter(None, map(_named_secret, assignments))
     found: list[Secret] = []
     for secret in sorted([*shaped, *named], key=lambda secret: secret.start):
         if not found or secret.start >= found[-1].end:
