@@ -235,6 +235,16 @@ def test_o13_all_times_are_in_one_zone_that_is_named(ws, memory, report):
     assert set(re.findall(r"2030-01-03 (\d\d:\d\d ?[A-Z]*)", page)) == {"11:30 EET"}
 
 
+def test_a_context_that_cannot_be_built_is_said_to_have_failed(ws, memory, report, monkeypatch):
+    def fail(*_):
+        raise StorageError("The disk is gone.")
+
+    memory.remember("Prefers email")
+    monkeypatch.setattr("mindfile._report.contents.build_context", fail)
+    page = report(ws)
+    assert "The context could not be built" in page and "No agent reaches" not in page
+
+
 def test_secrets_are_masked_and_the_file_is_private(ws, tmp_path):
     ws.agent("support").remember("The token is ghp_" + "a1B2" * 9)
     path = ws.report(tmp_path / "r.html")

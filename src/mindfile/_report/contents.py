@@ -1,4 +1,9 @@
-"""What a report shows of each space."""
+"""Gathering what a report shows of each space. `page` lays it out.
+
+Nothing is worked out in a way of the report's own. The context is built as a turn builds it, the
+findings are those of `check`, and each undo is tried on a draft that is thrown away. A file that
+cannot be read is left out here, and appears among the findings.
+"""
 
 from __future__ import annotations
 
@@ -30,38 +35,30 @@ from .._memory.undo import undo
 from .._people.review import ReviewItem, queue
 from .._prompt import ContextRequest, sources
 from .._prompt.context import Context, build_context
+from .._text.blocks import Block
 from .._tidy.diary import Diary, diaries
 from .._upkeep.check import Finding, findings_in
 
 _CHANGES = 50
 _DIARIES = 14
-_WITH_NOTES = ("briefing", "soul", "rules", "about", "topic", "wiki")
+#: The kinds of file that hold notes, each with its place on the page.
+_ORDER = {"briefing": 0, "soul": 1, "rules": 2, "about": 3, "topic": 4, "wiki": 5}
 
 
 class ReportedNote(NamedTuple):
+    """A note, with what the page says about it."""
+
     note: Note
-    #: The note's key, and all the headings above it.
-    key: str
-    headings: tuple[str, ...]
+    block: Block
+    #: The kind of its file.
+    kind: str
     #: The words of the messages that it came from.
     quotes: list[str]
 
 
-class NoteFile(NamedTuple):
-    name: str
-    kind: str
-    notes: list[ReportedNote]
-
-
-class Forgotten(NamedTuple):
-    #: The change that hid the sentences, if the journal still has it.
-    change: Change | None
-    sentences: list[HiddenSentence]
-
-
 @attrs.define
 class SpaceReport:
-    """Lists of changes and diaries have the newest first."""
+    """All that the page shows of one space. Lists of changes and diaries have the newest first."""
 
     space: Space
     title: str
@@ -72,13 +69,15 @@ class SpaceReport:
     context: Context | None = None
     given: frozenset[str] = frozenset()
     meter: Meter | None = None
-    files: list[NoteFile] = attrs.Factory(list)
+    #: The notes of each file, by its name, in the order of `_ORDER`.
+    files: dict[str, list[ReportedNote]] = attrs.Factory(dict)
     #: The text of each log, digest and archive, by its name.
     records: dict[str, str] = attrs.Factory(dict)
     changes: list[Change] = attrs.Factory(list)
     diaries: list[Diary] = attrs.Factory(list)
     learning: list[LearningDiary] = attrs.Factory(list)
-    forgotten: list[Forgotten] = attrs.Factory(list)
+    #: The hidden sentences, each group with the change that hid it if the journal still has that.
+    forgotten: list[tuple[Change | None, list[HiddenSentence]]] = attrs.Factory(list)
     #: The lines of its notes at the end of each day on which they changed, oldest first.
     growth: list[tuple[date, int]] = attrs.Factory(list)
 
@@ -123,23 +122,20 @@ def _report(
     title = _title(reading, space, audience)
     report = SpaceReport(space, title, audience, waiting, findings_in(space, reading))
     with suppress(UnreadableError):  # It is among the findings.
-        texts = HiddenTexts(reading)
-        report.changes = _changes(scope, reading, space, texts)
+        _add_changes(scope, reading, report)
         _add_files(reading, report)
         if space.is_memory:
             report.diaries = diaries(reading, space, _DIARIES)
             report.learning = diaries_in(reading, space, _DIARIES)
-            report.forgotten = _forgotten(scope, reading, space, texts)
             report.growth = _growth(reading, space)
             briefing = reading.text(reading.briefing(space))
             report.meter = measure(briefing, reading.settings_for(space))
-    names = (*(file.name for file in report.files), *report.records)
-    reading.audit("read", *map(space.path, names), report=True)
+    reading.audit("read", *map(space.path, [*report.files, *report.records]), report=True)
     return report
 
 
 def _audience(reading: Reading, space: Space) -> Audience | None:
-    """A channel is shown as the agent that wrote there last would get it."""
+    """Return as whom to show a memory. A channel is shown as its last writer would get it."""
     speakers = []
     if space.kind == "channel":
         with suppress(UnreadableError):
@@ -155,9 +151,8 @@ def _title(reading: Reading, space: Space, audience: Audience | None) -> str:
         return f"Channel {audience.channel}, with {audience.agent}"
     if audience:
         person = "" if audience.person is OWNER else f", for {audience.person}"
-        return f"{audience.agent}{person}" + (
-            f", in {audience.project}" if audience.project else ""
-        )
+        project = f", in {audience.project}" if audience.project else ""
+        return f"{audience.agent}{person}{project}"
     if space.kind == "person":
         return f"About {min(ids_in(reading, [space], 1), default=space.root)}"
     return "Rules" if space == ROOT else space.root
@@ -177,52 +172,52 @@ def _add_context(scope: Scope, report: SpaceReport) -> None:
 
 
 def _add_files(reading: Reading, report: SpaceReport) -> None:
-    space, kinds, placed = report.space, {}, list[Placed]()
-    for name, kind in sorted(reading.kinds(space).items()):
-        with suppress(UnreadableError):  # It is among the findings.
+    """Add the notes of each file with their authors and sources, and the text of each log."""
+    space, kinds, placed = report.space, reading.kinds(report.space), list[Placed]()
+    for name, kind in sorted(kinds.items(), key=lambda item: (_ORDER.get(item[1], 0), item[0])):
+        with suppress(UnreadableError):
             if kind in RECORD_KINDS:
                 report.records[name] = reading.text(space.path(name))
-            elif kind in _WITH_NOTES:
+            elif kind in _ORDER:
                 placed += placed_notes(reading, space.path(name))
-                kinds[name] = kind
-    tracer, notes = Tracer(reading, space), defaultdict(list)
+                report.files[name] = []
     for (path, block, _), note in zip(placed, describe(reading, placed), strict=True):
-        name, quotes = space.name(path), []
-        may_have_source = note.by not in ("host", "hand") or reading.sources(space).of(block.key)
-        if space.is_memory and may_have_source:
-            quotes = [one.quote for one in tracer.sources(Written(name, block, None))]
-        notes[name].append(ReportedNote(note, block.key, block.headings, quotes))
-    files = (NoteFile(name, kind, notes[name]) for name, kind in kinds.items())
-    report.files = sorted(files, key=lambda file: _WITH_NOTES.index(file.kind))
+        name = space.name(path)
+        report.files[name].append(ReportedNote(note, block, kinds[name], []))
+    tracer = Tracer(reading, space)
+    for name, notes in report.files.items() if space.is_memory else ():
+        # A note with no stored source is traced through the journal. Naming them all first lets
+        # the tracer read the journal once for the file, and not once for each note.
+        stored = reading.sources(space).of
+        said = [n for n in notes if stored(n.block.key) or n.note.by not in ("host", "hand")]
+        tracer.written(name, [one.block for one in said if not stored(one.block.key)])
+        for _, block, _, quotes in said:
+            quotes += (source.quote for source in tracer.sources(Written(name, block, None)))
 
 
-def _changes(scope: Scope, reading: Reading, space: Space, texts: HiddenTexts) -> list[Change]:
-    changes = []
-    for record in islice(
-        (r for r in reading.history(space).newest_first() if not r.base), _CHANGES
-    ):
+def _add_changes(scope: Scope, reading: Reading, report: SpaceReport) -> None:
+    """Add the latest changes, and all that is hidden however long ago it was forgotten."""
+    space, history, texts = report.space, reading.history(report.space), HiddenTexts(reading)
+    for record in islice((one for one in history.newest_first() if not one.base), _CHANGES):
         if not record.spaces:
             scope.note_spaces(record.id, [space])  # This spares its undo a search.
-        effect = texts.effect(space, record.retracted, record.unretracted)
-        changes.append(attrs.evolve(scope.describe({space: record}), summary="\n".join(effect)))
-    return changes
-
-
-def _forgotten(scope: Scope, reading: Reading, space: Space, texts: HiddenTexts) -> list[Forgotten]:
-    """Return all that is hidden now, however long ago it was forgotten."""
+        effect = "\n".join(texts.effect(space, record.retracted, record.unretracted))
+        report.changes.append(attrs.evolve(scope.describe({space: record}), summary=effect))
+    if not space.is_memory:
+        return
     retractions = reading.retractions(space)
     keys = {key for key, id_ in retractions.ids.items() if not retractions.fates[id_]}
     by_line: defaultdict[str, list[HiddenSentence]] = defaultdict(list)
     for key, sentence in texts.of(space, keys).items():
         by_line[forgotten_line(retractions.ids[key])].append(sentence)
-    found = []
-    for record in reading.history(space).newest_first(mentioning(by_line)) if by_line else ():
+    for record in history.newest_first(mentioning(by_line)) if by_line else ():
         if hidden := [one for line in record.retracted for one in by_line.pop(line, ())]:
-            found.append(Forgotten(scope.describe({space: record}), hidden))
-    return found + [Forgotten(None, hidden) for hidden in by_line.values()]
+            report.forgotten.append((scope.describe({space: record}), hidden))
+    report.forgotten += ((None, hidden) for hidden in by_line.values())
 
 
 def _growth(reading: Reading, space: Space) -> list[tuple[date, int]]:
+    """Return how many lines of notes there were at the end of each day with a change."""
     added: Counter[date] = Counter()
     for record in reading.history(space).oldest_first():
         day = record.at.astimezone(reading.now.tzinfo).date()

@@ -1,7 +1,10 @@
 """A report as one HTML file, which fetches nothing and can be read without its script.
 
-Each memory answers the owner's questions in one order: what is the agent told in every turn, what
-needs me, what changed, what is hidden, and what else does it know.
+For each memory the page answers the owner's questions in one order: what is the agent told in every
+turn, what needs me, what changed, what is hidden, and what else does it know.
+
+Stored text is data here too. `tag` escapes every string that it did not make itself, secrets are
+masked, and the page's security policy lets only its own style and script run.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from functools import cache, partial
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 
 from .._core.changes import Change
@@ -25,6 +28,7 @@ from .._errors import InvalidInputError, StorageError
 from .._files.documents import local_path
 from .._language.likeness import content_words
 from .._learn.progress import LearningDiary
+from .._memory.journal import HiddenSentence
 from .._memory.stats import Meter
 from .._people.review import ReviewItem
 from .._text.encoding import readable
@@ -32,7 +36,7 @@ from .._text.secrets import mask_secrets
 from .._tidy.diary import Diary
 from ..storage._folder.durable import whole_file
 from ..storage._protocol import folder_of
-from .contents import Forgotten, NoteFile, ReportedNote, SpaceReport, gather, obstacle_to_undo
+from .contents import ReportedNote, SpaceReport, gather, obstacle_to_undo
 
 #: Control codes, and the marks that reverse text and so could disguise a command.
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -54,7 +58,11 @@ Content = str | Iterable["Content"] | None
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Markup:
-    """An element. In an attribute's name, a last `_` is dropped and any other becomes `-`."""
+    """Return an element: `tag("p", "Hi", class_="faint")` is `<p class="faint">Hi</p>`.
+
+    In an attribute's name, a last `_` is dropped and any other becomes `-`. An attribute or a part
+    of the content that is None is left out, and content may be nested in lists.
+    """
     shown = "".join(
         f' {key.removesuffix("_").replace("_", "-")}="{_escaped(str(value))}"'
         for key, value in attributes.items()
@@ -77,6 +85,7 @@ def _escaped(text: str) -> str:
 
 
 def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None = None) -> Path:
+    """Write the page for `ws.report`, and return its path. The file appears whole or not at all."""
     target = local_path(path)
     if not isinstance(people, bool):
         raise InvalidInputError(f"people must be True or False, not {people!r:.40}.")
@@ -96,6 +105,8 @@ def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None
 
 
 class ReportPage:
+    """Lays out the reports. It is a class because commands and times depend on the workspace."""
+
     def __init__(self, scope: Scope) -> None:
         # The commands name no database, because its address may hold a password.
         folder = folder_of(scope.store.backend)
@@ -113,15 +124,8 @@ class ReportPage:
             tag("title", f"Memory on {self._now:%Y-%m-%d}"),
             tag("style", style),
         )
-        links = (
-            tag(
-                "a",
-                one.title,
-                _count(len(one.waiting) + len(one.findings), "to do"),
-                href=f"#s{at}",
-            )
-            for at, one in enumerate(reports)
-        )
+        todo = [_count(len(one.waiting) + len(one.findings), "to do") for one in reports]
+        links = (tag("a", one.title, todo[at], href=f"#s{at}") for at, one in enumerate(reports))
         header = tag(
             "header",
             tag("h1", "Memory"),
@@ -145,29 +149,25 @@ class ReportPage:
         )
         known = (
             tag("div", _meter(report.meter), _chart(report.growth), class_="figures aside"),
-            (self._file(report, file) for file in report.files),
+            (self._file(report, name) for name in report.files),
             _group("Logs, digests and archive", [*map(_record, report.records.items())]),
         )
-        hidden = tag("ul", map(self._forgotten, report.forgotten))
-        notes = sum(len(file.notes) for file in report.files)
+        hidden = tag("ul", starmap(self._forgotten, report.forgotten))
+        notes = sum(map(len, report.files.values()))
         answers: list[tuple[str, int | None, Content]] = [
             ("What the agent is told in every turn", None, _told(report)),
             ("What needs you", len(todo), tag("ul", todo)),
             ("What changed", len(report.changes), changed),
-            ("What is hidden", sum(len(one.sentences) for one in report.forgotten), hidden),
+            ("What is hidden", sum(len(group) for _, group in report.forgotten), hidden),
             ("What else it knows" if report.space.is_memory else "What it holds", notes, known),
         ]
         if not report.space.is_memory:
             del answers[3], answers[0]
-        parts = (
-            tag(
-                "details",
-                tag("summary", tag("h3", title), None if count is None else _count(count)),
-                content,
-                open="open" if count is None or (title == "What needs you" and count) else None,
-            )
-            for title, count, content in answers
-        )
+        parts = []
+        for title, count, content in answers:
+            summary = tag("summary", tag("h3", title), None if count is None else _count(count))
+            is_open = count is None or (title == "What needs you" and count)
+            parts.append(tag("details", summary, content, open="open" if is_open else None))
         return tag("section", tag("h2", report.title), parts, id=id_)
 
     def _waiting(self, item: ReviewItem) -> Markup:
@@ -193,8 +193,7 @@ class ReportPage:
             self._undo(change.id),
         )
 
-    def _forgotten(self, forgotten: Forgotten) -> Markup:
-        change, sentences = forgotten
+    def _forgotten(self, change: Change | None, sentences: list[HiddenSentence]) -> Markup:
         return _item(
             "\n".join(f'{origin}: "{text}"' for origin, text in sentences),
             _faint("Forgotten by ", self._byline(change.by, change.at)) if change else None,
@@ -213,22 +212,22 @@ class ReportPage:
             self._undo(entry.change_id) if entry.kept and not entry.undone else None,
         )
 
-    def _file(self, report: SpaceReport, file: NoteFile) -> Markup:
+    def _file(self, report: SpaceReport, name: str) -> Markup:
         rows: list[Markup] = []
-        for headings, notes in groupby(file.notes, key=lambda one: one.headings):
+        for headings, notes in groupby(report.files[name], key=lambda one: one.block.headings):
             trail = mask_secrets(" > ".join(headings))
-            items = (self._note(report, file, one, f"{file.name} {trail}") for one in notes)
+            items = (self._note(report, one, f"{name} {trail}") for one in notes)
             heading = tag("p", trail, class_="heading") if trail else None
             rows.append(tag("div", heading, tag("ul", items), class_="notes"))
-        summary = tag("summary", mask_secrets(file.name), _count(len(file.notes)))
+        summary = tag("summary", mask_secrets(name), _count(len(report.files[name])))
         return tag("details", summary, rows)
 
-    def _note(self, report: SpaceReport, file: NoteFile, one: ReportedNote, under: str) -> Markup:
+    def _note(self, report: SpaceReport, one: ReportedNote, under: str) -> Markup:
         note, audience, commands = one.note, report.audience, []
         marks = {"from outside": note.outside, "pinned": note.pinned, "expired": note.expired}
-        if file.kind == "briefing" and report.context:
-            marks["left out of the turn"] = one.key not in report.given
-        if audience and file.kind in ("briefing", "topic"):
+        if one.kind == "briefing" and report.context:
+            marks["left out of the turn"] = one.block.key not in report.given
+        if audience and one.kind in ("briefing", "topic"):
             options = [f"--{k}={v}" for k, v in audience._asdict().items() if isinstance(v, str)]
             verbs = ("forget", "trust") if note.outside else ("forget",)
             commands = [self._command(verb, verb, note.id, *options) for verb in verbs]
@@ -237,7 +236,7 @@ class ReportPage:
         return _item(note.text, about, commands, under=mask_secrets(under))
 
     def _undo(self, id_: str | None) -> Markup:
-        """Return the command, which was tried first, or else why there is none."""
+        """Return the command that undoes a change, or the reason why it would fail."""
         obstacle = self._obstacle_to_undo(id_) if id_ else "The journal no longer has the change."
         if obstacle:
             return tag("p", mask_secrets(f"It cannot be undone. {obstacle}"), class_="faint aside")
@@ -256,8 +255,10 @@ class ReportPage:
 
 
 def _told(report: SpaceReport) -> Iterator[Markup]:
+    """Yield the context that every turn gets, and what was left out of it."""
     if (context := report.context) is None:
-        yield _faint("No agent reaches this memory.")
+        failed = "The context could not be built."
+        yield _faint(failed if report.audience else "No agent reaches this memory.")
         return
     lines = (
         tag("span", line, "\n", class_="item tag" if line.startswith("<") else "item")
@@ -278,7 +279,10 @@ def _told(report: SpaceReport) -> Iterator[Markup]:
 
 
 def _source(one: ReportedNote) -> Content:
-    """A note in wholly other words is tied to its turn's message, which need not state it."""
+    """Return the words that a note came from.
+
+    If they share no word with the note, they are only its turn's message, and need not state it.
+    """
     quotes = [tag("q", mask_secrets(q)[:_MAX_QUOTE_CHARS], dir="auto") for q in one.quotes]
     if not quotes:
         return "No message is its source."
@@ -318,17 +322,13 @@ def _badges(marks: dict[str, bool]) -> Content:
 
 
 def _diff(diff: str) -> Content:
-    """A line that did not change is shown for its bearings, and a search passes over it."""
+    """Return a diff's lines. Unchanged ones get the class "aside", which a search passes over."""
     lines = [line for line in mask_secrets(diff).split("\n") if line.strip() and line[:2] != "@@"]
-    kinds = {"+": "added", "-": "removed"}
-    rows = [
-        tag(
-            "span",
-            line,
-            class_="aside" if line[:4] in ("--- ", "+++ ") else kinds.get(line[0], "aside"),
-        )
-        for line in lines[:_MAX_DIFF_LINES]
-    ]
+    rows = []
+    for line in lines[:_MAX_DIFF_LINES]:
+        is_change = line[0] in "+-" and line[:4] not in ("--- ", "+++ ")
+        kind = "added" if line[0] == "+" else "removed"
+        rows.append(tag("span", line, class_=kind if is_change else "aside"))
     if (more := len(lines) - _MAX_DIFF_LINES) > 0:
         rows.append(tag("span", f"and {more:,} more lines", class_="aside"))
     return tag("pre", rows, class_="diff") if rows else None
@@ -364,5 +364,5 @@ def _asset(name: str) -> Markup:
 
 
 def _hash(asset: str) -> str:
-    """The page may run its own style and script, and nothing else."""
+    """Return the hash by which the security policy allows this style or script."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(asset.encode()).digest()).decode()}'"
