@@ -236,6 +236,11 @@ def test_o11_a_forget_names_a_stored_quotation_that_goes_with_its_note(home, run
     assert "Forgot 2 notes" in printed and f"-- {quotation}" in printed
 
 
+def test_the_audit_log_refuses_a_project_rather_than_list_everything(run):
+    ran = run("audit", "--project", "shop")
+    assert ran.code == 2 and "cannot be limited to one project" in ran.err
+
+
 def test_the_help_puts_every_command_under_a_task(run):
     printed = run("--help").out
     assert "\nDecide what waits:\n  review " in printed and "\n  git        init, sync" in printed

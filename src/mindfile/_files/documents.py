@@ -1,4 +1,11 @@
-"""Finding and reading files."""
+"""Finding and reading files, in a workspace and on the host's own disk.
+
+A file that is read comes with a version, which is a hash of its bytes. A caller passes that back
+when it overwrites the file, and `check_version` refuses the write if someone else was quicker.
+
+These are plain functions over a reading or a draft, so that topics, the wiki and working folders
+can use them inside changes of their own. `files` builds the public class on them.
+"""
 
 from __future__ import annotations
 
@@ -58,6 +65,7 @@ class FileInfo:
 
 
 def read_document(reading: Reading, path: str, instructions: str | None = None) -> Document:
+    """Return a file as the caller may see it. `instructions` stand in for an unsaved soul."""
     text, outside, withheld = reading.disclose.file(path)
     if instructions is not None and is_unsaved_soul(reading, path):
         return Document(reading.shown(path), instructions, UNSAVED)
@@ -67,12 +75,16 @@ def read_document(reading: Reading, path: str, instructions: str | None = None) 
 
 
 def is_unsaved_soul(reading: Reading, path: str) -> bool:
+    """Return whether this is the path of the audience's own soul, and no file is there yet."""
     is_own = not reading.shown(path).startswith("@/")
     return is_own and reading.kind(path) == "soul" and reading.file(path) is None
 
 
 def check_version(draft: Draft, path: str, version: str | None, *, required: bool = False) -> None:
-    """With `required`, an existing file must be named by its version."""
+    """Raise ConflictError unless the file is at this version.
+
+    No version at all is fine, unless it is `required` and the file exists.
+    """
     file, shown = draft.file(path), draft.shown(path)
     current = file.version if file else None
     if version is None and not (required and file):
@@ -89,6 +101,7 @@ def check_version(draft: Draft, path: str, version: str | None, *, required: boo
 
 
 def check_nothing_withheld(draft: Draft, path: str) -> None:
+    """Refuse to replace or delete a file if that would destroy notes the agent cannot see."""
     if draft.disclose.withheld_keys(path) and draft.disclose.peek(path).withheld:
         raise NotAllowedError(
             f"{draft.shown(path)} holds notes that are withheld from this agent, so it cannot be "
@@ -98,7 +111,7 @@ def check_nothing_withheld(draft: Draft, path: str) -> None:
 
 
 def list_files(reading: Reading, glob: str, limit: int | None = None) -> tuple[list[FileInfo], int]:
-    """The newest files that match, and how many more there are."""
+    """Return the newest files that match, and how many more there are."""
     found = find(reading, glob)
     named = reading.disclose.names(list(found), scanned=len(found))
     files = [_file_info(reading, path, found[path]) for path in named[:limit]]
@@ -114,7 +127,11 @@ def _file_info(reading: Reading, path: str, stat: Stat) -> FileInfo:
 
 
 def find(reading: Reading, glob: str) -> dict[str, Stat]:
-    """Layout paths, newest first. A handle's glob leaves its space only if it starts with `@/`."""
+    """Return the layout paths that match a glob, newest first.
+
+    On a handle, a glob leaves the audience's own space only if it starts with `@/`. A folder that
+    cannot be listed is returned too if it might hold a match, so that the caller can say so.
+    """
     glob = checked_text(glob, "The glob", MAX_PATH_BYTES).removeprefix("./")
     if glob.startswith("/") or ".." in glob.split("/"):
         raise NotAllowedError(f"The glob {glob!r} is not allowed. Give one such as memory/*.md.")
@@ -131,16 +148,17 @@ def find(reading: Reading, glob: str) -> dict[str, Stat]:
             path = space.path(name)
             shown = path if in_layout else reading.shown(path)
             is_hidden = name.rpartition("/")[2].startswith(".") or shown.startswith("@/")
-            if is_hidden:
-                continue
             is_closed = stat.problem and "." not in name and _may_be_inside(pattern, shown)
-            if pattern == "**" or is_closed or matches(pattern, shown):
+            if not is_hidden and (pattern == "**" or is_closed or matches(pattern, shown)):
                 found[path] = stat
     return dict(sorted(found.items(), key=lambda item: (-item[1].modified_ns, item[0])))
 
 
 def _files_of(reading: Reading, space: Space) -> dict[str, Stat]:
-    """Another space that cannot be read is listed as a folder with a problem, under the name ""."""
+    """Return the files of a space by their names. The host gets the transcripts too.
+
+    Another space that cannot be read is listed as a folder with a problem.
+    """
     stats: dict[str, Stat] = {}
     folder = ""
     try:
@@ -159,6 +177,7 @@ def _files_of(reading: Reading, space: Space) -> dict[str, Stat]:
 
 
 def _may_be_inside(pattern: str, folder: str) -> bool:
+    """Return False if the glob's first folders show that nothing in this folder can match."""
     for wanted, name in zip(pattern.split("/")[:-1], folder.split("/"), strict=False):
         if set(wanted) & set("*?["):
             break
@@ -168,12 +187,14 @@ def _may_be_inside(pattern: str, folder: str) -> bool:
 
 
 def local_path(value: object) -> Path:
+    """Check a path on the host's disk, and expand `~` in it."""
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise InvalidInputError(f"{value!r:.80} is not a path on this machine.")
     return Path(os.path.expanduser(os.fsdecode(value)))
 
 
 def read_local(path: Path) -> File:
+    """Read a text file of at most 4 MiB from the host's disk."""
     try:
         if not path.is_file():
             raise NotFoundError(f"There is no file at {path}. Check the path.")
@@ -189,7 +210,10 @@ def read_local(path: Path) -> File:
 
 
 def read_folder(top: Path, suffix: str = "") -> tuple[dict[str, File], dict[str, str]]:
-    """The text files by their path from `top`, and why others were skipped. No dot files."""
+    """Return the text files under a folder by path, and why others were skipped.
+
+    Links are not followed, and names that start with a dot are passed over in silence.
+    """
     files, skipped = {}, {}
 
     def unlisted(error: OSError) -> None:

@@ -1,4 +1,8 @@
-"""`memory.files` and `ws.files`."""
+"""`memory.files` and `ws.files`: files by path, with a search and a copy from the host's disk.
+
+Each write is one change, which the journal can undo. The pattern of a search may come from a model,
+so it is checked before it is compiled, and run with the `regex` package, which can time out.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import builtins
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, overload
 
 import attrs
@@ -25,7 +30,7 @@ from .._errors import (
     UnreadableError,
 )
 from .._format.checks import MAX_FILE_BYTES, checked_count, checked_text
-from .._format.layout import checked_path, digest, is_hidden, locate, space_of_folder
+from .._format.layout import checked_path, digest, is_hidden, locate
 from .._format.records import File
 from .._text.diffs import terminated
 from .._text.encoding import with_lf
@@ -52,8 +57,10 @@ MAX_PATTERN_BYTES = 1000
 _MAX_REPEATS = 20_000
 _SHOWN_CHARS = 400
 _REPEAT = re.compile(r"\{[\s,]*(\d+)")
-#: Words, phrases and choices between them. These cannot match across the end of a sentence, a
-#: bullet or a time, as no space in them follows a digit. So cutting a sentence makes no new match.
+#: A pattern that is only words, phrases and choices between them, such as `tea|green tea`. No space
+#: in it follows a digit, so it cannot match across the end of a sentence, a bullet or a time. If it
+#: does not match a file, it will not match once the forgotten sentences are cut out either, and
+#: that slow step can be skipped.
 _ONLY_WORDS = re.compile(r"(?:[^\W_]|\||(?<=[^\W\d_])\\? )+")
 
 
@@ -263,7 +270,20 @@ class Files:
 
         With `delete`, files there that the source lacks are deleted.
         """
-        return _sync(self._scope, source, to, delete=delete, dry_run=dry_run, outside=outside)
+        self._scope.read(lambda reading: reading.refuse_agents("bring in files"))
+        folder = checked_path(to)
+        files, unread = read_folder(local_path(source))
+        results: list[Synced] = []  # `build` may run more than once, and the last run counts.
+
+        def build(draft: Draft) -> None:
+            draft.from_outside = bool(outside)
+            results.append(_sync(draft, folder, files, dict(unread), delete=delete))
+
+        if dry_run:
+            self._scope.preview(build)
+            return results[-1]
+        change = self._scope.change("sync", build)
+        return attrs.evolve(results[-1], change=change)
 
     def list(self, glob: str = "**") -> builtins.list[FileInfo]:
         """The files that match, newest first.
@@ -289,14 +309,14 @@ class Files:
         checked_count(limit, "limit", 1)
         if not isinstance(timeout, int | float) or not 0 < timeout <= 3600:
             raise InvalidInputError(f"timeout must be seconds, up to an hour, not {timeout!r}.")
-        return self._scope.read(
-            lambda reading: _search(reading, expression, glob, limit, timeout),
-            audited=False,
-        )
+        look = partial(_search, expression, glob, limit, timeout)
+        return self._scope.read(look, audited=False)
 
     def _change(
         self, reason: str, path: str, build: Callable[[Draft, str], None], done: str = "Saved {}."
     ) -> Change:
+        """Make one change to a path. `done` is its summary, with {} in place of the path."""
+
         def resolved(draft: Draft) -> None:
             found = draft.resolve(path, SHARE)
             build(draft, found)
@@ -309,11 +329,12 @@ class Files:
         return self._instructions is not None and is_unsaved_soul(reading, path)
 
     def _text(self, reading: Reading, path: str) -> str:
+        """Return the text that an edit starts from. An unsaved soul has the instructions."""
         return self._instructions or "" if self._is_unsaved(reading, path) else reading.text(path)
 
 
 def _files_at(reading: Reading, path: str) -> list[str]:
-    """The file itself, or the files of the folder of that name."""
+    """Return the file itself, or else the files in the folder of that name."""
     space, name = locate(path)
     if reading.file(path) is None:
         inside = [n for n in reading.readable(space) if n.startswith(name + "/") and "/." not in n]
@@ -324,17 +345,18 @@ def _files_at(reading: Reading, path: str) -> list[str]:
 
 
 def _compiled(pattern: str, *, literal: bool, ignore_case: bool) -> regex.Pattern[str]:
+    """Check a pattern and compile it."""
     import regex
 
     if not checked_text(pattern, "The pattern", MAX_PATTERN_BYTES, may_be_blank=True):
         raise InvalidInputError("The pattern is empty. Give some text.")
-    if not literal:
+    if literal:
+        pattern = regex.escape(pattern)
+    else:
         _check_repeats(pattern)
     flags = regex.MULTILINE | (regex.IGNORECASE | regex.FULLCASE if ignore_case else 0)
     try:
-        return regex.compile(
-            regex.escape(pattern) if literal else pattern, flags, cache_pattern=False
-        )
+        return regex.compile(pattern, flags, cache_pattern=False)
     except (regex.error, ValueError, LookupError, OverflowError, RuntimeError) as error:
         raise InvalidInputError(
             f"The pattern is not a valid regular expression: {error}. "
@@ -343,7 +365,10 @@ def _compiled(pattern: str, *, literal: bool, ignore_case: bool) -> regex.Patter
 
 
 def _check_repeats(pattern: str) -> None:
-    """Compiling has no deadline, and takes memory by the product of nested counts."""
+    """Refuse a pattern such as `(a{999}){999}`.
+
+    Compiling has no deadline, and the memory that it takes grows with the product of nested counts.
+    """
     if re.search(r"\(\?[\w^-]*x", pattern):  # spaces and comments could hide a count
         raise InvalidInputError("The pattern uses the flag x, which is not supported. Remove it.")
     product = 1
@@ -354,7 +379,7 @@ def _check_repeats(pattern: str) -> None:
 
 
 def _search(
-    reading: Reading, pattern: regex.Pattern[str], glob: str, limit: int, timeout: float
+    pattern: regex.Pattern[str], glob: str, limit: int, timeout: float, reading: Reading
 ) -> Matches:
     disclose = reading.disclose
     disclose.search()
@@ -391,6 +416,7 @@ def _search(
 def _matching_lines(
     pattern: regex.Pattern[str], text: str, deadline: float, timeout: float
 ) -> Iterator[tuple[int, str]]:
+    """Yield each matching line's index from 0, with the part of it around the match."""
     at = line = 0
     while at < len(text):
         try:
@@ -413,55 +439,46 @@ def _matching_lines(
 
 
 def _sync(
-    scope: Scope, source: LocalPath, to: str, *, delete: bool, dry_run: bool, outside: bool
+    draft: Draft, folder: str, files: Mapping[str, File], skipped: dict[str, str], *, delete: bool
 ) -> Synced:
-    scope.read(lambda reading: reading.refuse_agents("bring in files"))
-    folder = checked_path(to)
-    files, unread = read_folder(local_path(source))
-    results: list[Synced] = []
-
-    def build(draft: Draft) -> None:
-        draft.from_outside = bool(outside)
-        top = draft.resolve(f"{folder}/x.md", SHARE).rpartition("/")[0]
-        skipped = dict(unread)
-        brought = _bring(draft, folder, files, skipped)
-        if delete:
-            _delete_others(draft, top, brought, skipped)
-        # Their source is the truth, so tidy leaves them alone. Hashes stand for their names.
-        space = locate(f"{top}/x.md")[0]
-        marks = state.load(draft, space, "synced")
-        gone = {digest(space.name(path)) for path, (_, new) in draft.edits.items() if not new}
-        marks |= {digest(space.name(path)): 1 for path in brought if draft.kind(path) == "topic"}
-        state.save(draft, space, "synced", {key: 1 for key in marks if key not in gone})
-        results.append(_result(draft, brought, skipped))
-
-    change = None if dry_run else scope.change("sync", build)
-    if dry_run:
-        scope.preview(build)
-    return attrs.evolve(results[-1], change=change)
-
-
-def _bring(
-    draft: Draft, folder: str, files: Mapping[str, File], skipped: dict[str, str]
-) -> list[str]:
-    paths: dict[str, str] = {}
+    """Put a folder's files into the draft. Each that cannot be stored is added to `skipped`."""
+    top = draft.resolve(f"{folder}/x.md", SHARE).rpartition("/")[0]
+    space, brought = locate(f"{top}/x.md")[0], dict[str, str]()
     for name, file in files.items():
         try:
             path = draft.resolve(f"{folder}/{name}", SHARE)
-            if folded(path) in paths:
+            if folded(path) in brought:
                 raise InvalidInputError("its name differs from another's only in case")
             draft.restore(path, file.data)
-            paths[folded(path)] = path
+            brought[folded(path)] = path
         except (InvalidInputError, NotAllowedError, UnreadableError) as error:
             skipped[name] = str(error)
-    return list(paths.values())
+    if delete:
+        _delete_others(draft, top, set(brought), skipped)
+    # The source is the truth for these topics, so they are marked for tidy to leave alone. The
+    # marks are hashes of their names.
+    topics = {digest(space.name(path)) for path in brought.values() if draft.kind(path) == "topic"}
+    gone = {digest(space.name(path)) for path, (_, new) in draft.edits.items() if not new}
+    marks = [*state.load(draft, space, "synced"), *sorted(topics)]
+    state.save(draft, space, "synced", {key: 1 for key in marks if key not in gone})
+    edits = {draft.shown(path): sides for path, sides in draft.edits.items()}
+    shown = (attrs.evolve(file, path=draft.shown(file.path)) for file in draft.proposed("").files)
+    return Synced(
+        added=tuple(path for path, (old, _) in edits.items() if not old),
+        updated=tuple(path for path, (old, new) in edits.items() if old and new),
+        deleted=tuple(path for path, (_, new) in edits.items() if not new),
+        unchanged=tuple(draft.shown(path) for path in brought.values() if path not in draft.edits),
+        skipped=skipped,
+        diff="".join(file.diff for file in shown),
+        change=None,
+    )
 
 
-def _delete_others(draft: Draft, top: str, brought: list[str], skipped: dict[str, str]) -> None:
+def _delete_others(draft: Draft, top: str, kept: set[str], skipped: dict[str, str]) -> None:
     # What could not be read at the source is still there, so its copy stays.
-    kept = {folded(path) for path in (*brought, *(f"{top}/{name}" for name in skipped))}
-    space = space_of_folder(top)
-    assert space is not None
+    """Delete the files under `top` that the source does not have."""
+    kept |= {folded(f"{top}/{name}") for name in skipped}
+    space = locate(f"{top}/x.md")[0]
     for path in map(space.path, draft.readable(space)):
         parts = folded(path).split("/")
         is_kept = any("/".join(parts[: end + 1]) in kept for end in range(len(parts)))
@@ -470,17 +487,3 @@ def _delete_others(draft: Draft, top: str, brought: list[str], skipped: dict[str
                 draft.delete(path)
             except (NotAllowedError, UnreadableError) as error:
                 skipped[path[len(top) + 1 :]] = str(error)
-
-
-def _result(draft: Draft, brought: list[str], skipped: dict[str, str]) -> Synced:
-    edits = {draft.shown(path): sides for path, sides in draft.edits.items()}
-    shown = (attrs.evolve(file, path=draft.shown(file.path)) for file in draft.proposed("").files)
-    return Synced(
-        added=tuple(path for path, (old, _) in edits.items() if not old),
-        updated=tuple(path for path, (old, new) in edits.items() if old and new),
-        deleted=tuple(path for path, (_, new) in edits.items() if not new),
-        unchanged=tuple(draft.shown(path) for path in brought if path not in draft.edits),
-        skipped=skipped,
-        diff="".join(file.diff for file in shown),
-        change=None,
-    )

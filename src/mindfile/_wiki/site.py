@@ -1,4 +1,13 @@
-"""The wikis that one call sees."""
+"""The wikis that one call sees: which file a page's path names, and where its links lead.
+
+The workspace has one wiki, and each channel has its own. A page's path, such as `handbook/refunds`,
+is the name of its file in lower case, with hyphens for spaces and without `.md`. A person may have
+named the file `Handbook/Refunds.md` by hand, and it is still that page.
+
+In this module a "file" is a layout path, a "path" is a page's path, and a "page" is whatever the
+caller passed to name one. The caller may learn of a file only through `give` and `give_link`, which
+leave out what is withheld from it.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +72,7 @@ class PageLink:
 
 
 def page_path(name: str) -> str:
-    """`Handbook/Refund Policy.md` is the page `handbook/refund-policy`."""
+    """Return a name's page path: `Handbook/Refund Policy.md` is `handbook/refund-policy`."""
     stem = name.strip().rpartition(".")[0] if is_markdown(name.strip()) else name
     return _normal(stem.strip("/"))
 
@@ -76,22 +85,32 @@ def _normal(path: str) -> str:
 
 
 def folder_of(space: Space) -> str:
+    """Return the layout path of the folder that holds a space's wiki."""
     return WIKI.root if space == WIKI else space.path("wiki")
 
 
 def split_file(file: str) -> tuple[Space, str]:
-    """A page's wiki and its path there."""
+    """Return the space whose wiki a file is in, and its page's path there."""
     space, name = locate(file)
     return space, page_path(name if space == WIKI else name.partition("/")[2])
 
 
 def title_from(path: str) -> str:
+    """Return the title of a page that has none: `plans/june-trip` is "June trip"."""
     words = " ".join(path.rpartition("/")[2].replace("-", " ").replace("_", " ").split())
     return words[:1].upper() + words[1:] if words else path
 
 
+def title_in(text: str) -> str | None:
+    """Return the title in a text's frontmatter, if it has one."""
+    return frontmatter.text_value(frontmatter.split(text)[0], "title")
+
+
 class Site:
-    """`home` is the wiki that plain paths name: a channel's, or else the workspace's."""
+    """The wikis as one reading sees them.
+
+    `home` is the wiki in which a plain path is looked up: the channel's, or else the workspace's.
+    """
 
     def __init__(self, reading: Reading, channel: str | None) -> None:
         self.reading, self.disclose = reading, reading.disclose
@@ -106,12 +125,14 @@ class Site:
             )
 
     def reaches(self, space: Space) -> bool:
+        """Return whether the caller may read this space's wiki."""
         if space not in self._reached:
             self._reached[space] = bool(self.reading.access.right_to(space, "wiki"))
         return self._reached[space]
 
     @cached_property
     def spaces(self) -> list[Space]:
+        """The spaces whose wikis the caller may read, with `home` first."""
         access, others = self.reading.access, list[Space]()
         if not self.channel:
             every = spaces_in(self.reading.view, "channels")
@@ -123,7 +144,7 @@ class Site:
             raise NotAllowedError("The wiki is not allowed: it is for members only.", WIKI.root)
 
     def files(self, space: Space) -> list[str]:
-        """The caller learns of one only through `give`."""
+        """Return the files of one wiki, including those that are withheld from the caller."""
         kinds = self.reading.kinds(space)
         return sorted(space.path(name) for name, kind in kinds.items() if kind == "wiki")
 
@@ -132,7 +153,10 @@ class Site:
         return [file for space in self.spaces for file in self.files(space)]
 
     def index(self, space: Space) -> dict[str, str]:
-        """The file of each path. Of two that were made by hand, the one named exactly so wins."""
+        """Return the file of each path in one wiki.
+
+        Two files that were made by hand may have one path. The one with exactly that name wins.
+        """
         if space not in self._indexes:
             index = self._indexes[space] = {}
             for file in self.files(space):
@@ -142,14 +166,17 @@ class Site:
         return self._indexes[space]
 
     def file_in(self, space: Space, path: str) -> str:
-        """The file that has this page, or would have it."""
+        """Return the file that has this page, or that would have it if it were made."""
         file = checked_path(f"{folder_of(space)}/{path}.md")
         self.reading.require(file, READ, f"The page {path}")
         file = self.reading.actual(file)
         return file if self.exists(file) else min(self._named_by_hand(space, path), default=file)
 
     def _named_by_hand(self, space: Space, path: str) -> list[str]:
-        """Folder by folder, so that making a page does not cost a listing of the whole wiki."""
+        """Return the files that have this path, however their names are spelt.
+
+        It goes folder by folder, so that making a page does not cost a listing of the whole wiki.
+        """
         *above, last = path.split("/")
         folders, children = [folder_of(space)], self.reading.children
         for part in above:
@@ -167,7 +194,12 @@ class Site:
         ]
 
     def find(self, page: object, *, anywhere: bool = False, home: Space | None = None) -> str:
-        """The file that a caller names. With `anywhere`, a channel sees the workspace's too."""
+        """Return the file of the page that a caller names, whether or not it exists.
+
+        Args:
+            anywhere: In a channel that lacks the page, fall back to the workspace's.
+            home: The wiki in which to look up a plain path, in place of `self.home`.
+        """
         named = checked_path(page.file if isinstance(page, PageInfo) else page)
         if named.startswith("@/"):
             file = self.reading.resolve(named if is_markdown(named) else named + ".md")
@@ -181,7 +213,11 @@ class Site:
         return (self._in_place_of(file) or file) if anywhere else file
 
     def _in_place_of(self, file: str) -> str | None:
-        """The workspace's page of this path, if the channel has none that may hide it."""
+        """Return the workspace's page with this file's path, if the channel's does not hide it.
+
+        For an agent, a page whose name came from outside hides nothing. Otherwise untrusted
+        content could take the place of a trusted page.
+        """
         if self.home == WIKI or not self.reaches(WIKI):
             return None
         is_outside = self.reading.actor.is_agent and self.reading.is_outside_name(file)
@@ -191,7 +227,7 @@ class Site:
         return shared if self.exists(shared) else None
 
     def find_past(self, page: object, *, anywhere: bool = False) -> str:
-        """Like `find`, but a deleted page counts too, however its file was named."""
+        """Return what `find` does, but also find a deleted page, however its file was named."""
         if self.exists(file := self.find(page)):
             return file
         space, path = split_file(file)
@@ -210,6 +246,7 @@ class Site:
         raise self.missing(file)
 
     def missing(self, file: str) -> NotFoundError:
+        """Return the error for a page that does not exist, with the names of similar ones."""
         from difflib import get_close_matches
 
         known: dict[str, str] = {}
@@ -221,7 +258,7 @@ class Site:
         return NotFoundError(f"There is no page {self.address(file)}. {hint}")
 
     def address(self, file: str) -> str:
-        """The shortest way for this caller to name a page."""
+        """Return the shortest name by which this caller can ask for a file's page."""
         space, path = split_file(file)
         is_exact = file == f"{folder_of(space)}/{path}.md"
         if is_markdown(path) or not (is_exact or self._named_by_hand(space, path) == [file]):
@@ -230,6 +267,7 @@ class Site:
         return path if is_plain and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
 
     def channel_id(self, space: Space) -> str | None:
+        """Return the id of the channel whose space this is, or None for the workspace's."""
         return None if space == WIKI else self._channel_ids.get(space) or self._unlisted_id(space)
 
     @cached_property
@@ -251,23 +289,22 @@ class Site:
         )
 
     def give(self, file: str) -> PageInfo | None:
-        """Name a page and its title to the caller; None if even its name is withheld."""
+        """Return a page's path and title for the caller, or None if even its name is withheld."""
         if not self.disclose.name(file):
             return None
         try:
-            values, _ = frontmatter.split(self.disclose.header(file))
+            return self.info(file, title_in(self.disclose.header(file)))
         except UnreadableError as error:
             return self.info(file, problem=str(error))
-        return self.info(file, frontmatter.text_value(values, "title"))
 
 
 def links_of(site: Site, file: str) -> list[Link]:
-    """The links to pages, not those to images and other files. Unreadable pages have none."""
+    """Return a file's links to pages, not those to images. An unreadable file has none."""
     reading = site.reading
     try:
         found = reading.stored(file)
     except UnreadableError:
-        return []
+        found = None
     if found is None:
         return []
     links: list[Link] | None = reading.store.cache.get(("links", found.version))
@@ -278,7 +315,12 @@ def links_of(site: Site, file: str) -> list[Link]:
 
 
 def destination(site: Site, index: Index, source: str, link: Link) -> str | None:
-    """A wiki link starts from the top of the page's own wiki, and then of the workspace's."""
+    """Return the file that a link in `source` leads to, or None if none is within reach.
+
+    A link such as `[[plans]]` is looked up from the top of the page's own wiki, and then of the
+    workspace's. A Markdown link is relative to its file. `index` is `site.index`, or what that
+    would be after a move.
+    """
     if link.kind == "wiki":
         wanted = page_path(link.target)
         places = [(locate(source)[0], wanted), (WIKI, wanted)]
@@ -293,7 +335,7 @@ def destination(site: Site, index: Index, source: str, link: Link) -> str | None
 
 
 def all_links(site: Site) -> Iterator[tuple[str, Link, str]]:
-    """Each link that leads somewhere, with the files that it is in and leads to."""
+    """Yield each link that leads somewhere, between the file that has it and its destination."""
     for source in site.all_files():
         for link in links_of(site, source):
             if file := destination(site, site.index, source, link):
@@ -301,6 +343,7 @@ def all_links(site: Site) -> Iterator[tuple[str, Link, str]]:
 
 
 def backlinks(site: Site, page: object) -> list[PageInfo]:
+    """Return the other pages that link to a page."""
     site.reading.allow("list")
     file = site.existing(page, anywhere=True)
     site.disclose.names([], file, backlinks=True)
@@ -309,7 +352,7 @@ def backlinks(site: Site, page: object) -> list[PageInfo]:
 
 
 def give_link(site: Site, source: str, link: Link, file: str | None) -> PageLink | None:
-    """None if it is withheld."""
+    """Return a link for the caller, or None if its line or its page is withheld."""
     if site.disclose.line(source, link.line - 1) is None or not (info := site.give(source)):
         return None
     return PageLink(

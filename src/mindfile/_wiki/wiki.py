@@ -1,9 +1,15 @@
-"""`ws.wiki`, `memory.wiki` and `person.wiki`."""
+"""`ws.wiki`, `memory.wiki` and `person.wiki`, and what they return.
+
+Each call opens one reading or one draft, and asks a `Site` which file a page's name means. A page
+is an ordinary Markdown file whose title is in its frontmatter, so history, undo and search work for
+it as they do for any other file.
+"""
 
 from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -45,6 +51,7 @@ from .site import (
     links_of,
     split_file,
     title_from,
+    title_in,
 )
 
 T = TypeVar("T")
@@ -123,7 +130,7 @@ class Wiki:
         channel: str | None = None,
     ) -> None:
         self._scope = scope
-        self._purge = purge  # that of the handle which made this one
+        self._purge = purge  # This is `purge` of the handle that made this wiki.
         self._channel = channel
 
     def in_channel(self, channel: str) -> Wiki:
@@ -193,7 +200,24 @@ class Wiki:
         """
         body = with_lf(checked_text(text, "The text", MAX_FILE_BYTES, may_be_blank=True))
         named = None if title is None else _title(title)
-        return self._change("write page", lambda d, s: _put(d, s, page, body, named, version))
+
+        def build(draft: Draft, site: Site) -> None:
+            # Only a version shows that the workspace's page is meant, not a new one of the channel.
+            file = site.find(page, anywhere=version is not None)
+            draft.require(file, SHARE)
+            if not site.exists(file):
+                _check_new_path(draft, page, file)
+            check_version(draft, file, version, required=draft.actor.is_agent)
+            check_nothing_withheld(draft, file)
+            old = draft.text(file)
+            if frontmatter.header_length(body):  # New frontmatter without a title keeps the old.
+                kept = None if title_in(body) else title_in(old)
+                _save(draft, site, file, body, named or kept)
+            else:
+                header = terminated(old[: frontmatter.header_length(old)])
+                _save(draft, site, file, header + body, named)
+
+        return self._change("write page", build)
 
     def rename(self, page: str | PageInfo, title: str, *, version: str | None = None) -> Change:
         """Change a page's title. Its path, and so every link to it, stays."""
@@ -215,7 +239,7 @@ class Wiki:
         def build(draft: Draft, site: Site) -> None:
             broken[:] = _move(draft, site, page, to)
 
-        return PageMove(**fields_of(self._change("move page", build)), broken=tuple(broken))
+        return PageMove(**_fields_of(self._change("move page", build)), broken=tuple(broken))
 
     def delete(self, page: str | PageInfo, *, version: str | None = None) -> Change:
         """Delete one page, and none under it. The journal can bring it back."""
@@ -242,6 +266,7 @@ class Wiki:
 
 
 def read_page(site: Site, page: object) -> Page:
+    """Return a page as it is now."""
     reading = site.reading
     reading.allow("read")
     file = site.existing(page, anywhere=True)
@@ -251,7 +276,7 @@ def read_page(site: Site, page: object) -> Page:
 def _page(site: Site, file: str, given: Given, version: str) -> Page:
     values, body = frontmatter.split(given.text)
     return Page(
-        **fields_of(site.info(file, frontmatter.text_value(values, "title"))),
+        **_fields_of(site.info(file, frontmatter.text_value(values, "title"))),
         text=body,
         version=version,
         metadata=values,
@@ -261,6 +286,7 @@ def _page(site: Site, file: str, given: Given, version: str) -> Page:
 
 
 def _to_change(draft: Draft, site: Site, page: object, version: str | None) -> str:
+    """Return the file of an existing page, having checked the caller's right and the version."""
     draft.require(file := site.find(page, anywhere=version is not None), SHARE)
     if not site.exists(file):
         raise site.missing(file)
@@ -273,7 +299,7 @@ def _title(title: object) -> str:
 
 
 def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageInfo]:
-    """With `titled`, only the first so many are opened for their titles."""
+    """Return the pages at and under a path. With `titled`, only so many are opened for titles."""
     site.reading.allow("list")
     if under is None:
         files = site.all_files()
@@ -290,7 +316,7 @@ def pages_of(site: Site, under: object, titled: int | None = None) -> list[PageI
 
 
 def _tree_of(pages: list[PageInfo], depth: int = 1) -> list[PageNode]:
-    """`pages` are sorted as `pages_of` sorts them."""
+    """Nest pages by their paths. They must be sorted as `pages_of` sorts them."""
     nodes = []
     for (channel, parts), group in groupby(pages, lambda p: (p.channel, p.path.split("/")[:depth])):
         path, inside = "/".join(parts), list(group)
@@ -306,8 +332,7 @@ def _tree_of(pages: list[PageInfo], depth: int = 1) -> list[PageNode]:
 
 
 def _search(scope: Scope, channel: str | None, query: str, limit: int) -> PageHits:
-    def check(reading: Reading) -> None:
-        Site(reading, channel).check_reach()
+    """Return the best hit of each page. It asks recall for more hits until it has enough pages."""
 
     def best_of_each(reading: Reading) -> list[PageHit]:
         site, best = Site(reading, channel), dict[str, PageHit]()
@@ -315,40 +340,22 @@ def _search(scope: Scope, channel: str | None, query: str, limit: int) -> PageHi
             file = reading.access.in_layout(hit.path)
             is_wanted = len(best) < limit and file not in best
             if is_wanted and split_file(file)[0] in site.spaces and (page := site.give(file)):
-                best[file] = PageHit(**fields_of(hit), page=page)
+                best[file] = PageHit(**_fields_of(hit), page=page)
         return list(best.values())
 
-    scope.read(check, audited=False)
+    scope.read(lambda reading: Site(reading, channel).check_reach(), audited=False)
     wanted = limit * _HITS_A_PAGE
-    while True:  # a long page may have every one of the first hits
+    while True:  # One long page may have all of the first hits.
         hits = Recall(scope).search(query, kind="wiki", limit=wanted, people=not scope.audience)
         found = scope.read(best_of_each, audited=False)
         if len(found) == limit or len(hits) < wanted:
-            return PageHits(**{**fields_of(hits), "hits": tuple(found)})
+            return PageHits(**{**_fields_of(hits), "hits": tuple(found)})
         wanted *= _HITS_A_PAGE
 
 
-def fields_of(value: Any) -> dict[str, Any]:
-    """The arguments that would make this value again."""
+def _fields_of(value: Any) -> dict[str, Any]:
+    """Return the arguments that would make this value again, so that a subclass can add more."""
     return {field.alias: getattr(value, field.name) for field in attrs.fields(type(value))}
-
-
-def _put(
-    draft: Draft, site: Site, page: object, body: str, title: str | None, version: str | None
-) -> None:
-    # Only a version shows that the workspace's page is meant, and not a new one of the channel.
-    file = site.find(page, anywhere=version is not None)
-    draft.require(file, SHARE)
-    if not site.exists(file):
-        _check_new_path(draft, page, file)
-    check_version(draft, file, version, required=draft.actor.is_agent)
-    check_nothing_withheld(draft, file)
-    old = draft.text(file)
-    if not frontmatter.header_length(body):
-        body = terminated(old[: frontmatter.header_length(old)]) + body
-    elif not frontmatter.text_value(frontmatter.split(body)[0], "title"):
-        title = title or frontmatter.text_value(frontmatter.split(old)[0], "title")
-    _save(draft, site, file, body, title)
 
 
 def _save(draft: Draft, site: Site, file: str, text: str, title: str | None) -> None:
@@ -360,7 +367,7 @@ def _save(draft: Draft, site: Site, file: str, text: str, title: str | None) -> 
 def _move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
     """Move a page and those under it, and return the links that this breaks."""
     top = site.find(page)
-    new_top = site.find(to, home=locate(top)[0])  # so that no page leaves its channel by accident
+    new_top = site.find(to, home=locate(top)[0])  # So no page leaves its channel by accident.
     (space, path), (new_space, new_path) = split_file(top), split_file(new_top)
     draft.require(top, SHARE)
     draft.require(new_top, SHARE)
@@ -393,14 +400,13 @@ def _move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
 
 
 def _broken_by(site: Site, moves: dict[str, str]) -> list[PageLink]:
-    indexes: dict[Space, dict[str, str]] = {}
+    """Return the links that would lead elsewhere, or nowhere, once these files have moved."""
 
+    @cache
     def index_after(space: Space) -> dict[str, str]:
-        if space not in indexes:
-            indexes[space] = {p: file for p, file in site.index(space).items() if file not in moves}
-            arrived = (file for file in moves.values() if locate(file)[0] == space)
-            indexes[space] |= {split_file(file)[1]: file for file in arrived}
-        return indexes[space]
+        staying = {path: file for path, file in site.index(space).items() if file not in moves}
+        arrived = (file for file in moves.values() if locate(file)[0] == space)
+        return staying | {split_file(file)[1]: file for file in arrived}
 
     broken = (
         give_link(site, source, link, file)
@@ -411,7 +417,8 @@ def _broken_by(site: Site, moves: dict[str, str]) -> list[PageLink]:
 
 
 def _check_new_path(draft: Draft, named: object, file: str) -> None:
+    """Refuse a new page's path if it holds a secret, or if no link could name it."""
     if draft.actor.is_agent and draft.settings.guard_secrets:
-        refuse_secrets(str(named))  # in lower case, the guard would no longer know its shape
+        refuse_secrets(str(named))  # The guard would not know the secret once it is in lower case.
     if set(path := split_file(file)[1]) & set("#[]"):
         raise InvalidInputError(f"No link could name the page {path}. Leave out # [ and ].")

@@ -1,4 +1,9 @@
-"""`mindfile install claude-code`, and `uninstall`: our entries in Claude Code's two files."""
+"""`mindfile install claude-code`, and `uninstall`: our entries in Claude Code's two files.
+
+One file has the settings, with the hooks and permissions, and the other lists the MCP servers. Both
+are the person's, so everything else in them is kept. They are read and changed in memory, and only
+a file that then differs is written. Running either command twice changes nothing the second time.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +53,7 @@ _TURNED_OFF = {"MINDFILE_TURNED_OFF": _OWN_MEMORY}
 @argument("program", choices=["claude-code"], help="the coding agent")
 @flag("--here", "for this folder, in place of all your projects")
 @flag("--dry-run", "say what would change, and change nothing")
-def _run(session: Session, arguments: Namespace) -> None:
+def _install_or_uninstall(session: Session, arguments: Namespace) -> None:
     paths = _paths(arguments.here)
     old = [_read(path) for path in paths]
     settings, servers = new = deepcopy(old)
@@ -94,13 +99,14 @@ def _options(session: Session, arguments: Namespace) -> list[str]:
 
 
 def _program() -> list[str]:
-    """Name this very installation, since Claude Code may be started with another PATH."""
+    """Return the words that run this very installation. Claude Code may have another PATH."""
     script = shutil.which("mindfile", path=Path(sys.executable).parent)
     python = [Path(sys.executable).as_posix(), "-P", "-m", "mindfile"]
     return [Path(script).as_posix()] if script else python
 
 
 def _add(settings: _Json, servers: _Json, options: list[str], here: bool) -> list[str]:
+    """Add the hooks, the server and the permission. Return what to tell the person."""
     program, *words = _program()
     command = shlex.join([program, *words, "hook", *options])
     hooks = settings.setdefault("hooks", {})
@@ -112,11 +118,9 @@ def _add(settings: _Json, servers: _Json, options: list[str], here: bool) -> lis
         added = re.findall(r""" --(?:un)?trusted[ =](?:'[^']*'|"[^"]*"|\S+)""", old)
         tools = dict.fromkeys(f"{matcher}|{group.get('matcher') or matcher}".split("|"))
         wanted: _Json = {"matcher": "|".join(tools)} if matcher else {}
-        wanted["hooks"] = [{"type": "command", "command": "".join([command, *added])}]
-        if len(ours) != 1 or (group.get("matcher"), old) != (
-            wanted.get("matcher"),
-            wanted["hooks"][0]["command"],
-        ):
+        new = "".join([command, *added])
+        wanted["hooks"] = [{"type": "command", "command": new}]
+        if len(ours) != 1 or old != new or group.get("matcher") != wanted.get("matcher"):
             hooks[event] = [*_without_ours(groups), wanted]
     _include(settings.setdefault("permissions", {}), "allow", _ALLOWED)
     server = servers.setdefault("mcpServers", {}).setdefault(_SERVER, {})
@@ -144,6 +148,7 @@ def _add(settings: _Json, servers: _Json, options: list[str], here: bool) -> lis
 
 
 def _remove(settings: _Json, servers: _Json) -> list[str]:
+    """Take out what `_add` put in. Return what to tell the person."""
     told = ["The hooks, the server and the permission are taken out. The memory itself is kept."]
     hooks, permissions = settings.get("hooks", {}), settings.get("permissions", {})
     for event in list(hooks):
@@ -175,6 +180,7 @@ def _is_ours(hook: _Json) -> bool:
 
 
 def _without_ours(groups: list[_Json]) -> list[_Json]:
+    """Return an event's groups of hooks without ours. A group that this empties is dropped."""
     left = deepcopy(groups)
     for group in left:
         _shrink(group, "hooks", [hook for hook in group.get("hooks", ()) if not _is_ours(hook)])

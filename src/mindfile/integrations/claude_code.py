@@ -1,10 +1,16 @@
 """Memory for Claude Code and the Claude Agent SDK, through their hooks and an MCP server.
 
 A hook is never given the history, and each call of `mindfile hook` is a new process. So what other
-adapters read from the history is kept here by the session's id: the cursor, and the turn's id.
+adapters read from the history is kept in a `_State`, under these names:
 
-An MCP server is not told which session calls it. The hook that runs before each tool call is, and
-it leaves word, so that the call joins that session's turn and has its label.
+- `cursor`: what the session's model has been given, so that the next context has only what is new.
+- `turn`: the id of the turn that the session's last prompt began.
+- `project`: the project of the folder in which that turn began.
+- `outside`: the session has seen untrusted content.
+- `ignored`: the last prompt was mindfile's own, so nothing of this turn is recorded.
+- `scheduled`: the model has scheduled this prompt, so it is not the person's when it arrives.
+- `call`: which session is making this tool call. An MCP server is not told that, but the hook that
+  runs before each call is. With it, the call joins that session's turn and has its label.
 """
 
 from __future__ import annotations
@@ -171,7 +177,7 @@ class ClaudeMemory:
         run_on_stdio(self.create_server())
 
     def _handle(self, event: Mapping[str, Any]) -> str:
-        """Returns the context to add, if any."""
+        """Act on one event, and return the context to add for the model, if any."""
         if not isinstance(event, Mapping):
             raise InvalidInputError("A hook's input must be a JSON object.")
         name, session = _text(event, "hook_event_name"), _text(event, "session_id")
@@ -262,6 +268,7 @@ class ClaudeMemory:
         since: str | None = None,
         given: TurnOptions | None = None,
     ) -> tuple[Turn, str]:
+        """Begin a turn, and return it with its context, which fits Claude Code's limit."""
         memory, options = self._memory_of(session), self._options_for(session)
         room = _MAX_CHARS - _length(memory.context(budget=0).guidance + "\n\n")
         options.update(given or {})
@@ -274,6 +281,7 @@ class ClaudeMemory:
         return turn, f"{context.guidance}\n\n{context.text}" if context.full else context.text
 
     def _see_tool(self, session: str, event: Mapping[str, Any]) -> str:
+        """Act on a tool's call or its result. After a compaction, return a full context."""
         tool, name = _text(event, "tool_name"), event["hook_event_name"]
         is_ours = fnmatchcase(tool, _OUR_TOOLS)
         if self._is_outside(tool) or (is_ours and self._has_inherited_label(event)):
@@ -293,6 +301,7 @@ class ClaudeMemory:
         return ""
 
     def _is_outside(self, tool: str) -> bool:
+        """Return whether a call to this tool brings in untrusted content."""
         if matches(tool, _MCP_TOOLS) and not fnmatchcase(tool, _OUR_TOOLS):
             return self._trust.is_outside(tool)
         return tool in _WEB_TOOLS or matches(tool, self._trust.untrusted)
@@ -309,6 +318,7 @@ class ClaudeMemory:
         return any(self._is_outside(name.decode()) for name in set(_CALL.findall(transcript)))
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> mindfile.ToolResult:
+        """Run a memory tool for the MCP server, in the turn of the calling session."""
         call = _call_key(name, arguments)
         try:
             # Another hook may have rewritten the arguments since ours saw them.
@@ -326,7 +336,7 @@ class ClaudeMemory:
             return mindfile.ToolResult(str(error), is_error=True)
 
     def _resumed(self, session: str) -> Turn:
-        """The turn that the session's last prompt began."""
+        """Return the turn that the session's last prompt began, labelled if the session is."""
         turn = self._memory_of(session).turn(**self._options_for(session, resume=True))
         if self._state.get("outside", session):
             turn.mark_outside()
@@ -354,7 +364,12 @@ class ClaudeMemory:
 
 
 class _State:
-    """Short values by kind and key: a file each, since hooks run side by side, or in memory."""
+    """Short values by kind and key.
+
+    Hooks run side by side, so each value has a file of its own, which is replaced in one step. The
+    file's name holds only a hash of the key, which may be a prompt. Without a folder, the values
+    are kept in memory.
+    """
 
     def __init__(self, folder: str | os.PathLike[str] | None, audience: object) -> None:
         self._folder = None if folder is None else Path(folder)
@@ -404,9 +419,10 @@ def _text(event: Mapping[str, Any], field: str) -> str:
 
 
 def _call_key(name: str, arguments: object) -> str:
+    """Return a text that is the same for the hook and for the server if they see the same call."""
     return json.dumps([name, arguments or {}], sort_keys=True)
 
 
 def _length(text: str) -> int:
-    """As JavaScript counts, where an emoji is two characters."""
+    """Return the length as JavaScript counts it, where an emoji is two characters."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
