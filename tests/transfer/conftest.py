@@ -27,7 +27,7 @@ def target(request, tmp_path):
 @pytest.fixture
 def seal_cheaply():
     """Makes an age file (c2sp.org/age) whose passphrase costs next to nothing to try."""
-    pytest.importorskip("pyrage")
+    pytest.importorskip("cryptography")
     from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.kdf.hkdf import HKDF
