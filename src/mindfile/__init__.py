@@ -75,7 +75,7 @@ if TYPE_CHECKING:
     from ._prompt.cursor import find_cursor as find_cursor, strip_context as strip_context
     from ._prompt.sections import Omitted as Omitted
     from ._prompt.tools import ToolCall as ToolCall, ToolResult as ToolResult, Tools as Tools
-    from ._recall.hits import Hit as Hit, Hits as Hits
+    from ._recall.excerpts import Hit as Hit, Hits as Hits
     from ._recall.recall import Recall as Recall
     from ._text.claude_prompts import read_claude_prompt as read_claude_prompt
     from ._tidy.archive import Archived as Archived
@@ -164,7 +164,7 @@ else:
         "_prompt.cursor": ("find_cursor", "strip_context"),
         "_prompt.sections": ("Omitted",),
         "_prompt.tools": ("ToolCall", "ToolResult", "Tools"),
-        "_recall.hits": ("Hit", "Hits"),
+        "_recall.excerpts": ("Hit", "Hits"),
         "_recall.recall": ("Recall",),
         "_text.claude_prompts": ("read_claude_prompt",),
         "_tidy.archive": ("Archived",),

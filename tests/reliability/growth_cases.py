@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 from mindfile._erasure.text_finder import TextFinder
 from mindfile._format import retractions
 from mindfile._language import dates, likeness, numbers
-from mindfile._recall import query, units
+from mindfile._recall import request, units
 from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting
 from mindfile._text.conflict_markers import without_markers
 from mindfile._text.encoding import encode_like, from_bytes
@@ -37,7 +37,7 @@ def read_blocks(text):
 
 READERS = {
     "tokenizer": units.analyse,
-    "query": lambda text: query.parse(text, NOW),
+    "query": lambda text: request.parse(text, NOW),
     "dates": lambda text: dates.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
     "blocks": read_blocks,
     "frontmatter": lambda text: frontmatter.split(f"---\n{text[:16_000]}\n---\n"),

@@ -26,7 +26,7 @@ from .._format.sources import BLOCK, Citation
 from .._format.transcripts import latest_messages
 from .._language.likeness import content_words, distinctive, with_synonyms
 from .._language.words import terms_of
-from .._recall.hits import Hit
+from .._recall.excerpts import Hit
 from .._recall.recall import search
 from .._recall.request import Filters, SearchRequest
 from .._text.blocks import Block, notes_in, without_bullet

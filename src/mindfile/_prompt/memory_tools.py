@@ -13,8 +13,7 @@ from .._format.layout import SOUL, Space, conversation_name, home_of, is_markdow
 from .._memory.logs import Logs, all_log_paths
 from .._memory.stats import briefing_meter
 from .._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths
-from .._recall.excerpts import surroundings
-from .._recall.hits import Hit
+from .._recall.excerpts import Hit, surroundings
 from .._recall.recall import failed_search, search
 from .._recall.request import Filters, SearchRequest, limit_for
 from .._remember import remember

@@ -18,7 +18,7 @@ import attrs
 
 from .._core.disclosure import Screen, current_source
 from .._format.layout import digest
-from .._recall.hits import Hit, rendered
+from .._recall.excerpts import Hit, rendered
 from .._text import expiry
 from .._text.blocks import parse
 from .._text.diffs import split_lines, terminated

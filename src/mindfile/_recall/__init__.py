@@ -1,7 +1,6 @@
 """Recall: ranked search over notes and messages, for a caller, for a tool, and before each turn.
 
-`recall.py` is the way in. `request.py` has what is asked, and `hits.py` what comes back. A search
-then passes once through three groups of files.
+`recall.py` is the way in. A search then passes through three groups of files.
 
 Index: what is known about the files, kept in SQLite. It is only a hint, and may be deleted.
 
@@ -13,14 +12,13 @@ Index: what is known about the files, kept in SQLite. It is only a hint, and may
 
 Rank: which units answer the query.
 
-    query            what the text asks for
+    request          the caller's arguments, and what the text asks for
     interpretation   the same in the light of the store: typos, word forms and follow-ups
-    ranking          the scores
+    ranking          the scores, and which units are good enough to give to a model
     meaning          the host's embedder and reranker
-    gate             which units are good enough to give to a model
 
 Excerpt: what is shown of them.
 
     selection        which units become hits, in what order, and in how many bytes
-    excerpts         reading a hit from its file, and cutting it to fit
+    excerpts         the hits: reading one from its file, cutting it to fit, and showing it
 """

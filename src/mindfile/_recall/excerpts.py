@@ -1,6 +1,10 @@
-"""From a unit to the text of a hit: reading it from its file, and cutting or widening it to fit.
+"""Excerpts: the hits that a search returns, and how they are read, cut to fit, and shown.
 
-All that recall shows is read here, and passes through `Disclosure`.
+`Hit` and `Hits` are the results, and `rendered` is a hit as a model sees it. `HitBuilder` reads a
+hit from its file. It cuts a long one down to the part that matches, and widens a short note with
+the notes around it. `surroundings` reads what comes before and after a hit, for the `recall` tool.
+
+All the text that recall shows is read here, and passes through `Disclosure`.
 """
 
 from __future__ import annotations
@@ -10,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import attrs
 
@@ -24,12 +28,127 @@ from .._format.transcripts import Message, around, messages_in
 from .._language.words import terms_of
 from .._text.blocks import Block, is_lead_in, key_of, lead_ins, parse, without_bullet
 from .._text.patterns import pattern
-from .hits import Hit, reference
+from .._text.quoting import one_line, quoted
 from .indexer import log_time
 from .indexes import parts
 from .interpretation import Interpretation, unwrapped
 from .request import KINDS
 from .units import MESSAGE, Unit, UnitPlace, UnitReader, day_term, day_terms, is_separate, words_of
+
+#: A value in a label can neither end its quotation marks nor open a tag.
+_ESCAPES = {ord("<"): "&lt;", ord('"'): "&quot;", 0xFF1C: "&lt;"}
+_PLAIN = pattern(r"[\w./:#-]+")
+_MAX_SPEAKER_CHARS, _MAX_SECTION_CHARS = 80, 120
+
+
+@attrs.frozen(kw_only=True)
+class Hit:
+    """An excerpt of a message, a note, or a passage of several notes."""
+
+    text: str
+    path: str
+    #: "message", or the kind of the file, such as "topic", "log" or "briefing".
+    kind: str
+    #: Counted from 1.
+    line: int | None = None
+    headings: tuple[str, ...] = ()
+    message_id: str | None = None
+    conversation: str | None = None
+    speaker: str | None = None
+    role: str | None = None
+    at: datetime | None = None
+    score: float = 0.0
+    outside: bool = False
+    #: What it makes little sense without: the message before, or the line that introduces a list.
+    before: str | None = None
+    #: How often it was found, at least, where repeats are folded. The latest is the one shown.
+    times: int = 1
+    #: Why it was chosen, in words for a person.
+    why: str = attrs.field(default="", eq=False)
+    #: The `key_of` of each note or message in it, by which a context avoids repeats.
+    _keys: tuple[str, ...] = attrs.field(default=(), repr=False, eq=False)
+    #: For a message, the byte of its transcript at which it starts.
+    _offset: int = attrs.field(default=0, repr=False, eq=False)
+
+
+@attrs.frozen
+class Hits(Sequence[Hit]):
+    """Hits, best first, and what the search did not cover."""
+
+    _hits: tuple[Hit, ...] = ()
+    #: How many files were searched.
+    covered: int = 0
+    #: Each file that could not be read, with the reason.
+    skipped: dict[str, str] = attrs.field(factory=dict)
+    #: How many hits the setting `withhold_outside` left out.
+    withheld: int = 0
+    #: Before a turn, how many good hits did not fit `recall_bytes`.
+    cut: int = 0
+    #: What went wrong without stopping the search.
+    notices: tuple[str, ...] = ()
+    #: If there are no hits, why not, in words for a person.
+    why: str = attrs.field(default="", kw_only=True, eq=False)
+    #: Before a turn: whether the search itself broke down. `notices` then says how.
+    _failed: bool = attrs.field(default=False, repr=False)
+    #: Before a turn: the notes that name one of the next few days, and how many more there are.
+    _due: tuple[Hit, ...] = attrs.field(default=(), repr=False)
+    _more_due: int = attrs.field(default=0, repr=False)
+    #: How many notes and messages have no vector yet. `notices` then ends with a line that says so.
+    _not_embedded: int = attrs.field(default=0, repr=False)
+
+    @property
+    def _failures(self) -> tuple[str, ...]:
+        return self.notices[:-1] if self._not_embedded else self.notices
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
+        return self._hits[index]
+
+    def __len__(self) -> int:
+        return len(self._hits)
+
+
+def reference(hit: Hit) -> str:
+    """Return how the model names a hit, to read around it."""
+    if hit.kind == "message":
+        return f"{hit.path}#{hit.message_id}" if hit.message_id else hit.path
+    return f"{hit.path}:{hit.line}"
+
+
+def rendered(hit: Hit, *, with_ref: bool) -> str:
+    """Return a hit as a model is shown it: a label on a line of its own, and then the quoted text.
+
+        [2030-01-03 "Sam"]
+        >> What breed is your dog?
+        > A whippet
+
+    Every line of stored text starts with ">", so none can pass for a label. In the label, all that
+    comes from a file stands between quotation marks. The other words are our own.
+    """
+    label = [hit.at.date().isoformat()] if hit.at else []
+    if hit.kind == "message":
+        label += [] if hit.role == "person" and hit.speaker else [str(hit.role)]
+        label += [_value(hit.speaker[:_MAX_SPEAKER_CHARS])] if hit.speaker else []
+    else:
+        label.append(f"source={_value(hit.path)}")
+    if hit.headings:
+        label.append(f"section={_value(' > '.join(hit.headings)[-_MAX_SECTION_CHARS:])}")
+    if hit.outside:
+        label.append('outside="true"')
+    if hit.times > 1:
+        label.append(f'times="{hit.times}"')
+    if with_ref:
+        label.append(f"ref={_value(reference(hit))}")
+    before = [f">{line}" for line in quoted(hit.before).splitlines(True)] if hit.before else []
+    return f"[{' '.join(label)}]\n{''.join(before)}{quoted(hit.text)}"
+
+
+def _value(text: str) -> str:
+    return f'"{text if _PLAIN.fullmatch(text) else one_line(text).translate(_ESCAPES)}"'
+
 
 MIN_EXCERPT_BYTES = 60
 _BEFORE_BYTES = 240
@@ -39,7 +158,8 @@ _SIDE_MESSAGES = 6
 #: How much of a transcript is decoded on each side. A line may be blank or damaged.
 _SIDE_LINES = 200
 _CUT = "…"
-#: A sentence or a line. Where those run on it is some words, and without spaces some letters.
+#: A text is cut only between these pieces. Each is a sentence or a line, or else some words of a
+#: very long one, or some letters if it has no spaces.
 _PIECE = r"(?s).{1,%d}?(?:[.!?؟।]\s+|[。！？\n]\s*|\Z)|.{1,%d}\s|.{1,%d}"
 #: The first line of a table, or of an item with a list under it.
 _HEAD_LINE = pattern(r"(.{1,200})\n\s*(?:[-*+] |\d+[.)] |\|? ?:?--)")
@@ -132,7 +252,7 @@ class HitBuilder:
         own = self._disclose.block(path, block)
 
         def neighbours(step: int) -> Iterator[tuple[Block, str]]:
-            """A passage has no gaps, other than for what no longer holds."""
+            """Yield the notes on one side, nearest first, up to one that cannot be included."""
             for index in range(at + step, len(blocks) if step > 0 else -1, step):
                 other, its_lead_in = blocks[index], leads.get(blocks[index].start)
                 if other.kind != "note" or is_separate(other, kind, its_lead_in):
@@ -179,6 +299,7 @@ class HitBuilder:
         return self._conversations[path]
 
     def _after(self, hit: Hit, before: str, outside: bool) -> Hit:
+        """Return the hit with the end of the text that leads up to it, if that may be shown."""
         if not before.strip() or not self._disclose.may_have(outside):
             return hit
         before = ending(before, _BEFORE_BYTES)
@@ -239,6 +360,7 @@ def _joined(passage: Sequence[tuple[Block, str]]) -> str:
 
 
 def size(text: str | None) -> int:
+    """Return how many bytes a text takes."""
     return len(text.encode()) if text else 0
 
 
@@ -385,6 +507,7 @@ def _notes(reading: Reading, path: str, kind: str, line: int) -> tuple[list[Hit]
 
 
 def _within(nearest_first: Sequence[Hit]) -> list[Hit]:
+    """Return as many of these hits as fit on one side. The first is cut if it is too long."""
     kept: list[Hit] = []
     room = _SIDE_BYTES
     for hit in nearest_first:
@@ -396,7 +519,10 @@ def _within(nearest_first: Sequence[Hit]) -> list[Hit]:
 
 
 def _next_reference(rest: Sequence[Hit]) -> str | None:
-    """Return the first reference, but not that of a message from outside: its id may be too."""
+    """Return the reference of the first of these hits.
+
+    A message from outside is passed over, because whoever wrote it may have chosen its id too.
+    """
     return next((reference(hit) for hit in rest if not (hit.outside and hit.message_id)), None)
 
 

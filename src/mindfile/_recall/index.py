@@ -31,7 +31,8 @@ from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, IndexPart, Unit, UnitPlace, 
 
 #: Raise it whenever the schema, or the terms of some text, change.
 VERSION = 12
-# Beside the terms, the table of counts has these.
+# Beside the terms, the table of counts has the number of units, the sum of their lengths, and the
+# number of messages by each speaker: under the whole name, and under each term of it.
 UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
@@ -101,6 +102,11 @@ class ScanState:
 
 
 class Index(Database):
+    """One part's index. It also holds the table of files in memory, since each search needs it.
+
+    Several processes may share the database. `refresh` takes in what the others have written.
+    """
+
     # Full-text search keeps only which rows have a term, and `ranking.py` does the rest. A row's
     # number there is the unit's id followed by two bits for its length, so that seeds can be
     # chosen without reading any unit.
@@ -209,7 +215,11 @@ class Index(Database):
         return [(float(first), float(last[1]) + 1)]
 
     def held(self, name: str, held_from: int | None, compacted: int = 0) -> range:
-        """Return the ids of the messages that a model still has of its own conversation."""
+        """Return the ids of the messages that a model still has of its own conversation.
+
+        Those are the last twenty, and all from the byte `held_from` on. But if the host has
+        compacted the conversation up to the byte `compacted`, the model has none before that.
+        """
         if not (entry := self.files.get(name)):
             return range(0)
         end = entry.first_unit + entry.units
@@ -285,7 +295,7 @@ class Index(Database):
         return dict(self.db.execute(sql, (json.dumps(list(terms)),)))
 
     def counts_like(self, start: str, limit: int, glob: str = "*") -> dict[str, int]:
-        """Return the same for some of the terms that have this start, and fit a pattern."""
+        """Return the counts of some of the terms that have this start, and fit a pattern."""
         sql = "SELECT term, count FROM counts WHERE term >= ? AND term < ? AND count > 0"
         values = (start, start + "\uffff", glob, limit)
         return dict(self.db.execute(f"{sql} AND +term GLOB ? LIMIT ?", values))
@@ -350,6 +360,7 @@ class Index(Database):
         return [id_ for (id_,) in rows]
 
     def _rows_agree(self) -> bool:
+        """Return whether each row is well formed, and the terms agree with the units."""
         units, rows = self.select(""), self.db.execute("SELECT * FROM files").fetchall()
         files = {_name(row[0]): IndexedFile._make(row[1:-1]) for row in rows}.values()
         if not (_have_their_types(Unit, units) and _have_their_types(IndexedFile, files)):
@@ -372,6 +383,7 @@ class Index(Database):
         )
 
     def _flush(self) -> None:
+        """Write the units that were added, and the changes to the counts, in a few statements."""
         added, self._added = sorted(self._added), []
         self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
         postings = _postings(added, self._counts)

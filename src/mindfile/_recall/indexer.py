@@ -32,7 +32,9 @@ _LOG_TIME = pattern(r"([01]\d|2[0-3]):([0-5]\d)\s")
 _PREFIX = CONVERSATIONS + "/"
 #: Up to so many transcripts, every call looks at each. With more, it does so now and then.
 _FEW_TRANSCRIPTS = 40
+#: For each transcript, so many seconds may pass between two such sweeps.
 _SWEEP_SECONDS_EACH = 0.01
+#: If a transcript of more bytes has grown, only its last old bytes are compared at first.
 _LONG_TRANSCRIPT = 256 * 1024
 _TAIL_BYTES = 4096
 #: A file of fewer notes is indexed anew whole, which also makes it the newest where scores tie.

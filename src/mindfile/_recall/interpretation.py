@@ -28,8 +28,7 @@ from .._language.words import WORD, fold, is_unspaced, stem_in, stems_of, terms_
 from .._text.patterns import pattern
 from .index import LENGTH, NAMED, SPEAKER, UNITS, Index, name_terms
 from .indexes import Indexes
-from .query import MAX_CHARS, Query, everyday_terms, parse
-from .request import SearchRequest
+from .request import MAX_CHARS, Query, SearchRequest, everyday_terms, parse
 from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader, use_term
 
 # What a term counts for, where one that the query itself has counts for 1.
@@ -276,7 +275,10 @@ class Interpreter:
 
 
 def _is_follow_up(query: Query) -> bool:
-    """Return whether it leans on what was said before. One that names someone has a subject."""
+    """Return whether a message leans on what was said before, as "Is she allergic?" does.
+
+    One that names someone has a subject of its own.
+    """
     has_name = bool(query.names) and query.language != "german"  # There every noun has a capital.
     is_short = sum(share == 1 for share in query.terms.values()) <= _MAX_FOLLOW_UP_TERMS
     return (query.points_back or query.has_no_subject) and is_short and not has_name
@@ -377,6 +379,7 @@ class _WordForms:
         return forms
 
     def _stems_of(self, term: str) -> dict[str, str]:
+        """Return the stem of a term's word in each language that the query may be in."""
         query, languages = self._query, tuple[str, ...]()
         if query.language in LATIN:
             languages = (str(query.language),)

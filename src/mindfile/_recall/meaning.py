@@ -1,7 +1,11 @@
 """The host's models: an embedder, which finds units by their meaning, and a reranker.
 
 Both are the host's code, so they are called between reads and never inside one. If either fails,
-the search goes on without it and says so. Vectors need numpy.
+the search goes on without it and says so.
+
+`SemanticSearch` embeds the query, and any units that have no vector yet. `Vectors` keeps the
+vectors in a database beside each index, and in memory as one numpy matrix. It knows each by the
+hash of its text, so a note that moves, or whose index is built again, is not embedded again.
 """
 
 from __future__ import annotations
@@ -22,13 +26,12 @@ from .._core.store import Store
 from .._errors import MindfileError
 from .._format.layout import Space
 from .databases import Contradiction, Database
-from .hits import Hit
+from .excerpts import Hit
 from .index import Index, IndexedFile
 from .indexes import Indexes, part_named, parts
 from .interpretation import Interpreter
-from .query import parse
 from .ranking import Closeness
-from .request import SearchRequest
+from .request import SearchRequest, parse
 from .units import MESSAGE, IndexPart, Stale, UnitReader, hash_of, wording
 
 if TYPE_CHECKING:
@@ -357,6 +360,7 @@ class Vectors(Database):
         )
 
     def _keep(self, hashed: int, vector: Matrix) -> None:
+        """Put a vector into the matrix."""
         import numpy as np
 
         if not np.abs(vector).max() <= 1:

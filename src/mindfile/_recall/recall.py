@@ -1,7 +1,8 @@
 """The ways into recall, and the steps of one search.
 
 `Recall` serves the host, `search` the tools, and `TurnRecall` the context of a turn. Each first
-does what needs the host's code, such as an embedder, and then runs a `Search` within one read.
+does what needs the host's code, such as an embedder, and then runs a `Search` within one read. That
+brings the indexes up to date, interprets the query, ranks the units, and selects the hits.
 """
 
 from __future__ import annotations
@@ -24,14 +25,12 @@ from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
-from .gate import good_enough
-from .hits import Hits
+from .excerpts import Hits
 from .index import Index
 from .indexes import Indexes, parts
 from .interpretation import Interpretation, Interpreter
-from .query import Query, parse
-from .ranking import Candidate, Closeness, Ranking, ranked
-from .request import Filters, Moment, Names, SearchRequest, limit_for
+from .ranking import Candidate, Closeness, Ranking, good_enough, ranked
+from .request import Filters, Moment, Names, Query, SearchRequest, limit_for, parse
 from .selection import RERANK_DEPTH, Routines, Selection, listed, why_chosen, with_update
 from .units import MESSAGE, Trait
 

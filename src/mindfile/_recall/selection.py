@@ -20,15 +20,12 @@ import attrs
 from .._format.layout import stem_of
 from .._language.words import is_unspaced, terms_of
 from .._text.blocks import Block
-from .excerpts import MIN_EXCERPT_BYTES, HitBuilder, size
-from .gate import MAX_VARIANTS, repeat_group
-from .hits import Hit, rendered
+from .excerpts import MIN_EXCERPT_BYTES, Hit, HitBuilder, rendered, size
 from .index import Index
 from .indexes import Indexes
 from .interpretation import Interpretation
-from .query import Query
-from .ranking import SHORT_FACT, Candidate
-from .request import SearchRequest
+from .ranking import MAX_VARIANTS, SHORT_FACT, Candidate, repeat_group
+from .request import Query, SearchRequest
 from .units import MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
 
 #: The most text that one hit may have.
@@ -55,14 +52,18 @@ _MAX_WORDS_IN_A_REASON = 8
 
 
 class Shown(NamedTuple):
+    """A candidate that may be given, with the whole hit that was read for it."""
+
     found: Candidate
     hit: Hit
 
 
 class Routines:
-    """What has crowded a search: many units with the same words, but for their digits.
+    """The runs of repeated lines that have crowded a search, such as "Backup OK, 412 MB".
 
-    A wider search takes only a sample of each, to find what ranks below a line that comes daily.
+    A line that comes daily can take every place among the seeds. The search then tries again with
+    more seeds, and leaves out all of each such run but a sample. So it finds what ranks below the
+    run, and can still say how often the line came, without reading each one.
     """
 
     def __init__(self) -> None:
@@ -106,7 +107,11 @@ class Routines:
         return f"{where} AND (shape NOT IN ({shapes}) OR id IN ({kept}))"
 
     def times(self, group: Sequence[Shown]) -> int:
-        """Return how many these repeats stand for. The unread count only behind a whole sample."""
+        """Return how many repeats these hits stand for.
+
+        The units that were not read count only if all of their sample may be shown. Otherwise they
+        may be forgotten or from outside too.
+        """
         shown = {(one.found.part, one.found.unit.id) for one in group}
         return len(group) + sum(
             unread
@@ -170,6 +175,7 @@ class Selection:
         return hits
 
     def _folded(self, ranking: Sequence[Candidate]) -> Iterator[Shown]:
+        """Yield the hits in the ranking's order, with repeats folded into one."""
         groups: dict[Hashable, list[Candidate]] = {}
         for one in ranking:
             groups.setdefault(repeat_group(one), []).append(one)
@@ -297,6 +303,7 @@ class Selection:
         return hidden and not shown
 
     def _is_known(self, one: Candidate, hit: Hit) -> bool:
+        """Return whether the model has this already, in its context or as the message itself."""
         request = self._request
         is_own_digest = hit.kind == "digest" and one.part.space == self._reading.access.own
         if is_own_digest and stem_of(one.name) == request.conversation:

@@ -10,6 +10,7 @@ import enum
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
+from functools import cache
 from hashlib import blake2b
 from operator import attrgetter
 from typing import NamedTuple
@@ -186,6 +187,7 @@ def _shortened(headings: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _repeat_hashes(words: str, seed: int = 0) -> tuple[int, int]:
+    """Return the `shape` and the `variant` of a text."""
     data = _STAMP.sub("", words).encode("utf-8", "replace")
     return crc32(data.translate(None, b"0123456789"), seed), crc32(data, seed)
 
@@ -233,31 +235,33 @@ class NoteFile:
         uses: Mapping[str, frozenset[str]],
     ) -> Iterator[Unit]:
         """Yield its last units, one for each of these marks and times. Ids start at `first_id`."""
-        contexts: dict[tuple[str, ...], str] = {}
         leads, is_record = lead_ins(self._every_block), self.kind in _RECORDS
         rest = zip(self.blocks[len(self.blocks) - len(marks) :], marks, times, strict=True)
+        # The notes of a section have the same headings, and mostly the same date.
+        context_of, days_above = cache(self._context), cache(day_terms)
         for id_, (block, mark, at) in enumerate(rest, first_id):
             lead, above = leads.get(block.start), _shortened(block.headings)
             if lead and lead is not block:
                 above += (without_bullet(lead.source[:_MAX_HEADING_CHARS]),)
-            if (context := contexts.get(above)) is None:
-                terms = terms_of(" ".join([self.title, *map(without_comments, above)]))
-                context = " ".join(list(dict.fromkeys(terms))[:_MAX_CONTEXT_TERMS])
-                contexts[above] = context
             words = without_pin(without_mark(without_comments(words_of(block))))
             said, asked, length, traits = analyse(words, is_note=True)
             traits |= Trait.SEPARATE if is_separate(block, self.kind, lead) else 0
             traits |= 0 if is_record else Trait.LASTING
+            implied = day_terms(words, at)
             # A heading such as "20 May" dates the notes below it. That of a log tells nothing new.
-            implied = day_terms(words if is_record else " | ".join([*above[-1:], words]), at)
+            implied += days_above(above[-1], at) if above and not is_record else ()
             implied += map(use_term, sorted(uses.get(block.key, ()))) if uses else ()
             # "Port 22" under one server's heading is no repeat of "Port 22" under another's.
             shape, variant = _repeat_hashes(words if is_record else "\n".join([*above, words]))
             yield Unit(
                 id_, *mark, at.timestamp() if at else None, None, None, said, asked, length,
-                int(traits), context, " ".join(implied), shape if self.kind == "log" else variant,
-                variant,
+                int(traits), context_of(above), " ".join(implied),
+                shape if self.kind == "log" else variant, variant,
             )  # fmt: skip
+
+    def _context(self, headings: tuple[str, ...]) -> str:
+        terms = terms_of(" ".join([self.title, *map(without_comments, headings)]))
+        return " ".join(list(dict.fromkeys(terms))[:_MAX_CONTEXT_TERMS])
 
 
 def _findable(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -35,7 +35,7 @@ from .._format.checks import (
 )
 from .._format.layout import Space, locate
 from .._memory.journal import Journal
-from .._recall.hits import Hit, Hits
+from .._recall.excerpts import Hit, Hits
 from .._recall.recall import Recall
 from .._text import frontmatter
 from .._text.diffs import terminated
