@@ -246,4 +246,4 @@ def test_the_help_puts_every_command_under_a_task(run):
     assert "\nDecide what waits:\n  review " in printed and "\n  git        init, sync" in printed
     choices = run("no-such-command").err.partition("choose from")[2]
     assert set(re.findall(r"\w+", choices)) == set(re.findall(r"^  (\w+) ", printed, re.MULTILINE))
-    assert max(map(len, printed.splitlines())) < 80
+    assert max(map(len, printed.partition("options:")[0].splitlines())) < 80

@@ -235,6 +235,17 @@ def test_c21_an_event_that_only_records_loads_no_search(hook, event):
     done = subprocess.run(words, input=data, capture_output=True, text=True, check=True)
     assert done.stdout == "" and "claude_code" in done.stderr
     assert not any(name in done.stderr for name in ("._recall", "._forget", "._wiki", "asyncio"))
+    assert "argparse" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--agent"], ["--agent", "--json"], ["--agnet", "claude"], ["claude"], ["--agent=a", "b"]],
+)
+def test_a_hook_with_wrong_options_fails_without_blocking_the_prompt(options, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["hook", *options])
+    assert stop.value.code == 1 and "usage:" in capsys.readouterr().err
 
 
 OWN = {

@@ -13,7 +13,6 @@ library's public API.
 
 from __future__ import annotations
 
-import argparse
 import atexit
 import gc
 import os
@@ -23,16 +22,21 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple, NoReturn
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from mindfile import MindfileError, __version__
 
 from ._output import FAILED, INTERRUPTED, USAGE, Output, UsageError, safe
 
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
 __all__ = ["main"]
 
 #: The modules that declare commands.
 _MODULES = ("show", "notes", "changes", "upkeep", "wiki", "transfer", "erasure", "install", "hook")
+_PLAIN_OPTIONS = ("--workspace", "--agent", "--person", "--channel", "--project")
 #: How `mindfile --help` groups the commands. Every command must be named here.
 _TASKS = {
     "See what an agent knows": "report context show search why wiki",
@@ -66,7 +70,7 @@ class Command(NamedTuple):
     tool: str | None
 
 
-_Run = Callable[[Any, argparse.Namespace], int | None]
+_Run = Callable[[Any, Any], int | None]
 _Decorator = Callable[[_Run], _Run]
 
 #: The commands that have been declared, and what to pass to `add_argument` for each function.
@@ -115,10 +119,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     is_hook = next((word for word in words if word in names), None) == "hook"
     usage_code = FAILED if is_hook else USAGE
     try:
-        arguments = _parser().parse_args(words)
+        arguments = (is_only_hook and _plain_hook(words)) or _parser().parse_args(words)
     except SystemExit as stop:
         raise SystemExit(usage_code if stop.code == USAGE else stop.code) from None
-    output = Output(as_json="json" in arguments)
+    output = Output(as_json=hasattr(arguments, "json"))
     try:
         with closing(Session(arguments, output)) as session:
             code = _COMMANDS[session.command](session, arguments)
@@ -136,21 +140,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code or 0
 
 
-class _Parser(argparse.ArgumentParser):
-    """A parser that takes no abbreviations, and repeats no control codes in its errors."""
+def _plain_hook(words: list[str]) -> Any:
+    """Return the arguments of a hook as `install` writes it, such as `hook --agent claude`.
 
-    def __init__(self, **options: Any) -> None:
-        # With a fixed width, argparse does not import shutil to measure the terminal.
-        formatter = partial(argparse.RawDescriptionHelpFormatter, width=79)
-        super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
+    This spares each of Claude Code's events the cost of argparse. For any other command line it
+    returns None, so that argparse decides what is valid and words the errors.
+    """
+    options: dict[str, Any] = {"trusted": None, "untrusted": None}
+    rest = iter(words[1:])
+    for word in rest:
+        name, equals, value = word.partition("=")
+        value = value if equals else next(rest, "-")
+        if name not in _PLAIN_OPTIONS or value.startswith("-"):
+            return None
+        options[name.removeprefix("--")] = value
+    return SimpleNamespace(command=next(one for one in _COMMANDS if one.name == "hook"), **options)
 
-    def error(self, message: str) -> NoReturn:
-        super().error(safe(message))
 
+def _parser() -> ArgumentParser:
+    import argparse
 
-def _parser() -> _Parser:
+    class Parser(argparse.ArgumentParser):
+        """A parser that takes no abbreviations, and repeats no control codes in its errors."""
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(allow_abbrev=False, **options)
+
+        def error(self, message: str) -> NoReturn:
+            super().error(safe(message))
+
     # These options have no defaults, so each counts whether it comes before or after the command.
-    shared = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    shared = Parser(add_help=False, argument_default=argparse.SUPPRESS)
     where = shared.add_argument_group("for every command")
     where.add_argument("--workspace", help="a folder or a database (MINDFILE_HOME, or ~/.mindfile)")
     where.add_argument("--agent", help="the agent; not needed if there is only one")
@@ -159,11 +179,12 @@ def _parser() -> _Parser:
     where.add_argument("--project", help="this project's memory; . is the working folder's")
     where.add_argument("--owner", action="store_true", help="the owner's memory (the default)")
     where.add_argument("--json", action="store_true", help="print JSON")
-    parser = _Parser(
+    parser = Parser(
         prog="mindfile",
         usage="mindfile COMMAND [options]",
         description=f"See and fix an agent's memory.\n{_by_task()}",
         epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         parents=[shared],
     )
     parser.add_argument("--version", action="version", version=__version__)

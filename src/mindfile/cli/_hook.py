@@ -10,8 +10,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mindfile import InvalidInputError, MindfileError
 from mindfile.integrations.claude_code import ClaudeMemory
@@ -19,6 +18,9 @@ from mindfile.integrations.claude_code import ClaudeMemory
 from . import argument, command
 from ._output import reworded
 from ._session import Session
+
+if TYPE_CHECKING:
+    from argparse import Namespace
 
 
 def claude_memory(session: Session, *, outside: bool = False, **trust: Any) -> ClaudeMemory:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
@@ -22,6 +21,8 @@ from mindfile import OWNER, Hook, InvalidInputError, NotAllowedError, NotFoundEr
 from ._output import Output, UsageError
 
 if TYPE_CHECKING:
+    from argparse import Namespace
+
     from mindfile import AgentMemory, Conversation, Files, Hits, Person
 
     from . import Command
@@ -59,17 +60,17 @@ class Session:
         self.last_recall = _LastRecall()
         #: A command that takes a model sets this before it uses the workspace.
         self.model: Callable[[str], Any] | None = None
-        home = os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
+        given, home = vars(arguments), os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
         #: The workspace's folder or address.
-        self.source: str = getattr(arguments, "workspace", home)
+        self.source: str = given.get("workspace", home)
         #: The parts of the audience that were named, such as {"agent": "support"}.
-        self.audience = {name: getattr(arguments, name) for name in _FIXED_BY if name in arguments}
+        self.audience = {name: given[name] for name in _FIXED_BY if name in given}
         #: The conversation of an agent's shell, while the agent visits a channel.
         self._own_chat: Conversation | None = None
         if self.is_agent:
-            self._act_as_agent(is_elsewhere=self.source != home or "owner" in arguments)
-        elif "owner" in arguments:
-            if "person" in arguments:
+            self._act_as_agent(is_elsewhere=self.source != home or "owner" in given)
+        elif "owner" in given:
+            if "person" in given:
                 raise UsageError("Give --owner or --person, not both.")
             self.audience["person"] = OWNER
 
@@ -104,8 +105,9 @@ class Session:
             raise NotFoundError(
                 f"There is no workspace at {self.source}. Check --workspace or MINDFILE_HOME."
             )
+        hooks = [self.last_recall] if self.command.name == "context" else []
         workspace = Workspace(
-            self.source, model=self.model, progress=self.output.progress, hooks=self.last_recall
+            self.source, model=self.model, progress=self.output.progress, hooks=hooks
         )
         if not self.is_agent and self.command.name != "hook":
             self._warn_if_unknown("agent", workspace.agents)
