@@ -67,7 +67,7 @@ _WAITS = (
 )
 
 
-class _NewNote(NamedTuple):
+class _NoteToSave(NamedTuple):
     words: str
     topic: str | None
     section: str | None
@@ -103,7 +103,7 @@ def remember(
     if new_tags and topic is None:
         raise InvalidInputError("Tags are a topic's. Give a topic too, or no tags.")
     words, title = note_text(text, until), section_title(section)
-    new = _NewNote(words, topic, title, pinned, new_tags, useful_for, everywhere)
+    new = _NoteToSave(words, topic, title, pinned, new_tags, useful_for, everywhere)
     if not isinstance(pinned, bool):
         raise InvalidInputError(f"pinned must be True or False, not {pinned!r:.40}.")
     if pinned and topic is not None:
@@ -117,7 +117,7 @@ def remember(
     return scope.change("remember", lambda draft: _save(draft, new, replaces, request))
 
 
-def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Request | None:
+def _request_to_replace(scope: Scope, new: _NoteToSave, replaces: str | Note) -> Request | None:
     """In a labelled turn, ask the judge whether the person has said that the old note changed."""
     from ._forget.targets import REPLACE, asking_messages, confirmed, request_for
 
@@ -135,7 +135,7 @@ def _request_to_replace(scope: Scope, new: _NewNote, replaces: str | Note) -> Re
     return request_for([old], asking, is_confirmed)
 
 
-def _old_note(draft: Draft, new: _NewNote, replaces: str | Note) -> Target:
+def _old_note(draft: Draft, new: _NoteToSave, replaces: str | Note) -> Target:
     """Return the note that `replaces` names, with the sentences that stated it."""
     from ._forget.targets import Targets
 
@@ -152,7 +152,7 @@ def _old_note(draft: Draft, new: _NewNote, replaces: str | Note) -> Target:
 
 
 def _save(
-    draft: Draft, new: _NewNote, replaces: str | Note | None, request: Request | None
+    draft: Draft, new: _NoteToSave, replaces: str | Note | None, request: Request | None
 ) -> None:
     """Save the note with its sources and tags, and tell in the summary what became of it."""
     draft.allow("write")
@@ -170,7 +170,7 @@ def _save(
         # model, so it may not choose a pin, a section, tags or the name of a new topic.
         has_topic = new.topic is not None and draft.exists(topic_path(draft, new.topic))
         is_narrowed = bool(new.everywhere)
-        new = _NewNote(new.words, new.topic if has_topic else None, None, False, [])
+        new = _NoteToSave(new.words, new.topic if has_topic else None, None, False, [])
         _drop_first_try(draft, new)
     new = _write(draft, new, old, cited)
     key, last_day = new.block.key, expiry.until(new.block)
@@ -200,7 +200,9 @@ def _save(
             draft.trust(path, [key])  # These are now the host's own words.
 
 
-def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation]) -> _NewNote:
+def _write(
+    draft: Draft, new: _NoteToSave, old: Target | None, cited: list[Citation]
+) -> _NoteToSave:
     """Put the note in its file, and return it with the marks that it was given."""
     path, first = _path_for(draft, new), old.notes[0] if old else None
     if first and new.topic is None and not (new.pinned or new.everywhere):
@@ -222,12 +224,12 @@ def _write(draft: Draft, new: _NewNote, old: Target | None, cited: list[Citation
     return new
 
 
-def _path_for(draft: Draft, new: _NewNote) -> str:
+def _path_for(draft: Draft, new: _NoteToSave) -> str:
     space = draft.own.base if new.everywhere else draft.own
     return draft.briefing(space) if new.topic is None else topic_path(draft, new.topic, space)
 
 
-def _drop_first_try(draft: Draft, new: _NewNote) -> None:
+def _drop_first_try(draft: Draft, new: _NoteToSave) -> None:
     """Remove this turn's earlier wording of the same fact, for which no source was found.
 
     The model was told to save the fact again in the person's words, and has just done so.
@@ -282,11 +284,7 @@ def _tag(draft: Draft, path: str, tags: list[str]) -> None:
 # Telling the model that its new note may repeat or contradict an older one.
 
 _MAX_NAMED = 2
-
-
 _MAX_CHARS = 300
-
-
 #: Two notes that start with the same one of these words can seldom both be true.
 _ONE_AT_A_TIME = "lives works prefers name born birthday age"
 

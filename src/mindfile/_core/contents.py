@@ -207,6 +207,7 @@ class Contents:
     def briefing(self, space: Space) -> str:
         return self.actual(space.path(self.config.settings.main_file(space)))
 
+    @once_per_call
     def kind(self, path: str) -> FileKind:
         return self.access.kind(*locate(path))
 

@@ -271,9 +271,9 @@ def replayed(
     The result is None if there was no file on that side, or if the record does not fit `start`.
     """
     if record.text is not None and not backwards:
-        text = _Text.after(record)
+        text = _ReplayedText.after(record)
     else:
-        text = _Text.of(start)
+        text = _ReplayedText.of(start)
         text.replay(record, backwards=backwards)
     version = record.before if backwards else record.after
     return text.verified(version, code_page) if version else None
@@ -286,7 +286,7 @@ def rebuild(history: History, name: str, version: str, newest: File | None) -> F
     damaged line breaks that chain, it comes forward from an older whole text instead. Only the
     final text is hashed, to prove that it is the right one.
     """
-    text, at = _Text.of(newest), newest.version if newest else None
+    text, at = _ReplayedText.of(newest), newest.version if newest else None
     # The record that made the version and those before it, if going back has not reached it.
     forward: list[FileRecord] = []
     for _, file in history.of_file(name):
@@ -295,7 +295,7 @@ def rebuild(history: History, name: str, version: str, newest: File | None) -> F
         if forward or (file.after or "").startswith(version):
             forward.append(file)
         if file.stands_alone:
-            text, at = _Text.after(file), file.after
+            text, at = _ReplayedText.after(file), file.after
         if at != file.after:
             continue
         if forward:
@@ -303,7 +303,7 @@ def rebuild(history: History, name: str, version: str, newest: File | None) -> F
                 text.replay(later)
             if found := text.verified(version, history.code_page):
                 return found
-            text, at, forward = _Text.of(None), "", []
+            text, at, forward = _ReplayedText.of(None), "", []
             continue
         text.replay(file, backwards=True)
         at = file.before
@@ -313,18 +313,18 @@ def rebuild(history: History, name: str, version: str, newest: File | None) -> F
     return None
 
 
-class _Text:
+class _ReplayedText:
     """A file's lines while records are replayed on them, and the encoding of those lines."""
 
     def __init__(self, text: str, encoding: str) -> None:
         self._lines, self._encoding = split_lines(text), encoding
 
     @classmethod
-    def of(cls, file: File | None) -> _Text:
+    def of(cls, file: File | None) -> _ReplayedText:
         return cls(file.raw.text, file.raw.encoding) if file else cls("", "utf-8")
 
     @classmethod
-    def after(cls, record: FileRecord) -> _Text:
+    def after(cls, record: FileRecord) -> _ReplayedText:
         """Return the text after a record that has it whole, or that created the file."""
         text = cls(record.text or "", record.encodings[1])
         if record.before is None and record.text is None:

@@ -46,7 +46,7 @@ class Effects(NamedTuple):
     cited: set[str]
 
 
-class _Note(NamedTuple):
+class _EditedNote(NamedTuple):
     name: str
     #: How many notes stand before it in its file.
     position: int
@@ -160,11 +160,11 @@ def _lines(id_: str, citations: Iterable[Citation], others: Iterable[Sentence]) 
 class _Successors:
     """The notes that a change added, among which to find the new wording of one that it removed."""
 
-    def __init__(self, added: Iterable[_Note]) -> None:
+    def __init__(self, added: Iterable[_EditedNote]) -> None:
         self._added = list(added)
         self._by_word: dict[str, list[int]] = {}
 
-    def of(self, old: _Note) -> _Note | None:
+    def of(self, old: _EditedNote) -> _EditedNote | None:
         """Return the note with most of its words, or else the one that stands in its place."""
         for at, note in enumerate(self._added if not self._by_word else ()):
             for word in content_words(note.block.text):
@@ -176,19 +176,19 @@ class _Successors:
         return self._added[shared.most_common(1)[0][0]] if shared else None
 
 
-def _only_in(edits: Iterable[tuple[str, File | None, File | None]]) -> dict[str, _Note]:
+def _only_in(edits: Iterable[tuple[str, File | None, File | None]]) -> dict[str, _EditedNote]:
     """Return, by their keys, the notes that each first version has and the second lacks."""
     found = {}
     for name, one, other in edits:
         kept = {block.source for block in notes_in(other.text)} if other else ()
         for at, block in enumerate(notes_in(one.text) if one else ()):
             if block.source not in kept:
-                found[block.key] = _Note(name, at, block)
+                found[block.key] = _EditedNote(name, at, block)
     return found
 
 
 def _held_keys(
-    reading: Contents, space: Space, notes: Sequence[_Note], edited: Mapping[str, File | None]
+    reading: Contents, space: Space, notes: Sequence[_EditedNote], edited: Mapping[str, File | None]
 ) -> set[str]:
     """Return the keys of those notes of which the space still has a copy."""
     starts = {note.block.text.partition("\n")[0] for note in notes}

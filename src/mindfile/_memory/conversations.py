@@ -59,8 +59,6 @@ UNFINISHED = "unfinished-"
 #: After this long, the same words count as a new message and not as a retry. Some hosts record no
 #: replies, so an unanswered message alone proves nothing.
 _RETRY_WINDOW = timedelta(hours=6)
-
-
 _TAIL_BYTES = 256
 #: The ids of one very long conversation must fit in the cache, or each turn reads them all again.
 _MAX_OFFSETS_WEIGHT = 8 * 1024 * 1024

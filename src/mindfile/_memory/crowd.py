@@ -34,7 +34,7 @@ _MAX_WEIGHT = 8 * 1024 * 1024
 _Listing = Mapping[str, Stat]
 
 
-class _Survey(NamedTuple):
+class _Census(NamedTuple):
     files: _Listing
     data: _Listing
     last_ids: dict[Space, str]
@@ -49,17 +49,17 @@ def last_ids(scope: Scope) -> dict[Space, str] | None:
     and reports the one that fails.
     """
     store = scope.store
-    last: _Survey | None = store.cache.get(_HINTS)
+    last: _Census | None = store.cache.get(_HINTS)
     try:
         scope.read(lambda reading: None)  # This makes the backend heed `linked_folders`.
         # This is no `scope.read`, because on a busy host some commit would always overtake that.
         with store.backend.view() as view:
             files, data = view.list(_FILES, _TRANSCRIPTS), view.list(_DATA)
-        survey = _updated(scope, last, files, data) if last else _first(scope, files, data)
+        census = _updated(scope, last, files, data) if last else _first(scope, files, data)
     except UnreadableError:
         return None
-    store.cache.put(_HINTS, survey, min(250 * (len(files) + len(data)), _MAX_WEIGHT))
-    return survey.last_ids
+    store.cache.put(_HINTS, census, min(250 * (len(files) + len(data)), _MAX_WEIGHT))
+    return census.last_ids
 
 
 def journal_times(view: View) -> dict[Space, int] | None:
@@ -72,9 +72,9 @@ def journal_times(view: View) -> dict[Space, int] | None:
     return {space: max(data[key].modified_ns for key in keys) for space, keys in journals.items()}
 
 
-def _first(scope: Scope, files: _Listing, data: _Listing) -> _Survey:
-    """Make this process's first survey. It reads only the spaces for which no hint holds."""
-    survey = _Survey(files, data, {}, set())
+def _first(scope: Scope, files: _Listing, data: _Listing) -> _Census:
+    """Make this process's first census. It reads only the spaces for which no hint holds."""
+    census = _Census(files, data, {}, set())
     notes, journals = _by_space(files, files, _is_journaled), _by_space(data, data, _is_journal)
     known = hints.load(scope.store, _HINTS, lambda it: {key: str(it[key]) for key in it}) or {}
     found = {}
@@ -83,37 +83,37 @@ def _first(scope: Scope, files: _Listing, data: _Listing) -> _Survey:
         stamps += [(key, data[key].stamp) for key in sorted(journals.get(space, ()))]
         fingerprint = digest(ascii(stamps))
         if fingerprint in known:
-            survey.last_ids[space] = known[fingerprint]
+            census.last_ids[space] = known[fingerprint]
         else:
-            _read(scope, space, survey)
-        if space not in survey.unsure and all(stamp is not None for _, stamp in stamps):
-            found[fingerprint] = survey.last_ids[space]
+            _read(scope, space, census)
+        if space not in census.unsure and all(stamp is not None for _, stamp in stamps):
+            found[fingerprint] = census.last_ids[space]
     if found != known:
         hints.save(scope.store, _HINTS, found)
-    return survey
+    return census
 
 
-def _updated(scope: Scope, last: _Survey, files: _Listing, data: _Listing) -> _Survey:
-    """Make a later survey. It reads only the spaces in which a file has changed."""
-    survey = _Survey(files, data, last.last_ids.copy(), set())
+def _updated(scope: Scope, last: _Census, files: _Listing, data: _Listing) -> _Census:
+    """Make a later census. It reads only the spaces in which a file has changed."""
+    census = _Census(files, data, last.last_ids.copy(), set())
     notes = _by_space(files, changed_between(last.files, files), _is_journaled)
     journals = _by_space(data, changed_between(last.data, data), _is_journal)
     for space in sorted(last.unsure.union(notes, journals)):
-        _read(scope, space, survey)
-    return survey
+        _read(scope, space, census)
+    return census
 
 
-def _read(scope: Scope, space: Space, survey: _Survey) -> None:
-    """Journal one space's hand edits, and put the id of its last record into the survey."""
+def _read(scope: Scope, space: Space, census: _Census) -> None:
+    """Journal one space's hand edits, and put the id of its last record into the census."""
 
     def look(reading: Reading) -> tuple[str, list[str]]:
         return reading.history(space).last_id, changed_names(reading, space)
 
-    survey.last_ids[space], edited = scope.read(look)
+    census.last_ids[space], edited = scope.read(look)
     if edited:
         scope.notice_hand_edits([space])
-        survey.last_ids[space] = scope.read(look)[0]
-        survey.unsure.add(space)
+        census.last_ids[space] = scope.read(look)[0]
+        census.unsure.add(space)
 
 
 def _by_space(

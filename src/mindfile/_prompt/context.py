@@ -40,7 +40,7 @@ from .._text.blocks import notes_in, without_bullet
 from .._text.quoting import element
 from .._text.secrets import mask_secrets
 from . import ContextRequest, sections as render
-from .cursor import LINK_CHARS, Cursor, Slot, decode_cursor, short_key, slot_name
+from .cursor import LINK_CHARS, Cursor, ShownFile, decode_cursor, short_key, slot_name
 from .guidance import guidance, offered_names
 from .sections import (
     BRIEFINGS,
@@ -91,43 +91,43 @@ class Context:
 def build_context(scope: Scope, request: ContextRequest) -> Context:
     """Return a context. The scope acts as the agent. Without a turn, nothing is recorded."""
     with traced("context", scope) as facts:
-        contents, context = _read(scope, request)
+        material, context = _read(scope, request)
         facts.update(chars=len(context.text), full=context.full, outside=context.outside)
         facts.update(recalled=len(context.recalled), omitted=len(context.omitted))
-    for section in contents.sections:  # The next turn compares its blocks with these.
+    for section in material.sections:  # The next turn compares its blocks with these.
         if blocks := section.shown.blocks:
             key = ("given", section.path, section.epoch, section.shown.hash)
             scope.store.cache.put(key, blocks, 2 * len(section.shown.body) + 200 * len(blocks))
-    save_tally(scope, contents.tally)
-    if contents.recalls and request.message.strip():
-        scope.store.hooks.notify("on_recall", contents.hits, scope)
+    save_tally(scope, material.tally)
+    if material.recalls and request.message.strip():
+        scope.store.hooks.notify("on_recall", material.hits, scope)
     scope.store.hooks.notify("on_context", context, scope)
-    scope.notice_hand_edits(contents.edited)
+    scope.notice_hand_edits(material.edited)
     return context
 
 
-def _read(scope: Scope, request: ContextRequest) -> tuple[_Contents, Context]:
+def _read(scope: Scope, request: ContextRequest) -> tuple[_Material, Context]:
     recall = TurnRecall(scope, request.message, request.conversation, request.speaker)
 
-    def look(reading: Reading) -> _Contents:
-        contents = _Contents(reading, request)
+    def look(reading: Reading) -> _Material:
+        material = _Material(reading, request)
         if request.budget is None:
-            contents.add_recalled(reading, recall, scope)
-            contents.record(reading, len(contents.found))
-        return contents
+            material.add_recalled(reading, recall, scope)
+            material.record(reading, len(material.found))
+        return material
 
-    contents = scope.read(look, audited=scope.actor.turn is not None)
+    material = scope.read(look, audited=scope.actor.turn is not None)
     if request.budget is None:
-        return contents, contents.context(contents.sections, len(contents.found), contents.base)
+        return material, material.context(material.sections, len(material.found), material.base)
     # The host's `count_tokens` must not run within a read, so each step has a read of its own.
-    contents.cut_sections(request.budget)
-    scope.read(lambda reading: contents.add_recalled(reading, recall, scope), audited=False)
-    context, count = contents.context_within(request.budget)
-    scope.read(lambda reading: contents.record(reading, count))
-    return contents, context
+    material.cut_sections(request.budget)
+    scope.read(lambda reading: material.add_recalled(reading, recall, scope), audited=False)
+    context, count = material.context_within(request.budget)
+    scope.read(lambda reading: material.record(reading, count))
+    return material, context
 
 
-class _Contents:
+class _Material:
     """All that may go into a context. A read that starts again makes a new one."""
 
     def __init__(self, reading: Reading, request: ContextRequest) -> None:
@@ -337,7 +337,7 @@ class _Contents:
         self, sections: list[Section], quoted: Sequence[mindfile.Hit], base: Cursor | None
     ) -> Cursor:
         slots = {
-            slot_name(one.path): Slot((one.version or "0" * 8)[:8], one.shown.hash)
+            slot_name(one.path): ShownFile((one.version or "0" * 8)[:8], one.shown.hash)
             for one in sections
             if (one.shown.blocks or one.problem) and one.kind not in STAND_FOR_HISTORY
         }

@@ -49,7 +49,7 @@ _OFFSET = struct.Struct(">I")
 _SINCE = pattern(r'since="([\w-]+)"')
 
 
-class Slot(NamedTuple):
+class ShownFile(NamedTuple):
     """The first eight digits of a file's version, and of the hash of what was shown of it."""
 
     version: str
@@ -60,7 +60,7 @@ class Cursor(NamedTuple):
     day: date
     outside: bool
     #: What was shown of each file, by the `slot_name` of its path.
-    slots: dict[str, Slot]
+    slots: dict[str, ShownFile]
     #: The starts of recalled notes' keys, oldest first.
     given: tuple[str, ...]
     #: An offset in bytes into the transcript.
@@ -101,7 +101,7 @@ def decode_cursor(cursor: object, binding: str) -> Cursor | None:
         return Cursor(
             date.fromordinal(stamp // 2),
             bool(stamp % 2),
-            {name.hex(): Slot(version.hex(), shown.hex()) for name, version, shown in slots},
+            {name.hex(): ShownFile(version.hex(), shown.hex()) for name, version, shown in slots},
             tuple(keys.hex(" ", _KEY_BYTES).split()),
             held_from,
         )

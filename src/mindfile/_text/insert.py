@@ -35,7 +35,7 @@ class NewNote(NamedTuple):
     level: int = 2
 
 
-class _Section(NamedTuple):
+class _SectionSpan(NamedTuple):
     level: int
     #: Its blocks are `blocks[start:end]`, without subsections or a closing rule.
     start: int
@@ -123,9 +123,9 @@ def _end_of_titled(blocks: Sequence[Block], title: str) -> int:
     return end
 
 
-def _sections(blocks: Sequence[Block]) -> tuple[dict[Trail, _Section], dict[Trail, int]]:
+def _sections(blocks: Sequence[Block]) -> tuple[dict[Trail, _SectionSpan], dict[Trail, int]]:
     """Return two tables by folded trail: each section, and where it ends with its subsections."""
-    sections: dict[Trail, _Section] = {(): _Section(0, 0, 0)}
+    sections: dict[Trail, _SectionSpan] = {(): _SectionSpan(0, 0, 0)}
     outer_ends: dict[Trail, int] = {}
     has_title, is_under_generic = title_depth(blocks), False
     starts = [at for at, block in enumerate(blocks) if block.level or at == 0]
@@ -139,7 +139,7 @@ def _sections(blocks: Sequence[Block]) -> tuple[dict[Trail, _Section], dict[Trai
         if is_under_generic or (has_title and first.level > 1):  # a trail may leave out the title
             keys.append(keys[0][1:])
         for key in keys:
-            sections[key] = _Section(first.level, start, end)
+            sections[key] = _SectionSpan(first.level, start, end)
             outer_ends.update((key[:depth], end) for depth in range(1, len(key) + 1))
     return sections, outer_ends
 
@@ -157,7 +157,7 @@ def _by_section(notes: Iterable[NewNote]) -> dict[Trail, list[NewNote]]:
     return {key: groups[key] for key in sorted(groups, key=place)}
 
 
-def _known_depth(key: Trail, sections: Mapping[Trail, _Section]) -> int:
+def _known_depth(key: Trail, sections: Mapping[Trail, _SectionSpan]) -> int:
     """Return how many of a trail's headings exist and leave enough levels for the rest."""
     for depth in range(len(key) - 1, 0, -1):
         if (outer := sections.get(key[:depth])) and outer.level + len(key) - depth <= _DEEPEST:

@@ -109,7 +109,7 @@ def merge_notes(base: str, ours: str, theirs: str) -> Merged:
     if theirs == base:
         return Merged(ours, [])
     header, header_clashes = _merge_header(*_headers(base, ours, theirs))
-    merge = _Merge(*_sides(base, ours, theirs))
+    merge = _NoteMerge(*_sides(base, ours, theirs))
     return Merged(merge.text(header), [*header_clashes, *merge.clashes])
 
 
@@ -119,7 +119,7 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
     header = diffs.merge(*_headers(base, ours, theirs))
     if header is None or header_length(header) != len(header):
         return None
-    merge = _Merge(*_sides(base, ours, theirs))
+    merge = _NoteMerge(*_sides(base, ours, theirs))
     by_notes = merge.text(header)
     # A merge by line keeps every blank line, and both sides' moves. It is preferred wherever it
     # gives the same notes, and unless some were moved, in the same places.
@@ -213,7 +213,7 @@ def _standalone(block: Block) -> str:
     return re.sub(rf"(?m)^ {{1,{indent}}}", "", source) if indent else source
 
 
-class _Merge:
+class _NoteMerge:
     """A merge by note: it works out which blocks the result has, and then their order."""
 
     def __init__(self, base: _Side, ours: _Side, theirs: _Side) -> None:
