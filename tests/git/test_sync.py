@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from git_support import git, overwrite, push_by_hand, subjects, tracked
-from mindfile import GitError, Refused, Workspace
+from mindfile import BusyError, GitError, Refused, Workspace
 from support import HOME, by_hand, stored, texts
 
 MEMORY = HOME + "MEMORY.md"
@@ -289,3 +289,19 @@ def test_no_credential_is_shown(folder, tmp_path, secret):
     with pytest.raises(GitError, match="missing") as raised:
         folder.git.sync()
     assert "hunter2" not in str(raised.value) and raised.value.__context__ is None
+
+
+def test_a_hook_may_write_during_a_sync_but_not_use_git(laptop, machine):
+    class Answering:
+        def after_change(self, change):
+            if change.by == "git:origin":
+                desktop.files.write("wiki/seen.md", "Seen\n")
+                with pytest.raises(BusyError, match="A hook cannot"):
+                    desktop.git.commit()
+                refused.append(change.id)
+
+    refused, desktop = [], machine("hooked", hooks=[Answering()])
+    laptop.agent("support").remember("Acme prefers email")
+    laptop.git.sync()
+    assert [change.id for change in desktop.git.sync().changes] == refused
+    assert laptop.git.sync().received == ("wiki/seen.md",)

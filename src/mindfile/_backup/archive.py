@@ -29,6 +29,7 @@ from typing import IO, NamedTuple
 from .._core.store import Progress
 from .._errors import InvalidInputError, LimitError, NotFoundError, SettingsError, StorageError
 from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count
+from .._format.layout import folders_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY
 from . import encryption
@@ -39,7 +40,6 @@ from .files import (
     StreamedFile,
     Tally,
     checked_progress,
-    folders_of,
     hashed,
     local_path,
     objection_to,

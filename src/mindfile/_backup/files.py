@@ -63,12 +63,6 @@ def objection_to(path: str) -> str | None:
     return "it looks like a credential" if is_credential(path) else None
 
 
-def folders_of(path: str) -> Iterator[str]:
-    """Yield the folders above a path, innermost first: "a/b" and "a" for "a/b/c.md"."""
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
 def local_path(value: object, what: str) -> Path:
     """Check a path that the caller gave, and make it absolute. `what` names it in the error."""
     text = os.fspath(value) if isinstance(value, str | os.PathLike) else None

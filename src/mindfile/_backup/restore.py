@@ -27,7 +27,7 @@ from .._format.config import (
     decode_roster,
     toml_layer,
 )
-from .._format.layout import ROOT, SETTINGS_FILE
+from .._format.layout import ROOT, SETTINGS_FILE, folders_of
 from .._format.records import decode_record, to_json
 from .._format.settings import checked_layer
 from .._format.stored import CLEARED, LIBRARY, DataKind, data_kind
@@ -45,7 +45,6 @@ from .files import (
     StreamedFile,
     Tally,
     checked_progress,
-    folders_of,
     hashed,
     objection_to,
     pieces_of,

@@ -357,3 +357,9 @@ def checked_path(value: object) -> str:
             f"of {MAX_NAME_BYTES} bytes each. Shorten it."
         )
     return "/".join(parts)
+
+
+def folders_of(path: str) -> Iterator[str]:
+    """Yield the folders above a path, innermost first: "a/b" and "a" for "a/b/c.md"."""
+    while path := path.rpartition("/")[0]:
+        yield path

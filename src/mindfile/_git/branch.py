@@ -5,8 +5,8 @@ space, a cursor says how far its journal has been committed. `CommitPlan` works 
 beyond the cursors, and `Branch.commit` writes it. Every text comes from the files or the journal as
 they are at that moment, so text that has been purged never enters a commit.
 
-The cursors and the options of `init` make up the `State`. It is kept in `.git/mindfile/`, where no
-commit, backup or remote can hold or set it. One lock there guards both the state and the branch.
+The cursors and the options of `init` make up the `GitState`. It is kept in `.git/mindfile/`, where
+no commit, backup or remote can hold or set it. One lock there guards both the state and the branch.
 """
 
 from __future__ import annotations
@@ -14,9 +14,8 @@ from __future__ import annotations
 import json
 import logging
 import os
-import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
@@ -24,6 +23,7 @@ from typing import Any, NamedTuple
 
 import attrs
 from attrs.validators import instance_of, optional
+from filelock import BaseFileLock, FileLock, Timeout
 
 from .._core.history import replayed
 from .._core.reading import Reading
@@ -53,7 +53,6 @@ _MAX_ATTEMPTS = 10
 _WAIT_SECONDS = 2
 #: The file that a write leaves if it could not be committed, so that the next looks at every space.
 _BEHIND = "behind"
-_this_thread = threading.local()
 
 #: The files that one commit changes, each with its new bytes, or None if it is deleted.
 Files = dict[str, bytes | None]
@@ -79,7 +78,7 @@ class Skipped(NamedTuple):
 
 
 @attrs.define
-class State:
+class GitState:
     """What this machine remembers about its repository."""
 
     #: The branch here, and the remote's once that is known.
@@ -102,6 +101,10 @@ class State:
     def tracked(self) -> TrackedPaths:
         return TrackedPaths(self.include)
 
+    def differs_on_purpose(self, path: str) -> bool:
+        """Return whether the branch's file at this path is not meant to equal the folder's."""
+        return path in self.not_checked_out or self.tracked.withholds(path)
+
 
 def own_folder(folder: Path) -> Path:
     return git_folder(folder) / "mindfile"
@@ -114,12 +117,12 @@ def state_file(folder: Path) -> Path:
 
 def is_on(folder: Path) -> bool:
     try:
-        return (state_file(folder)).exists()
+        return state_file(folder).exists()
     except OSError:
         return False
 
 
-def load(folder: Path) -> State:
+def load(folder: Path) -> GitState:
     place = state_file(folder)
     try:
         state = read_json(place.read_bytes(), _decode)
@@ -130,45 +133,45 @@ def load(folder: Path) -> State:
     return state
 
 
-def _decode(stored: Any) -> State:
+def _decode(stored: Any) -> GitState:
     cursors = {key: JournalPosition(*at) for key, at in stored.pop("cursors", {}).items()}
     skipped = {path: Skipped(*why) for path, why in stored.pop("apart", {}).items()}
-    return State(**stored, cursors=cursors, not_checked_out=skipped)
+    return GitState(**stored, cursors=cursors, not_checked_out=skipped)
 
 
-def _is_held(folder: Path) -> bool:
-    """Whether this thread is at work on the repository, and has come here through a hook."""
-    return folder in getattr(_this_thread, "held", ())
+def _lock_of(folder: Path) -> BaseFileLock:
+    """Return the folder's lock, whose `is_locked` tells whether this very thread holds it.
+
+    That is so when a sync runs a hook, and the hook writes or calls `ws.git`.
+    """
+    return FileLock(own_folder(folder) / "lock", is_singleton=True)
 
 
-@contextmanager
-def locked(folder: Path, timeout: float = 60) -> Iterator[None]:
-    """The lock on the branch and this state. It guards no note, and no network call holds it."""
-    from filelock import FileLock, Timeout
-
-    if _is_held(folder):
+def locked(folder: Path, timeout: float = 60) -> AbstractContextManager[object]:
+    """Lock the branch and its state. The lock guards no note, and no network call holds it."""
+    lock = _lock_of(folder)
+    if lock.is_locked:
         raise BusyError("A hook cannot use ws.git during a sync. Call it once the sync has ended.")
-    lock = FileLock(own_folder(folder) / "lock", timeout=timeout)
     try:
-        lock.acquire(poll_interval=0.005)
+        return lock.acquire(timeout, poll_interval=0.005)
     except Timeout:
         raise BusyError(f"Another process is committing in {folder}. Try again.") from None
-    before = getattr(_this_thread, "held", ())
-    _this_thread.held = (*before, folder)
-    try:
-        yield
-    finally:
-        _this_thread.held = before
-        lock.release()
 
 
 class Branch:
     """The branch and its state. Whoever changes either must hold the lock: see `locked`."""
 
-    def __init__(self, scope: Scope, repository: Repository, state: State | None = None) -> None:
+    def __init__(self, scope: Scope, repository: Repository, state: GitState | None = None) -> None:
         """Without a `state`, load the saved one. That raises GitError if git is off."""
         self.scope, self.repository = scope, repository
         self.state = state or load(repository.folder)
+
+    @contextmanager
+    def locked(self, timeout: float = 60) -> Iterator[GitState]:
+        """Take the lock, and load the state again, since others may have committed meanwhile."""
+        with locked(self.repository.folder, timeout):
+            self.state = load(self.repository.folder)
+            yield self.state
 
     def tip(self) -> str | None:
         return self.repository.tip(self.state.branch)
@@ -203,6 +206,12 @@ class Branch:
             return made
         raise BusyError("The journal keeps being rewritten, so nothing was committed. Try again.")
 
+    def commit_all(self) -> list[str]:
+        """Take the lock, journal the hand edits, and commit all that is due."""
+        with self.locked():
+            self.scope.notice_hand_edits()
+            return self.commit()
+
     def advance(self, old: str | None, new: str) -> None:
         """Move the branch. Git's index follows in the next `commit`, even after a crash."""
         changed = dict(self.repository.tree(old).items() ^ self.repository.tree(new).items())
@@ -214,20 +223,13 @@ class Branch:
         """Return whether the journal of one of these spaces has gone beyond its cursor."""
         included = list(filter(self.state.tracked.has_space, spaces))
         known = [self.state.cursors.get(space.key, JournalPosition()) for space in included]
-        if not included:
-            return False
         return self.scope.read(lambda r: [cursor_of(r, space) for space in included]) != known
 
     def _stage(self, tip: str | None) -> None:
         state, tree = self.state, self.repository.tree(tip)
         entries = {path: tree.get(path) for path in state.unstaged}
-        # The branch and the folder differ in some files on purpose. Git is told to overlook them,
-        # or a person's `git add -A` would commit the difference.
-        unwatched = [
-            path
-            for path in entries.keys() & tree.keys()
-            if path in state.not_checked_out or state.tracked.withholds(path)
-        ]
+        # Git is told to overlook these, or a person's `git add -A` would commit the difference.
+        unwatched = list(filter(state.differs_on_purpose, entries.keys() & tree.keys()))
         try:
             self.repository.stage(entries, unwatched)
         except GitError as error:  # Most likely another git has the index. The next commit retries.
@@ -238,14 +240,14 @@ class Branch:
 
 def follow(scope: Scope, folder: Path, spaces: Collection[Space]) -> None:
     """Commit after a write to these spaces. It never raises, since the write has succeeded."""
-    if not is_on(folder) or _is_held(folder):
-        return
     try:
+        if not is_on(folder) or _lock_of(folder).is_locked:
+            return
         branch = Branch(scope, Repository(folder))
         if not branch.state.auto_commit or not branch.is_due(spaces):
             return
-        with locked(folder, _WAIT_SECONDS):
-            branch.state, marker = load(folder), own_folder(folder) / _BEHIND
+        with branch.locked(_WAIT_SECONDS):
+            marker = own_folder(folder) / _BEHIND
             if marker.exists():
                 marker.unlink()
                 branch.commit()
@@ -316,10 +318,7 @@ class CommitPlan:
         changes, now = (self._changes[id_] for id_ in sorted(self._changes)), self._now
         commits = [
             NewCommit(now, f"Record the files as they are\n\n{UNRECORDED}\n", first),
-            *(
-                NewCommit(record.at, _message(record), files, record.by)
-                for record, files in changes
-            ),
+            *(_commit_of(record, files) for record, files in changes),
             NewCommit(now, f"Label what is from outside\n\n{TRAILER}Kind: labels\n", last),
         ]
         return [one for one in commits if one.files]
@@ -355,12 +354,10 @@ class CommitPlan:
         entry, cache = self._tree.get(path), self._reading.store.cache
         if not due and head and entry and cache.get(("git", head)) == entry.id:
             return
-        # A file that cannot be read, or is not text, is missing from the journal but not deleted.
-        if (
-            not due
-            and not head
-            and (not entry or not entry.is_file or self._reading.view.stat(path))
-        ):
+        if not due and not head:
+            # A file that is unreadable, or is not text, is missing from the journal but not gone.
+            if entry and entry.is_file and not self._reading.view.stat(path):
+                self.unrecorded[path] = None
             return
         if not (versions := list(self._versions(path, head, due))[::-1]):
             return
@@ -411,13 +408,9 @@ class CommitPlan:
         # All paths count, since a note can be labelled without a change to its file.
         ever = names_by_space(exists)
         entries = {space: tree.get(space.data("labels")) for space in spaces}
-        stored = self._repository.blobs(
-            entry.id for entry in entries.values() if entry and entry.is_file
-        )
+        stored = self._repository.blobs(it.id for it in entries.values() if it and it.is_file)
         for space, entry in entries.items():
-            touching = [
-                files for files in batches if any(space_of(path) == space for path in files)
-            ]
+            touching = [files for files in batches if space in map(space_of, files)]
             known = decode_labels(stored.get(entry.id) if entry else None)
             if not any(exists[space.path(name)] for name in ever.get(space, ())):
                 # Its last file is gone. The labels go too, as their path names the space's owner.
@@ -428,14 +421,11 @@ class CommitPlan:
                 files[space.data("labels")] = encode_labels(known | new)
 
 
-def _message(record: Record) -> str:
+def _commit_of(record: Record, files: Files) -> NewCommit:
+    """Return a change's commit. Its subject is the reason, which must not pass for a trailer."""
     subject = mask_secrets(one_line(record.reason)) or "change"
     if subject.startswith(TRAILER):
         subject = f'"{subject}"'
-    details: Mapping[str, str | None] = {
-        "Change": record.id,
-        "Turn": record.turn,
-        "Undoes": record.undoes,
-    }
+    details = {"Change": record.id, "Turn": record.turn, "Undoes": record.undoes}
     lines = (f"{TRAILER}{key}: {one_line(value)}\n" for key, value in details.items() if value)
-    return f"{subject}\n\n{''.join(lines)}"
+    return NewCommit(record.at, f"{subject}\n\n{''.join(lines)}", files, record.by)

@@ -28,11 +28,10 @@ from .branch import (
     TRAILER,
     Branch,
     CommitPlan,
+    GitState,
     Skipped,
-    State,
     cursor_of,
     is_on,
-    load,
     locked,
     own_folder,
     state_file,
@@ -108,7 +107,7 @@ class Git:
             own_folder(folder).mkdir(exist_ok=True)
             self._scope.notice_hand_edits()
             with locked(folder):
-                ours = Branch(self._scope, repository, None if self.enabled else State(current))
+                ours = Branch(self._scope, repository, None if self.enabled else GitState(current))
                 state = ours.state
                 had = state.tracked if self.enabled else None
                 if address is not None or state.remote is None:
@@ -132,7 +131,7 @@ class Git:
     def commit(self) -> list[str]:
         """Commit each change that has no commit yet, hand edits too. Returns the commits' ids."""
         with self._repository() as repository:
-            made = self._commit(repository)
+            made = Branch(self._scope, repository).commit_all()
             repository.pack()
             return made
 
@@ -145,8 +144,9 @@ class Git:
         if type(timeout) not in (int, float) or not 0 < timeout < math.inf:
             raise InvalidInputError(f"timeout must be a number of seconds, not {timeout!r:.40}.")
         with self._repository() as repository:
-            self._commit(repository)
-            result = Syncer(Branch(self._scope, repository), timeout).run()
+            branch = Branch(self._scope, repository)
+            branch.commit_all()
+            result = Syncer(branch, timeout).run()
             repository.pack()
             return result
 
@@ -175,15 +175,9 @@ class Git:
                 skipped=dict(sorted(skipped.items())),
             )
 
-    def _commit(self, repository: Repository) -> list[str]:
-        load(repository.folder)  # If git is off, this says so, and there is no lock to take.
-        with locked(repository.folder):
-            self._scope.notice_hand_edits()
-            return Branch(self._scope, repository).commit()
-
     @contextmanager
     def _repository(self, *, writing: bool = True) -> Iterator[Repository]:
-        """Give the folder's repository, and turn a failure of the disk into a GitError."""
+        """Give the folder's repository, and turn a failure of the system into a GitError."""
         store = self._scope.store
         if writing:
             store.check_writable()
@@ -194,7 +188,7 @@ class Git:
         try:
             yield Repository(self._folder)
         except OSError as error:
-            raise GitError(f"Cannot keep git's files: {error}. Mend that and try again.") from error
+            raise GitError(f"Cannot use git: {error}. Mend that and try again.") from error
 
 
 def _unjournaled(reading: Reading, tracked: TrackedPaths) -> tuple[set[str], set[str]]:

@@ -16,7 +16,7 @@ last commit in common, and those that earlier syncs skipped. `Receiver.run` then
 - Each space's labels become the union of both sides'.
 - A path that may never be in git, such as `mindfile.toml`, is dropped from the tree. One that only
   this machine does not take, such as a picture or a folder that it does not include, stays in the
-  tree and is listed in `State.not_checked_out`, which ordinary commits leave alone (rule 4).
+  tree and is listed in `GitState.not_checked_out`, which ordinary commits leave alone (rule 4).
 - The other files go to `Intake`, which merges them with the folder's in one change. Writers are not
   held up before that, so a file may have changed since our commit. The caller then commits it and
   tries again; the last try merges it as it is, so that a busy writer cannot starve a sync.
@@ -27,7 +27,8 @@ last commit in common, and those that earlier syncs skipped. `Receiver.run` then
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import textwrap
+from collections.abc import Collection, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ from .._errors import GitError, InvalidInputError, NotAllowedError, UnreadableEr
 from .._format.checks import MAX_FILE_BYTES
 from .._format.identity import Actor, new_id
 from .._format.labels import Edit, Labels, inherited, note_label
-from .._format.layout import ROOT, Space, is_markdown, locate
+from .._format.layout import ROOT, Space, folders_of, is_markdown, locate
 from .._format.records import File
 from .._format.retractions import forgotten_line, sentence_line
 from .._text import diffs
@@ -68,14 +69,19 @@ class UncommittedWrite(Exception):
     """A file to be merged was written since the last commit. That write needs its own commit."""
 
 
+class Arrivals(NamedTuple):
+    """What a sync has taken in so far, in one merge or in several. See `SyncResult`."""
+
+    changes: list[Change]
+    clashes: list[Clash]
+    skipped: dict[str, str]
+
+
 class Receiver:
     """One merge of the remote's commit `theirs`. The module's docstring gives the steps."""
 
-    def __init__(self, branch: Branch, theirs: str) -> None:
-        #: The change to the folder, if there was one.
-        self.changes: list[Change] = []
-        self.clashes: list[Clash] = []
-        self.skipped: dict[str, str] = {}
+    def __init__(self, branch: Branch, theirs: str, arrivals: Arrivals) -> None:
+        self._changes, self._clashes, self._skipped = arrivals
         repository, state = branch.repository, branch.state
         self._branch, self._repository, self._state = branch, repository, state
         self._ours, self._theirs = branch.tip(), theirs
@@ -103,22 +109,20 @@ class Receiver:
         for path in sorted(self._bases):
             if is_barred(path):
                 if self._tree.pop(path, None):
-                    self.skipped[path] = self._state.tracked.why_not(path) or "Its path is unsafe."
+                    self._skipped[path] = self._state.tracked.why_not(path) or "Its path is unsafe."
             elif labelled_space(path):
                 continue
             elif why := self._state.tracked.why_not(path):
                 self._skip(path, why)
             else:
                 paths.append(path)
-        unseen = [
-            path for path in paths if path not in self._old or path in self._state.not_checked_out
-        ]
-        left_out = self._repository.left_out(unseen)
+        checked_out = self._old.keys() - self._state.not_checked_out.keys()
+        left_out = self._repository.left_out(set(paths) - checked_out)
         for path, why in left_out.items():
             self._skip(path, why)
-        offer = self._offer([path for path in paths if path not in left_out], new_labels)
-        if offer.files or offer.new_labels:
-            self._apply(offer, commit_first)
+        offer = self._offer([path for path in paths if path not in left_out])
+        if offer or new_labels:
+            self._apply(offer, new_labels, commit_first)
         self._resolve_name_clashes()
         self._drop_unused_labels()
         self._record()
@@ -129,9 +133,9 @@ class Receiver:
         if base or path in self._tree:
             self._not_checked_out[path] = Skipped(base, why)
         if path in self._changed and path in self._tree:
-            self.skipped[path] = why
+            self._skipped[path] = why
 
-    def _unite_labels(self) -> dict[Space, set[str]]:
+    def _unite_labels(self) -> NewLabels:
         """Put the union of both sides' labels in the tree, and return those that are new here."""
         new, in_use = {}, names_by_space(self._tree)
         for path in self._bases:
@@ -151,9 +155,9 @@ class Receiver:
                 new[space] = lines
         return new
 
-    def _offer(self, paths: list[str], new_labels: dict[Space, set[str]]) -> Offer:
+    def _offer(self, paths: list[str]) -> Offer:
         """Read the remote's and the common version of each path. Refuse too much in all."""
-        problems = {path: self._problem(path) for path in paths}
+        problems = {path: self._problem(path) if path in self._tree else None for path in paths}
         wanted = [self._tree[path] for path in paths if path in self._tree and not problems[path]]
         if sum(entry.size for entry in wanted) > 4 * MAX_OUTPUT_BYTES:
             raise _too_much()
@@ -161,33 +165,30 @@ class Receiver:
         sizes = {entry.id: entry.size for entry in [*base.values(), *wanted] if entry.is_file}
         ids = {entry.id for entry in wanted} | {self._bases[p] for p in paths if not problems[p]}
         texts = dict(self._texts({id_: sizes.get(id_, MAX_FILE_BYTES) for id_ in ids if id_}))
-        files = {}
-        for path in paths:
-            theirs = texts.get(self._tree[path].id) if path in self._tree else None
-            problem = problems[path] or (_NOT_TEXT if path in self._tree and not theirs else None)
-            files[path] = Incoming(
-                texts.get(self._bases[path]), None if problem else theirs, problem
-            )
-        if sum(len(it.theirs.data) for it in files.values() if it.theirs) > MAX_OUTPUT_BYTES:
-            raise _too_much()
         changed, purged = self._repository.paths_changed, set[str]()
         by_hand = changed(self._theirs, self._ours, "--invert-grep", f"--grep=^{TRAILER}")
-        if any(path not in self._old or path not in self._tree for path in files):
+        if any(path not in self._old or path not in self._tree for path in paths):
             for side, tree in ((self._ours, self._old), (self._theirs, self._remote)):
                 purged |= changed(side, self._base, f"--grep=^{UNRECORDED}$") - tree.keys()
-        return Offer(files, new_labels, by_hand, purged)
+        offer = {}
+        for path, problem in problems.items():
+            common, entry = texts.get(self._bases[path]), self._tree.get(path)
+            theirs = texts.get(entry.id) if entry and not problem else None
+            why = (problem or _NOT_TEXT) if entry and not theirs else None
+            offer[path] = Incoming(common, theirs, why, path in by_hand, path in purged)
+        if sum(len(it.theirs.data) for it in offer.values() if it.theirs) > MAX_OUTPUT_BYTES:
+            raise _too_much()
+        return offer
 
     def _problem(self, path: str) -> str | None:
         """Return why the remote's file cannot be a note, as far as is known without reading it."""
-        entry = self._tree.get(path)
-        if entry and not entry.is_file:
+        entry = self._tree[path]
+        if not entry.is_file:
             return "The remote has a link or a submodule there."
-        if entry and entry.size > MAX_FILE_BYTES:
+        if entry.size > MAX_FILE_BYTES:
             return "The remote's file is over 4 MiB."
-        is_known = (
-            path not in self._changed and self._state.not_checked_out[path].reason == _NOT_TEXT
-        )
-        return _NOT_TEXT if entry and is_known else None
+        earlier = None if path in self._changed else self._state.not_checked_out[path].reason
+        return _NOT_TEXT if earlier == _NOT_TEXT else None
 
     def _texts(self, sizes: Mapping[str, int]) -> Iterator[tuple[str, File]]:
         """Yield the blobs that are text. Reading in batches keeps pictures from filling memory."""
@@ -201,13 +202,13 @@ class Receiver:
                 if len(data) <= MAX_FILE_BYTES and (file := File.of(data, code_page)):
                     yield id_, file
 
-    def _apply(self, offer: Offer, commit_first: bool) -> None:
+    def _apply(self, offer: Offer, new_labels: NewLabels, commit_first: bool) -> None:
         """Write the offer into the folder as one change, and put the outcome into the tree."""
         runs: list[Intake] = []
         reason = self._reason()
 
         def build(draft: Draft) -> None:
-            runs[:] = [Intake(draft, offer)]
+            runs[:] = [Intake(draft, offer, new_labels)]
             for path, file in runs[0].settled.items() if commit_first else ():
                 entry = self._old.get(path)
                 now = self._repository.entry(file.data, entry) if file else None
@@ -216,27 +217,25 @@ class Receiver:
 
         remote = one_line(self._state.remote or "")
         scope = self._branch.scope.acting_as(Actor(by=f"git:{remote}"))
-        spaces = {locate(path)[0] for path in offer.files} | offer.new_labels.keys()
+        spaces = {locate(path)[0] for path in offer} | new_labels.keys()
         change = scope.change(reason, build, spaces or [ROOT])
         (intake,) = runs
-        self.changes = [change] if change.files else []
+        self._changes += [change] if change.files else []
         dropped = intake.planned - intake.draft.edits.keys()
-        self.clashes = [clash for clash in intake.clashes if clash.path not in dropped]
-        for path, why in (intake.refused | dict.fromkeys(dropped, "A hook kept it out.")).items():
+        refused = intake.refused | dict.fromkeys(dropped, "A hook kept it out.")
+        self._clashes += [clash for clash in intake.clashes if clash.path not in refused]
+        for path, why in refused.items():
             self._skip(path, why)
-        for path, before in intake.settled.items():
-            if path in dropped:
-                continue
-            if file := intake.draft.edits.get(path, (None, before))[1]:
+        for path in intake.settled.keys() - dropped:
+            self._skipped.pop(path, None)  # An earlier merge of this sync may have skipped it.
+            if file := intake.draft.edits.get(path, (None, intake.settled[path]))[1]:
                 self._put(path, file.data)
             else:
                 self._tree.pop(path, None)
 
     def _reason(self) -> str:
         authors = self._repository.authors(self._theirs, self._ours)
-        by = ", ".join(one_line(name)[:40] for name in authors[:5])
-        if len(authors) > 5:
-            by += ", ..."
+        by = textwrap.shorten(", ".join(one_line(name)[:40] for name in authors), 200)
         origin = one_line(f"{self._state.remote}/{self._state.remote_branch}")[:200]
         return f"sync from {origin} at {self._theirs[:10]}" + (f", by {by}" if by else "")
 
@@ -248,7 +247,7 @@ class Receiver:
     def _resolve_name_clashes(self) -> None:
         """Where one side has a file and the other a folder of that name, keep ours only on disk."""
         for path in list(self._tree):
-            for folder in _folders(path):
+            for folder in folders_of(path):
                 if folder in self._tree and path in self._tree:
                     ours = folder if path in self._remote else path
                     del self._tree[ours]
@@ -275,19 +274,13 @@ class Receiver:
             message = f"Merge with the remote by note\n\n{TRAILER}Kind: merge\n"
             merge = NewCommit(now, message, files)
             (tip,) = repository.write([merge], parents, whole=True)
-        state.unstaged = sorted(
-            {*state.unstaged, *(state.not_checked_out.keys() ^ self._not_checked_out.keys())}
-        )
+        state.unstaged += state.not_checked_out.keys() ^ self._not_checked_out.keys()
         if tip != ours:
             # Saved before the branch moves, so that after a crash none of these looks deleted.
             state.not_checked_out |= self._not_checked_out
             self._branch.advance(ours, tip)
         state.not_checked_out = self._not_checked_out
         self._branch.save()
-
-
-def _folders(path: str) -> Iterable[str]:
-    return accumulate(path.split("/")[:-1], lambda above, name: f"{above}/{name}")
 
 
 def _too_much() -> GitError:
@@ -303,28 +296,26 @@ class Incoming(NamedTuple):
     base: File | None
     theirs: File | None
     #: Why the remote's file cannot be a note, if it cannot.
-    problem: str | None = None
+    problem: str | None
+    #: Whether a person committed it with plain git, and whether either side has purged it.
+    is_by_hand: bool
+    is_purged: bool
 
 
-class Offer(NamedTuple):
-    """What a remote has for this folder: its files and its labels."""
-
-    files: Mapping[str, Incoming]
-    #: The labels that this machine has not seen before. One that was trusted here stays off.
-    new_labels: Mapping[Space, set[str]]
-    #: Paths that a person committed with plain git, and paths that either side purged.
-    by_hand: Collection[str]
-    purged: Collection[str]
+#: The remote's files, by their paths.
+Offer = dict[str, Incoming]
+#: The labels that this machine has not seen before. One that was trusted here stays off.
+NewLabels = dict[Space, set[str]]
 
 
-def label_arrivals(draft: Draft, offer: Offer) -> None:
+def label_arrivals(draft: Draft, offer: Offer, new_labels: NewLabels) -> None:
     """Label the notes that arrive as their own machine did.
 
     Text that no mindfile has labelled yet inherits the labels of the notes that it was made from.
     That is a person's edit with plain git, or a note that the merge has blended from two.
     """
     draft.exact_labels = True
-    for space, lines in offer.new_labels.items():
+    for space, lines in new_labels.items():
         hidden = {line for line in lines if line.startswith("hidden ")}
         if unknown := lines - hidden - draft.labels(space).lines:
             draft.label(space, unknown)
@@ -333,12 +324,10 @@ def label_arrivals(draft: Draft, offer: Offer) -> None:
             sentences = (sentence_line(id_, (place, key), file) for _, place, key, file in rows)
             draft.retracted[space] |= {forgotten_line(id_), *sentences}
     places = {path: locate(path) for path in draft.edits}
-    labels = {
-        space: Labels(
-            space, encode_labels(draft.labels(space).lines | offer.new_labels.get(space, set()))
-        )
-        for space in dict(places.values())
-    }
+    labels = {}
+    for space in dict(places.values()):
+        stored = draft.labels(space).lines
+        labels[space] = Labels(space, encode_labels(stored.union(new_labels.get(space, ()))))
     known = frozenset[str]().union(*(one.keys for one in labels.values()))
     if not known:
         return
@@ -346,7 +335,7 @@ def label_arrivals(draft: Draft, offer: Offer) -> None:
         path: draft.outside_keys(path) | labels[space].keys_in(name)
         for path, (space, name) in places.items()
     }
-    typed = {path: offer.files[path] for path in offer.files.keys() & places & {*offer.by_hand}}
+    typed = {path: it for path, it in offer.items() if it.is_by_hand and path in places}
     edits = [
         Edit(_text(it.base) or "", _text(it.theirs) or "", keys[path]) for path, it in typed.items()
     ]
@@ -354,10 +343,10 @@ def label_arrivals(draft: Draft, offer: Offer) -> None:
         keys[path] |= found
     for path, (space, name) in places.items():
         ours, merged = (_text(file) or "" for file in draft.edits[path])
-        if path not in offer.files:  # the copy of a file that clashed
+        if path not in offer:  # the copy of a file that clashed
             keys[path] |= _keys(merged) & known
         elif keys[path]:
-            keys[path] |= _blended(ours, _text(offer.files[path].theirs) or "", merged, keys[path])
+            keys[path] |= _blended(ours, _text(offer[path].theirs) or "", merged, keys[path])
         if new := {note_label(name, key) for key in keys[path]} - draft.labels(space).lines:
             draft.label(space, new)
 
@@ -396,27 +385,25 @@ _IN_CONTEXT = ("briefing", "soul", "rules", "about", "log")
 class Intake:
     """Merges an offer into a draft. It runs no git, and trusts nothing in the remote's files."""
 
-    def __init__(self, draft: Draft, offer: Offer) -> None:
+    def __init__(self, draft: Draft, offer: Offer, new_labels: NewLabels) -> None:
         self.draft, self._offer = draft, offer
         #: Each settled path, with the file that was here before.
         self.settled: dict[str, File | None] = {}
         self.refused: dict[str, str] = {}
         self.clashes: list[Clash] = []
         self._names: dict[str, dict[str, str]] = {}
-        for path, incoming in offer.files.items():
-            reported = len(self.clashes)
+        for path, incoming in offer.items():
             try:
                 self._take(path, incoming)
             except (InvalidInputError, NotAllowedError, UnreadableError) as error:
                 self.refused[path] = incoming.problem or str(error)
-                del self.clashes[reported:]
         #: What was meant to change, before any hook had its say.
         self.planned = set(draft.edits)
-        label_arrivals(draft, offer)
+        label_arrivals(draft, offer, new_labels)
 
     def _take(self, path: str, incoming: Incoming) -> None:
         """Settle one path: take the remote's file, keep ours, or merge the two."""
-        base, theirs, problem = incoming
+        base, theirs, problem, *_ = incoming
         ours = self.draft.stored(path)
         if problem and not ours:
             raise UnreadableError(problem)
@@ -461,7 +448,7 @@ class Intake:
     def _keep_edited(self, path: str, base: File | None, kept: File, *, is_ours: bool) -> None:
         """Keep a file that one side edited and the other deleted, without any purged notes."""
         text = kept.text
-        if path in self._offer.purged and is_markdown(path):
+        if self._offer[path].is_purged and is_markdown(path):
             purged = {block.key for block in parse(_text(base) or "")}
             text = remove_blocks(text, [block for block in parse(text) if block.key in purged])
         self.draft.restore(path, encode_like(kept.raw, text) if text.strip() else None)

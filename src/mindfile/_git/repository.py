@@ -12,8 +12,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
@@ -43,6 +43,8 @@ _FIXED = {
 _LOCAL = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _USER = re.compile(r"(?<=://)(\S*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+#: An open file, or one of the constants of `subprocess`.
+_Stream = IO[bytes] | int
 
 
 class Answer(NamedTuple):
@@ -89,16 +91,6 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
             process.wait(2)
     process.kill()
     process.wait()
-
-
-@contextmanager
-def _failing_clearly() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and error.filename in ("git", None):
-            raise GitError("git is not on the PATH. Install git 2.28 or later.") from None
-        raise GitError(f"Cannot run git: {error}. Mend that and try again.") from None
 
 
 PLAIN = "100644"
@@ -149,7 +141,7 @@ class Repository:
 
     def run(self, *arguments: str, feed: bytes = b"", fine: Collection[int] = ()) -> bytes:
         """Return the output of a local command. The exit codes in `fine` are no failure."""
-        with _failing_clearly(), TemporaryFile() as given, TemporaryFile() as errors:
+        with TemporaryFile() as given, TemporaryFile() as errors:
             given.write(feed)
             given.seek(0)
             with self._start([*_LOCAL, *arguments], given, subprocess.PIPE, errors) as process:
@@ -176,7 +168,7 @@ class Repository:
     def call_remote(self, arguments: Sequence[str], url: str, timeout: float) -> Answer:
         """Run a command that reaches the remote at `url`."""
         # Files, not pipes: an ssh connection that is kept for later would hold a pipe open.
-        with _failing_clearly(), TemporaryFile() as output:
+        with TemporaryFile() as output:
             process = self._start(arguments, subprocess.DEVNULL, output, output)
             try:
                 process.wait(timeout)
@@ -331,22 +323,21 @@ class Repository:
         self.run("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet", fine=[1, 128, 255])
 
     def _start(
-        self,
-        arguments: Sequence[str],
-        given: IO[bytes] | int,
-        output: IO[bytes] | int,
-        errors: IO[bytes],
+        self, arguments: Sequence[str], given: _Stream, output: _Stream, errors: _Stream
     ) -> subprocess.Popen[bytes]:
         environment = {k: v for k, v in os.environ.items() if not _ELSEWHERE.fullmatch(k)}
         environment |= {**_FIXED, "GIT_CEILING_DIRECTORIES": str(self.folder.parent)}
-        return subprocess.Popen(
-            ["git", "-C", str(self.folder), *arguments],
-            stdin=given,
-            stdout=output,
-            stderr=errors,
-            env=environment,
-            start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase
-        )
+        try:
+            return subprocess.Popen(
+                ["git", "-C", str(self.folder), *arguments],
+                stdin=given,
+                stdout=output,
+                stderr=errors,
+                env=environment,
+                start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase
+            )
+        except FileNotFoundError:
+            raise GitError("git is not on the PATH. Install git 2.28 or later.") from None
 
     @cached_property
     def _committer(self) -> str:

@@ -11,16 +11,15 @@ import os
 import random
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 
 import attrs
 
 from .._core.changes import Change
 from .._errors import GitError, InvalidInputError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
-from .branch import Branch, State, load, locked
-from .receive import Clash, Receiver, UncommittedWrite
+from .branch import Branch
+from .receive import Arrivals, Clash, Receiver, UncommittedWrite
 from .repository import Answer, Repository, brief, without_credentials
 from .tracked_paths import is_barred
 
@@ -107,21 +106,20 @@ class Syncer:
         if not self._url:
             raise GitError(f"The remote {name!r} is gone. Call ws.git.init(remote) with another.")
         self._address = without_credentials(self._url, self._url)
-        self._changes: list[Change] = []
-        self._clashes: list[Clash] = []
-        self._skipped: dict[str, str] = {}
+        self._arrivals = Arrivals([], [], {})
 
     def run(self) -> SyncResult:
+        changes, clashes, skipped = self._arrivals
         try:
             sent = self._exchange()
         except GitError as error:
             # The clashes are merged at this point, so no later sync would report them.
-            if self._clashes:
-                paths = ", ".join(sorted({clash.path for clash in self._clashes}))
+            if clashes:
+                paths = ", ".join(sorted({clash.path for clash in clashes}))
                 raise GitError(f"{error} Before that, clashes were merged in {paths}.") from None
             raise
         self._report("synced", 3)
-        return SyncResult(tuple(self._changes), sent, tuple(self._clashes), self._skipped)
+        return SyncResult(tuple(changes), sent, tuple(clashes), skipped)
 
     def _exchange(self) -> int:
         """Fetch, merge and push until the remote has all. Return how many commits it was given."""
@@ -133,7 +131,7 @@ class Syncer:
             theirs = self._fetch(name)
             self._check_continues(synced, theirs)
             self._report("merging", 1)
-            with self._locked() as state:
+            with self._branch.locked() as state:
                 state.remote_branch, state.synced = name, theirs
                 ours = self._merge(theirs)
             if ours is None or ours == theirs:
@@ -142,7 +140,7 @@ class Syncer:
             self._report("pushing", 2)
             answer = self._call("push", *_PUSH, "--", self._name, f"{ours}:refs/heads/{name}")
             if answer.ok:
-                with self._locked() as state:
+                with self._branch.locked() as state:
                     state.synced = ours
                     self._branch.save()
                 return self._repository.count(ours, theirs)
@@ -152,41 +150,27 @@ class Syncer:
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
         raise self._failure("push to", answer)
 
-    @contextmanager
-    def _locked(self) -> Iterator[State]:
-        """Take the lock, and load the state again, since others may have committed meanwhile."""
-        with locked(self._repository.folder):
-            self._branch.state = load(self._repository.folder)
-            yield self._branch.state
-
     def _merge(self, theirs: str | None) -> str | None:
         """Take in the remote's commit, commit all that is due, and return our branch's commit."""
         branch, state = self._branch, self._branch.state
         is_new = self._repository.base_of(branch.tip(), theirs) != theirs
         if theirs and (is_new or state.not_checked_out):
-            arrived = self._receive(theirs)
-            files = (file for change in arrived.changes for file in change.files)
-            if arrived.skipped and any(file.version is None for file in files):
-                waiting = set(state.not_checked_out)
+            self._receive(theirs)
+            files = (file for change in self._arrivals.changes for file in change.files)
+            if self._arrivals.skipped and any(file.version is None for file in files):
                 self._receive(theirs)  # A deletion may have freed a name that a skipped file needs.
-                for path in waiting - state.not_checked_out.keys():
-                    self._skipped.pop(path, None)
         branch.commit()
         return branch.tip()
 
-    def _receive(self, theirs: str) -> Receiver:
+    def _receive(self, theirs: str) -> None:
         """Merge once. If a write gets in between, commit it and begin again."""
         for attempt in range(_MERGE_RETRIES + 1):
-            receiver = Receiver(self._branch, theirs)
-            with suppress(UncommittedWrite):
-                receiver.run(commit_first=attempt < _MERGE_RETRIES)
-                break
-            self._branch.scope.notice_hand_edits()
-            self._branch.commit()
-        self._changes += receiver.changes
-        self._clashes += receiver.clashes
-        self._skipped |= receiver.skipped
-        return receiver
+            receiver = Receiver(self._branch, theirs, self._arrivals)
+            try:
+                return receiver.run(commit_first=attempt < _MERGE_RETRIES)
+            except UncommittedWrite:
+                self._branch.scope.notice_hand_edits()
+                self._branch.commit()
 
     def _main_branch(self, ours: str) -> str:
         """Choose the remote's branch: the one of our name, its default, or its only one."""

@@ -18,7 +18,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
-from .._backup.files import folders_of
 from .._core.draft import Draft
 from .._core.state import long_id_steps
 from .._errors import InvalidInputError, UnreadableError
@@ -33,6 +32,7 @@ from .._format.layout import (
     Space,
     checked_path,
     digest,
+    folders_of,
     is_markdown,
     is_overflow,
     kind_of_folder,

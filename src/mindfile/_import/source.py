@@ -20,10 +20,9 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 from .._backup.archive import refusing_damage, unpacked
-from .._backup.files import folders_of
 from .._errors import InvalidInputError, LimitError, NotFoundError, UnreadableError
 from .._format.checks import fits_every_zone
-from .._format.layout import stem_of
+from .._format.layout import folders_of, stem_of
 from .._format.stored import LIBRARY
 from .._text import frontmatter
 from .._text.encoding import clean, code_page_named, from_bytes
