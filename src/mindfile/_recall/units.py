@@ -289,9 +289,9 @@ class IndexPart(NamedTuple):
 
     def kind_of(self, reading: Reading, name: str) -> str | None:
         """Return the kind of a file of this space, or None if the part does not search it."""
-        kind = reading.kinds(self.space).get(name) if _TEXT_FILE.search(name) else None
-        found = MESSAGE if is_transcript_name(name) else kind
-        return found if found in self.kinds else None
+        kind = MESSAGE if is_transcript_name(name) else reading.kinds(self.space).get(name)
+        is_searched = kind in self.kinds and (kind == MESSAGE or _TEXT_FILE.search(name))
+        return kind if is_searched else None
 
 
 def is_transcript_name(name: str) -> bool:
@@ -335,13 +335,13 @@ class UnitReader:
     def file(self, place: UnitPlace) -> UnitFile:
         """Return a unit's file. Even a damaged index cannot lead to one outside its part."""
         key = part, name = place.part, place.name
-        if key not in self._files:
+        if not (file := self._files.get(key)):
             if not (kind := part.kind_of(self._reading, name)):
                 raise Stale
             path = part.space.path(name)
             blocks = () if kind == MESSAGE else parse(self._reading.disclose.searchable(path))
-            self._files[key] = UnitFile(path, kind, blocks, lead_ins(blocks))
-        return self._files[key]
+            file = self._files[key] = UnitFile(path, kind, blocks, lead_ins(blocks))
+        return file
 
     def source(self, place: UnitPlace) -> Message | Block:
         """Return a unit as it is stored. It must pass through `Disclosure` before it is shown."""
