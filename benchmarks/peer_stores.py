@@ -48,9 +48,6 @@ def new_name() -> str:
 
 
 class Store:
-    #: The module that must be installed.
-    package: str
-
     def __init__(self, folder: str) -> None:
         raise NotImplementedError
 
@@ -78,8 +75,6 @@ class Store:
 
 
 class Mindfile(Store):
-    package = "mindfile"
-
     def __init__(self, folder: str) -> None:
         from mindfile import Workspace
 
@@ -111,8 +106,6 @@ class Mindfile(Store):
 
 
 class Fts5(Store):
-    package = "sqlite3"
-
     def __init__(self, folder: str) -> None:
         import sqlite3
 
@@ -136,8 +129,6 @@ class Fts5(Store):
 
 
 class Tantivy(Store):
-    package = "tantivy"
-
     def __init__(self, folder: str) -> None:
         import tantivy
 
@@ -169,8 +160,6 @@ class Tantivy(Store):
 
 
 class LangGraph(Store):
-    package = "langgraph"
-
     def __init__(self, folder: str) -> None:
         import sqlite3
 
@@ -205,8 +194,6 @@ class LangGraph(Store):
 
 class Mem0(Store):
     """It runs on a local Qdrant, and stores notes as they are, with no model to infer facts."""
-
-    package = "mem0"
 
     def __init__(self, folder: str) -> None:
         from types import SimpleNamespace
@@ -247,8 +234,6 @@ class Mem0(Store):
 
 class PydanticAI(Store):
     """The memory store of Pydantic AI's harness, with its limit of 1,000 files lifted."""
-
-    package = "pydantic_ai_harness"
 
     def __init__(self, folder: str) -> None:
         import asyncio

@@ -20,8 +20,8 @@ import re
 import statistics
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import locomo
@@ -63,10 +63,11 @@ def print_table(histories: list[locomo.History], size: int, folder: Path) -> Non
     questions = [text for text, found in evidence.items() if found][:_QUESTIONS]
     stores: dict[str, Store] = {}
     for name, kind in STORES.items():
-        if find_spec(kind.package):
-            (folder / name).mkdir()
+        (folder / name).mkdir()
+        with suppress(ModuleNotFoundError):
             stores[name] = kind(str(folder / name))
-            stores[name].load(notes)
+    for store in stores.values():
+        store.load(notes)
 
     def medians(action: Callable[[str, int], object], rounds: int) -> list[float]:
         return cpu_medians(*(partial(action, name) for name in stores), rounds=rounds)
