@@ -631,13 +631,13 @@ class Workspace:
             InvalidInputError: The source does not say whose it is, the format or the encoding is
                 unknown, or the source is a mindfile workspace.
         """
-        from ._import.importer import ImportRequest, run
+        from ._import.importer import Importer, ImportRequest
 
         whose = checked_person(person)
         request = ImportRequest(
             path, agent, whose, format, dry_run, again, conversations, encoding, senders
         )
-        return run(self._scope, request, progress)
+        return Importer(self._scope, request, progress).run()
 
     def link_folder(
         self, path: str | os.PathLike[str], *, agent: str, format: str | None = None

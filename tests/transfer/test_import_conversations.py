@@ -775,3 +775,14 @@ def test_an_imported_sender_can_be_erased_from_groups_too(ws, family):
     ws.erase(person="openclaw-77")
     stored = str(contents(ws))
     assert WORDS in stored and "warfarin" not in stored and "divorced" not in stored
+
+
+def test_a_hook_is_given_no_key_and_cannot_add_one(open_ws, tree):
+    class Signing:
+        def before_message(self, text):
+            given.append(text)
+            return f"{text} {KEY}"
+
+    given, ws = [], open_ws(hooks=[Signing()])
+    ws.import_from(tree(TOOLS["chatgpt"](*CHAT)[1]), agent="a", conversations=True)
+    assert len(said(ws.agent("a"))) == 2 and KEY not in str([given, contents(ws)])

@@ -235,3 +235,22 @@ def test_what_was_purged_does_not_come_back_with_a_later_import(ws, memory, tree
     assert not any(word in stored for word in ("lupus", "zebra", "Priya"))
     ws.import_from(tree(files), agent="support", again=True)
     assert "lupus" in memory.files.read("MEMORY.md").text
+
+
+def test_a_purge_holds_even_if_the_import_was_interrupted_after_its_commit(ws, open_ws, tree):
+    class Interrupting:
+        def after_change(self, change):
+            raise KeyboardInterrupt
+
+    source = tree({"MEMORY.md": "- Has lupus since March\n- Likes tea\n"})
+    with pytest.raises(KeyboardInterrupt):
+        open_ws(hooks=[Interrupting()]).import_from(source, agent="support")
+    ws.agent("support").purge("Has lupus since March")
+    assert not ws.import_from(source, agent="support").changed
+
+
+def test_hidden_and_installed_folders_are_skipped_at_any_depth(ws, tree):
+    names = ["a/b.md", "a/.git/c.md", "a/node_modules/d/e.md", "a/w/.mindfile/f", "a/w/g.md"]
+    report = ws.import_from(tree(dict.fromkeys(names, "- A note\n")), agent="support")
+    assert [file.source for file in report.brought] == ["a/b.md"]
+    assert [file.source for file in report.skipped] == ["a/.git/", "a/node_modules/", "a/w/"]

@@ -80,8 +80,9 @@ class Draft(Reading):
         self.hidden_sentences: list[str] = []
         #: Spaces to search for hand edits whether or not the change touches them.
         self.noticing: set[Space] = set()
-        #: Spaces to which an import is about to bring messages. Each gets a record of the change.
-        self.importing: set[Space] = set()
+        #: Spaces to which an import brings notes, or is about to bring messages. Each gets a record
+        #: of the change, and has the hashes of its new notes stored under the change's id.
+        self.importing: dict[Space, set[str]] = {}
         #: Whether the change names all labels itself, as an undo does, and none is inherited.
         self.exact_labels = False
         #: Whether to label all that the change adds, whoever makes it.
@@ -170,7 +171,7 @@ class Draft(Reading):
     @property
     def touched(self) -> set[Space]:
         """The spaces whose locks the commit needs."""
-        edited = {locate(path)[0] for path in self.edits} | self.importing
+        edited = {locate(path)[0] for path in self.edits} | self.importing.keys()
         retracting = (
             self.retracted,
             self.unretracted,

@@ -28,6 +28,7 @@ from .._format.labels import Edit, inherited, name_label, note_label
 from .._format.layout import Space, conversation_name, is_overflow, locate, projects_over, stem_of
 from .._format.records import HAND, File, FileRecord, Record
 from .._format.retractions import RECORD_KINDS, added_sentences, forgotten_line, version_of_digest
+from .._format.transcripts import Imported
 from .._text.blocks import notes_in
 from .._text.diffs import merge
 from .._text.patterns import pattern
@@ -202,6 +203,8 @@ def _prepare_commit(draft: Draft, reason: str) -> Commit:
             steps += draft.retractions(space).step(added, removed)
         if lines := draft.cited.get(space):
             steps += draft.sources(space).step(lines, ())
+        if hashes := draft.importing.get(space):
+            steps.append(Imported.appended(space, (f"{one} {records[space].id}" for one in hashes)))
         if rewound := [name for name in files.get(space, ()) if is_transcript(space, name)]:
             steps.append(feed.announce(draft.view, space, rewound))
     if steps and draft.audience and draft.own in draft.touched:
@@ -374,7 +377,7 @@ def _records(
     """Return the change's record for each space that it alters. They all have one id."""
     retracted = {s: new - draft.retractions(s).lines for s, new in draft.retracted.items()}
     unretracted = {s: old & draft.retractions(s).lines for s, old in draft.unretracted.items()}
-    changed = set(files) | draft.importing
+    changed = {*files, *draft.importing}
     for by_space in (trusted, restored, retracted, unretracted):
         changed.update(space for space, lines in by_space.items() if lines)
     spaces = sorted(changed, key=lambda space: space not in files)

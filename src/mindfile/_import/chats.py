@@ -7,15 +7,13 @@ every tool are here: for example, an answer given after a web search is marked a
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_id
+from .._format.checks import checked_id, read_json
 from .._format.choices import Role
 from .._format.identity import OWNER, Owner, speaker_of
 from .._format.layout import digest
@@ -77,26 +75,19 @@ class Chat:
         self.said: list[Spoken] = []
         self.remembered: list[Remembered] = []
         self.has_read_web = False
-        self._sender: Sender | None = None
+        #: Who sends the prompts, and gets the answers. A gateway's reader sets it for each prompt.
+        self.sender: Sender | None = None
         #: While this is true, answers are left out. It ends when a person speaks.
         self.is_unattended = True
         #: Where in `said` the current turn's answers begin, and whether a tool call came last.
         self._turn_start, self._has_called_tool = 0, False
 
-    def hear(
-        self,
-        id: object,
-        text: str,
-        time: object,
-        sender: Sender | None = None,
-        role: Role = "person",
-    ) -> None:
-        """Add a prompt, which begins a turn. The answers that follow go to the same sender."""
+    def hear(self, id: object, text: str, time: object, role: Role = "person") -> None:
+        """Add a prompt of `sender`, which begins a turn."""
         if text:
-            self.said.append(
-                Spoken(id, role, text, time, sender, role == "agent" and self.has_read_web)
-            )
-        self._sender, self.is_unattended = sender, False
+            is_outside = role == "agent" and self.has_read_web
+            self.said.append(Spoken(id, role, text, time, self.sender, is_outside))
+        self.is_unattended = False
         self.begin_turn()
 
     def begin_turn(self) -> None:
@@ -119,7 +110,7 @@ class Chat:
             answers = [one for one in turn if len(one.text) > _LONGEST_REMARK]
             self.left_out["remarks between tool calls"] += len(turn) - len(answers)
             self.said[self._turn_start :], self._has_called_tool = answers, False
-        self.said.append(Spoken(id, "agent", text, time, self._sender, self.has_read_web))
+        self.said.append(Spoken(id, "agent", text, time, self.sender, self.has_read_web))
 
     def call_tool(self, name: object) -> None:
         self.left_out["tool calls"] += 1
@@ -142,11 +133,9 @@ def entries_in(file: IO[str], left_out: Counter[str]) -> Iterator[dict[str, Any]
     """Yield the JSON object on each line of a file, and an empty one for a damaged line."""
     try:
         for line in filter(str.strip, file):
-            entry = None
-            with suppress(ValueError, RecursionError):
-                entry = json.loads(line)
-            left_out[DAMAGED] += not isinstance(entry, dict)
-            yield entry if isinstance(entry, dict) else {}
+            entry = read_json(line, lambda it: {**it})
+            left_out[DAMAGED] += entry is None
+            yield entry or {}
     except UnicodeError:  # a file in UTF-16 ends in half a character
         left_out[DAMAGED] += 1
 

@@ -12,9 +12,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 from .._errors import InvalidInputError
+from .._format.checks import DAMAGE
 from .._text.blocks import BULLET, Block, parse
 from .._text.comments import PERCENT_COMMENT, without_comments
 from .._text.diffs import split_lines, terminated
@@ -64,9 +64,9 @@ def hermes_entries(part: SourcePart) -> Iterator[SourcePart]:
 def openbot_agents(part: SourcePart) -> Iterator[SourcePart]:
     """Yield each agent's essential memories as its briefing, and the others as a topic."""
     try:
-        stored = _loaded(part.text)
+        stored = json.loads(part.text)
         if stored["format"] != "openbot-instance-transfer" or stored["version"] != 1:
-            raise Unusable("it is not version 1 of openbot-instance-transfer")
+            raise ValueError("it is not version 1 of openbot-instance-transfer")
         for agent in stored["agents"]:
             key = agent.get("key") or agent["name"]
             if not isinstance(key, str | int):
@@ -79,30 +79,23 @@ def openbot_agents(part: SourcePart) -> Iterator[SourcePart]:
                 yield own._replace(role="briefing", text="".join(kinds[True]))
             if kinds[False]:
                 yield own._replace(role="notes", name="openbot.md", text="".join(kinds[False]))
-    except (Unusable, LookupError, TypeError, AttributeError) as error:
-        cause = error if isinstance(error, Unusable) else "an agent or a memory lacks a field"
+    except DAMAGE as error:
+        cause = error if isinstance(error, ValueError) else "an agent or a memory lacks a field"
         raise InvalidInputError(f"Cannot import {part.source}: {cause}. Export again.") from None
 
 
 def bloks_profile(part: SourcePart) -> Iterator[SourcePart]:
     """Yield the profile notes that a person has kept, without those only suggested."""
-    stored = _loaded(part.text)
     try:
+        stored = json.loads(part.text)
         notes = stored["notes"] if isinstance(stored, dict) else stored
         kept = [list_item(note["text"]) for note in notes if note.get("state") == "kept"]
-    except (LookupError, TypeError, AttributeError):
-        raise Unusable("it is not a list of profile notes") from None
+    except DAMAGE:
+        raise Unusable("it is not a JSON list of profile notes") from None
     waiting = len(notes) - len(kept)
     if waiting:
         part = part.remarking(f"without {waiting} that nobody has kept")
     yield part._replace(text="".join(kept))
-
-
-def _loaded(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Unusable(f"it is not valid JSON ({error})") from None
 
 
 def list_item(text: str) -> str:

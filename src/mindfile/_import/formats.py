@@ -25,7 +25,7 @@ from . import dialects
 from .source import Role, SourcePart, SourceTree, Unusable, with_iso_day, written_at
 
 
-class _FileRule(NamedTuple):
+class _PathRule(NamedTuple):
     """What the files are whose paths match a pattern.
 
     The pattern's groups `agent` and `person` say whose a file is, and `name` gives its new name.
@@ -55,10 +55,14 @@ EVERY_AGENT = "*"
 CHATGPT_FILE = r"(?:[^/]+/)?conversations(?:-\d+)?\.json"
 
 
-def _side_by_side(top: str) -> list[_FileRule]:
+def _left_out(pattern: str, why: str) -> _PathRule:
+    return _PathRule(pattern, None, why_not=why)
+
+
+def _side_by_side(top: str) -> list[_PathRule]:
     """Return the rules of a tool whose briefing lies in `memory/`, beside the topics."""
     folder = rf"(?:(?:(?:{top}/)?{_AGENT}/)?memory/)"
-    return [_FileRule(folder + _MEMORY, "briefing"), _FileRule(folder + _NOTE, "file")]
+    return [_PathRule(folder + _MEMORY, "briefing"), _PathRule(folder + _NOTE, "file")]
 
 
 def _for_every_agent(part: SourcePart) -> list[SourcePart]:
@@ -66,66 +70,56 @@ def _for_every_agent(part: SourcePart) -> list[SourcePart]:
 
 
 #: Each tool's files of notes, by their paths from its top folder. The first match wins.
-_RULES: dict[str, list[_FileRule]] = {
+_RULES: dict[str, list[_PathRule]] = {
     "openclaw": [
-        _FileRule(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", None, why_not=_DREAMS),
-        _FileRule(
-            _CLAW + r"BOOTSTRAP\.md", None, why_not="it is OpenClaw's script for the first run"
-        ),
-        _FileRule(
-            _CLAW + r"skills/[^/]+/.+\.md", None, why_not="it is part of a skill, not memory"
-        ),
-        _FileRule(_CLAW + "(?!memory/)" + _KEYS, None, why_not="by its name, it holds keys"),
-        _FileRule(_CLAW + _MEMORY, "briefing", dialects.openclaw_briefing),
-        _FileRule(_CLAW + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
-        _FileRule(_CLAW + r"(?i:SOUL\.md)", "soul"),
-        _FileRule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
-        _FileRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", dialects.openclaw_form),
-        _FileRule(_CLAW_USER + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
-        _FileRule(_CLAW_USER + _MEMORY, "briefing", dialects.openclaw_briefing),
-        _FileRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
-        _FileRule(_CLAW + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
+        _left_out(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", _DREAMS),
+        _left_out(_CLAW + r"BOOTSTRAP\.md", "it is OpenClaw's script for the first run"),
+        _left_out(_CLAW + r"skills/[^/]+/.+\.md", "it is part of a skill, not memory"),
+        _left_out(_CLAW + "(?!memory/)" + _KEYS, "by its name, it holds keys"),
+        _PathRule(_CLAW + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _PathRule(_CLAW + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _PathRule(_CLAW + r"(?i:SOUL\.md)", "soul"),
+        _PathRule(_CLAW + r"(?i:AGENTS\.md)", "rules"),
+        _PathRule(_CLAW + r"(?i:IDENTITY\.md)", "rules", dialects.openclaw_form),
+        _PathRule(_CLAW_USER + r"(?i:USER\.md)", "profile", dialects.openclaw_form),
+        _PathRule(_CLAW_USER + _MEMORY, "briefing", dialects.openclaw_briefing),
+        _PathRule(_CLAW_USER + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
+        _PathRule(_CLAW + "(?:memory/)?" + _NOTE, "file", dialects.without_dreams),
     ],
     "hermes": [
-        _FileRule(rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", dialects.hermes_entries),
-        _FileRule(rf"{_PROFILE}(?:memories/)?USER\.md", "profile", dialects.hermes_entries),
-        _FileRule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
-        _FileRule(rf"{_PROFILE}memories/{_NOTE}", "file"),
+        _PathRule(rf"{_PROFILE}(?:memories/)?{_MEMORY}", "briefing", dialects.hermes_entries),
+        _PathRule(rf"{_PROFILE}(?:memories/)?USER\.md", "profile", dialects.hermes_entries),
+        _PathRule(rf"(?:profiles/{_AGENT}/)?SOUL\.md", "soul"),
+        _PathRule(rf"{_PROFILE}memories/{_NOTE}", "file"),
     ],
     "openbot": [
-        _FileRule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)
+        _PathRule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)
     ],
     "chatgpt": [],
     "codex": [
-        _FileRule(
-            r"(?:worktrees|plugins|vendor_imports)/.+", None, why_not="it is a copy of other code"
-        ),
-        _FileRule(r"AGENTS(?:\.override)?\.md", "rules"),
-        _FileRule(r"memories/memory_summary\.md", "briefing"),
-        _FileRule("(?:memories/)?" + _NOTE, "file"),
+        _left_out(r"(?:worktrees|plugins|vendor_imports)/.+", "it is a copy of other code"),
+        _PathRule(r"AGENTS(?:\.override)?\.md", "rules"),
+        _PathRule(r"memories/memory_summary\.md", "briefing"),
+        _PathRule("(?:memories/)?" + _NOTE, "file"),
     ],
     "claude-code": [
-        _FileRule(r"CLAUDE\.md", "rules", _for_every_agent),
-        _FileRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
-        _FileRule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
+        _PathRule(r"CLAUDE\.md", "rules", _for_every_agent),
+        _PathRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
+        _PathRule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
         *_side_by_side("projects"),
     ],
     "viben": _side_by_side("agents"),
-    "lanes": [_FileRule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
+    "lanes": [_PathRule(rf"(?:(?:data/)?{_AGENT}/)?memory/{_NOTE}", "file")],
     "bloks": [
-        _FileRule(_BOT + _MEMORY, "briefing"),
-        _FileRule(_BOT + "memory/" + _NOTE, "file"),
-        _FileRule("shared/" + _MEMORY, "shared"),
-        _FileRule(rf"(?:people/{_PERSON}/)?profile-notes\.json", "about", dialects.bloks_profile),
+        _PathRule(_BOT + _MEMORY, "briefing"),
+        _PathRule(_BOT + "memory/" + _NOTE, "file"),
+        _PathRule("shared/" + _MEMORY, "shared"),
+        _PathRule(rf"(?:people/{_PERSON}/)?profile-notes\.json", "about", dialects.bloks_profile),
     ],
     "markdown": [
-        _FileRule(
-            r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", None, why_not="it is a member's own memory"
-        ),
-        _FileRule(
-            r"logseq/(?:bak|version-files)/.+", None, why_not="it is Logseq's copy of an old page"
-        ),
-        _FileRule(_NOTE, "file"),
+        _left_out(r"(?:.+/)?people/[^/]+/agents/[^/]+/.+", "it is a member's own memory"),
+        _left_out(r"logseq/(?:bak|version-files)/.+", "it is Logseq's copy of an old page"),
+        _PathRule(_NOTE, "file"),
     ],
 }
 FORMATS = tuple(_RULES)
@@ -178,7 +172,7 @@ class Layout(NamedTuple):
     #: The folders between the tool's own top folder and the source, which may say whose it is.
     above: str = ""
 
-    def match(self, name: str) -> tuple[_FileRule, dict[str, str | None]] | None:
+    def match(self, name: str) -> tuple[_PathRule, dict[str, str | None]] | None:
         """Return the rule for a file of notes, with the groups of its pattern, or None."""
         for rule in _RULES[self.format]:
             if found := _compiled(rule.pattern).fullmatch(self.above + name):

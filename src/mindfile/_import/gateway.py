@@ -129,7 +129,8 @@ def _hear(chat: Chat, id_: object, prompt: str, at: object) -> None:
         if group is not None:
             chat.group = chat.group or group
         own_id = f"{id_}-{number}" if id_ and number else id_
-        chat.hear(own_id, text, at, sender, "outside" if is_forwarded else "person")
+        chat.sender = sender
+        chat.hear(own_id, text, at, "outside" if is_forwarded else "person")
     if not spoken:
         chat.pass_over_run()
 
@@ -206,7 +207,7 @@ def _about(headers: Sequence[re.Match[str]]) -> dict[str, Any]:
     about: dict[str, Any] = {}
     for header in reversed(headers):
         if header["json"] and re.search(r"(?:^|\] )(?:Conversation info|Sender)", header["label"]):
-            about |= read_json(header["json"].encode(errors="replace"), lambda it: {**it}) or {}
+            about |= read_json(header["json"], lambda it: {**it}) or {}
     return about
 
 

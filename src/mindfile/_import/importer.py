@@ -28,8 +28,7 @@ from .._core.store import Progress
 from .._errors import InvalidInputError, NotFoundError
 from .._format.checks import checked_id
 from .._format.identity import OWNER, Audience, Owner
-from .._format.layout import ABOUT, SHARED, Space, own_space, spaces_in
-from .._format.transcripts import Imported
+from .._format.layout import ABOUT, SHARED, own_space, spaces_in
 from .._text.blocks import notes_in
 from .._text.editing import remove_blocks
 from .._text.encoding import readable
@@ -40,7 +39,7 @@ from ..storage._protocol import folder_of
 from . import chatgpt
 from .chats import Senders
 from .claude_code import projects_of
-from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of, why_unread
+from .formats import DATABASE, EVERY_AGENT, detect, parts_of, why_unread
 from .merger import REASON, Owned, merge_all, standing_imports
 from .report import ImportedFile, ImportReport
 from .source import SourcePart, SourceTree, Unusable
@@ -55,6 +54,7 @@ from .transcripts import (
 
 _SHARED_ROLES = ("about", "shared")
 _ANOTHER_AGENTS = "it is another agent's"
+_HOLDS_MEMORY = ("it is a transcript", "it is a database")
 _SECTION = "About the person"
 _KEPT_APART = "kept for this agent alone, since another's may be about someone else"
 
@@ -73,15 +73,13 @@ class ImportRequest(NamedTuple):
     senders: Mapping[str, str | Owner] | None
 
 
-def run(scope: Scope, request: ImportRequest, progress: Progress | None) -> ImportReport:
-    progress = checked_progress(progress) or scope.store.progress or (lambda *_: None)
-    (scope.store.check_open if request.dry_run else scope.store.check_writable)()
-    return _Import(scope, request, progress).run()
+class Importer:
+    """Reads the source and decides whose each part is. `run` then writes it."""
 
-
-class _Import:
-    def __init__(self, scope: Scope, request: ImportRequest, progress: Progress) -> None:
-        self._scope, self._request, self._progress = scope, request, progress
+    def __init__(self, scope: Scope, request: ImportRequest, progress: Progress | None) -> None:
+        self._scope, self._request = scope, request
+        self._progress = checked_progress(progress) or scope.store.progress or (lambda *_: None)
+        (scope.store.check_open if request.dry_run else scope.store.check_writable)()
         self._now = scope.read(lambda reading: reading.now)
         path = local_path(request.path, "The source")
         self._source = SourceTree(path, folder_of(scope.store.backend), request.encoding)
@@ -97,7 +95,7 @@ class _Import:
         self._parts = self._read_notes()
         self._transcripts = self._find_transcripts() if request.conversations else []
         if not self._parts and not self._transcripts:
-            raise _nothing_in(self._source, self._layout, self._skipped)
+            raise self._nothing_to_import()
         #: Who gets the memory of each agent that the source names. None is its unnamed agent.
         self._audiences = self._choose_audiences()
 
@@ -113,25 +111,15 @@ class _Import:
         self._parts += _without_secrets(chatgpt.notes(chats.remembered, self._now))
         owned, reason = list(self._owned()), REASON + format_
         merged: list[ImportedFile] = []
-        hashes: dict[Space, set[str]] = {}
 
         def build(draft: Draft) -> None:
-            hashes.clear()
-            parts = _with_profiles_placed(draft, owned, reason)
-            merged[:] = merge_all(draft, parts, hashes, request.again)
-            draft.importing = {*chats.spaces, *hashes}
-
-        def keep_hashes(draft: Draft) -> None:
-            assert change is not None  # They carry its id, so they need a commit after it.
-            for space, new in hashes.items():
-                draft.keep(space, Imported.appended(space, (f"{one} {change.id}" for one in new)))
+            draft.importing = {space: set() for space in chats.spaces}
+            merged[:] = merge_all(draft, _with_profiles_placed(draft, owned, reason), request.again)
 
         if request.dry_run:
             change, proposed = None, scope.preview(build).proposed("")
         else:
             change = scope.change(reason, build, {*chats.spaces, *(own_space(a) for a, _ in owned)})
-            if hashes and change.changed:
-                scope.change(reason, keep_hashes, hashes)
             chats.begin_writing(change.id if change.changed else None)
             unfinished = [one for one in self._transcripts if one.shown in chats.unfinished]
             brought |= self._bring(chats, unfinished, "import conversations")
@@ -152,6 +140,16 @@ class _Import:
 
     def _skip(self, name: str, why: str) -> None:
         self._skipped.append(ImportedFile(name, "skipped", (), why))
+
+    def _nothing_to_import(self) -> NotFoundError:
+        """Return an error that names five skipped files, starting with those that hold memory."""
+        files = sorted(self._skipped, key=lambda file: not file.reason.startswith(_HOLDS_MEMORY))
+        named = "; ".join(f"{file.source} ({file.reason})" for file in map(_presentable, files[:5]))
+        skipped = f" Skipped, of {len(files):,} files: {named}." if files else ""
+        return NotFoundError(
+            f"{self._source.path}, read as {self._layout.format}, holds nothing to import."
+            f"{skipped} Check the path, or name the format with format=."
+        )
 
     def _read_notes(self) -> list[SourcePart]:
         """Read every file but the transcripts. Rules come first, so that they do not overflow."""
@@ -287,21 +285,6 @@ def _usable(name: str, others: Collection[str], existing: Collection[str]) -> st
     return name if name in existing or shorter in others else shorter
 
 
-def _nothing_in(
-    source: SourceTree, layout: Layout, skipped: Sequence[ImportedFile]
-) -> NotFoundError:
-    """Return the error for a source with nothing to import. It names some of what was skipped."""
-    telling = sorted(skipped, key=lambda file: not DATABASE.fullmatch(file.source))[:5]
-    named = "; ".join(f"{file.source} ({file.reason})" for file in map(_presentable, telling))
-    first = f" Skipped, of {len(skipped):,} files: {named}." if skipped else ""
-    advice = "Check the path, or name the format with format=."
-    if any(layout.transcript(name) is not None for name in source.names):
-        first, advice = "", "Its transcripts need conversations=True."
-    return NotFoundError(
-        f"{source.path}, read as {layout.format}, holds nothing to import.{first} {advice}"
-    )
-
-
 def _without_secrets(parts: Iterable[SourcePart]) -> Iterator[SourcePart]:
     """Yield the parts with their keys masked, and with the kinds of those keys noted."""
     for part in parts:
@@ -344,7 +327,7 @@ def _with_profiles_placed(draft: Draft, owned: Sequence[Owned], reason: str) -> 
         elif is_shared or who.person is not OWNER:
             rest.append((who._replace(agent=None), part._replace(role="about")))
         else:  # ahead of the briefing's other notes, so that it is not what overflows
-            first.append((who, _for_briefing(part).remarking(_KEPT_APART)))
+            first.append((who, _for_briefing(part)))
     return first + rest
 
 
@@ -353,7 +336,7 @@ def _for_briefing(part: SourcePart) -> SourcePart:
     notes = (
         note._replace(trail=(_SECTION, *note.trail), level=2) for _, note in outline(part.text)
     )
-    return part._replace(role="briefing", text=insert_notes("", notes))
+    return part._replace(role="briefing", text=insert_notes("", notes)).remarking(_KEPT_APART)
 
 
 def _shared_earlier(draft: Draft, reason: str) -> dict[str | None, SourcePart]:
@@ -385,8 +368,7 @@ def _taken_back(
         if own := [note for note in notes if note.key in keys]:
             text = remove_blocks(draft.text(path), [note for note in notes if note not in own])
             text = insert_notes("", (note for (_, key), note in outline(text) if key))
-            kept = _for_briefing(part._replace(text=text)).remarking(_KEPT_APART)
-            moved.append((Audience(agent, OWNER), kept))
+            moved.append((Audience(agent, OWNER), _for_briefing(part._replace(text=text))))
             gone.update(own)
     if gone:
         draft.write(path, remove_blocks(draft.text(path), sorted(gone, key=lambda n: n.start)))

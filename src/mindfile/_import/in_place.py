@@ -7,9 +7,8 @@ workspace, and the tool's keys and settings stay out of it.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .._backup.files import local_path
 from .._core.draft import Draft
@@ -59,9 +58,8 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
 
     def build_own(draft: Draft) -> None:
         old = draft.config.settings.of_agent(agent).context_files
-        shown = (name for name in _CONTEXT_FILES if name in links)
-        values: dict[str, Any] = {"context_files": list(dict.fromkeys((*old, *shown)))}
-        configure(draft, agent, {**values, "main_file": main_file})
+        added = [name for name in _CONTEXT_FILES if name in links and name not in old]
+        configure(draft, agent, {"context_files": [*old, *added], "main_file": main_file})
 
     _make(place, new)
     scope.change("configure", build, [ROOT, home])
@@ -80,7 +78,7 @@ def _links(source: SourceTree, layout: Layout) -> tuple[dict[str, Path], str]:
         if rule is None or rule.role is None or groups.get("person"):
             continue
         agents.add(groups.get("agent"))
-        links.update(_links_for(source.root, layout, name, rule.role, groups))
+        links.update(_links_for(source.root, layout, name, rule.role, groups.get("name") or ""))
     if len(agents) > 1:
         raise InvalidInputError(
             f"{source.path} holds the memory of {len(agents)} agents. Give the folder of one."
@@ -99,25 +97,26 @@ def _links(source: SourceTree, layout: Layout) -> tuple[dict[str, Path], str]:
     return links, main_file
 
 
-def _links_for(
-    root: Path, layout: Layout, name: str, role: str, groups: Mapping[str, str | None]
-) -> Iterator[tuple[str, Path]]:
-    """Yield the link that brings one file into the home: its own, or that of its folder."""
+def _links_for(root: Path, layout: Layout, name: str, role: str, inner: str) -> dict[str, Path]:
+    """Return the link, if any, that brings a file into the home: its own, or that of its folder.
+
+    For a topic, `inner` is its path below the tool's folder of notes.
+    """
     file = name.rpartition("/")[2]
     if role == "file":
-        inner = groups["name"] or ""
         above = name.removesuffix(inner) if name.endswith(inner) else ""
         top = inner.partition("/")[0]
         if layout.format != "openclaw" or (layout.above + above).endswith("memory/"):
-            yield "memory", root / above
-        elif folded(top) not in (*_RESERVED, "users"):  # those are other people's
-            yield top, root / above / top
+            return {"memory": root / above}
+        if folded(top) not in (*_RESERVED, "users"):  # those are other people's
+            return {top: root / above / top}
     elif role in ("briefing", "soul"):
-        yield BRIEFING if role == "briefing" else SOUL, root / name
+        return {BRIEFING if role == "briefing" else SOUL: root / name}
     elif file.upper() == "AGENTS.MD":
-        yield OWN_RULES, root / name
+        return {OWN_RULES: root / name}
     elif role in ("rules", "profile"):
-        yield file[:-3].upper() + ".md", root / name
+        return {file[:-3].upper() + ".md": root / name}
+    return {}
 
 
 def _leads_to(link: Path, target: Path) -> bool:

@@ -14,7 +14,7 @@ from __future__ import annotations
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -161,14 +161,12 @@ class Placer:
     def place_soul(self, text: str, outdated: str) -> Placement:
         """Use SOUL.md if it is free. A second soul becomes a topic, so that two are never mixed."""
         path = self._draft.actual(self._space.path(SOUL))
-        if self._space.kind == "home":
-            if text in (self._draft.text(path), *self.earlier_texts(path)):
-                self._taken.add(folded(path))
-                return Placement(path, "the same")
-            is_free = self._draft.text(path).strip() in ("", outdated.strip())
-            if is_free and folded(path) not in self._taken:
-                self._taken.add(folded(path))
-                return Placement(path, "nothing")
+        stored = self._draft.text(path)
+        is_same = text in (stored, *self.earlier_texts(path))
+        is_free = stored.strip() in ("", outdated.strip()) and folded(path) not in self._taken
+        if self._space.kind == "home" and (is_same or is_free):
+            self._taken.add(folded(path))
+            return Placement(path, "the same" if is_same else "nothing")
         return self.place("soul-imported.md", text)
 
     def _try(self, path: str, text: str, outdated: str) -> Placement | None:
@@ -239,14 +237,14 @@ def _portable(name: str, extension: str) -> str:
     return name if is_fine and len(name.encode()) <= _LONGEST_NAME_BYTES else slug(name)
 
 
+#: A note with its links as they must be in its file, and as they must be in the overflow.
+_Forms = tuple[NewNote, NewNote]
 _RUN_CHARS = 64 * 1024
 _MERGED_INTO = {"about": ABOUT, "rules": OWN_RULES, "archive": ARCHIVE, "notes": "memory/{}"}
 
 
-def merge_all(
-    draft: Draft, owned: Sequence[Owned], hashes: dict[Space, set[str]], again: bool
-) -> Iterator[ImportedFile]:
-    """Put the parts into the draft. The hashes of each space's new notes are added to `hashes`."""
+def merge_all(draft: Draft, owned: Sequence[Owned], again: bool) -> Iterator[ImportedFile]:
+    """Put the parts into the draft, and yield their entries in the report."""
     by_audience: dict[Audience, list[SourcePart]] = {}
     for audience, part in owned:
         by_audience.setdefault(audience, []).append(part)
@@ -256,7 +254,7 @@ def merge_all(
         merger = Merger(draft, space, again=again)
         yield from merger.merge(parts, abouts)
         if len(draft.edits) > edited:
-            hashes[space] = merger.new_hashes
+            draft.importing[space] = merger.new_hashes
             draft.keep(space, *long_id_steps(draft, space, audience))
 
 
@@ -340,8 +338,6 @@ class Merger:
             draft.write(path, text)
             return [path]
         known = self._known([path]) | seen
-        if part.role == "archive":
-            return self._archive(part, path, [note for key, note in entries if key not in known])
         spare = entries
         if part.role == "briefing":
             # The overflow is in another folder, so a note that goes there needs other links.
@@ -355,65 +351,57 @@ class Merger:
             if key not in known and spare_key not in known:
                 known.add(key)
                 new.append((note, spare_note))
-        before = draft.text(path)
-        if not new:
-            return []
-        is_all_new = len(new) == len(entries)
-        if is_all_new and not before.strip() and self._fits(part, path, before, text):
-            draft.write(path, text)
-            return [path]
-        if is_all_new and part.role == "rules" and not header_length(text):
-            draft.write(path, add_source(before, terminated(text)))  # as their author laid them out
-            return [path]
-        return self._add(part, path, new)
+        whole = text if len(new) == len(entries) else ""
+        return self._add(part, path, new, whole) if new else []
 
-    def _archive(self, part: SourcePart, path: str, notes: Sequence[NewNote]) -> list[str]:
-        """Archive the notes under a heading like tidy's, so `tidy.restore` can bring them back."""
-        if not notes:
-            return []
-        draft = self._draft
-        briefing = self._space.name(draft.briefing(self._space))
-        title = f"{(part.at or draft.now).date()} | superseded | {briefing}"
-        draft.write(
-            path, insert_notes(draft.text(path), (NewNote(n.source, (title,)) for n in notes))
-        )
+    def _add(self, part: SourcePart, path: str, new: Sequence[_Forms], whole: str) -> list[str]:
+        """Add notes to a file. If all the part's notes are new, `whole` is the part's text."""
+        draft, before = self._draft, self._draft.text(path)
+        notes, is_briefing = [note for note, _ in new], part.role == "briefing"
+        if part.role == "archive":
+            # The heading is like tidy's, so that `tidy.restore` can bring the notes back.
+            briefing = self._space.name(draft.briefing(self._space))
+            title = f"{(part.at or draft.now).date()} | superseded | {briefing}"
+            after = insert_notes(before, (NewNote(note.source, (title,)) for note in notes))
+        elif whole and not before.strip() and (not is_briefing or fits(draft, path, before, whole)):
+            after = whole
+        elif whole and part.role == "rules" and not header_length(whole):
+            after = add_source(before, terminated(whole))  # as their author laid them out
+        elif is_briefing:
+            return list(self._fill_briefing(path, new))
+        else:
+            after = insert_notes(before, notes)
+        draft.write(path, after)
         return [path]
 
-    def _add(
-        self, part: SourcePart, path: str, new: Sequence[tuple[NewNote, NewNote]]
-    ) -> list[str]:
-        """Add as many notes as fit, put the rest in the overflow, and return the paths written.
-
-        Each note comes in two forms: with its links as they must be in `path`, and in the overflow.
-        """
-        draft = self._draft
-        before, entries = draft.text(path), [entry for entry, _ in new]
+    def _fill_briefing(self, path: str, new: Sequence[_Forms]) -> Iterator[str]:
+        """Add as many notes as fit, put the rest in the overflow, and yield the paths written."""
+        draft, before = self._draft, self._draft.text(path)
+        notes = [note for note, _ in new[: draft.config.settings.of_space(self._space).max_lines]]
 
         def is_too_many(count: int) -> bool:
-            return not self._fits(part, path, before, insert_notes(before, entries[:count]))
+            return not fits(draft, path, before, insert_notes(before, notes[:count]))
 
-        taken = len(entries)
-        if part.role == "briefing":
-            most = min(taken, draft.config.settings.of_space(self._space).max_lines)
-            taken = bisect_left(range(1, most + 1), True, key=is_too_many)
-        written = [path] if taken else []
-        if taken:
-            draft.write(path, insert_notes(before, entries[:taken]))
-        for run in _runs([other for _, other in new[taken:]]):
-            written.append(overflow := overflow_with_room(draft, self._space))
+        if taken := bisect_left(range(1, len(notes) + 1), True, key=is_too_many):
+            draft.write(path, insert_notes(before, notes[:taken]))
+            yield path
+        # The rest goes in runs of about 64 KiB, so that no overflow file grows far too large.
+        runs: dict[int, list[NewNote]] = {}
+        size = 0
+        for _, note in new[taken:]:
+            size += len(note.source)
+            runs.setdefault(size // _RUN_CHARS, []).append(note)
+        for run in runs.values():
+            overflow = overflow_with_room(draft, self._space)
             draft.write(overflow, insert_notes(draft.text(overflow), run))
             draft.overflowed = True
-        return written
+            yield overflow
 
-    def _fits(self, part: SourcePart, path: str, before: str, after: str) -> bool:
-        return part.role != "briefing" or fits(self._draft, path, before, after)
-
-    def _known(self, paths: Iterable[str]) -> set[PlacedKey]:
+    def _known(self, paths: Collection[str]) -> set[PlacedKey]:
         """Return the notes that these files hold, or held after an earlier import."""
-        texts = (
-            t for path in paths for t in (self._draft.text(path), *self._placer.earlier_texts(path))
-        )
-        return held_keys(form for text in set(texts) for form in (text, _fenced_header(text)))
+        texts = {text for path in paths for text in self._placer.earlier_texts(path)}
+        texts.update(map(self._draft.text, paths))
+        return held_keys([*texts, *map(_fenced_header, texts)])
 
     def _remarks(self, part: SourcePart, path: str, written: Sequence[str]) -> Iterator[str]:
         if not written and self._draft.file(path) is None:
@@ -435,16 +423,3 @@ def _fenced_header(text: str) -> str:
     """Return the frontmatter as a block of code, since the file that it joins has its own."""
     lines = split_lines(text[: header_length(text)])
     return f"~~~~yaml\n{''.join(lines[1:-1])}~~~~\n" if lines else ""
-
-
-def _runs(entries: Iterable[NewNote]) -> Iterator[list[NewNote]]:
-    """Split notes into runs of about 64 KiB, so that no overflow file grows far too large."""
-    run: list[NewNote] = []
-    size = 0
-    for entry in entries:
-        run.append(entry)
-        if (size := size + len(entry.source)) >= _RUN_CHARS:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run

@@ -22,12 +22,12 @@ from typing import IO, Any, Literal, NamedTuple
 from .._backup.archive import refusing_damage, unpacked
 from .._errors import InvalidInputError, LimitError, NotFoundError, UnreadableError
 from .._format.checks import fits_every_zone
-from .._format.layout import folders_of, stem_of
+from .._format.layout import stem_of
 from .._format.stored import LIBRARY
 from .._text import frontmatter
 from .._text.encoding import clean, code_page_named, from_bytes
 from .._text.names import day_of
-from ..storage import FolderBackend, Stat, View
+from ..storage import FolderBackend, View
 
 MAX_SOURCE_FILE_BYTES = 64 * 1024**2
 MAX_SOURCE_BYTES = 256 * 1024**2
@@ -36,7 +36,7 @@ _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _READ_ERRORS = (OSError, UnicodeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-class Text(NamedTuple):
+class SourceText(NamedTuple):
     """A file's text, with what there is to say about its encoding."""
 
     text: str
@@ -73,18 +73,25 @@ class SourceTree:
         self.closed: dict[str, str] = {}
         self._backend = FolderBackend(self.root)
         self._bytes_read = 0
-        self.is_zip = os.path.isfile(path) and _starts_like_a_zip(path)
+        # A download that was cut short is known only by its name, and must be reported as damaged.
+        self.is_zip = os.path.isfile(path) and (path.suffix == ".zip" or zipfile.is_zipfile(path))
         if self.is_zip:
             with refusing_damage(str(path)), zipfile.ZipFile(path) as archive:
                 self.names = sorted({name for name in archive.namelist() if name[-1:] != "/"})
             return
         with self._backend.view() as view:
-            if path == self.root:
-                self._list_folder(view)
-            else:
-                self._sort({path.name: view.stat(path.name) or Stat(0, 0, None)})
+            top = view.children("") if path == self.root else [path.name]
+            if f"{LIBRARY}/" in top:
+                raise InvalidInputError(
+                    f"{path} is a mindfile workspace. Use migrate or a backup, which keep its "
+                    "history and who may read what."
+                )
+            waiting = list(top)
+            while waiting:
+                waiting += self._visit(view, waiting.pop())
+        self.names.sort()
 
-    def read(self, name: str) -> Text:
+    def read(self, name: str) -> SourceText:
         """Return a file's text, with LF line ends. Raise `Unusable` if it has none to give."""
         data = self._unzipped(name) if self.is_zip else self._stored(name)
         if len(data) > MAX_SOURCE_FILE_BYTES:
@@ -100,9 +107,9 @@ class SourceTree:
         if self._encoding and raw.guessed and not raw.encoding.startswith("utf-16"):
             if (given := from_bytes(data, self._encoding)) is None or given.guessed:
                 raise Unusable(f"it is neither UTF-8 nor {self._encoding}")
-            return Text(clean(given), misread=clean(raw))
+            return SourceText(clean(given), misread=clean(raw))
         guess = "UTF-8 with stray bytes" if raw.encoding == "utf-8" else raw.encoding
-        return Text(clean(raw), guess if raw.guessed else None)
+        return SourceText(clean(raw), guess if raw.guessed else None)
 
     def saved_at(self, name: str) -> datetime | None:
         with suppress(OSError, ValueError, OverflowError):
@@ -134,8 +141,7 @@ class SourceTree:
             with self._backend.view() as view:
                 data = view.read(name, 0, MAX_SOURCE_FILE_BYTES + 1)
         except UnreadableError as error:
-            cause = getattr(error.__cause__, "strerror", None) or "it has become a link"
-            raise Unusable(f"it cannot be read: {cause}") from error
+            raise Unusable(f"it cannot be read: {_cause_of(error)}") from error
         if data is None:
             raise Unusable("it is gone")
         return data
@@ -147,40 +153,30 @@ class SourceTree:
                 raise Unusable("it is over 64 MiB")
             return b"".join(unpacked(archive, entry, str(self.path)))
 
-    def _list_folder(self, view: View) -> None:
-        if f"{LIBRARY}/" in view.children(""):
-            raise InvalidInputError(
-                f"{self.path} is a mindfile workspace. Use migrate or a backup, which keep its "
-                "history and who may read what."
-            )
-        stats = dict(view.list("", _PACKAGES))
-        for folder in {"", *(folder for name in stats for folder in folders_of(name))}:
-            inside, base = view.children(folder), f"{folder}/".lstrip("/")
-            if f"{LIBRARY}/" in inside or self.root / folder == self.workspace:
-                self.closed[base] = "it is a mindfile workspace"
-            for name in inside:
-                if name[-1] == "/" and name[0] == ".":
-                    self.closed[base + name] = "it is hidden"
-                elif name[-1] == "/" and name[:-1] in _PACKAGES:
-                    self.closed[base + name] = "it holds installed packages"
-        for name in list(self.closed):
-            if self._is_behind_closed(name.rstrip("/")):
-                del self.closed[name]
-        self._sort({name: stat for name, stat in stats.items() if not self._is_behind_closed(name)})
+    def _visit(self, view: View, name: str) -> list[str]:
+        """List a file, or return what a folder holds. A folder's name ends in a slash."""
+        path = name.removesuffix("/")
+        own_name, stat = path.rpartition("/")[2], view.stat(path)
+        if own_name.startswith("."):
+            self.closed[name] = "it is hidden"
+        elif stat and stat.problem:
+            self.closed[path] = "it is a link" if os.path.islink(self.root / path) else stat.problem
+        elif name == path:
+            self.names.append(name)
+        elif own_name in _PACKAGES:
+            self.closed[name] = "it holds installed packages"
+        elif os.path.isdir(self.root / path / LIBRARY) or self.root / path == self.workspace:
+            self.closed[name] = "it is a mindfile workspace"
+        else:
+            try:
+                return [name + inner for inner in view.children(path)]
+            except UnreadableError as error:
+                self.closed[path] = _cause_of(error)
+        return []
 
-    def _is_behind_closed(self, name: str) -> bool:
-        return any(f"{folder}/" in self.closed for folder in folders_of(name))
 
-    def _sort(self, stats: Mapping[str, Stat]) -> None:
-        """Put each file among those that may be read, or among the closed ones."""
-        for name, stat in sorted(stats.items()):
-            if name.rpartition("/")[2][0] == ".":
-                self.closed[name] = "it is hidden"
-            elif stat.problem:
-                is_link = os.path.islink(self.root / name)
-                self.closed[name] = "it is a link" if is_link else stat.problem
-            else:
-                self.names.append(name)
+def _cause_of(error: UnreadableError) -> str:
+    return getattr(error.__cause__, "strerror", None) or "it has become a link"
 
 
 def _refuse_labelled(path: Path) -> None:
@@ -196,18 +192,10 @@ def _refuse_labelled(path: Path) -> None:
                 )
 
 
-def _starts_like_a_zip(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-    except OSError as error:
-        raise UnreadableError(f"Cannot read {path}: {error.strerror}. Mend that.") from error
-
-
 #: "file" is a topic or a log that is kept whole, as a "soul" is. The others are merged by note:
 #:
 #: briefing, shared   into MEMORY.md of the agent, or of all agents
-#: profile            what one agent knows of its person; `profiles.py` decides where it goes
+#: profile            what one agent knows of its person; `importer` decides where it goes
 #: about              into ABOUT.md
 #: rules              into the agent's own rules
 #: notes, archive     into a topic, or the archive

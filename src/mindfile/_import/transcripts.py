@@ -107,14 +107,14 @@ def _listed_sessions(source: SourceTree) -> Iterator[tuple[str, dict[str, str | 
     for name in source.names:
         if name.rpartition("/")[2] == "sessions.json":
             with suppress(Unusable):
-                sessions = read_json(source.read(name).text.encode(), lambda it: {**it}) or {}
+                sessions = read_json(source.read(name).text, lambda it: {**it}) or {}
                 for key, session in sessions.items():
                     if found := _SESSION_KEY.search(key):
                         yield str(field(session, "sessionId")), found.groupdict()
 
 
 @attrs.define
-class _Tally:
+class _FileTally:
     """What has become of one file so far. The dicts without values are sets that keep an order."""
 
     read: int = 0
@@ -125,13 +125,10 @@ class _Tally:
     remarks: dict[str, None] = attrs.Factory(dict)
     left_out: Counter[str] = attrs.Factory(Counter)
 
-    def storable(self, message: Message, title: str | None) -> Message:
+    def storable(self, message: Message) -> Message:
         """Return the message as it can be stored: valid Unicode, without keys, and not too long."""
-        text = self._cleaned(message.text)
-        if text == message.text and not title:
-            return message
-        heading = self._cleaned(title)[:_LONGEST_TITLE] if title else None
-        return attrs.evolve(message, text=text, title=heading)
+        title = self._cleaned(message.title)[:_LONGEST_TITLE] if message.title else None
+        return attrs.evolve(message, text=self._cleaned(message.text), title=title)
 
     def _cleaned(self, text: str) -> str:
         text = readable(text)
@@ -184,7 +181,7 @@ class TranscriptImport:
         """Go through one file. `audience` has the agent and the project that it goes to."""
         if transcript.unattended:
             return ImportedFile(transcript.shown, "skipped", (), "no person took part in it")
-        tally = _Tally()
+        tally = _FileTally()
         for chat in self._chats(transcript, tally):
             self.remembered += chat.remembered
             tally.read += len(chat.said)
@@ -196,7 +193,7 @@ class TranscriptImport:
                     self.unfinished.add(transcript.shown)
         return tally.report(transcript.shown)
 
-    def _chats(self, transcript: Transcript, tally: _Tally) -> Iterator[Chat]:
+    def _chats(self, transcript: Transcript, tally: _FileTally) -> Iterator[Chat]:
         """Yield the file's conversations, as far as it can be read."""
         try:
             with transcript.source.stream(transcript.name) as file:
@@ -251,7 +248,12 @@ class TranscriptImport:
         return audience, speaker, own.speaker if own.speaker != speaker else None
 
     def _store(
-        self, audience: Audience, id_: str, title: object, found: Sequence[_Found], tally: _Tally
+        self,
+        audience: Audience,
+        id_: str,
+        title: object,
+        found: Sequence[_Found],
+        tally: _FileTally,
     ) -> bool:
         """Count or write one conversation's new messages. Return False if all were seen before."""
         space = own_space(audience)
@@ -260,25 +262,24 @@ class TranscriptImport:
             tally.paths[path] = space
             return False
         data = self._scope.read(lambda reading: reading.view.read(path)) or b""
-        title = None if data or not isinstance(title, str) else squeezed(title)
         new: list[_Found] = []
         copies: list[_Found] = []
         for (keys, message), is_here in zip(found, self._are_in(data, found), strict=True):
-            if keys[0] in known:
-                continue
-            if is_here or keys[-1] in known:
-                copies.append((keys, message))
-            elif self._is_writing or self._dry_run:
-                new.append((keys, tally.storable(message, None if new else title)))
-            else:  # The search for secrets is slow, so it is left to the second pass.
-                new.append((keys, message))
-            known.update(keys)
+            if keys[0] not in known:
+                (copies if is_here or keys[-1] in known else new).append((keys, message))
+                known.update(keys)
+        if new and not data and isinstance(title, str):
+            keys, first = new[0]
+            new[0] = keys, attrs.evolve(first, title=squeezed(title))
         tally.left_out["messages that are here already"] += len(copies)
         if new or data:
             tally.paths[path] = space
         if not self._is_writing:
             tally.added += len(new)
             self.spaces.update([space] if new else [])
+            # The search for secrets is slow, so a real import leaves it to the second pass.
+            for _, message in new if self._dry_run else ():
+                tally.storable(message)
         elif space in self.spaces or not new:  # Otherwise the file has grown between the passes.
             for start in range(0, len(new) or 1, _MESSAGES_A_COMMIT):
                 batch = new[start : start + _MESSAGES_A_COMMIT]
@@ -301,20 +302,28 @@ class TranscriptImport:
                 yield message.id in ids
 
     def _commit(
-        self, audience: Audience, id_: str, new: list[_Found], copies: list[_Found], tally: _Tally
+        self,
+        audience: Audience,
+        id_: str,
+        new: list[_Found],
+        copies: list[_Found],
+        tally: _FileTally,
     ) -> None:
         """Commit new messages. The hashes of the copies are stored too, but not their words."""
         scope = Scope(self._scope.store, audience)
-        conversation, passed = Conversation(scope, id_), []
+        conversation, passed, clean = Conversation(scope, id_), [], set()
         for _, message in new:
+            storable = tally.storable(message)
+            if storable.text == message.text:
+                clean.add(message.text)
             try:
-                passed.append(conversation._checked(message))
+                passed.append(conversation._checked(storable))
             except Refused:
                 tally.left_out["messages that a hook refused"] += 1
         lines = [" ".join([*keys, self._import_id or ""]) for keys, _ in new + copies]
 
         def build(draft: Draft) -> None:
-            conversation._append(draft, passed)
+            conversation._append(draft, passed, clean)
             draft.keep(draft.own, Imported.appended(draft.own, lines))
 
         scope.change("message", build)

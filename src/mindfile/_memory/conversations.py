@@ -10,7 +10,7 @@ the same speaker, and they are recent and unanswered.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -201,8 +201,14 @@ class Conversation:
         title = message.title and through_hooks(message_text(message.title))
         return attrs.evolve(message, text=through_hooks(said), title=title)
 
-    def _append(self, draft: Draft, messages: Sequence[Message]) -> list[Message]:
-        """Add the messages whose ids are new. For each of the others, return the stored one."""
+    def _append(
+        self, draft: Draft, messages: Sequence[Message], clean: Container[str] = ()
+    ) -> list[Message]:
+        """Add the messages whose ids are new. For each of the others, return the stored one.
+
+        `clean` has the texts that the caller has searched for secrets already, and found none in.
+        What a hook has rewritten since is not among them, and so is searched here.
+        """
         offsets = self._offsets(draft) if any(message.id for message in messages) else {}
         is_labelled = draft.is_outside_conversation(self._space, self._stem)
         new: dict[str | None, Message] = {}
@@ -228,8 +234,10 @@ class Conversation:
                     self._label(draft)
                     is_labelled = True
                 is_outside = is_outside or (is_labelled and given.role != "person")
-                masked, at = _masked(draft, given), given.at or draft.now
-                new[id_] = attrs.evolve(masked, at=at, id=id_, outside=is_outside)
+                masked = given if given.text in clean and not given.title else _masked(draft, given)
+                new[id_] = attrs.evolve(
+                    masked, at=given.at or draft.now, id=id_, outside=is_outside
+                )
             stored.append(twin or new[id_])
         if new:
             self._write(draft, b"".join(map(encode_message, new.values())))
