@@ -283,3 +283,13 @@ def test_a_database_is_filled_by_its_address(archive, postgres_url, tmp_path):
         with pytest.raises(ConflictError, match="not empty"):
             restored.migrate(postgres_url)
     assert texts(Workspace(tmp_path / "back").agent("support").notes()) == ["Tea"]
+
+
+def test_a_file_that_takes_several_commits_arrives_whole(tmp_path):
+    data = os.urandom(17 * 1024 * 1024)
+    with Workspace(tmp_path / "memory") as ws:
+        ws.agent("support").remember("Acme prefers email")
+        (tmp_path / "memory/large.bin").write_bytes(data)
+        ws.migrate(target := MemoryBackend())
+    with target.view() as view:
+        assert view.read("large.bin") == data

@@ -37,6 +37,7 @@ from .files import (
     MANIFEST,
     PIECE_BYTES,
     Backup,
+    LeftOut,
     StreamedFile,
     Tally,
     checked_progress,
@@ -67,6 +68,17 @@ class Manifest(NamedTuple):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
+
+    def summary(self, path: Path, *, sealed: bool, left_out: tuple[LeftOut, ...] = ()) -> Backup:
+        return Backup(
+            path=path,
+            at=self.at,
+            agent=self.agent,
+            sealed=sealed,
+            files=len(self.files),
+            size=self.size,
+            left_out=left_out,
+        )
 
     def lines(self) -> Iterator[bytes]:
         """Yield the manifest as JSON with a line for each file, so that it need not be joined."""
@@ -165,14 +177,7 @@ class BackupReader:
             StreamedFile(name, listed.size, listed.modified_ns, partial(self._pieces, name))
             for name, listed in manifest.files.items()
         ]
-        self.summary = Backup(
-            path=path,
-            at=manifest.at,
-            agent=manifest.agent,
-            sealed=sealed,
-            files=len(self.items),
-            size=manifest.size,
-        )
+        self.summary = manifest.summary(path, sealed=sealed)
 
     def check_hashes(self, progress: Progress | None) -> None:
         """Read every file to its end, which raises if one differs from the manifest."""
@@ -196,13 +201,10 @@ class BackupReader:
                 raise self._refusal(path, "is a link or a device")
             if path in entries:
                 raise self._refusal(path, "is in it twice")
-            is_folder = path.endswith(
-                "/"
-            )  # other tools list folders, which are checked and ignored
             why = objection_to(path.removesuffix("/"))
             if why and path not in (MANIFEST, f"{LIBRARY}/"):
                 raise self._refusal(path, f"has no place in a backup, as {why}")
-            if not is_folder:
+            if not path.endswith("/"):  # other tools list folders, which are checked and ignored
                 entries[path] = entry
         if sum(entry.compress_size for entry in entries.values()) > archive_size:
             raise _unusable(self._name, "its entries overlap, or state false sizes")

@@ -18,7 +18,7 @@ from typing import Any
 
 from .._core.scope import Scope
 from .._core.store import Progress
-from .._errors import ConflictError, InvalidInputError, NotFoundError, SettingsError, StorageError
+from .._errors import ConflictError, InvalidInputError, NotFoundError, SettingsError
 from .._format.checks import checked_id, read_json
 from .._format.config import ACCEPTED_FILE, MEMBERS_FILE, Roster, decode_accepted, decode_roster
 from .._format.identity import new_id
@@ -29,6 +29,7 @@ from .._format.stored import AREAS, LIBRARY, LOCAL, DataKind, data_kind
 from .._text.encoding import text_of
 from .._text.names import name_of_id
 from ..storage import Stat, View
+from ..storage._folder.disk import cannot_write
 from ..storage._folder.durable import make_folder, whole_file
 from ..storage._protocol import folder_of
 from . import encryption
@@ -74,18 +75,8 @@ def backup(
                         pack(plain, items, manifest, progress)
                         encryption.seal(plain, file, passphrase, progress)
     except OSError as error:
-        raise StorageError(
-            f"Cannot write the backup {path}: {error.strerror or error}. Mend that and retry."
-        ) from error
-    return Backup(
-        path=path,
-        at=now,
-        agent=agent,
-        sealed=passphrase is not None,
-        files=len(manifest.files),
-        size=manifest.size,
-        left_out=left_out,
-    )
+        raise cannot_write(f"the backup {path}", error) from error
+    return manifest.summary(path, sealed=passphrase is not None, left_out=left_out)
 
 
 def _check_place(path: Path, workspace: Path | None) -> None:

@@ -13,6 +13,7 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from .._core.scope import Scope
@@ -33,7 +34,8 @@ from .._format.settings import checked_layer
 from .._format.stored import CLEARED, LIBRARY, DataKind, data_kind
 from .._text.names import folded, is_portable
 from ..storage import Append, Backend, FolderBackend, Put, Step, View
-from ..storage._folder.durable import give_to_owner, sync_folder
+from ..storage._folder import durable
+from ..storage._folder.disk import cannot_write
 from ..storage._protocol import folder_of
 from .archive import opened
 from .backup import whole_workspace
@@ -119,10 +121,7 @@ def fill(
             sink.clear_traces()
             raise
     except OSError as error:
-        cause = error.strerror or error
-        raise StorageError(
-            f"Cannot write to {_named(backend)}: {cause}. Nothing was kept. Mend that and retry."
-        ) from error
+        raise cannot_write(f"to {_named(backend)}", error) from error
 
 
 def _fill(
@@ -136,12 +135,12 @@ def _fill(
     own, leftovers = _inspect(sink.backend)  # again, under the lock
     sink.remove(leftovers)
     marks = {SETTINGS_FILE: PLACEHOLDER, UNFINISHED: to_json([item.path for item in items])}
-    _exchange(sink, own, marks)
+    sink.exchange(own, marks)
     try:
         copied = Tally(progress, stage, sum(item.size for item in items))
         hashes = _copy(sink, items, copied)
         _verify(sink.backend, hashes, Tally(progress, "verify", copied.done))
-        _exchange(sink, marks, {} if settings is None else {SETTINGS_FILE: settings})
+        sink.exchange(marks, {} if settings is None else {SETTINGS_FILE: settings})
     except BaseException:
         # If this fails too, the placeholder stays and the next attempt clears up.
         with suppress(MindfileError, OSError):
@@ -160,13 +159,8 @@ def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, byte
         if view.read(SETTINGS_FILE) != PLACEHOLDER:  # the last commit did go through
             return
     sink.remove(sink.made)
-    _exchange(sink, marks, {} if UNFINISHED in before else before)
+    sink.exchange(marks, {} if UNFINISHED in before else before)
     sink.backend.scrub(())
-
-
-def _exchange(sink: Sink, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> None:
-    """Replace one set of files with another in a single commit."""
-    sink.commit([Put(path, new.get(path), old.get(path)) for path in {**old, **new}])
 
 
 def _copy(sink: Sink, items: Sequence[StreamedFile], tally: Tally) -> dict[str, bytes]:
@@ -184,11 +178,10 @@ def _copy(sink: Sink, items: Sequence[StreamedFile], tally: Tally) -> dict[str, 
 def _verify(backend: Backend, hashes: Mapping[str, bytes], tally: Tally) -> None:
     with backend.view() as view:
         for path, expected in hashes.items():
-            digest, is_there = hashlib.sha256(), False
+            digest = hashlib.sha256()
             for piece in tally.counting(pieces_of(view, path)):
                 digest.update(piece)
-                is_there = True
-            if digest.digest() != expected or not (is_there or view.stat(path)):
+            if digest.digest() != expected or not view.stat(path):
                 raise StorageError(
                     f"{path} reads back from {_named(backend)} with other bytes than were "
                     "written. Nothing was kept. Check that storage."
@@ -275,7 +268,8 @@ def _named(backend: Backend) -> str:
     return str(folder_of(backend) or repr(backend))
 
 
-_BATCH_BYTES = 8 * PIECE_BYTES
+#: A commit is made once so many pieces' bytes, or so many files, are waiting.
+_BATCH_PIECES = 8
 _BATCH_FILES = 500
 
 
@@ -292,49 +286,46 @@ class Sink:
     def check_room(self, items: Sequence[StreamedFile]) -> None:
         """Raise if the files are known not to fit. Only a folder can tell."""
 
-    def write(self, item: StreamedFile, pieces: Iterable[bytes]) -> None:
-        held, is_new = bytearray(), True
-        for piece in pieces:
-            if self._size + len(held) >= _BATCH_BYTES:
-                self._add(item.path, bytes(held), is_new)
-                self.flush()
-                held, is_new = bytearray(), False
-            held += piece
-        self._add(item.path, bytes(held), is_new)
-        if len(self._steps) >= _BATCH_FILES:
+    def write(self, item: StreamedFile, pieces: Iterator[bytes]) -> None:
+        """Write one file. A large one is begun in one commit, and appended to in further ones."""
+        self._add(Put(item.path, b"".join(islice(pieces, _BATCH_PIECES)), None))
+        while more := b"".join(islice(pieces, _BATCH_PIECES)):
             self.flush()
+            self._add(Append(item.path, more))
+
+    def exchange(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> None:
+        """Replace one set of files with another in a single commit."""
+        self._commit([Put(path, new.get(path), old.get(path)) for path in {**old, **new}])
 
     def flush(self) -> None:
-        self.made += [step.path for step in self._commit_batch() if isinstance(step, Put)]
+        """Commit the steps that are waiting."""
+        steps, self._steps, self._size = self._steps, [], 0
+        self._commit(steps)
+        self.made += [step.path for step in steps if isinstance(step, Put) and step.old is None]
 
     def remove(self, paths: Collection[str]) -> None:
+        """Delete these files, and drop the writes that are still waiting."""
         self._steps, self._size = [], 0
         for path in paths:
             with self.backend.view() as view:
                 data = view.read(path)
             if data is not None:
-                self._steps.append(Put(path, None, data))
-                self._size += len(data)
-            if self._size >= _BATCH_BYTES or len(self._steps) >= _BATCH_FILES:
-                self._commit_batch()
-        self._commit_batch()
-
-    def commit(self, steps: Sequence[Step]) -> None:
-        if steps:
-            with self.backend.lock([ROOT.lock]) as transaction:
-                transaction.commit(steps)
+                self._add(Put(path, None, data))
+        self.flush()
 
     def clear_traces(self) -> None:
         """Remove the folders that a failed attempt made. Call it once no lock is held."""
 
-    def _commit_batch(self) -> list[Step]:
-        steps, self._steps, self._size = self._steps, [], 0
-        self.commit(steps)
-        return steps
+    def _commit(self, steps: Sequence[Step]) -> None:
+        if steps:
+            with self.backend.lock([ROOT.lock]) as transaction:
+                transaction.commit(steps)
 
-    def _add(self, path: str, data: bytes, is_new: bool) -> None:
-        self._steps.append(Put(path, data, None) if is_new else Append(path, data))
-        self._size += len(data)
+    def _add(self, step: Step) -> None:
+        self._steps.append(step)
+        self._size += sum(len(part) for part in step if isinstance(part, bytes))
+        if self._size >= _BATCH_PIECES * PIECE_BYTES or len(self._steps) >= _BATCH_FILES:
+            self.flush()
 
 
 class FolderSink(Sink):
@@ -363,7 +354,7 @@ class FolderSink(Sink):
                 f"{self._root} needs {needed:,} bytes, and its disk has {free:,}. Free some space."
             )
 
-    def write(self, item: StreamedFile, pieces: Iterable[bytes]) -> None:
+    def write(self, item: StreamedFile, pieces: Iterator[bytes]) -> None:
         place = self._root / item.path
         for folder in reversed([one for one in folders_of(item.path) if one not in self._folders]):
             self._make_folder(folder)
@@ -374,7 +365,7 @@ class FolderSink(Sink):
             raise
         self.made.append(item.path)
         with file:
-            give_to_owner(file.fileno(), str(place))
+            durable.give_to_owner(file.fileno(), str(place))
             file.writelines(pieces)
             file.flush()
             with suppress(OSError, OverflowError):  # a date that the disk cannot hold
@@ -383,12 +374,11 @@ class FolderSink(Sink):
 
     def flush(self) -> None:
         for folder in ("", *self._folders):
-            sync_folder(str(self._root / folder))
+            durable.sync_folder(str(self._root / folder))
 
     def remove(self, paths: Collection[str]) -> None:
         for path in paths:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                os.unlink(self._root / path)
+            durable.remove(str(self._root / path))
         folders = {*self._folders, *(folder for path in paths for folder in folders_of(path))}
         self._folders.clear()
         _remove_if_empty(self._root / folder for folder in sorted(folders, reverse=True))
@@ -404,7 +394,7 @@ class FolderSink(Sink):
     def _make_folder(self, folder: str) -> None:
         try:
             os.mkdir(place := str(self._root / folder))
-            give_to_owner(place, place)
+            durable.give_to_owner(place, place)
         except FileExistsError:
             self._refuse_twins(folder)
         self._folders.add(folder)

@@ -17,19 +17,21 @@ from .._errors import BusyError, StorageError
 from ._protocol import Append, Stat, Step, Transaction, View, changed_meanwhile
 
 
-class _File(NamedTuple):
+class _Leaf(NamedTuple):
+    """A file of the tree."""
+
     data: bytes
     stat: Stat
 
 
-class _Folder(NamedTuple):
+class _Branch(NamedTuple):
     """A folder of the tree. Its stamp changes when a name is added to it or removed."""
 
-    entries: dict[str, _File | _Folder]
+    entries: dict[str, _Leaf | _Branch]
     stamp: int
 
 
-_EMPTY = _Folder({}, 0)
+_EMPTY = _Branch({}, 0)
 
 
 class LocalLocks:
@@ -102,7 +104,7 @@ class MemoryBackend:
             root = self._root
             for step in steps:
                 found = _find(root, step.path)
-                old = found.data if isinstance(found, _File) else None
+                old = found.data if isinstance(found, _Leaf) else None
                 if isinstance(step, Append):
                     data: bytes | None = (old or b"") + step.data
                 elif step.old == old:
@@ -113,7 +115,7 @@ class MemoryBackend:
                     root = self._with(root, step.path, data, step.path)
             self._root = root
 
-    def _with(self, folder: _Folder, path: str, data: bytes | None, whole: str) -> _Folder:
+    def _with(self, folder: _Branch, path: str, data: bytes | None, whole: str) -> _Branch:
         """Return a copy of the folder with the file written, or deleted if `data` is None.
 
         `path` leads from this folder to the file, and `whole` from the root.
@@ -121,23 +123,23 @@ class MemoryBackend:
         name, _, rest = path.partition("/")
         entries = dict(folder.entries)
         found = entries.pop(name, None)
-        in_the_way = _File if rest else _Folder
+        in_the_way = _Leaf if rest else _Branch
         if isinstance(found, in_the_way):
             raise StorageError(f"Cannot write {whole}: {name} would be both a file and a folder.")
         if rest:
-            inner = self._with(found if isinstance(found, _Folder) else _EMPTY, rest, data, whole)
+            inner = self._with(found if isinstance(found, _Branch) else _EMPTY, rest, data, whole)
             if inner.entries:
                 entries[name] = inner
         elif data is not None:
-            entries[name] = _File(data, Stat(len(data), self._tick, self._tick))
+            entries[name] = _Leaf(data, Stat(len(data), self._tick, self._tick))
         same_names = (name in entries) == (found is not None)
-        return _Folder(entries, folder.stamp if same_names else self._tick)
+        return _Branch(entries, folder.stamp if same_names else self._tick)
 
 
-def _find(root: _Folder, path: str) -> _File | _Folder | None:
-    found: _File | _Folder | None = root
+def _find(root: _Branch, path: str) -> _Leaf | _Branch | None:
+    found: _Leaf | _Branch | None = root
     for name in path.split("/") if path else ():
-        found = found.entries.get(name) if isinstance(found, _Folder) else None
+        found = found.entries.get(name) if isinstance(found, _Branch) else None
     return found
 
 
@@ -149,18 +151,18 @@ class _MemoryView:
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
         found = _find(self._root, path)
         end = None if size is None else start + size
-        return found.data[start:end] if isinstance(found, _File) else None
+        return found.data[start:end] if isinstance(found, _Leaf) else None
 
     def stat(self, path: str) -> Stat | None:
         found = _find(self._root, path)
-        return found.stat if isinstance(found, _File) else None
+        return found.stat if isinstance(found, _Leaf) else None
 
     def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
         stats = {}
         todo = [("", self._folder(folder))]
         for prefix, inner in todo:
             for name, found in inner.entries.items():
-                if isinstance(found, _File):
+                if isinstance(found, _Leaf):
                     stats[prefix + name] = found.stat
                 elif not name.startswith(".") and prefix + name not in skip:
                     todo.append((f"{prefix}{name}/", found))
@@ -168,7 +170,7 @@ class _MemoryView:
 
     def children(self, folder: str) -> Collection[str]:
         entries = self._folder(folder).entries
-        return [name if isinstance(found, _File) else name + "/" for name, found in entries.items()]
+        return [name if isinstance(found, _Leaf) else name + "/" for name, found in entries.items()]
 
     def folder_stamp(self, folder: str) -> int | None:
         return self._folder(folder).stamp
@@ -176,6 +178,6 @@ class _MemoryView:
     def is_whole(self) -> bool:
         return True
 
-    def _folder(self, path: str) -> _Folder:
+    def _folder(self, path: str) -> _Branch:
         found = _find(self._root, path)
-        return found if isinstance(found, _Folder) else _EMPTY
+        return found if isinstance(found, _Branch) else _EMPTY

@@ -109,7 +109,7 @@ class FolderBackend:
     def snapshot(self) -> Iterator[View]:
         from .snapshot import copy_of
 
-        with copy_of(self._disk, self._paused, leave_out=(FOLDER_CACHE, PENDING, LOCKS)) as view:
+        with copy_of(self._disk, self._paused) as view:
             yield view
 
     def jot(self, path: str, data: bytes) -> None:
@@ -184,9 +184,8 @@ class FolderBackend:
         """Return whether a snapshot has paused the writers. With `block`, first wait for it."""
         if block:
             with holding(self._root, [_PAUSE], self._lock_timeout):
-                durable.remove(
-                    self._pause_marker
-                )  # still there only if the snapshot's process died
+                # The marker is still there only if the snapshot's process has died.
+                durable.remove(self._pause_marker)
         return os.path.exists(self._pause_marker)
 
 

@@ -22,6 +22,8 @@ from .view import FolderView
 
 _PIECE = 1 << 20
 _PREFIX = "mindfile-snapshot-"
+#: The folders in `.mindfile` that belong to one host, and are not copied.
+_LOCAL = ("cache", "pending", "locks")
 
 
 class _Copy(Disk):
@@ -43,13 +45,11 @@ class _Copy(Disk):
         base = folder + "/" if folder else ""
         return {name: self.stats[base + name] for name in super().list(folder, skip)}
 
-    def top_up(self, source: View, leave_out: Collection[str]) -> None:
+    def top_up(self, source: View) -> None:
         """Make the copy equal to the source, copying only the files that may have changed."""
-        skip = [path.removeprefix(".mindfile/") for path in leave_out]
         stats = dict(source.list(""))
-        stats |= {
-            f".mindfile/{name}": stat for name, stat in source.list(".mindfile", skip).items()
-        }
+        for name, stat in source.list(".mindfile", _LOCAL).items():
+            stats[f".mindfile/{name}"] = stat
         for path in self.stats.keys() - stats.keys():
             os.unlink(self.locate(path))
             del self.stats[path]
@@ -74,9 +74,7 @@ class _Copy(Disk):
 
 @contextmanager
 def copy_of(
-    disk: Callable[[], Disk],
-    paused: Callable[[], AbstractContextManager[None]],
-    leave_out: Collection[str],
+    disk: Callable[[], Disk], paused: Callable[[], AbstractContextManager[None]]
 ) -> Iterator[View]:
     """Yield a view of a new copy, and delete the copy afterwards.
 
@@ -91,14 +89,14 @@ def copy_of(
             in_use.enter_context(FileLock(os.path.join(top, "lock")))
             os.mkdir(root)
             in_use.callback(shutil.rmtree, root, ignore_errors=True)  # while it is still locked
-            copy.top_up(disk(), leave_out)
+            copy.top_up(disk())
             with ExitStack() as stack:
                 try:
                     stack.enter_context(paused())
                 except OSError:
-                    _top_up_until_whole(copy, disk, leave_out)  # the folder is read-only
+                    _top_up_until_whole(copy, disk)  # the folder is read-only
                 else:
-                    copy.top_up(disk(), leave_out)
+                    copy.top_up(disk())
         except OSError as error:
             problem = f"Cannot copy the workspace to {root}: {error.strerror}. Set TMPDIR."
             raise StorageError(problem) from error
@@ -119,11 +117,11 @@ def _remove_abandoned_copies() -> None:
                 shutil.rmtree(top)
 
 
-def _top_up_until_whole(copy: _Copy, disk: Callable[[], Disk], leave_out: Collection[str]) -> None:
+def _top_up_until_whole(copy: _Copy, disk: Callable[[], Disk]) -> None:
     """Do without a pause: copy the changes until no commit has overlapped the copying."""
     for _ in range(20):
         view = FolderView(disk())
-        copy.top_up(view, leave_out)
+        copy.top_up(view)
         if view.is_whole():
             return
     raise BusyError("The folder keeps changing, and without write access writers cannot be paused.")

@@ -63,7 +63,7 @@ SUBFOLDER = CachedFile(Stat(0, 0, None), 0)
 Delta = Mapping[str, Mapping[str, CachedFile | None]]
 
 
-class Folder:
+class CachedFolder:
     """The names directly in a folder; those of subfolders end in `/`. It is never changed."""
 
     def __init__(self, entries: dict[str, CachedFile | None], is_complete: bool) -> None:
@@ -76,12 +76,12 @@ class Folder:
         """Return whether it can tell if the name exists. None asks that about all names."""
         return self.is_complete or name in self.entries
 
-    def after(self, changes: Mapping[str, CachedFile | None]) -> Folder:
+    def after(self, changes: Mapping[str, CachedFile | None]) -> CachedFolder:
         """Return the folder with these changes, or this very object if they make no difference."""
         news = {n: e for n, e in changes.items() if self.knows(n) and self.entries.get(n) != e}
         if not news:
             return self
-        changed = Folder(self.entries | news, self.is_complete)
+        changed = CachedFolder(self.entries | news, self.is_complete)
         for name, entry in news.items():
             if entry is None and self.is_complete:
                 del changed.entries[name]
@@ -97,7 +97,7 @@ class Folder:
 
 
 class HostCache:
-    """Folder listings, and blocks of the files' bytes.
+    """CachedFolder listings, and blocks of the files' bytes.
 
     Each listing is stored with the position since which it has not changed. A view may use it if
     its own snapshot lies between that position and the cache's.
@@ -136,15 +136,15 @@ class HostCache:
                         if (new := old.after(changes)) is not old:
                             self._items.put(path, (new, now), _ENTRY_BYTES * len(new.entries))
 
-    def folder(self, path: str, at: SnapshotPosition) -> Folder | None:
+    def folder(self, path: str, at: SnapshotPosition) -> CachedFolder | None:
         """Return the cached listing, if it is right for a view at this position."""
         with self._guard:
-            found: tuple[Folder, SnapshotPosition] | None = self._items.get(path)
+            found: tuple[CachedFolder, SnapshotPosition] | None = self._items.get(path)
             if found and at.reaches(found[1]) and self.position and self.position.reaches(at):
                 return found[0]
             return None
 
-    def keep_folder(self, path: str, folder: Folder, at: SnapshotPosition) -> None:
+    def keep_folder(self, path: str, folder: CachedFolder, at: SnapshotPosition) -> None:
         """Cache a listing that was fetched at this position.
 
         Another thread may have moved the cache on meanwhile. The listing is then given the changes

@@ -250,9 +250,7 @@ class LentConnection:
                 f"Cannot write {path}: a name in it would be both a file and a folder. "
                 "Nothing was changed. Choose another path."
             )
-        if state == "55P03":  # lock_not_available
-            return BusyError(f"Another writer still holds a lock in {self._address}. Try again.")
-        if state == "57014":  # the server's statement_timeout may be shorter than lock_timeout
+        if state in ("55P03", "57014"):  # our lock_timeout, or the server's statement_timeout
             return BusyError(
                 f"{self._address} gave up waiting, most likely for another writer: {cause}. "
                 "Nothing was changed. Try again."

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..._errors import BusyError, ConflictError, InvalidInputError, MindfileError, StorageError
 from .._memory import busy
 from .._protocol import Append, Put, Step
-from .host import Folder, Host
+from .host import CachedFolder, Host
 from .server import LOCK_CLASS, LentConnection, Lost, Row, encoded, literal, numbers
 from .view import MAX_CACHED_READ, PostgresView
 
@@ -46,7 +46,7 @@ class PostgresTransaction(PostgresView):
         self._token = os.urandom(16).hex()
         self._is_spent = False
         #: The folders that it had read when it lost its locks.
-        self._relied_on: list[tuple[str, Folder]] = []
+        self._relied_on: list[tuple[str, CachedFolder]] = []
         self._is_outdated = False
 
     def _open(self) -> None:

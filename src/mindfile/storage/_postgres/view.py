@@ -18,8 +18,8 @@ from .host import (
     BLOCK,
     SUBFOLDER,
     CachedFile,
+    CachedFolder,
     Delta,
-    Folder,
     Host,
     HostCache,
     ReadAhead,
@@ -56,7 +56,7 @@ class PostgresView:
         self._host, self._cache = host, host.cache
         self._jotted = host.jots.paths()
         #: The folders that this view has relied on. If one changes, the view is not whole.
-        self._folders: dict[str, Folder] = {}
+        self._folders: dict[str, CachedFolder] = {}
         self._is_whole = True
         self._trips = 0
         self._link: LentConnection | None = None
@@ -125,13 +125,13 @@ class PostgresView:
         cut = path.rfind("/") + 1
         return self._folder(path[:cut], path[cut:]).entries.get(path[cut:])
 
-    def _folder(self, path: str, name: str | None = None) -> Folder:
+    def _folder(self, path: str, name: str | None = None) -> CachedFolder:
         found = self._folders.get(path)
         if found and found.knows(name) and not self._lacks_jots(path, found, name):
             return found
         return self._load([path], name)[path]
 
-    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
+    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, CachedFolder]:
         """Return the folders, each of which knows that name, or all of its names if it is None."""
         found = {}
         for path in paths:
@@ -148,7 +148,7 @@ class PostgresView:
             found |= self._fetch_folders(missing, name)
         return found
 
-    def _fetch_folders(self, paths: Sequence[str], name: str | None) -> dict[str, Folder]:
+    def _fetch_folders(self, paths: Sequence[str], name: str | None) -> dict[str, CachedFolder]:
         asked = len(self._folders[paths[0]].entries) if paths[0] in self._folders else 0
         if name is None or asked >= _SMALL_FOLDER:
             most = None  # fetch every name
@@ -166,12 +166,12 @@ class PostgresView:
                 self._cache.keep_folder(path, folder, self._at)
         for path, folder in found.items():
             if not folder.is_complete and path in self._folders:
-                folder = Folder(self._folders[path].entries | folder.entries, False)
+                folder = CachedFolder(self._folders[path].entries | folder.entries, False)
             self._folders[path] = found[path] = folder
             self._cache.keep_folder(path, folder, self._at)
         return found
 
-    def _lacks_jots(self, path: str, known: Folder | None, wanted: str | None) -> bool:
+    def _lacks_jots(self, path: str, known: CachedFolder | None, wanted: str | None) -> bool:
         """Return whether an unsent append affects that name in the folder. None means any name."""
         for jotted in self._jotted:
             if jotted.startswith(path):
@@ -272,7 +272,7 @@ class PostgresSnapshot(PostgresView):
     def _entry(self, path: str) -> CachedFile | None:
         return self._ahead.listed.get(path) or super()._entry(path)
 
-    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, Folder]:
+    def _load(self, paths: Sequence[str], name: str | None = None) -> dict[str, CachedFolder]:
         if len(self._folders) > _MAX_FOLDERS:  # they cannot change, so they can be forgotten
             self._folders = {}
         return super()._load(paths, name)
@@ -329,8 +329,10 @@ def _entries_query(
     return f"mindfile.entries({workspace}, ARRAY[{paths}], {limit}, {wanted})"
 
 
-def _folders_in(rows: Iterable[Row], paths: Iterable[str], name: str | None) -> dict[str, Folder]:
-    folders = {path: Folder({}, True) for path in paths}
+def _folders_in(
+    rows: Iterable[Row], paths: Iterable[str], name: str | None
+) -> dict[str, CachedFolder]:
+    folders = {path: CachedFolder({}, True) for path in paths}
     for row in rows:
         if row[0] == "entry":
             folders[decoded(row[1])].entries[decoded(row[2])] = _entry(row)
