@@ -34,14 +34,14 @@ from ._format.sources import Citation, useful_lines, uses_in
 from ._language.cues import has_negation
 from ._language.likeness import content_words, is_near_twin, ordered_words, with_synonyms
 from ._language.words import terms_of
-from ._memory.notes import Note, Placed, find_note, own_words
+from ._memory.notes import Note, Placed, find_note, own_words, remove_with_headings
 from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
 from ._memory.sources import source_to_show, sources_in_turn, subject_line
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
 from ._text.blocks import Block, notes_in, parse, squeezed
 from ._text.comments import without_comments
-from ._text.editing import as_item, is_pinned, remove_blocks, without_pin
+from ._text.editing import as_item, is_pinned, without_pin
 from ._text.names import folded
 from ._text.quoting import one_line
 
@@ -245,15 +245,9 @@ def _drop_first_try(draft: Draft, new: _NoteToSave) -> None:
     ]
     shared, path, key = max(tries, default=(0, "", ""))
     if shared and key in draft.outside_keys(path):
-        blocks, labelled = parse(draft.text(path)), draft.outside_keys(path)
-        left = [block for block in blocks if block.kind == "note" and block.key != key]
-        needed = {heading for note in left for heading in note.headings}
-        bare = [b for b in blocks if b.level and b.key in labelled and b.text not in needed]
-        if not left and draft.is_outside_name(path):
-            draft.delete(path)
-        else:
-            going = [*bare, *(block for block in blocks if block.key == key)]
-            draft.write(path, remove_blocks(draft.text(path), going))
+        labelled = (one for one in parse(draft.text(path)) if one.key in draft.outside_keys(path))
+        going = [block for block in labelled if block.key == key or block.level]
+        remove_with_headings(draft, path, going, may_delete=draft.is_outside_name(path))
 
 
 def _unpinned_twins(draft: Draft, words: str, section: str | None) -> list[Placed]:

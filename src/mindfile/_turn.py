@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from itertools import takewhile
-from types import TracebackType
 from typing import Self
 
 import attrs
@@ -91,12 +90,7 @@ class Turn:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         """Every write is durable when it is made, so an exception keeps them all."""
 
     @property

@@ -32,22 +32,15 @@ from .._files.documents import check_nothing_withheld
 from .._format.checks import MAX_NOTE_BYTES, checked_list, checked_text
 from .._format.identity import new_id
 from .._format.layout import Space, digest, locate
-from .._format.retractions import (
-    Sentence,
-    forgotten_line,
-    place_of,
-    replaced_line,
-    turn_line,
-    words_line,
-)
+from .._format.retractions import Sentence, forgotten_line, replaced_line, turn_line, words_line
 from .._format.sources import Citation
 from .._language.likeness import content_words, only_adds
 from .._language.words import terms_of
-from .._memory.notes import Placed, own_words, placed_notes
+from .._memory.notes import Placed, own_words, placed_notes, remove_with_headings
 from .._memory.remember import section_title, supersede
 from .._memory.topic_names import existing_topic
 from .._text.blocks import parse
-from .._text.editing import as_item, remove_blocks
+from .._text.editing import as_item
 from .._text.quoting import one_line, quoted
 from .targets import FORGET, Target, Targets, asking_messages, confirmed, request_for
 
@@ -248,13 +241,12 @@ def _hide(
     if asking and draft.turn:
         lines.add(turn_line(id_, draft.turn))
     draft.retracted[space] |= {forgotten_line(id_), *lines}
-    by_place: dict[str, list[Citation]] = {}
-    for citation in citations:
-        by_place.setdefault(citation.place, []).append(citation)
+    keys = {citation.key for citation in citations}
     cited = [
         (message, one)
         for message in cited_messages(draft, space, citations)
-        for one in message.cited_in(by_place[place_of(message.message)])
+        for one in message.sentences
+        if one.key in keys or one.format_1_key in keys
     ]
     theirs = list(dict.fromkeys([*cited, *theirs]))
     draft.hidden_sentences += [one.text for one in (*(one for _, one in theirs), *others)]
@@ -292,21 +284,13 @@ def _remove(draft: Draft, path: str, notes: Sequence[Placed], *, tidily: bool) -
     going = [note.block for note in placed_notes(draft, path) if note.id in ids]
     if not going:
         raise NotFoundError("The note was changed or removed meanwhile. Nothing was forgotten.")
-    draft.write(path, remove_blocks(draft.text(path), going))
-    count = len({block.key for block in going})
     must_wait = draft.is_outside and not (draft.request and draft.request.is_confirmed)
-    if must_wait or not tidily:
-        return count
-    blocks = parse(draft.text(path))
-    left = [block for block in blocks if block.kind == "note"]
-    if not left and draft.kind(path) == "topic":
-        draft.delete(path)
-    else:
-        trails = {note.headings for note in going}
-        used = {one.headings[:depth] for one in left for depth in range(len(one.headings) + 1)}
-        empty = [b for b in blocks if b.level > 1 and b.headings in trails - used]
-        draft.write(path, remove_blocks(draft.text(path), empty))
-    return count
+    tidily = tidily and not must_wait
+    trails = {note.headings for note in going if tidily}
+    headings = [one for one in parse(draft.text(path)) if one.level > 1 and one.headings in trails]
+    may_delete = tidily and draft.kind(path) == "topic"
+    remove_with_headings(draft, path, going + headings, may_delete=may_delete)
+    return len({block.key for block in going})
 
 
 def correct(

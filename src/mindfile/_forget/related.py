@@ -8,7 +8,7 @@ sources and so stays valid in later turns.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice, zip_longest
@@ -29,7 +29,7 @@ from .._language.words import terms_of
 from .._recall.excerpts import Hit
 from .._recall.recall import search
 from .._recall.request import Filters, SearchRequest
-from .._text.blocks import Block, notes_in, without_bullet
+from .._text.blocks import notes_in, without_bullet
 from .._text.quoting import one_line
 
 _MAX_LINES, _MAX_BYTES, _MAX_CHARS = 30, 4000, 240
@@ -43,8 +43,9 @@ _SEARCHED = Filters(frozenset({"message", "log", "digest", *NOTE_KINDS}))
 
 
 class _LineToList(NamedTuple):
-    """A line to list, with the pointer that its id stands for."""
+    """A line to list, with the pointer that its id stands for and the space that stores that."""
 
+    space: Space
     citation: Citation
     line: RelatedLine
 
@@ -78,10 +79,8 @@ def related_lines(
         first = lister.of_hits(hits[0], asked, or_any=True)
         last = lister.of_hits(hits[1], weighty, or_any=False)
         streams = [first, lister.around(hidden[-_MAX_SURROUNDED:]), last]
-        under: list[_LineToList] = []
         if draft.own.project_folder:  # Its turns recall from the audience's own memory too.
-            under += _Lister(draft, draft.own.base).of_hits(hits[0], asked, or_any=True)
-            streams.append(iter(under))
+            streams.append(_Lister(draft, draft.own.base).of_hits(hits[0], asked, or_any=True))
         new = ((one for one in stream if one.line.id not in seen) for stream in streams)
         chosen.clear()
         room = _MAX_BYTES
@@ -92,8 +91,7 @@ def related_lines(
                     break
                 chosen[one.line.id] = one
         for one in chosen.values():
-            space = draft.own.base if one in under else draft.own
-            draft.cited[space].add(one.citation.line("listed"))
+            draft.cited[one.space].add(one.citation.line("listed"))
 
     scope.change("list related lines", build)
     if turn:
@@ -131,12 +129,10 @@ class _Lister:
                     messages = messages_from(draft.view, space, space.name(path), hit._offset)
                     lines = [one for said in islice(messages, 1) for one in self._of_message(said)]
                 else:
-                    notes = (one for one in notes_in(draft.text(path)) if one.key in hit._keys)
-                    lines = list(self._of_blocks(path, notes, hit.at))
+                    lines = list(self._of_blocks(path, hit._keys, hit.at))
             matching = [one for one in lines if words.intersection(terms_of(one.line.text))]
-            yield from (
-                matching or lines[: _UNMATCHED_SENTENCES if or_any or draft.store.embedder else 0]
-            )
+            takes_any = or_any or draft.store.embedder
+            yield from matching or (lines[:_UNMATCHED_SENTENCES] if takes_any else ())
 
     def around(self, hidden: Sequence[Said]) -> Iterator[_LineToList]:
         """Yield the person's sentences, and the notes saved, in the turns around these messages."""
@@ -158,8 +154,7 @@ class _Lister:
                     if draft.kind(path := space.path(file.name)) in NOTE_KINDS:
                         keys = {note.key for note in notes_in(file.added)}
                         with suppress(UnreadableError):
-                            notes = (one for one in notes_in(draft.text(path)) if one.key in keys)
-                            yield from self._of_blocks(path, notes, record.at)
+                            yield from self._of_blocks(path, keys, record.at)
 
     def _of_message(self, said: Said) -> Iterator[_LineToList]:
         """Yield an agent's reply as one line, and a person's message sentence by sentence."""
@@ -177,10 +172,11 @@ class _Lister:
                 yield self._candidate(said.cited_by("", sentence), "person", text, message.at)
 
     def _of_blocks(
-        self, path: str, blocks: Iterator[Block], at: datetime | None
+        self, path: str, keys: Container[str], at: datetime | None
     ) -> Iterator[_LineToList]:
+        """Yield those notes of a file that have these keys."""
         kind = _KINDS.get(self._draft.kind(path), "note")
-        for block in blocks:
+        for block in (one for one in notes_in(self._draft.text(path)) if one.key in keys):
             quote = self._draft.disclose.block(path, block)
             if quote.text.strip() and (self._shows_outside or not quote.outside):
                 citation = Citation("", digest(self._space.name(path)), BLOCK, block.key)
@@ -191,7 +187,6 @@ class _Lister:
     ) -> _LineToList:
         text, now, listed = one_line(text), self._draft.now, citation.as_listed()
         text = text if len(text) <= _MAX_CHARS else text[: _MAX_CHARS - 1] + "…"
-        line = RelatedLine(
-            id=listed.note, at=(at or now).astimezone(now.tzinfo), kind=kind, text=text
-        )
-        return _LineToList(listed, line)
+        at = (at or now).astimezone(now.tzinfo)
+        line = RelatedLine(id=listed.note, at=at, kind=kind, text=text)
+        return _LineToList(self._space, listed, line)

@@ -14,9 +14,10 @@ from .._format.identity import new_id
 from .._format.layout import conversation_name, digest, digest_path
 from .._format.retractions import forgotten_line, replaced_line, sentence_line, sentences_of_message
 from .._format.transcripts import messages_in, transcript_path
+from .._memory.notes import remove_with_headings
 from .._memory.remember import add
-from .._text.blocks import Block, notes_in, parse
-from .._text.editing import remove_blocks, replace_note
+from .._text.blocks import Block, parse
+from .._text.editing import replace_note
 from .._text.quoting import one_line
 from .provenance import ACCEPTED, LEARN, Tracer, Written
 
@@ -42,10 +43,8 @@ class _TakeBack:
         self._transcript = digest(draft.own.name(path))
         self._turns = {message.turn for message in self._messages if message.turn}
         self._tracer = Tracer(draft, draft.own)
-        retractions = draft.retractions(draft.own)
-        self._forgotten = {
-            key for key, id_ in retractions.ids.items() if not retractions.fates[id_]
-        }
+        hidden = draft.retractions(draft.own)
+        self._forgotten = {key for key, id_ in hidden.ids.items() if not hidden.fates[id_]}
         self._removed: list[Written] = []
         #: Notes that tidy has merged from one of the conversation's and another.
         self._mixed: list[Block] = []
@@ -55,8 +54,8 @@ class _TakeBack:
         # A project's conversation may have saved notes for everywhere. Its own space comes last.
         for space in dict.fromkeys([draft.own.base, draft.own]):
             self._space, self._tracer, before = space, Tracer(draft, space), len(self._removed)
-            for name in sorted(draft.stats(space).keys() & draft.history(space).heads.keys()):
-                if self._kind(name) in ("briefing", "topic", "log"):
+            for name, kind in sorted(draft.kinds(space).items()):
+                if kind in ("briefing", "topic", "log") and name in draft.history(space).heads:
                     self._clear(name)
             restored += sum(map(self._restore_what_was_replaced, self._removed[before:]))
         draft.delete(draft.actual(digest_path(space, self._stem)))
@@ -72,9 +71,6 @@ class _TakeBack:
             draft.summary += (
                 f" Notes that are only partly from it stay ({len(self._mixed)}): {named}."
             )
-
-    def _kind(self, name: str) -> str:
-        return self._draft.access.kind(self._space, name)
 
     def _clear(self, name: str) -> None:
         """Take the conversation's notes out of one file, with the headings that only it needed.
@@ -93,18 +89,11 @@ class _TakeBack:
             if old := next((one for one in self._replaced_by(note) if one.name == name), None):
                 is_there = any(one.block.key == old.block.key for one in notes)
                 text = text if is_there else replace_note(text, note.block, old.block.text)
-        gone = {(note.block.key, note.block.headings) for note in going}
-        staying = [note for note in notes_in(text) if (note.key, note.headings) not in gone]
-        if not staying and self._kind(name) != "briefing":
-            draft.delete(path)
-            return
-        needed = {title for note in staying for title in note.headings}
-        for one in blocks:
-            is_bare = one.block.kind == "heading" and one.block.text not in needed
-            if is_bare and self._is_from_it(one):
-                gone.add((one.block.key, one.block.headings))
+        draft.write(path, text)
+        headings = [one for one in blocks if one.block.level and self._is_from_it(one)]
+        gone = {(one.block.key, one.block.headings) for one in going + headings}
         removed = [block for block in parse(text) if (block.key, block.headings) in gone]
-        draft.write(path, remove_blocks(text, removed))
+        remove_with_headings(draft, path, removed, may_delete=draft.kind(path) != "briefing")
 
     def _is_wholly_from_it(self, note: Written) -> bool:
         """Return whether all first wordings of a note came from the conversation."""
@@ -152,9 +141,8 @@ class _TakeBack:
                     yield old
 
     def _hide_messages(self) -> None:
-        draft, space = self._draft, self._space
         keys = {one.key for message in self._messages for one in sentences_of_message(message)}
         if keys := keys - self._forgotten:
             id_ = new_id()
-            draft.retracted[space].add(forgotten_line(id_))
-            draft.retracted[space].update(sentence_line(id_, key) for key in keys)
+            lines = (sentence_line(id_, key) for key in keys)
+            self._draft.retracted[self._draft.own] |= {forgotten_line(id_), *lines}

@@ -100,15 +100,12 @@ class Targets:
 
     def __init__(self, reading: Reading, space: Space | None = None) -> None:
         self._reading, self._space = reading, space or reading.own
+        self._tracer = Tracer(reading, self._space)
         self._under = Targets(reading, self._space.base) if self._space.project_folder else None
 
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self._reading, self._space)
-
-    @cached_property
-    def _tracer(self) -> Tracer:
-        return Tracer(self._reading, self._space)
 
     def find_notes(
         self, wanted: object, paths: Sequence[str] = (), section: str | None = None
@@ -243,21 +240,21 @@ class Targets:
         speaker = self._reading.audience and self._reading.audience.speaker
         for fact in dict.fromkeys([text, *(one for one in parts if " " in one)]):
             words = content_words(fact) - content_words(f"user {speaker or ''}")
-            messages = []
+            earlier = []
             for name, kind, start, content in self._candidates(fact, words):
                 if isinstance(content, Message):
-                    messages.append(said := Said(name, start, content))
+                    said = Said(name, start, content)
                     target.said += [(said, one) for one in _restating_by(said, fact, words)]
+                    if said.is_the_persons and not is_of_this_turn(self._reading, said):
+                        earlier.append(said)
                 elif kind in RECORD_KINDS:
                     target.recorded += _restating_in(name, content, fact, words)
-                elif quoted := QUOTATION.fullmatch(content.text):  # Format 1 saved these.
+                elif _quotes_it(content, fact, words):
                     notes = placed_notes(self._reading, self._space.path(name))
-                    if restates(quoted[1], fact, words, by_person=True):
-                        target.notes += [
-                            n for n in notes if n.block == content and n not in target.notes
-                        ]
-            if not target.citations:
-                target.said += self._likeliest_source(messages, fact, words)
+                    new = (note for note in notes if note not in target.notes)
+                    target.notes += [note for note in new if note.block == content]
+            if earlier and not target.citations:
+                target.said += _likeliest_source(earlier, fact, words)
 
     def _candidates(self, fact: str, words: frozenset[str]) -> Iterable[Occurrence]:
         """Return the notes and messages with all of the fact's distinctive words, or a rare one."""
@@ -269,27 +266,25 @@ class Targets:
         found = (one for terms in queries for one in self._lookup.having(terms, _KINDS))
         return {(one.name, one.start): one for one in found}.values()
 
-    def _likeliest_source(
-        self, messages: Iterable[Said], fact: str, words: frozenset[str]
-    ) -> list[tuple[Said, Sentence]]:
-        """Guess the source of a note that has none recorded, such as one that the host saved.
 
-        That is the person's message with most of the fact's words, if it has at least half of them.
-        """
-        theirs = [
-            one
-            for one in messages
-            if one.is_the_persons and not is_of_this_turn(self._reading, one)
-        ]
-        best = max(
-            theirs,
-            key=lambda one: len(words.intersection(terms_of(one.message.text))),
-            default=None,
-        )
-        if best is None or not has_most(best.message.text, fact, words, share=0.5):
-            return []
-        terms = [(set(terms_of(sentence.text)), 1) for sentence in best.sentences]
-        return [(best, best.sentences[at]) for at in covering(words, terms)]
+def _likeliest_source(
+    messages: Sequence[Said], fact: str, words: frozenset[str]
+) -> list[tuple[Said, Sentence]]:
+    """Guess the source of a note that has none recorded, such as one that the host saved.
+
+    That is the message with most of the fact's words, if it has at least half of them.
+    """
+    best = max(messages, key=lambda one: len(words.intersection(terms_of(one.message.text))))
+    if not has_most(best.message.text, fact, words, share=0.5):
+        return []
+    terms = [(set(terms_of(sentence.text)), 1) for sentence in best.sentences]
+    return [(best, best.sentences[at]) for at in covering(words, terms)]
+
+
+def _quotes_it(note: Block, fact: str, words: frozenset[str]) -> bool:
+    """Return whether a note is a quotation, as format 1 saved them, that states the fact."""
+    quoted = QUOTATION.fullmatch(note.text)
+    return quoted is not None and restates(quoted[1], fact, words, by_person=True)
 
 
 def _restating_by(said: Said, fact: str, words: frozenset[str]) -> Iterator[Sentence]:

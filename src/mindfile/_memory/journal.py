@@ -47,14 +47,7 @@ from .._text.quoting import one_line
 from . import crowd
 from .conversations import transcript_paths
 from .notes import Note, describe, placed_notes
-from .undo import (
-    journal_spaces,
-    retractions_changed,
-    spaces_holding,
-    undo,
-    undo_night,
-    visible_part,
-)
+from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
 
 #: The spaces of so many of a listing's newest changes are remembered, to spare an undo its search.
 _NOTED_CHANGES = 100
@@ -206,8 +199,12 @@ class Journal:
 
         def build(draft: Draft) -> None:
             take_back(draft)
-            for effect in starmap(HiddenTexts(draft).effect, retractions_changed(draft)):
-                draft.summary = "\n".join([draft.summary, *effect])
+            for space, lines in draft.retracted.items():
+                stored = draft.retractions(space).lines
+                added, removed = lines - stored, draft.unretracted[space] & stored
+                if added or removed:
+                    effect = HiddenTexts(draft).effect(space, added, removed)
+                    draft.summary = "\n".join([draft.summary or "Undone.", *effect])
 
         return self._scope.change("undo", build)
 
@@ -286,13 +283,10 @@ class Journal:
             if parts and not (len(keys) > len(parts) and is_under_way(id_, keys)):
                 if count < _NOTED_CHANGES and reading.audience is None and name is None:
                     self._scope.note_spaces(id_, parts)
-                yield _with_hidden(self._scope.describe(parts, reading.shown), parts, hidden)
-
-
-def _with_hidden(change: Change, parts: Mapping[Space, Record], hidden: HiddenTexts) -> Change:
-    """Return the change with a summary that quotes what it hides, since it may alter no file."""
-    told = [line for s, r in parts.items() for line in hidden.effect(s, r.retracted, r.unretracted)]
-    return attrs.evolve(change, summary="\n".join(told)) if told else change
+                change = self._scope.describe(parts, reading.shown)
+                # A forget may alter no file, so its summary quotes what it hides.
+                effects = (hidden.effect(s, r.retracted, r.unretracted) for s, r in parts.items())
+                yield attrs.evolve(change, summary="\n".join(chain.from_iterable(effects)))
 
 
 # The words of forgotten sentences.

@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
+from functools import cache
 from typing import NamedTuple
 
 import attrs
@@ -23,7 +24,7 @@ from .._core.reading import Reading
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES, checked_day, checked_moment, checked_text
 from .._format.labels import name_label
-from .._format.layout import Space, digest, locate
+from .._format.layout import digest, locate
 from .._text import expiry
 from .._text.blocks import Block, notes_in, parse, squeezed, without_bullet
 from .._text.comments import without_comments
@@ -97,38 +98,32 @@ def own_words(note: str) -> str:
 def describe(
     reading: Reading, placed: Sequence[Placed], as_of: datetime | None = None
 ) -> list[Note]:
-    """Return the notes as the public `Note`, with their authors and labels, now or at `as_of`.
+    """Return notes of one space as the public `Note`, with authors and labels, now or at `as_of`.
 
     This withholds nothing and labels no turn, so the caller must see to that for an agent.
     """
-    blocks: dict[Space, dict[str, list[Block]]] = {}
-    places = {path: locate(path) for path in {note.path for note in placed}}
+    if not placed:
+        return []
+    space = locate(placed[0].path)[0]
+    blocks: dict[str, list[Block]] = {}
     for path, block, _ in placed:
-        space, name = places[path]
-        blocks.setdefault(space, {}).setdefault(name, []).append(block)
-    authors = {
-        space: blame(reading.history(space), inside, lambda one: as_of is None or one.at <= as_of)
-        for space, inside in blocks.items()
-    }
-    labelled = {
-        path: reading.labels(space).keys_in(name) if as_of else reading.outside_keys(path)
-        for path, (space, name) in places.items()
-    }
-    shown = {path: reading.shown(path) for path in places}
-    notes = []
+        blocks.setdefault(space.name(path), []).append(block)
+    authors = blame(reading.history(space), blocks, lambda one: as_of is None or one.at <= as_of)
+    shown, notes = cache(reading.shown), []
     for path, block, id_ in placed:
-        space, name = places[path]
-        author, until = authors[space].get((name, block.start)), expiry.until(block)
+        name = space.name(path)
+        author, until = authors.get((name, block.start)), expiry.until(block)
+        labelled = reading.labels(space).keys_in(name) if as_of else reading.outside_keys(path)
         notes.append(
             Note(
                 id=id_,
                 text=block.text,
-                path=shown[path],
+                path=shown(path),
                 line=block.start + 1,
                 section=block.section,
                 at=author.at if author else None,
                 by=author.by if author else None,
-                outside=bool(labelled[path]) and block.key in labelled[path],
+                outside=bool(labelled) and block.key in labelled,
                 pinned=is_pinned(block),
                 until=until,
                 expired=until is not None and until < (as_of or reading.now).date(),
@@ -189,10 +184,21 @@ def find_note(
     )
 
 
-def remove_notes(draft: Draft, notes: Sequence[Placed]) -> None:
-    """Take notes out of their file. All must be in the same one."""
-    path = notes[0].path
-    draft.write(path, remove_blocks(draft.text(path), [note.block for note in notes]))
+def remove_with_headings(
+    draft: Draft, path: str, blocks: Collection[Block], *, may_delete: bool
+) -> None:
+    """Take notes and headings out of a file. A heading stays if a note is left under it.
+
+    With `may_delete`, a file in which no note is left is deleted.
+    """
+    text, going = draft.text(path), set(blocks)
+    left = [note for note in notes_in(text) if note not in going]
+    if may_delete and not left:
+        draft.delete(path)
+        return
+    needed = {note.headings[: depth + 1] for note in left for depth in range(len(note.headings))}
+    going -= {block for block in blocks if block.level and block.headings in needed}
+    draft.write(path, remove_blocks(text, going))
 
 
 def _usual_places(reading: Reading, topics: Iterable[str] | None) -> Iterator[list[str]]:
@@ -224,13 +230,10 @@ def _matching(notes: list[Placed], wanted: str) -> list[Placed]:
         return by_id
     # The context shows a note with its bullet and behind a quote mark, and a model may copy both.
     bare = without_bullet(re.sub(r"(?m)^> ?", "", wanted))
+    escaped = "\\" + wanted  # `as_item` may have added a backslash.
     for form in (squeezed, _folded, _unmarked, one_line, _said):
         texts = [form(note.block.text) for note in notes]
-        for one in (
-            form(wanted),
-            form(bare),
-            form("\\" + wanted),
-        ):  # `as_item` may add a backslash.
+        for one in map(form, (wanted, bare, escaped)):
             if one and one in texts:
                 return [note for note, text in zip(notes, texts, strict=True) if text == one]
     return []
@@ -291,9 +294,8 @@ def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
         keys = {block.key, *(one.key for one in headings if one.text in block.headings)}
     labelled = keys & draft.outside_keys(found)
     draft.trust(found, labelled)
-    draft.noticing.add(
-        locate(found)[0]
-    )  # A hand edit may have passed a label on. Journal it first.
+    # A hand edit may have passed a label on, so it is journaled first.
+    draft.noticing.add(locate(found)[0])
     if labelled or (note is None and draft.is_outside_name(found)):
         draft.summary = f"Trusted in {draft.shown(found)}."
 

@@ -24,7 +24,7 @@ from .._text.blocks import Block, lead_ins, notes_in, parse, squeezed, without_b
 from .._text.editing import as_item, is_pinned, remove_blocks, replace_note, same_title, without_pin
 from .._text.encoding import with_lf
 from .._text.insert import add_note
-from .notes import Placed, remove_notes
+from .notes import Placed
 from .stats import measure
 from .topic_names import overflow_paths, topic_name
 
@@ -79,7 +79,7 @@ def supersede(
             done = "Replaced a note in" if draft.edits else "Nothing changed: that is already in"
             draft.summary = f"{done} {draft.disclose.name_for(path)}."
             return
-    remove_notes(draft, old)
+    draft.write(first.path, remove_blocks(before, [note.block for note in old]))
     add(draft, path, words, section, topic)
     draft.summary = f"Removed the old note. {draft.summary}"
 

@@ -187,15 +187,6 @@ def _take_all_back(draft: Draft, spaces: list[Space], found: Found, id_: str, me
             raise ConflictError(f"{shown} has taken that name, so nothing was undone.", shown)
     if names := ", ".join(draft.shown(path) for path in list(draft.edits)[:5]):
         draft.summary = f"Undone in {names}."
-    elif any(added or removed for _, added, removed in retractions_changed(draft)):
-        draft.summary = "Undone."
-
-
-def retractions_changed(draft: Draft) -> Iterator[tuple[Space, set[str], set[str]]]:
-    """Yield each space with the lines that an undo really adds to its retractions, and removes."""
-    for space, lines in draft.retracted.items():
-        stored = draft.retractions(space).lines
-        yield space, lines - stored, draft.unretracted[space] & stored
 
 
 def _records_in(reading: Reading, space: Space, id_: str) -> Found:
@@ -240,8 +231,7 @@ def _check_whole(draft: Draft, spaces: list[Space], found: Found, id_: str) -> N
     is_partial = any(visible_part(draft, space, record) != record for space, record in found)
     if draft.audience and found[0][1].turn == id_:
         left = [space for space in _other_spaces_of_a_turn(draft) if space not in spaces]
-        records = (r for s in left for r in draft.history(s).newest_first(mentioning([id_])))
-        is_partial |= any(record.turn == id_ and not record.base for record in records)
+        is_partial |= any(_records_in(draft, space, id_) for space in left)
     if draft.audience and (is_partial or not needed <= keys):
         raise NotAllowedError(
             "A part of this change is not this audience's to write. Undo it with ws.journal."

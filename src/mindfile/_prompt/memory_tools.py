@@ -1,7 +1,7 @@
 """The tools that work on notes: the five default ones, and the two that only propose a change."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -234,7 +234,7 @@ def recall(
     return reply
 
 
-def _shown(hits: Iterable[Hit]) -> str:
+def _shown(hits: Sequence[Hit]) -> str:
     return "".join(text for _, text in excerpts(hits, with_refs=True)).rstrip()
 
 

@@ -368,13 +368,8 @@ def notice(text: str, **attributes: str) -> str:
     return element("notice", one_line(text) + "\n", **attributes) if text else ""
 
 
-def excerpts(hits: Iterable[Hit], *, with_refs: bool = False) -> list[tuple[Hit, str]]:
+def excerpts(hits: Sequence[Hit], *, with_refs: bool = False) -> list[tuple[Hit, str]]:
     """Return each hit with its text. The hits of one file stand together, in the file's order."""
-    by_file: dict[str, list[Hit]] = {}
-    for hit in hits:
-        by_file.setdefault(hit.path, []).append(hit)
-    return [
-        (hit, rendered(hit, with_ref=with_refs))
-        for same_file in by_file.values()
-        for hit in sorted(same_file, key=lambda hit: hit.line or hit._offset)
-    ]
+    paths = [hit.path for hit in hits]
+    in_order = sorted(hits, key=lambda hit: (paths.index(hit.path), hit.line or hit._offset))
+    return [(hit, rendered(hit, with_ref=with_refs)) for hit in in_order]

@@ -20,7 +20,9 @@ from textwrap import shorten
 from typing import NamedTuple
 
 from .._core.access import SHARE, Access
+from .._core.citations import name_with_hash
 from .._core.compactions import last_compaction
+from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
 from .._errors import NotAllowedError, UnreadableError
 from .._format.labels import Labels
@@ -241,36 +243,29 @@ class _OutsideNotes(NamedTuple):
     #: The sources and the day. A note stops waiting when it gains a source or expires, so if either
     #: of these changes, only the files that have waiting notes are counted again.
     lowering: tuple[object, date]
-    #: The briefing and the topics, by the digests under which labels know them.
-    names: Mapping[str, str]
     counts: Mapping[str, int]
 
 
 def _count_outside(reading: Reading) -> int:
     """Return how many notes from outside wait for review. Only what may differ is counted anew."""
-    own, labels, listing = reading.own, reading.labels(reading.own), reading.stats(reading.own)
+    own, labels, kinds = reading.own, reading.labels(reading.own), reading.kinds(reading.own)
     raising = reading.retractions(own).data, reading.history(own).epoch
     lowering = reading.sources(own).data, reading.now.date()
 
     def update(last: _OutsideNotes | None, changed: set[str]) -> _OutsideNotes:
-        last = last or _OutsideNotes(labels, raising, lowering, {}, {})
+        last = last or _OutsideNotes(labels, raising, lowering, {})
         due = changed.union(() if last.raising == raising else last.counts)
         if last.lowering != lowering:
             due.update(name for name, count in last.counts.items() if count)
-        if not due and last.labels is labels:
-            return last._replace(raising=raising, lowering=lowering)
-        noted = (n for n in changed if reading.access.kind(own, n) in ("briefing", "topic"))
-        names = {**last.names, **{digest(name): name for name in noted}}
-        due.update(names[key] for key in labels.files_changed_since(last.labels) if key in names)
-        counts = dict(last.counts)
+        # A label may come or go while its file stays as it is, as when a note is trusted.
+        relabelled = labels.files_changed_since(last.labels).difference(map(digest, changed))
+        due.update(filter(None, (name_with_hash(reading, own, key) for key in relabelled)))
+        counts = {name: count for name, count in last.counts.items() if name not in due}
         for name in due:
-            counts.pop(name, None)
-            if name not in listing:
-                names.pop(digest(name), None)
-            elif labels.keys_in(name) and digest(name) in names:
+            if kinds.get(name) in NOTE_KINDS and labels.keys_in(name):
                 with suppress(UnreadableError):
                     counts[name] = reading.disclose.count_outside(own.path(name))
-        return _OutsideNotes(labels, raising, lowering, names, counts)
+        return _OutsideNotes(labels, raising, lowering, counts)
 
     return sum(reading.derived(own, "outside", update).counts.values())
 
