@@ -419,6 +419,17 @@ def test_a_result_that_the_api_does_not_take_is_an_error(memory, kind, result):
         returning(kind, memory, result)
 
 
+def test_a_result_with_a_to_dict_of_its_own_is_not_taken_for_an_object_of_the_sdk(memory):
+    class Table:
+        def to_dict(self):
+            return {"wind": 5}
+
+        def __str__(self):
+            return "wind 5"
+
+    assert returning(OpenAIChat, memory, Table()) == '"wind 5"'
+
+
 def test_a_tool_of_the_host_with_the_name_of_a_memory_tool_counts_as_outside(folder, memory):
     folder.configure(deny=["recall"])
     tools = OpenAIChat.definitions([{**WEATHER, "name": "recall"}])

@@ -54,6 +54,24 @@ def test_run_sync_with_a_session(memory, agent):
     assert texts(memory.conversation("c1").messages()) == ["Note it", "Noted.", "Hello", "Hi."]
 
 
+def test_run_sync_keeps_to_one_event_loop_and_refuses_a_running_one(memory, agent):
+    runner, loops = MindfileRunner(memory), []
+
+    class Hooks(agents.RunHooks):
+        async def on_agent_start(self, context, agent):
+            loops.append(asyncio.get_running_loop())
+
+    for _ in range(2):
+        play(lambda: runner.run_sync(agent, "Hello", hooks=Hooks()), "Hi.")
+    assert loops[0] is loops[1] and not loops[0].is_closed()
+
+    async def on_the_loop():
+        runner.run_sync(agent, "Hello")
+
+    with pytest.raises(InvalidInputError, match="Use await run"):
+        loops[0].run_until_complete(on_the_loop())
+
+
 def test_a_streamed_run(memory):
     model = ScriptedModel([[function_call(*SAVE, call_id="a")], [assistant_message("Noted.")]])
 

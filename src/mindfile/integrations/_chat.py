@@ -61,8 +61,6 @@ class ToolUse(NamedTuple):
     arguments: Any
     #: Whether it is to one of OpenAI's custom tools, which take free text.
     is_custom: bool = False
-    #: If the call must not run, the reason to give to the model.
-    refusal: str | None = None
 
 
 class Round(NamedTuple):
@@ -77,6 +75,9 @@ class Round(NamedTuple):
     is_paused: bool = False
     #: Whether it is a summary that takes the place of the whole history.
     replaces_history: bool = False
+    #: If the provider stopped the response, its reason. The calls are then refused, since they may
+    #: hold half of a note.
+    stopped_by: str | None = None
 
 
 class _Unanswered(NamedTuple):
@@ -295,7 +296,7 @@ class ChatLoop(ABC):
         """
         step = self._take(response)
         with self._run.calling():
-            results = [_not_awaitable(self._call(call), "run_tool") for call in step.calls]
+            results = [_not_awaitable(self._call(step, call), "run_tool") for call in step.calls]
         return self._keep(step, results)
 
     async def areceive(self, response: object) -> bool:
@@ -304,7 +305,7 @@ class ChatLoop(ABC):
         results = []
         with self._run.calling():
             for call in step.calls:
-                result = await in_thread(self._call, call)
+                result = await in_thread(self._call, step, call)
                 results.append(await result if inspect.isawaitable(result) else result)
         return await in_thread(self._keep, step, results)
 
@@ -327,8 +328,12 @@ class ChatLoop(ABC):
         """Read a whole response, given as the SDK's object or as a dictionary."""
 
     @abstractmethod
-    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
-        """Return the entries of the history that give these results to the model."""
+    def _result(self, call: ToolUse, result: CallResult) -> Json:
+        """Return what gives one call's result to the model."""
+
+    def _entries(self, results: list[Json]) -> list[Json]:
+        """Return the entries of the history for a response's results. By default each is one."""
+        return results
 
     @abstractmethod
     def _text_in(self, event: Any) -> str:
@@ -440,10 +445,11 @@ class ChatLoop(ABC):
             run.reply(step.answer)
         return step
 
-    def _call(self, call: ToolUse) -> object:
+    def _call(self, step: Round, call: ToolUse) -> object:
         """Run one tool, ours or the host's. A mistake of the model's becomes an error result."""
-        if call.refusal:
-            return ToolResult(call.refusal, is_error=True)
+        if reason := step.stopped_by:
+            refusal = f"The call was not run, because your response was stopped ({reason})."
+            return ToolResult(refusal, is_error=True)
         if call.name not in self._own_names:
             return self._run.call(call.name, call.arguments)
         if self._run_tool is None:
@@ -463,10 +469,10 @@ class ChatLoop(ABC):
         They are added together, because an API refuses a history in which a call has no result.
         """
         answers = [answer_from(result, self._block_types) for result in results]
-        answered = list(zip(step.calls, answers, strict=True))
+        answered = list(map(self._result, step.calls, answers))
         if step.replaces_history:
             self.messages.clear()
-        self.messages.extend([*step.said, *(self._answers(answered) if answered else ())])
+        self.messages.extend([*step.said, *(self._entries(answered) if answered else ())])
         if step.answer is not None:
             self._unanswered = None
             return False

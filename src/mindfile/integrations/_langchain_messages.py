@@ -30,7 +30,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from mindfile import find_cursor
 
-from ._messages import field, is_compaction, parts_of, place_of
+from ._messages import field, is_compaction, parts_of, place_of, with_context
 from ._runs import Run
 
 _KEY = "mindfile_context"
@@ -151,9 +151,8 @@ def unfolded(messages: Iterable[AnyMessage], reader: str) -> Iterator[AnyMessage
         if not context:
             yield bare
         elif isinstance(bare, HumanMessage):
-            own = bare.content or []
-            blocks = [{"type": "text", "text": own}] if isinstance(own, str) else own
-            yield bare.model_copy(update={"content": [{"type": "text", "text": context}, *blocks]})
+            own = {"content": bare.content or []}
+            yield bare.model_copy(update=with_context(own, context, "text"))
         else:
             yield from (bare, HumanMessage(context))
 

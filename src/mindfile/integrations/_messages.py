@@ -33,8 +33,6 @@ def plain(value: Any) -> Any:
         return value.model_dump(
             mode="json", by_alias=True, exclude_unset=True, exclude=own, warnings=False
         )
-    if hasattr(value, "to_dict"):
-        return value.to_dict(mode="json", exclude_none=True)
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
@@ -73,20 +71,16 @@ def user_message(content: Content) -> dict[str, Any]:
 def with_context(message: Mapping[str, Any], context: str, text_type: str) -> dict[str, Any]:
     """Return the message with a context as its first part.
 
-    If there is no context to add, and the person's own first part looks like one, the block is
-    removed from that part. Otherwise a later turn would take it for mindfile's.
+    If there is no context to add, and the person's own first part looks like one, that part is
+    blanked out. Otherwise a later turn would take it for mindfile's.
     """
     content = message["content"]
-    is_text = isinstance(content, str)
-    parts = [{"type": text_type, "text": content}] if is_text else list(content)
+    parts = [{"type": text_type, "text": content}] if isinstance(content, str) else list(content)
     if context:
-        return {**message, "content": [{"type": text_type, "text": context}, *parts]}
-    if context_of(message):
-        parts[0] = {
-            **parts[0],
-            "text": mindfile.strip_context(field(parts[0], "text")) or "(removed)",
-        }
-    return {**message, "content": content if is_text else parts}
+        content = [{"type": text_type, "text": context}, *parts]
+    elif context_of(message):
+        content = [{**parts[0], "text": "(removed)"}, *parts[1:]]
+    return {**message, "content": content}
 
 
 def context_message(context: str, text_type: str) -> dict[str, Any]:

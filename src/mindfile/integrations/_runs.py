@@ -353,14 +353,7 @@ class Run:
             return ""
         self.compacting()
         with self._using_storage():
-            context = self.turn.memory.context(
-                "\n".join(self.said) or None,
-                conversation=self.turn.conversation,
-                speaker=self.options.get("speaker"),
-                budget=self.options.get("budget"),
-                count_tokens=self.options.get("count_tokens"),
-            )
-            return self._signed(context)
+            return self._signed(context_in(self.turn, "\n".join(self.said) or None, self.options))
         return ""
 
     def compacting(self) -> None:
@@ -430,6 +423,14 @@ class Run:
             _log.error("The run goes on without memory: %s", error)
 
 
+def context_in(
+    turn: Turn, message: str | None, options: TurnOptions, since: str | None = None
+) -> mindfile.Context:
+    """Build another context for a turn that is under way, with the options that it began with."""
+    chosen: Any = {name: options.get(name) for name in ("speaker", "budget", "count_tokens")}
+    return turn.memory.context(message, conversation=turn.conversation, since=since, **chosen)
+
+
 async def even_if_cancelled(work: Callable[[], object]) -> None:
     """Clean up on a thread, although a server cancels every `await` once its client has left."""
     import asyncio  # Claude Code's hook loads this module, and must start quickly.
@@ -459,13 +460,11 @@ def output_text(output: object) -> str:
     """
     if output is None or isinstance(output, str):
         return output or ""
-    separators = (",", ":") if hasattr(output, "model_dump") else None
-    return json.dumps(
-        output, default=_as_json, ensure_ascii=False, skipkeys=True, separators=separators
-    )
+    return json.dumps(output, default=_as_json, ensure_ascii=False, skipkeys=True)
 
 
 def _as_json(value: object) -> object:
+    """Convert a value that `json` does not know into one that it does."""
     if isinstance(value, bytes | bytearray):
         return f"({len(value)} bytes)"
     if hasattr(value, "model_dump"):

@@ -140,27 +140,16 @@ class MindfilePlugin(BasePlugin):
             scope = invocation.tool_scopes[id(tool_context)] = ToolScope(agent.run.turn)
             tool_scope.set(scope)
 
-    async def after_tool_callback(
-        self,
-        *,
-        tool: BaseTool,
-        tool_args: dict[str, Any],
-        tool_context: ToolContext,
-        result: dict[str, Any],
-    ) -> None:
-        """Passes on the label, if the tool has read content from outside."""
-        await self._end_tool(tool_context)
+    async def after_tool_callback(self, *, tool_context: ToolContext, **details: Any) -> None:
+        """Ends the tool's scope, and passes on the label if it has read content from outside."""
+        invocation = self._invocation(tool_context)
+        if scope := invocation.tool_scopes.pop(id(tool_context), None):
+            scope.is_open = False
+        await in_thread(invocation.share_label)
 
-    async def on_tool_error_callback(
-        self,
-        *,
-        tool: BaseTool,
-        tool_args: dict[str, Any],
-        tool_context: ToolContext,
-        error: BaseException,
-    ) -> None:
-        """Passes on the label, since a tool that failed may still have read from outside."""
-        await self._end_tool(tool_context)
+    async def on_tool_error_callback(self, *, tool_context: ToolContext, **details: Any) -> None:
+        """Does the same, since a tool that failed may still have read from outside."""
+        await self.after_tool_callback(tool_context=tool_context)
 
     async def on_event_callback(
         self, *, invocation_context: InvocationContext, event: Event
@@ -214,12 +203,6 @@ class MindfilePlugin(BasePlugin):
         invocations = list(self._invocations.values())
         return any(a.run.turn is turn for one in invocations for a in list(one.agents.values()))
 
-    async def _end_tool(self, context: ToolContext) -> None:
-        invocation = self._invocation(context)
-        if scope := invocation.tool_scopes.pop(id(context), None):
-            scope.is_open = False
-        await in_thread(invocation.share_label)
-
 
 async def _finish_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
     """An agent's last callback before the model. It does nothing in an app without the plugin."""
@@ -236,10 +219,9 @@ async def _ask(agent: Any, prompt: str) -> str:
 
 def turn_id(events: Iterable[Event]) -> str:
     """What `journal.undo` takes to undo the last run among these events, such as a session's."""
-    for given in reversed(list(_given_in(events))):
-        if given["turn"] is None:
-            break
-        return given["turn"]
+    given = list(_given_in(events))
+    if given and (turn := given[-1]["turn"]):
+        return turn
     raise NotFoundError("This run had no memory. Add MindfilePlugin(...) to the app's plugins.")
 
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from mindfile import (
@@ -147,12 +149,9 @@ class AsyncMemoryTool(_OnTurn, BetaAsyncAbstractMemoryTool):
 def _view(seen: SeenFiles, command: object) -> str:
     """Show a file with line numbers, or list a folder."""
     given, path = _path(command, "path", may_be_root=True)
-    try:
-        document = seen.show(path) if path else None
-    except NotFoundError:
-        document = None
-    if document:
-        return _viewed(given, document, field(command, "view_range"))
+    if path:
+        with suppress(NotFoundError):  # It may be a folder.
+            return _viewed(given, seen.show(path), field(command, "view_range"))
     return _listing(seen, given, path)
 
 
@@ -319,12 +318,9 @@ def _numbered(lines: list[str], first: int, last: int) -> list[str]:
 
 def _fitting(rows: list[str]) -> list[str]:
     """Return the first rows that fit in a view, and at least one."""
-    size = 0
-    for count, row in enumerate(rows):
-        size += len(row) + 1
-        if size > _MAX_VIEW_CHARS and count:
-            return rows[:count]
-    return list(rows)
+    ends = accumulate(len(row) + 1 for row in rows)
+    count = sum(end <= _MAX_VIEW_CHARS for end in ends)
+    return rows[: max(count, 1)]
 
 
 def _lines_holding(text: str, piece: str) -> list[int]:

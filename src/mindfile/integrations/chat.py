@@ -59,21 +59,20 @@ class AnthropicChat(ChatLoop):
             is_signed = any(is_compaction(block) and block.get("signature") for block in blocks)
             return Round(said, [], None, replaces_history=is_signed)
         calls = [ToolUse(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
-        if reason != "tool_use":
-            calls = _refused(calls, reason)
+        stopped_by = None if reason == "tool_use" else str(reason)
         if calls and reason in ("tool_use", "max_tokens"):
-            return Round(said, calls, None)
+            return Round(said, calls, None, stopped_by=stopped_by)
         # Citations split a sentence into several blocks.
         runs = (run for kind, run in groupby(blocks, lambda block: block["type"]) if kind == "text")
         texts = ("".join(block["text"] for block in run) for run in runs)
-        return Round(said, calls, "\n".join(texts))
+        return Round(said, calls, "\n".join(texts), stopped_by=stopped_by)
 
-    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
-        blocks = [
-            {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": failed}
-            for call, (content, failed) in results
-        ]
-        return [{"role": "user", "content": blocks}]
+    def _result(self, call: ToolUse, result: CallResult) -> Json:
+        outcome = {"content": result.content, "is_error": result.is_error}
+        return {"type": "tool_result", "tool_use_id": call.id, **outcome}
+
+    def _entries(self, results: list[Json]) -> list[Json]:
+        return [{"role": "user", "content": results}]
 
     def _text_in(self, event: Any) -> str:
         return str(event.text) if event.type == "text" else ""
@@ -124,16 +123,12 @@ class OpenAIChat(ChatLoop):
                 calls.append(ToolUse(call["id"], function["name"], function["arguments"]))
         said = [{"role": "assistant", "content": None if calls else "", **kept}]
         reason = field(choice, "finish_reason")
-        if reason in ("length", "content_filter"):
-            calls = _refused(calls, reason)
+        stopped_by = reason if reason in ("length", "content_filter") else None
         goes_on = calls and reason != "content_filter"
-        return Round(said, calls, None if goes_on else _answer_in(said[0]))
+        return Round(said, calls, None if goes_on else _answer_in(said[0]), stopped_by=stopped_by)
 
-    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
-        return [
-            {"role": "tool", "tool_call_id": call.id, "content": result.marked}
-            for call, result in results
-        ]
+    def _result(self, call: ToolUse, result: CallResult) -> Json:
+        return {"role": "tool", "tool_call_id": call.id, "content": result.marked}
 
     def _text_in(self, event: Any) -> str:
         return str(event.delta) if event.type in ("content.delta", "refusal.delta") else ""
@@ -183,15 +178,9 @@ class OpenAIResponses(ChatLoop):
             return Round(items, calls, None)
         return Round(items, [], "\n".join(_answer_in(i) for i in final if i["type"] == "message"))
 
-    def _answers(self, results: list[tuple[ToolUse, CallResult]]) -> list[Json]:
-        return [
-            {
-                "type": "custom_tool_call_output" if call.is_custom else "function_call_output",
-                "call_id": call.id,
-                "output": result.marked,
-            }
-            for call, result in results
-        ]
+    def _result(self, call: ToolUse, result: CallResult) -> Json:
+        kind = "custom_tool_call_output" if call.is_custom else "function_call_output"
+        return {"type": kind, "call_id": call.id, "output": result.marked}
 
     def _text_in(self, event: Any) -> str:
         if event.type in ("response.failed", "response.incomplete"):
@@ -203,12 +192,6 @@ class OpenAIResponses(ChatLoop):
 
     def _final(self, events: Any) -> Any:
         return events.get_final_response()
-
-
-def _refused(calls: list[ToolUse], reason: object) -> list[ToolUse]:
-    """Refuse the calls of a response that was stopped, since they may hold half of a note."""
-    refusal = f"The call was not run, because your response was stopped ({reason})."
-    return [call._replace(refusal=refusal) for call in calls]
 
 
 def _waits_for_client(item: Json, items: list[Json]) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import lru_cache
+from glob import escape
 from typing import Any
 
 from mindfile import (
@@ -127,7 +128,7 @@ class MindfileBackend(protocol.BackendProtocol):
         try:
             wanted = {file.path for file in _inside(seen, path, glob).values()}
             is_file = base and seen.files.exists(base)
-            where = _escaped(base) if is_file else f"{_escaped(base)}/**".lstrip("/")
+            where = escape(base) if is_file else f"{escape(base)}/**".lstrip("/")
             matches = seen.files.search(pattern, where, literal=True, limit=_MAX_SCANNED)
         except MindfileError as error:
             return protocol.GrepResult(error=_said(error))
@@ -213,11 +214,6 @@ def _inside(seen: SeenFiles, path: str | None, glob: str | None = None) -> dict[
             if is_wanted(name):
                 found[name] = file
     return found
-
-
-def _escaped(path: str) -> str:
-    """Return a glob that matches exactly this path."""
-    return "".join(f"[{char}]" if char in "*?[" else char for char in path)
 
 
 def _info(file: FileInfo) -> protocol.FileInfo:

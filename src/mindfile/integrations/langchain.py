@@ -89,9 +89,9 @@ _ToolAnswer = ToolMessage | Command[Any]
 
 
 class _MemoryState(AgentState[Any]):
-    #: What `journal.undo` takes to undo all that the run wrote. None if it had no memory.
     """What the middleware adds to the graph's state."""
 
+    #: What `journal.undo` takes to undo all that the run wrote. None if it had no memory.
     mindfile_turn: NotRequired[Annotated[str | None, OmitFromInput]]
     #: Never in a checkpoint. After an interrupt, it is made again from the turn's id.
     mindfile_run: NotRequired[Annotated[Any, UntrackedValue, PrivateStateAttr]]

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
@@ -28,6 +28,7 @@ from mindfile import (
 )
 
 from ._options import TurnOptions, checked_memory, checked_options, needs_extra
+from ._runs import context_in
 
 with needs_extra("mcp"):
     import anyio
@@ -103,7 +104,7 @@ def create_server(
         session.schemas,
         session.call_tool,
         instructions=session.instructions,
-        lifespan=_connection,
+        lifespan=lambda server: nullcontext(_Told()),
         on_list_resources=_handler(session.list_resources),
         on_list_resource_templates=_handler(session.list_resource_templates),
         on_read_resource=_handler(session.read_resource),
@@ -143,11 +144,6 @@ class _Told:
         self.has_guidance = False
         self.cursor: str | None = None
         self.at = time.time()
-
-
-@asynccontextmanager
-async def _connection(server: object) -> AsyncIterator[_Told]:
-    yield _Told()
 
 
 class _McpSession:
@@ -234,14 +230,8 @@ class _McpSession:
         if not is_valid or set(arguments) - {"message", "full"}:
             raise InvalidInputError("Call memory_context(message?: string, full?: boolean).")
         is_stale = time.time() - told.at > _IDLE_SECONDS
-        context = turn.memory.context(
-            message,
-            conversation=turn.conversation,
-            since=None if full or is_stale else told.cursor,
-            speaker=self._options.get("speaker"),
-            budget=self._options.get("budget"),
-            count_tokens=self._options.get("count_tokens"),
-        )
+        since = None if full or is_stale else told.cursor
+        context = context_in(turn, message, self._options, since)
         told.cursor, told.at = context.cursor, time.time()
         if not context.full:
             return f"{context.text or 'Nothing is new.'}\n{_ONLY_NEWS}"

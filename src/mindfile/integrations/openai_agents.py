@@ -160,15 +160,9 @@ class MindfileRunner:
 
     def run_sync(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Like `Runner.run_sync`, with the same options."""
-        stored = _default_loop().run_until_complete(_stored(options))
-        team, input = self._begin(stored, agent, input, options)
-        try:
-            with _running(team):
-                result = Runner.run_sync(agent, input, **options)
-        finally:
-            team.accept()
-        _record_answer(team, result)
-        return result
+        loop = _default_loop()
+        # This runner cancels the run on Ctrl-C. It is never closed, so that the loop stays open.
+        return asyncio.Runner(loop_factory=lambda: loop).run(self.run(agent, input, **options))
 
     async def run_streamed(
         self, agent: Agent[Any], input: _Input, **options: Any
@@ -471,9 +465,9 @@ def _items_of(state: dict[str, Any]) -> list[Any]:
 
 
 def _default_loop() -> asyncio.AbstractEventLoop:
-    """Return the event loop that `Runner.run_sync` will go on to use.
+    """Return this thread's own event loop, which the SDK's `Runner.run_sync` uses too.
 
-    A session must be read on that same loop, because its connections are bound to one.
+    Every run must use the same one, because a session's connections are bound to a loop.
     """
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         try:

@@ -201,11 +201,10 @@ class Mindfile(AbstractCapability[_Deps]):
     ) -> ModelRequestContext:
         """Before the run's first request, put the turn's context in front of the prompt."""
         if self._progress.asked is None:
-            self._progress.asked = _prompts(request_context.messages)[
-                -len(self._progress.run.said) :
-            ]
-            if context := self._progress.run.context:
-                ctx.enqueue(_part(context), placement="before_prompt")
+            run = self._progress.run
+            self._progress.asked = _prompts(request_context.messages)[-len(run.said) :]
+            if run.context:
+                ctx.enqueue(_part(run.context), placement="before_prompt")
         return request_context
 
     async def prepare_model_request(

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -269,8 +270,7 @@ class BackendConformance:
     def test_a_commit_may_do_nothing(self, backend: Backend) -> None:
         _commit(backend)
         _commit(backend, Put("a/missing", None, None))
-        with backend.view() as view:
-            assert not view.list("")
+        assert _stored(backend) == {}
 
     @pytest.mark.parametrize("path", ["a", "a/b/c", "a/b/c/d"])
     @pytest.mark.parametrize("appends", [False, True], ids=["put", "append"])
@@ -326,18 +326,15 @@ class BackendConformance:
     # Locking
 
     def test_no_update_is_lost_under_a_lock(self, backend: Backend, other: Backend) -> None:
-        def count(writer: Backend, names: list[str]) -> Callable[[], None]:
-            def run() -> None:
-                for _ in range(10):
-                    with writer.lock(names) as transaction:
-                        old = transaction.read("count")
-                        transaction.commit([Put("count", b"%d" % (int(old or 0) + 1), old)])
-
-            return run
+        def count(writer: Backend, names: list[str]) -> None:
+            for _ in range(10):
+                with writer.lock(names) as transaction:
+                    old = transaction.read("count")
+                    transaction.commit([Put("count", b"%d" % (int(old or 0) + 1), old)])
 
         # Opposite orders must not deadlock, and one name in common is enough to exclude.
         orders = (["a", "b"], ["b", "a"], ["c", "a", "a"])
-        _together(*(count(writer, names) for writer in (backend, other) for names in orders))
+        _together(*(partial(count, one, names) for one in (backend, other) for names in orders))
         assert _read(backend, "count") == b"60"
 
     def test_other_names_and_readers_do_not_wait(self, backend: Backend, other: Backend) -> None:
@@ -448,15 +445,12 @@ class BackendConformance:
     def test_jots_of_many_threads_do_not_mix(self, backend: Backend) -> None:
         lines = [b"%d\n" % number * 20 for number in range(8)]
 
-        def jot(line: bytes) -> Callable[[], None]:
-            def run() -> None:
-                for _ in range(10):
-                    backend.jot("audit/log", line)
-                    _commit(backend, Append("other", b"."))
+        def jot(line: bytes) -> None:
+            for _ in range(10):
+                backend.jot("audit/log", line)
+                _commit(backend, Append("other", b"."))
 
-            return run
-
-        _together(*map(jot, lines))
+        _together(*(partial(jot, line) for line in lines))
         data = _read(backend, "audit/log") or b""
         assert [data.count(line) for line in lines] == [10] * 8 and len(data) == 3200
 
