@@ -47,7 +47,14 @@ from .._text.quoting import one_line
 from . import crowd
 from .conversations import transcript_paths
 from .notes import Note, describe, placed_notes
-from .undo import journal_spaces, spaces_holding, undo, undo_night, visible_part
+from .undo import (
+    journal_spaces,
+    retractions_changed,
+    spaces_holding,
+    undo,
+    undo_night,
+    visible_part,
+)
 
 #: The spaces of so many of a listing's newest changes are remembered, to spare an undo its search.
 _NOTED_CHANGES = 100
@@ -199,12 +206,8 @@ class Journal:
 
         def build(draft: Draft) -> None:
             take_back(draft)
-            for space, lines in draft.retracted.items():
-                stored = draft.retractions(space).lines
-                added, removed = lines - stored, draft.unretracted[space] & stored
-                if added or removed:
-                    effect = HiddenTexts(draft).effect(space, added, removed)
-                    draft.summary = "\n".join([draft.summary or "Undone.", *effect])
+            for effect in starmap(HiddenTexts(draft).effect, retractions_changed(draft)):
+                draft.summary = "\n".join([draft.summary, *effect])
 
         return self._scope.change("undo", build)
 

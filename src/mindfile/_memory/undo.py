@@ -187,6 +187,15 @@ def _take_all_back(draft: Draft, spaces: list[Space], found: Found, id_: str, me
             raise ConflictError(f"{shown} has taken that name, so nothing was undone.", shown)
     if names := ", ".join(draft.shown(path) for path in list(draft.edits)[:5]):
         draft.summary = f"Undone in {names}."
+    elif any(added or removed for _, added, removed in retractions_changed(draft)):
+        draft.summary = "Undone."
+
+
+def retractions_changed(draft: Draft) -> Iterator[tuple[Space, set[str], set[str]]]:
+    """Yield each space with the lines that an undo really adds to its retractions, and removes."""
+    for space, lines in draft.retracted.items():
+        stored = draft.retractions(space).lines
+        yield space, lines - stored, draft.unretracted[space] & stored
 
 
 def _records_in(reading: Reading, space: Space, id_: str) -> Found:
