@@ -100,14 +100,9 @@ class Person:
         It cannot be undone. The result's `remaining` names what may still hold a copy. `force`
         allows a text that is too short to be safe.
         """
-        from ._erasure.purge import purge_text
-        from ._erasure.purge_file import purge_file
+        from ._erasure.purge import purge
 
-        if text is not None and path is None:
-            return purge_text(self._scope, text, dry_run=dry_run, force=force)
-        if text is None and path is not None:
-            return purge_file(self._scope, path, dry_run=dry_run)
-        raise InvalidInputError("Give one thing to purge: a text or note, or path=.")
+        return purge(self._scope, text, path, None, dry_run=dry_run, force=force)
 
     def export(self, to: str | os.PathLike[str] | None = None) -> mindfile.PersonExport:
         """All that is kept about them. With `to`, it is also saved there as a zip archive."""

@@ -11,6 +11,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
@@ -20,7 +21,7 @@ from .._core.erased import new_mark
 from .._core.history import is_transcript
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._format.config import ChannelRoster, Roster, decode_roster
+from .._format.config import ChannelRoster, decode_roster
 from .._format.identity import Owner, speaker_of
 from .._format.layout import (
     CONVERSATIONS,
@@ -51,7 +52,8 @@ from .sweep import Sweep
 ERASED = "erased"
 #: An earlier release kept hashes of people's ids here.
 _REFERRERS = ROOT.data("referrers")
-_TABLE_START = re.compile(r"(?m)^(?=[ \t]*\[[^\n,]*\][ \t]*(?:#.*)?$)")
+#: Splits TOML into its tables. Comments above a table or at the end are a piece of their own.
+_TABLE_START = re.compile(r"(?m)^((?:#.*(?:\n|\Z))*)(?=[ \t]*\[[^\n,]*\][ \t]*(?:#.*)?$|\Z)")
 
 
 class Subject(NamedTuple):
@@ -301,19 +303,9 @@ def _note_mentions(work: ErasureRun, rule: IdRule, space: Space, held: Holdings)
 
 def _members_without(who: Subject, text: str) -> str:
     """Return `members.json` without the id."""
+    gone = ChannelRoster((who.id,), ()) if who.kind == "person" else ChannelRoster((), (who.id,))
     old = decode_roster(text.encode())
-    person, agent = (who.id, None) if who.kind == "person" else (None, who.id)
-    new = Roster(
-        {id_: role for id_, role in old.roles.items() if id_ != person},
-        {
-            name: ChannelRoster(
-                tuple(id_ for id_ in channel.people if id_ != person),
-                tuple(id_ for id_ in channel.agents if id_ != agent),
-            )
-            for name, channel in old.channels.items()
-        },
-    )
-    return text if new == old else new.encode().decode()
+    return text if (new := old.without(gone)) == old else new.encode().decode()
 
 
 def _accepted_without(who: Subject, text: str) -> str:
@@ -324,38 +316,29 @@ def _accepted_without(who: Subject, text: str) -> str:
 
 
 def _toml_without(who: Subject, text: str) -> str:
-    """Return `mindfile.toml` without the id.
+    """Return `mindfile.toml`, or one table of it, without the id.
 
-    A person wrote the file, so its tables are edited one by one, which keeps the comments. If that
-    would change any other setting, the whole file is written anew instead.
+    A person wrote the file, so as much as possible of its text and comments is kept. It is written
+    anew only if each smaller edit would leave the id or change another setting.
     """
     old = _parsed(text)
     if old is None or (new := _without(who, old)) == old:
         return text
-    spliced = "".join(_table_without(who, table) for table in _TABLE_START.split(text))
-    kept = _parsed(spliced)
-    is_right = kept is not None and _without(who, kept) == kept and _bare(kept) == _bare(new)
-    return spliced if is_right else tomli_w.dumps(new)
+    for edited in _small_edits(who, text):
+        kept = _parsed(edited)
+        if kept is not None and _without(who, kept) == kept and _bare(kept) == _bare(new):
+            return edited
+    return tomli_w.dumps(new)
 
 
-def _table_without(who: Subject, table: str) -> str:
-    """Return one table of the file without the id, changing as little of its text as possible.
-
-    A table with nothing else in it goes. Otherwise one line is taken out, if that is enough.
-    """
-    old = _parsed(table)
-    if old is None or (new := _without(who, old)) == old:
-        return table
-    lines = split_lines(table)
-    if not _bare(new):
-        end = len(lines)
-        while lines[end - 1].startswith("#"):  # These comments are about the next table.
-            end -= 1
-        return "".join(lines[end:])
-    for at in range(len(lines)):
-        if _bare(_parsed(shorter := "".join(lines[:at] + lines[at + 1 :]))) == _bare(new):
-            return shorter
-    return tomli_w.dumps(new) + "\n"
+def _small_edits(who: Subject, text: str) -> Iterator[str]:
+    """Yield the edits to try: each table by itself, and for one table, dropping it or one line."""
+    tables, lines = list(filter(None, _TABLE_START.split(text))), split_lines(text)
+    if len(tables) > 1:
+        yield "".join(_toml_without(who, table) for table in tables)
+    else:
+        yield ""
+        yield from ("".join(lines[:at] + lines[at + 1 :]) for at in range(len(lines)))
 
 
 def _without(who: Subject, settings: dict[str, Any]) -> dict[str, Any]:

@@ -144,17 +144,15 @@ def purge(
     """Purge the one thing that is given: a text or a note, a file, or a conversation."""
     match text, path, conversation:
         case _, None, None if text is not None:
-            return purge_text(scope, text, dry_run=dry_run, force=force)
+            return _purge_text(scope, text, dry_run=dry_run, force=force)
         case None, _, None if path is not None:
             return purge_file(scope, path, dry_run=dry_run)
         case None, None, _ if conversation is not None:
             return purge_conversation(scope, conversation, dry_run=dry_run)
-    raise InvalidInputError("Give one thing to purge: a text or note, path= or conversation=.")
+    raise InvalidInputError("Give one thing to purge, such as a text, a note or path=.")
 
 
-def purge_text(
-    scope: Scope, what: str | Note, *, dry_run: bool = False, force: bool = False
-) -> Erasure:
+def _purge_text(scope: Scope, what: str | Note, *, dry_run: bool, force: bool) -> Erasure:
     """Strike a text, or a note given as a `Note` or by its id, out of all within reach."""
     given = what.text if isinstance(what, Note) else what
     given = with_lf(checked_text(given, "The text to purge", MAX_FILE_BYTES)).strip()

@@ -13,17 +13,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._format.layout import (
-    ABOUT,
-    ARCHIVE,
-    BRIEFING,
-    OVERFLOW,
-    OWN_RULES,
-    RULES,
-    SETTINGS_FILE,
-    SOUL,
-    digest,
-)
+from .._format.layout import OVERFLOW, RESERVED, digest
 from .._format.records import to_json
 from .._text.blocks import parse
 from .._text.diffs import split_lines
@@ -57,9 +47,7 @@ _REASON_WORD = re.compile(
     r"accept|append|compaction|conversation|delete|digest|edit|erase|forget|learn|log|move|page"
     r"|proposal|purge|reject|remember|restore|retention|rewind|tidy|topic|trust|undo|write"
 )
-_OWN_NAMES = set(
-    map(folded, (ABOUT, ARCHIVE, BRIEFING, OVERFLOW, OWN_RULES, RULES, SETTINGS_FILE, SOUL))
-)
+_OWN_NAMES = set(map(folded, (*RESERVED, OVERFLOW)))
 _OWN_FOLDER = re.compile(r"(?:memory/archive|memory|digests|conversations|wiki)/")
 _OWN_STEM = re.compile(r"\d{4}-\d\d(?:-\d\d)?|agent")
 _MAX_ROUNDS = 10

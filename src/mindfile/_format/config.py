@@ -32,6 +32,11 @@ class ChannelRoster(NamedTuple):
     people: tuple[str | Owner, ...]
     agents: tuple[str, ...]
 
+    def without(self, gone: ChannelRoster) -> ChannelRoster:
+        """Return this list without the people and the agents of another."""
+        people = tuple(person for person in self.people if person not in gone.people)
+        return ChannelRoster(people, tuple(one for one in self.agents if one not in gone.agents))
+
 
 class Roster(NamedTuple):
     """Each person's role, and each channel's people and agents. Anyone else is a guest."""
@@ -49,6 +54,11 @@ class Roster(NamedTuple):
             for name, channel in self.channels.items()
             if person in channel.people and (agent is None or agent in channel.agents)
         ]
+
+    def without(self, gone: ChannelRoster) -> Roster:
+        """Return the roster in which these people and agents have no role and no channel."""
+        roles = {person: role for person, role in self.roles.items() if person not in gone.people}
+        return Roster(roles, {name: one.without(gone) for name, one in self.channels.items()})
 
     def encode(self) -> bytes:
         channels = {

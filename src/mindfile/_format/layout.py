@@ -52,9 +52,10 @@ FileKind = Literal[
     "conversation", "wiki", "file",
 ]  # fmt: skip
 
-_RESERVED = (SETTINGS_FILE, RULES, SOUL, OWN_RULES, BRIEFING, ABOUT, ARCHIVE, "memory/archive")
+#: The names in a space to which the layout gives a meaning.
+RESERVED = (SETTINGS_FILE, RULES, SOUL, OWN_RULES, BRIEFING, ABOUT, ARCHIVE, "memory/archive")
 _FOLDERS = ("memory", "digests", "conversations", "wiki")
-_SPELLINGS = {folded(name): name for name in (*_RESERVED, *_FOLDERS)}
+_SPELLINGS = {folded(name): name for name in (*RESERVED, *_FOLDERS)}
 _OVERFLOW = pattern(r"memory/overflow(?:-(\d{1,9}))?\.md", re.IGNORECASE)
 _ANOTHER_TOOLS_NAME = pattern(
     r"(?:MEMORY|SOUL|USER|IDENTITY)\.md|(?:memory|memories|workspaces?|workspace-.+|projects)/",

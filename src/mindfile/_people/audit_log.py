@@ -7,7 +7,7 @@ stops once the older ones can add nothing to the result.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import Any, get_args
@@ -20,7 +20,7 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError
 from .._format.checks import checked_count, checked_id, checked_moment, read_json
 from .._format.identity import OWNER
-from .._format.layout import channel_of, checked_path, person_of
+from .._format.layout import channel_of, checked_path, person_of, stem_of
 from .._text.names import day_of
 
 _TOP = ".mindfile/audit"
@@ -82,7 +82,19 @@ def entries(
             and (until is None or entry.at < until)
         )
 
-    return scope.read(lambda r: _newest(r, folders, is_wanted, since, limit), audited=False)
+    def look(reading: Reading) -> list[AuditEntry]:
+        found: list[AuditEntry] = []
+        for day, logs in sorted(_logs_by_day(reading, folders).items(), reverse=True):
+            # A file is named by the day in the writer's time zone, which may be two days off.
+            oldest = found[-1].at if found and len(found) == limit else since
+            if oldest and day < oldest.toordinal() - 2:
+                break
+            for log in sorted(logs):
+                found += filter(is_wanted, _entries_of(reading, log))
+            found = sorted(found, key=lambda entry: entry.at, reverse=True)[:limit]
+        return found
+
+    return scope.read(look, audited=False)
 
 
 def folders_of(person: object, channel: object) -> list[str]:
@@ -99,30 +111,14 @@ def folders_of(person: object, channel: object) -> list[str]:
     return [""] if person is ... else [person_of(checked_id(person, "person")).root]
 
 
-def _newest(
-    reading: Reading,
-    folders: list[str],
-    is_wanted: Callable[[AuditEntry], bool],
-    since: datetime | None,
-    limit: int | None,
-) -> list[AuditEntry]:
+def _logs_by_day(reading: Reading, folders: list[str]) -> dict[int, list[str]]:
+    """Return the paths of the logs under these folders, by the ordinal of their day."""
     days: dict[int, list[str]] = {}
     for top in (f"{_TOP}/{folder}".rstrip("/") for folder in folders):
         for name in reading.view.list(top):
-            stem, _, suffix = name.rpartition("/")[2].rpartition(".")
-            if suffix == "jsonl" and (day := day_of(stem)):
+            if name.endswith(".jsonl") and (day := day_of(stem_of(name))):
                 days.setdefault(day.toordinal(), []).append(f"{top}/{name}")
-    found: list[AuditEntry] = []
-    for number in sorted(days, reverse=True):
-        # A file is named by the day in the writer's time zone, which may be two days off.
-        is_full = limit is not None and 0 < limit <= len(found)
-        oldest = found[-1].at if is_full else since
-        if oldest and number < oldest.toordinal() - 2:
-            break
-        for path in sorted(days[number]):
-            found += filter(is_wanted, _entries_of(reading, path))
-        found = sorted(found, key=lambda entry: entry.at, reverse=True)[:limit]
-    return found
+    return days
 
 
 def _entries_of(reading: Reading, path: str) -> Iterator[AuditEntry]:

@@ -13,15 +13,13 @@ from .._core.audit import Event
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError
-from .._format import config as stored
 from .._format.checks import checked_id, checked_list
-from .._format.config import MEMBERS_FILE, Role
+from .._format.config import MEMBERS_FILE, ChannelRoster, Role, Roster, decode_roster
 from .._format.identity import OWNER, Owner
 from .._format.layout import ROOT, Space, channel_of, person_of
 from ..storage import Put
 
-_Roles = dict[str, Role]
-_Channels = dict[str, stored.ChannelRoster]
+_NOBODY = ChannelRoster((), ())
 
 
 class Members:
@@ -35,20 +33,20 @@ class Members:
         _check_not_owner(person)
         if role not in ("member", "admin"):
             raise InvalidInputError(f"role must be member or admin, not {role!r:.40}.")
-        _update(
-            self._scope, person_of(person), lambda roles, _: roles.update({person: role}), role=role
-        )
+
+        def edit(old: Roster) -> Roster:
+            return Roster({**old.roles, person: role}, old.channels)
+
+        _update(self._scope, person_of(person), edit, role=role)
 
     def remove(self, person: str) -> None:
         """Make a person a guest, and take them out of every channel. Their memory stays."""
         _check_not_owner(person)
 
-        def edit(roles: _Roles, channels: _Channels) -> None:
-            joined = {name: one for name, one in channels.items() if person in one.people}
-            if roles.pop(person, None) is None and not joined:
+        def edit(old: Roster) -> Roster:
+            if (new := old.without(ChannelRoster((person,), ()))) == old:
                 raise NotFoundError(f"{person!r:.80} is no member. See ws.members.list().")
-            for name, one in joined.items():
-                channels[name] = one._replace(people=tuple(p for p in one.people if p != person))
+            return new
 
         _update(self._scope, person_of(person), edit, role="guest")
 
@@ -89,40 +87,45 @@ class Channel:
         """Put people and agents on the list, which is made if missing. The owner is `OWNER`."""
         new = _named(people, agents)
 
-        def edit(_: _Roles, channels: _Channels) -> None:
-            old = channels.get(self.id, stored.ChannelRoster((), ()))
-            channels[self.id] = stored.ChannelRoster(
-                tuple(dict.fromkeys(old.people + new.people)),
-                tuple(dict.fromkeys(old.agents + new.agents)),
-            )
+        def edit(old: ChannelRoster) -> ChannelRoster:
+            people = tuple(dict.fromkeys(old.people + new.people))
+            return ChannelRoster(people, tuple(dict.fromkeys(old.agents + new.agents)))
 
-        _update(self._scope, channel_of(self.id), edit, joined=len(new.people + new.agents))
+        self._update(edit, joined=len(new.people + new.agents))
 
     def remove(self, *, people: Iterable[str | Owner] = (), agents: Iterable[str] = ()) -> None:
         """Take people and agents off the list. It holds from the next call, even within a turn."""
         gone = _named(people, agents)
 
-        def edit(_: _Roles, channels: _Channels) -> None:
-            old = channels.get(self.id, stored.ChannelRoster((), ()))
+        def edit(old: ChannelRoster) -> ChannelRoster:
             # A mistyped id must not pass for a removal.
             for id_ in {*gone.people} - {*old.people} | {*gone.agents} - {*old.agents}:
                 raise NotFoundError(
                     f"{id_!r:.80} is not on the list of the channel {self.id!r:.80}, so nobody was "
                     "removed. See its people and agents."
                 )
-            channels[self.id] = stored.ChannelRoster(
-                tuple(person for person in old.people if person not in gone.people),
-                tuple(agent for agent in old.agents if agent not in gone.agents),
-            )
+            return old.without(gone)
 
-        _update(self._scope, channel_of(self.id), edit, left=len(gone.people + gone.agents))
+        self._update(edit, left=len(gone.people + gone.agents))
 
     def unlist(self) -> None:
         """Drop the list, which leaves it to the host who takes a turn here. The files stay."""
-        space = channel_of(self.id)
-        _update(self._scope, space, lambda _, channels: channels.pop(self.id, None), listed=False)
+        self._update(lambda _: None, listed=False)
 
-    def _stored(self) -> stored.ChannelRoster | None:
+    def _update(
+        self, edit: Callable[[ChannelRoster], ChannelRoster | None], **details: int
+    ) -> None:
+        """Store the list that `edit` makes of the present one, or drop it if that is None."""
+
+        def edit_roster(old: Roster) -> Roster:
+            channels = {**old.channels, self.id: edit(old.channels.get(self.id, _NOBODY))}
+            return Roster(
+                old.roles, {name: one for name, one in channels.items() if one is not None}
+            )
+
+        _update(self._scope, channel_of(self.id), edit_roster, **details)
+
+    def _stored(self) -> ChannelRoster | None:
         return self._scope.read(lambda reading: reading.config.members.channels.get(self.id))
 
 
@@ -135,9 +138,9 @@ def _check_not_owner(person: object) -> None:
         raise InvalidInputError("The owner's role cannot change. Give another person's id.")
 
 
-def _named(people: object, agents: object) -> stored.ChannelRoster:
+def _named(people: object, agents: object) -> ChannelRoster:
     """Check the ids that a caller gave, and return them as a list of members."""
-    named = stored.ChannelRoster(
+    named = ChannelRoster(
         tuple(map(_person, checked_list(people, "people"))),
         tuple(checked_id(agent, "agent") for agent in checked_list(agents, "agents")),
     )
@@ -147,19 +150,17 @@ def _named(people: object, agents: object) -> stored.ChannelRoster:
 
 
 def _update(
-    scope: Scope, about: Space, edit: Callable[[_Roles, _Channels], object], **details: object
+    scope: Scope, about: Space, edit: Callable[[Roster], Roster], **details: object
 ) -> None:
-    """Let `edit` change the roles and the channels' lists in place, and store the result.
+    """Store the roster that `edit` makes of the present one.
 
     The audit log of the space `about` records the change, with these details.
     """
 
     def build(draft: Draft) -> None:
         data = draft.view.read(MEMBERS_FILE)
-        old = stored.decode_roster(data)
-        roles, channels = dict(old.roles), dict(old.channels)
-        edit(roles, channels)
-        if (new := stored.Roster(roles, channels)) != old:
+        old = decode_roster(data)
+        if (new := edit(old)) != old:
             draft.keep(ROOT, Put(MEMBERS_FILE, new.encode(), data))
             # It goes in that space's own log, so that no other log has the person's id.
             draft.events.append(Event(about, "write", (), details))

@@ -14,7 +14,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import attrs
 
@@ -25,12 +25,13 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import MindfileError, NotFoundError
 from .._format.checks import DAMAGE
-from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
+from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of
 from .._format.stored import PROPOSALS_AREA
 from .._text.blocks import parse, squeezed
 from .._text.editing import as_item
 from .._text.encoding import readable
 from .._text.quoting import one_line
+from ..storage import Put
 
 _TOP = f".mindfile/{PROPOSALS_AREA}"
 _RETRACTION_KEYS = ("hides", "retracted", "unretracted")
@@ -130,6 +131,9 @@ class Proposal:
     _operations: tuple[dict[str, Any], ...] = attrs.field(default=(), repr=False, hash=False)
     #: Why its file cannot be read. Then it can only be rejected.
     problem: str | None = None
+    #: The space whose folder is `source`, and the step that deletes the proposal's file there.
+    _space: Space = attrs.field(repr=False, eq=False)
+    _deletion: Put = attrs.field(repr=False, eq=False)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -159,19 +163,7 @@ class Proposal:
     def _edits(self) -> tuple[ProposedFile, ...]:
         if self.text is None:
             return self.files
-        space = space_of_folder(self.source)
-        assert space is not None
-        about = about_space(space).path(ABOUT)
-        return (ProposedFile(about, "", as_item(self.text)),)
-
-
-class Pending(NamedTuple):
-    """A proposal with its file."""
-
-    proposal: Proposal
-    space: Space
-    path: str
-    data: bytes | None
+        return (ProposedFile(about_space(self._space).path(ABOUT), "", as_item(self.text)),)
 
 
 def about_space(space: Space) -> Space:
@@ -184,7 +176,7 @@ def homes_folder(about: Space) -> str:
     return "agents" if about == SHARED else about.root
 
 
-def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Pending]:
+def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Proposal]:
     """Return the proposals of all spaces at or under a folder, oldest first, whoever asks."""
     top, found = f"{_TOP}/{folder}".rstrip("/"), []
     for name in reading.view.list(top):
@@ -193,10 +185,10 @@ def pending_in(reading: Reading, folder: str, id_: str | None = None) -> list[Pe
         space = space_of(path.removeprefix(_TOP + "/"))
         if match and space and id_ in (None, match[1]):
             found.append(_load(reading, space, path, match[1]))
-    return sorted(found, key=lambda one: one.proposal.id)
+    return sorted(found, key=lambda one: one.id)
 
 
-def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
+def seen(reading: Reading, id_: str | None = None) -> list[Proposal]:
     """Return the proposals that the caller may see, which are those of their own audiences.
 
     The right to write a proposal's target is not enough. Until it is accepted, its text is private.
@@ -206,13 +198,11 @@ def seen(reading: Reading, id_: str | None = None) -> list[Pending]:
         of_person = [homes_folder(access.own), *(channel.root for channel in access.channels)]
         folders = [access.own.root] if access.home else of_person
     found = (one for folder in folders for one in pending_in(reading, folder, id_))
-    return sorted(
-        (one for one in found if all(access.right(path) >= READ for path in one.proposal.paths)),
-        key=lambda one: one.proposal.id,
-    )
+    visible = (one for one in found if all(access.right(path) >= READ for path in one.paths))
+    return sorted(visible, key=lambda one: one.id)
 
 
-def find(reading: Reading, id_: str) -> Pending:
+def find(reading: Reading, id_: str) -> Proposal:
     """Return the proposal that has this id, if the caller may see it."""
     for one in seen(reading, id_):
         return one
@@ -231,60 +221,45 @@ def holds_outside(reading: Reading, proposal: Proposal) -> bool:
     return proposal.outside
 
 
-def _load(reading: Reading, space: Space, path: str, id_: str) -> Pending:
+def _load(reading: Reading, space: Space, path: str, id_: str) -> Proposal:
     """Read one proposal. A damaged one is returned too, so that a person can reject it."""
     data = None
     try:
         data = reading.view.read(path)
-        proposal = _decoded(json.loads(data or b""), space, id_)
+        fields = _decoded(json.loads(data or b""), space)
     except (MindfileError, *DAMAGE):
         at = datetime.fromtimestamp(int(id_[:13], 16) / 1e6, UTC)
         problem = f"The file of the proposal {id_} is damaged. Reject it."
-        proposal = Proposal(id=id_, kind="change", at=at, by="", source=space.root, problem=problem)
-    return Pending(proposal, space, path, data)
-
-
-def _decoded(stored: Any, space: Space, id_: str) -> Proposal:
-    """Return a proposal from its JSON, checking each type, since anyone may edit the file."""
-
-    def field(key: str, *types: type, of: Any = stored) -> Any:
-        if type(of.get(key)) not in types:
-            raise TypeError(key)
-        return of.get(key)
-
-    kind, none = stored["kind"], type(None)
-    content: dict[str, Any]
-    if kind == "change":
-        files = tuple(
-            ProposedFile(
-                checked_path(file["path"]),
-                field("before", str, none, of=file),
-                field("after", str, none, of=file),
-            )
-            for file in stored["files"]
-        )
-        lines = {key: tuple(map(str, stored.get(key, ()))) for key in _RETRACTION_KEYS}
-        if not (files or lines["retracted"]) or not all(space_of(file.path) for file in files):
-            raise ValueError("files")
-        content = {"files": files, **lines}
-        content["operations"] = tuple({**one} for one in stored.get("operations", ()))
-    elif kind == "note" and space.agent_folder:
-        content = {"text": field("text", str)}
-    elif kind == "setting":
-        content = {key: field(key, str) for key in ("agent", "setting")}
-        content |= {"old_value": field("old_value", bool, int, none)}
-        content |= {"value": field("value", bool, int)}
-    else:
-        raise ValueError(kind)
+        fields = {"kind": "change", "at": at, "by": "", "problem": problem}
     return Proposal(
-        id=id_,
-        kind=kind,
-        at=datetime.fromisoformat(stored["at"]),
-        by=field("by", str),
-        source=space.root,
-        turn=field("turn", str, none),
-        reason=field("reason", str, none) or "",
-        why=field("why", str, none) or "",
-        outside=field("outside", bool),
-        **content,
+        id=id_, source=space.root, space=space, deletion=Put(path, None, data), **fields
     )
+
+
+def _decoded(stored: Any, space: Space) -> dict[str, Any]:
+    """Return a proposal's fields from its JSON. Anyone may edit the file, so each is checked."""
+    kind = stored["kind"]
+    fields = {"kind": kind, "at": datetime.fromisoformat(stored["at"])}
+    fields |= _typed(stored, by=str, turn=str | None, outside=bool)
+    words = _typed(stored, reason=str | None, why=str | None)
+    fields |= {key: text or "" for key, text in words.items()}
+    if kind == "note" and space.agent_folder:
+        return fields | _typed(stored, text=str)
+    if kind == "setting":
+        return fields | _typed(stored, agent=str, setting=str, old_value=int | None, value=int)
+    files = tuple(
+        ProposedFile(checked_path(one["path"]), **_typed(one, before=str | None, after=str | None))
+        for one in stored["files"]
+    )
+    fields |= {key: tuple(map(str, stored.get(key, ()))) for key in _RETRACTION_KEYS}
+    is_in_layout = all(space_of(file.path) for file in files)
+    if kind != "change" or not is_in_layout or not (files or fields["retracted"]):
+        raise ValueError(kind)
+    return fields | {"files": files, "operations": tuple(map(dict, stored.get("operations", ())))}
+
+
+def _typed(stored: Any, **types: Any) -> dict[str, Any]:
+    """Return the values that a JSON object has under these keys. Raise if one has another type."""
+    if not all(isinstance(stored.get(key), wanted) for key, wanted in types.items()):
+        raise TypeError(stored)
+    return {key: stored.get(key) for key in types}

@@ -48,10 +48,8 @@ from .._text.blocks import notes_in, parse
 from .._text.editing import remove_blocks
 from .._text.insert import NewNote, insert_notes
 from .._text.merge import PlacedKey, additions, held_keys, merge_strictly, outline
-from ..storage import Put
 from . import suggestions
 from .pending import (
-    Pending,
     Proposal,
     Shown,
     WaitingItem,
@@ -98,7 +96,7 @@ class Proposals:
         """The proposal with this id, which is also that of the `Change` that came to wait."""
 
         def look(reading: Reading) -> Proposal:
-            proposal = find(reading, _id(id)).proposal
+            proposal = find(reading, _id(id))
             if not _give(reading, proposal):
                 raise NotAllowedError("The proposal holds content from outside, which is withheld.")
             reading.audit("read", id=proposal.id)
@@ -150,10 +148,10 @@ class Proposed(WaitingItem):
     reasons = (ACCEPTED, "reject proposal")
     if_rejected = "Rejecting drops the proposal, and leaves the memory as it is."
 
-    def __init__(self, pending: Pending) -> None:
-        self.pending, self.proposal, self.space = pending, pending.proposal, pending.space
-        self.id, self.paths = self.proposal.id, self.proposal.paths
-        self.impossible = "approve" if self.proposal.problem else None
+    def __init__(self, proposal: Proposal) -> None:
+        self.proposal, self.space = proposal, proposal._space
+        self.id, self.paths = proposal.id, proposal.paths
+        self.impossible = "approve" if proposal.problem else None
 
     def action(self, shown: Shown) -> str:
         return str(self.proposal)
@@ -172,7 +170,7 @@ class Proposed(WaitingItem):
         return found
 
     def delete(self, draft: Draft, decision: str) -> None:
-        draft.keep(self.space, Put(self.pending.path, None, self.pending.data))
+        draft.keep(self.space, self.proposal._deletion)
         draft.audit("write", proposal=self.id, decision=decision)
 
     def may_decide(self, reading: Reading) -> bool:
@@ -301,16 +299,15 @@ class SettingChange(Proposed):
         return getattr(settings, suggestions.proposable(self.proposal.setting))
 
 
-def kind_of(pending: Pending) -> Proposed:
+def kind_of(proposal: Proposal) -> Proposed:
     """Return the object that can describe and decide this proposal."""
-    proposal = pending.proposal
     if proposal.problem:
-        return Proposed(pending)
+        return Proposed(proposal)
     edit = TidyOperations if proposal._operations else FileEdit
-    return {"change": edit, "note": AboutNote, "setting": SettingChange}[proposal.kind](pending)
+    return {"change": edit, "note": AboutNote, "setting": SettingChange}[proposal.kind](proposal)
 
 
-def still_waiting(reading: Reading, found: Iterable[Pending]) -> list[Proposed]:
+def still_waiting(reading: Reading, found: Iterable[Proposal]) -> list[Proposed]:
     """Return those of the proposals that are not out of date."""
     return [one for one in map(kind_of, found) if _applies(reading, one)]
 
@@ -344,7 +341,7 @@ def _applies(reading: Reading, one: Proposed) -> bool:
     try:
         versions = tuple(file and file.version for file in map(trial.stored, one.paths))
         hidden = len(reading.stored_retractions(one.space).lines)
-        key = ("applies", one.pending.path, versions, hidden, reading.now.date())
+        key = ("applies", one.proposal._deletion.path, versions, hidden, reading.now.date())
         if not versions or (applies := cache.get(key)) is None:
             applies = False
             with suppress(ConflictError):

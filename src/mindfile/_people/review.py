@@ -186,7 +186,7 @@ def left_by_turn(scope: Scope, turn: str) -> list[ReviewItem]:
 
     def look(reading: Reading) -> list[ReviewItem]:
         own = reading.own
-        proposed = still_waiting(reading, (p for p in seen(reading) if p.proposal.turn == turn))
+        proposed = still_waiting(reading, (p for p in seen(reading) if p.turn == turn))
         records = reading.history(own).of_turns([turn])
         files = (file for record in records if record.outside for file in record.files)
         added = (file.added for file in files if reading.access.kind(own, file.name) != "log")

@@ -32,8 +32,8 @@ from .._memory.sources import sources_in_turn
 from .._text.blocks import notes_in, parse, squeezed
 from .._text.editing import as_item, remove_blocks
 from .._text.insert import add_note
-from ..storage import Append, Put
-from .pending import Pending, Proposal, homes_folder, pending_in
+from ..storage import Append
+from .pending import Proposal, homes_folder, pending_in
 
 MAX_SUGGESTION_CHARS = 500
 MAX_SUGGESTIONS = 20
@@ -59,7 +59,7 @@ class About:
 
         def look(reading: Reading) -> list[Proposal]:
             reading.audit("list", proposals=True)
-            return [one.proposal for one in _suggestions(reading, reading.own)]
+            return _suggestions(reading, reading.own)
 
         return self._scope.read(look)
 
@@ -70,8 +70,8 @@ class About:
         def build(draft: Draft) -> None:
             keep(draft, draft.own, words)
             for one in _suggestions(draft, draft.own):
-                if _gist(one.proposal.text or "") == _gist(words):
-                    draft.keep(one.space, Put(one.path, None, one.data))
+                if _gist(one.text or "") == _gist(words):
+                    draft.keep(one._space, one._deletion)
 
         return self._scope.change("add a note about the person", build)
 
@@ -143,7 +143,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
         draft.summary = "The person already keeps this note."
     elif _is_dismissed(draft, space, words):
         draft.summary = "The person has dismissed this note. Do not suggest it again."
-    elif any(_gist(one.proposal.text or "") == _gist(words) for one in waiting):
+    elif any(_gist(one.text or "") == _gist(words) for one in waiting):
         draft.summary = "This note already waits for the person."
     elif len(waiting) >= MAX_SUGGESTIONS:
         raise LimitError(
@@ -161,10 +161,9 @@ def _suggest(draft: Draft, words: str) -> str | None:
     return None
 
 
-def _suggestions(reading: Reading, space: Space) -> list[Pending]:
+def _suggestions(reading: Reading, space: Space) -> list[Proposal]:
     """Return the notes that any agent has suggested for the person whose space this is."""
-    found = pending_in(reading, homes_folder(space))
-    return [one for one in found if one.proposal.kind == "note"]
+    return [one for one in pending_in(reading, homes_folder(space)) if one.kind == "note"]
 
 
 def _path(reading: Reading, space: Space) -> str:
@@ -205,7 +204,7 @@ def _propose(draft: Draft, name: str, value: object, reason: str) -> str | None:
         draft.summary = f"Nothing to propose: {name} is already so."
         return None
     draft.summary = "Proposed. Nothing changes unless the owner accepts it."
-    for one, *_ in pending_in(draft, draft.own.root):
+    for one in pending_in(draft, draft.own.root):
         if (one.setting, one.old_value, one.value) == (name, old, value):
             return one.id
     content = {"agent": draft.audience.agent, "setting": name, "old_value": old, "value": value}

@@ -228,7 +228,7 @@ class Plan:
             if status == "held":
                 queue.add_plan(outcome)
             for step in outcome.waiting:
-                queue.add_single(outcome, step)
+                queue.add_single(step)
             remarks = list(self.remarks)
             if queue.left_out:
                 remarks.append(f"{queue.left_out} more would wait, but too many proposals do.")

@@ -9,17 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from .._core.draft import Draft
 from .._core.policy import MAX_PENDING, propose
 from .._errors import ConflictError, UnreadableError
-from .._format.checks import DAMAGE, read_json
+from .._format.checks import DAMAGE
 from .._format.layout import Space
 from .._format.stored import PROPOSALS_AREA
+from .._people.pending import Proposal, pending_in
 from .._text.blocks import key_of, without_bullet
 from .._text.diffs import terminated
-from ..storage import Append, Put
+from ..storage import Append
 from .note_files import NoteFiles, StoredNote, dismissal
 from .operations import Expire, Operation, details_of, operation_of
 from .outcome import Outcome
@@ -27,19 +28,11 @@ from .rules import Step
 
 #: Tidy leaves the other half of the queue to agents.
 _MAX_WAITING = MAX_PENDING // 2
+#: The reason of a proposal that holds a whole plan. That of a single operation says more.
+_PLAN = "tidy"
 #: An operation as JSON: `op`, `reason`, `notes`, and the `text`, `topic` or `until` that it has.
 Stored = Mapping[str, Any]
 _KINDS = {kind.__name__: kind for kind in get_args(Operation)}
-
-
-class _Proposal(NamedTuple):
-    id: str
-    path: str
-    data: bytes
-    is_plan: bool
-    #: The keys of the notes that it names.
-    keys: set[str]
-    operations: Sequence[Stored]
 
 
 class Queue:
@@ -47,26 +40,24 @@ class Queue:
 
     def __init__(self, draft: Draft, space: Space) -> None:
         self._draft, self._space = draft, space
-        folder = space.data(area=PROPOSALS_AREA)
-        names = [name for name in draft.children(folder) if name.endswith(".json")]
-        self._waiting = list(filter(None, (self._load(f"{folder}/{name}") for name in names)))
-        self._room = min(_MAX_WAITING - len(self._waiting), MAX_PENDING - len(names))
+        every = draft.children(space.data(area=PROPOSALS_AREA))
+        #: Each proposal of tidy's, with the keys of the notes that it names.
+        self._waiting = {one: keys for one in pending_in(draft, space.root) if (keys := _keys(one))}
+        self._room = min(_MAX_WAITING - len(self._waiting), MAX_PENDING - len(every))
         #: The ids of the proposals that hold this run's operations.
         self.ids: list[str] = []
         #: How many found no room.
         self.left_out = 0
 
-    def add_single(self, outcome: Outcome, step: Step) -> None:
+    def add_single(self, step: Step) -> None:
         """Propose a model's operation, unless one about the same note waits already.
 
         The model may word the same wish differently each night, and those must not pile up.
         """
-        keys = {note.key for note in step.named}
-        for one in self._waiting:
-            if one.keys & keys and not one.is_plan:
-                self.ids.append(one.id)
-                return
-        self._propose(outcome, [step], step.doubt or "", is_plan=False)
+        if earlier := self._about([step], is_plan=False):
+            self.ids.append(earlier[0].id)
+        else:
+            self._propose([step], step.doubt or "", is_plan=False)
 
     def add_plan(self, outcome: Outcome) -> None:
         """Propose a held plan, in the place of any earlier one about the same notes.
@@ -75,17 +66,21 @@ class Queue:
         """
         if all(outcome.files.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
             return
-        stored = [_encoded(step) for step in outcome.steps]
-        keys = {note.key for step in outcome.steps for note in step.named}
-        for one in (one for one in self._waiting if one.is_plan and one.keys & keys):
-            if one.operations == stored:
+        for one in self._about(outcome.steps, is_plan=True):
+            if one._operations == tuple(map(_encoded, outcome.steps)):
                 self.ids.append(one.id)
                 return
-            self._draft.keep(self._space, Put(one.path, None, one.data))
+            self._draft.keep(self._space, one._deletion)
             self._room += 1
-        self._propose(outcome, outcome.steps, outcome.held or "", is_plan=True)
+        self._propose(outcome.steps, outcome.held or "", is_plan=True)
 
-    def _propose(self, outcome: Outcome, steps: Sequence[Step], why: str, *, is_plan: bool) -> None:
+    def _about(self, steps: Sequence[Step], *, is_plan: bool) -> list[Proposal]:
+        """Return the plans, or else the single operations, that name a note of these steps."""
+        named = {note.key for step in steps for note in step.named}
+        found = (one for one, keys in self._waiting.items() if keys & named)
+        return [one for one in found if (one.reason == _PLAN) == is_plan]
+
+    def _propose(self, steps: Sequence[Step], why: str, *, is_plan: bool) -> None:
         if self._room <= 0:
             self.left_out += 1
             return
@@ -94,7 +89,7 @@ class Queue:
             self._draft,
             self._space,
             "change",
-            reason="tidy" if is_plan else f"tidy: {steps[0].operation.reason}",
+            reason=_PLAN if is_plan else f"tidy: {steps[0].operation.reason}",
             why=why,
             outside=any(step.outside or step.exposed for step in steps),
             files=_excerpts(steps),
@@ -102,16 +97,6 @@ class Queue:
             is_plan=is_plan,
         )
         self.ids.append(id_)
-
-    def _load(self, path: str) -> _Proposal | None:
-        data = self._draft.view.read(path) or b""
-
-        def decoded(stored: Any) -> _Proposal:
-            operations = stored["operations"]
-            keys = {key_of(note["text"]) for one in operations for note in one["notes"]}
-            return _Proposal(stored["id"], path, data, stored["is_plan"], keys, operations)
-
-        return read_json(data, decoded)
 
 
 def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: bool) -> None:
@@ -161,6 +146,13 @@ def dismiss(draft: Draft, space: Space, operations: Sequence[Stored]) -> None:
         with suppress(*DAMAGE):
             lines += dismissal(stored["op"], (note["text"] for note in stored["notes"])) + "\n"
     draft.keep(space, Append(space.data("dismissed"), lines.encode()))
+
+
+def _keys(proposal: Proposal) -> set[str]:
+    """Return the keys of the notes that a proposal's operations name, or none if it is damaged."""
+    with suppress(*DAMAGE):
+        return {key_of(note["text"]) for one in proposal._operations for note in one["notes"]}
+    return set()
 
 
 def _encoded(step: Step) -> Stored:
