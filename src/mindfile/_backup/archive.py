@@ -42,8 +42,8 @@ from .files import (
     Tally,
     checked_progress,
     hashed,
-    local_path,
     objection_to,
+    real_path,
 )
 
 _KIND = "mindfile-backup"
@@ -238,7 +238,7 @@ def opened(
     source: object, passphrase: str | None, max_bytes: int, progress: Progress | None
 ) -> Iterator[BackupReader]:
     """Open a backup, unsealing it into a nameless temporary file if it has a passphrase."""
-    path = local_path(source, "The backup's name")
+    path = real_path(source, "The backup's name")
     checked_count(max_bytes, "max_bytes")
     checked_progress(progress)
     if passphrase is not None:

@@ -40,9 +40,9 @@ from .files import (
     StreamedFile,
     checked_progress,
     is_credential,
-    local_path,
     objection_to,
     pieces_of,
+    real_path,
 )
 
 
@@ -54,7 +54,7 @@ def backup(
     progress: Progress | None = None,
 ) -> Backup:
     """Write the archive to the path `to`, where it appears whole or not at all."""
-    store, path = scope.store, local_path(to, "The backup's name")
+    store, path = scope.store, real_path(to, "The backup's name")
     progress = checked_progress(progress) or store.progress
     if agent is not None:
         checked_id(agent, "agent")

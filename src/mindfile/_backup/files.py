@@ -20,6 +20,7 @@ import attrs
 
 from .._core.store import Progress
 from .._errors import InvalidInputError
+from .._files.documents import local_path
 from .._format.stored import LIBRARY, LOCAL, DataKind
 from .._text.names import folded
 from ..storage import View
@@ -63,12 +64,9 @@ def objection_to(path: str) -> str | None:
     return "it looks like a credential" if is_credential(path) else None
 
 
-def local_path(value: object, what: str) -> Path:
-    """Check a path that the caller gave, and make it absolute. `what` names it in the error."""
-    text = os.fspath(value) if isinstance(value, str | os.PathLike) else None
-    if not isinstance(text, str) or not text.strip() or "\0" in text:
-        raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
-    return Path(os.path.realpath(os.path.expanduser(text)))
+def real_path(value: object, what: str) -> Path:
+    """Check a path that the caller gave, and follow its links. `what` names it in the error."""
+    return Path(os.path.realpath(local_path(value, what)))
 
 
 PIECE_BYTES = 1024 * 1024

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from .._format.layout import Space
 from .._text.quoting import quoted
 from .._text.secrets import mask_secrets
-from .model import ModelError, ask, awaited, described, lists_in
+from .model import ModelError, ask, awaited, described, items_in
 from .scope import Scope
 
 #: `mindfile.testing.ScriptedModel` knows the judge's prompt by its first sentence.
@@ -87,15 +87,10 @@ def _prompt(pairs: Sequence[Pair]) -> str:
 
 def _read(reply: str, count: int) -> list[bool]:
     """Match the verdicts by id, so that a reply which skips one cannot shift the others."""
-    try:
-        (given,) = lists_in(reply, "verdicts")
-    except (ValueError, RecursionError):
-        given = []
     answers: dict[str, set[bool | None]] = {}
-    for one in given:
-        if isinstance(one, dict):
-            answer = _ANSWERS.get(str(one.get("answer")).strip().lower())
-            answers.setdefault(str(one.get("id")), set()).add(answer)
+    for one in items_in(reply, "verdicts", dict):
+        answer = _ANSWERS.get(str(one.get("answer")).strip().lower())
+        answers.setdefault(str(one.get("id")), set()).add(answer)
     found = [answers.get(str(number)) for number in range(1, count + 1)]
     if missing := sum(answer not in ({True}, {False}) for answer in found):
         raise ModelError(

@@ -11,11 +11,12 @@ import json
 import time
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import attrs
 
 from .._errors import MindfileError
+from .._format.checks import DAMAGE
 from .._format.layout import ROOT, Space
 from .._text.encoding import readable
 from .._text.patterns import pattern
@@ -28,6 +29,7 @@ from .scope import Scope
 from .store import Store
 from .tracing import traced
 
+T = TypeVar("T")
 Model = Callable[[str], Any]
 Purpose = Literal["tidy", "digest", "learn", "judge"]
 _JSON_START = pattern(r'\{\s*"|\[\s*\{\s*"')
@@ -108,13 +110,30 @@ def awaited(store: Store, result: Any) -> Any:
         stop_if_cancelled()
 
 
-def lists_in(reply: str, key: str) -> list[list[Any]]:
-    """Return the JSON lists in a reply, bare or under `key`, ignoring any prose around them.
+def items_in(reply: str, key: str, read: Callable[[Any], T]) -> list[T]:
+    """Return what `read` makes of each item of the JSON list in a reply, bare or under `key`.
 
-    It stops at two different lists, since the caller then cannot know which one the model meant.
-    For JSON that is cut off it raises `JSONDecodeError` or `RecursionError`, because acting on half
-    a list would be wrong.
+    Prose around the JSON is ignored. `read` may assume that an item has the right shape.
+
+    Raises:
+        ModelError: There is not exactly one whole list, or an item has a wrong shape. Acting on
+            half of a list, or on the wrong one of two, could do harm. The message does not quote
+            the reply, since that may quote the memory, and the message may be logged.
     """
+    try:
+        lists = _lists_in(reply, key)
+        if len(lists) == 1:
+            return list(map(read, lists[0]))
+        problem = f"holds several lists of {key}" if lists else f"holds no list of {key}"
+    except (json.JSONDecodeError, RecursionError):
+        problem = f"is cut off, or its {key} are not valid JSON"
+    except DAMAGE:
+        problem = f"has {key} of no known form"
+    raise ModelError(f"The model's reply {problem}. Nothing was changed.")
+
+
+def _lists_in(reply: str, key: str) -> list[list[Any]]:
+    """Return the different lists in a reply. It stops at two, since that is one too many."""
     lists: list[list[Any]] = []
     at = 0
     while len(lists) < 2 and (match := _JSON_START.search(reply, at)):

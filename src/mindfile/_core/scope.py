@@ -180,6 +180,14 @@ class Scope:
         summary += HOW_TO_APPROVE
         return result(id=waiting.id, status="proposed", files=files, summary=summary)
 
+    def change_with_result(
+        self, reason: str, build: Callable[[Draft], T], spaces: Iterable[Space] = ()
+    ) -> tuple[mindfile.Change, T]:
+        """Like `change`, and also return what `build` returned in the run that was committed."""
+        results: list[T] = []
+        change = self.change(reason, lambda draft: results.append(build(draft)), spaces)
+        return change, results[-1]
+
     def notice_hand_edits(self, spaces: Iterable[Space] | None = None) -> None:
         """Journal what was edited by hand in these spaces, by default all within reach."""
         if self.store.read_only:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from .._format.checks import read_json
+from .._format.checks import read_json, read_moment
 from .._format.config import ACCEPTED_FILE, NEW_SETTINGS, decode_accepted
 from .._format.identity import Audience
 from .._format.layout import CONVERSATIONS, OWN_CONVERSATION, ROOT, Space, locate, stem_of
@@ -29,18 +29,21 @@ def load(reading: Reading, space: Space, name: str) -> dict[str, Any]:
 
 
 def save(draft: Draft, space: Space, name: str, values: Mapping[str, Any]) -> None:
-    path = space.data(f"{name}.json")
-    data, old = to_json(values) + b"\n" if values else None, draft.view.read(path)
+    put(draft, space, space.data(f"{name}.json"), values)
+
+
+def put(draft: Draft, space: Space, path: str, value: object) -> int:
+    """Write a value as JSON, or delete the file for an empty one. Return by how much it shrinks."""
+    data, old = to_json(value) + b"\n" if value else None, draft.view.read(path)
     if data != old:
         draft.keep(space, Put(path, data, old))
+    return len(old or b"") - len(data or b"")
 
 
 def is_recent(moment: object, now: datetime, span: timedelta) -> bool:
     """Return whether a stored time is within this span of now. A damaged one is not."""
-    try:
-        return abs(now - datetime.fromisoformat(str(moment))) < span
-    except (ValueError, TypeError):
-        return False
+    at = read_moment(moment)
+    return at is not None and abs(now - at) < span
 
 
 def ids_in(reading: Reading, spaces: Iterable[Space], depth: int) -> set[str]:

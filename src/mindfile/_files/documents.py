@@ -64,22 +64,6 @@ class FileInfo:
     problem: str | None = None
 
 
-def read_document(reading: Reading, path: str, instructions: str | None = None) -> Document:
-    """Return a file as the caller may see it. `instructions` stand in for an unsaved soul."""
-    text, outside, withheld = reading.disclose.file(path)
-    if instructions is not None and is_unsaved_soul(reading, path):
-        return Document(reading.shown(path), instructions, UNSAVED)
-    file = reading.existing(path)
-    _, encoding, guessed = file.raw
-    return Document(reading.shown(path), text, file.version, encoding, guessed, outside, withheld)
-
-
-def is_unsaved_soul(reading: Reading, path: str) -> bool:
-    """Return whether this is the path of the audience's own soul, and no file is there yet."""
-    is_own = not reading.shown(path).startswith("@/")
-    return is_own and reading.kind(path) == "soul" and reading.file(path) is None
-
-
 def check_version(draft: Draft, path: str, version: str | None, *, required: bool = False) -> None:
     """Raise ConflictError unless the file is at this version.
 
@@ -186,11 +170,12 @@ def _may_be_inside(pattern: str, folder: str) -> bool:
     return True
 
 
-def local_path(value: object) -> Path:
-    """Check a path on the host's disk, and expand `~` in it."""
-    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
-        raise InvalidInputError(f"{value!r:.80} is not a path on this machine.")
-    return Path(os.path.expanduser(os.fsdecode(value)))
+def local_path(value: object, what: str = "A place on this machine") -> Path:
+    """Check a path on the host's disk, and expand `~` in it. `what` names it in the error."""
+    text = os.fsdecode(value) if isinstance(value, str | os.PathLike) else ""
+    if not text.strip() or "\0" in text:
+        raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
+    return Path(os.path.expanduser(text))
 
 
 def read_local(path: Path) -> File:

@@ -36,16 +36,15 @@ from .._text.diffs import terminated
 from .._text.encoding import with_lf
 from .._text.names import folded
 from .documents import (
+    UNSAVED,
     Document,
     FileInfo,
     LocalPath,
     check_nothing_withheld,
     check_version,
     find,
-    is_unsaved_soul,
     list_files,
     local_path,
-    read_document,
     read_folder,
     read_local,
 )
@@ -128,7 +127,7 @@ class Files:
 
     def read(self, path: str) -> Document:
         """The file's text and version."""
-        return self._scope.read(lambda r: read_document(r, r.resolve(path), self._instructions))
+        return self._scope.read(lambda reading: self._document(reading, reading.resolve(path)))
 
     def exists(self, path: str) -> bool:
         """Whether there is such a file."""
@@ -152,7 +151,8 @@ class Files:
 
         def build(draft: Draft, path: str) -> None:
             if text:
-                draft.write(path, terminated(self._text(draft, path)) + terminated(text))
+                old = self._unsaved_soul(draft, path) or draft.text(path)
+                draft.write(path, terminated(old) + terminated(text))
 
         return self._change(reason, path, build)
 
@@ -175,10 +175,9 @@ class Files:
             raise InvalidInputError("The old text is empty. Name what to replace, or append.")
 
         def build(draft: Draft, path: str) -> None:
-            if not self._is_unsaved(draft, path):
-                draft.existing(path)
+            soul, shown = self._unsaved_soul(draft, path), draft.shown(path)
+            text = draft.existing(path).text if soul is None else soul
             check_version(draft, path, version)
-            text, shown = self._text(draft, path), draft.shown(path)
             seen = draft.disclose.peek(path).text if draft.file(path) else text
             if old not in seen:
                 raise NotFoundError(f"The old text is not in {shown}. Read it and copy it exactly.")
@@ -273,17 +272,15 @@ class Files:
         self._scope.read(lambda reading: reading.refuse_agents("bring in files"))
         folder = checked_path(to)
         files, unread = read_folder(local_path(source))
-        results: list[Synced] = []  # `build` may run more than once, and the last run counts.
 
-        def build(draft: Draft) -> None:
+        def build(draft: Draft) -> Synced:
             draft.from_outside = bool(outside)
-            results.append(_sync(draft, folder, files, dict(unread), delete=delete))
+            return _sync(draft, folder, files, dict(unread), delete=delete)
 
         if dry_run:
-            self._scope.preview(build)
-            return results[-1]
-        change = self._scope.change("sync", build)
-        return attrs.evolve(results[-1], change=change)
+            return self._scope.try_out(build)
+        change, synced = self._scope.change_with_result("sync", build)
+        return attrs.evolve(synced, change=change)
 
     def list(self, glob: str = "**") -> builtins.list[FileInfo]:
         """The files that match, newest first.
@@ -325,12 +322,19 @@ class Files:
 
         return self._scope.change(reason, resolved)
 
-    def _is_unsaved(self, reading: Reading, path: str) -> bool:
-        return self._instructions is not None and is_unsaved_soul(reading, path)
+    def _document(self, reading: Reading, path: str) -> Document:
+        """Return a file as the caller may see it."""
+        text, outside, withheld = reading.disclose.file(path)
+        if (soul := self._unsaved_soul(reading, path)) is not None:
+            return Document(reading.shown(path), soul, UNSAVED)
+        file, shown = reading.existing(path), reading.shown(path)
+        _, encoding, guessed = file.raw
+        return Document(shown, text, file.version, encoding, guessed, outside, withheld)
 
-    def _text(self, reading: Reading, path: str) -> str:
-        """Return the text that an edit starts from. An unsaved soul has the instructions."""
-        return self._instructions or "" if self._is_unsaved(reading, path) else reading.text(path)
+    def _unsaved_soul(self, reading: Reading, path: str) -> str | None:
+        """Return the host's instructions if this is the audience's soul and no file is there."""
+        is_own_soul = not reading.shown(path).startswith("@/") and reading.kind(path) == "soul"
+        return self._instructions if is_own_soul and reading.file(path) is None else None
 
 
 def _files_at(reading: Reading, path: str) -> list[str]:
@@ -475,8 +479,8 @@ def _sync(
 
 
 def _delete_others(draft: Draft, top: str, kept: set[str], skipped: dict[str, str]) -> None:
-    # What could not be read at the source is still there, so its copy stays.
     """Delete the files under `top` that the source does not have."""
+    # What could not be read at the source is still there, so its copy stays.
     kept |= {folded(f"{top}/{name}") for name in skipped}
     space = locate(f"{top}/x.md")[0]
     for path in map(space.path, draft.readable(space)):

@@ -95,6 +95,7 @@ class Tracer:
         self._reading, self._space = reading, space
         self._changed: dict[str, tuple[list[Block], list[tuple[str, Block]]]] = {}
         self._records: dict[tuple[str, str], dict[Block, Record | None]] = {}
+        self._said: dict[str, list[Said]] = {}
 
     def written(self, name: str, blocks: Sequence[Block], before: str = "") -> list[Written]:
         """Return the blocks with their records, reading the journal once for all that are new.
@@ -172,13 +173,19 @@ class Tracer:
         for path in transcript_paths(self._reading, space):
             with suppress(UnreadableError):
                 if record.turn.encode() in (data := self._reading.view.read(path) or b""):
-                    every = [Said(space.name(path), at, one) for at, _, one in messages_in(data)]
+                    every = self._said_in(space.name(path), data)
                     turn = first_attempt([one.message for one in every], record.turn)
                     asked = [
                         one for one in every if one.message.turn == turn and one.is_the_persons
                     ]
                     return sources_among(note.block, asked, asked)
         return []
+
+    def _said_in(self, name: str, data: bytes) -> list[Said]:
+        """Return a transcript's messages. Many notes may come from one, so it is decoded once."""
+        if name not in self._said:
+            self._said[name] = [Said(name, at, one) for at, _, one in messages_in(data)]
+        return self._said[name]
 
     def _changed_notes(self, record: Record) -> tuple[list[Block], list[tuple[str, Block]]]:
         """Return the notes that a change added and removed, but not those that it only moved."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any, TypeVar
 
 from .._errors import InvalidInputError, LimitError
@@ -100,6 +100,17 @@ def read_json(data: bytes | str | None, decode: Callable[[Any], T]) -> T | None:
         return decode(json.loads(data))
     except DAMAGE:
         return None
+
+
+def read_moment(value: object) -> datetime | None:
+    """Return a stored time, or None if it is missing or damaged. With no zone, it is in UTC."""
+    try:
+        at = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    if not fits_every_zone(at):
+        return None
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 
 def on_new_line(tail: bytes | None, lines: bytes) -> bytes:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import get_args
 
 import attrs
@@ -17,7 +17,7 @@ from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
 from ..storage import Append, View
-from .checks import DAMAGE, MAX_MESSAGE_BYTES, checked_text, fits_every_zone, on_new_line
+from .checks import DAMAGE, MAX_MESSAGE_BYTES, checked_text, on_new_line, read_moment
 from .choices import Role
 from .layout import CONVERSATIONS, Space
 from .line_set import LineSet
@@ -117,7 +117,8 @@ def decode_message(line: bytes) -> Message | None:
     role = _ROLE_NAMES.get(str(given).strip().lower(), "outside")
     speaker, id_, *rest = map(_as_text, map(stored.get, _TEXT_KEYS))
     outside = role == "outside" or bool(stored.get("outside"))
-    return Message(readable(text), speaker, role, _moment(stored.get("at")), id_, outside, *rest)
+    at = read_moment(stored.get("at"))
+    return Message(readable(text), speaker, role, at, id_, outside, *rest)
 
 
 def messages_in(data: bytes, start: int = 0) -> Iterator[tuple[int, int, Message]]:
@@ -191,13 +192,3 @@ def _wide_lines(data: bytes, codec: str) -> Iterator[bytes]:
 
 def _as_text(value: object) -> str | None:
     return readable(str(value)) if isinstance(value, str | int) else None
-
-
-def _moment(value: object) -> datetime | None:
-    try:
-        at = datetime.fromisoformat(str(value))
-    except ValueError:
-        return None
-    if not fits_every_zone(at):
-        return None
-    return at if at.tzinfo else at.replace(tzinfo=UTC)

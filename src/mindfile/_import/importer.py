@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import attrs
 
-from .._backup.files import checked_progress, local_path
+from .._backup.files import checked_progress, real_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import ids_in
@@ -81,7 +81,7 @@ class Importer:
         self._progress = checked_progress(progress) or scope.store.progress or (lambda *_: None)
         (scope.store.check_open if request.dry_run else scope.store.check_writable)()
         self._now = scope.read(lambda reading: reading.now)
-        path = local_path(request.path, "The source")
+        path = real_path(request.path, "The source")
         self._source = SourceTree(path, folder_of(scope.store.backend), request.encoding)
         self._layout = detect(self._source, request.format, conversations=request.conversations)
         if self._layout.format == "bloks" and request.person is not OWNER:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._backup.files import local_path
+from .._backup.files import real_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import configure, long_id_steps
@@ -35,7 +35,7 @@ def link_folder(scope: Scope, path: object, agent: str, format_: str | None) -> 
     home, workspace = home_of(checked_id(agent, "agent")), folder_of(scope.store.backend)
     if workspace is None:
         raise InvalidInputError("Only a workspace in a folder can hold links. Import it instead.")
-    source = SourceTree(local_path(path, "The folder"), workspace)
+    source = SourceTree(real_path(path, "The folder"), workspace)
     if source.path != source.root or workspace.is_relative_to(source.path):
         raise InvalidInputError(
             f"{source.path} is a file, or holds this workspace. Give a folder beside it."

@@ -115,14 +115,11 @@ def obstacles(reading: Reading) -> Iterator[str]:
     """Yield why learning cannot run, for the workspace and for each agent that has it on."""
     stack = reading.config.settings
     own = reading.audience and reading.audience.agent
-    found: set[str | None] = set()
-    for agent in [own] if own else [None, *sorted(stack.agents)]:
-        obstacle = _obstacle(reading, stack.of_agent(agent))
-        if obstacle and obstacle not in found:
-            whose = f" for the agent {agent!r}" if agent else ""
-            yield f"The setting learn is on{whose}, but {obstacle}."
-        if agent is None:
-            found.add(obstacle)  # so that the workspace's own is not repeated for each agent
+    if general := None if own else _obstacle(reading, stack.workspace):
+        yield f"The setting learn is on, but {general}."
+    for agent in [own] if own else sorted(stack.agents):
+        if (obstacle := _obstacle(reading, stack.of_agent(agent))) not in (None, general):
+            yield f"The setting learn is on for the agent {agent!r}, but {obstacle}."
 
 
 def _obstacle(reading: Reading, settings: Settings) -> str | None:
@@ -156,22 +153,22 @@ def digest_once(scope: Scope, space: Space, stem: str) -> Change | None:
 @contextmanager
 def _lease(scope: Scope, space: Space, stem: str) -> Iterator[bool]:
     """Hold a conversation's lease during the block, and yield whether this host has got it."""
-    key, won = digest(stem), []
+    key = digest(stem)
 
-    def claim(draft: Draft) -> None:
+    def claim(draft: Draft) -> bool:
         claims = state.load(draft, space, _FILE)
         claims = {k: at for k, at in claims.items() if state.is_recent(at, draft.now, _LEASE)}
-        won.append(key not in claims and bool(draft.view.stat(transcript_path(space, stem))))
-        if won[-1]:
+        if is_free := key not in claims and bool(draft.view.stat(transcript_path(space, stem))):
             state.save(draft, space, _FILE, {**claims, key: draft.now.isoformat()})
+        return is_free
 
     def release(draft: Draft) -> None:
         claims = state.load(draft, space, _FILE)
         state.save(draft, space, _FILE, {k: at for k, at in claims.items() if k != key})
 
-    scope.change("lease", claim, [space])
+    _, is_ours = scope.change_with_result("lease", claim, [space])
     try:
-        yield won[-1]
+        yield is_ours
     finally:
-        if won[-1]:
+        if is_ours:
             scope.change("lease", release, [space])

@@ -24,7 +24,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import conversation_id
 from .._errors import ConflictError, UnreadableError
-from .._format.checks import MAX_NOTE_BYTES
+from .._format.checks import MAX_NOTE_BYTES, read_moment
 from .._format.identity import new_id
 from .._format.labels import can_be_labelled, note_label
 from .._format.layout import OWN_CONVERSATION, Space, digest_path
@@ -194,13 +194,10 @@ def _has_outlived_its_messages(reading: Reading, space: Space, path: str, first:
     The setting `message_days` removes old messages. The digest is then all that remains of them, so
     the next one must carry it on.
     """
-    updated = frontmatter.text_value(frontmatter.split(reading.text(path))[0], "updated")
-    if not (reading.settings_for(space).message_days and updated and first.at):
-        return False
-    try:
-        return datetime.fromisoformat(updated) <= first.at
-    except (ValueError, TypeError):  # edited by hand
-        return False
+    values, _ = frontmatter.split(reading.text(path))
+    updated = read_moment(frontmatter.text_value(values, "updated"))
+    is_older = bool(updated and first.at and updated <= first.at)
+    return is_older and bool(reading.settings_for(space).message_days)
 
 
 def _body(reply: str, so_far: str) -> str:

@@ -17,19 +17,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
-from itertools import takewhile
-from typing import NamedTuple
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
 
 from .._core.citations import PASTED, Said
 from .._core.judge import Pair, verdicts
-from .._core.model import ModelError, ask, lists_in
+from .._core.model import ask, items_in
 from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
 from .._core.remarks import REMARK
 from .._core.scope import Scope
 from .._errors import UnreadableError
 from .._format.layout import digest, is_overflow
-from .._format.retractions import Retractions, Sentence, rewritten_message
+from .._format.retractions import Sentence, rewritten_message
 from .._format.sources import Citation
 from .._language.dates import weekday_of
 from .._language.likeness import content_words, has_same_words, is_near_twin, with_synonyms
@@ -129,18 +129,18 @@ class KnownNote(NamedTuple):
         return not is_elsewhere or len(content_words(fact)) > 2
 
 
-class _Candidate(NamedTuple):
-    """A fact as the model gave it. Nothing of it is checked yet."""
+class _GivenFact(NamedTuple):
+    """A fact as the model gave it. Only its form has been checked."""
 
     text: str
     quote: str | None
     replaces: str | None
     topic: str | None
-    until: str | None
+    until: date | None
     useful_for: str
 
 
-class Quote(NamedTuple):
+class FoundQuote(NamedTuple):
     """Words in a person's message."""
 
     said: Said
@@ -152,6 +152,10 @@ class Quote(NamedTuple):
     def sentences(self) -> list[Sentence]:
         return [sentence for sentence, _, _ in self.parts]
 
+    @property
+    def speaker(self) -> str | None:
+        return self.said.message.speaker
+
     def cited_by(self, note_key: str) -> list[Citation]:
         cite = self.said.cited_by
         return [cite(note_key, one)._replace(start=a, end=b) for one, a, b in self.parts]
@@ -162,7 +166,7 @@ class GroundedFact(NamedTuple):
 
     #: The text that its note will have, with its last day, and in a channel with its speaker.
     text: str
-    quote: Quote
+    quote: FoundQuote
     #: The note that it replaces, and one that says it already.
     replaces: KnownNote | None
     topic: str | None
@@ -175,16 +179,12 @@ class GroundedFact(NamedTuple):
         """When the person said it."""
         return self.quote.said.message.at
 
-    @property
-    def speaker(self) -> str | None:
-        return self.quote.said.message.speaker
-
     def told(self, reason: str | None = None, replaces: str | None = None) -> LearnedFact:
         """Return the fact as the caller and the diary are told of it."""
         return LearnedFact(
             text=self.text,
             quote=self.quote.text,
-            speaker=self.speaker,
+            speaker=self.quote.speaker,
             replaces=replaces,
             reason=reason,
         )
@@ -223,13 +223,14 @@ class FactFinder:
         earlier = [KnownNote.of_fact(one.text, one.topic) for one in self.facts if not one.twin]
         self._known = earlier + self.notes
         self._shown = _nearest(self._known, (said.message.text for said in messages))
-        given = _read_reply(ask(self._scope.store, self._space, "learn", self._prompt(excerpts)))
-        checked = self._check(list(dict.fromkeys(given[:_MAX_FACTS])))
+        reply = ask(self._scope.store, self._space, "learn", self._prompt(excerpts))
+        given = items_in(reply, "facts", _given_fact)
+        checked = [self._by_code(one) for one in dict.fromkeys(given[:_MAX_FACTS])]
+        self._judge([one for one in checked if isinstance(one, GroundedFact)])
+        self.refused += [one for one in checked if isinstance(one, LearnedFact)]
         if (extra := len(given) - _MAX_FACTS) > 0:
             reason = f"one reply may give at most {_MAX_FACTS} facts"
             self.refused.append(LearnedFact(text=f"{extra} more facts", reason=reason))
-        self.facts += [one for one in checked if isinstance(one, GroundedFact)]
-        self.refused += [one for one in checked if isinstance(one, LearnedFact)]
 
     def _prompt(self, excerpts: Iterable[str]) -> str:
         parts = [_TASK, _IN_A_CHANNEL] if self._space.kind == "channel" else [_TASK]
@@ -246,65 +247,58 @@ class FactFinder:
             parts.append(element("notes", quoted(notes), kind="known, by id"))
         return "\n".join([*parts, "".join(excerpts), _CLOSING])
 
-    def _check(self, given: Sequence[_Candidate]) -> list[GroundedFact | LearnedFact]:
-        """Return each fact as it may be saved, or else its refusal. It asks the judge once."""
-        checked = [self._by_code(one) for one in given]
-        facts = [one for one in checked if isinstance(one, GroundedFact)]
+    def _judge(self, facts: Sequence[GroundedFact]) -> None:
+        """Keep the facts that the judge finds stated, and refuse the others. It is asked once."""
         twins = [self._near_twins(fact, facts[:at]) for at, fact in enumerate(facts)]
         pairs = []
         for fact, notes in zip(facts, twins, strict=True):
             claim = expiry.without_mark(fact.text)
             pairs.append(Pair(self._evidence(fact), claim, "message"))
             pairs += [Pair(own_words(note.text), claim, "note") for note in notes]
-        answers = iter(verdicts(self._scope, self._space, pairs))
-        judged: list[GroundedFact | LearnedFact] = []
+        answers, unstated = iter(verdicts(self._scope, self._space, pairs)), set()
         for fact, notes in zip(facts, twins, strict=True):
             is_stated, saying = next(answers), [note for note in notes if next(answers)]
-            # A fact of this reply that was refused is no note, and so has no repeats.
-            refused = {one.text for one in judged if isinstance(one, LearnedFact)}
-            twin = next((note for note in saying if note.path or note.text not in refused), None)
-            reason = "the judge finds that the person did not state it"
-            judged.append(fact._replace(twin=twin) if is_stated else fact.told(reason))
-        return [*(one for one in checked if isinstance(one, LearnedFact)), *judged]
+            if is_stated:
+                # A fact of this reply that was refused is no note, and so has no repeats.
+                twin = next((one for one in saying if one.path or one.text not in unstated), None)
+                self.facts.append(fact._replace(twin=twin))
+            else:
+                unstated.add(fact.text)
+                self.refused.append(fact.told("the judge finds that the person did not state it"))
 
-    def _by_code(self, given: _Candidate) -> GroundedFact | LearnedFact:
+    def _by_code(self, given: _GivenFact) -> GroundedFact | LearnedFact:
         """Make the checks that need no judge, and return the fact or else its refusal."""
-        text = _unmarked(given.text)
-        quotes = _find_quote(given.quote or "", self._messages, self._retractions)
+        text, places = given.text, _find_quote(given.quote or "", self._messages)
+        valid = (one for one in places if not any(map(self._retractions.id_of, one.sentences)))
         # In a channel, several people may have said the same words.
-        quote = max(
-            quotes, key=lambda q: starts_with_name(text, q.said.message.speaker), default=None
-        )
-        speaker, until = quote and quote.said.message.speaker, _last_day(given)
-        reason = self._flaw(text, until)
-        if reason or quote is None or (reason := self._objection(text, speaker)):
+        quotes = islice(valid, _MAX_PLACES)
+        quote = max(quotes, key=lambda one: starts_with_name(text, one.speaker), default=None)
+        speaker = quote.speaker if quote else None
+        if (reason := self._objection(given, quote)) or quote is None:
             said = mask_secrets(text)[:_MAX_CHARS]
-            reason = reason or "its quote is not among the person's own words"
             return LearnedFact(text=said, quote=given.quote, speaker=speaker, reason=reason)
         if self._space.kind == "channel" and not starts_with_name(text, speaker):
             text = f"{squeezed(speaker or '')[:60]}: {text}"
-        is_a_name = given.topic and len(given.topic) <= _MAX_TOPIC_CHARS
-        topic = mask_secrets(squeezed(given.topic)) if given.topic and is_a_name else None
-        return GroundedFact(
-            note_text(text, until), quote, self._named(given.replaces), topic, given.useful_for
-        )
+        text, replaces = note_text(text, given.until), self._named(given.replaces)
+        return GroundedFact(text, quote, replaces, given.topic, given.useful_for)
 
-    def _flaw(self, text: str, until: date | None) -> str | None:
-        """Return why a text is unfit to be a note, whoever said it, or None if it is fit."""
+    def _objection(self, given: _GivenFact, quote: FoundQuote | None) -> str | None:
+        """Return why a fact is unfit to be a note, or cannot be borne out by the messages."""
+        text = given.text
         if not text or len(text) > _MAX_CHARS or _MARKUP.search(text):
             return "it is not one short, plain sentence"
         if any(map(is_question, sentences_in(text))):
             return "it is a question"
         if find_secrets(text):
             return "it holds what looks like a secret"
-        return f"it ended on {until}" if until and until < self._now.date() else None
-
-    def _objection(self, text: str, speaker: str | None) -> str | None:
-        """Return why the messages cannot bear a fact out, or None if they may."""
-        if self._space.kind == "channel" and not speaker:
+        if given.until and given.until < self._now.date():
+            return f"it ended on {given.until}"
+        if quote is None:
+            return "its quote is not among the person's own words"
+        if self._space.kind == "channel" and not quote.speaker:
             return "in a channel a fact needs a speaker, and its message has none"
         told = [*(one.message.text for one in self._messages), *(one.text for one in self._shown)]
-        if unsaid_numbers(text, "\n".join([*told, speaker or ""])):
+        if unsaid_numbers(text, "\n".join([*told, quote.speaker or ""])):
             return "it has a number that is in neither the messages nor the notes"
         return None
 
@@ -414,25 +408,9 @@ def _nearest(notes: Sequence[KnownNote], said: Iterable[str]) -> list[KnownNote]
     return [notes[at] for at in sorted(chosen)]
 
 
-def _read_reply(reply: str) -> list[_Candidate]:
-    """Return the facts in a reply, ignoring any prose around their JSON.
-
-    It raises `ModelError` for a list that is cut off, since its other facts would be lost for good.
-    """
-    try:
-        lists = lists_in(reply, "facts")
-        if len(lists) == 1:
-            return [*map(_candidate, lists[0])]
-        problem = "holds several lists of facts" if lists else "holds no list of facts"
-    except (ValueError, RecursionError):
-        problem = "is cut off, or is not valid JSON"
-    except TypeError:
-        problem = "has a fact of no known form"
-    raise ModelError(f"The model's reply {problem}. Nothing was changed.")
-
-
-def _candidate(given: object) -> _Candidate:
-    if not isinstance(given, dict) or not isinstance(given.get("text"), str):
+def _given_fact(given: Any) -> _GivenFact:
+    """Return the fact that a model wrote as JSON. A wrong shape raises a built-in error."""
+    if not isinstance(given["text"], str):
         raise TypeError(given)
 
     def field(name: str) -> str | None:
@@ -445,49 +423,43 @@ def _candidate(given: object) -> _Candidate:
     # These words are only a help, so a form that is not known costs no fact.
     uses = given.get("useful_for")
     words = (word for word in (uses if isinstance(uses, list) else [uses]) if isinstance(word, str))
-    fields = field("quote"), field("replaces"), field("topic"), field("until")
-    return _Candidate(field("text") or "", *fields, readable(" ".join(words)))
+    text, topic = field("text") or "", field("topic")
+    topic = mask_secrets(squeezed(topic)) if topic and len(topic) <= _MAX_TOPIC_CHARS else None
+    # A last day that is no date is ignored. A fact that outlasts its day is better than a lost one.
+    until = expiry.last_day(f"(until {(field('until') or '')[:10]})") or expiry.last_day(text)
+    useful_for = readable(" ".join(words))
+    return _GivenFact(_unmarked(text), field("quote"), field("replaces"), topic, until, useful_for)
 
 
-def _find_quote(words: str, messages: Sequence[Said], retractions: Retractions) -> list[Quote]:
-    """Return where the words stand in these messages, newest first, ignoring case and punctuation.
+def _find_quote(words: str, messages: Sequence[Said]) -> Iterator[FoundQuote]:
+    """Yield where the words stand in these messages, newest first, ignoring case and punctuation.
 
-    Code searches for itself, because a model's own citation cannot be trusted.
+    Code searches for itself, because a model's own citation cannot be trusted. Quoted and fenced
+    passages do not count, since the person only passed those on.
     """
     tokens = re.findall(r"[^\W_]+", words) if len(words) <= _MAX_QUOTE_CHARS else []
     if not tokens:
-        return []
+        return
     before = "" if is_unspaced(tokens[0]) else r"(?<![^\W_])"
     after = "" if is_unspaced(tokens[-1][-1]) else r"(?![^\W_])"
     pattern = re.compile(before + r"[\W_]{0,20}".join(tokens) + after, re.IGNORECASE)
-    found = []
     for said in reversed(messages):
-        for start, end in _own_spans(said.message.text, words, pattern):
-            quote = _quote_at(said, start, end)
-            if not any(map(retractions.id_of, quote.sentences)):
-                found.append(quote)
-            if len(found) == _MAX_PLACES:
-                return found
-    return found
+        text = said.message.text
+        for start, end in (match.span() for match in pattern.finditer(text)):
+            if not any(start < one.end() and one.start() < end for one in PASTED.finditer(text)):
+                exact = text.find(words, max(end - len(words), 0), start + len(words))
+                span = (start, end) if exact < 0 else (exact, exact + len(words))
+                yield _quote_at(said, *span)
 
 
-def _own_spans(text: str, words: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, int]]:
-    """Yield the matches outside quoted and fenced passages, which the person only passed on."""
-    for match in pattern.finditer(text):
-        start, end = match.span()
-        if not any(start < one.end() and one.start() < end for one in PASTED.finditer(text)):
-            exact = text.find(words, max(end - len(words), 0), start + len(words))
-            yield (start, end) if exact < 0 else (exact, exact + len(words))
-
-
-def _quote_at(said: Said, start: int, end: int) -> Quote:
+def _quote_at(said: Said, start: int, end: int) -> FoundQuote:
     text, parts, at = said.message.text, [], 0
     for sentence in said.sentences:
         at, length = text.index(sentence.text, at), len(sentence.text)
         if start < at + length and at < end:
             parts.append((sentence, max(start - at, 0), min(end - at, length)))
         at += length
-    return Quote(said, text[start:end], tuple(parts))
+    return FoundQuote(said, text[start:end], tuple(parts))
 
 
 def without_name(fact: str, speaker: str | None) -> str:
@@ -508,11 +480,3 @@ def _unmarked(text: str) -> str:
 
 def _loosely(text: str) -> str:
     return _unmarked(text).casefold().rstrip(".")
-
-
-def _last_day(given: _Candidate) -> date | None:
-    """Return the fact's last day, or None if the model gave none or no valid date.
-
-    A fact that outlasts its day is better than one that is lost.
-    """
-    return expiry.last_day(f"(until {(given.until or '')[:10]})") or expiry.last_day(given.text)

@@ -11,6 +11,7 @@ It writes as an agent does, so the agent's policy and the secrets guard apply.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 
 import attrs
@@ -30,8 +31,8 @@ from .._format.layout import digest
 from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
 from .facts import FactFinder, GroundedFact
-from .messages import Piece, excerpt, pieces
-from .progress import Learned, LearningDiary, Progress, add_diary, load_progress, save_progress
+from .messages import MarkedMessage, Piece, excerpt, pieces
+from .progress import Bookmark, Learned, LearningDiary, add_diary, load_progress, save_progress
 from .saving import Saving
 
 _PIECE_CHARS = 12_000
@@ -52,11 +53,9 @@ def learn(scope: Scope, stem: str, instructions: str | None = None) -> Learned:
         checked_text(instructions, "instructions", MAX_NOTE_BYTES, may_be_blank=True)
     scope.store.check_writable()
     for _ in range(_MAX_ATTEMPTS):
-        run = scope.read(lambda reading: _Run(scope, reading, stem, instructions))
-        try:
+        run = scope.read(lambda reading: _LearningRun(scope, reading, stem, instructions))
+        with suppress(_Overtaken):
             return run.carry_out()
-        except _Overtaken:
-            continue
     raise ConflictError("The messages keep changing while the model reads them. Try again later.")
 
 
@@ -64,7 +63,7 @@ class _Overtaken(Exception):
     """The messages were rewound or purged meanwhile, or another host has read them."""
 
 
-class _Run:
+class _LearningRun:
     """One run over a conversation's unread messages. It reads all that it needs when it is made."""
 
     def __init__(self, scope: Scope, reading: Reading, stem: str, instructions: str | None) -> None:
@@ -134,7 +133,7 @@ class _Run:
     def _passes_hooks(self, fact: GroundedFact) -> bool:
         """Return whether the host's hooks allow this fact by itself. If not, note its refusal."""
         scope = self._scope
-        draft = scope.preview(lambda draft: Saving(draft, self._finder.notes).add(fact))
+        draft = scope.preview(lambda draft: Saving(draft, self._finder.notes, [fact]))
         try:
             if draft.edits:
                 scope.store.hooks.pass_through("before_change", draft.proposed(LEARN), scope)
@@ -144,37 +143,32 @@ class _Run:
         return True
 
     def _commit(self, done: int) -> Learned:
-        *_, last = self._pieces[done - 1]
-        results: list[tuple[LearningDiary, list[str]]] = []
-
-        def build(draft: Draft) -> None:
-            space, stem = self._space, self._stem
-            is_same = draft.view.read(self._path, 0, len(self._transcript)) == self._transcript
-            if not is_same or load_progress(draft, space, stem).through != self._start.through:
-                raise _Overtaken
-            saving = Saving(draft, self._finder.notes)
-            for fact in self._finder.facts:
-                saving.add(fact)
-            saving.finish()
-            diary = LearningDiary(
-                at=draft.now,
-                conversation=self._conversation,
-                kept=tuple(saving.kept),
-                waiting=tuple(saving.waiting),
-                refused=(*self._finder.refused, *saving.refused),
-            )
-            if self._finder.facts or self._finder.refused:
-                add_diary(draft, space, stem, diary)
-            save_progress(draft, space, stem, Progress(digest(last.mark), last.message.at))
-            draft.summary = _summary(diary, is_full=draft.overflowed)
-            results.append((diary, saving.proposals))
-
-        change = self._scope.change(LEARN, build)
-        diary, proposals = results[-1]
+        build = partial(self._build, list(self._pieces[done - 1])[-1])
+        change, (diary, proposals) = self._scope.change_with_result(LEARN, build)
         if proposals and not change.changed:
             change = attrs.evolve(change, id=proposals[0], status="proposed")
         unread = sum(map(len, self._pieces[done:]))
         return Learned(**attrs.asdict(diary, recurse=False), change=change, unread=unread)
+
+    def _build(self, last: MarkedMessage, draft: Draft) -> tuple[LearningDiary, list[str]]:
+        """Save the facts, the diary and the bookmark. Return the diary and the proposals' ids."""
+        space, stem = self._space, self._stem
+        is_same = draft.view.read(self._path, 0, len(self._transcript)) == self._transcript
+        if not is_same or load_progress(draft, space, stem).through != self._start.through:
+            raise _Overtaken
+        saving = Saving(draft, self._finder.notes, self._finder.facts)
+        diary = LearningDiary(
+            at=draft.now,
+            conversation=self._conversation,
+            kept=tuple(saving.kept),
+            waiting=tuple(saving.waiting),
+            refused=(*self._finder.refused, *saving.refused),
+        )
+        if self._finder.facts or self._finder.refused:
+            add_diary(draft, space, stem, diary)
+        save_progress(draft, space, stem, Bookmark(digest(last.mark), last.message.at))
+        draft.summary = _summary(diary, is_full=draft.overflowed)
+        return diary, saving.proposals
 
 
 def _summary(diary: LearningDiary, *, is_full: bool) -> str:

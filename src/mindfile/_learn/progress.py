@@ -13,19 +13,18 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from .._core import state
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.reading import Reading
-from .._core.state import conversation_id
-from .._format.checks import read_json
+from .._format.checks import read_json, read_moment
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
-from .._format.records import Record, to_json
+from .._format.records import Record
 from .._format.transcripts import transcript_path
 from .._memory.undo import runs_of
 from .._text.blocks import squeezed
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
-from ..storage import Put
 from .messages import MarkedMessage, messages_from
 
 
@@ -89,7 +88,7 @@ _MAX_DOUBLINGS = 7
 _LISTS = ("kept", "waiting", "refused")
 
 
-class Progress(NamedTuple):
+class Bookmark(NamedTuple):
     """How far learning has read in one conversation."""
 
     #: The hash of the last message's mark, and that message's time.
@@ -127,34 +126,32 @@ class Progress(NamedTuple):
         return bool(abs(now - self.failed_at) < pause)
 
 
-def load_progress(reading: Reading, space: Space, stem: str) -> Progress:
-    def decode(stored: Any) -> Progress:
-        at, failed_at = (_moment(stored[key]) for key in ("at", "failed_at"))
-        return Progress(stored["through"], at, int(stored["failures"]), failed_at)
+def load_progress(reading: Reading, space: Space, stem: str) -> Bookmark:
+    def decode(stored: Any) -> Bookmark:
+        at, failed_at = (read_moment(stored[key]) for key in ("at", "failed_at"))
+        return Bookmark(stored["through"], at, int(stored["failures"]), failed_at)
 
-    return read_json(reading.view.read(_path(space, stem, "learned")), decode) or Progress()
+    return read_json(reading.view.read(_path(space, stem, "learned")), decode) or Bookmark()
 
 
-def save_progress(draft: Draft, space: Space, stem: str, progress: Progress) -> None:
-    stored = {
-        k: v.isoformat() if isinstance(v, datetime) else v for k, v in progress._asdict().items()
-    }
-    _put(draft, space, _path(space, stem, "learned"), stored)
+def save_progress(draft: Draft, space: Space, stem: str, progress: Bookmark) -> None:
+    times = {k: v.isoformat() for k, v in progress._asdict().items() if isinstance(v, datetime)}
+    state.put(draft, space, _path(space, stem, "learned"), progress._asdict() | times)
 
 
 def add_diary(draft: Draft, space: Space, stem: str, diary: LearningDiary) -> None:
     """Add a run to its conversation's diary, which keeps only the latest ones."""
     runs = [*_diaries_of(draft, space, stem), diary][-_MAX_RUNS:]
-    _put(draft, space, _path(space, stem, "diary"), [*map(_encoded, runs)])
+    state.put(draft, space, _path(space, stem, "diary"), [*map(_encoded, runs)])
 
 
 def _diaries_of(reading: Reading, space: Space, stem: str) -> list[LearningDiary]:
     """Return the diaries of one conversation, oldest first."""
-    conversation = conversation_id(reading, transcript_path(space, stem))
+    conversation = state.conversation_id(reading, transcript_path(space, stem))
 
     def decode(run: Any) -> LearningDiary:
         lists: dict[str, Any] = {name: tuple(map(_decoded_fact, run[name])) for name in _LISTS}
-        at = _moment(run["at"]) or reading.now
+        at = read_moment(run["at"]) or reading.now
         return LearningDiary(at=at, conversation=conversation, **lists)
 
     data = reading.view.read(_path(space, stem, "diary"))
@@ -194,7 +191,7 @@ def trim_diaries(draft: Draft, space: Space) -> int:
         runs = _diaries_of(draft, space, stem)
         young = [run for run in runs if (draft.now - run.at).days < draft.settings.diary_days]
         if young != runs:
-            freed += _put(draft, space, _path(space, stem, "diary"), [*map(_encoded, young)])
+            freed += state.put(draft, space, _path(space, stem, "diary"), [*map(_encoded, young)])
     return freed
 
 
@@ -205,13 +202,6 @@ def _stems(reading: Reading, space: Space) -> Iterator[str]:
 
 def _path(space: Space, stem: str, suffix: str) -> str:
     return space.data(f"{CONVERSATIONS}/{stem}.{suffix}")
-
-
-def _put(draft: Draft, space: Space, path: str, value: object) -> int:
-    """Write a value as JSON, or delete the file for an empty one. Return the bytes saved."""
-    old, new = draft.view.read(path), to_json(value) + b"\n" if value else None
-    draft.keep(space, Put(path, new, old))
-    return len(old or b"") - len(new or b"")
 
 
 def _encoded(diary: LearningDiary) -> dict[str, object]:
@@ -231,8 +221,3 @@ def _decoded_fact(stored: Any) -> LearnedFact:
         replaces=stored.get("replaces"),
         reason=stored.get("reason"),
     )
-
-
-def _moment(stored: Any) -> datetime | None:
-    at = datetime.fromisoformat(stored) if stored else None
-    return at if at and at.tzinfo else None

@@ -7,7 +7,6 @@ the notes once more, under the lock, in the order in which it was said.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -45,7 +44,9 @@ _LONG_AFTER = timedelta(days=30)
 
 
 class Saving:
-    def __init__(self, draft: Draft, known: Sequence[KnownNote]) -> None:
+    """Puts facts into a draft when it is made, and then tells what became of each."""
+
+    def __init__(self, draft: Draft, known: list[KnownNote], facts: list[GroundedFact]) -> None:
         """`known` has the notes as they were before the model was asked."""
         self._draft, self._space, self._known = draft, draft.own, list(known)
         self._tracer = Tracer(draft, draft.own)
@@ -56,9 +57,14 @@ class Saving:
         self.waiting: list[LearnedFact] = []
         self.refused: list[LearnedFact] = []
         self.proposals: list[str] = []
+        for fact in facts:
+            self._add(fact)
+        # The proposals come last, so that each starts from the files as this change leaves them.
+        for fact, why in self._held:
+            self._propose(fact, why)
 
-    def add(self, fact: GroundedFact) -> None:
-        """Save a fact, refuse it, or hold it back for `finish` to propose."""
+    def _add(self, fact: GroundedFact) -> None:
+        """Save a fact, refuse it, or hold it back to be proposed."""
         old, twin = self._place_of(fact.replaces), self._twin(fact)
         standing = self._place_of(twin)
         if old and standing and standing != old and standing.path == old.path:
@@ -79,19 +85,9 @@ class Saving:
             self._write(self._draft, fact, old)
             self._cite(fact, _key(fact), old)
             self._drop_labelled_twins(fact)
-            self._speakers[_key(fact)] = fact.speaker
+            self._speakers[_key(fact)] = fact.quote.speaker
             self._known.append(KnownNote.of_fact(fact.text, fact.topic))
             self.kept.append(fact.told(replaces=old and old.block.text))
-
-    def finish(self) -> None:
-        """Make a proposal of each fact that must wait.
-
-        These come last, so that each starts from the files as this change leaves them.
-        """
-        for fact, why in self._held:
-            old = self._place_of(fact.replaces)
-            if trial := self._tried(fact, old):
-                self._propose(trial, fact, old, why)
 
     def _place_of(self, note: KnownNote | None) -> Placed | None:
         """Return where a note stands now, or None if it is gone."""
@@ -134,7 +130,7 @@ class Saving:
             return None
         if any(has_cue(text, "rules") for text in (old.block.text, *old.block.headings)):
             return "it would replace a rule"
-        if self._space.kind == "channel" and not self._is_of(old, fact.speaker):
+        if self._space.kind == "channel" and not self._is_of(old, fact.quote.speaker):
             return "it would replace a note that is not this speaker's"
         if not _is_about_the_same(own_words(old.block.text), fact):
             return "it would replace a note that seems to be about something else"
@@ -147,7 +143,7 @@ class Saving:
     def _may_be_forgotten(self, fact: GroundedFact) -> bool:
         """Return whether it has a rare word of a fact that was forgotten around its time."""
         draft, said_at = self._draft, fact.at or self._draft.now
-        words = hashed(distinctive(content_words(without_name(fact.text, fact.speaker))))
+        words = hashed(distinctive(content_words(without_name(fact.text, fact.quote.speaker))))
         repeats = Repeats(draft, self._space, stem_of(fact.quote.said.name))
         return any(
             said_at.timestamp() <= watch.since + 1 or repeats.applies(watch, said_at)
@@ -217,8 +213,10 @@ class Saving:
                 draft.write(path, remove_blocks(draft.text(path), twins))
                 draft.follows_edits = False
 
-    def _propose(self, trial: Draft, fact: GroundedFact, old: Placed | None, why: str) -> None:
-        draft = self._draft
+    def _propose(self, fact: GroundedFact, why: str) -> None:
+        draft, old = self._draft, self._place_of(fact.replaces)
+        if not (trial := self._tried(fact, old)):
+            return
         files = [
             {"path": path, "before": before.text if before else None, "after": new and new.text}
             for path, (_, new) in trial.edits.items()
@@ -264,7 +262,7 @@ def _is_about_the_same(note: str, fact: GroundedFact) -> bool:
     "Lives in York" may replace "Lives in Leeds", but not "Sister lives in Leeds". A note on health
     needs all of its words, because a second allergy does not end the first.
     """
-    old = ordered_words(without_name(note, fact.speaker))
+    old = ordered_words(without_name(note, fact.quote.speaker))
     said = [fact.text, *(sentence.text for sentence in fact.quote.sentences)]
     words = with_changes(content_words("\n".join(said)))
     is_a_state = len(with_changes(set(old[:1]))) > 1 and not distinctive(set(old[:1]))

@@ -20,7 +20,7 @@ from .._files.files import Files
 from .._format.checks import checked_count, checked_id
 from .._text.patterns import pattern
 from .._text.quoting import CONTROL, TAG_AHEAD, TAG_START, element, one_line, quoted
-from .._wiki.site import PageInfo, Site, backlinks
+from .._wiki.site import PageInfo, Site
 from .._wiki.wiki import Wiki, pages_of, read_page
 from .tools import Caller, page, skipped_lines, tool, withheld_line
 
@@ -163,7 +163,7 @@ def wiki_list(
 ) -> str:
     def look(reading: Reading) -> str:
         site = _site(reading, channel)
-        pages = backlinks(site, linking_to) if linking_to else pages_of(site, under, _MAX_LISTED)
+        pages = site.backlinks(linking_to) if linking_to else pages_of(site, under, _MAX_LISTED)
         if not pages:
             return "No page matches."
         lines = [f"{_address(site, p)}: {p.problem or p.title}" for p in pages[:_MAX_LISTED]]

@@ -112,7 +112,7 @@ def _selection(view: TidyView, groups: list[_Group]) -> list[Operation]:
 
     Only essential groups may use up the room that is otherwise kept free for new notes.
     """
-    topics = _Topics(view)
+    topics = _TopicChooser(view)
     exits = [
         [topics.operation_for(note) for note in group.notes if group.is_in_briefing]
         for group in groups
@@ -258,7 +258,7 @@ def _is_pointer(note: Note) -> bool:
     return POINTER.fullmatch(note.text) is not None
 
 
-class _Topics:
+class _TopicChooser:
     """Chooses the topic of each note that leaves the briefing."""
 
     def __init__(self, view: TidyView) -> None:

@@ -8,18 +8,17 @@ largest policy, `fit_budget`, has a module of its own.
 from __future__ import annotations
 
 import inspect
-import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from .._core.model import Model, ModelBudgetError, ModelError, lists_in
+from .._core.model import Model, ModelBudgetError, items_in
 from .._errors import InvalidInputError
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
 from .._memory.notes import Note
 from .._text.blocks import key_of
 from .._text.insert import folded_trail
-from .._text.quoting import element, one_line, quoted
+from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
 from .budget_policy import fit_budget
 from .note_files import POINTER
@@ -128,28 +127,9 @@ def with_model(
             except ModelBudgetError as error:
                 view.remark(f"The model has {len(due) - done} pieces to go. {error}")
                 return
-            yield from view.from_model(_read_reply(reply), shown=piece)
+            yield from view.from_model(items_in(reply, "operations", _operation), shown=piece)
 
     return ask_model
-
-
-def _read_reply(reply: str) -> list[Operation]:
-    """Return the operations in a model's reply, ignoring any prose around their JSON.
-
-    It raises `ModelError` for a plan that is cut off, since half of a plan may do harm.
-    """
-    try:
-        plans = lists_in(reply, "operations")
-        if len(plans) == 1:
-            return list(map(_operation, plans[0]))
-        problem = "holds several plans" if plans else "holds no plan"
-    except (json.JSONDecodeError, RecursionError):
-        problem = "is cut off, or is not valid JSON"
-    except (LookupError, TypeError, ValueError, AttributeError):
-        problem = "has an operation of no known form"
-    is_brief = len(reply) <= 100  # a longer one may quote notes
-    said = f": {one_line(mask_secrets(reply))!r}" if is_brief else ""
-    raise ModelError(f"The model's reply {problem}{said}. Nothing was changed.")
 
 
 def _operation(given: Any) -> Operation:

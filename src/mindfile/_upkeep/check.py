@@ -51,7 +51,7 @@ from .._text.names import id_of_name, is_hashed, name_of_id
 from .._text.quoting import one_line
 from .._text.secrets import find_secrets, mask_secrets
 from .._tidy import diary
-from .._wiki.site import Site, destination, page_path
+from .._wiki.site import Site, page_path
 from ..storage._folder.disk import may_write
 from ..storage._protocol import folder_of
 
@@ -348,7 +348,7 @@ class _LinkChecker:
         """Return whether a link in the file `source` leads anywhere, or may do so."""
         space, _ = locate(source)
         with suppress(MindfileError):
-            if destination(self._site, self._site.index, source, link):
+            if self._site.destination(source, link):
                 return True
         if link.kind == "wiki":
             is_page = self._reading.kind(source) == "wiki" and not link.embedded

@@ -130,10 +130,10 @@ class Maintenance:
 
 def maintain(scope: Scope, policy: Policies) -> Maintenance:
     scope.store.check_writable()
-    return _Round(scope, policy).run()
+    return _MaintenanceRun(scope, policy).run()
 
 
-class _Round:
+class _MaintenanceRun:
     """One call of `maintain`, which collects what it has done and what has failed."""
 
     def __init__(self, scope: Scope, policy: Policies) -> None:
@@ -269,16 +269,15 @@ class _Round:
         There is seldom anything to drop, so that is found out first, without a lock. `is_due`
         tells it, or else a trial of `trim` itself.
         """
-        amounts = []
 
-        def build(draft: Draft) -> None:
+        def build(draft: Draft) -> int:
             draft.by = "retention"
-            amounts.append(trim(draft, space))
+            return trim(draft, space)
 
         with self._task(what, space):
             if self._scope.try_out(lambda draft: (is_due or trim)(draft, space)):
-                self._scope.change("clean logs" if what == "logs" else "retention", build, [space])
-                self._note(what, space, amounts[-1])
+                reason = "clean logs" if what == "logs" else "retention"
+                self._note(what, space, self._scope.change_with_result(reason, build, [space])[1])
 
     def _remove_messages(self, space: Space, days: int) -> None:
         count, unreadable = remove_old_messages(self._scope, space, days)
@@ -316,30 +315,27 @@ def _trim_audit(draft: Draft, space: Space) -> int:
 
 def _tidy_if_due(scope: Scope, space: Space, policy: Policy) -> Diary | None:
     """Tidy a space and return the diary, unless this night's tidy is done or under way."""
-    claimed: list[date | None] = []
-
-    def claim(draft: Draft) -> None:
-        claimed.append(night := _due_night(draft, space))
-        if night:
-            state.save(draft, space, "night", {"night": str(night), "began": draft.now.isoformat()})
-
-    def finish(draft: Draft) -> None:
-        if state.load(draft, space, "night").get("night") == str(claimed[-1]):
-            state.save(draft, space, "night", {"night": str(claimed[-1])})
 
     def look(reading: Reading) -> tuple[date | None, bool]:
         is_new = not reading.history(space).last_id and bool(reading.listing(space))
         return _due_night(reading, space), is_new
+
+    def claim(draft: Draft) -> date | None:
+        if night := _due_night(draft, space):
+            state.save(draft, space, "night", {"night": str(night), "began": draft.now.isoformat()})
+        return night
+
+    def finish(draft: Draft) -> None:
+        if state.load(draft, space, "night").get("night") == str(night):
+            state.save(draft, space, "night", {"night": str(night)})
 
     due, is_new = scope.read(look)
     if is_new:
         # A folder made by hand has no history. Its first record dates it, so that a later call
         # can tell whether it was there during a night that was missed.
         scope.notice_hand_edits([space])
-    if not due:
-        return None
-    scope.change("tidy", claim, [space])
-    if not claimed[-1]:
+    night = scope.change_with_result("tidy", claim, [space])[1] if due else None
+    if night is None:
         return None
     diary = Tidy(scope, space).run(policy)
     scope.change("tidy", finish, [space])

@@ -11,7 +11,8 @@ leave out what is withheld from it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import attrs
@@ -35,8 +36,6 @@ from .._format.layout import (
 from .._text import frontmatter
 from .._text.links import Link, joined, links_in
 from .._text.names import folded
-
-Index = Callable[[Space], Mapping[str, str]]
 
 
 @attrs.frozen(kw_only=True)
@@ -78,10 +77,7 @@ def page_path(name: str) -> str:
 
 
 def _normal(path: str) -> str:
-    path = folded(path).lower()
-    if len(path.split()) == 1 and path == path.strip():
-        return path
-    return "/".join("-".join(part.split()) for part in path.split("/"))
+    return "/".join("-".join(part.split()) for part in folded(path).lower().split("/"))
 
 
 def folder_of(space: Space) -> str:
@@ -114,7 +110,6 @@ class Site:
 
     def __init__(self, reading: Reading, channel: str | None) -> None:
         self.reading, self.disclose = reading, reading.disclose
-        self._reached: dict[Space, bool] = {}
         self._indexes: dict[Space, dict[str, str]] = {}
         self.channel = channel or (reading.audience.channel if reading.audience else None)
         self.home = channel_of(self.channel) if self.channel else WIKI
@@ -126,9 +121,7 @@ class Site:
 
     def reaches(self, space: Space) -> bool:
         """Return whether the caller may read this space's wiki."""
-        if space not in self._reached:
-            self._reached[space] = bool(self.reading.access.right_to(space, "wiki"))
-        return self._reached[space]
+        return bool(self.reading.access.right_to(space, "wiki"))
 
     @cached_property
     def spaces(self) -> list[Space]:
@@ -152,7 +145,7 @@ class Site:
         self.check_reach()
         return [file for space in self.spaces for file in self.files(space)]
 
-    def index(self, space: Space) -> dict[str, str]:
+    def _index(self, space: Space) -> dict[str, str]:
         """Return the file of each path in one wiki.
 
         Two files that were made by hand may have one path. The one with exactly that name wins.
@@ -266,24 +259,20 @@ class Site:
         is_plain = space == self.home and not (self.exists(file) and self._in_place_of(file))
         return path if is_plain and path[:2] != "@/" else f"@/{folder_of(space)}/{path}"
 
-    def channel_id(self, space: Space) -> str | None:
-        """Return the id of the channel whose space this is, or None for the workspace's."""
-        return None if space == WIKI else self._channel_ids.get(space) or self._unlisted_id(space)
-
     @cached_property
-    def _channel_ids(self) -> dict[Space, str]:
+    def _channel_ids(self) -> dict[Space, str | None]:
         known = [*self.reading.config.members.channels, *filter(None, [self.channel])]
-        return {channel_of(id_): id_ for id_ in known}
-
-    def _unlisted_id(self, space: Space) -> str:
-        return min(ids_in(self.reading, [space], 1), default=space.root.partition("/")[2])
+        return {WIKI: None, **{channel_of(id_): id_ for id_ in known}}
 
     def info(self, file: str, title: str | None = None, problem: str | None = None) -> PageInfo:
         space, path = split_file(file)
+        if space not in self._channel_ids:
+            folder = space.root.partition("/")[2]
+            self._channel_ids[space] = min(ids_in(self.reading, [space], 1), default=folder)
         return PageInfo(
             path=path,
             title=title or title_from(stem_of(file)),
-            channel=self.channel_id(space),
+            channel=self._channel_ids[space],
             file="@/" + file,
             problem=problem,
         )
@@ -297,72 +286,77 @@ class Site:
         except UnreadableError as error:
             return self.info(file, problem=str(error))
 
-
-def links_of(site: Site, file: str) -> list[Link]:
-    """Return a file's links to pages, not those to images. An unreadable file has none."""
-    reading = site.reading
-    try:
-        found = reading.stored(file)
-    except UnreadableError:
-        found = None
-    if found is None:
+    def links_of(self, file: str) -> list[Link]:
+        """Return a file's links to pages, not those to images. An unreadable file has none."""
+        with suppress(UnreadableError):
+            if found := self.reading.stored(file):
+                cache, key = self.reading.store.cache, ("links", found.version)
+                links: list[Link] | None = cache.get(key)
+                if links is None:
+                    links = [link for link in links_in(found.text) if _is_to_a_page(link)]
+                    cache.put(key, links, 200 + 400 * len(links))
+                return links
         return []
-    links: list[Link] | None = reading.store.cache.get(("links", found.version))
-    if links is None:
-        links = [link for link in links_in(found.text) if _is_to_a_page(link)]
-        reading.store.cache.put(("links", found.version), links, 200 + 400 * len(links))
-    return links
 
+    def destination(self, source: str, link: Link) -> str | None:
+        """Return the file that a link in `source` leads to, or None if none is within reach.
 
-def destination(site: Site, index: Index, source: str, link: Link) -> str | None:
-    """Return the file that a link in `source` leads to, or None if none is within reach.
-
-    A link such as `[[plans]]` is looked up from the top of the page's own wiki, and then of the
-    workspace's. A Markdown link is relative to its file. `index` is `site.index`, or what that
-    would be after a move.
-    """
-    if link.kind == "wiki":
-        wanted = page_path(link.target)
-        places = [(locate(source)[0], wanted), (WIKI, wanted)]
-    else:
-        file = joined(source, link.target if is_markdown(link.target) else link.target + ".md")
-        is_page = file and space_of(file) and site.reading.kind(file) == "wiki"
-        places = [split_file(file)] if file and is_page else []
-    for space, path in places:
-        if site.reaches(space) and (found := index(space).get(path)):
-            return found
-    return None
-
-
-def all_links(site: Site) -> Iterator[tuple[str, Link, str]]:
-    """Yield each link that leads somewhere, between the file that has it and its destination."""
-    for source in site.all_files():
-        for link in links_of(site, source):
-            if file := destination(site, site.index, source, link):
-                yield source, link, file
-
-
-def backlinks(site: Site, page: object) -> list[PageInfo]:
-    """Return the other pages that link to a page."""
-    site.reading.allow("list")
-    file = site.existing(page, anywhere=True)
-    site.disclose.names([], file, backlinks=True)
-    links = (give_link(site, s, link, None) for s, link, to in all_links(site) if to == file != s)
-    return list(dict.fromkeys(link.source for link in links if link))
-
-
-def give_link(site: Site, source: str, link: Link, file: str | None) -> PageLink | None:
-    """Return a link for the caller, or None if its line or its page is withheld."""
-    if site.disclose.line(source, link.line - 1) is None or not (info := site.give(source)):
+        A link such as `[[plans]]` is looked up from the top of the page's own wiki, and then of the
+        workspace's. A Markdown link is relative to its file.
+        """
+        if link.kind == "wiki":
+            wanted = page_path(link.target)
+            places = [(locate(source)[0], wanted), (WIKI, wanted)]
+        else:
+            file = joined(source, link.target if is_markdown(link.target) else link.target + ".md")
+            is_page = file and space_of(file) and self.reading.kind(file) == "wiki"
+            places = [split_file(file)] if file and is_page else []
+        for space, path in places:
+            if self.reaches(space) and (found := self._index(space).get(path)):
+                return found
         return None
-    return PageLink(
-        source=info,
-        line=link.line,
-        target=link.target,
-        anchor=link.anchor,
-        label=link.label,
-        page=site.give(file) if file else None,
-    )
+
+    def broken_by(self, moves: dict[str, str]) -> list[PageLink]:
+        """Return the links that would lead elsewhere, or nowhere, once these files have moved."""
+        after = Site(self.reading, None)  # Where a link leads does not depend on `home`.
+        for space in {locate(file)[0] for file in (*moves, *moves.values())}:
+            staying = {path: file for path, file in self._index(space).items() if file not in moves}
+            arrived = (file for file in moves.values() if locate(file)[0] == space)
+            after._indexes[space] = staying | {split_file(file)[1]: file for file in arrived}
+        broken = (
+            self.give_link(source, link, file)
+            for source, link, file in self._all_links()
+            if after.destination(moves.get(source, source), link) != moves.get(file, file)
+        )
+        return [link for link in broken if link]
+
+    def backlinks(self, page: object) -> list[PageInfo]:
+        """Return the other pages that link to a page."""
+        self.reading.allow("list")
+        file = self.existing(page, anywhere=True)
+        self.disclose.names([], file, backlinks=True)
+        links = (self.give_link(s, link) for s, link, to in self._all_links() if to == file != s)
+        return list(dict.fromkeys(link.source for link in links if link))
+
+    def _all_links(self) -> Iterator[tuple[str, Link, str]]:
+        """Yield each link that leads somewhere, between its file and its destination."""
+        for source in self.all_files():
+            for link in self.links_of(source):
+                if file := self.destination(source, link):
+                    yield source, link, file
+
+    def give_link(self, source: str, link: Link, file: str | None = None) -> PageLink | None:
+        """Return a link to `file` for the caller, or None if its line or its page is withheld."""
+        if self.disclose.line(source, link.line - 1) is None or not (info := self.give(source)):
+            return None
+        return PageLink(
+            source=info,
+            line=link.line,
+            target=link.target,
+            anchor=link.anchor,
+            label=link.label,
+            page=self.give(file) if file else None,
+        )
 
 
 def _is_to_a_page(link: Link) -> bool:

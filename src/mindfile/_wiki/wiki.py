@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -33,26 +32,14 @@ from .._format.checks import (
     checked_id,
     checked_text,
 )
-from .._format.layout import Space, locate
+from .._format.layout import locate
 from .._memory.journal import Journal
 from .._recall.excerpts import Hit, Hits
 from .._recall.recall import Recall
 from .._text import frontmatter
 from .._text.diffs import terminated
 from .._text.encoding import with_lf
-from .site import (
-    PageInfo,
-    PageLink,
-    Site,
-    all_links,
-    backlinks,
-    destination,
-    give_link,
-    links_of,
-    split_file,
-    title_from,
-    title_in,
-)
+from .site import PageInfo, PageLink, Site, split_file, title_from, title_in
 
 T = TypeVar("T")
 _HITS_A_PAGE = 4
@@ -168,17 +155,15 @@ class Wiki:
             site.reading.allow("read")
             site.reading.existing(file := site.existing(page, anywhere=True))
             site.disclose.file_by_parts(file)
-            found = (
-                give_link(site, file, to, destination(site, site.index, file, to))
-                for to in links_of(site, file)
-            )
+            links = site.links_of(file)
+            found = (site.give_link(file, link, site.destination(file, link)) for link in links)
             return [link for link in found if link]
 
         return self._read(look)
 
     def backlinks(self, page: str | PageInfo) -> builtins.list[PageInfo]:
         """The other pages that link to a page."""
-        return self._read(lambda site: backlinks(site, page))
+        return self._read(lambda site: site.backlinks(page))
 
     def history(self, page: str | PageInfo) -> builtins.list[Change]:
         """The changes at a page's path, newest first, even after it was deleted."""
@@ -381,7 +366,7 @@ def _move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
     }
     if not moves:
         raise site.missing(top)
-    broken = _broken_by(site, moves)
+    broken = site.broken_by(moves)
     contents = {target: draft.existing(file).data for file, target in moves.items()}
     if len(contents) < len(moves):
         raise ConflictError(
@@ -397,23 +382,6 @@ def _move(draft: Draft, site: Site, page: object, to: object) -> list[PageLink]:
     pages = "1 page" if len(moves) == 1 else f"{len(moves):,} pages"
     draft.summary = f"Moved {pages} from {site.address(top)} to {site.address(new_top)}."
     return broken
-
-
-def _broken_by(site: Site, moves: dict[str, str]) -> list[PageLink]:
-    """Return the links that would lead elsewhere, or nowhere, once these files have moved."""
-
-    @cache
-    def index_after(space: Space) -> dict[str, str]:
-        staying = {path: file for path, file in site.index(space).items() if file not in moves}
-        arrived = (file for file in moves.values() if locate(file)[0] == space)
-        return staying | {split_file(file)[1]: file for file in arrived}
-
-    broken = (
-        give_link(site, source, link, file)
-        for source, link, file in all_links(site)
-        if destination(site, index_after, moves.get(source, source), link) != moves.get(file, file)
-    )
-    return [link for link in broken if link]
 
 
 def _check_new_path(draft: Draft, named: object, file: str) -> None:

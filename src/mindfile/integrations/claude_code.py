@@ -1,7 +1,7 @@
 """Memory for Claude Code and the Claude Agent SDK, through their hooks and an MCP server.
 
 A hook is never given the history, and each call of `mindfile hook` is a new process. So what other
-adapters read from the history is kept in a `_State`, under these names:
+adapters read from the history is kept in a `_SessionValues`, under these names:
 
 - `cursor`: what the session's model has been given, so that the next context has only what is new.
 - `turn`: the id of the turn that the session's last prompt began.
@@ -102,7 +102,7 @@ class ClaudeMemory:
                 "Leave count_tokens and message_id out of turn_options: Claude Code's limit is in "
                 "characters, and these options serve every message."
             )
-        self._state = _State(state_folder, audience_of(memory))
+        self._state = _SessionValues(state_folder, audience_of(memory))
 
     def handle(self, event: Mapping[str, Any]) -> dict[str, Any]:
         """Answer one hook's input with its output. It blocks, and never raises.
@@ -146,11 +146,8 @@ class ClaudeMemory:
         hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
         for name in _SDK_EVENTS:
             hooks[name] = [*hooks.get(name, ()), HookMatcher(hooks=[hook])]
-        server: Any = {
-            "type": "sdk",
-            "name": _SERVER,
-            "instance": self.create_server(options.cwd or "."),
-        }
+        instance = self.create_server(options.cwd or ".")
+        server: Any = {"type": "sdk", "name": _SERVER, "instance": instance}
         return dataclasses.replace(
             options,
             hooks=hooks,
@@ -193,13 +190,13 @@ class ClaudeMemory:
                 self._enter(session, event)
                 return self._next_context(session)
             case "SubagentStart":  # It has a history of its own, and so no cursor.
-                return self._context(session)[1]
+                return self._context(session, None)[1]
             case "PreToolUse" | "PostToolUse" | "PostToolUseFailure":
                 return self._see_tool(session, event)
             case "PreCompact":
                 self._state.put("cursor", session, _COMPACTED)
                 if self._options.get("record", True):
-                    conversation = self._options_for(session)["conversation"]
+                    conversation = self._options.get("conversation", session)
                     self._memory_of(session).before_compaction(conversation, keep_requests=True)
             case "Stop":
                 if self._has_inherited_label(event):
@@ -226,19 +223,16 @@ class ClaudeMemory:
         state.drop("ignored", session)
         self._enter(session, event)
         is_outside = origin in ("person", "outside") or scheduled == "outside"
-        others: TurnOptions = {"role": "outside" if is_outside else "other_agent"}
+        others: dict[str, Any] = {"role": "outside" if is_outside else "other_agent"}
         if state.get("outside", session):  # Another agent may be passing on what a page said.
             others["outside"] = True
         if foreign and is_outside:
             state.put("outside", session, "yes")
-        context = self._next_context(
-            session, typed or foreign, {} if typed or not foreign else others
-        )
-        if typed and foreign:
-            options = self._options_for(session, resume=True)
-            options.update(others)
-            options["budget"] = 0
-            self._memory_of(session).turn(foreign, **options)
+        if foreign and not typed:
+            return self._next_context(session, foreign, **others)
+        context = self._next_context(session, typed)
+        if foreign:  # What was pasted joins the same turn, as a message of its own.
+            self._turn(session, foreign, **others, **self._joining(session), budget=0)
         return context
 
     def _note_scheduled(self, session: str, job: object) -> None:
@@ -249,34 +243,23 @@ class ClaudeMemory:
             is_labelled = job.get("durable") and self._state.get("outside", session)
             self._state.put("scheduled", key, "outside" if is_labelled else "yes")
 
-    def _next_context(
-        self, session: str, message: str | None = None, options: TurnOptions | None = None
-    ) -> str:
+    def _next_context(self, session: str, message: str | None = None, **options: Any) -> str:
         """Return what the session's model has yet to be given. A message begins a turn."""
         since = self._state.get("cursor", session)
-        turn, text = self._context(session, message or None, since, options)
+        turn, text = self._context(session, message or None, since=since, **options)
         if message is not None:
             announce(turn)
             self._state.put("turn", session, turn.id)
         self._state.put("cursor", session, turn.context.cursor)
         return text
 
-    def _context(
-        self,
-        session: str,
-        message: str | None = None,
-        since: str | None = None,
-        given: TurnOptions | None = None,
-    ) -> tuple[Turn, str]:
+    def _context(self, session: str, message: str | None, **options: Any) -> tuple[Turn, str]:
         """Begin a turn, and return it with its context, which fits Claude Code's limit."""
-        memory, options = self._memory_of(session), self._options_for(session)
-        room = _MAX_CHARS - _length(memory.context(budget=0).guidance + "\n\n")
-        options.update(given or {})
-        options["budget"] = min(options.get("budget") or room, room)
-        options["count_tokens"] = _length
+        room = _MAX_CHARS - _length(self._memory_of(session).context(budget=0).guidance + "\n\n")
+        budget = min(self._options.get("budget") or room, room)
         if self._state.get("outside", session):  # The session may have moved to another project.
             self._resumed(session)
-        turn = memory.turn(message, since=since, **options)
+        turn = self._turn(session, message, **options, budget=budget, count_tokens=_length)
         context = turn.context
         return turn, f"{context.guidance}\n\n{context.text}" if context.full else context.text
 
@@ -296,8 +279,7 @@ class ClaudeMemory:
         # An older SDK has no event for the end of a compaction. A sub-agent has its own history.
         is_main_result = name == "PostToolUse" and "agent_id" not in event
         if is_main_result and self._state.get("cursor", session) == _COMPACTED:
-            turn = self._resumed(session)
-            return self._next_context(session, None, {"resume": turn.id})
+            return self._next_context(session, resume=self._resumed(session).id)
         return ""
 
     def _is_outside(self, tool: str) -> bool:
@@ -337,17 +319,20 @@ class ClaudeMemory:
 
     def _resumed(self, session: str) -> Turn:
         """Return the turn that the session's last prompt began, labelled if the session is."""
-        turn = self._memory_of(session).turn(**self._options_for(session, resume=True))
+        turn = self._turn(session, None, **self._joining(session))
         if self._state.get("outside", session):
             turn.mark_outside()
         return turn
 
-    def _options_for(self, session: str, *, resume: bool = False) -> TurnOptions:
-        options: TurnOptions = {"conversation": session, "parent": current_turn()}
-        options.update(self._options)
-        if resume and options["parent"] is None:
-            options["resume"] = self._state.get("turn", session)
-        return options
+    def _turn(self, session: str, message: str | None, **given: Any) -> Turn:
+        """Return a turn of the session. What is `given` overrides the host's `turn_options`."""
+        options = {"conversation": session, "parent": current_turn(), **self._options, **given}
+        return self._memory_of(session).turn(message, **options)
+
+    def _joining(self, session: str) -> dict[str, Any]:
+        """Return the options that resume the session's turn. A child turn needs none."""
+        is_child = self._options.get("parent", current_turn()) is not None
+        return {} if is_child else {"resume": self._state.get("turn", session)}
 
     def _enter(self, session: str, event: Mapping[str, Any]) -> None:
         """Note the working folder as a turn begins. A `cd` within the turn moves no write."""
@@ -363,7 +348,7 @@ class ClaudeMemory:
         return self._memory.in_project(project) if project else self._memory
 
 
-class _State:
+class _SessionValues:
     """Short values by kind and key.
 
     Hooks run side by side, so each value has a file of its own, which is replaced in one step. The
