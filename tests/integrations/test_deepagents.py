@@ -57,6 +57,8 @@ def test_reading_editing_and_deleting(ws, files):
     assert stored(ws, HOME + "memory/boats.md") == b"rope\nsails\nrope again\n"
     assert files.grep("rope", "/memory/boats.md", max_count=1).truncated
     assert not files.grep("rope", "/memory/boats.md", max_count=2).truncated
+    assert not files.grep("ROPE", "/memory/boats.md").matches
+    assert len(files.grep("ROPE", "/memory/boats.md", ignore_case=True).matches) == 2
     assert files.delete("/memory").path == "/memory"
     assert paths(files.glob("boats.md").matches) == [("/memory2/boats.md", None, None)]
 

@@ -122,6 +122,7 @@ class MindfileBackend(protocol.BackendProtocol):
         glob: str | None = None,
         *,
         max_count: int | None = None,
+        ignore_case: bool = False,
     ) -> protocol.GrepResult:
         seen, limit = self._seen(), _MAX_MATCHES if max_count is None else max_count
         base = relative(path)
@@ -129,7 +130,9 @@ class MindfileBackend(protocol.BackendProtocol):
             wanted = {file.path for file in _inside(seen, path, glob).values()}
             is_file = base and seen.files.exists(base)
             where = escape(base) if is_file else f"{escape(base)}/**".lstrip("/")
-            matches = seen.files.search(pattern, where, literal=True, limit=_MAX_SCANNED)
+            matches = seen.files.search(
+                pattern, where, literal=True, ignore_case=ignore_case, limit=_MAX_SCANNED
+            )
         except MindfileError as error:
             return protocol.GrepResult(error=_said(error))
         found: list[protocol.GrepMatch] = [
