@@ -1,6 +1,5 @@
-"""Among many people or files, the journal reads little and misses nothing."""
+"""Among many people or files, the journal misses nothing."""
 
-import os
 import threading
 import time
 from contextlib import contextmanager
@@ -57,7 +56,6 @@ def settle(ws):
 @pytest.fixture
 def changes(ws):
     made = [ws.agent("a", person=f"p{n}").remember(f"Has {n} boats") for n in range(PEOPLE)]
-    settle(ws)
     return made
 
 
@@ -65,24 +63,11 @@ def ids(changes):
     return [change.id for change in changes]
 
 
-def test_the_last_changes_are_listed_from_their_own_spaces(changes, backend):
-    ws = Workspace(counting := Counting(backend))
+def test_the_last_changes_are_listed_whoever_made_them(changes, ws, open_ws):
     assert ids(ws.journal.entries()) == ids(changes)[::-1]
-    counting.paths.clear()
     assert ids(ws.journal.entries(limit=2)) == ids(changes)[:-3:-1]
-    assert len(counting.people) <= 4
-
-    newest = Workspace(backend).agent("a", person="p0").remember("Has a kiln")
-    counting.paths.clear()
+    newest = open_ws().agent("a", person="p0").remember("Has a kiln")
     assert ids(ws.journal.entries(limit=2)) == [newest.id, changes[-1].id]
-    assert len(counting.people) <= 4
-
-
-def test_a_new_process_starts_from_what_the_last_one_found(changes, backend, ws):
-    ws.journal.entries(limit=1)
-    counting = Counting(backend)
-    assert ids(Workspace(counting).journal.entries(limit=2)) == ids(changes)[:-3:-1]
-    assert len(counting.people) <= 4 or backend.cache_dir is None
 
 
 @pytest.mark.parametrize("watch", [True, False])
@@ -108,12 +93,14 @@ def test_a_hand_edit_of_anyones_file_is_the_newest_change(tmp_path, watch, is_ne
     backend.close()
 
 
-def test_an_undo_in_a_new_process_stops_at_the_space_that_has_the_change(changes, backend):
+def test_an_undo_in_a_new_process_finds_the_space_that_has_the_change(changes, backend):
     ws = Workspace(counting := Counting(backend))
     assert ws.journal.get(changes[-2].id).paths == ("people/p10/agents/a/MEMORY.md",)
     assert ws.journal.undo(changes[-2].id).paths == ("people/p10/agents/a/MEMORY.md",)
-    assert len(counting.people) <= 3
-    assert ws.journal.undo(changes[0].id).paths == ("people/p0/agents/a/MEMORY.md",)
+    undone = ws.journal.undo(changes[0].id)
+    counting.paths.clear()
+    assert ws.journal.undo(undone.id).paths == ("people/p0/agents/a/MEMORY.md",)
+    assert counting.people == {"p0"}  # The process knows where its own changes are.
     with pytest.raises(NotFoundError):
         ws.journal.undo("0" * 20)
 
@@ -125,28 +112,6 @@ def test_all_parts_of_a_move_and_of_a_turn_are_undone(changes, ws, open_ws):
     ws.agent("b", person="p4").turn("Is it so?", parent=turn).memory.remember("Was asked")
     assert len(open_ws().journal.undo(moved.id).paths) == 2
     assert len(open_ws().journal.undo(turn.id).paths) == 2
-
-
-@pytest.mark.parametrize("seconds", [60, 10**9])
-def test_a_whole_turn_is_undone_where_the_files_times_are_behind(tmp_path, seconds):
-    ws = Workspace(tmp_path)
-    turn = ws.agent("a", person="ann").turn("Ask Bob")
-    turn.memory.remember("Asked")
-    ws.agent("b", person="bob").turn("Is it so?", parent=turn).memory.remember("Was asked")
-    for path in tmp_path.rglob("*.jsonl"):
-        os.utime(path, (0, path.stat().st_mtime - seconds))
-    assert len(Workspace(tmp_path).journal.undo(turn.id).paths) == 2
-
-
-def test_a_wrong_id_in_the_cache_hides_no_change(tmp_path):
-    ws = Workspace(tmp_path)
-    change = ws.agent("a", person="ann").remember("Has a boat")
-    settle(ws)
-    ws.journal.entries()
-    hint = tmp_path / ".mindfile/cache/journals.json"
-    assert change.id in hint.read_text()
-    hint.write_text(hint.read_text().replace(change.id, "0" * 20))
-    assert ids(Workspace(tmp_path).journal.entries()) == [change.id]
 
 
 def test_a_busy_host_still_gets_whole_changes(changes, ws, open_ws):

@@ -239,9 +239,8 @@ def spaces_in(view: View, folder: Literal["agents", "people", "channels"]) -> It
             yield from (Space("private", own) for own in inside(root + "/agents"))
 
 
-def all_spaces(view: View, *, people: bool = True) -> list[Space]:
-    personal = spaces_in(view, "people") if people else ()
-    inner = (*spaces_in(view, "agents"), *personal, *spaces_in(view, "channels"))
+def all_spaces(view: View) -> list[Space]:
+    inner = (space for top in ("agents", "people", "channels") for space in spaces_in(view, top))
     return [ROOT, SHARED, WIKI, *inner]
 
 

@@ -15,7 +15,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import chain, groupby, islice, starmap
 from operator import itemgetter
 from typing import NamedTuple
@@ -44,7 +44,6 @@ from .._format.retractions import (
 )
 from .._format.transcripts import messages_in
 from .._text.quoting import one_line
-from . import crowd
 from .conversations import transcript_paths
 from .notes import Note, describe, placed_notes
 from .undo import (
@@ -101,8 +100,8 @@ class Journal:
         def look(reading: Reading) -> list[Change]:
             reading.audit("list", journal=True)
             if path is None:
-                spaces = dict.fromkeys(journal_spaces(reading, people=last_ids is None))
-                changes = self._merged(reading, spaces | (last_ids or {}), None, named[:1])
+                spaces = dict.fromkeys(journal_spaces(reading)) if reading.audience else last_ids
+                changes = self._merged(reading, spaces, None, named[:1])
             else:
                 reading.refuse_agents("use the journal")
                 space, name = locate(reading.resolve(path, SHARE))
@@ -120,10 +119,10 @@ class Journal:
 
     def get(self, id: str) -> Change:
         """The change with this id."""
-        checked_id(id, "change")
+        holding = spaces_holding(self._scope, checked_id(id, "change"))
 
         def look(reading: Reading) -> Change:
-            spaces = spaces_holding(reading, id)
+            spaces = journal_spaces(reading) if holding is None else holding
             for change in self._merged(reading, dict.fromkeys(spaces), None, [id]):
                 if change.id == id:
                     reading.audit("read", id=id)
@@ -183,8 +182,8 @@ class Journal:
             NotFoundError: Nothing has this id. A turn that wrote nothing is not in the journal.
             NotAllowedError: A part of the change is not this audience's to write.
         """
-        checked_id(id, "change or turn")
-        return self._undo(lambda draft: undo(draft, id, merge=merge))
+        holding = spaces_holding(self._scope, checked_id(id, "change or turn"))
+        return self._undo(partial(undo, id, holding, merge=merge))
 
     def undo_night(self, night: date | str | None = None, *, merge: bool = False) -> Change:
         """Take back the tidies of one night, of every agent within reach, as one change.
@@ -211,28 +210,29 @@ class Journal:
 
         return self._scope.change("undo", build)
 
-    def _notice(self, path: str | None) -> dict[Space, str] | None:
-        """Journal the hand edits that a call may list.
+    def _notice(self, path: str | None) -> dict[Space, str | None]:
+        """Journal the hand edits that a call may list, and return each space's last record's id.
 
-        If the host lists everything, return the id of the last record of each person's space.
+        The id is None if it cannot be read. Each space has a read of its own, because on a busy
+        host some commit would overtake any one read of them all.
         """
-        scope = self._scope
-        is_for_all = scope.audience is None and path is None
-        last_ids = crowd.last_ids(scope) if is_for_all else None
+        scope, last_ids = self._scope, {}
 
-        def is_edited(reading: Reading, space: Space) -> bool:
-            with suppress(UnreadableError):  # `_merged` reports it.
-                return bool(changed_names(reading, space))
-            return False
-
-        def edited(reading: Reading) -> list[Space]:
+        def spaces(reading: Reading) -> list[Space]:
             if path is not None and scope.audience is None:
-                spaces = [locate(reading.resolve(path, SHARE))[0]]
-            else:
-                spaces = journal_spaces(reading, people=last_ids is None)
-            return [space for space in spaces if is_edited(reading, space)]
+                return [locate(reading.resolve(path, SHARE))[0]]
+            return journal_spaces(reading)
 
-        scope.notice_hand_edits(scope.read(edited))
+        def look(space: Space, reading: Reading) -> tuple[str | None, list[str]]:
+            with suppress(UnreadableError):  # `_merged` reports it.
+                return reading.history(space).last_id, changed_names(reading, space)
+            return None, []
+
+        for space in scope.read(spaces):
+            last_ids[space], edited = scope.read(partial(look, space))
+            if edited:
+                scope.notice_hand_edits([space])
+                last_ids[space] = None
         return last_ids
 
     def _merged(

@@ -8,18 +8,20 @@ not overlap. Any conflict raises an error, and then nothing at all is undone.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time, timedelta
+from functools import partial
 
 from .._core.access import SHARE
 from .._core.draft import Draft
 from .._core.history import is_transcript, mentioning, rebuild
 from .._core.reading import Reading
+from .._core.scope import Scope
 from .._core.withdrawn import Repeats, hide_repeats_since
 from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.labels import Edit, inherited, note_label
-from .._format.layout import Space, all_spaces, is_markdown, space_of_folder, spaces_in, stem_of
+from .._format.layout import Space, is_markdown, space_of_folder, spaces_in, stem_of
 from .._format.records import File, FileRecord, Record
 from .._format.retractions import sentences_of_message
 from .._format.transcripts import messages_in, transcript_path
@@ -27,78 +29,34 @@ from .._text import diffs
 from .._text.blocks import parse
 from .._text.frontmatter import header_length
 from .._text.merge import merge_strictly
-from . import crowd
 from .conversations import remove_imported
 
 Found = list[tuple[Space, Record]]
-#: How far apart the clocks of the hosts that make ids may be.
-_CLOCK_SLACK_NS = 5 * 10**9
 
 
-def journal_spaces(reading: Reading, *, people: bool = True) -> list[Space]:
-    """Return the spaces whose journals the caller may see, which are those that it may write.
-
-    `people=False` is for the host, and leaves out the spaces under `people/`.
-    """
+def journal_spaces(reading: Reading) -> list[Space]:
+    """Return the spaces whose journals the caller may see, which are those that it may write."""
     reading.refuse_agents("use the journal")
-    if not people:
-        return all_spaces(reading.view, people=False)
     return [space for space in reading.spaces() if reading.access.best_right(space) >= SHARE]
 
 
-def spaces_holding(reading: Reading, id_: str) -> list[Space]:
-    """Return the spaces within reach that may have a record of this change or turn.
+def spaces_holding(scope: Scope, id_: str) -> list[Space] | None:
+    """Return the spaces that may have a record of this change or turn, or None for all in reach.
 
-    An audience reaches only a few spaces. The host may reach thousands, so for the host they are
-    narrowed down by the times at which their journals were last written.
+    An audience reaches only a few spaces, but the host may reach thousands. Each of those gets a
+    read of its own, because on a busy host some commit would overtake any one read of them all.
     """
-    if reading.audience or reading.actor.is_agent:
-        return journal_spaces(reading)
-    if noted := reading.store.cache.get(("spaces of", id_)):
+    if scope.audience or scope.actor.is_agent:
+        return None
+
+    def may_hold(space: Space, reading: Reading) -> bool:
+        with suppress(UnreadableError):  # The caller decides whether this journal matters.
+            return bool(_records_in(reading, space, id_))
+        return True
+
+    if noted := scope.store.cache.get(("spaces of", id_)):
         return list(noted)
-    times = crowd.journal_times(reading.view)
-    if times is None:
-        return journal_spaces(reading)
-    # It is usually a recent change, so the journals are read newest first until one has a part.
-    shared = journal_spaces(reading, people=False)
-    found: Found = []
-    unread = []
-    for space in (*shared, *sorted(times, key=times.__getitem__, reverse=True)):
-        try:
-            if found := _records_in(reading, space, id_):
-                break
-        except UnreadableError:
-            unread.append(space)
-    if not found:
-        return unread
-    first, record = found[0]
-    if record.turn != id_:
-        return [first, *(s for s in (*shared, *times) if s != first and s.key in record.spaces)]
-    # A child turn may be another person's, so add all that were written to since the turn began.
-    began = min(_time_of(record.id), _time_of(id_[1:])) - _CLOCK_SLACK_NS
-    home = next((space for space in times if space.key == record.origin), first)
-    began -= _lag(reading, times, home)
-    return shared + [s for s in times if times[s] >= began or _may_go_on_in(s, home, record, id_)]
-
-
-def _lag(reading: Reading, times: Mapping[Space, int], home: Space) -> int:
-    """Return how far the times of the journals' files are behind the times in their ids.
-
-    That happens on a file server whose clock is slow, and in a copy that was unpacked.
-    """
-    lags = [0]
-    for space in {home, max(times, key=times.__getitem__, default=home)} & times.keys():
-        with suppress(UnreadableError):
-            lags.append(_time_of(reading.history(space).last_id) - times[space])
-    return max(lags)
-
-
-def _time_of(id_: str) -> int:
-    """Return the time at which an id was made, in nanoseconds."""
-    try:
-        return int(id_[:13], 16) * 1000
-    except ValueError:  # The record was edited by hand.
-        return 0
+    return [one for one in scope.read(journal_spaces) if scope.read(partial(may_hold, one))]
 
 
 def visible_part(reading: Reading, space: Space, record: Record) -> Record | None:
@@ -109,9 +67,12 @@ def visible_part(reading: Reading, space: Space, record: Record) -> Record | Non
     return record._replace(files=files) if is_seen and not record.base else None
 
 
-def undo(draft: Draft, id_: str, *, merge: bool) -> None:
-    """Put into the draft the reverse of the change, or of all the turn's changes, with this id."""
-    spaces = spaces_holding(draft, id_)
+def undo(id_: str, holding: list[Space] | None, draft: Draft, *, merge: bool) -> None:
+    """Put into the draft the reverse of the change, or of all the turn's changes, with this id.
+
+    `holding` is what `spaces_holding` has returned for the id.
+    """
+    spaces = journal_spaces(draft) if holding is None else holding
     found = _records_of(draft, spaces, id_)
     if not any(visible_part(draft, space, record) for space, record in found):
         raise NotFoundError(

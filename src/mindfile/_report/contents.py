@@ -24,14 +24,14 @@ from .._core.state import ids_in
 from .._errors import MindfileError, UnreadableError
 from .._forget.provenance import Tracer, Written
 from .._format.identity import OWNER, Actor, Audience
-from .._format.layout import ROOT, Space, all_spaces
+from .._format.layout import ROOT, Space, all_spaces, spaces_in
 from .._format.retractions import RECORD_KINDS, forgotten_line
 from .._learn.progress import LearningDiary, diaries_in
 from .._memory.audiences import audience_of
 from .._memory.journal import HiddenSentence, HiddenTexts
 from .._memory.notes import Note, Placed, describe, placed_notes
 from .._memory.stats import Meter, measure
-from .._memory.undo import undo
+from .._memory.undo import spaces_holding, undo
 from .._people.review import ReviewItem, queue
 from .._prompt import ContextRequest, sources
 from .._prompt.context import Context, build_context
@@ -104,7 +104,7 @@ def gather(scope: Scope, *, people: bool, only: Scope | None) -> list[SpaceRepor
 def obstacle_to_undo(scope: Scope, id_: str) -> str | None:
     """Try an undo without writing it, and return why it cannot be done, or None if it can."""
     try:
-        draft = scope.preview(lambda draft: undo(draft, id_, merge=True))
+        draft = scope.preview(partial(undo, id_, spaces_holding(scope, id_), merge=True))
     except MindfileError as error:
         return str(error).replace(", so nothing was undone", "")
     does_anything = draft.summary or draft.steps or draft.labelled or draft.unlabelled
@@ -141,7 +141,7 @@ def _audience(reading: Reading, space: Space) -> Audience | None:
         with suppress(UnreadableError):
             authors = (record.by for record in reading.history(space).oldest_first())
             speakers = [by.removeprefix("agent:") for by in authors if by.startswith("agent:")]
-        homes = (one for one in all_spaces(reading.view, people=False) if one.agent_folder)
+        homes = spaces_in(reading.view, "agents")
         speakers.insert(0, min(ids_in(reading, homes, -1), default="default"))
     return audience_of(reading, space, speakers)
 

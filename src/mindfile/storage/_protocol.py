@@ -65,7 +65,7 @@ class View(Protocol):
         """Every file at any depth, by its path from `folder`.
 
         It enters neither the direct subfolders named in `skip` nor folders whose names start
-        with a dot. A pattern in `skip`, such as `*/logs`, names deeper ones that it may leave out.
+        with a dot.
         """
 
     def children(self, folder: str) -> Collection[str]:

@@ -15,7 +15,6 @@ import time
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..._errors import InvalidInputError, StorageError, UnreadableError
@@ -179,8 +178,7 @@ class Disk:
                 place = self.locate((base + prefix).rstrip("/"))
                 if place not in above:  # a link to a parent would never end
                     inner = self._scan(place, base, prefix, stats)
-                    inner = [name for name in inner if not is_skipped(name, skip)]
-                    todo += [(name + "/", (*above, place)) for name in inner]
+                    todo += [(name + "/", (*above, place)) for name in inner if name not in skip]
             except OSError as error:
                 if _is_missing(error):
                     continue
@@ -249,14 +247,6 @@ class Disk:
         )
         stamp = fingerprint(found) if is_settled else None
         return Stat(found.st_size, found.st_mtime_ns, stamp)
-
-
-def is_skipped(folder: str, skip: Collection[str]) -> bool:
-    """Return whether a listing leaves out a subfolder, by its name or a pattern like `*/logs`."""
-    depth = folder.count("/")
-    if not depth:
-        return folder in skip
-    return any(one.count("/") == depth and fnmatchcase(folder, one) for one in skip)
 
 
 def links_under(place: Path) -> Iterator[Path]:

@@ -13,22 +13,22 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
 from .._protocol import Listing, Stat
-from .disk import SETTLE_NS, Disk, is_skipped
+from .disk import SETTLE_NS, Disk
 from .system import Mounts
 
 #: A process takes at most a 256th of the user's watches. A user has 128 instances by default, so
 #: even if mindfile had them all, half of the watches would stay free.
 _SHARE_OF_WATCHES = 256
-#: "Wide" listings of very many folders, such as that of all people, may take a 16th more.
-_WIDE_SHARE_OF_WATCHES = 16
 #: No instance is taken unless so many are left for other programs.
 _SPARE_INSTANCES = 16
 _OF_FILES = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
@@ -41,10 +41,7 @@ class Notices:
 
     def __init__(self) -> None:
         limit = Path("/proc/sys/fs/inotify/max_user_watches").read_text("ascii")
-        #: How many more watches may be taken, by whether the listener is wide.
-        self._left = {False: int(limit) // _SHARE_OF_WATCHES}
-        self._left[True] = int(limit) // _WIDE_SHARE_OF_WATCHES
-        self._watches: dict[WatchedFolder, list[int]] = {}
+        self._max_watches = int(limit) // _SHARE_OF_WATCHES
         with ExitStack() as spares:
             for _ in range(_SPARE_INSTANCES):
                 spares.enter_context(INotify())
@@ -54,30 +51,18 @@ class Notices:
         self._listeners: dict[int, set[tuple[WatchedFolder, str]]] = {}
 
     def watch(self, place: str, listener: WatchedFolder, prefix: str) -> None:
-        if self._left[listener.is_wide] <= 0:
+        if len(self._listeners) >= self._max_watches:
             raise OSError("This process has its share of the watches.")
         mask = _OF_FILES | _OF_NAMES | _OF_THE_FOLDER | flags.ONLYDIR
         watch = self._instance.add_watch(place, mask)
         self._listeners.setdefault(watch, set()).add((listener, prefix))
-        self._watches.setdefault(listener, []).append(watch)
-        self._left[listener.is_wide] -= 1
-
-    def check_spare(self, places: Iterable[str]) -> None:
-        """Raise OSError unless as many watches as these are still free for other programs.
-
-        The kernel tells that only by refusing, so they are taken on trial.
-        """
-        with INotify() as trial:
-            for place in places:
-                trial.add_watch(place, flags.DELETE_SELF)
 
     def unwatch(self, listener: WatchedFolder) -> None:
-        for watch in self._watches.pop(listener, ()):
-            self._left[listener.is_wide] += 1
-            others = {pair for pair in self._listeners.pop(watch, ()) if pair[0] is not listener}
-            if others:
-                self._listeners[watch] = others
-            else:
+        """Forget a listing, and give back the watches that no other listing holds."""
+        for watch, holders in list(self._listeners.items()):
+            holders -= {pair for pair in holders if pair[0] is listener}
+            if not holders:
+                del self._listeners[watch]
                 with suppress(OSError):  # the folder is gone, and its watch with it
                     self._instance.rm_watch(watch)
 
@@ -85,7 +70,7 @@ class Notices:
         """Empty the kernel's queue, and tell each listing which of its names were touched."""
         for watch, mask, _, name in self._instance.read(timeout=0):
             if mask & flags.Q_OVERFLOW:
-                for listener in self._watches:
+                for listener, _ in chain.from_iterable(self._listeners.values()):
                     listener.lost_track()
             for listener, prefix in self._listeners.get(watch, ()):
                 if name:
@@ -119,17 +104,13 @@ class WatchedFolder:
     One thread uses it at a time.
     """
 
-    def __init__(self, folder: str, skip: Collection[str], *, is_wide: bool) -> None:
-        self.is_wide = is_wide
+    def __init__(self, folder: str, skip: Collection[str]) -> None:
         self.listing = Listing({})
         #: The names in each folder that is watched, by that folder's path in the workspace.
         self.children: dict[str, frozenset[str]] = {}
         self._base, self._skip = folder + "/" if folder else "", skip
         #: The path of each folder that is watched, by its identity.
         self._identities: dict[tuple[int, ...], str] = {}
-        #: The folders whose identities every call checks. In a wide listing, those are only the
-        #: top, the links and the mount points.
-        self._anchors: dict[str, tuple[int, ...]] = {}
         self._mounts = Mounts()
         self._touched: set[str] = set()
         #: Links and the like, which can change without a notice and are looked at every time.
@@ -157,21 +138,16 @@ class WatchedFolder:
     def scan(self, disk: Disk, notices: Notices) -> None:
         """List and watch everything. Raise OSError if notices cannot be had or relied on."""
         self.listing = Listing(self._scan(disk, notices, ""))
-        if self.is_wide:
-            notices.check_spare(map(disk.locate, self.children))
 
     def _scan(self, disk: Disk, notices: Notices, top: str) -> dict[str, Stat]:
         stats, prefixes = {}, [top]
         for prefix in prefixes:
             path = (self._base + prefix).rstrip("/")
             place, identity = disk.locate(path), _identity(disk, path)
-            is_anchor = not prefix or prefix[:-1] in self._unwatched or place in self._mounts
-            if identity in self._identities or (is_anchor and not self._mounts.is_local(place)):
+            if identity in self._identities or not self._mounts.is_local(place):
                 raise OSError(f"{place} is linked twice, or is not on a local disk.")
             notices.watch(place, self, prefix)  # first, so that no change falls between the two
             self._identities[identity] = path
-            if is_anchor or not self.is_wide:
-                self._anchors[path] = identity
             entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
             if _ignores_case(place, entries):
                 raise OSError(f"A notice from {place} may spell a name in another way.")
@@ -186,12 +162,13 @@ class WatchedFolder:
     def _is_entered(self, name: str, entry: _Entry) -> bool:
         if entry.stat or not entry.child or entry.child[-1] != "/":
             return False
-        return entry.child[0] != "." and not is_skipped(name, self._skip)
+        return entry.child[0] != "." and name not in self._skip
 
     def catch_up(self, disk: Disk, notices: Notices) -> bool:
         """Look at the names that were touched. Return False if a new scan is needed."""
-        # No notice tells that a folder further up was moved, or that a link leads elsewhere.
-        if self.is_expired or any(_identity(disk, at) != it for at, it in self._anchors.items()):
+        # No notice tells that a folder further up was moved, or that a link leads elsewhere. Nor
+        # does a deleted folder send one while a program has anything in it open.
+        if self.is_expired or any(_identity(disk, at) != it for it, at in self._identities.items()):
             return False
         touched, self._touched = self._touched, set()
         names = touched | self._unwatched
@@ -199,40 +176,24 @@ class WatchedFolder:
             names |= self._young
             self._stamps_due = time.monotonic() + SETTLE_NS / 1e9
         changed: dict[str, Stat | None] = {}
-        added: dict[str, set[str]] = {}
-        removed: dict[str, set[str]] = {}
+        #: For each folder, the children that have come or gone.
+        differences: dict[str, set[str]] = defaultdict(set)
         for name in names:
             found, child = entry = self._look(disk, name)
-            folder, _, last = (self._base + name).rpartition("/")
-            before, siblings = self.listing.get(name), self.children[folder]
-            is_folder, was_folder = child == last + "/", last + "/" in siblings
-            is_gone = was_folder and not is_folder
-            was_something_else = is_folder and (found != before or last in siblings)
-            if is_gone or was_something_else or self._is_replaced(disk, self._base + name):
-                return False
-            if not was_folder and self._is_entered(name, entry):
+            if self._base + name not in self.children and self._is_entered(name, entry):
                 changed |= self._scan(disk, notices, name + "/")
-            if child and child not in siblings:
-                added.setdefault(folder, set()).add(child)
-            elif not child and last in siblings:
-                removed.setdefault(folder, set()).add(last)
+            folder, _, last = (self._base + name).rpartition("/")
+            known = self.children[folder] & {last, last + "/"}
+            if difference := known.symmetric_difference([child] if child else []):
+                differences[folder] |= difference
             is_unsure = name in self._unwatched and name in self._young
-            if found != before or (found and (name in touched or is_unsure)):
+            if found != self.listing.get(name) or (found and (name in touched or is_unsure)):
                 changed[name] = found
-        for folder, more in added.items():
-            self.children[folder] |= more
-        for folder, fewer in removed.items():
-            self.children[folder] -= fewer
+        for folder, names in differences.items():
+            self.children[folder] ^= names
         if changed:
             self.listing = self.listing.after(changed)
         return True
-
-    def _is_replaced(self, disk: Disk, path: str) -> bool:
-        """Return whether another folder has taken the place of one that is watched.
-
-        A deleted folder sends no notice of its own while a program has anything in it open.
-        """
-        return path in self.children and self._identities.get(_identity(disk, path)) != path
 
     def _look(self, disk: Disk, name: str) -> _Entry:
         folder, _, last = (self._base + name).rpartition("/")

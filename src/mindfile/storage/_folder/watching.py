@@ -11,9 +11,8 @@ instances run short, and at first in a forked child.
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import MindfileError
@@ -29,13 +28,10 @@ _MANY_FILES = 50
 #: A process that sweeps only a few times would lose more by loading the code for notices than it
 #: could gain. So a listing is first swept twice, or more often if it has fewer than 200 files.
 _SWEEPS_FIRST, _FILES_A_SWEEP = 2, 200
-#: A listing of more folders than this is "wide", and takes its watches from another share.
-_MANY_FOLDERS = 64
 _MAX_FILES = 150_000
 _MAX_CANDIDATES = 4096
-_RETRY_SECONDS = 60
-#: A wide listing takes three sweeps' time to scan, so it must be asked for at least this often.
-_WIDE_SECONDS = 120
+#: A listing that could not be watched is swept so many more times before the next attempt.
+_SWEEPS_AFTER_REFUSAL = 100
 
 
 class _Key(NamedTuple):
@@ -47,15 +43,6 @@ class _Key(NamedTuple):
     skip: frozenset[str]
 
 
-class _Sweeps(NamedTuple):
-    """How often a listing that is large enough to watch has been swept."""
-
-    #: A sweep of few files counts as less than one.
-    times: float = 0
-    is_wide: bool = False
-    last_at: float = 0
-
-
 class _Watcher:
     """The watched listings of all workspaces in this process."""
 
@@ -65,8 +52,8 @@ class _Watcher:
         self._watched: dict[_Key, WatchedFolder] = {}
         #: For each folder that is watched, the listing that has it.
         self._holders: dict[tuple[str, tuple[str, ...], str], _Key] = {}
-        self._sweeps: dict[_Key, _Sweeps] = {}
-        self._refused_until: dict[_Key, float] = {}
+        #: How often each listing has been swept. A sweep of few files counts as less than one.
+        self._sweeps: dict[_Key, float] = {}
         reset_after_fork(self)
 
     def after_fork(self) -> None:
@@ -76,34 +63,26 @@ class _Watcher:
 
     def listing(self, disk: Disk, key: _Key) -> Mapping[str, Stat] | None:
         """Return the listing if it is watched or is due to be. None asks the caller to sweep."""
-        if key not in self._watched and not self._is_due(key):
+        if key not in self._watched and self._sweeps.get(key, 0) < _SWEEPS_FIRST:
             return None
-        with self._lock:
-            watched = self._current(disk, key)
-            if not watched and self._is_due(key):
-                watched = self._begin(disk, key)
+        with self._updating():
+            watched = self._current(disk, key) or self._begin(disk, key)
             return watched.listing if watched else None
 
     def children(self, disk: Disk, folder: str) -> Collection[str] | None:
         """Return the names in a folder if a watched listing covers it."""
         if not (key := self._holders.get((disk.root, disk.linked, folder))):
             return None
-        with self._lock:
+        with self._updating():
             watched = self._current(disk, key)
             return watched.children.get(folder) if watched else None
 
-    def swept(self, key: _Key, stats: Mapping[str, Stat], weight: float) -> None:
+    def swept(self, key: _Key, weight: float) -> None:
         """Count a sweep that notices would have saved."""
         with self._lock:
-            now = time.monotonic()
-            if now < self._refused_until.get(key, 0):
-                return
-            if not (known := self._sweeps.get(key)):
-                if len(self._sweeps) + len(self._refused_until) > _MAX_CANDIDATES:
-                    self._sweeps, self._refused_until = {}, {}
-                folders = {name.rpartition("/")[0] for name in stats}
-                known = _Sweeps(is_wide=len(folders) > _MANY_FOLDERS)
-            self._sweeps[key] = _Sweeps(known.times + weight, known.is_wide, now)
+            if key not in self._sweeps and len(self._sweeps) > _MAX_CANDIDATES:
+                self._sweeps = {}
+            self._sweeps[key] = self._sweeps.get(key, 0) + weight
 
     def release(self, root: str) -> None:
         """Stop watching a workspace that is being closed."""
@@ -111,31 +90,31 @@ class _Watcher:
             for key in [key for key in self._watched if key.root == root]:
                 self._drop(key)
             self._sweeps = {key: count for key, count in self._sweeps.items() if key.root != root}
-            self._refused_until = {k: at for k, at in self._refused_until.items() if k.root != root}
             self._close_if_idle()
 
-    def _is_due(self, key: _Key) -> bool:
-        times, is_wide, last_at = self._sweeps.get(key, _Sweeps())
-        is_too_rare = is_wide and time.monotonic() > last_at + _WIDE_SECONDS
-        return times >= _SWEEPS_FIRST and not is_too_rare
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Hold the lock. Ctrl-C, say, may lose notices that were read, so it drops all listings."""
+        with self._lock:
+            try:
+                yield
+            except BaseException:
+                self._reset()
+                raise
 
     def _current(self, disk: Disk, key: _Key) -> WatchedFolder | None:
         """Bring a watched listing up to date. If that fails, drop it and return None."""
         if not (self._notices and (watched := self._watched.get(key))):
             return None
-        try:
-            self._notices.deliver()
-            with suppress(OSError, MindfileError):
-                if watched.catch_up(disk, self._notices):
-                    return watched
-        except BaseException:  # Ctrl-C, say, may lose notices that were read but not handled
-            self._reset()
-            raise
+        self._notices.deliver()
+        with suppress(OSError, MindfileError):
+            if watched.catch_up(disk, self._notices):
+                return watched
         self._drop(key)
         return None
 
     def _begin(self, disk: Disk, key: _Key) -> WatchedFolder | None:
-        """Start to watch a listing. If that is refused, do not try again for a minute."""
+        """Start to watch a listing. If that is refused, go back to counting sweeps."""
         for expired in [key for key, watched in self._watched.items() if watched.is_expired]:
             self._drop(expired)
         try:
@@ -144,23 +123,15 @@ class _Watcher:
             from .notices import Notices, WatchedFolder
 
             self._notices = self._notices or Notices()
-            is_wide = self._sweeps[key].is_wide
-            watched = self._watched[key] = WatchedFolder(key.folder, key.skip, is_wide=is_wide)
+            watched = self._watched[key] = WatchedFolder(key.folder, key.skip)
             watched.scan(disk, self._notices)
         except (OSError, ImportError, MindfileError) as error:
             self._drop(key)
             self._close_if_idle()
-            self._sweeps.pop(key, None)
-            if not isinstance(error, FileNotFoundError):  # a folder may be moved and come back
-                self._refused_until[key] = time.monotonic() + _RETRY_SECONDS
+            is_missing = isinstance(error, FileNotFoundError)  # it may be moved, and come back
+            self._sweeps[key] = 0 if is_missing else -_SWEEPS_AFTER_REFUSAL
             return None
-        except BaseException:
-            self._reset()
-            raise
-        # A wide listing does not answer `children`. Otherwise a call about one person would have
-        # to catch up with the changes of them all.
-        if not is_wide:
-            self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
+        self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
         return watched
 
     def _drop(self, key: _Key) -> None:
@@ -174,7 +145,7 @@ class _Watcher:
             self._notices = None
 
     def _reset(self) -> None:
-        self._watched, self._holders, self._sweeps, self._refused_until = {}, {}, {}, {}
+        self._watched, self._holders, self._sweeps = {}, {}, {}
         self._close_if_idle()
 
 
@@ -194,9 +165,9 @@ class WatchedDisk(Disk):
         if stats is None:
             stats = super().list(folder, skip)
             if stats and self.at_any_size:
-                _watcher.swept(key, stats, _SWEEPS_FIRST)
+                _watcher.swept(key, _SWEEPS_FIRST)
             elif len(stats) >= _MANY_FILES:
-                _watcher.swept(key, stats, min(len(stats) / _FILES_A_SWEEP, 1))
+                _watcher.swept(key, min(len(stats) / _FILES_A_SWEEP, 1))
         return stats
 
     def children(self, folder: str) -> Collection[str]:
