@@ -86,7 +86,7 @@ class AgentMemory:
         Raises:
             NotAllowedError: The handle is a `turn.memory`.
         """
-        from ._core.projects import project_of, repository_of
+        from ._memory.audiences import project_of, repository_of
 
         if not isinstance(folder, str | os.PathLike) or "\0" in os.fsdecode(folder):
             raise InvalidInputError(f"Give the path of a folder, not {folder!r:.60}.")
@@ -593,7 +593,7 @@ class AgentMemory:
         Args:
             keep_requests: Have a full context repeat the person's first and latest messages.
         """
-        from ._core.compactions import note_compaction
+        from ._memory.conversations import note_compaction
 
         if conversation is not None:
             checked_id(conversation, "conversation")

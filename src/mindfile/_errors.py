@@ -24,6 +24,11 @@ Importing an adapter whose framework is missing raises a `MindfileError` that is
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from logging import Logger
+
 
 class MindfileError(Exception):
     """The base of all errors. The message names the cause and says what to do next."""
@@ -86,3 +91,13 @@ class GitError(StorageError):
 
 class BusyError(StorageError):
     """Another writer held a lock for too long."""
+
+
+def logger() -> Logger:
+    """Return the library's logger, for a failure that is not raised.
+
+    `logging` is slow to import, and most processes never need it.
+    """
+    import logging
+
+    return logging.getLogger("mindfile")

@@ -1,9 +1,22 @@
-"""What lets a class that is defined in a private module present itself by its public name."""
+"""What lets a class that is defined in a private module be found and shown by its public name."""
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, ForwardRef
+
+
+def listed_in_stub(file: str) -> dict[str, str]:
+    """Return each name that the stub beside a module's file imports, with where it comes from.
+
+    For `from ._turn import Turn as Turn`, that is `{"Turn": "._turn"}`. The words are simply split,
+    since parsing them as Python would slow down every start.
+    """
+    with open(os.path.splitext(file)[0] + ".pyi", encoding="utf-8") as stub:
+        imports = [one.replace(",", " ").split() for one in stub.read().split("\nfrom ")[1:]]
+    return {name: words[0] for words in imports for word, name in pairwise(words) if word == "as"}
 
 
 def publish(module: str, *values: object) -> None:

@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ._core.changes import Change
 from ._core.disclosure import current_source
 from ._core.draft import Draft, Request
+from ._core.repeats import Repeats
 from ._core.scope import Scope
-from ._core.withdrawn import Repeats
 from ._errors import InvalidInputError, NotFoundError, UnreadableError
 from ._format.checks import (
     MAX_TITLE_BYTES,
@@ -31,16 +31,20 @@ from ._format.checks import (
 )
 from ._format.layout import locate
 from ._format.sources import Citation, useful_lines, uses_in
-from ._language.cues import has_negation
-from ._language.likeness import content_words, is_near_twin, ordered_words, with_synonyms
+from ._language.likeness import (
+    content_words,
+    has_negation,
+    is_near_twin,
+    ordered_words,
+    with_synonyms,
+)
 from ._language.words import terms_of
 from ._memory.notes import Note, Placed, find_note, own_words, remove_with_headings
 from ._memory.remember import add, note_text, section_title, supersede, twin_of, with_mark
 from ._memory.sources import source_to_show, sources_in_turn, subject_line
 from ._memory.topic_names import overflow_paths, topic_path
 from ._text import expiry, frontmatter
-from ._text.blocks import Block, notes_in, parse, squeezed
-from ._text.comments import without_comments
+from ._text.blocks import Block, notes_in, parse, squeezed, without_comments
 from ._text.editing import as_item, is_pinned, without_pin
 from ._text.names import folded
 from ._text.quoting import one_line

@@ -10,7 +10,7 @@ from typing import Any
 from ._core.model import Model
 from ._errors import InvalidInputError
 from ._format.checks import checked_day, checked_list
-from ._memory.recall_counter import save_tally, tally
+from ._memory.recall_counts import save_tally, tally
 from ._text.blocks import key_of, notes_in
 from ._text.editing import remove_blocks
 from ._tidy.budget_policy import fit_budget

@@ -9,8 +9,7 @@ from hypothesis import given, strategies as st
 
 from git_support import git, overwrite
 from mindfile._text.blocks import notes_in
-from mindfile._text.conflict_markers import without_markers
-from mindfile._text.merge import merge_notes
+from mindfile._text.merge import merge_notes, without_markers
 from support import HOME, by_hand, stored
 
 TABLE = "| a | b |\n|---|---|\n"

@@ -13,9 +13,9 @@ from mindfile._erasure.text_finder import TextFinder
 from mindfile._format import retractions
 from mindfile._language import dates, likeness, numbers
 from mindfile._recall import request, units
-from mindfile._text import blocks, comments, expiry, frontmatter, links, quoting
-from mindfile._text.conflict_markers import without_markers
+from mindfile._text import blocks, expiry, frontmatter, links, quoting
 from mindfile._text.encoding import encode_like, from_bytes
+from mindfile._text.merge import without_markers
 from mindfile._text.secrets import mask_secrets
 
 NOW = datetime(2030, 1, 3, tzinfo=UTC)
@@ -32,7 +32,7 @@ def read_blocks(text):
     for block in blocks.parse(text):
         assert block.key
         expiry.unexpired(block, NOW.date())
-        comments.without_comments(block.source)
+        blocks.without_comments(block.source)
 
 
 READERS = {
@@ -45,7 +45,7 @@ READERS = {
     "content": likeness.content_words,
     "numbers": lambda text: numbers.unsaid_numbers("Has 13 goats", text),
     "days": lambda text: dates.days_in(text, date(2030, 1, 1)),
-    "comments": lambda text: (comments.blotted(text), comments.without_comments(text)),
+    "comments": lambda text: (blocks.blotted(text), blocks.without_comments(text)),
     "links": links.links_in,
     "secrets": mask_secrets,
     "quoting": lambda text: quoting.quoted(quoting.without_thoughts(text + "think")),

@@ -7,7 +7,6 @@ agent also leaves out whatever would name or quote another agent's spaces.
 
 from __future__ import annotations
 
-import logging
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
@@ -18,7 +17,7 @@ from typing import Any
 
 from .._core.scope import Scope
 from .._core.store import Progress
-from .._errors import ConflictError, InvalidInputError, NotFoundError, SettingsError
+from .._errors import ConflictError, InvalidInputError, NotFoundError, SettingsError, logger
 from .._format.checks import checked_id, read_json
 from .._format.config import ACCEPTED_FILE, MEMBERS_FILE, Roster, decode_accepted, decode_roster
 from .._format.identity import new_id
@@ -89,7 +88,6 @@ def _check_place(path: Path, workspace: Path | None) -> None:
 
 
 _RECORDED_NAME = re.compile(rb'\{"name":"([^"]+)"')
-_log = logging.getLogger("mindfile")
 
 
 #: The files to copy, and those that are left out with the reason for each.
@@ -140,7 +138,7 @@ def _selected(view: View, stats: Mapping[str, Stat], keys: Collection[str] | Non
         if reason := objection_to(path) or stat.problem:
             left_out.append(LeftOut(path, reason))
             if reason == stat.problem:
-                _log.warning("%r cannot be read, so it is not copied: %s", path, reason)
+                logger().warning("%r cannot be read, so it is not copied: %s", path, reason)
             continue
         kind = data_kind(path)
         if kind is DataKind.JOURNAL:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from .._errors import StorageError
+from .._errors import StorageError, logger
 from .._format.identity import Actor
 from .._format.layout import Space
 from .._format.records import to_json
@@ -39,7 +39,5 @@ def record(store: Store, actor: Actor, now: datetime, event: Event) -> None:
     except StorageError as error:  # Reads must work on a folder that cannot be written.
         if not store.cache.get(("audit failed", path)):  # Warn once a day, not at every call.
             store.cache.put(("audit failed", path), True, len(path))
-            import logging  # It is slow to import, and is rarely needed.
-
             cause = str(error).partition(" Nothing was changed.")[0]
-            logging.getLogger("mindfile").warning("The audit log is losing lines. %s", cause)
+            logger().warning("The audit log is losing lines. %s", cause)

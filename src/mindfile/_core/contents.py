@@ -38,9 +38,8 @@ from .._format.records import File
 from .._format.retractions import Retractions
 from .._format.settings import Settings
 from .._format.sources import Sources
-from .._text.encoding import code_page_named
+from .._text.encoding import code_page_named, normalized
 from .._text.names import containing, folded
-from .._text.normal_forms import normalized
 from ..storage import Stat, View
 from ..storage._protocol import changed_between
 from .access import READ, Access, HostAccess, Right

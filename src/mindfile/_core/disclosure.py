@@ -51,8 +51,7 @@ from .._format.retractions import (
 )
 from .._format.transcripts import Message
 from .._text import expiry
-from .._text.blocks import Block, key_of, notes_in, parse
-from .._text.comments import without_comments
+from .._text.blocks import Block, key_of, notes_in, parse, without_comments
 from .._text.diffs import split_lines, terminated
 from .._text.editing import remove_blocks
 from .._text.frontmatter import header_length

@@ -20,7 +20,6 @@ from .._format.checks import MAX_FILE_BYTES
 from .._format.layout import Space, is_hidden
 from .._format.records import File
 from .._text.encoding import from_bytes, version_of
-from . import hints
 from .contents import Contents
 from .history import Head, is_transcript
 
@@ -84,13 +83,13 @@ def _known_as_unedited(reading: Contents, space: Space) -> set[str]:
     """Return the files that an earlier process found unedited, and that are unchanged since."""
     if len(reading.stats(space)) <= _MANY_FILES:
         return set()
-    known = hints.load(reading.store, f"unedited-{space.key}", frozenset) or ()
+    known = reading.store.load_hint(f"unedited-{space.key}", frozenset) or ()
     return {name for name, mark in _marks(reading, space) if mark in known}
 
 
 def _note_as_unedited(reading: Contents, space: Space, names: Collection[str]) -> None:
     marks = [mark for name, mark in _marks(reading, space) if name in names]
-    hints.save(reading.store, f"unedited-{space.key}", marks)
+    reading.store.save_hint(f"unedited-{space.key}", marks)
 
 
 def _marks(reading: Contents, space: Space) -> Iterator[tuple[str, int]]:

@@ -19,7 +19,7 @@ import attrs
 
 import mindfile
 
-from .._errors import InvalidInputError
+from .._errors import InvalidInputError, logger
 from .._format.checks import checked_list
 from .._format.choices import Role
 from .._format.identity import Actor, Audience, Owner
@@ -164,9 +164,7 @@ class Hooks:
             try:
                 _run(method, value, call, {})
             except Exception:
-                import logging
-
-                logging.getLogger("mindfile").exception("The hook %r failed.", method)
+                logger().exception("The hook %r failed.", method)
 
 
 def _run(

@@ -31,8 +31,7 @@ from .._format.retractions import (
 from .._format.sources import Citation, citation_in
 from .._format.stored import PROPOSALS_AREA
 from .._language.sentences import sentence_spans
-from .._text.blocks import Block, notes_in, squeezed, without_bullet
-from .._text.comments import without_comments
+from .._text.blocks import Block, notes_in, squeezed, without_bullet, without_comments
 from .._text.patterns import pattern
 from .citations import cited_message, day_said, quotation, source_in_place_of
 from .contents import Contents, once_per_call

@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NoReturn, TypeVar
 
 from .. import _lru
 from .._errors import ReadOnlyError, StorageError
 from .._format import config
-from .._format.checks import checked_moment
+from .._format.checks import checked_moment, read_json
 from .._format.config import Config
 from .._format.layout import Space
+from .._format.records import to_json
 from .._format.settings import Layer
 from .._format.stored import LIBRARY
 from .._lru import Lru
 from ..storage import Backend, View
+from ..storage._folder import durable
 from ..storage._protocol import folder_of, follow_links
 from .hooks import Hooks
 
@@ -117,6 +120,26 @@ class Store:
                 self._services[make] = make(self)
             service: T = self._services[make]
             return service
+
+    def load_hint(self, name: str, decode: Callable[[Any], T]) -> T | None:
+        """Return what an earlier process has saved under this name, or None if it is unusable."""
+        if folder := self.backend.cache_dir:
+            with suppress(OSError):
+                return read_json((folder / f"{name}.json").read_bytes(), decode)
+        return None
+
+    def save_hint(self, name: str, value: object) -> None:
+        """Keep in the cache folder what the next process would otherwise have to work out again.
+
+        A hint may be missing, stale or damaged, so its reader checks it against the files. No purge
+        reaches it, so it may hold only hashes, times and counts.
+        """
+        if (folder := self.backend.cache_dir) and not self.read_only:
+            # Two writers at once can leave a broken file, which costs the next reader only time.
+            with suppress(OSError):
+                durable.prepare(os.fspath(place := folder / f"{name}.json"))
+                folder.mkdir(parents=True, exist_ok=True)
+                place.write_bytes(to_json(value))
 
     def check_open(self) -> None:
         if self._closed:

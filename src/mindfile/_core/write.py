@@ -40,9 +40,9 @@ from .draft import Draft
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
 from .note_edits import Effects, follow, forgets_in
+from .repeats import Repeats
 from .state import long_id_steps, raise_format
 from .store import Store
-from .withdrawn import Repeats
 
 _MAX_ATTEMPTS = 50
 #: The library chooses these names itself, so they never carry words from outside.

@@ -20,12 +20,13 @@ from .._core.access import SHARE
 from .._core.hand_edits import differs
 from .._core.history import is_transcript, rebuild, replayed
 from .._errors import UnreadableError
-from .._format import feed, recall_counts
+from .._format import feed
 from .._format.checks import MAX_FILE_BYTES
 from .._format.labels import note_label
 from .._format.layout import Space, is_markdown
 from .._format.records import File, FileRecord, Record, decode_record
 from .._format.stored import DataKind, data_kind
+from .._memory import recall_counts
 from .._text.blocks import notes_in, parse
 from .._text.encoding import (
     Raw,

@@ -21,8 +21,7 @@ from urllib.parse import unquote
 import regex
 
 from .._text.diffs import split_lines
-from .._text.encoding import readable
-from .._text.normal_forms import normalized
+from .._text.encoding import normalized, readable
 
 Span = tuple[int, int]
 Mode = Literal["anywhere", "words", "notes"]

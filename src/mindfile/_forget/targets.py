@@ -52,8 +52,7 @@ from .._language.words import terms_of
 from .._memory.notes import QUOTATION, Placed, find_note, own_words, placed_notes
 from .._memory.topic_names import topic_paths
 from .._recall.indexes import Lookup, Occurrence
-from .._text.blocks import Block, squeezed, without_bullet
-from .._text.comments import without_comments
+from .._text.blocks import Block, squeezed, without_bullet, without_comments
 from .._text.editing import is_pinned
 from .provenance import Tracer
 

@@ -12,7 +12,6 @@ no commit, backup or remote can hold or set it. One lock there guards both the s
 from __future__ import annotations
 
 import json
-import logging
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -28,7 +27,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from .._core.history import replayed
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import BusyError, GitError, MindfileError
+from .._errors import BusyError, GitError, MindfileError, logger
 from .._format.checks import read_json
 from .._format.layout import Space, all_spaces, space_of
 from .._format.records import FileRecord, Record
@@ -233,7 +232,7 @@ class Branch:
         try:
             self.repository.stage(entries, unwatched)
         except GitError as error:  # Most likely another git has the index. The next commit retries.
-            logging.getLogger("mindfile").warning("Git's index is behind its branch: %s", error)
+            logger().warning("Git's index is behind its branch: %s", error)
         else:
             state.unstaged = []
 
@@ -256,7 +255,7 @@ def follow(scope: Scope, folder: Path, spaces: Collection[Space]) -> None:
     except Exception as error:
         with suppress(OSError):
             (own_folder(folder) / _BEHIND).touch()
-        logging.getLogger("mindfile").warning(
+        logger().warning(
             "A change is saved, but not committed to git yet: %s",
             error,
             exc_info=not isinstance(error, MindfileError),

@@ -23,7 +23,7 @@ from .._errors import GitError, InvalidInputError, UnreadableError
 from .._format.checks import MAX_NAME_BYTES, checked_list, checked_text
 from .._format.layout import locate
 from .._format.stored import LIBRARY
-from .._text.conflict_markers import without_markers
+from .._text.merge import without_markers
 from .branch import (
     TRAILER,
     Branch,

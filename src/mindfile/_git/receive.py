@@ -45,10 +45,9 @@ from .._format.records import File
 from .._format.retractions import forgotten_line, sentence_line
 from .._text import diffs
 from .._text.blocks import parse
-from .._text.conflict_markers import has_markers, without_markers
 from .._text.editing import remove_blocks
 from .._text.encoding import encode_like
-from .._text.merge import merge_notes
+from .._text.merge import has_markers, merge_notes, without_markers
 from .._text.names import folded
 from .._text.quoting import one_line
 from .branch import TRAILER, UNRECORDED, Branch, Skipped

@@ -18,8 +18,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from .._core.projects import project_of, repository_of
 from .._core.scope import Scope
+from .._memory.audiences import project_of, repository_of
 from .._text.claude_prompts import PLAN, Prompt, read_claude_prompt
 from .chats import ATTACHMENTS, BRANCHES, NOT_TYPED, Chat, entries_in, field, parts_of, text_of
 

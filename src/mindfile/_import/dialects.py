@@ -15,8 +15,7 @@ from itertools import pairwise
 
 from .._errors import InvalidInputError
 from .._format.checks import DAMAGE
-from .._text.blocks import BULLET, Block, parse
-from .._text.comments import PERCENT_COMMENT, without_comments
+from .._text.blocks import BULLET, PERCENT_COMMENT, Block, parse, without_comments
 from .._text.diffs import split_lines, terminated
 from .._text.editing import as_item, remove_blocks
 from .._text.encoding import readable

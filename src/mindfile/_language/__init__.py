@@ -11,8 +11,7 @@ and "hyperthyroidism" are two.
     sentences    cutting text into sentences
     numbers      the numbers in a text, whether they are figures or are spelled out
     dates        the days and periods that a text names
-    likeness     how far two texts have the same words
-    cues         words that suggest what kind of note a text is, such as a rule
+    likeness     how far two texts have the same words, and cues that a note is a rule, say
 
 Nothing here knows what a sentence means. Matching words can find candidates and rank them. Whether
 a message really states a fact is a question for the judge: see `_core/judge.py`.

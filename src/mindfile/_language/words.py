@@ -17,7 +17,7 @@ from unicodedata import category
 
 from Stemmer import Stemmer
 
-from .._text.normal_forms import normalized
+from .._text.encoding import normalized
 from .._text.patterns import pattern
 from .vocabulary import entries, in_any_language
 

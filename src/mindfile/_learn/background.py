@@ -9,7 +9,6 @@ tried less and less often.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -20,7 +19,7 @@ from .._core.draft import Draft
 from .._core.model import ModelBudgetError
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import MindfileError
+from .._errors import MindfileError, logger
 from .._format.identity import Audience
 from .._format.layout import Space, digest
 from .._format.settings import Settings
@@ -89,7 +88,7 @@ def learn_before_compaction(scope: Scope, stem: str) -> Learned | None:
     try:
         return _attempt(scope, scope.own, stem)
     except MindfileError as error:
-        logging.getLogger("mindfile").warning("Nothing was learned before a compaction: %s", error)
+        logger().warning("Nothing was learned before a compaction: %s", error)
         return None
 
 

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from .._core.draft import Draft
 from .._core.note_edits import NOTE_KINDS
 from .._core.policy import ALL_WRITES_WAIT, propose
-from .._core.withdrawn import Repeats
+from .._core.repeats import Repeats
 from .._core.write import take_retractions
 from .._errors import InvalidInputError, LimitError, NotAllowedError, UnreadableError
 from .._forget.forget import correct
@@ -23,10 +23,10 @@ from .._format.layout import stem_of
 from .._format.records import HAND
 from .._format.retractions import hashed
 from .._format.sources import replaces_line, useful_lines, uses_in
-from .._language.cues import has_cue
 from .._language.likeness import (
     content_words,
     distinctive,
+    has_cue,
     has_same_words,
     ordered_words,
     with_changes,

@@ -6,6 +6,10 @@ file. That is not journaled, since a transcript only grows; a rewind is.
 Hosts retry, so a message may come twice. If it has an id, the id shows that it is stored already.
 If a turn's message has none, it counts as a retry when the transcript ends with the same words from
 the same speaker, and they are recent and unanswered.
+
+The host may compact a conversation, and how far it has done so is kept here too. A model is usually
+taken to have the last twenty messages of its conversation, so those are not recalled to it. After a
+compaction it has none of them, however short the conversation is.
 """
 
 from __future__ import annotations
@@ -13,16 +17,17 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
+from .._core import state
 from .._core.changes import Change
 from .._core.draft import Draft
 from .._core.reading import Reading
+from .._core.repeats import Repeats
 from .._core.scope import Scope
-from .._core.withdrawn import Repeats
-from .._errors import InvalidInputError, NotFoundError, UnreadableError
+from .._errors import InvalidInputError, NotFoundError, StorageError, UnreadableError, logger
 from .._format import feed
 from .._format.checks import checked_id, checked_list, checked_moment
 from .._format.choices import Role
@@ -379,3 +384,37 @@ def transcript_paths(reading: Reading, space: Space) -> list[str]:
     return sorted(
         space.path(f"{CONVERSATIONS}/{n}") for n in names if n.endswith(".jsonl") and n[0] != "."
     )
+
+
+_COMPACTED = "compacted"
+#: Only so many conversations of a space are kept, the latest ones.
+_COMPACTIONS_KEPT = 200
+
+
+class Compaction(NamedTuple):
+    #: The size in bytes that the transcript had. It is 0 if there was no compaction.
+    end: int = 0
+    keeps_requests: bool = False
+
+
+def last_compaction(reading: Reading, stem: str) -> Compaction:
+    match state.load(reading, reading.own, _COMPACTED).get(digest(stem)):
+        case [int(end), bool(keeps_requests)] if 0 < end < 2**40:
+            return Compaction(end, keeps_requests)
+    return Compaction()
+
+
+def note_compaction(scope: Scope, stem: str, keep_requests: bool) -> None:
+    def build(draft: Draft) -> None:
+        draft.refuse_agents("report a compaction")
+        if found := draft.view.stat(transcript_path(draft.own, stem)):
+            marks = state.load(draft, draft.own, _COMPACTED)
+            marks.pop(digest(stem), None)
+            marks[digest(stem)] = [found.size, bool(keep_requests)]
+            state.save(draft, draft.own, _COMPACTED, dict(list(marks.items())[-_COMPACTIONS_KEPT:]))
+
+    try:
+        if not scope.store.read_only:
+            scope.change("compaction", build)
+    except StorageError as error:  # A turn is waiting, and can do without it.
+        logger().warning("A compaction was not noted: %s", error)

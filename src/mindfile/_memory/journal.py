@@ -11,7 +11,6 @@ owner what a change hides, `HiddenTexts` looks the sentences up in transcripts, 
 from __future__ import annotations
 
 import heapq
-import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import date, datetime
@@ -29,7 +28,7 @@ from .._core.hand_edits import changed_names
 from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
-from .._errors import NotFoundError, UnreadableError
+from .._errors import NotFoundError, UnreadableError, logger
 from .._files.documents import Document
 from .._format.checks import checked_count, checked_day, checked_id, checked_moment
 from .._format.layout import Space, locate
@@ -265,7 +264,7 @@ class Journal:
             except UnreadableError as error:
                 if name is not None or space == reading.access.own:
                     raise
-                logging.getLogger("mindfile").warning("Some changes are not listed. %s", error)
+                logger().warning("Some changes are not listed. %s", error)
 
         @cache
         def by_key() -> dict[str, Space]:

@@ -26,8 +26,7 @@ from .._format.checks import MAX_FILE_BYTES, checked_day, checked_moment, checke
 from .._format.labels import name_label
 from .._format.layout import digest, locate
 from .._text import expiry
-from .._text.blocks import Block, notes_in, parse, squeezed, without_bullet
-from .._text.comments import without_comments
+from .._text.blocks import Block, notes_in, parse, squeezed, without_bullet, without_comments
 from .._text.editing import is_pinned, remove_blocks, same_title, without_pin
 from .._text.encoding import with_lf
 from .._text.patterns import pattern

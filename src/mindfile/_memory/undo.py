@@ -17,8 +17,8 @@ from .._core.access import SHARE
 from .._core.draft import Draft
 from .._core.history import is_transcript, mentioning, rebuild
 from .._core.reading import Reading
+from .._core.repeats import Repeats, hide_repeats_since
 from .._core.scope import Scope
-from .._core.withdrawn import Repeats, hide_repeats_since
 from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.labels import Edit, inherited, note_label
 from .._format.layout import Space, is_markdown, space_of_folder, spaces_in, stem_of

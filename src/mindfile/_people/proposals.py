@@ -25,9 +25,9 @@ from .._core.changes import Change, ProposedFile
 from .._core.draft import Draft
 from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
+from .._core.repeats import hide_repeats_since
 from .._core.scope import Scope
 from .._core.state import configure
-from .._core.withdrawn import hide_repeats_since
 from .._errors import (
     ConflictError,
     InvalidInputError,

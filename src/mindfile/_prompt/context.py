@@ -33,7 +33,7 @@ from .._format.layout import Space, conversation_name, locate
 from .._format.transcripts import transcript_path
 from .._language.dates import weekday_of
 from .._memory.logs import log_paths
-from .._memory.recall_counter import Tally, save_tally, tally
+from .._memory.recall_counts import Tally, save_tally, tally
 from .._recall.excerpts import Hits
 from .._recall.recall import TurnRecall
 from .._text.blocks import notes_in, without_bullet

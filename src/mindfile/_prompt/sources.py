@@ -21,7 +21,6 @@ from typing import NamedTuple
 
 from .._core.access import SHARE, Access
 from .._core.citations import name_with_hash
-from .._core.compactions import last_compaction
 from .._core.note_edits import NOTE_KINDS
 from .._core.reading import Reading
 from .._errors import NotAllowedError, UnreadableError
@@ -42,6 +41,7 @@ from .._format.layout import (
 from .._format.records import File
 from .._format.stored import PROPOSALS_AREA
 from .._format.transcripts import latest_messages, messages_in, transcript_path
+from .._memory.conversations import last_compaction
 from .._memory.logs import log_paths
 from .._text import frontmatter
 from .._text.blocks import notes_in, squeezed

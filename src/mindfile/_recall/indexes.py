@@ -20,7 +20,7 @@ from .._core.contents import StaleView
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.store import Store
-from .._errors import UnreadableError
+from .._errors import UnreadableError, logger
 from .._format import feed
 from .._format.layout import CONVERSATIONS, ROOT, SHARED, WIKI, FileKind, Space, kinds_in, spaces_in
 from .._format.transcripts import Message
@@ -232,11 +232,9 @@ class Indexes:
         except StaleView:
             raise
         except Exception as error:  # Junk in a row can surface as any exception.
-            import logging
-
             # The error's message may quote a row, so only its type is logged.
             cause = type(error).__name__
-            logging.getLogger("mindfile").info("An index will be rebuilt: %s.", cause)
+            logger().info("An index will be rebuilt: %s.", cause)
             return False
         return True
 

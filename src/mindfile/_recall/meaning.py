@@ -10,7 +10,6 @@ hash of its text, so a note that moves, or whose index is built again, is not em
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,7 +22,7 @@ from .._core.model import awaited
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.store import Store
-from .._errors import MindfileError
+from .._errors import MindfileError, logger
 from .._format.layout import Space
 from .databases import Contradiction, Database
 from .excerpts import Hit
@@ -216,7 +215,7 @@ def rerank_factors(
 
 def _failure_notice(model: str, cause: str) -> str:
     notice = f"The {model} failed, so recall went on without it: {cause}"
-    logging.getLogger("mindfile").warning("%s", notice)
+    logger().warning("%s", notice)
     return notice
 
 

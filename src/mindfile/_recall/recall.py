@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from .._core.compactions import last_compaction
 from .._core.contents import StaleView
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.tracing import traced
-from .._errors import InvalidInputError
+from .._errors import InvalidInputError, logger
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
 from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name
+from .._memory.conversations import last_compaction
 from .._text.encoding import readable
 from .._text.quoting import element, without_context
 from .excerpts import Hits
@@ -172,9 +172,7 @@ class TurnRecall:
 
 def failed_search(error: Exception) -> Hits:
     """Log an error that ended a search for an agent, whose turn must go on."""
-    import logging
-
-    logging.getLogger("mindfile").error("Recall failed.", exc_info=error)
+    logger().error("Recall failed.", exc_info=error)
     return Hits(notices=(f"Recall failed: {type(error).__name__}: {error}",), failed=True)
 
 

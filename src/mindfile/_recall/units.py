@@ -25,8 +25,7 @@ from .._language.dates import days_told_of
 from .._language.detection import statements_and_questions
 from .._language.words import marked_terms, terms_of, unmarked
 from .._text import frontmatter
-from .._text.blocks import Block, lead_ins, parse, without_bullet
-from .._text.comments import without_comments
+from .._text.blocks import Block, lead_ins, parse, without_bullet, without_comments
 from .._text.editing import without_pin
 from .._text.expiry import without_mark
 from .._text.patterns import pattern

@@ -7,20 +7,24 @@ when it is moved or wrapped differently.
 markdown-it-py decides where blocks start, but it is too slow to parse a whole file after each small
 change. So the text is first cut at lines that can only start a new block, and the result for each
 piece is cached. So is the result for each stretch of about 2,000 characters.
+
+Comments and code spans are no part of the prose. A comment is written `<!-- like this -->` or, as
+Obsidian has it, `%% like this %%`.
 """
 
 from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .diffs import split_lines
+from .encoding import normalized
 from .frontmatter import header_length
-from .normal_forms import normalized
 from .patterns import pattern
 
 if TYPE_CHECKING:
@@ -261,3 +265,50 @@ def lead_ins(blocks: Sequence[Block]) -> dict[int, Block]:
         if lead:
             found[block.start] = lead
     return found
+
+
+#: Percent signs that touch a word or a quote, as in `50%%`, `%%i` or `'%%a%%'`, are only text.
+_OPENING, _CLOSING = r"(?<![^\s.,;:!?)])%%", r"%%(?![\w%'])"
+PERCENT_COMMENT = rf"{_OPENING}(?P<comment>(?:(?!%%).)+){_CLOSING}"
+_OPENER = pattern(rf"\\[\\`<]|`+|<!--|{_OPENING}")
+_CLOSER = pattern(rf"`+|-->|{_CLOSING}")
+
+
+def blotted(prose: str) -> str:
+    """Return the text with its code spans and comments overwritten, at the same length."""
+    pieces, at = [], 0
+    for start, end in _code_and_comments(prose):
+        pieces += [prose[at:start], "x" * (end - start)]
+        at = end
+    return "".join(pieces) + prose[at:]
+
+
+def without_comments(source: str) -> str:
+    """Return a block as a Markdown viewer shows it. A mere comment gives an empty string."""
+    if "<!--" not in source and "%%" not in source:
+        return source
+    if source.startswith(("    ", "\t")) or "~~~" in source:
+        return source  # in code, a comment is an example of one
+    pieces, at = [], 0
+    for start, end in _code_and_comments(source):
+        if source[start] != "`":
+            pieces.append(source[at:start].rstrip(" "))
+            at = end
+    left = "".join(pieces) + source[at:]
+    return left if without_bullet(left) else ""
+
+
+def _code_and_comments(prose: str) -> Iterator[tuple[int, int]]:
+    """Yield where each starts and ends. One that is never closed is plain text."""
+    if "`" not in prose and "<!--" not in prose and "%%" not in prose:
+        return
+    closers: dict[str, list[int]] = {}
+    for closer in _CLOSER.finditer(prose):
+        closers.setdefault(closer[0], []).append(closer.end())
+    at = 0
+    for opener in _OPENER.finditer(prose):
+        ends = closers.get("-->" if opener[0] == "<!--" else opener[0], [])
+        closing = bisect_right(ends, opener.end())
+        if opener.start() >= at and closing < len(ends):
+            at = ends[closing]
+            yield opener.start(), at

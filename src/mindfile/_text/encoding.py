@@ -2,15 +2,18 @@
 
 Features work on clean text. When they save a file, `encode_like` gives it its old encoding and line
 ends again, so that an edit changes only the lines that it names.
+
+`normalized` gives a text in one of Unicode's normal forms, for comparing it with another.
 """
 
 from __future__ import annotations
 
 import codecs
 import hashlib
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._errors import InvalidInputError
 from .diffs import changed_ranges, split_lines
@@ -197,3 +200,19 @@ def _saved_like(old: str, text: str) -> str:
     for start, end, new_start, new_end in reversed(changed_ranges(old_lines, lines)):
         saved[start:end] = map(as_saved, lines[new_start:new_end])
     return "".join(saved)
+
+
+#: Python sorts a run of accents in quadratic time. No accent is ASCII, a space or (but for two
+#: half-width Japanese signs) a letter, so this matches any run that is long enough to matter.
+_LONG_RUN = pattern(r"(?:[^\w\s\x00-\x7f]|[\uff9e\uff9f]){64}")
+
+
+def normalized(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
+    """Like `unicodedata.normalize`, but an absurdly long run of accents goes in pieces."""
+    if text.isascii():
+        return text
+    if len(text) <= 256 or b"?" * 64 not in text.encode("ascii", "replace"):
+        return unicodedata.normalize(form, text)  # all its runs of non-ASCII are short
+    ends = [run.end() for run in _LONG_RUN.finditer(text)]
+    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    return "".join(unicodedata.normalize(form, piece) for piece in pieces)

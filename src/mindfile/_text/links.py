@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
 
-from .blocks import block_parser
-from .comments import blotted
+from .blocks import block_parser, blotted
 from .diffs import split_lines
 from .frontmatter import header_length
 from .patterns import pattern

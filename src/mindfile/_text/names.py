@@ -10,7 +10,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from .normal_forms import normalized
+from .encoding import normalized
 from .patterns import pattern
 
 _MAX_NAME_BYTES = 100

@@ -21,8 +21,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 from .._format.layout import is_overflow
-from .._language.cues import has_cue, has_negation
 from .._language.dates import days_in
+from .._language.likeness import has_cue, has_negation
 from .._language.words import terms_of
 from .._memory.notes import Note, own_words
 from .._text.expiry import without_mark

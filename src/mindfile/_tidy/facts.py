@@ -16,8 +16,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from .._language.cues import is_negation
-from .._language.likeness import content_words
+from .._language.likeness import content_words, is_negation
 from .._language.numbers import unsaid_numbers
 from .._language.sentences import sentences_in
 from .._language.vocabulary import entries, in_any_language, rows

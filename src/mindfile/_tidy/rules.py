@@ -20,7 +20,7 @@ from .._core.policy import refuse_secrets
 from .._errors import Refused, UnreadableError
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
-from .._language.cues import Cue, has_cue, has_negation
+from .._language.likeness import Cue, has_cue, has_negation
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry

@@ -22,10 +22,10 @@ from .._core.model import Model, ask, described
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, MindfileError, UnreadableError
-from .._format import recall_counts
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
 from .._format.layout import Space, is_markdown, stem_of
 from .._format.settings import Settings
+from .._memory import recall_counts
 from .._memory.notes import Note, Placed, describe, own_words
 from .._memory.stats import Meter, measure
 from .._memory.topic_names import topic_name

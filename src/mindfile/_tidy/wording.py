@@ -14,9 +14,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from .._language.cues import is_negation
+from .._language.likeness import is_negation
 from .._language.vocabulary import entries
-from .._text.normal_forms import normalized
+from .._text.encoding import normalized
 
 #: Code and quotations count to the letter, and so does the depth of a list's child.
 _TOKEN = re.compile(

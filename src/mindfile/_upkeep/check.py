@@ -43,10 +43,10 @@ from .._memory.conversations import transcript_paths
 from .._memory.stats import measure
 from .._memory.topic_names import declared_names
 from .._people.review import count_by_file, queue
-from .._text.conflict_markers import without_markers
 from .._text.diffs import split_lines
 from .._text.encoding import from_bytes, readable, text_of
 from .._text.links import Link, joined, links_in
+from .._text.merge import without_markers
 from .._text.names import id_of_name, is_hashed, name_of_id
 from .._text.quoting import one_line
 from .._text.secrets import find_secrets, mask_secrets

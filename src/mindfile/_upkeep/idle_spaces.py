@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from datetime import datetime, time
 from typing import Any, NamedTuple
 
-from .._core import hints
 from .._core.reading import Reading
 from .._core.store import Store
 from .._format.layout import Space, all_spaces, digest
@@ -93,7 +92,7 @@ class IdleSpaces:
         if survey.stamps and (last.period, last.rests) != (survey.period, survey.rests):
             # What waits for review is listed by file, and a hint may hold no file's name.
             rests = {s.key: rest[:-1] for s, rest in survey.rests.items() if not rest.to_review}
-            hints.save(self._store, _HINTS, {survey.period: rests})
+            self._store.save_hint(_HINTS, {survey.period: rests})
 
     def _from_hints(self, period: str, spaces: list[Space]) -> dict[Space, Rest]:
         """Return the rests that another process has saved in this period."""
@@ -102,7 +101,7 @@ class IdleSpaces:
             rests = stored[period]
             return {s: Rest._make([*map(int, rests[s.key]), {}]) for s in spaces if s.key in rests}
 
-        return hints.load(self._store, _HINTS, decode) or {}
+        return self._store.load_hint(_HINTS, decode) or {}
 
 
 def rest_ends(reading: Reading, space: Space, began: datetime) -> int:

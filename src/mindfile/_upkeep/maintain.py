@@ -11,7 +11,6 @@ hour. A host claims the night in the space's `night.json` before it begins.
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,7 +28,7 @@ from .._core.model import ModelBudgetError, ModelError, described
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._erasure.old_messages import remove_old_messages
-from .._errors import MindfileError
+from .._errors import MindfileError, logger
 from .._format.layout import Space
 from .._format.transcripts import transcript_path
 from .._git.git import Git
@@ -299,7 +298,7 @@ class _MaintenanceRun:
             failure = Failure(task, space.root if space else "", described(error))
             self._failures.append(failure)
             if not isinstance(error, MindfileError):
-                logging.getLogger("mindfile").exception("%s", failure)
+                logger().exception("%s", failure)
 
 
 def _trim_diaries(draft: Draft, space: Space) -> int:

@@ -1,22 +1,49 @@
 """Counting how often recall gives each note to a turn, so that tidy can tell which are in use.
 
+A space has one file with lines of `<key of the note> <date> <count>`. Turns append to it, so a
+note may have many lines, which add up.
+
 `tally` works out the new lines within the turn's read, and `save_tally` appends them afterwards.
 That takes no lock and no disk sync, so a crash may lose the last few counts.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import MindfileError
 from .._format.layout import Space, locate
-from .._format.recall_counts import NAME, Count, decode, encode
 from ..storage import Put
+
+NAME = "recalled"
+
+
+class Count(NamedTuple):
+    last: date
+    times: int
+
+
+def decode(data: bytes | None) -> dict[str, Count]:
+    """By the key of the note. A line that a crash has damaged is skipped."""
+    counts: dict[str, Count] = {}
+    for line in (data or b"").decode("ascii", "ignore").splitlines():
+        with suppress(ValueError):
+            key, day, times = line.split(" ")
+            new, old = Count(date.fromisoformat(day), int(times)), counts.get(key)
+            counts[key] = Count(max(old.last, new.last), old.times + new.times) if old else new
+    return counts
+
+
+def encode(counts: Mapping[str, Count]) -> bytes:
+    return "".join(f"{key} {last} {times}\n" for key, (last, times) in counts.items()).encode()
+
 
 #: At this size the file is summed up, and keeps the notes that were recalled last.
 _MAX_BYTES = 256 * 1024
