@@ -54,11 +54,11 @@ from ._memory.conversations import Conversation as Conversation
 from ._memory.journal import Journal as Journal
 from ._memory.logs import Logs as Logs
 from ._memory.notes import Note as Note
+from ._memory.pending import Proposal as Proposal
 from ._memory.stats import Meter as Meter, Stats as Stats
 from ._memory.working_folder import Pushed as Pushed
 from ._people.audit_log import AuditEntry as AuditEntry
 from ._people.members import Channel as Channel, Members as Members
-from ._people.pending import Proposal as Proposal
 from ._people.proposals import Proposals as Proposals
 from ._people.review import ReviewItem as ReviewItem
 from ._people.suggestions import About as About

@@ -1,7 +1,6 @@
 """What the people of a workspace see and decide.
 
 members       who belongs to the workspace and to each channel
-pending       what waits for a person, and how a stored proposal is read
 proposals     accepting and rejecting each kind of proposal
 review        the one queue of proposals and notes from outside
 suggestions   `ABOUT.md`, and what an agent may only suggest

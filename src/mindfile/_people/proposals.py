@@ -40,16 +40,7 @@ from .._format.checks import DAMAGE, checked_id
 from .._format.identity import OWNER, Actor
 from .._format.labels import name_label
 from .._format.layout import Space, is_markdown, locate
-from .._memory.remember import overflow_with_room
-from .._memory.stats import Meter, measure
-from .._memory.topic_names import overflow_paths
-from .._text import diffs
-from .._text.blocks import notes_in, parse
-from .._text.editing import remove_blocks
-from .._text.insert import NewNote, insert_notes
-from .._text.merge import PlacedKey, additions, held_keys, merge_strictly, outline
-from . import suggestions
-from .pending import (
+from .._memory.pending import (
     Proposal,
     Shown,
     WaitingItem,
@@ -60,6 +51,15 @@ from .pending import (
     pending_in,
     seen,
 )
+from .._memory.remember import overflow_with_room
+from .._memory.stats import Meter, measure
+from .._memory.topic_names import overflow_paths
+from .._text import diffs
+from .._text.blocks import notes_in, parse
+from .._text.editing import remove_blocks
+from .._text.insert import NewNote, insert_notes
+from .._text.merge import PlacedKey, additions, held_keys, merge_strictly, outline
+from . import suggestions
 
 
 class Proposals:

@@ -25,11 +25,11 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format.labels import name_label
 from .._format.layout import Space, digest, locate
+from .._memory.pending import Shown, WaitingItem, in_quotes, seen
 from .._text import expiry
 from .._text.blocks import Block, notes_in, parse
 from .._text.editing import remove_blocks
 from .._text.quoting import one_line
-from .pending import Shown, WaitingItem, in_quotes, seen
 from .proposals import Proposed, still_waiting, withdraw_stale
 
 _WHY_OUTSIDE = "it was written after content from outside, so it is kept out of the context"

@@ -27,13 +27,13 @@ from .._format.identity import new_id
 from .._format.layout import ABOUT, SHARED, Space, digest, space_of_folder
 from .._format.settings import checked_layer
 from .._memory.notes import Note, describe, find_note, placed_notes
+from .._memory.pending import Proposal, homes_folder, pending_in
 from .._memory.remember import note_text
 from .._memory.sources import sources_in_turn
 from .._text.blocks import notes_in, parse, squeezed
 from .._text.editing import as_item, remove_blocks
 from .._text.insert import add_note
 from ..storage import Append
-from .pending import Proposal, homes_folder, pending_in
 
 MAX_SUGGESTION_CHARS = 500
 MAX_SUGGESTIONS = 20

@@ -17,7 +17,7 @@ from .._errors import ConflictError, UnreadableError
 from .._format.checks import DAMAGE
 from .._format.layout import Space
 from .._format.stored import PROPOSALS_AREA
-from .._people.pending import Proposal, pending_in
+from .._memory.pending import Proposal, pending_in
 from .._text.blocks import key_of, without_bullet
 from .._text.diffs import terminated
 from ..storage import Append

@@ -205,8 +205,8 @@ def _put_settings(backend: storage.Backend, data: bytes, old: bytes | None) -> N
 
 @contextmanager
 def _edited_copy(path: str, data: bytes) -> Iterator[Path]:
-    # On Windows an editor may be a batch file, which takes some signs in a name for commands.
     """Let the person edit a copy of the data. If the block then fails, an edited copy is kept."""
+    # On Windows an editor may be a batch file, which takes some signs in a name for commands.
     suffix = re.sub(r"[^\w.]", "", Path(path).suffix[:10])
     copy = Path(tempfile.mkdtemp(prefix="mindfile-"), "edit" + suffix)
     copy.write_bytes(data)

@@ -97,7 +97,7 @@ class CachedFolder:
 
 
 class HostCache:
-    """CachedFolder listings, and blocks of the files' bytes.
+    """Listings of folders, and blocks of the files' bytes.
 
     Each listing is stored with the position since which it has not changed. A view may use it if
     its own snapshot lies between that position and the cache's.

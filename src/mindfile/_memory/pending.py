@@ -1,7 +1,8 @@
 """What waits for a person: what its kinds have in common, and how proposals are read.
 
-There are five kinds. `proposals.py` has the four that are stored as proposals, and `review.py` has
-notes from outside. Each is a `WaitingItem`, so no other code has to tell them apart.
+There are five kinds. `_people/proposals.py` has the four that are stored as proposals, and
+`_people/review.py` has notes from outside. Each is a `WaitingItem`, so no other code has to tell
+them apart.
 
 A proposal is one JSON file under `.mindfile/proposals/`, in the folder of the space that it came
 from. `_core/policy.py` writes it, and deciding it deletes it.
