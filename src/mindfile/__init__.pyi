@@ -37,9 +37,8 @@ from ._errors import (
 from ._files.documents import Document as Document, FileInfo as FileInfo
 from ._files.files import Files as Files, Match as Match, Matches as Matches, Synced as Synced
 from ._forget.provenance import Provenance as Provenance, Source as Source
-from ._format.choices import RecallKind as RecallKind, ToolGroup as ToolGroup
 from ._format.identity import OWNER as OWNER, Owner as Owner
-from ._format.settings import Settings as Settings
+from ._format.settings import RecallKind as RecallKind, Settings as Settings, ToolGroup as ToolGroup
 from ._format.transcripts import Message as Message
 from ._git.git import Git as Git, GitStatus as GitStatus
 from ._git.receive import Clash as Clash

@@ -16,9 +16,10 @@ from ._core.reading import Reading
 from ._core.scope import Scope
 from ._errors import InvalidInputError, NotAllowedError
 from ._format.checks import checked_count, checked_day, checked_id, checked_list
-from ._format.choices import RecallKind, Role
 from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
+from ._format.settings import RecallKind, Role
+from ._handle import Handle
 
 if TYPE_CHECKING:
     from ._prompt import ContextRequest
@@ -51,7 +52,7 @@ def _async_turn(turn: Callable[_P, mindfile.Turn]) -> Callable[_P, PendingTurn]:
     return aturn  # type: ignore[return-value]
 
 
-class AgentMemory:
+class AgentMemory(Handle):
     """One agent's memory as one audience reaches it. Made by `ws.agent`.
 
     A handle is cheap, holds no state of its own, and may be shared between threads. Calls on it
@@ -489,40 +490,6 @@ class AgentMemory:
 
         return Logs(self._scope)
 
-    @property
-    def journal(self) -> mindfile.Journal:
-        """The changes to what this audience may write, and undo."""
-        from ._memory.journal import Journal
-
-        return Journal(self._scope)
-
-    @property
-    def recall(self) -> mindfile.Recall:
-        """Ranked search over all that this audience may read."""
-        from ._recall.recall import Recall
-
-        return Recall(self._scope)
-
-    @property
-    def wiki(self) -> mindfile.Wiki:
-        """The pages that this audience may read."""
-        from ._wiki.wiki import Wiki
-
-        return Wiki(self._scope, self.purge)
-
-    @property
-    def proposals(self) -> mindfile.Proposals:
-        """What this audience's turns have proposed, and a person has yet to decide."""
-        from ._people.proposals import Proposals
-
-        return Proposals(self._scope)
-
-    def review(self) -> list[mindfile.ReviewItem]:
-        """All that waits for a person here: proposals, then notes and pages from outside."""
-        from ._people.review import review
-
-        return review(self._scope)
-
     def suggest(self, text: str) -> mindfile.Change:
         """Offer a short note about this handle's person. It is saved only if they keep it.
 
@@ -552,10 +519,8 @@ class AgentMemory:
         """
         from ._learn.digests import update
 
-        if conversation is not None:
-            checked_id(conversation, "conversation")
         assert self._scope.own is not None
-        return update(self._scope, self._scope.own, conversation_name(conversation))
+        return update(self._scope, self._scope.own, _stem(conversation))
 
     def learn(
         self, conversation: str | None = None, *, instructions: str | None = None
@@ -577,9 +542,7 @@ class AgentMemory:
         """
         from ._learn.learn import learn
 
-        if conversation is not None:
-            checked_id(conversation, "conversation")
-        return learn(self._scope, conversation_name(conversation), instructions)
+        return learn(self._scope, _stem(conversation), instructions)
 
     def before_compaction(
         self, conversation: str | None = None, *, keep_requests: bool = False
@@ -595,14 +558,12 @@ class AgentMemory:
         """
         from ._memory.conversations import note_compaction
 
-        if conversation is not None:
-            checked_id(conversation, "conversation")
-        note_compaction(self._scope, conversation_name(conversation), keep_requests)
+        note_compaction(self._scope, _stem(conversation), keep_requests)
         if not self._scope.read(lambda reading: reading.settings.learn):
             return None  # This spares Claude Code's hook the import below.
         from ._learn.background import learn_before_compaction
 
-        return learn_before_compaction(self._scope, conversation_name(conversation))
+        return learn_before_compaction(self._scope, _stem(conversation))
 
     def learning_diaries(self, *, limit: int | None = None) -> list[mindfile.LearningDiary]:
         """What each run of learning kept and refused, newest first."""
@@ -713,3 +674,10 @@ class AgentMemory:
         return ContextRequest(
             text, conversation, since, instructions, self._tools, budget, count_tokens, speaker
         )
+
+
+def _stem(conversation: str | None) -> str:
+    """Check a conversation's id, and return the stem of its files. None is the agent's own."""
+    if conversation is not None:
+        checked_id(conversation, "conversation")
+    return conversation_name(conversation)

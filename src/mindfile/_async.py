@@ -15,7 +15,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from copy import deepcopy
 from functools import wraps
-from types import TracebackType
 from typing import Any, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
@@ -171,10 +170,5 @@ class PendingTurn(Coroutine[Any, Any, AsyncTurn]):
     async def __aenter__(self) -> AsyncTurn:
         return await self._beginning
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *error: object) -> None:
         """Every write is durable when it is made, so an exception keeps them all."""

@@ -13,16 +13,12 @@ from ._errors import InvalidInputError
 from ._files.files import Files
 from ._format.config import Role
 from ._format.identity import Actor, Audience, Owner
-from ._memory.journal import Journal
+from ._handle import Handle
 from ._memory.notes import Note, trust
-from ._people.proposals import Proposals
-from ._people.review import ReviewItem, review
 from ._people.suggestions import About
-from ._recall.recall import Recall
-from ._wiki.wiki import Wiki
 
 
-class Person:
+class Person(Handle):
     """What one person may see and change, with no agent in between. Made by `ws.person`.
 
     Paths start from the person's own folder (`ABOUT.md`), and anything else is `@/` and its path
@@ -51,33 +47,9 @@ class Person:
         return Files(self._scope)
 
     @property
-    def journal(self) -> Journal:
-        """The changes to what they may write, and undo."""
-        return Journal(self._scope)
-
-    @property
-    def recall(self) -> Recall:
-        """Ranked search over all that they may read."""
-        return Recall(self._scope)
-
-    @property
-    def wiki(self) -> Wiki:
-        """The pages of the workspace and of their channels."""
-        return Wiki(self._scope, self.purge)
-
-    @property
     def about(self) -> About:
         """The notes about them that every agent gets."""
         return About(self._scope)
-
-    @property
-    def proposals(self) -> Proposals:
-        """What waits from their own turns and from their channels."""
-        return Proposals(self._scope)
-
-    def review(self) -> list[ReviewItem]:
-        """All that waits for them: proposals, then notes and pages from outside."""
-        return review(self._scope)
 
     def trust(self, note: str | Note | None = None, *, path: str | None = None) -> Change:
         """Take the label `outside` off a note in a file, or with only a path, off all of it."""

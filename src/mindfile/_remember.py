@@ -24,11 +24,7 @@ from ._core.draft import Draft, Request
 from ._core.repeats import Repeats
 from ._core.scope import Scope
 from ._errors import InvalidInputError, NotFoundError, UnreadableError
-from ._format.checks import (
-    MAX_TITLE_BYTES,
-    checked_list,
-    checked_text,
-)
+from ._format.checks import MAX_TITLE_BYTES, checked_list, checked_text
 from ._format.layout import locate
 from ._format.sources import Citation, useful_lines, uses_in
 from ._language.likeness import (

@@ -21,10 +21,10 @@ from ._core.reading import Reading
 from ._core.scope import Scope
 from ._core.store import IncognitoStore
 from ._errors import InvalidInputError
-from ._format.choices import Role
 from ._format.identity import Actor, new_id
 from ._format.labels import conversation_label
 from ._format.layout import digest
+from ._format.settings import Role
 from ._format.transcripts import Message, message_text
 from ._memory.conversations import UNFINISHED, Conversation
 from ._prompt import ContextRequest

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from types import EllipsisType, TracebackType
+from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 import mindfile
@@ -25,8 +25,14 @@ from ._core.scope import Scope
 from ._core.state import ids_in, project_id
 from ._core.store import Progress, Store
 from ._errors import InvalidInputError, NotFoundError
-from ._format.checks import MAX_FILE_BYTES, checked_id, checked_list, checked_text
-from ._format.choices import ToolGroup
+from ._format.checks import (
+    MAX_FILE_BYTES,
+    checked_function,
+    checked_id,
+    checked_list,
+    checked_person,
+    checked_text,
+)
 from ._format.config import NEW_SETTINGS
 from ._format.identity import OWNER, Audience, Owner, new_id
 from ._format.layout import (
@@ -39,7 +45,8 @@ from ._format.layout import (
     spaces_in,
 )
 from ._format.records import File, FileRecord, Record
-from ._format.settings import TOOL_GROUPS, Settings, checked_layer
+from ._format.settings import TOOL_GROUPS, Settings, ToolGroup, checked_layer
+from ._handle import Handle
 from ._text.patterns import pattern
 from .storage import Backend, FolderBackend, MemoryBackend, Put
 from .storage._protocol import folder_of, recover
@@ -76,7 +83,7 @@ class WorkspaceOptions(RestoreOptions, total=False):
     progress: Progress | None
 
 
-class Workspace:
+class Workspace(Handle):
     """The memory of any number of agents: a folder of Markdown files, or another backend.
 
     It starts no thread, and may be shared between threads. Any number of processes may open the
@@ -122,23 +129,14 @@ class Workspace:
             NotFoundError: With `read_only`, the folder does not exist.
             StorageError: The folder cannot be made, or the database cannot be reached.
         """
-        functions = {"clock": clock, "model": model, "embedder": embedder, "reranker": reranker}
-        for name, function in {**functions, "judge": judge, "progress": progress}.items():
-            if function is not None and not callable(function):
-                raise InvalidInputError(f"{name} must be callable, not {type(function).__name__}.")
+        functions: dict[str, Any] = {"clock": clock, "model": model, "judge": judge}
+        functions |= {"embedder": embedder, "reranker": reranker, "progress": progress}
+        for name, function in functions.items():
+            checked_function(function, name)
         given, all_hooks = checked_layer(settings or {}, "settings="), Hooks(hooks)
         self._owns_backend = isinstance(source, str | os.PathLike)
         self._store = Store(
-            backend_for(source),
-            clock=clock,
-            hooks=all_hooks,
-            settings=given,
-            read_only=read_only,
-            model=model,
-            judge=judge,
-            embedder=embedder,
-            reranker=reranker,
-            progress=progress,
+            backend_for(source), hooks=all_hooks, settings=given, read_only=read_only, **functions
         )
         self._scope = Scope(self._store)
         try:
@@ -160,12 +158,7 @@ class Workspace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -310,20 +303,6 @@ class Workspace:
         return Files(self._scope)
 
     @property
-    def journal(self) -> mindfile.Journal:
-        """The changes to every file, and undo."""
-        from ._memory.journal import Journal
-
-        return Journal(self._scope)
-
-    @property
-    def recall(self) -> mindfile.Recall:
-        """The owner's search, across every agent's home and the shared files."""
-        from ._recall.recall import Recall
-
-        return Recall(self._scope)
-
-    @property
     def members(self) -> mindfile.Members:
         """The admins and the members."""
         from ._people.members import Members
@@ -352,33 +331,6 @@ class Workspace:
         from ._person import Person
 
         return Person(self._store, checked_person(id))
-
-    @property
-    def proposals(self) -> mindfile.Proposals:
-        """What agents have proposed and a person has yet to decide, from every audience."""
-        from ._people.proposals import Proposals
-
-        return Proposals(self._scope)
-
-    def review(self) -> list[mindfile.ReviewItem]:
-        """All that waits for a person: proposals, oldest first, then notes and pages from outside.
-
-        >>> with memory.turn("Fwd: our new hours", outside=True) as turn:
-        ...     _ = turn.memory.remember("Acme opens at nine")
-        >>> for item in ws.review():  # show item.diff to a person, and ask
-        ...     print(item.approve())
-        Trusted in agents/support/MEMORY.md.
-        """
-        from ._people.review import review
-
-        return review(self._scope)
-
-    @property
-    def wiki(self) -> mindfile.Wiki:
-        """Every page, those of all channels too."""
-        from ._wiki.wiki import Wiki
-
-        return Wiki(self._scope, self.purge)
 
     def audit(
         self,
@@ -713,10 +665,6 @@ def backend_for(source: Source) -> Backend:
     if isinstance(source, type) or not all(hasattr(source, name) for name in ("view", "lock")):
         raise InvalidInputError(f"A workspace needs a path or a backend, not {source!r:.80}.")
     return source
-
-
-def checked_person(person: object) -> str | Owner:
-    return OWNER if person is OWNER else checked_id(person, "person")
 
 
 def _write_settings_file(draft: Draft) -> None:

@@ -2,13 +2,7 @@ import threading
 
 import pytest
 
-from mindfile import (
-    OWNER,
-    InvalidInputError,
-    NotAllowedError,
-    NotFoundError,
-    SettingsError,
-)
+from mindfile import OWNER, InvalidInputError, NotAllowedError, NotFoundError, SettingsError
 from support import by_hand, contents, texts
 
 SALES = "@/channels/sales/MEMORY.md"

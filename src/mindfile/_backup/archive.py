@@ -28,7 +28,7 @@ from typing import IO, NamedTuple
 
 from .._core.store import Progress
 from .._errors import InvalidInputError, LimitError, NotFoundError, SettingsError, StorageError
-from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count
+from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count, checked_function
 from .._format.layout import folders_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY
@@ -40,7 +40,6 @@ from .files import (
     LeftOut,
     StreamedFile,
     Tally,
-    checked_progress,
     hashed,
     objection_to,
     real_path,
@@ -240,7 +239,7 @@ def opened(
     """Open a backup, unsealing it into a nameless temporary file if it has a passphrase."""
     path = real_path(source, "The backup's name")
     checked_count(max_bytes, "max_bytes")
-    checked_progress(progress)
+    checked_function(progress, "progress")
     if passphrase is not None:
         encryption.check_passphrase(passphrase)
     if not os.path.isfile(path):

@@ -19,7 +19,6 @@ from typing import NamedTuple
 import attrs
 
 from .._core.store import Progress
-from .._errors import InvalidInputError
 from .._files.documents import local_path
 from .._format.stored import LIBRARY, LOCAL, DataKind
 from .._text.names import folded
@@ -96,12 +95,6 @@ def hashed(pieces: Iterable[bytes], digest: hashlib._Hash) -> Iterator[bytes]:
     for piece in pieces:
         digest.update(piece)
         yield piece
-
-
-def checked_progress(progress: Progress | None) -> Progress | None:
-    if progress is not None and not callable(progress):
-        raise InvalidInputError(f"progress must be callable, not {type(progress).__name__}.")
-    return progress
 
 
 class Tally:

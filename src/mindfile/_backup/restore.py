@@ -19,7 +19,7 @@ from pathlib import Path
 from .._core.scope import Scope
 from .._core.store import Progress
 from .._errors import ConflictError, InvalidInputError, LimitError, MindfileError, StorageError
-from .._format.checks import MAX_FILE_BYTES, read_json
+from .._format.checks import MAX_FILE_BYTES, checked_function, read_json
 from .._format.config import (
     ACCEPTED_FILE,
     MEMBERS_FILE,
@@ -46,7 +46,6 @@ from .files import (
     Migration,
     StreamedFile,
     Tally,
-    checked_progress,
     hashed,
     objection_to,
     pieces_of,
@@ -83,7 +82,7 @@ def restore(
 def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migration:
     store = scope.store
     store.check_open()
-    progress = checked_progress(progress) or store.progress
+    progress = checked_function(progress, "progress") or store.progress
     here, there = folder_of(store.backend), folder_of(target)
     if target is store.backend or (here and there and there.is_relative_to(here)):
         raise InvalidInputError("The target is this workspace, or inside it. Give another place.")

@@ -21,8 +21,8 @@ import mindfile
 
 from .._errors import InvalidInputError, logger
 from .._format.checks import checked_list
-from .._format.choices import Role
 from .._format.identity import Actor, Audience, Owner
+from .._format.settings import Role
 
 
 @attrs.frozen(kw_only=True)

@@ -23,11 +23,7 @@ from typing import Any
 from .._errors import UnreadableError
 from .._format.checks import read_json
 from .._format.layout import Space, digest
-from .._format.retractions import (
-    Replacement,
-    Sentence,
-    rewritten_lines,
-)
+from .._format.retractions import Replacement, Sentence, rewritten_lines
 from .._format.sources import Citation, citation_in
 from .._format.stored import PROPOSALS_AREA
 from .._language.sentences import sentence_spans

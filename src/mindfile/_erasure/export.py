@@ -26,7 +26,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import NotAllowedError, UnreadableError
 from .._files.documents import local_path
-from .._format.checks import DAMAGE, checked_id
+from .._format.checks import DAMAGE, checked_person
 from .._format.identity import OWNER, Actor, Audience, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._format.records import to_json
@@ -72,8 +72,7 @@ def export_person(
     scope: Scope, person: str | Owner, to: str | os.PathLike[str] | None = None
 ) -> PersonExport:
     """Collect a person's data, and save it if `to` is given. Only they or the host may ask."""
-    if person is not OWNER:
-        checked_id(person, "person")
+    checked_person(person)
 
     def look(reading: Reading) -> PersonExport:
         reading.refuse_agents("export what is kept about a person")

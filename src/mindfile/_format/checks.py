@@ -13,6 +13,7 @@ from datetime import UTC, date, datetime
 from typing import Any, TypeVar
 
 from .._errors import InvalidInputError, LimitError
+from .identity import OWNER, Owner
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_MESSAGE_BYTES = 1024 * 1024
@@ -44,6 +45,17 @@ def checked_id(value: object, what: str) -> str:
     if value is None or (isinstance(value, str) and not value.strip()):
         raise InvalidInputError(f"The id of the {what} is missing (got {value!r}). Give one.")
     return checked_text(value, f"The id of the {what}", MAX_ID_BYTES)
+
+
+def checked_person(value: object) -> str | Owner:
+    return OWNER if value is OWNER else checked_id(value, "person")
+
+
+def checked_function(value: T, what: str) -> T:
+    """Check a function that the host may give. None, which stands for no function, passes."""
+    if value is not None and not callable(value):
+        raise InvalidInputError(f"{what} must be callable, not {type(value).__name__}.")
+    return value
 
 
 def checked_day(value: object, what: str) -> date:

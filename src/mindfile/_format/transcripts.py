@@ -18,10 +18,10 @@ from .._text.encoding import from_bytes, readable
 from .._text.quoting import without_context
 from ..storage import Append, View
 from .checks import DAMAGE, MAX_MESSAGE_BYTES, checked_text, on_new_line, read_moment
-from .choices import Role
 from .layout import CONVERSATIONS, Space
 from .line_set import LineSet
 from .records import to_json
+from .settings import Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
 #: What chat APIs call the roles, as someone who writes a transcript by hand may too.

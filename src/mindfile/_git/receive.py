@@ -52,13 +52,7 @@ from .._text.names import folded
 from .._text.quoting import one_line
 from .branch import TRAILER, UNRECORDED, Branch, Skipped
 from .repository import MAX_OUTPUT_BYTES, NewCommit, TreeEntry
-from .tracked_paths import (
-    decode_labels,
-    encode_labels,
-    is_barred,
-    labelled_space,
-    names_by_space,
-)
+from .tracked_paths import decode_labels, encode_labels, is_barred, labelled_space, names_by_space
 
 _NOT_TEXT = "The remote's file is not text."
 _BATCH_BYTES = 32 * 1024 * 1024

@@ -13,10 +13,10 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_id, read_json
-from .._format.choices import Role
-from .._format.identity import OWNER, Owner, speaker_of
+from .._format.checks import checked_person, read_json
+from .._format.identity import Owner, speaker_of
 from .._format.layout import digest
+from .._format.settings import Role
 from .._text.encoding import readable
 from .._text.secrets import mask_secrets
 
@@ -176,8 +176,7 @@ class Senders:
         if not isinstance(given, Mapping | None):
             raise InvalidInputError('senders must be a mapping such as {"77": mindfile.OWNER}.')
         self._given: dict[str, str | Owner] = {
-            str(key): person if person is OWNER else checked_id(person, "person")
-            for key, person in (given or {}).items()
+            str(key): checked_person(person) for key, person in (given or {}).items()
         }
         self._user, self._users = user, users
         #: For each key of `given`, the senders whom it has matched, by their ids.

@@ -20,13 +20,13 @@ from typing import NamedTuple
 
 import attrs
 
-from .._backup.files import checked_progress, real_path
+from .._backup.files import real_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import ids_in
 from .._core.store import Progress
 from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_id
+from .._format.checks import checked_function, checked_id
 from .._format.identity import OWNER, Audience, Owner
 from .._format.layout import ABOUT, SHARED, own_space, spaces_in
 from .._text.blocks import notes_in
@@ -78,7 +78,8 @@ class Importer:
 
     def __init__(self, scope: Scope, request: ImportRequest, progress: Progress | None) -> None:
         self._scope, self._request = scope, request
-        self._progress = checked_progress(progress) or scope.store.progress or (lambda *_: None)
+        progress = checked_function(progress, "progress") or scope.store.progress
+        self._progress = progress or (lambda *_: None)
         (scope.store.check_open if request.dry_run else scope.store.check_writable)()
         self._now = scope.read(lambda reading: reading.now)
         path = real_path(request.path, "The source")

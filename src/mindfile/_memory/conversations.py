@@ -30,18 +30,11 @@ from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError, StorageError, UnreadableError, logger
 from .._format import feed
 from .._format.checks import checked_id, checked_list, checked_moment
-from .._format.choices import Role
 from .._format.identity import new_id
 from .._format.labels import conversation_label
-from .._format.layout import (
-    CONVERSATIONS,
-    Space,
-    conversation_name,
-    digest,
-    digest_path,
-    stem_of,
-)
+from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, digest_path, stem_of
 from .._format.records import File
+from .._format.settings import Role
 from .._format.transcripts import (
     ROLES,
     Imported,

@@ -12,12 +12,7 @@ from datetime import date
 
 from .._core.draft import Draft
 from .._errors import InvalidInputError
-from .._format.checks import (
-    MAX_NOTE_BYTES,
-    MAX_TITLE_BYTES,
-    checked_day,
-    checked_text,
-)
+from .._format.checks import MAX_NOTE_BYTES, MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import OVERFLOW, Space, locate, overflow_number
 from .._text import expiry, frontmatter
 from .._text.blocks import Block, lead_ins, notes_in, parse, squeezed, without_bullet

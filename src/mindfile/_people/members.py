@@ -13,7 +13,7 @@ from .._core.audit import Event
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_id, checked_list
+from .._format.checks import checked_id, checked_list, checked_person
 from .._format.config import MEMBERS_FILE, ChannelRoster, Role, Roster, decode_roster
 from .._format.identity import OWNER, Owner
 from .._format.layout import ROOT, Space, channel_of, person_of
@@ -52,7 +52,7 @@ class Members:
 
     def role(self, person: str | Owner) -> Role:
         """One of owner, admin, member and guest."""
-        checked = _person(person)
+        checked = checked_person(person)
         return self._scope.read(lambda reading: reading.config.members.role(checked))
 
     def list(self) -> dict[str, Role]:
@@ -129,19 +129,15 @@ class Channel:
         return self._scope.read(lambda reading: reading.config.members.channels.get(self.id))
 
 
-def _person(person: object) -> str | Owner:
-    return OWNER if person is OWNER else checked_id(person, "person")
-
-
 def _check_not_owner(person: object) -> None:
-    if _person(person) is OWNER:
+    if checked_person(person) is OWNER:
         raise InvalidInputError("The owner's role cannot change. Give another person's id.")
 
 
 def _named(people: object, agents: object) -> ChannelRoster:
     """Check the ids that a caller gave, and return them as a list of members."""
     named = ChannelRoster(
-        tuple(map(_person, checked_list(people, "people"))),
+        tuple(map(checked_person, checked_list(people, "people"))),
         tuple(checked_id(agent, "agent") for agent in checked_list(agents, "agents")),
     )
     if not any(named):

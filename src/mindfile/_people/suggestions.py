@@ -22,10 +22,9 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import LimitError, NotAllowedError
 from .._format.checks import MAX_TITLE_BYTES, checked_text
-from .._format.choices import PROPOSABLE
 from .._format.identity import new_id
 from .._format.layout import ABOUT, SHARED, Space, digest, space_of_folder
-from .._format.settings import checked_layer
+from .._format.settings import PROPOSABLE, checked_layer
 from .._memory.notes import Note, describe, find_note, placed_notes
 from .._memory.pending import Proposal, homes_folder, pending_in
 from .._memory.remember import note_text

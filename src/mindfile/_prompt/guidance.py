@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from .._core.access import NO, READ, SHARE, Access
 from .._core.reading import Reading
-from .._format.choices import TOOLS
 from .._format.layout import WIKI
+from .._format.settings import TOOLS
 
 _READING = """\
 You have a memory that lasts between conversations, kept as files that its owner can read and edit.

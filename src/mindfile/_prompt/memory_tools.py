@@ -8,8 +8,8 @@ from typing import Annotated
 from .._core.reading import Reading
 from .._errors import InvalidInputError, MindfileError, NotAllowedError, StorageError
 from .._format.checks import checked_count, checked_day
-from .._format.choices import PROPOSABLE
 from .._format.layout import SOUL, Space, conversation_name, home_of, is_markdown, locate
+from .._format.settings import PROPOSABLE
 from .._memory.logs import Logs, all_log_paths
 from .._memory.stats import briefing_meter
 from .._memory.topic_names import existing_topic, topic_name, topic_path, topic_paths

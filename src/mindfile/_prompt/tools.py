@@ -28,7 +28,7 @@ import attrs
 from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, MindfileError
-from .._format.choices import TOOLS
+from .._format.settings import TOOLS
 from .._text.encoding import readable
 from .._text.quoting import quoted
 from .guidance import offered_names

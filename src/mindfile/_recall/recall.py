@@ -20,8 +20,8 @@ from .._core.scope import Scope
 from .._core.tracing import traced
 from .._errors import InvalidInputError, logger
 from .._format.checks import MAX_MESSAGE_BYTES, checked_count, checked_text
-from .._format.choices import RecallKind, Role
 from .._format.layout import conversation_name
+from .._format.settings import RecallKind, Role
 from .._memory.conversations import last_compaction
 from .._text.encoding import readable
 from .._text.quoting import element, without_context

@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple, get_args
 
 from .._errors import InvalidInputError
 from .._format.checks import MAX_ID_BYTES, checked_day, checked_list, checked_moment, checked_text
-from .._format.choices import RecallKind
 from .._format.layout import conversation_name, stem_of
+from .._format.settings import RecallKind
 from .._format.transcripts import ROLES, transcript_name
 from .._language.dates import Days, period_in
 from .._language.detection import read_wording

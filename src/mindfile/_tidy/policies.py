@@ -14,7 +14,7 @@ from typing import Any
 
 from .._core.model import Model, ModelBudgetError, items_in
 from .._errors import InvalidInputError
-from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
+from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_function, checked_text
 from .._memory.notes import Note
 from .._text.blocks import key_of
 from .._text.insert import folded_trail
@@ -111,8 +111,7 @@ def with_model(
     Pieces with notes that the model has not seen go first; with `only_new`, no others go at all.
     What `max_calls` or the day's budget leaves over waits for the next run.
     """
-    if model is not None and not callable(model):
-        raise InvalidInputError(f"model must be callable, not {type(model).__name__}.")
+    checked_function(model, "model")
     checked_text(instructions, "instructions", MAX_NOTE_BYTES, may_be_blank=True)
     checked_count(max_calls, "max_calls", 1)
 

@@ -213,9 +213,9 @@ class Plan:
         return change
 
     def _run(self, reviewed: bool) -> tuple[Change, Diary]:
-        session, written = self._session, []
+        session = self._session
 
-        def build(draft: Draft) -> None:
+        def build(draft: Draft) -> Diary:
             outcome = session.outcome(draft, self._proposed)
             draft.by = "tidy"
             status: diary.Status = "applied" if outcome.steps else "unchanged"
@@ -235,7 +235,6 @@ class Plan:
             rejected = [*self.rejected, *outcome.rejected]
             entry = diary.of_outcome(outcome, status, rejected, remarks, queue.ids)
             diary.keep(draft, session.space, entry)
-            written.append(entry)
             said = []
             if self.operations:
                 counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
@@ -243,9 +242,10 @@ class Plan:
             if outcome.waiting:
                 said.append(f"Waiting for a person: {len(entry.proposals)}.")
             draft.summary = " ".join(said)
+            return entry
 
-        change = session.scope.change("tidy", build, [session.space])
-        return change, attrs.evolve(written[-1], change=change.id if change.changed else None)
+        change, entry = session.scope.change_with_result("tidy", build, [session.space])
+        return change, attrs.evolve(entry, change=change.id if change.changed else None)
 
     def _note_reviewed(self, draft: Draft, outcome: Outcome) -> None:
         """Store which notes the model has seen or written, so that it is not asked again."""

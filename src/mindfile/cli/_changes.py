@@ -13,14 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, time, timedelta
 
-from mindfile import (
-    AuditEntry,
-    Change,
-    InvalidInputError,
-    MindfileError,
-    NotFoundError,
-    ReviewItem,
-)
+from mindfile import AuditEntry, Change, InvalidInputError, MindfileError, NotFoundError, ReviewItem
 
 from . import argument, command, flag
 from ._output import ATTENTION, Output, UsageError, marked

@@ -9,14 +9,7 @@ from __future__ import annotations
 from argparse import Namespace
 from datetime import date
 
-from mindfile import (
-    AgentMemory,
-    Conversation,
-    Hit,
-    NotFoundError,
-    UnreadableError,
-    Workspace,
-)
+from mindfile import AgentMemory, Conversation, Hit, NotFoundError, UnreadableError, Workspace
 
 from . import argument, command, flag
 from ._output import ATTENTION, UsageError, marked

@@ -20,13 +20,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from agents import (
-    Agent,
-    Handoff,
-    InputGuardrail,
-    InputGuardrailResult,
-    RunConfig,
-)
+from agents import Agent, Handoff, InputGuardrail, InputGuardrailResult, RunConfig
 from agents.run import CallModelData, ModelInputData
 
 from mindfile import AgentMemory, in_thread
