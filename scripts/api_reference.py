@@ -163,7 +163,9 @@ def _classes() -> dict[str, str]:
 
 def _members(kind: type) -> Iterator[Entry]:
     found: dict[str, Entry] = {}
-    for base in filter(_is_ours, reversed(kind.__mro__)):
+    bases = [base for base in reversed(kind.__mro__) if _is_ours(base)]
+    # What all handles have in common is listed after each one's own members.
+    for base in sorted(bases, key=lambda base: base.__name__ == "Handle"):
         source = _source(base)
         declared = {
             *vars(base).get("__annotations__", ()),

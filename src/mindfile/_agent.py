@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypedDict, Unpack, cast
 
 import mindfile
@@ -15,7 +14,7 @@ from ._async import AsyncTurn, PendingTurn, async_form, in_thread
 from ._core.reading import Reading
 from ._core.scope import Scope
 from ._errors import InvalidInputError, NotAllowedError
-from ._format.checks import checked_count, checked_day, checked_id, checked_list
+from ._format.checks import checked_count, checked_day, checked_id, checked_list, local_path
 from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
 from ._format.settings import RecallKind, Role
@@ -89,9 +88,7 @@ class AgentMemory(Handle):
         """
         from ._memory.audiences import project_of, repository_of
 
-        if not isinstance(folder, str | os.PathLike) or "\0" in os.fsdecode(folder):
-            raise InvalidInputError(f"Give the path of a folder, not {folder!r:.60}.")
-        repository = repository_of(Path(folder).expanduser())
+        repository = repository_of(local_path(folder, "The folder"))
         if self.project or self.channel or repository is None:
             return self
         return self.in_project(project_of(self._scope, repository))
@@ -428,7 +425,6 @@ class AgentMemory(Handle):
 
         It returns their paths. Unless forced, it overwrites no text that was not pushed.
         """
-        from ._files.documents import local_path
         from ._memory.working_folder import pull
 
         return pull(self._scope, local_path(folder), self._instructions or "", force=force)
@@ -444,7 +440,6 @@ class AgentMemory(Handle):
 
         Where someone has saved a file meanwhile, the agent's new notes are appended to it.
         """
-        from ._files.documents import local_path
         from ._memory.working_folder import push
 
         turn = self.turn(conversation=conversation, outside=outside)

@@ -28,22 +28,12 @@ from typing import IO, NamedTuple
 
 from .._core.store import Progress
 from .._errors import InvalidInputError, LimitError, NotFoundError, SettingsError, StorageError
-from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count, checked_function
+from .._format.checks import DAMAGE, MAX_ID_BYTES, checked_count, checked_function, real_path
 from .._format.layout import folders_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY
 from . import encryption
-from .files import (
-    MANIFEST,
-    PIECE_BYTES,
-    Backup,
-    LeftOut,
-    StreamedFile,
-    Tally,
-    hashed,
-    objection_to,
-    real_path,
-)
+from .files import MANIFEST, PIECE_BYTES, Backup, LeftOut, StreamedFile, Tally, hashed, objection_to
 
 _KIND = "mindfile-backup"
 _VERSION = 1

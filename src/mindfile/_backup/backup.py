@@ -18,7 +18,7 @@ from typing import Any
 from .._core.scope import Scope
 from .._core.store import Progress
 from .._errors import ConflictError, InvalidInputError, NotFoundError, SettingsError, logger
-from .._format.checks import checked_function, checked_id, read_json
+from .._format.checks import checked_function, checked_id, read_json, real_path
 from .._format.config import ACCEPTED_FILE, MEMBERS_FILE, Roster, decode_accepted, decode_roster
 from .._format.identity import new_id
 from .._format.layout import ROOT, SETTINGS_FILE, Space, home_of, space_of, spaces_in
@@ -33,7 +33,7 @@ from ..storage._folder.durable import make_folder, whole_file
 from ..storage._protocol import folder_of
 from . import encryption
 from .archive import Manifest, may_be_replaced, pack
-from .files import Backup, LeftOut, StreamedFile, is_credential, objection_to, pieces_of, real_path
+from .files import Backup, LeftOut, StreamedFile, is_credential, objection_to, pieces_of
 
 
 def backup(

@@ -9,7 +9,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -19,7 +18,6 @@ from typing import NamedTuple
 import attrs
 
 from .._core.store import Progress
-from .._files.documents import local_path
 from .._format.stored import LIBRARY, LOCAL, DataKind
 from .._text.names import folded
 from ..storage import View
@@ -61,11 +59,6 @@ def objection_to(path: str) -> str | None:
     if any(part[0] == "." for part in parts):
         return "it is hidden"
     return "it looks like a credential" if is_credential(path) else None
-
-
-def real_path(value: object, what: str) -> Path:
-    """Check a path that the caller gave, and follow its links. `what` names it in the error."""
-    return Path(os.path.realpath(local_path(value, what)))
 
 
 PIECE_BYTES = 1024 * 1024

@@ -25,8 +25,7 @@ from .._core.history import mentioning
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import NotAllowedError, UnreadableError
-from .._files.documents import local_path
-from .._format.checks import DAMAGE, checked_person
+from .._format.checks import DAMAGE, checked_person, local_path
 from .._format.identity import OWNER, Actor, Audience, Owner
 from .._format.layout import SHARED, Space, all_spaces, person_of, space_of
 from .._format.records import to_json

@@ -17,13 +17,7 @@ import attrs
 
 from .._core.draft import Draft
 from .._core.reading import Reading
-from .._errors import (
-    ConflictError,
-    InvalidInputError,
-    NotAllowedError,
-    NotFoundError,
-    UnreadableError,
-)
+from .._errors import ConflictError, NotAllowedError, NotFoundError, UnreadableError
 from .._format.checks import MAX_FILE_BYTES, MAX_PATH_BYTES, checked_text
 from .._format.layout import CONVERSATIONS, ROOT, FileKind, Space
 from .._format.records import File
@@ -168,14 +162,6 @@ def _may_be_inside(pattern: str, folder: str) -> bool:
         if wanted.lower() != name.lower():
             return False
     return True
-
-
-def local_path(value: object, what: str = "A place on this machine") -> Path:
-    """Check a path on the host's disk, and expand `~` in it. `what` names it in the error."""
-    text = os.fsdecode(value) if isinstance(value, str | os.PathLike) else ""
-    if not text.strip() or "\0" in text:
-        raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
-    return Path(os.path.expanduser(text))
 
 
 def read_local(path: Path) -> File:

@@ -29,7 +29,7 @@ from .._errors import (
     NotFoundError,
     UnreadableError,
 )
-from .._format.checks import MAX_FILE_BYTES, checked_count, checked_text
+from .._format.checks import MAX_FILE_BYTES, checked_count, checked_text, local_path
 from .._format.layout import checked_path, digest, is_hidden, locate
 from .._format.records import File
 from .._text.diffs import terminated
@@ -44,7 +44,6 @@ from .documents import (
     check_version,
     find,
     list_files,
-    local_path,
     read_folder,
     read_local,
 )

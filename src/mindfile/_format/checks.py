@@ -7,9 +7,11 @@ give instead. `read_json` reads what a crash, a bad disk or an editor may have d
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .._errors import InvalidInputError, LimitError
@@ -56,6 +58,19 @@ def checked_function(value: T, what: str) -> T:
     if value is not None and not callable(value):
         raise InvalidInputError(f"{what} must be callable, not {type(value).__name__}.")
     return value
+
+
+def local_path(value: object, what: str = "A place on this machine") -> Path:
+    """Check a path on the host's disk, and expand `~` in it. `what` names it in the error."""
+    text = os.fsdecode(value) if isinstance(value, str | os.PathLike) else ""
+    if not text.strip() or "\0" in text:
+        raise InvalidInputError(f"{what} must be a path, not {value!r:.80}.")
+    return Path(os.path.expanduser(text))
+
+
+def real_path(value: object, what: str) -> Path:
+    """Check a path that the caller gave, and follow its links. `what` names it in the error."""
+    return Path(os.path.realpath(local_path(value, what)))
 
 
 def checked_day(value: object, what: str) -> date:

@@ -197,22 +197,20 @@ class Receiver:
 
     def _apply(self, offer: Offer, new_labels: NewLabels, commit_first: bool) -> None:
         """Write the offer into the folder as one change, and put the outcome into the tree."""
-        runs: list[Intake] = []
-        reason = self._reason()
 
-        def build(draft: Draft) -> None:
-            runs[:] = [Intake(draft, offer, new_labels)]
-            for path, file in runs[0].settled.items() if commit_first else ():
+        def build(draft: Draft) -> Intake:
+            intake = Intake(draft, offer, new_labels)
+            for path, file in intake.settled.items() if commit_first else ():
                 entry = self._old.get(path)
                 now = self._repository.entry(file.data, entry) if file else None
                 if now != entry and path not in self._state.not_checked_out:
                     raise UncommittedWrite
+            return intake
 
         remote = one_line(self._state.remote or "")
         scope = self._branch.scope.acting_as(Actor(by=f"git:{remote}"))
         spaces = {locate(path)[0] for path in offer} | new_labels.keys()
-        change = scope.change(reason, build, spaces or [ROOT])
-        (intake,) = runs
+        change, intake = scope.change_with_result(self._reason(), build, spaces or [ROOT])
         self._changes += [change] if change.files else []
         dropped = intake.planned - intake.draft.edits.keys()
         refused = intake.refused | dict.fromkeys(dropped, "A hook kept it out.")

@@ -20,13 +20,12 @@ from typing import NamedTuple
 
 import attrs
 
-from .._backup.files import real_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import ids_in
 from .._core.store import Progress
 from .._errors import InvalidInputError, NotFoundError
-from .._format.checks import checked_function, checked_id
+from .._format.checks import checked_function, checked_id, real_path
 from .._format.identity import OWNER, Audience, Owner
 from .._format.layout import ABOUT, SHARED, own_space, spaces_in
 from .._text.blocks import notes_in

@@ -10,12 +10,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._backup.files import real_path
 from .._core.draft import Draft
 from .._core.scope import Scope
 from .._core.state import configure, long_id_steps
 from .._errors import ConflictError, InvalidInputError, NotFoundError, StorageError
-from .._format.checks import checked_id
+from .._format.checks import checked_id, real_path
 from .._format.identity import OWNER, Audience
 from .._format.layout import BRIEFING, OWN_RULES, ROOT, SOUL, home_of
 from .._text.names import folded

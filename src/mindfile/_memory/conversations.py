@@ -148,15 +148,13 @@ class Conversation:
     def _record(self, given: Iterable[object], *, may_be_retry: bool) -> list[Message]:
         """Store the messages and return them as they are stored. A turn calls this too."""
         checked = self._with_person([self._checked(one) for one in given])
-        stored: list[Message] = []
 
-        def build(draft: Draft) -> None:
+        def build(draft: Draft) -> list[Message]:
             draft.refuse_agents("record a message")
             old = _recorded_already(draft, self._path, checked) if may_be_retry else []
-            stored[:] = [*old, *self._append(draft, checked[len(old) :])]
+            return [*old, *self._append(draft, checked[len(old) :])]
 
-        self._scope.change("message", build)
-        return stored
+        return self._scope.change_with_result("message", build)[1]
 
     def _with_person(self, messages: list[Message]) -> list[Message]:
         """In a channel, record the id of the handle's person where another name is shown.

@@ -108,9 +108,8 @@ def suggest(scope: Scope, text: str) -> Change:
 
 def _proposing(scope: Scope, reason: str, build: Callable[[Draft], str | None]) -> Change:
     """Commit what `build` proposes. It returns the proposal's id, or None if it made none."""
-    ids: list[str | None] = []
-    change = scope.change(reason, lambda draft: ids.append(build(draft)))
-    return attrs.evolve(change, id=id_, status="proposed") if (id_ := ids[-1]) else change
+    change, id_ = scope.change_with_result(reason, build)
+    return attrs.evolve(change, id=id_, status="proposed") if id_ else change
 
 
 def keep(draft: Draft, space: Space, words: str) -> None:

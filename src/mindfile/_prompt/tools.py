@@ -9,7 +9,7 @@ A parameter without a default is required. The function returns the text for the
 `MindfileError`, whose message the model gets as an error. The modules that define tools do not
 postpone their annotations, because the decorator reads them.
 
-Each tool also has a row in `_format/choices.py`. The settings and the guidance need the names of
+Each tool also has a row in `_format/settings.py`. The settings and the guidance need the names of
 the tools, and that table spares them from importing the tools' code.
 """
 

@@ -25,7 +25,7 @@ from pathlib import Path
 from .._core.changes import Change
 from .._core.scope import Scope
 from .._errors import InvalidInputError, StorageError
-from .._files.documents import local_path
+from .._format.checks import local_path
 from .._language.likeness import content_words
 from .._learn.progress import LearningDiary
 from .._memory.journal import HiddenSentence

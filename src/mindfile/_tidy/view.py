@@ -22,7 +22,7 @@ from .._core.model import Model, ask, described
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, MindfileError, UnreadableError
-from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text
+from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_text, read_moment
 from .._format.layout import Space, is_markdown, stem_of
 from .._format.settings import Settings
 from .._memory import recall_counts
@@ -307,10 +307,8 @@ def _written(files: NoteFiles, name: str, kind: str) -> datetime | None:
         day = day_of(stem_of(name))
         return datetime.combine(day, time(), zone) if day else None
     values, _ = frontmatter.split(files.reading.text(files.space.path(name)))
-    try:
-        return datetime.fromisoformat(str(values.get("updated"))).astimezone(zone)
-    except (ValueError, OverflowError):
-        return None
+    updated = read_moment(values.get("updated"))
+    return updated and updated.astimezone(zone)
 
 
 def _as_note(entry: StoredNote, name: str, written: datetime, kind: str) -> Note:

@@ -219,12 +219,12 @@ class Wiki:
 
         The pages stay in their wiki, unless `to` names another, as `@/wiki/plans` does.
         """
-        broken: list[PageLink] = []
 
-        def build(draft: Draft, site: Site) -> None:
-            broken[:] = _move(draft, site, page, to)
+        def build(draft: Draft) -> list[PageLink]:
+            return _move(draft, Site(draft, self._channel), page, to)
 
-        return PageMove(**_fields_of(self._change("move page", build)), broken=tuple(broken))
+        change, broken = self._scope.change_with_result("move page", build)
+        return PageMove(**_fields_of(change), broken=tuple(broken))
 
     def delete(self, page: str | PageInfo, *, version: str | None = None) -> Change:
         """Delete one page, and none under it. The journal can bring it back."""
