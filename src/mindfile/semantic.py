@@ -172,7 +172,8 @@ class LocalEmbedder:
 
             return _Bert(self._settings("config.json"), load_file(self._fetch("model.safetensors")))
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # More threads would need a pool, and a forked process hangs when it frees its parent's.
+        options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [wanted.name for wanted in session.get_inputs()]
         return lambda inputs: session.run(None, {name: inputs[name] for name in names})[0]

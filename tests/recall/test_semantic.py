@@ -66,6 +66,28 @@ def test_a_vector_does_not_depend_on_its_batch(minilm):
     assert alone == pytest.approx(beside, abs=1e-4)
 
 
+FORKS = """
+import gc, os, signal
+from mindfile.semantic import LocalEmbedder
+
+embedder = LocalEmbedder()
+before = embedder(["a dog"])
+if os.fork() == 0:
+    signal.alarm(30)
+    same = embedder(["a dog"]) == before
+    del embedder
+    gc.collect()
+    os._exit(0 if same else 1)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_can_use_and_free_its_parents_model(minilm):
+    done = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "0"
+
+
 def test_a_models_own_files_give_its_pooling_and_prefixes(minilm, tmp_path):
     from huggingface_hub import hf_hub_download
 
