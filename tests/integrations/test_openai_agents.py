@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -70,6 +71,22 @@ def test_run_sync_keeps_to_one_event_loop_and_refuses_a_running_one(memory, agen
 
     with pytest.raises(InvalidInputError, match="Use await run"):
         loops[0].run_until_complete(on_the_loop())
+
+
+def test_an_interrupted_run_sync_does_not_go_on_during_the_next(memory, agent):
+    runner, ended = MindfileRunner(memory), []
+
+    class Hooks(agents.RunHooks):
+        async def on_agent_start(self, context, agent):
+            asyncio.get_running_loop().call_soon(sys.exit)
+            try:
+                await asyncio.Event().wait()
+            finally:
+                ended.append(True)
+
+    with pytest.raises(SystemExit):
+        play(lambda: runner.run_sync(agent, "Pay", hooks=Hooks()))
+    assert ended
 
 
 def test_a_streamed_run(memory):

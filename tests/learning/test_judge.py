@@ -128,6 +128,12 @@ def test_verdicts_are_matched_by_id(open_ws):
     assert texts(run.kept) == ["Keeps bees"]
 
 
+def test_a_remark_among_the_verdicts_is_passed_over(open_ws):
+    reply = verdicts((1, "no"), (2, "yes")).replace("[", '["Here they are", ')
+    _, run = learn(open_ws, "I am vegan. I keep bees.", [], model=answering(TWO, reply))
+    assert texts(run.kept) == ["Keeps bees"]
+
+
 @pytest.mark.parametrize(
     "reply",
     [

@@ -88,7 +88,7 @@ def _prompt(pairs: Sequence[Pair]) -> str:
 def _read(reply: str, count: int) -> list[bool]:
     """Match the verdicts by id, so that a reply which skips one cannot shift the others."""
     answers: dict[str, set[bool | None]] = {}
-    for one in items_in(reply, "verdicts", dict):
+    for one in items_in(reply, "verdicts", lambda one: one if isinstance(one, dict) else {}):
         answer = _ANSWERS.get(str(one.get("answer")).strip().lower())
         answers.setdefault(str(one.get("id")), set()).add(answer)
     found = [answers.get(str(number)) for number in range(1, count + 1)]

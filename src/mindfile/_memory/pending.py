@@ -26,7 +26,7 @@ from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import MindfileError, NotFoundError
 from .._format.checks import DAMAGE
-from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of
+from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
 from .._format.stored import PROPOSALS_AREA
 from .._text.blocks import parse, squeezed
 from .._text.editing import as_item
@@ -133,8 +133,8 @@ class Proposal:
     #: Why its file cannot be read. Then it can only be rejected.
     problem: str | None = None
     #: The space whose folder is `source`, and the step that deletes the proposal's file there.
-    _space: Space = attrs.field(repr=False, eq=False)
-    _deletion: Put = attrs.field(repr=False, eq=False)
+    _space: Space = attrs.field(default=SHARED, repr=False, eq=False)
+    _deletion: Put = attrs.field(default=Put("", None, None), repr=False, eq=False)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -164,7 +164,8 @@ class Proposal:
     def _edits(self) -> tuple[ProposedFile, ...]:
         if self.text is None:
             return self.files
-        return (ProposedFile(about_space(self._space).path(ABOUT), "", as_item(self.text)),)
+        about = about_space(space_of_folder(self.source) or SHARED).path(ABOUT)
+        return (ProposedFile(about, "", as_item(self.text)),)
 
 
 def about_space(space: Space) -> Space:

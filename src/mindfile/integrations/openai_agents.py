@@ -12,7 +12,7 @@ import asyncio
 import inspect
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
@@ -161,8 +161,13 @@ class MindfileRunner:
     def run_sync(self, agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Like `Runner.run_sync`, with the same options."""
         loop = _default_loop()
-        # This runner cancels the run on Ctrl-C. It is never closed, so that the loop stays open.
-        return asyncio.Runner(loop_factory=lambda: loop).run(self.run(agent, input, **options))
+        task = loop.create_task(self.run(agent, input, **options))
+        try:
+            return loop.run_until_complete(task)
+        finally:
+            if task.cancel():  # Otherwise an interrupted run would go on during the next one.
+                with suppress(asyncio.CancelledError):
+                    loop.run_until_complete(task)
 
     async def run_streamed(
         self, agent: Agent[Any], input: _Input, **options: Any
