@@ -300,3 +300,19 @@ def test_with_few_instances_left_it_takes_none_and_sweeps(tmp_path):
     """The kernel refuses in the same way when a process may open no more files."""
     command = [sys.executable, "-c", SHORT_OF_INSTANCES, tmp_path]
     assert subprocess.check_output(command, text=True) == "0\n"
+
+
+def test_a_walk_of_many_watched_folders_looks_at_each_only_a_few_times(pair, monkeypatch):
+    folders = [f"people/p{number}" for number in range(100)]
+    for folder in folders:
+        (pair.root / folder).mkdir(parents=True)
+        (pair.root / folder / "a.md").write_text("a")
+    for _ in range(3):
+        with pair.watched.view() as view:
+            view.list("people")
+    assert sum(watches()) > len(folders)
+    looks, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda *args, **more: looks.append(1) or stat(*args, **more))
+    with pair.watched.view() as view:
+        assert all(list(view.children(folder)) == ["a.md"] for folder in folders)
+    assert len(looks) < 5 * len(folders)

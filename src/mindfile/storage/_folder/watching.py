@@ -50,7 +50,7 @@ class _Watcher:
         self._lock = threading.Lock()
         self._notices: Notices | None = None
         self._watched: dict[_Key, WatchedFolder] = {}
-        #: For each folder that is watched, the listing that has it.
+        #: For each large folder that is watched, the listing that has it.
         self._holders: dict[tuple[str, tuple[str, ...], str], _Key] = {}
         #: How often each listing has been swept. A sweep of few files counts as less than one.
         self._sweeps: dict[_Key, float] = {}
@@ -70,7 +70,7 @@ class _Watcher:
             return watched.listing if watched else None
 
     def children(self, disk: Disk, folder: str) -> Collection[str] | None:
-        """Return the names in a folder if a watched listing covers it."""
+        """Return the names in a folder if it is large and a watched listing covers it."""
         if not (key := self._holders.get((disk.root, disk.linked, folder))):
             return None
         with self._updating():
@@ -131,7 +131,10 @@ class _Watcher:
             is_missing = isinstance(error, FileNotFoundError)  # it may be moved, and come back
             self._sweeps[key] = 0 if is_missing else -_SWEEPS_AFTER_REFUSAL
             return None
-        self._holders |= {(key.root, key.linked, folder): key for folder in watched.children}
+        # Catching up takes a stat of each folder, so one with fewer names than that is read anew.
+        folders = watched.children
+        large = [folder for folder, names in folders.items() if len(names) >= len(folders)]
+        self._holders |= {(key.root, key.linked, folder): key for folder in large}
         return watched
 
     def _drop(self, key: _Key) -> None:
