@@ -26,7 +26,7 @@ from .indexes import Indexes
 from .interpretation import Interpretation
 from .ranking import MAX_VARIANTS, SHORT_FACT, Candidate, repeat_group
 from .request import Query, SearchRequest
-from .units import MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
+from .units import FILE_SHIFT, MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
 
 #: The most text that one hit may have.
 _EXCERPT_BYTES = 1200
@@ -316,7 +316,8 @@ class Selection:
         """Return the message before this one, if this one makes little sense without it."""
         # A model's bytes are better spent on more hits, so it gets this only for a short answer.
         borrows_words = self._request.max_bytes is None and len(one.own) < len(one.near)
-        if one.unit.length > SHORT_FACT and not borrows_words:
+        is_first = one.unit.id % (1 << FILE_SHIFT) == 0
+        if is_first or (one.unit.length > SHORT_FACT and not borrows_words):
             return None
         id_ = one.unit.id - 1
         previous = one.previous or self._indexes.use(one.part, lambda it: it.units([id_]).get(id_))
