@@ -22,10 +22,12 @@ import hashlib
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from ..._errors import BusyError, InvalidInputError, StorageError
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
@@ -218,6 +220,8 @@ def _age(place: str) -> float:
 LOCKS = ".mindfile/locks"
 #: For more locks than this, the process's limit on open files is raised.
 _FEW_LOCKS = 64
+#: What threads wait on, for each lock's file. The process id keeps a forked child apart.
+_sleepers: WeakValueDictionary[tuple[int, str], threading.Lock] = WeakValueDictionary()
 
 
 def lock_id(name: str) -> str:
@@ -290,9 +294,14 @@ def _acquire(held: ExitStack, place: str, timeout: float) -> None:
             if not timeout:
                 raise
     durable.prepare(place + ".queue")
-    with FileLock(place + ".queue", timeout=timeout, poll_interval=0.004):
+    # Waiting for a file lock means polling. If a hundred threads polled, they would leave the
+    # holder no time to work, so all but one of a process's threads sleep on a lock of their own.
+    sleepers = _sleepers.setdefault((os.getpid(), place), threading.Lock())
+    if not sleepers.acquire(timeout=timeout if 0 < timeout < threading.TIMEOUT_MAX else -1):
+        raise Timeout(place)
+    with ExitStack() as waiting:
+        waiting.callback(sleepers.release)
+        waiting.enter_context(FileLock(place + ".queue", timeout=timeout, poll_interval=0.004))
         durable.append(marker, b"", sync=False)
-        try:
-            held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
-        finally:
-            durable.remove(marker)
+        waiting.callback(durable.remove, marker)
+        held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
