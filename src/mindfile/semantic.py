@@ -172,7 +172,8 @@ class LocalEmbedder:
 
             return _Bert(self._settings("config.json"), load_file(self._fetch("model.safetensors")))
         options = onnxruntime.SessionOptions()
-        # More threads would need a pool, and a forked process hangs when it frees its parent's.
+        # With more than one thread, the session starts a pool of them. A forked child inherits the
+        # session but not the threads, and would wait for them for ever when it frees the session.
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [wanted.name for wanted in session.get_inputs()]

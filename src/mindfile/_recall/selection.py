@@ -316,6 +316,7 @@ class Selection:
         """Return the message before this one, if this one makes little sense without it."""
         # A model's bytes are better spent on more hits, so it gets this only for a short answer.
         borrows_words = self._request.max_bytes is None and len(one.own) < len(one.near)
+        # The low bits of an id give the place in the file. The message at 0 has none before it.
         is_first = one.unit.id % (1 << FILE_SHIFT) == 0
         if is_first or (one.unit.length > SHORT_FACT and not borrows_words):
             return None

@@ -220,7 +220,8 @@ def _age(place: str) -> float:
 LOCKS = ".mindfile/locks"
 #: For more locks than this, the process's limit on open files is raised.
 _FEW_LOCKS = 64
-#: What threads wait on, for each lock's file. The process id keeps a forked child apart.
+#: For each lock's file, the thread lock at which this process's threads queue for it. The key has
+#: the process id, so that a forked child does not wait for a thread that only its parent has.
 _sleepers: WeakValueDictionary[tuple[int, str], threading.Lock] = WeakValueDictionary()
 
 

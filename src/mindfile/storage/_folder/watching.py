@@ -94,7 +94,10 @@ class _Watcher:
 
     @contextmanager
     def _updating(self) -> Iterator[None]:
-        """Hold the lock. Ctrl-C, say, may lose notices that were read, so it drops all listings."""
+        """Hold the lock while listings are updated, and drop them all if the update is cut short.
+
+        After Ctrl-C, for example, a notice may have been read but not applied. No second one comes.
+        """
         with self._lock:
             try:
                 yield
@@ -131,7 +134,8 @@ class _Watcher:
             is_missing = isinstance(error, FileNotFoundError)  # it may be moved, and come back
             self._sweeps[key] = 0 if is_missing else -_SWEEPS_AFTER_REFUSAL
             return None
-        # Catching up takes a stat of each folder, so one with fewer names than that is read anew.
+        # Bringing a listing up to date takes a stat of every folder in it. So it pays to ask the
+        # listing for a folder's names only if that folder has at least as many names to read.
         folders = watched.children
         large = [folder for folder, names in folders.items() if len(names) >= len(folders)]
         self._holders |= {(key.root, key.linked, folder): key for folder in large}
