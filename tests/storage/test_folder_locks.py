@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from filelock import FileLock, Timeout
@@ -58,3 +60,34 @@ def test_a_refused_writer_leaves_no_file_open(tmp_path):
         with pytest.raises(BusyError), backend.lock(["a", "b", "c"]):
             pass
         assert len(os.listdir("/proc/self/fd")) <= len(before)
+
+
+def seconds_until_refused(backend, names):
+    began = time.monotonic()
+    with pytest.raises(BusyError), backend.lock(names):
+        pass
+    return time.monotonic() - began
+
+
+def test_a_waiter_behind_other_waiters_gives_up_after_one_timeout(tmp_path):
+    """The second thread waits for the first, then for another process's turn, then for the lock."""
+    backend = FolderBackend(tmp_path, lock_timeout=2)
+    place = lock_file(backend)
+    with FileLock(place), FileLock(f"{place}.queue") as queue, ThreadPoolExecutor(2) as threads:
+        first = threads.submit(seconds_until_refused, backend, ["a"])
+        time.sleep(0.5)
+        second = threads.submit(seconds_until_refused, backend, ["a"])
+        time.sleep(1)
+        queue.release()
+        assert 2 <= first.result() < 3 and 2 <= second.result() < 3
+
+
+def test_the_waits_for_several_locks_share_one_timeout(tmp_path):
+    backend = FolderBackend(tmp_path, lock_timeout=2)
+    with backend.lock(["a", "b"]):
+        first, second = sorted((backend.path / ".mindfile/locks").iterdir())
+    with FileLock(first) as held, FileLock(second), ThreadPoolExecutor(1) as thread:
+        waiter = thread.submit(seconds_until_refused, backend, ["a", "b"])
+        time.sleep(1.5)
+        held.release()
+        assert 2 <= waiter.result() < 3

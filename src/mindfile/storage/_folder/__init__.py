@@ -19,6 +19,7 @@ short process that only reads does not pay for them.
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import re
 import sys
@@ -248,15 +249,19 @@ def commit_stamps(root: str, names: Iterable[str]) -> Iterator[int]:
 
 @contextmanager
 def holding(root: str, ids: Sequence[str], timeout: float) -> Iterator[None]:
-    """Hold the locks. They are taken in the order given, which must be the same for everyone."""
+    """Hold the locks. They are taken in the order given, which must be the same for everyone.
+
+    All the waiting together takes at most `timeout` seconds. A negative timeout means no limit.
+    """
     from filelock import Timeout
 
+    deadline = time.monotonic() + timeout if timeout >= 0 else math.inf
     with ExitStack() as held:
         if len(ids) > _FEW_LOCKS:
             _allow_open_files(held, len(ids))
         try:
             for id_ in ids:
-                _acquire(held, f"{root}/{LOCKS}/{id_}", timeout)
+                _acquire(held, f"{root}/{LOCKS}/{id_}", deadline)
         except Timeout:
             raise BusyError(
                 f"Another writer has held a lock in {LOCKS} for over {timeout:g} seconds. "
@@ -280,29 +285,33 @@ def _allow_open_files(held: ExitStack, more: int) -> None:
             held.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def _acquire(held: ExitStack, place: str, timeout: float) -> None:
+def _acquire(held: ExitStack, place: str, deadline: float) -> None:
+    """Take one lock, or raise filelock's Timeout if it is not free by the deadline."""
     from filelock import FileLock, Timeout
+
+    def time_left() -> float:
+        return min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
 
     # A file lock is unfair: a busy writer takes it again before any waiter looks. So the first
     # waiter makes a marker file, and whoever finds that waits for a second lock, the queue.
     marker = place + ".waiting"
     durable.prepare(place)
-    if not timeout or not os.path.exists(marker):
+    if not time_left() or not os.path.exists(marker):
         try:
             held.enter_context(FileLock(place, timeout=0))
             return
         except Timeout:
-            if not timeout:
+            if not time_left():
                 raise
     durable.prepare(place + ".queue")
     # Waiting for a file lock means polling. If a hundred threads polled, they would leave the
     # holder no time to work, so all but one of a process's threads sleep on a lock of their own.
     sleepers = _sleepers.setdefault((os.getpid(), place), threading.Lock())
-    if not sleepers.acquire(timeout=timeout if 0 < timeout < threading.TIMEOUT_MAX else -1):
+    if not sleepers.acquire(timeout=time_left()):
         raise Timeout(place)
     with ExitStack() as waiting:
         waiting.callback(sleepers.release)
-        waiting.enter_context(FileLock(place + ".queue", timeout=timeout, poll_interval=0.004))
+        waiting.enter_context(FileLock(place + ".queue", timeout=time_left(), poll_interval=0.004))
         durable.append(marker, b"", sync=False)
         waiting.callback(durable.remove, marker)
-        held.enter_context(FileLock(place, timeout=timeout, poll_interval=0.001))
+        held.enter_context(FileLock(place, timeout=time_left(), poll_interval=0.001))
