@@ -165,7 +165,7 @@ def _members(kind: type) -> Iterator[Entry]:
     found: dict[str, Entry] = {}
     bases = [base for base in reversed(kind.__mro__) if _is_ours(base)]
     # What all handles have in common is listed after each one's own members.
-    for base in sorted(bases, key=lambda base: base.__name__ == "Handle"):
+    for base in sorted(bases, key=lambda base: base.__name__.endswith("Handle")):
         source = _source(base)
         declared = {
             *vars(base).get("__annotations__", ()),

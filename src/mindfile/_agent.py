@@ -18,7 +18,7 @@ from ._format.checks import checked_count, checked_day, checked_id, checked_list
 from ._format.identity import Actor, Audience, Owner
 from ._format.layout import conversation_name
 from ._format.settings import RecallKind, Role
-from ._handle import Handle
+from ._handle import HostHandle
 
 if TYPE_CHECKING:
     from ._prompt import ContextRequest
@@ -51,7 +51,7 @@ def _async_turn(turn: Callable[_P, mindfile.Turn]) -> Callable[_P, PendingTurn]:
     return aturn  # type: ignore[return-value]
 
 
-class AgentMemory(Handle):
+class AgentMemory(HostHandle):
     """One agent's memory as one audience reaches it. Made by `ws.agent`.
 
     A handle is cheap, holds no state of its own, and may be shared between threads. Calls on it
@@ -582,45 +582,6 @@ class AgentMemory(Handle):
         if keep_days is not None:
             checked_count(keep_days, "keep_days", 1)
         return self._scope.change("clean logs", lambda d: clean_logs(d, d.own, keep_days))
-
-    def check(self) -> list[mindfile.Finding]:
-        """What a person should look at, in the files that this audience may read."""
-        from ._upkeep.check import check
-
-        return check(self._scope)
-
-    def purge(
-        self,
-        text: str | mindfile.Note | None = None,
-        *,
-        path: str | None = None,
-        conversation: str | None = None,
-        dry_run: bool = False,
-        force: bool = False,
-    ) -> mindfile.Erasure:
-        """Remove a text or note, a file or a conversation for good, with its history.
-
-        It reaches what this audience may write, and cannot be undone. The result's `remaining`
-        names what may still hold a copy.
-
-        >>> _ = memory.remember("The door code is 4471-9920")
-        >>> _ = memory.purge("4471-9920")
-        >>> any("4471-9920" in change.diff for change in memory.journal.entries())
-        False
-
-        Args:
-            dry_run: Report what would go, and change nothing.
-            force: Allow a text so short that it may also stand where it is not meant.
-
-        Raises:
-            InvalidInputError: Not exactly one of `text`, `path` and `conversation` is given, the
-                text is too short and not forced, or the path is a folder.
-            NotAllowedError: The file is not this audience's to write, or the handle is a
-                `turn.memory`.
-        """
-        from ._erasure.purge import purge
-
-        return purge(self._scope, text, path, conversation, dry_run=dry_run, force=force)
 
     aturn = _async_turn(turn)
     acontext = async_form(context)

@@ -66,3 +66,47 @@ class Handle:
         from ._people.review import review
 
         return review(self._scope)
+
+
+class HostHandle(Handle):
+    """The base of `Workspace` and `AgentMemory`, which the host holds and a person does not."""
+
+    def check(self) -> list[mindfile.Finding]:
+        """What a person should look at, in all that this handle may read. It changes nothing."""
+        from ._upkeep.check import check
+
+        return check(self._scope)
+
+    def purge(
+        self,
+        text: str | mindfile.Note | None = None,
+        *,
+        path: str | None = None,
+        conversation: str | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+    ) -> mindfile.Erasure:
+        """Remove a text or note, a file or a conversation for good, with its history.
+
+        It reaches what this handle may write, which for a workspace is every memory, and it cannot
+        be undone. The result's `remaining` names what may still hold a copy.
+
+        >>> _ = memory.remember("The door code is 4471-9920")
+        >>> _ = memory.purge("4471-9920")
+        >>> any("4471-9920" in change.diff for change in memory.journal.entries())
+        False
+
+        Args:
+            conversation: Its id. On a workspace, it must be the only conversation of that id.
+            dry_run: Report what would go, and change nothing.
+            force: Allow a text so short that it may also stand where it is not meant.
+
+        Raises:
+            InvalidInputError: Not exactly one of `text`, `path` and `conversation` is given, the
+                text is too short and not forced, or the path is a folder.
+            NotAllowedError: The file is not this audience's to write, or the handle is a
+                `turn.memory`.
+        """
+        from ._erasure.purge import purge
+
+        return purge(self._scope, text, path, conversation, dry_run=dry_run, force=force)

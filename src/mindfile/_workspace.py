@@ -46,7 +46,7 @@ from ._format.layout import (
 )
 from ._format.records import File, FileRecord, Record
 from ._format.settings import TOOL_GROUPS, Settings, ToolGroup, checked_layer
-from ._handle import Handle
+from ._handle import HostHandle
 from ._text.patterns import pattern
 from .storage import Backend, FolderBackend, MemoryBackend, Put
 from .storage._protocol import folder_of, recover
@@ -83,7 +83,7 @@ class WorkspaceOptions(RestoreOptions, total=False):
     progress: Progress | None
 
 
-class Workspace(Handle):
+class Workspace(HostHandle):
     """The memory of any number of agents: a folder of Markdown files, or another backend.
 
     It starts no thread, and may be shared between threads. Any number of processes may open the
@@ -378,12 +378,6 @@ class Workspace(Handle):
 
         return maintain(self._scope, policy)
 
-    def check(self) -> list[mindfile.Finding]:
-        """What a person should look at, in the whole workspace. It changes nothing."""
-        from ._upkeep.check import check
-
-        return check(self._scope)
-
     def report(
         self, path: str | os.PathLike[str], *, people: bool = False, only: AgentMemory | None = None
     ) -> Path:
@@ -404,25 +398,6 @@ class Workspace(Handle):
         if not isinstance(only, AgentMemory | None):
             raise InvalidInputError(f"only must be a handle from ws.agent(), not {only!r:.60}.")
         return write_report(self._scope, path, people=people, only=only._scope if only else None)
-
-    def purge(
-        self,
-        text: str | mindfile.Note | None = None,
-        *,
-        path: str | None = None,
-        conversation: str | None = None,
-        dry_run: bool = False,
-        force: bool = False,
-    ) -> mindfile.Erasure:
-        """Remove a text or note, a file or a conversation for good, with its history.
-
-        It reaches every memory, and cannot be undone. The result's `remaining` names what may
-        still hold a copy. `force` allows a text that is too short to be safe. A `conversation`
-        must be the only one of its id in the workspace.
-        """
-        from ._erasure.purge import purge
-
-        return purge(self._scope, text, path, conversation, dry_run=dry_run, force=force)
 
     def erase(
         self,
