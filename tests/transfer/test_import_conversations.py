@@ -326,6 +326,19 @@ def test_hooks_see_each_message_and_other_tools_have_none(open_ws, tree):
         ws.import_from(tree({"a.md": "A"}, "notes"), agent="a", conversations=True)
 
 
+def test_a_transcript_that_becomes_a_link_during_the_import_is_not_followed(ws, memory, tree):
+    source = tree({"SOUL.md": "Be brief.\n", "sessions/s.jsonl": claw(("user", WORDS))})
+    other = tree({"s.jsonl": claw(("user", "From another folder"))}, "other") / "s.jsonl"
+
+    def replace(step, done, total):
+        if step == "import":
+            (source / "sessions/s.jsonl").unlink()
+            (source / "sessions/s.jsonl").symlink_to(other)
+
+    report = ws.import_from(source, agent="support", conversations=True, progress=replace)
+    assert said(memory) == [] and "link" in report.skipped[0].reason
+
+
 def test_sessions_inside_a_copied_workspace_go_to_its_agent(ws, memory, tree):
     files = {"SOUL.md": "Be brief.\n", "sessions/s.jsonl": claw(("user", WORDS))}
     ws.import_from(tree(files), agent="support", format="openclaw", conversations=True)

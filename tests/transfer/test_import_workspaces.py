@@ -238,6 +238,13 @@ def test_a_guessed_encoding_is_reported_and_the_given_one_mends_it(
     assert texts(memory.topics.list()) == [f"- {words}\n", "- Crème\n"]
 
 
+def test_the_given_encoding_also_mends_a_file_with_a_long_comment(ws, memory, tree):
+    source = tree({"home.md": "- Живу в Казани\n\n%%\nРаньше\nв Уфе\n%%\n".encode("cp1251")})
+    ws.import_from(source, agent="support")
+    ws.import_from(source, agent="support", encoding="cp1251")
+    assert texts(memory.topics.list()) == ["- Живу в Казани\n\n%% Раньше %%\n%% в Уфе %%\n"]
+
+
 def test_a_wrong_encoding_is_named(ws, tree):
     source = tree({"a.md": b"- \xff\xff\xff caf\xe9\n", "b.md": "- B\n"})
     assert "gbk" in ws.import_from(source, agent="a", encoding="gbk").skipped[0].reason

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 
 from .._errors import InvalidInputError, NotFoundError
 from .._format.checks import checked_person, read_json
-from .._format.identity import Owner, speaker_of
+from .._format.identity import Audience, Owner, speaker_of
 from .._format.layout import digest
 from .._format.settings import Role
 from .._text.encoding import readable
@@ -171,23 +171,30 @@ class Senders:
     becomes a new person, whose id has a prefix so that no choice of name can pass for a member.
     """
 
-    def __init__(self, given: object, user: str | Owner, users: Collection[str]) -> None:
-        """`user` gets the messages that name no sender. `users` have a folder in the source."""
+    def __init__(self, given: object, users: Collection[str]) -> None:
+        """`given` is the caller's `senders`, and `users` are those with a folder in the source."""
         if not isinstance(given, Mapping | None):
             raise InvalidInputError('senders must be a mapping such as {"77": mindfile.OWNER}.')
         self._given: dict[str, str | Owner] = {
             str(key): checked_person(person) for key, person in (given or {}).items()
         }
-        self._user, self._users = user, users
+        self._users = users
         #: For each key of `given`, the senders whom it has matched, by their ids.
         self._matched: dict[str, dict[str | None, str]] = {}
         #: The person that each sender has become.
         self.found: dict[str, str | Owner] = {}
 
-    def place(self, sender: Sender | None) -> tuple[str | Owner, str]:
-        """Return the person, and the speaker's name for their messages."""
+    def place(
+        self, sender: Sender | None, peer: str | None, audience: Audience
+    ) -> tuple[Audience, str | None, str | None]:
+        """Return whose memory a sender's messages go to, and their `speaker` and `person`.
+
+        `peer` is the id of the one with whom the whole chat is, if that is known.
+        """
+        if peer and not (sender and sender.id):
+            sender = Sender(sender.name if sender else peer, peer)
         if sender is None:
-            return self._user, speaker_of(self._user)
+            return audience, None if audience.channel else audience.speaker, None
         name, label = (
             mask_secrets(readable(one)).replace("\0", " ") for one in (sender.name, str(sender))
         )
@@ -203,7 +210,10 @@ class Senders:
         else:
             person = STRANGER + plain_id((sender.id or name).lstrip("+@"))
         self.found[label] = person
-        return person, speaker_of(person if keys else name)
+        own, speaker = audience._replace(person=person), speaker_of(person if keys else name)
+        if not audience.channel:
+            return own, speaker, None
+        return audience, speaker, own.speaker if own.speaker != speaker else None
 
     def check(self) -> None:
         """Refuse a key that has matched nobody, or two people. Call it once all were placed."""

@@ -1,8 +1,8 @@
 """Where each tool keeps its memory, and how to tell the tools apart.
 
-A tool is described by tables of patterns: `_RULES` says what each file of notes is, `_TRANSCRIPTS`
-where the conversations are, and `_HOMES` and `_SIGNS` how its folder is recognized. A tool that
-keeps plain Markdown needs nothing but its rows there.
+A tool is described by tables of patterns: `_RULES` says what each of its files is, and `_HOMES` and
+`_SIGNS` say how its folder is recognized. A tool that keeps plain Markdown needs nothing but its
+rows there.
 
 The caller may give a folder further down, such as `~/.claude/projects/shop/memory`. The patterns
 still apply, because `Layout.above` puts the missing folders back in front of each file's name.
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import regex
 
@@ -28,12 +28,13 @@ from .source import Role, SourcePart, SourceTree, Unusable, with_iso_day, writte
 class _PathRule(NamedTuple):
     """What the files are whose paths match a pattern.
 
-    The pattern's groups `agent` and `person` say whose a file is, and `name` gives its new name.
+    The pattern's groups `agent` and `person` say whose a file is. The group `name` gives a topic's
+    new name, or the id of a transcript that holds one conversation.
     """
 
     pattern: str
-    #: None leaves the file out, for the reason in `why_not`.
-    role: Role | None
+    #: A file that is "left out" has the reason in `why_not`.
+    role: Role | Literal["transcript", "left out"]
     #: Turns the tool's own way of writing into plain Markdown, which may give several parts.
     convert: Callable[[SourcePart], Iterable[SourcePart]] = lambda part: [part]
     why_not: str = ""
@@ -46,17 +47,18 @@ _PERSON = r"(?P<person>[^/]+)"
 _CLAW = rf"(?:workspace(?:-{_AGENT})?|workspaces/{_AGENT}|agents/{_AGENT}/workspace)/"
 _CLAW_USER = rf"{_CLAW}users/{_PERSON}/"
 _CLAW_FILES = r"(?:(?i:MEMORY|SOUL|USER|IDENTITY)\.md)"
+_CLAW_SESSION = rf"(?:(?:agents/)?{_AGENT}/)?sessions/(?P<name>[^/.]+)\.jsonl(?:\.reset\.[^/]+)?"
 _PROFILE = rf"(?:(?:profiles/)?{_AGENT}/(?=memories/)|)"
 _BOT = rf"(?:workspaces|people/{_PERSON}/agents)/{_AGENT}/"
 _DREAMS = "it is OpenClaw's own working notes"
 _KEYS = r"(?:.+/)?(?i:secrets?|credentials?|passwords?)(?:/.+|\.md)"
 #: Stands for every agent of the source.
 EVERY_AGENT = "*"
-CHATGPT_FILE = r"(?:[^/]+/)?conversations(?:-\d+)?\.json"
+_CHATGPT_FILE = r"(?:[^/]+/)?conversations(?:-\d+)?\.json"
 
 
 def _left_out(pattern: str, why: str) -> _PathRule:
-    return _PathRule(pattern, None, why_not=why)
+    return _PathRule(pattern, "left out", why_not=why)
 
 
 def _side_by_side(top: str) -> list[_PathRule]:
@@ -69,9 +71,10 @@ def _for_every_agent(part: SourcePart) -> list[SourcePart]:
     return [part._replace(agent=EVERY_AGENT)]
 
 
-#: Each tool's files of notes, by their paths from its top folder. The first match wins.
+#: Each tool's files, by their paths from its top folder. The first match wins.
 _RULES: dict[str, list[_PathRule]] = {
     "openclaw": [
+        _PathRule(_CLAW_SESSION, "transcript"),
         _left_out(_CLAW + r"(?i:DREAMS\.md|memory/dreaming/.*)", _DREAMS),
         _left_out(_CLAW + r"BOOTSTRAP\.md", "it is OpenClaw's script for the first run"),
         _left_out(_CLAW + r"skills/[^/]+/.+\.md", "it is part of a skill, not memory"),
@@ -95,7 +98,7 @@ _RULES: dict[str, list[_PathRule]] = {
     "openbot": [
         _PathRule(rf"(?:[^/]+/)?{dialects.OPENBOT_FILE}", "briefing", dialects.openbot_agents)
     ],
-    "chatgpt": [],
+    "chatgpt": [_PathRule(_CHATGPT_FILE, "transcript")],
     "codex": [
         _left_out(r"(?:worktrees|plugins|vendor_imports)/.+", "it is a copy of other code"),
         _PathRule(r"AGENTS(?:\.override)?\.md", "rules"),
@@ -103,6 +106,7 @@ _RULES: dict[str, list[_PathRule]] = {
         _PathRule("(?:memories/)?" + _NOTE, "file"),
     ],
     "claude-code": [
+        _PathRule(rf"(?:(?:projects/)?{_AGENT}/)?(?P<name>[^/]+)\.jsonl", "transcript"),
         _PathRule(r"CLAUDE\.md", "rules", _for_every_agent),
         _PathRule(rf"agent-memory(?:-local)?/{_AGENT}/{_MEMORY}", "briefing"),
         _PathRule(rf"agent-memory(?:-local)?/{_AGENT}/{_NOTE}", "file"),
@@ -123,12 +127,6 @@ _RULES: dict[str, list[_PathRule]] = {
     ],
 }
 FORMATS = tuple(_RULES)
-#: Each tool's transcripts. The groups are `agent`, and `id` where a file is one conversation.
-_TRANSCRIPTS = {
-    "openclaw": rf"(?:(?:agents/)?{_AGENT}/)?sessions/(?P<id>[^/.]+)\.jsonl(?:\.reset\.[^/]+)?",
-    "claude-code": rf"(?:projects/)?{_AGENT}/(?P<id>[^/]+)\.jsonl|(?P<id>[^/]+)\.jsonl",
-    "chatgpt": CHATGPT_FILE,
-}
 _IN_MEMORY_FOLDER = ("claude-code", "viben", "lanes")
 
 #: The top folders by which a tool is known while its files are in their usual place.
@@ -157,7 +155,7 @@ _SIGNS = {
 _TRANSCRIPT_SIGNS = {
     "openclaw": r"(?:(?:agents/)?[^/]+/)?sessions/[^/]+\.jsonl|agents/[^/]+/.+\.sqlite",
     "claude-code": r"projects/[^/]+/[^/]+\.jsonl|(?:[^/]+/)?[0-9a-f-]{36}\.jsonl",
-    "chatgpt": CHATGPT_FILE,
+    "chatgpt": _CHATGPT_FILE,
 }
 #: All the Markdown that a home of Hermes is known to have.
 _OF_HERMES = r"(?:profiles|memories|skills|cron|hermes-agent)/.+|SOUL\.md"
@@ -173,20 +171,15 @@ class Layout(NamedTuple):
     above: str = ""
 
     def match(self, name: str) -> tuple[_PathRule, dict[str, str | None]] | None:
-        """Return the rule for a file of notes, with the groups of its pattern, or None."""
+        """Return the rule for a file, with the groups of its pattern, or None."""
         for rule in _RULES[self.format]:
             if found := _compiled(rule.pattern).fullmatch(self.above + name):
                 return rule, found.groupdict()
         return None
 
-    def transcript(self, name: str) -> dict[str, str | None] | None:
-        """Return the groups `agent` and `id` if the file is a transcript, and otherwise None."""
-        pattern = _TRANSCRIPTS.get(self.format)
-        found = _compiled(pattern).fullmatch(self.above + name) if pattern else None
-        return found.groupdict() if found else None
-
-    def knows(self, name: str) -> bool:
-        return self.match(name) is not None or self.transcript(name) is not None
+    def fits(self, source: SourceTree) -> bool:
+        """Return whether any of the source's files is one of this tool's."""
+        return any(map(self.match, source.names))
 
 
 @cache
@@ -201,7 +194,7 @@ def detect(source: SourceTree, wanted: str | None, *, conversations: bool = Fals
         raise InvalidInputError(f"format must be one of {', '.join(FORMATS)}, not {wanted!r:.80}.")
     if source.is_zip:
         for layout in map(Layout, ("openbot", "chatgpt")):
-            if wanted in (None, layout.format) and any(map(layout.knows, source.names)):
+            if wanted in (None, layout.format) and layout.fits(source):
                 return layout
         raise InvalidInputError(
             f"{source.path} is a zip, but not read as OpenBot's, which holds "
@@ -211,7 +204,7 @@ def detect(source: SourceTree, wanted: str | None, *, conversations: bool = Fals
     for layout in _inside_a_tool(source):
         # Whatever format was asked for, a Bloks member's folder must go to their private memory.
         is_private = layout.format == "bloks" and layout.above.startswith("people/")
-        if is_private or (wanted in (None, layout.format) and any(map(layout.knows, source.names))):
+        if is_private or (wanted in (None, layout.format) and layout.fits(source)):
             return layout
     format_ = wanted or _by_shape(source)
     if format_ == "markdown" and not wanted and (conversations or not _has(source, _NOTE)):
@@ -219,7 +212,7 @@ def detect(source: SourceTree, wanted: str | None, *, conversations: bool = Fals
         format_ = next((tool for tool, sign in signs if _has(source, sign)), format_)
     if format_ == "openclaw":
         return Layout(format_, _above_openclaw(source))
-    is_bare = "MEMORY.md" in source.names or not any(map(Layout(format_).knows, source.names))
+    is_bare = "MEMORY.md" in source.names or not Layout(format_).fits(source)
     if format_ == "codex":
         return Layout(format_, "" if _has(source, "memories/.+|AGENTS.md") else "memories/")
     return Layout(format_, "memory/" if is_bare and format_ in _IN_MEMORY_FOLDER else "")
@@ -246,7 +239,7 @@ def _inside_a_tool(source: SourceTree) -> Iterator[Layout]:
         members = Layout("bloks", "".join(folders[at:]))
         if name in _HOMES:
             yield Layout(_HOMES[name], "".join(folders[at + 1 :]))
-        elif name == "people" and any(map(members.match, source.names)):
+        elif name == "people" and members.fits(source):
             yield members
 
 
@@ -287,32 +280,29 @@ def why_unread(name: str) -> str:
 
 
 def parts_of(source: SourceTree, layout: Layout, name: str, now: datetime) -> list[SourcePart]:
-    """Read one file into its parts. Raise `Unusable` if the file is not to be imported."""
+    """Read one file into its parts. Raise `Unusable` if it has no notes to import."""
     if not (found := layout.match(name)):
         no_part = f"it is no part of the memory of {layout.format}"
         raise Unusable(no_part if is_markdown(name) else why_unread(name))
     rule, groups = found
-    if rule.role is None:
+    if rule.role == "left out":
         raise Unusable(rule.why_not)
-    text, guessed, misread = source.read(name)
-    own_name = with_iso_day(groups.get("name") or "")
-    part = SourcePart(
-        name,
-        rule.role,
-        dialects.with_closed_comments(text) if is_markdown(name) else text,
-        own_name,
-        groups.get("agent"),
-        groups.get("person"),
-        at=written_at(own_name or name, text, source.saved_at(name), now),
-        guessed=guessed,
-    )
-    if guessed:
-        remark = f"read as {guessed}, which is a guess. If it is wrong, give encoding="
-        part = part.remarking(remark)
-    parts = list(rule.convert(part))
-    if misread:
-        # An earlier import that guessed the encoding may have brought garbled notes. They must go.
+    if rule.role == "transcript":
+        raise Unusable("it is a transcript, which conversations=True brings")
+    read, own_name = source.read(name), with_iso_day(groups.get("name") or "")
+    at = written_at(own_name or name, read.text, source.saved_at(name), now)
+    agent, person = groups.get("agent"), groups.get("person")
+    part = read._replace(role=rule.role, name=own_name, agent=agent, person=person, at=at)
+
+    def converted(text: str) -> list[SourcePart]:
+        text = dialects.with_closed_comments(text) if is_markdown(name) else text
+        return list(rule.convert(part._replace(text=text, outdated="")))
+
+    parts = converted(read.text)
+    if read.outdated:
+        # An earlier import that guessed the encoding may have brought garbled notes. They must go,
+        # and to be found they must be converted as they were then.
         with suppress(Unusable, InvalidInputError):
-            wrong = {one.role: one.text for one in rule.convert(part._replace(text=misread))}
+            wrong = {one.role: one.text for one in converted(read.outdated)}
             parts = [one._replace(outdated=wrong.get(one.role, "") + one.outdated) for one in parts]
     return parts

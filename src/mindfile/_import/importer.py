@@ -14,6 +14,7 @@ A dry run makes the draft of step 3 without committing it, and only counts the m
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -38,18 +39,11 @@ from ..storage._protocol import folder_of
 from . import chatgpt
 from .chats import Senders
 from .claude_code import projects_of
-from .formats import DATABASE, EVERY_AGENT, detect, parts_of, why_unread
+from .formats import DATABASE, EVERY_AGENT, Layout, detect, parts_of, why_unread
 from .merger import REASON, Owned, merge_all, standing_imports
 from .report import ImportedFile, ImportReport
 from .source import SourcePart, SourceTree, Unusable
-from .transcripts import (
-    MAIN,
-    READERS,
-    Transcript,
-    TranscriptImport,
-    transcripts_beside,
-    transcripts_in,
-)
+from .transcripts import MAIN, READERS, Transcript, TranscriptImport, transcripts_in
 
 _SHARED_ROLES = ("about", "shared")
 _ANOTHER_AGENTS = "it is another agent's"
@@ -82,18 +76,20 @@ class Importer:
         (scope.store.check_open if request.dry_run else scope.store.check_writable)()
         self._now = scope.read(lambda reading: reading.now)
         path = real_path(request.path, "The source")
-        self._source = SourceTree(path, folder_of(scope.store.backend), request.encoding)
-        self._layout = detect(self._source, request.format, conversations=request.conversations)
-        if self._layout.format == "bloks" and request.person is not OWNER:
+        self._source = source = SourceTree(path, folder_of(scope.store.backend), request.encoding)
+        self._layout = layout = detect(source, request.format, conversations=request.conversations)
+        if layout.format == "bloks" and request.person is not OWNER:
             raise InvalidInputError("Bloks says whose each note is. Leave person= out.")
-        if request.conversations and self._layout.format not in READERS:
+        if request.conversations and layout.format not in READERS:
             raise InvalidInputError(
-                f"{path} is read as {self._layout.format}, and only the transcripts of "
+                f"{path} is read as {layout.format}, and only the transcripts of "
                 f"{', '.join(READERS)} can be imported. Leave conversations= out."
             )
         self._skipped: list[ImportedFile] = []
+        self._transcripts = list(transcripts_in(source, layout)) if request.conversations else []
         self._parts = self._read_notes()
-        self._transcripts = self._find_transcripts() if request.conversations else []
+        if request.conversations and not self._transcripts:
+            self._look_beside()
         if not self._parts and not self._transcripts:
             raise self._nothing_to_import()
         #: Who gets the memory of each agent that the source names. None is its unnamed agent.
@@ -102,7 +98,7 @@ class Importer:
     def run(self) -> ImportReport:
         scope, request, format_ = self._scope, self._request, self._layout.format
         users = {part.person for part in self._parts if part.person}
-        senders = Senders(request.senders, request.person, users)
+        senders = Senders(request.senders, users)
         chats = TranscriptImport(
             scope, format_, senders, dry_run=request.dry_run, again=request.again
         )
@@ -153,36 +149,43 @@ class Importer:
 
     def _read_notes(self) -> list[SourcePart]:
         """Read every file but the transcripts. Rules come first, so that they do not overflow."""
-        source, layout = self._source, self._layout
-        for name, why in source.closed.items():
+        for name, why in self._source.closed.items():
             self._skip(name, why)
         parts: list[SourcePart] = []
+        others = set(self._source.names).difference(one.name for one in self._transcripts)
         # `people/ann.md` and `memory/people/ann.md` would get one name here. Files in `memory/` go
         # first, and so keep theirs.
-        names = sorted(source.names, key=lambda name: "/memory/" not in f"/{name}")
+        names = sorted(others, key=lambda name: ("/memory/" not in f"/{name}", name))
         for done, name in enumerate(names, 1):
             try:
-                if layout.transcript(name) is None:
-                    parts += _without_secrets(parts_of(source, layout, name, self._now))
-                elif not self._request.conversations:
-                    self._skip(name, "it is a transcript, which conversations=True brings")
+                parts += _without_secrets(parts_of(self._source, self._layout, name, self._now))
             except Unusable as error:
                 self._skip(name, str(error))
             self._progress("import", done, len(names))
         return sorted(parts, key=lambda part: part.role != "rules")
 
-    def _find_transcripts(self) -> list[Transcript]:
-        """Return the transcripts in the source or, if it has none, those that lie beside it."""
-        if inside := list(transcripts_in(self._source, self._layout)):
-            return inside
-        agent = next((part.agent for part in self._parts), None)
-        beside, databases = transcripts_beside(self._source, self._layout, agent)
-        for name in databases:
-            self._skip(name, why_unread(name))
-        if not beside and not any(DATABASE.fullmatch(file.source) for file in self._skipped):
-            advice = ". Give the tool's top folder" if self._layout.above else ""
+    def _look_beside(self) -> None:
+        """Take the transcripts from next to a folder of notes, which is where its tool keeps them.
+
+        A database there may hold other sessions, so the report names it.
+        """
+        source, layout = self._source, self._layout
+        above = None
+        if layout.format == "openclaw" and re.fullmatch(r"workspace(?:-.+)?", source.path.name):
+            above = f"agents/{source.path.name.partition('-')[2] or MAIN}/"
+        elif layout.format == "claude-code" and source.path.name == "memory":
+            above = ""
+        if above is not None and (path := source.path.parent / above).is_dir():
+            beside, shown = SourceTree(path, source.workspace), f"../{above}"
+            found = transcripts_in(beside, Layout(layout.format, above or "project/"), shown)
+            agent = next((part.agent for part in self._parts), None)
+            self._transcripts = [one._replace(agent=agent) for one in found]
+            for name in filter(DATABASE.fullmatch, beside.names):
+                self._skip(shown + name, why_unread(name))
+        has_database = any(DATABASE.fullmatch(file.source) for file in self._skipped)
+        if not self._transcripts and not has_database:
+            advice = ". Give the tool's top folder" if layout.above else ""
             self._skip("./", f"no transcript was found here{advice}")
-        return beside
 
     def _choose_audiences(self) -> dict[str | None, Audience]:
         """Give each wanted agent of the source its id here and, for Claude Code, its project."""
@@ -347,11 +350,10 @@ def _shared_earlier(draft: Draft, reason: str) -> dict[str | None, SourcePart]:
         for file in record.files:
             if record.reason != reason or draft.access.kind(SHARED, file.name) != "about":
                 continue
-            lines = (line[1:] for hunk in file.hunks for line in hunk.lines if line[0] == "+")
-            added, at = "".join(lines), record.written(file)
+            at = record.written(file)
             for agent in ids_in(draft, (homes[key] for key in record.spaces if key in homes), -1):
                 newer = found[agent].text if agent in found else ""
-                found[agent] = SourcePart(SHARED.path(ABOUT), "profile", added + newer, at=at)
+                found[agent] = SourcePart(SHARED.path(ABOUT), "profile", file.added + newer, at=at)
     return found
 
 
@@ -371,5 +373,5 @@ def _taken_back(
             moved.append((Audience(agent, OWNER), _for_briefing(part._replace(text=text))))
             gone.update(own)
     if gone:
-        draft.write(path, remove_blocks(draft.text(path), sorted(gone, key=lambda n: n.start)))
+        draft.write(path, remove_blocks(draft.text(path), gone))
     return moved

@@ -74,7 +74,7 @@ def _links(source: SourceTree, layout: Layout) -> tuple[dict[str, Path], str]:
     main_file, agents = BRIEFING, set()
     for name in source.names:
         rule, groups = layout.match(name) or (None, {})
-        if rule is None or rule.role is None or groups.get("person"):
+        if rule is None or rule.role in ("left out", "transcript") or groups.get("person"):
             continue
         agents.add(groups.get("agent"))
         links.update(_links_for(source.root, layout, name, rule.role, groups.get("name") or ""))

@@ -14,12 +14,12 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
-from .._backup.archive import refusing_damage, unpacked
+from .._backup.archive import refusing_damage
 from .._errors import InvalidInputError, LimitError, NotFoundError, UnreadableError
 from .._format.checks import fits_every_zone
 from .._format.layout import stem_of
@@ -27,23 +27,14 @@ from .._format.stored import LIBRARY
 from .._text import frontmatter
 from .._text.encoding import clean, code_page_named, from_bytes
 from .._text.names import day_of
-from ..storage import FolderBackend, View
+from ..storage._folder.disk import Disk
 
 MAX_SOURCE_FILE_BYTES = 64 * 1024**2
 MAX_SOURCE_BYTES = 256 * 1024**2
 _PACKAGES = ("node_modules", "site-packages")
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_READ_ERRORS = (OSError, UnicodeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-
-
-class SourceText(NamedTuple):
-    """A file's text, with what there is to say about its encoding."""
-
-    text: str
-    #: The encoding, if it had to be guessed.
-    guessed: str | None = None
-    #: If the caller gave the encoding, the text as a guess would have read it.
-    misread: str = ""
+#: What a disk or a damaged zip may raise while a file is opened and read.
+_READ_ERRORS = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class Unusable(Exception):
@@ -71,29 +62,27 @@ class SourceTree:
         #: The files that may be read, and those that may not, with the reason.
         self.names: list[str] = []
         self.closed: dict[str, str] = {}
-        self._backend = FolderBackend(self.root)
         self._bytes_read = 0
         # A download that was cut short is known only by its name, and must be reported as damaged.
         self.is_zip = os.path.isfile(path) and (path.suffix == ".zip" or zipfile.is_zipfile(path))
         if self.is_zip:
             with refusing_damage(str(path)), zipfile.ZipFile(path) as archive:
                 self.names = sorted({name for name in archive.namelist() if name[-1:] != "/"})
-            return
-        with self._backend.view() as view:
-            top = view.children("") if path == self.root else [path.name]
-            if f"{LIBRARY}/" in top:
-                raise InvalidInputError(
-                    f"{path} is a mindfile workspace. Use migrate or a backup, which keep its "
-                    "history and who may read what."
-                )
-            waiting = list(top)
-            while waiting:
-                waiting += self._visit(view, waiting.pop())
-        self.names.sort()
+        elif os.path.isdir(path / LIBRARY):
+            raise InvalidInputError(
+                f"{path} is a mindfile workspace. Use migrate or a backup, which keep its "
+                "history and who may read what."
+            )
+        else:
+            self._list()
 
-    def read(self, name: str) -> SourceText:
-        """Return a file's text, with LF line ends. Raise `Unusable` if it has none to give."""
-        data = self._unzipped(name) if self.is_zip else self._stored(name)
+    def read(self, name: str) -> SourcePart:
+        """Return a file's text, with LF line ends. Raise `Unusable` if it has none to give.
+
+        If the text was read in the caller's encoding, `outdated` is how a guess would have read it.
+        """
+        with self._open(name) as file:
+            data = file.read(MAX_SOURCE_FILE_BYTES + 1)
         if len(data) > MAX_SOURCE_FILE_BYTES:
             raise Unusable("it is over 64 MiB")
         self._bytes_read += len(data)
@@ -104,12 +93,16 @@ class SourceTree:
             )
         if (raw := from_bytes(data)) is None:
             raise Unusable("it is not text")
-        if self._encoding and raw.guessed and not raw.encoding.startswith("utf-16"):
+        part = SourcePart(name, "file", clean(raw))
+        if not raw.guessed:
+            return part
+        if self._encoding and not raw.encoding.startswith("utf-16"):
             if (given := from_bytes(data, self._encoding)) is None or given.guessed:
                 raise Unusable(f"it is neither UTF-8 nor {self._encoding}")
-            return SourceText(clean(given), misread=clean(raw))
+            return part._replace(text=clean(given), outdated=part.text)
         guess = "UTF-8 with stray bytes" if raw.encoding == "utf-8" else raw.encoding
-        return SourceText(clean(raw), guess if raw.guessed else None)
+        remark = f"read as {guess}, which is a guess. If it is wrong, give encoding="
+        return part._replace(guessed=guess).remarking(remark)
 
     def saved_at(self, name: str) -> datetime | None:
         with suppress(OSError, ValueError, OverflowError):
@@ -120,63 +113,53 @@ class SourceTree:
     @contextmanager
     def stream(self, name: str) -> Iterator[IO[str]]:
         """Open a file of JSON for reading piece by piece, since it may be of any size."""
+        with self._open(name) as file:
+            encoding = json.detect_encoding(file.read(4))  # as `json.loads` would read it
+            file.seek(0)
+            yield io.TextIOWrapper(file, encoding, "surrogateescape")
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
+        """Open a file of the folder or the zip. Any failure to read it becomes `Unusable`."""
         try:
-            with ExitStack() as stack:
-                if self.is_zip:
-                    archive = stack.enter_context(zipfile.ZipFile(self.path))
+            if self.is_zip:
+                with zipfile.ZipFile(self.path) as archive, archive.open(name) as file:
                     # With other methods, zipfile unpacks a whole block at once, however large.
                     if archive.getinfo(name).compress_type not in _ZIP_METHODS:
                         raise Unusable("it is packed by another method than deflate. Unpack it")
-                    file = stack.enter_context(archive.open(name))
-                else:
-                    file = stack.enter_context(open(self.root / name, "rb"))
-                encoding = json.detect_encoding(file.read(4))  # as `json.loads` would read it
-                file.seek(0)
-                yield io.TextIOWrapper(file, encoding, "surrogateescape")
+                    yield file
+            else:
+                with open(Disk(str(self.root)).locate(name), "rb") as file:
+                    yield file
+        except UnreadableError as error:  # `locate` follows no link.
+            raise Unusable("it cannot be read: it has become a link") from error
         except _READ_ERRORS as error:
-            raise Unusable(f"it cannot be read: {error}") from error
+            cause = getattr(error, "strerror", None) or error
+            raise Unusable(f"it cannot be read: {cause}") from error
 
-    def _stored(self, name: str) -> bytes:
-        try:
-            with self._backend.view() as view:
-                data = view.read(name, 0, MAX_SOURCE_FILE_BYTES + 1)
-        except UnreadableError as error:
-            raise Unusable(f"it cannot be read: {_cause_of(error)}") from error
-        if data is None:
-            raise Unusable("it is gone")
-        return data
-
-    def _unzipped(self, name: str) -> bytes:
-        with refusing_damage(str(self.path)), zipfile.ZipFile(self.path) as archive:
-            entry = archive.getinfo(name)
-            if entry.file_size > MAX_SOURCE_FILE_BYTES:
-                raise Unusable("it is over 64 MiB")
-            return b"".join(unpacked(archive, entry, str(self.path)))
-
-    def _visit(self, view: View, name: str) -> list[str]:
-        """List a file, or return what a folder holds. A folder's name ends in a slash."""
-        path = name.removesuffix("/")
-        own_name, stat = path.rpartition("/")[2], view.stat(path)
-        if own_name.startswith("."):
-            self.closed[name] = "it is hidden"
-        elif stat and stat.problem:
-            self.closed[path] = "it is a link" if os.path.islink(self.root / path) else stat.problem
-        elif name == path:
-            self.names.append(name)
-        elif own_name in _PACKAGES:
-            self.closed[name] = "it holds installed packages"
-        elif os.path.isdir(self.root / path / LIBRARY) or self.root / path == self.workspace:
-            self.closed[name] = "it is a mindfile workspace"
-        else:
-            try:
-                return [name + inner for inner in view.children(path)]
-            except UnreadableError as error:
-                self.closed[path] = _cause_of(error)
-        return []
-
-
-def _cause_of(error: UnreadableError) -> str:
-    return getattr(error.__cause__, "strerror", None) or "it has become a link"
+    def _list(self) -> None:
+        """Fill `names` and `closed` from the disk. A folder's name ends in a slash."""
+        disk = Disk(str(self.root))
+        waiting = list(disk.children("")) if self.path == self.root else [self.path.name]
+        for name in waiting:
+            path = name.removesuffix("/")
+            place, stat = self.root / path, disk.stat(path)
+            if place.name.startswith("."):
+                self.closed[name] = "it is hidden"
+            elif stat and stat.problem:
+                self.closed[path] = "it is a link" if os.path.islink(place) else stat.problem
+            elif name == path:
+                self.names.append(name)
+            elif place.name in _PACKAGES:
+                self.closed[name] = "it holds installed packages"
+            elif os.path.isdir(place / LIBRARY) or place == self.workspace:
+                self.closed[name] = "it is a mindfile workspace"
+            else:
+                try:
+                    waiting += [name + inner for inner in disk.children(path)]
+                except UnreadableError as error:
+                    self.closed[path] = getattr(error.__cause__, "strerror", None) or str(error)
+        self.names.sort()
 
 
 def _refuse_labelled(path: Path) -> None:

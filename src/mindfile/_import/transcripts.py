@@ -8,6 +8,7 @@ that change's id. So an undo finds all of them, even if the import was interrupt
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from .._core.scope import Scope
 from .._errors import Refused
 from .._format.checks import MAX_MESSAGE_BYTES, read_json
 from .._format.identity import Audience
-from .._format.layout import CONVERSATIONS, Space, conversation_name, digest, own_space
+from .._format.layout import Space, conversation_name, digest, own_space
 from .._format.transcripts import Imported, Message, messages_in, transcript_path
 from .._memory.conversations import Conversation
 from .._text.blocks import squeezed
@@ -29,8 +30,8 @@ from .._text.claude_prompts import read_claude_prompt
 from .._text.encoding import readable
 from .._text.secrets import find_secrets, mask_secrets
 from . import chatgpt, claude_code, gateway
-from .chats import STRANGER, Chat, Remembered, Sender, Senders, field, plain_id
-from .formats import DATABASE, Layout
+from .chats import STRANGER, Chat, Remembered, Senders, field, plain_id
+from .formats import Layout
 from .report import ImportedFile, Status
 from .source import SourceTree, Unusable, moment_of
 
@@ -71,35 +72,14 @@ def transcripts_in(source: SourceTree, layout: Layout, above: str = "") -> Itera
     """Yield the source's transcripts. The report shows `above` before each one's name."""
     listed = dict(_listed_sessions(source)) if layout.format == "openclaw" else {}
     for name in source.names:
-        if (groups := layout.transcript(name)) is not None:
-            agent, id_ = groups.get("agent"), groups.get("id")
+        rule, groups = layout.match(name) or (None, {})
+        if rule and rule.role == "transcript":
+            agent, id_ = groups.get("agent"), groups.get("name")
             if layout.format == "openclaw" and agent:
                 # Sessions that were copied into a workspace belong to that workspace's agent.
                 agent = None if agent in (MAIN, "workspace") else agent.removeprefix("workspace-")
             key = listed.get(str(id_).partition("-topic-")[0], {})
             yield Transcript(source, name, above + name, agent, id_, **key)
-
-
-def transcripts_beside(
-    source: SourceTree, layout: Layout, agent: str | None
-) -> tuple[list[Transcript], list[str]]:
-    """Look next to a folder of notes, which is where its tool keeps the transcripts.
-
-    Return the transcripts there, and the names of the databases, which may hold others.
-    """
-    folder = source.path.name
-    if layout.format == "openclaw" and re.fullmatch(r"workspace(?:-.+)?", folder):
-        above = f"agents/{folder.partition('-')[2] or MAIN}/"
-    elif layout.format == "claude-code" and folder == "memory":
-        above = ""
-    else:
-        return [], []
-    if not (path := source.path.parent / above).is_dir():
-        return [], []
-    beside, shown = SourceTree(path, source.workspace), f"../{above}"
-    found = transcripts_in(beside, Layout(layout.format, above or "project/"), shown)
-    databases = [shown + name for name in beside.names if DATABASE.fullmatch(name)]
-    return [one._replace(agent=agent) for one in found], databases
 
 
 def _listed_sessions(source: SourceTree) -> Iterator[tuple[str, dict[str, str | None]]]:
@@ -119,8 +99,8 @@ class _FileTally:
 
     read: int = 0
     added: int = 0
-    #: The transcripts here that its messages belong in, each with its space.
-    paths: dict[str, Space] = attrs.Factory(dict)
+    #: The transcripts here that its messages belong in.
+    paths: dict[str, None] = attrs.Factory(dict)
     secrets: dict[str, None] = attrs.Factory(dict)
     remarks: dict[str, None] = attrs.Factory(dict)
     left_out: Counter[str] = attrs.Factory(Counter)
@@ -144,7 +124,7 @@ class _FileTally:
         """Return the file's entry in the report. For many conversations it names their folders."""
         counts = (f"{kind} left out: {count:,}" for kind, count in (+self.left_out).items())
         status: Status = "added" if self.added else "unchanged" if self.read else "skipped"
-        folders = dict.fromkeys(space.path(CONVERSATIONS) for space in self.paths.values())
+        folders = dict.fromkeys(map(posixpath.dirname, self.paths))
         paths = tuple(folders if len(self.paths) > len(folders) else self.paths)
         reason = "; ".join([*self.remarks, *counts]) or ("" if self.read else "it holds no message")
         return ImportedFile(shown, status, paths, reason, tuple(self.secrets), messages=self.added)
@@ -152,6 +132,8 @@ class _FileTally:
 
 #: A message of the source, after the hashes by which a later import will know it again.
 _Found = tuple[tuple[str, ...], Message]
+#: The messages that no import has seen. Of a copy of one that is here, only the hashes are kept.
+_Unseen = list[tuple[tuple[str, ...], Message | None]]
 
 
 class TranscriptImport:
@@ -212,7 +194,7 @@ class TranscriptImport:
             group = plain_id(transcript.group or chat.group or transcript.id)
             audience = audience._replace(person=None, channel=STRANGER + group)
         senders = dict.fromkeys(said.sender for said in chat.said)
-        places = {sender: self._place(sender, transcript.peer, audience) for sender in senders}
+        places = {one: self._senders.place(one, transcript.peer, audience) for one in senders}
         by_audience: dict[Audience, list[_Found]] = {}
         at = min(transcript.source.saved_at(transcript.name) or self._now, self._now)
         history = ""
@@ -233,97 +215,67 @@ class TranscriptImport:
             by_audience.setdefault(whose, []).append(((key, history) if time else (key,), message))
         return by_audience
 
-    def _place(
-        self, sender: Sender | None, peer: str | None, audience: Audience
-    ) -> tuple[Audience, str | None, str | None]:
-        """Return whose memory a sender's messages go to, and their `speaker` and `person`."""
-        if peer and not (sender and sender.id):
-            sender = Sender(sender.name if sender else peer, peer)
-        if audience.channel and not sender:
-            return audience, None, None
-        person, speaker = self._senders.place(sender)
-        own = audience._replace(person=person)
-        if not audience.channel:
-            return own, speaker, None
-        return audience, speaker, own.speaker if own.speaker != speaker else None
-
     def _store(
-        self,
-        audience: Audience,
-        id_: str,
-        title: object,
-        found: Sequence[_Found],
-        tally: _FileTally,
+        self, audience: Audience, id_: str, title: object, found: list[_Found], tally: _FileTally
     ) -> bool:
         """Count or write one conversation's new messages. Return False if all were seen before."""
         space = own_space(audience)
         path, known = transcript_path(space, conversation_name(id_)), self._known_in(space)
         if all(keys[0] in known for keys, _ in found):
-            tally.paths[path] = space
+            tally.paths[path] = None
             return False
         data = self._scope.read(lambda reading: reading.view.read(path)) or b""
-        new: list[_Found] = []
-        copies: list[_Found] = []
-        for (keys, message), is_here in zip(found, self._are_in(data, found), strict=True):
+        here = self._ids_in(data, found)
+        unseen: _Unseen = []
+        for keys, message in found:
             if keys[0] not in known:
-                (copies if is_here or keys[-1] in known else new).append((keys, message))
+                is_copy = message.id in here or keys[-1] in known
+                if not is_copy and not data and isinstance(title, str):
+                    message, title = attrs.evolve(message, title=squeezed(title)), None
+                unseen.append((keys, None if is_copy else message))
                 known.update(keys)
-        if new and not data and isinstance(title, str):
-            keys, first = new[0]
-            new[0] = keys, attrs.evolve(first, title=squeezed(title))
-        tally.left_out["messages that are here already"] += len(copies)
+        new = [message for _, message in unseen if message]
+        tally.left_out["messages that are here already"] += len(unseen) - len(new)
         if new or data:
-            tally.paths[path] = space
+            tally.paths[path] = None
         if not self._is_writing:
             tally.added += len(new)
             self.spaces.update([space] if new else [])
             # The search for secrets is slow, so a real import leaves it to the second pass.
-            for _, message in new if self._dry_run else ():
+            for message in new if self._dry_run else ():
                 tally.storable(message)
         elif space in self.spaces or not new:  # Otherwise the file has grown between the passes.
-            for start in range(0, len(new) or 1, _MESSAGES_A_COMMIT):
-                batch = new[start : start + _MESSAGES_A_COMMIT]
-                self._commit(audience, id_, batch, [] if start else copies, tally)
+            for start in range(0, len(unseen), _MESSAGES_A_COMMIT):
+                self._commit(audience, id_, unseen[start : start + _MESSAGES_A_COMMIT], tally)
         return True
 
-    def _are_in(self, transcript: bytes, found: Sequence[_Found]) -> Iterator[bool]:
-        """Yield for each message whether the stored conversation has it already."""
+    def _ids_in(self, transcript: bytes, found: Sequence[_Found]) -> set[str | None]:
+        """Return the ids that would not be new to a stored conversation."""
         stored = [message for _, _, message in messages_in(transcript)]
         ids = {message.id for message in stored}
         # What the hook recorded has the same words as the session's file, but other ids.
         is_shared = self._format == "claude-code"
         recorded = Counter(_words(one) for one in stored if is_shared and not one.imported)
         for _, message in found:
-            words = _words(message) if recorded else None
-            if words and recorded[words] > 0:
+            if recorded and recorded[words := _words(message)] > 0:
                 recorded[words] -= 1
-                yield True
-            else:
-                yield message.id in ids
+                ids.add(message.id)
+        return ids
 
-    def _commit(
-        self,
-        audience: Audience,
-        id_: str,
-        new: list[_Found],
-        copies: list[_Found],
-        tally: _FileTally,
-    ) -> None:
-        """Commit new messages. The hashes of the copies are stored too, but not their words."""
+    def _commit(self, audience: Audience, id_: str, unseen: _Unseen, tally: _FileTally) -> None:
+        """Commit the new messages, with their hashes and those of the copies."""
         scope = Scope(self._scope.store, audience)
-        conversation, passed, clean = Conversation(scope, id_), [], set()
-        for _, message in new:
-            storable = tally.storable(message)
-            if storable.text == message.text:
-                clean.add(message.text)
+        conversation, passed = Conversation(scope, id_), []
+        masked = [tally.storable(message) for _, message in unseen if message]
+        for message in masked:
             try:
-                passed.append(conversation._checked(storable))
+                passed.append(conversation._checked(message))
             except Refused:
                 tally.left_out["messages that a hook refused"] += 1
-        lines = [" ".join([*keys, self._import_id or ""]) for keys, _ in new + copies]
+        lines = [" ".join([*keys, self._import_id or ""]) for keys, _ in unseen]
 
         def build(draft: Draft) -> None:
-            conversation._append(draft, passed, clean)
+            conversation._append(draft, passed, clean={message.text for message in masked})
             draft.keep(draft.own, Imported.appended(draft.own, lines))
 
         scope.change("message", build)
