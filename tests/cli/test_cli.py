@@ -295,7 +295,7 @@ def test_advice_names_options_and_not_python(run, home, tmp_path):
     for words, advice in {
         "git sync": "Run `mindfile git init`", "import notes": "--agent", "cleanup": "--keep-days",
         "tidy --restore x": "show archive", "tidy --drop 4": "--drop",
-        f"undo {first.id}": "--merge",
+        f"undo {first.id}": "--merge", "purge a": "--force, first with --dry-run.",
     }.items():  # fmt: skip
         assert advice in run(*words.split()).err
     home.configure(require_audience=True)

@@ -1,11 +1,13 @@
 """The `mindfile` command: how its commands are declared, parsed and run.
 
-A command is a function that takes a `Session` and the parsed arguments. Decorators give it a name
-and its arguments, as in click:
+A command is a function that takes a `Session`. As in click, decorators give it a name and its
+arguments, and it gets the value of each by name:
 
     @command("wiki show", "print a page", tool="wiki_read")
     @argument("page", help="its path")
-    def _show(session, arguments): ...
+    def _show(session: Session, page: str) -> None: ...
+
+Options that a command only passes on to the library are collected in `**options`.
 
 The function prints through `session.output`, and may return an exit code. The commands use only the
 library's public API.
@@ -20,9 +22,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
 from importlib import import_module
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from mindfile import MindfileError, __version__
@@ -56,6 +56,10 @@ a person to look at. With MINDFILE_AS_AGENT set to an agent's id, the audience
 is fixed and its policy applies."""
 
 
+_Run = Callable[..., int | None]
+_Decorator = Callable[[_Run], _Run]
+
+
 class Command(NamedTuple):
     """What is known about a command before it runs."""
 
@@ -68,19 +72,17 @@ class Command(NamedTuple):
     #: The agent's tool that the command stands for. A policy that denies the tool also denies the
     #: command. With "" any agent may run it, and with None no agent may.
     tool: str | None
+    run: _Run
 
-
-_Run = Callable[[Any, Any], int | None]
-_Decorator = Callable[[_Run], _Run]
 
 #: The commands that have been declared, and what to pass to `add_argument` for each function.
-_COMMANDS: dict[Command, _Run] = {}
+_COMMANDS: dict[str, Command] = {}
 _ARGUMENTS: defaultdict[_Run, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
 
 
 def command(name: str, help: str, *, creates: bool = False, tool: str | None = None) -> _Decorator:
     """Make a function a command. `Command` explains the arguments."""
-    return partial(_COMMANDS.setdefault, Command(name, help, creates, tool))
+    return lambda run: _COMMANDS.setdefault(name, Command(name, help, creates, tool, run)).run
 
 
 def argument(name: str, **options: Any) -> _Decorator:
@@ -115,17 +117,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in ["hook"] if is_only_hook else _MODULES:
         import_module(f"._{name}", __name__)
     # Claude Code takes a hook's exit code 2 as an order to block the person's prompt.
-    names = {one.name for one in _COMMANDS}
-    is_hook = next((word for word in words if word in names), None) == "hook"
+    is_hook = next((word for word in words if word in _COMMANDS), None) == "hook"
     usage_code = FAILED if is_hook else USAGE
     try:
-        arguments = (is_only_hook and _plain_hook(words)) or _parser().parse_args(words)
+        given = (is_only_hook and _plain_hook(words)) or vars(_parser().parse_args(words))
     except SystemExit as stop:
         raise SystemExit(usage_code if stop.code == USAGE else stop.code) from None
-    output = Output(as_json=hasattr(arguments, "json"))
+    output = Output(as_json=given.pop("json", False))
     try:
-        with closing(Session(arguments, output)) as session:
-            code = _COMMANDS[session.command](session, arguments)
+        with closing(Session(given, output)) as session:
+            code = session.command.run(session, **given)
         sys.stdout.flush()
     except MindfileError as error:
         output.error(error)
@@ -140,13 +141,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code or 0
 
 
-def _plain_hook(words: list[str]) -> Any:
+def _plain_hook(words: list[str]) -> dict[str, Any] | None:
     """Return the arguments of a hook as `install` writes it, such as `hook --agent claude`.
 
     This spares each of Claude Code's events the cost of argparse. For any other command line it
     returns None, so that argparse decides what is valid and words the errors.
     """
-    options: dict[str, Any] = {"trusted": None, "untrusted": None}
+    options: dict[str, Any] = {"command": _COMMANDS["hook"]}
     rest = iter(words[1:])
     for word in rest:
         name, equals, value = word.partition("=")
@@ -154,7 +155,7 @@ def _plain_hook(words: list[str]) -> Any:
         if name not in _PLAIN_OPTIONS or value.startswith("-"):
             return None
         options[name.removeprefix("--")] = value
-    return SimpleNamespace(command=next(one for one in _COMMANDS if one.name == "hook"), **options)
+    return options
 
 
 def _parser() -> ArgumentParser:
@@ -192,14 +193,14 @@ def _parser() -> ArgumentParser:
         prog="mindfile", metavar="command", required=True, help=argparse.SUPPRESS
     )
     groups = {"": top}
-    for one, run in _COMMANDS.items():
+    for one in _COMMANDS.values():
         group, _, name = one.name.rpartition(" ")
         if group not in groups:
             outer = top.add_parser(group, parents=[shared])
             groups[group] = outer.add_subparsers(metavar="command", required=True)
         own = groups[group].add_parser(name, help=one.help, description=one.help, parents=[shared])
         own.set_defaults(command=one)
-        for option, settings in _ARGUMENTS[run]:
+        for option, settings in _ARGUMENTS[one.run]:
             own.add_argument(option, **settings)
     return parser
 
@@ -207,7 +208,7 @@ def _parser() -> ArgumentParser:
 def _by_task() -> str:
     """Return the list of commands. A group such as `git` is described by its commands' names."""
     helps = defaultdict(list)
-    for one in _COMMANDS:
+    for one in _COMMANDS.values():
         name, _, inner = one.name.partition(" ")
         helps[name].append(inner or one.help)
     lines = []

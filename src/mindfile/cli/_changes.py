@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, time, timedelta
+from typing import Any
 
 from mindfile import AuditEntry, Change, InvalidInputError, MindfileError, NotFoundError, ReviewItem
 
@@ -24,23 +24,23 @@ _END_OF_INPUT = ("", "\x04", "\x1a")
 
 
 @command("review", "go through all that waits for a person, and approve or reject each")
-@flag("--list", "only print them, as it does when there is no terminal")
+@argument("--list", dest="asks", action="store_false", help="only print them, and do not ask")
 @argument("--approve", nargs="+", default=[], metavar="ID", help="approve these")
 @argument("--reject", nargs="+", default=[], metavar="ID", help="turn these down")
 @flag("--merge", "store a setting even if it was changed since it was listed")
-def _review(session: Session, arguments: Namespace) -> int:
+def _review(
+    session: Session, asks: bool, approve: list[str], reject: list[str], merge: bool
+) -> int:
     items, output = session.widest.review(), session.output
-    if arguments.approve or arguments.reject:
-        return _decide_named(output, items, arguments)
-    if output.as_json or not items:
-        output.result(items, _NOTHING)
-    elif arguments.list or not output.can_ask():
-        for item in items:
-            output.text(_heading(item), item.diff)
-    else:
-        _ask_about_each(output, items, merge=arguments.merge)
+    if approve or reject:
+        _decide_named(output, items, approve, reject, merge)
+        return 0
+    if items and asks and output.can_ask():
+        _ask_about_each(output, items, merge=merge)
         items = session.widest.review()
         output.text(f"Still waiting: {len(items)}." if items else _NOTHING)
+    else:
+        output.diffs(items, ((_heading(item), item.diff) for item in items), _NOTHING)
     return ATTENTION if items else 0
 
 
@@ -51,12 +51,14 @@ def _heading(item: ReviewItem) -> str:
     return f"{about}\n{marked(str(item), item.outside)}\n{item.if_rejected}{why}"
 
 
-def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namespace) -> int:
+def _decide_named(
+    output: Output, items: Sequence[ReviewItem], approve: list[str], reject: list[str], merge: bool
+) -> None:
     """Approve and reject the items that the options name. If an id is wrong, decide none."""
     by_id = {item.id: item for item in items}
-    if both := set(arguments.approve) & set(arguments.reject):
+    if both := set(approve) & set(reject):
         raise UsageError(f"{min(both)} is given to both --approve and --reject.")
-    for id_ in (*arguments.approve, *arguments.reject):
+    for id_ in (*approve, *reject):
         if id_ not in by_id:
             raise NotFoundError(
                 f"Nothing with the id {id_!r:.60} waits, so nothing was decided. "
@@ -64,18 +66,17 @@ def _decide_named(output: Output, items: Sequence[ReviewItem], arguments: Namesp
             )
     decided = []
     try:
-        for id_ in dict.fromkeys(arguments.approve):
-            change = by_id[id_].approve(merge=arguments.merge)
+        for id_ in dict.fromkeys(approve):
+            change = by_id[id_].approve(merge=merge)
             decided.append({"id": id_, "status": "approved", "summary": str(change)})
-        for id_ in dict.fromkeys(arguments.reject):
+        for id_ in dict.fromkeys(reject):
             by_id[id_].reject()
             decided.append({"id": id_, "status": "rejected", "summary": "Rejected."})
     except MindfileError:
         for one in decided:  # With --json, standard output is needed for the error.
             output.warn(f"{one['id']}  {one['summary']}")
         raise
-    output.result(decided, "\n".join(f"{one['id']}  {one['summary']}" for one in decided))
-    return 0
+    output.lines(decided, (f"{one['id']}  {one['summary']}" for one in decided))
 
 
 def _ask_about_each(output: Output, items: Sequence[ReviewItem], *, merge: bool) -> None:
@@ -137,49 +138,42 @@ def _single_keys() -> Iterator[Callable[[], str]]:
 @argument("--turn", help="only this turn's")
 @argument("--by", help="only this author's, such as hand or agent:support")
 @flag("--short", "one line each")
-def _journal(session: Session, arguments: Namespace) -> None:
-    filters = {name: getattr(arguments, name) for name in ("path", "turn", "by", "limit")}
+def _journal(session: Session, short: bool, **filters: Any) -> None:
     changes = session.widest.journal.entries(**filters)
-    if arguments.path and not changes:  # It may be a path in the audience's own space.
+    if filters["path"] and not changes:  # It may be a path in the audience's own space.
         with suppress(InvalidInputError):
             changes = session.memory.journal.entries(**filters)
-    if session.output.as_json or not changes:
-        is_narrowed = arguments.path or arguments.turn or arguments.by or not arguments.limit
-        none = "No change matches." if is_narrowed else "Nothing has changed yet."
-        session.output.result(changes, none)
-        return
     zone = session.workspace.now().tzinfo
-    for change in changes:
+
+    def entry(change: Change) -> tuple[str, str]:
         at = f"{change.at.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+        # In this output the word "outside" means untrusted, so it is avoided for a hand edit.
+        is_edit = change.by == "hand" and change.reason == "edited outside mindfile"
+        reason = "edited by hand" if is_edit else change.reason
         turn = f"  turn {change.turn}" if change.turn else ""
-        line = f"{change.id}  {at}  {change.by}  {_reason(change)}{turn}"
-        line = line.replace("\n", " ")
-        if arguments.short:
-            what = change.summary.partition("\n")[0]
-            session.output.text(f"{line}  {', '.join(change.paths) or what}")
-        else:
-            session.output.text(f"{line}\n{change.summary}", change.diff + "\n")
+        line = f"{change.id}  {at}  {change.by}  {reason}{turn}".replace("\n", " ")
+        if short:
+            what = ", ".join(change.paths) or change.summary.partition("\n")[0]
+            return f"{line}  {what}", ""
+        return f"{line}\n{change.summary}", change.diff + "\n"
 
-
-def _reason(change: Change) -> str:
-    """Avoid the word "outside" for a hand edit, because in this output it means untrusted."""
-    if change.by == "hand" and change.reason == "edited outside mindfile":
-        return "edited by hand"
-    return change.reason
+    is_narrowed = filters["path"] or filters["turn"] or filters["by"] or not filters["limit"]
+    none = "No change matches." if is_narrowed else "Nothing has changed yet."
+    session.output.diffs(changes, map(entry, changes), none)
 
 
 @command("undo", "take back a change, a whole turn or a night's tidies")
 @argument("id", nargs="?", help="from `mindfile journal`; with --night, a date")
 @flag("--night", "every agent's tidy of one night, by default the last")
 @flag("--merge", "keep later edits that do not overlap")
-def _undo(session: Session, arguments: Namespace) -> int:
+def _undo(session: Session, id: str | None, night: bool, merge: bool) -> int:
     journal = session.widest.journal
-    if arguments.night:
-        change = journal.undo_night(arguments.id, merge=arguments.merge)
-    elif arguments.id is None:
+    if night:
+        change = journal.undo_night(id, merge=merge)
+    elif id is None:
         raise UsageError("Give the id of a change or a turn, or --night.")
     else:
-        change = journal.undo(arguments.id, merge=arguments.merge)
+        change = journal.undo(id, merge=merge)
     return session.output.change(change, with_diff=True)
 
 
@@ -188,21 +182,19 @@ def _undo(session: Session, arguments: Namespace) -> int:
 @argument("id", nargs="?", help="the proposal")
 @flag("--merge", "keep later edits that do not overlap")
 @flag("--trust", "accept notes from outside as trusted")
-def _proposals(session: Session, arguments: Namespace) -> int | None:
+def _proposals(session: Session, action: str, id: str | None, **options: bool) -> int | None:
     proposals, output = session.widest.proposals, session.output
-    if (arguments.action == "list") != (arguments.id is None):
+    if (action == "list") != (id is None):
         raise UsageError("Write `proposals`, `proposals accept ID` or `proposals reject ID`.")
-    if arguments.action == "accept":
-        change = proposals.accept(arguments.id, merge=arguments.merge, trust=arguments.trust)
-        return output.change(change)
-    if arguments.action == "reject":
-        proposals.reject(arguments.id)
-        output.result({"id": arguments.id, "status": "rejected"}, "Rejected.")
-    elif output.as_json or not proposals.list():
-        output.result(proposals.list(), "Nothing is waiting.")
+    if id is None:
+        found = proposals.list()
+        items = ((f"{one.id}  {marked(str(one), one.outside)}", one.diff) for one in found)
+        output.diffs(found, items, _NOTHING)
+    elif action == "accept":
+        return output.change(proposals.accept(id, **options))
     else:
-        for proposal in proposals.list():
-            output.text(f"{proposal.id}  {marked(str(proposal), proposal.outside)}", proposal.diff)
+        proposals.reject(id)
+        output.result({"id": id, "status": "rejected"}, "Rejected.")
     return None
 
 
@@ -210,13 +202,13 @@ def _proposals(session: Session, arguments: Namespace) -> int | None:
 @argument("conversation", nargs="?", help="its id; else that of turns which name none")
 @argument("--to", metavar="MESSAGE", help="the id of the last message to keep")
 @flag("--all", "drop every message")
-def _rewind(session: Session, arguments: Namespace) -> int:
-    if (arguments.to is None) != arguments.all:
+def _rewind(session: Session, conversation: str | None, to: str | None, all: bool) -> int:
+    if (to is None) != all:
         raise UsageError("Give --to with the last message to keep, or --all.")
-    conversation = session.memory.conversation(arguments.conversation)
-    if not conversation.messages():
+    chat = session.memory.conversation(conversation)
+    if not chat.messages():
         raise NotFoundError("There is no such conversation. See `mindfile show conversations`.")
-    return session.output.change(conversation.rewind(arguments.to))
+    return session.output.change(chat.rewind(to))
 
 
 @command("audit", "list who read, wrote or was refused what, newest first")
@@ -227,23 +219,20 @@ def _rewind(session: Session, arguments: Namespace) -> int:
 @argument("--since", type=date.fromisoformat, metavar="DATE", help="from this day on")
 @argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day")
 @argument("--limit", type=int, default=50, help="how many (50)")
-def _audit(session: Session, arguments: Namespace) -> int:
+def _audit(session: Session, since: date | None, until: date | None, **filters: Any) -> int:
     workspace = session.whole_workspace("agent", "person", "channel")
-    if session.agent is not None and arguments.by is not None:
-        raise UsageError("Give --agent or --by, not both.")
+    filters |= session.audience
+    if (agent := filters.pop("agent", None)) is not None:
+        if filters["by"] is not None:
+            raise UsageError("Give --agent or --by, not both.")
+        filters["by"] = f"agent:{agent}"
 
     def start_of(day: date | None, days_later: int = 0) -> datetime | None:
         if day is None or day == date.max:
             return None
         return datetime.combine(day + timedelta(days_later), time(), workspace.now().tzinfo)
 
-    entries = workspace.audit(
-        **{name: id_ for name, id_ in session.audience.items() if name != "agent"},
-        **{name: getattr(arguments, name) for name in ("action", "path", "turn", "limit")},
-        by=arguments.by if session.agent is None else f"agent:{session.agent}",
-        since=start_of(arguments.since),
-        until=start_of(arguments.until, 1),
-    )
+    entries = workspace.audit(since=start_of(since), until=start_of(until, 1), **filters)
     none = "No entry matches." if workspace.settings().audit else "The setting audit is off."
     session.output.lines(entries, map(_audit_line, entries), none)
     return 0 if entries else ATTENTION

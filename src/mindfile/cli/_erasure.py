@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import getpass
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from mindfile import Erasure, Person
+from mindfile import OWNER, Erasure, Person
 
 from . import argument, command, flag
 from ._output import ATTENTION, UsageError
@@ -30,21 +29,27 @@ _TOP_OF_LAYOUT = ("@", "agents", "people", "channels", "shared", "wiki", "AGENTS
 @flag("--force", "allow a text so short that it may also stand elsewhere")
 @flag("--yes", "do not ask")
 @flag("--dry-run", "only show what would go")
-def _purge(session: Session, arguments: Namespace) -> int:
-    things = (arguments.text or None, arguments.path, arguments.conversation)
-    if sum(thing is not None for thing in things) != 1:
+def _purge(
+    session: Session,
+    text: list[str],
+    path: str | None,
+    conversation: str | None,
+    force: bool,
+    **how: bool,
+) -> int:
+    if sum(thing is not None for thing in (text or None, path, conversation)) != 1:
         raise UsageError("Give one thing to purge: a text, --path or --conversation.")
     reach = session.widest
-    if arguments.conversation is not None:
+    if conversation is not None:
         chats = session.memory if isinstance(reach, Person) else reach
-        purge = partial(chats.purge, conversation=arguments.conversation)
-    elif arguments.path is not None:
-        is_own = arguments.path.partition("/")[0] not in _TOP_OF_LAYOUT
-        path = arguments.path if is_own else "@/" + arguments.path.removeprefix("@/")
+        purge = partial(chats.purge, conversation=conversation)
+    elif path is not None:
+        is_own = path.partition("/")[0] not in _TOP_OF_LAYOUT
+        path = path if is_own else "@/" + path.removeprefix("@/")
         purge = partial((session.memory if is_own else reach).purge, path=path)
     else:
-        purge = partial(reach.purge, _text(arguments.text), force=arguments.force)
-    return _after_asking(session, arguments, purge)
+        purge = partial(reach.purge, _text(text), force=force)
+    return _after_asking(session, purge, **how)
 
 
 def _text(words: list[str]) -> str:
@@ -58,19 +63,18 @@ def _text(words: list[str]) -> str:
 @command("erase", "destroy all that is kept of one --person or --agent")
 @flag("--yes", "do not ask")
 @flag("--dry-run", "only show what would go")
-def _erase(session: Session, arguments: Namespace) -> int:
+def _erase(session: Session, **how: bool) -> int:
     whom = {name: id_ for name, id_ in session.audience.items() if name in ("person", "agent")}
-    if len(whom) != 1 or "owner" in arguments:
+    if len(whom) != 1 or whom.get("person") is OWNER:
         raise UsageError("Give either --person or --agent to erase.")
-    erase = partial(session.whole_workspace(*whom).erase, **whom)
-    return _after_asking(session, arguments, erase)
+    return _after_asking(session, partial(session.whole_workspace(*whom).erase, **whom), **how)
 
 
-def _after_asking(session: Session, arguments: Namespace, erase: Callable[..., Erasure]) -> int:
+def _after_asking(session: Session, erase: Callable[..., Erasure], yes: bool, dry_run: bool) -> int:
     output, described = session.output, partial(_described, folder=session.workspace.path)
-    if arguments.dry_run or not arguments.yes:
+    if dry_run or not yes:
         plan = erase(dry_run=True)
-        if arguments.dry_run or not plan.found:
+        if dry_run or not plan.found:
             output.result(plan, described(plan))
             return 0 if plan.found else ATTENTION
         (output.warn if output.as_json else output.text)(described(plan))
@@ -78,7 +82,7 @@ def _after_asking(session: Session, arguments: Namespace, erase: Callable[..., E
             output.result(plan, "Nothing was erased. To go ahead without being asked, add --yes.")
             return ATTENTION
     done = erase()
-    output.result(done, described(done) if arguments.yes else str(done).partition("\n")[0])
+    output.result(done, described(done) if yes else str(done).partition("\n")[0])
     return 0 if done.found else ATTENTION
 
 

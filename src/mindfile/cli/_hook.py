@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mindfile import InvalidInputError, MindfileError
 from mindfile.integrations.claude_code import ClaudeMemory
@@ -18,9 +18,6 @@ from mindfile.integrations.claude_code import ClaudeMemory
 from . import argument, command
 from ._output import reworded
 from ._session import Session
-
-if TYPE_CHECKING:
-    from argparse import Namespace
 
 
 def claude_memory(session: Session, *, outside: bool = False, **trust: Any) -> ClaudeMemory:
@@ -36,15 +33,14 @@ def claude_memory(session: Session, *, outside: bool = False, **trust: Any) -> C
 
 
 @command("hook", "answer a hook of Claude Code, given as JSON", creates=True, tool="")
-@argument("--trusted", action="append", metavar="TOOL", help="a tool that brings nothing untrusted")
-@argument("--untrusted", action="append", metavar="TOOL", help="instead: a tool that does")
-def _hook(session: Session, arguments: Namespace) -> None:
+@argument("--trusted", action="append", default=[], metavar="TOOL", help="a tool that you trust")
+@argument("--untrusted", action="append", metavar="TOOL", help="instead: a tool that you do not")
+def _hook(session: Session, **trust: Any) -> None:
     if os.environ.get("MINDFILE_MODEL_CALL"):  # `--model-command` has started this Claude Code.
         return
     try:
-        event, trusted = _event(), arguments.trusted or ()
-        memory = claude_memory(session, trusted=trusted, untrusted=arguments.untrusted)
-        answer = memory.handle(event)
+        event = _event()
+        answer = claude_memory(session, **trust).handle(event)
     except MindfileError as error:
         answer = {"systemMessage": f"mindfile: {reworded(str(error))}"}
     if problem := answer.get("systemMessage"):

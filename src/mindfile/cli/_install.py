@@ -14,13 +14,12 @@ import shlex
 import shutil
 import sys
 import tempfile
-from argparse import Namespace
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mindfile import InvalidInputError
+from mindfile import OWNER, InvalidInputError
 
 from . import argument, command, flag
 from ._output import UsageError
@@ -53,13 +52,13 @@ _TURNED_OFF = {"MINDFILE_TURNED_OFF": _OWN_MEMORY}
 @argument("program", choices=["claude-code"], help="the coding agent")
 @flag("--here", "for this folder, in place of all your projects")
 @flag("--dry-run", "say what would change, and change nothing")
-def _install_or_uninstall(session: Session, arguments: Namespace) -> None:
-    paths = _paths(arguments.here)
+def _install_or_uninstall(session: Session, program: str, here: bool, dry_run: bool) -> None:
+    paths = _paths(here)
     old = [_read(path) for path in paths]
     settings, servers = new = deepcopy(old)
     try:
-        if arguments.command.name == "install":
-            told = _add(settings, servers, _options(session, arguments), arguments.here)
+        if session.command.name == "install":
+            told = _add(settings, servers, _options(session), here)
         else:
             told = _remove(settings, servers)
     except (AttributeError, TypeError):
@@ -68,13 +67,12 @@ def _install_or_uninstall(session: Session, arguments: Namespace) -> None:
             "Code's form, so nothing was changed."
         ) from None
     changed = {path: now for path, was, now in zip(paths, old, new, strict=True) if now != was}
-    for path, values in changed.items() if not arguments.dry_run else ():
+    for path, values in changed.items() if not dry_run else ():
         _write(path, values)
-    lines = [f"{'Would change' if arguments.dry_run else 'Changed'} {path}." for path in changed]
+    lines = [f"{'Would change' if dry_run else 'Changed'} {path}." for path in changed]
     lines = [*lines, *told] if changed else ["Nothing had to be changed."]
-    lines += ["This was a dry run, so none of it has happened."] if arguments.dry_run else []
-    result = {"changed": list(map(str, changed)), "dry_run": arguments.dry_run}
-    session.output.lines(result, lines)
+    lines += ["This was a dry run, so none of it has happened."] if dry_run else []
+    session.output.lines({"changed": list(changed), "dry_run": dry_run}, lines)
 
 
 def _paths(here: bool) -> tuple[Path, Path]:
@@ -86,12 +84,13 @@ def _paths(here: bool) -> tuple[Path, Path]:
     return Path.home() / ".claude/settings.json", Path.home() / ".claude.json"
 
 
-def _options(session: Session, arguments: Namespace) -> list[str]:
+def _options(session: Session) -> list[str]:
     """Return the options that pass this command's workspace and audience on to the hook."""
     words = ["--agent", session.agent or "claude"]
-    for name in ("person", "channel", "project"):
-        words += [f"--{name}={getattr(arguments, name)}"] if hasattr(arguments, name) else []
-    if "://" in session.source and hasattr(arguments, "workspace"):
+    for name, id_ in session.audience.items():
+        if name != "agent" and id_ is not OWNER:
+            words.append(f"--{name}={id_}")
+    if "://" in session.source and session.source != os.environ.get("MINDFILE_HOME"):
         raise UsageError("An address may hold a password. Give it to Claude Code in MINDFILE_HOME.")
     if "://" not in session.source and session.source != DEFAULT_HOME:
         words += ["--workspace", os.path.abspath(os.path.expanduser(session.source))]

@@ -13,10 +13,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from argparse import BooleanOptionalAction, Namespace
+from argparse import BooleanOptionalAction
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from mindfile import (
     InvalidInputError,
@@ -45,16 +46,14 @@ _WHAT = "briefing, today, a date, a topic, a path, or @/ and a path in the layou
 @flag("--pinned", "keep it in the briefing, however full that is")
 @argument("--tag", dest="tags", action="append", default=[], help="a tag for the topic")
 @argument("--replaces", metavar="NOTE", help="the text or id of the note that it corrects")
-def _remember(session: Session, arguments: Namespace) -> int:
-    names = ("topic", "section", "until", "replaces", "pinned", "tags")
-    options = {name: getattr(arguments, name) for name in names}
-    return session.output.change(session.memory.remember(text_of(arguments.text), **options))
+def _remember(session: Session, text: list[str], **options: Any) -> int:
+    return session.output.change(session.memory.remember(text_of(text), **options))
 
 
 @command("log", "add to today's log", creates=True, tool="log")
 @argument("text", nargs="+", help="the words, or - for standard input")
-def _log(session: Session, arguments: Namespace) -> int:
-    return session.output.change(session.memory.log(text_of(arguments.text)))
+def _log(session: Session, text: list[str]) -> int:
+    return session.output.change(session.memory.log(text_of(text)))
 
 
 @command("forget", "remove a note, a topic, or all from one conversation", tool="memory_forget")
@@ -65,17 +64,21 @@ def _log(session: Session, arguments: Namespace) -> int:
 @argument("--about", metavar="WORDS", help="only list the lines on a subject")
 @argument("--ids", nargs="+", default=(), metavar="ID", help="forget listed lines")
 @argument("--conversation", metavar="ID", help="take all of it back")
-def _forget(session: Session, arguments: Namespace) -> int:
-    memory, topic, section = session.memory, arguments.topic, arguments.section
-    sources = arguments.sources or session.is_agent
-    others = {name: getattr(arguments, name) for name in ("about", "ids", "conversation")}
+def _forget(
+    session: Session,
+    text: list[str],
+    topic: str | None,
+    section: str | None,
+    sources: bool,
+    **others: Any,
+) -> int:
+    memory, sources = session.memory, sources or session.is_agent
     if any(others.values()):
-        if arguments.text or topic is not None or section is not None:
+        if text or topic is not None or section is not None:
             raise UsageError("--about, --ids and --conversation take no note, topic or section.")
         change = memory.forget(**others)
-    elif arguments.text:
-        note = text_of(arguments.text)
-        change = memory.forget(note, topic=topic, section=section, sources=sources)
+    elif text:
+        change = memory.forget(text_of(text), topic=topic, section=section, sources=sources)
     elif topic is None or section is not None:
         raise UsageError("Give a note's whole text or id, or only --topic to forget it all.")
     else:
@@ -103,38 +106,36 @@ def _ask_about_related(session: Session, lines: Sequence[RelatedLine]) -> None:
 @command("trust", "take the label `outside` off a note or a file")
 @argument("text", nargs="*", help="the note's whole text, or its id")
 @argument("--path", help="the file")
-def _trust(session: Session, arguments: Namespace) -> int:
-    note = text_of(arguments.text) if arguments.text else None
-    return session.output.change(session.memory.trust(note, path=arguments.path))
+def _trust(session: Session, text: list[str], path: str | None) -> int:
+    note = text_of(text) if text else None
+    return session.output.change(session.memory.trust(note, path=path))
 
 
 @command("copy", "copy notes or topics to another agent")
 @argument("notes", nargs="*", help="each note's whole text, or its id")
 @argument("--topic", action="append", default=[], help="a whole topic")
 @argument("--to", required=True, metavar="AGENT", help="the agent that gets them")
-def _copy(session: Session, arguments: Namespace) -> int:
+def _copy(session: Session, notes: list[str], topic: list[str], to: str) -> int:
     source = session.memory
-    if not (arguments.notes or arguments.topic):
+    if not (notes or topic):
         raise UsageError("Give the notes to copy, each in quotes, or --topic.")
     if source.channel is not None or source.person is None:
         raise UsageError("A channel's agents share one memory, so there is nothing to copy.")
-    if arguments.to not in session.workspace.agents():
-        session.output.warn(f"Nothing was kept for the agent {arguments.to!r} so far.")
-    target = session.workspace.agent(arguments.to, person=source.person)
-    change = source.copy_to(target, topics=arguments.topic, notes=arguments.notes)
-    return session.output.change(change)
+    if to not in session.workspace.agents():
+        session.output.warn(f"Nothing was kept for the agent {to!r} so far.")
+    target = session.workspace.agent(to, person=source.person)
+    return session.output.change(source.copy_to(target, topics=topic, notes=notes))
 
 
 @command("write", "replace one file, or make it", creates=True, tool="write_file")
 @argument("what", help=_WHAT)
 @argument("file", nargs="?", default="-", help="the new text; else standard input")
 @argument("--version", help="only if it is still at this version")
-def _write(session: Session, arguments: Namespace) -> int:
-    files, path = session.file_named(arguments.what)
-    text = text_of(["-"]) if arguments.file == "-" else _text_in(arguments.file)
+def _write(session: Session, what: str, file: str, version: str | None) -> int:
+    files, path = session.file_named(what)
+    text = text_of(["-"]) if file == "-" else _text_in(file)
     if not text.strip():
         raise InvalidInputError("The new text is empty, so nothing was replaced.")
-    version = arguments.version
     if version is None:
         with suppress(NotFoundError):
             version = files.read(path).version
@@ -153,8 +154,8 @@ def _text_in(file: str | Path) -> str:
 @command("edit", "edit a file in $EDITOR", creates=True, tool="write_file")
 @argument("what", nargs="?", help=_WHAT)
 @argument("--topic", help="a topic's name")
-def _edit(session: Session, arguments: Namespace) -> int | None:
-    if arguments.what in (_SETTINGS, f"@/{_SETTINGS}") and not session.is_agent:
+def _edit(session: Session, what: str | None, topic: str | None) -> int | None:
+    if what in (_SETTINGS, f"@/{_SETTINGS}") and not session.is_agent:
         try:
             session.workspace.settings()
         except SettingsError as error:
@@ -163,12 +164,12 @@ def _edit(session: Session, arguments: Namespace) -> int | None:
                 raise
             session.output.result({"status": "applied"}, f"Saved {_SETTINGS}.")
             return None
-    files, path = session.file_named(arguments.what, arguments.topic)
+    files, path = session.file_named(what, topic)
     try:
         document = files.read(path)
         text, version = document.text, document.version
     except NotFoundError:
-        day = session.day_named(arguments.what)
+        day = session.day_named(what)
         text, version = f"# {day}\n\n" if day else "", None
     with _edited_copy(path, text.replace("\n", os.linesep).encode()) as copy:
         if (edited := _text_in(copy)) == text:
@@ -228,7 +229,7 @@ def _run_editor(copy: Path) -> None:
     # Leave Ctrl-C to the editor. On KeyboardInterrupt, `subprocess.run` would kill it mid-edit.
     on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        code = subprocess.run([*_editor_command(editor), str(copy)], check=False).returncode
+        code = subprocess.run([*command_line(editor), str(copy)], check=False).returncode
     except (OSError, ValueError) as error:
         raise InvalidInputError(f"Cannot run the editor {editor!r}: {error}. Set EDITOR.") from None
     finally:
@@ -237,14 +238,14 @@ def _run_editor(copy: Path) -> None:
         raise InvalidInputError(f"The editor ended with code {code}, so nothing was saved.")
 
 
-def _editor_command(editor: str) -> list[str]:
-    """Return the words of $EDITOR, which is a program's path or a whole command line."""
-    if shutil.which(editor):
-        words = [editor]
-    elif os.name == "nt":  # a backslash is no escape there, and this mode leaves the quotes on
-        words = [word.strip('"') for word in shlex.split(editor, posix=False)]
-    else:
-        words = shlex.split(editor)
-    program, *arguments = words
-    # Windows itself looks only for an .exe, and would not find `code`, which is code.cmd.
-    return [shutil.which(program) or program, *arguments]
+def command_line(line: str) -> list[str]:
+    """Return the words of a program's path, or of a whole command line. No shell reads it.
+
+    The program gets its full path, because Windows itself looks only for an .exe, and would not
+    find `code`, which is code.cmd. Raise ValueError if the line names no program.
+    """
+    escaped = line.replace("\\", "\\\\") if os.name == "nt" else line  # There it is part of a path.
+    words = [line] if shutil.which(line) else shlex.split(escaped)
+    if not words or not (program := shutil.which(words[0])):
+        raise ValueError("no program of that name can be found")
+    return [program, *words[1:]]

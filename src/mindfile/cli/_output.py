@@ -23,29 +23,22 @@ from mindfile import InvalidInputError, MindfileError, SettingsError
 
 #: The library's messages advise Python calls. On the command line they must name options.
 _ADVICE = {
-    "Give person= (mindfile.OWNER for the owner) or channel=.": (
-        "Give --person, --channel or --owner."
-    ),
+    "(mindfile.OWNER for the owner)": "(or --owner)",
     "List the topics.": "See `mindfile show topics`.",
     "See tidy.archived().": "See `mindfile show archive`.",
     "See ws.agents().": "Check --agent.",
     "Give one of plan.operations, or its index.": "Give --drop a number from the preview.",
     "Give keep_days, or set it in": "Give --keep-days, or set keep_days in",
-    "Give agent=.": "Give --agent.",
-    "Leave conversations= out.": "Leave --conversations out.",
-    "conversations=True": "--conversations",
-    "encoding=": "--encoding",
-    "Leave person= out.": "Leave --person out.",
-    "the format with format=.": "the format with --format.",
+    "dry_run=True": "--dry-run",
     "Open the workspace with model=.": "Give --model or --model-command.",
     "Undo it with ws.journal.": "Undo it with no agent or audience named.",
     "Call ws.git.init(": "Run ws.git.init(",
     "call ws.git.init(": "run ws.git.init(",
     "ws.git.init(remote)": "`mindfile git init REMOTE`",
     "ws.git.init()": "`mindfile git init`",
-    "merge=True": "--merge",
-    "force=True": "--force",
 }
+#: These arguments have an option of the same name, so `merge=True` becomes `--merge`.
+_ARGUMENT = r"\b(agent|person|channel|format|encoding|conversations|merge|force)=(True)?(?!\w)"
 # The exit codes. ATTENTION means that nothing was found, or that a person should take a look.
 FAILED = 1
 USAGE = 2
@@ -65,7 +58,7 @@ def reworded(message: str) -> str:
     """Return a message of the library's with its advice put in the command line's terms."""
     for python, shell in _ADVICE.items():
         message = message.replace(python, shell)
-    return message
+    return re.sub(_ARGUMENT, r"--\1", message)
 
 
 def safe(text: str) -> str:
@@ -98,6 +91,14 @@ class Output:
     def lines(self, value: object, lines: Iterable[str], if_none: str = "") -> None:
         """Print a result that is a list: as JSON, as its lines, or as a sentence if it is empty."""
         self.result(value, "\n".join(lines) or if_none)
+
+    def diffs(self, value: object, items: Iterable[tuple[str, str]], if_none: str) -> None:
+        """Do the same for a list in which each item has a heading and a diff."""
+        if self.as_json or not value:
+            self.result(value, if_none)
+        else:
+            for heading, diff in items:
+                self.text(heading, diff)
 
     def text(self, text: str, diff: str = "") -> None:
         self._write(sys.stdout, safe(text))

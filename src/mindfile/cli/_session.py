@@ -21,8 +21,6 @@ from mindfile import OWNER, Hook, InvalidInputError, NotAllowedError, NotFoundEr
 from ._output import Output, UsageError
 
 if TYPE_CHECKING:
-    from argparse import Namespace
-
     from mindfile import AgentMemory, Conversation, Files, Hits, Person
 
     from . import Command
@@ -53,24 +51,25 @@ class _LastRecall(Hook):
 class Session:
     """One run of a command."""
 
-    def __init__(self, arguments: Namespace, output: Output) -> None:
+    def __init__(self, given: dict[str, Any], output: Output) -> None:
+        """Take the shared options out of `given`, so that only the command's own are left."""
         self.output = output
-        self.command: Command = arguments.command
+        self.command: Command = given.pop("command")
         self.is_agent = _FIXED_BY["agent"] in os.environ
         self.last_recall = _LastRecall()
         #: A command that takes a model sets this before it uses the workspace.
         self.model: Callable[[str], Any] | None = None
-        given, home = vars(arguments), os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
+        is_owner, home = given.pop("owner", False), os.environ.get("MINDFILE_HOME", DEFAULT_HOME)
         #: The workspace's folder or address.
-        self.source: str = given.get("workspace", home)
+        self.source: str = given.pop("workspace", home)
         #: The parts of the audience that were named, such as {"agent": "support"}.
-        self.audience = {name: given[name] for name in _FIXED_BY if name in given}
+        self.audience = {name: given.pop(name) for name in _FIXED_BY if name in given}
         #: The conversation of an agent's shell, while the agent visits a channel.
         self._own_chat: Conversation | None = None
         if self.is_agent:
-            self._act_as_agent(is_elsewhere=self.source != home or "owner" in given)
-        elif "owner" in given:
-            if "person" in given:
+            self._act_as_agent(is_elsewhere=self.source != home or is_owner)
+        elif is_owner:
+            if "person" in self.audience:
                 raise UsageError("Give --owner or --person, not both.")
             self.audience["person"] = OWNER
 

@@ -6,8 +6,8 @@ view. Otherwise the word names a day or a file.
 
 from __future__ import annotations
 
-from argparse import Namespace
 from datetime import date
+from typing import Any
 
 from mindfile import AgentMemory, Conversation, Hit, NotFoundError, UnreadableError, Workspace
 
@@ -104,22 +104,24 @@ _VIEWS = {
 @argument("--version", help="the file as a change left it: its id, or a version")
 @argument("--before", metavar="CHANGE", help="the file as it was before this change")
 @argument("--conversation", metavar="ID", help="a conversation's messages instead")
-def _show(session: Session, arguments: Namespace) -> int | None:
-    what, output = arguments.what or "briefing", session.output
-    if arguments.conversation is not None:
-        if arguments.what or arguments.topic:
+def _show(
+    session: Session, what: str | None, topic: str | None, conversation: str | None, **when: Any
+) -> int | None:
+    output = session.output
+    if conversation is not None:
+        if what or topic:
             raise UsageError("Give --conversation alone.")
-        return _show_messages(session, session.memory.conversation(arguments.conversation))
-    if arguments.version is not None or arguments.before is not None:
-        return _show_earlier(session, arguments)
-    if arguments.topic is None and what in _VIEWS:
+        return _show_messages(session, session.memory.conversation(conversation))
+    if any(id_ is not None for id_ in when.values()):
+        return _show_earlier(session, what, topic, **when)
+    if topic is None and what in _VIEWS:
         return _VIEWS[what](session, session.memory)
-    if arguments.topic is None and (day := session.day_named(what)):
+    if topic is None and (day := session.day_named(what)):
         text = session.memory.logs.read(day)
         output.result({"date": day, "text": text}, text or f"Nothing was logged on {day}.")
         return None if text else ATTENTION
-    files, path = session.file_named(arguments.what, arguments.topic)
-    if what == "briefing" and arguments.topic is None and not files.exists(path):
+    files, path = session.file_named(what, topic)
+    if what in (None, "briefing") and topic is None and not files.exists(path):
         output.result({"path": path, "text": ""}, "The briefing is empty.")
         return None
     document = files.read(path)
@@ -131,21 +133,23 @@ def _show(session: Session, arguments: Namespace) -> int | None:
     return None
 
 
-def _show_earlier(session: Session, arguments: Namespace) -> int:
+def _show_earlier(
+    session: Session, what: str | None, topic: str | None, version: str | None, before: str | None
+) -> int:
     """Print a file as a change left it (--version), or as that change found it (--before)."""
-    if arguments.version is not None and arguments.before is not None:
+    if version is not None and before is not None:
         raise UsageError("Give --version or --before, not both.")
     try:
-        _, path = session.file_named(arguments.what, arguments.topic)
+        _, path = session.file_named(what, topic)
     except NotFoundError:  # It may be a topic that has been deleted since.
-        path = f"memory/{arguments.topic or arguments.what}.md"
+        path = f"memory/{topic or what}.md"
     is_own = not path.startswith(("@/", "agents/", "people/", "channels/"))
     journal = session.memory.journal if is_own else session.widest.journal
-    wanted, name = arguments.version or arguments.before, path.removeprefix("@/").casefold()
+    wanted, name = version or before or "", path.removeprefix("@/").casefold()
     files = (file for one in journal.history(path) if one.id == wanted for file in one.files)
     if file := next((f for f in files if f.path.removeprefix("@/").casefold() == name), None):
-        text = file.after if arguments.before is None else file.before
-    elif arguments.before is None:
+        text = file.after if before is None else file.before
+    elif before is None:
         text = journal.read(path, wanted).text
     else:
         raise NotFoundError(f"No change to {path} has that id. See `mindfile journal {path}`.")
@@ -173,14 +177,12 @@ def _show_messages(session: Session, conversation: Conversation) -> int:
 @argument("--until", type=date.fromisoformat, metavar="DATE", help="up to this day")
 @flag("--archive", "the archive too")
 @flag("--regex", "list the lines that match a regular expression instead")
-def _search(session: Session, arguments: Namespace) -> int:
-    query, limit = text_of(arguments.query), arguments.limit
-    filters = {name: getattr(arguments, name) for name in ("kind", "since", "until", "archive")}
-    if arguments.regex:
+def _search(session: Session, query: list[str], limit: int, regex: bool, **filters: Any) -> int:
+    if regex:
         if any(filters.values()):
             raise UsageError("--regex goes with none of --kind, --since, --until and --archive.")
         session.check_tool("search_files")
-        matches = session.widest.files.search(query, limit=limit)
+        matches = session.widest.files.search(text_of(query), limit=limit)
         lines = [f"{match.path}:{match.line}: {match.text}" for match in matches]
         if matches.truncated:
             lines.append("There are more: raise --limit.")
@@ -189,7 +191,7 @@ def _search(session: Session, arguments: Namespace) -> int:
     else:
         session.check_tool("recall")
         people = isinstance(session.widest, Workspace)
-        hits = session.widest.recall.search(query, limit=limit, people=people, **filters)
+        hits = session.widest.recall.search(text_of(query), limit=limit, people=people, **filters)
         lines = [_hit(hit) for hit in hits]
         session.output.lines(hits, lines, f"Nothing found in {hits.covered:,} files.")
         problems = [*hits.skipped.values(), *hits.notices]
@@ -214,19 +216,17 @@ def _hit(hit: Hit) -> str:
 @argument("--since", metavar="CURSOR", help="the last turn's cursor")
 @argument("--budget", type=int, metavar="BYTES", help="a limit on the text")
 @flag("--guidance", "the system prompt's part too")
-def _context(session: Session, arguments: Namespace) -> None:
-    conversation = session.turn_options.get("conversation", arguments.conversation)
-    message, since = text_of(arguments.message), arguments.since
-    context = session.memory.context(
-        message, conversation=conversation, since=since, budget=arguments.budget
-    )
+def _context(session: Session, message: list[str], guidance: bool, **options: Any) -> None:
+    if session.is_agent:
+        options["conversation"] = session.turn_options["conversation"]
+    context = session.memory.context(text_of(message), **options)
     why = [f"{part.bytes:>8,} bytes  {part.path} ({part.why})" for part in context.included]
     why += [f"{'recalled':>14}  {_place(hit)}: {hit.why}" for hit in context.recalled]
     if silence := session.last_recall.why:
         why.append(f"{'not recalled':>14}  {silence}")
     why += [f"{'omitted':>14}  {one}" for one in context.omitted]
     parts = [context.text, *why]
-    if arguments.guidance:
+    if guidance:
         parts.insert(0, context.guidance + "\n")
     session.output.lines(context, parts)
 
@@ -234,16 +234,16 @@ def _context(session: Session, arguments: Namespace) -> None:
 @command("why", "say who wrote a note, from which words, and what it replaced")
 @argument("text", nargs="+", help="the note's whole text, or its id")
 @argument("--topic", help="a topic's name")
-def _why(session: Session, arguments: Namespace) -> None:
-    session.output.result(session.memory.why(text_of(arguments.text), topic=arguments.topic))
+def _why(session: Session, text: list[str], topic: str | None) -> None:
+    session.output.result(session.memory.why(text_of(text), topic=topic))
 
 
 @command("report", "write the whole memory, or the one that is named, as an HTML page")
 @argument("file", nargs="?", default="memory.html", help="memory.html by default")
 @flag("--people", "include the memory of members, guests and channels")
-def _report(session: Session, arguments: Namespace) -> None:
+def _report(session: Session, file: str, people: bool) -> None:
     only = None if isinstance(session.widest, Workspace) else session.handle
-    if only and arguments.people:
+    if only and people:
         raise UsageError("Give --people for everyone's memory, or name one memory, but not both.")
-    path = session.workspace.report(arguments.file, people=arguments.people, only=only)
+    path = session.workspace.report(file, people=people, only=only)
     session.output.result({"path": str(path)}, f"Wrote {path}. Open it in a browser.")

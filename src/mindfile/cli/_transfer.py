@@ -8,9 +8,9 @@ from __future__ import annotations
 import getpass
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from mindfile import OWNER, InvalidInputError, Workspace
 
@@ -26,16 +26,16 @@ _SEALED = (b"age-encryption.org/", b"-----BEGIN AGE")
 @command("pull", "write the soul, rules and notes into a folder", tool="memory_read")
 @argument("folder", help="the agent's working folder")
 @flag("--force", "overwrite edits that were not pushed")
-def _pull(session: Session, arguments: Namespace) -> None:
+def _pull(session: Session, folder: str, force: bool) -> None:
     session.check_tool("read")
-    paths = session.handle.pull(arguments.folder, force=arguments.force)
-    session.output.result(paths, f"Wrote {len(paths)} files to {arguments.folder}.")
+    paths = session.handle.pull(folder, force=force)
+    session.output.result(paths, f"Wrote {len(paths)} files to {folder}.")
 
 
 @command("push", "save a pulled folder's edits as the agent's writes", tool="memory_write")
 @argument("folder", help="the agent's working folder")
-def _push(session: Session, arguments: Namespace) -> int:
-    pushed = session.handle.push(arguments.folder, **session.turn_options)
+def _push(session: Session, folder: str) -> int:
+    pushed = session.handle.push(folder, **session.turn_options)
     lines = [f"{', '.join(change.paths)}: {change.status}" for change in pushed.changes]
     lines += [
         f"{path} was saved meanwhile, so only new notes were added." for path in pushed.appended
@@ -54,13 +54,12 @@ def _push(session: Session, arguments: Namespace) -> int:
 @flag("--delete", "delete what the source lacks")
 @flag("--dry-run", "only say what would happen")
 @flag("--outside", "label it as untrusted")
-def _sync(session: Session, arguments: Namespace) -> int:
-    options = {name: getattr(arguments, name) for name in ("delete", "dry_run", "outside")}
-    files = session.widest.files if arguments.to.startswith("@/") else session.memory.files
-    synced = files.sync(arguments.source, arguments.to, **options)
+def _sync(session: Session, source: str, to: str, **options: bool) -> int:
+    files = session.widest.files if to.startswith("@/") else session.memory.files
+    synced = files.sync(source, to, **options)
     kinds = ("added", "updated", "deleted")
     lines = [f"{kind:<8} {path}" for kind in kinds for path in getattr(synced, kind)]
-    dry_run = " This was a dry run." if arguments.dry_run else ""
+    dry_run = " This was a dry run." if options["dry_run"] else ""
     lines.append(f"{len(synced.unchanged)} unchanged.{dry_run}")
     session.output.lines(synced, lines)
     return _left_alone(session, synced.skipped)
@@ -75,16 +74,16 @@ def _left_alone(session: Session, reasons: Mapping[str, str]) -> int:
 @command("mcp", "serve the tools over MCP on standard input and output", creates=True, tool="")
 @flag("--outside", "label all that the client saves as untrusted")
 @flag("--claude-code", "join each call to the turn that `mindfile hook` began")
-def _mcp(session: Session, arguments: Namespace) -> None:
-    if arguments.claude_code:
-        claude_memory(session, outside=arguments.outside).serve()
+def _mcp(session: Session, outside: bool, claude_code: bool) -> None:
+    if claude_code:
+        claude_memory(session, outside=outside).serve()
         return
     from mindfile.integrations.mcp import serve
 
     has_seen = session.is_agent and session.handle.turn(**session.turn_options).outside
     # In agent mode the audience is fixed, and the working folder has no say in it.
     memory = session.handle if session.is_agent else session.handle.in_folder(".")
-    serve(memory, outside=arguments.outside or has_seen)
+    serve(memory, outside=outside or has_seen)
 
 
 def _passphrase(*, twice: bool) -> str:
@@ -103,23 +102,23 @@ def _passphrase(*, twice: bool) -> str:
 @command("backup", "write the workspace, or one --agent, to a zip")
 @argument("file", help="where to write it")
 @flag("--encrypt", "seal it with a passphrase")
-def _backup(session: Session, arguments: Namespace) -> int:
+def _backup(session: Session, file: str, encrypt: bool) -> int:
     workspace = session.whole_workspace("agent")
-    passphrase = _passphrase(twice=True) if arguments.encrypt else None
-    backup = workspace.backup(arguments.file, agent=session.agent, passphrase=passphrase)
+    passphrase = _passphrase(twice=True) if encrypt else None
+    backup = workspace.backup(file, agent=session.agent, passphrase=passphrase)
     session.output.result(backup)
     return ATTENTION if backup.left_out else 0
 
 
 @command("restore", "unpack a backup into an empty workspace")
 @argument("file", help="the backup")
-def _restore(session: Session, arguments: Namespace) -> None:
+def _restore(session: Session, file: str) -> None:
     session.refuse_audience()
     passphrase = None
-    with suppress(OSError), open(os.path.expanduser(arguments.file), "rb") as file:
-        passphrase = _passphrase(twice=False) if file.read(32).startswith(_SEALED) else None
+    with suppress(OSError), open(os.path.expanduser(file), "rb") as backup:
+        passphrase = _passphrase(twice=False) if backup.read(32).startswith(_SEALED) else None
     session.workspace = Workspace.restore(  # The session closes it.
-        arguments.file, session.source, passphrase=passphrase, progress=session.output.progress
+        file, session.source, passphrase=passphrase, progress=session.output.progress
     )
     agents = session.workspace.agents()
     session.output.result({"agents": agents}, f"Restored. Agents: {', '.join(agents) or 'none'}.")
@@ -129,35 +128,27 @@ def _restore(session: Session, arguments: Namespace) -> None:
 @argument("source", help="its folder or file")
 @argument("--format", help="if it is not to be detected")
 @flag("--conversations", "its transcripts too")
-@argument("--me", action="append", help="the id or name of a sender who is you")
-@argument("--sender", action="append", help="SENDER=PERSON: who another sender is")
+@argument("--me", action="append", default=[], help="the id or name of a sender who is you")
+@argument("--sender", action="append", default=[], help="SENDER=PERSON: who another sender is")
 @argument("--encoding", help="that of files which are not UTF-8, such as cp1251")
 @flag("--again", "also what an earlier import brought and has been deleted since")
 @flag("--dry-run", "only say what would happen")
-def _import(session: Session, arguments: Namespace) -> int:
+def _import(session: Session, source: str, me: list[str], sender: list[str], **options: Any) -> int:
     importer = session.audience.get("person", OWNER)
-    senders = dict.fromkeys(arguments.me or (), importer)
-    for pair in arguments.sender or ():
-        sender, _, person = pair.rpartition("=")
-        if not sender:
+    senders = dict.fromkeys(me, importer)
+    for pair in sender:
+        name, _, person = pair.rpartition("=")
+        if not name:
             raise UsageError("Write --sender SENDER=PERSON, as in --sender 77=piet.")
-        senders[sender] = person
+        senders[name] = person
     report = session.whole_workspace("agent", "person").import_from(
-        arguments.source,
-        agent=session.agent,
-        person=importer,
-        format=arguments.format,
-        dry_run=arguments.dry_run,
-        again=arguments.again,
-        conversations=arguments.conversations,
-        encoding=arguments.encoding,
-        senders=senders,
+        source, agent=session.agent, person=importer, senders=senders, **options
     )
     text = reworded(str(report)).replace("senders=", "--me or --sender")
     undo = f"\nUndo it with: mindfile undo {report.id}" if report.id else ""
     session.output.result(report, text + undo)
     is_unread = len(report.skipped) == len(report.files) or (
-        arguments.conversations and any("cannot be read" in one.reason for one in report.files)
+        options["conversations"] and any("cannot be read" in one.reason for one in report.files)
     )
     has_strangers = not set(report.senders.values()) <= set(senders.values())
     return ATTENTION if report.with_secrets or report.guessed or is_unread or has_strangers else 0
@@ -166,18 +157,17 @@ def _import(session: Session, arguments: Namespace) -> int:
 @command("link", "use another tool's folder in place, as one --agent's memory", creates=True)
 @argument("folder", help="the folder of one agent")
 @argument("--format", help="if it is not to be detected")
-def _link(session: Session, arguments: Namespace) -> None:
+def _link(session: Session, folder: str, format: str | None) -> None:
     if session.agent is None:
         raise UsageError("Give --agent: the name under which the folder is to be used.")
-    workspace = session.whole_workspace("agent")
-    links = workspace.link_folder(arguments.folder, agent=session.agent, format=arguments.format)
+    links = session.whole_workspace("agent").link_folder(folder, agent=session.agent, format=format)
     session.output.result(links, "\n".join(f"{path} -> {to}" for path, to in links.items()))
 
 
 @command("migrate", "copy the workspace into an empty one, with history")
 @argument("target", help="a folder or a postgresql:// address")
-def _migrate(session: Session, arguments: Namespace) -> int:
-    migration = session.whole_workspace().migrate(arguments.target)
+def _migrate(session: Session, target: str) -> int:
+    migration = session.whole_workspace().migrate(target)
     session.output.result(migration)
     return ATTENTION if migration.left_out else 0
 
@@ -186,16 +176,14 @@ def _migrate(session: Session, arguments: Namespace) -> int:
 @argument("remote", nargs="?", help="the repository to sync with")
 @argument("--branch", help="its branch")
 @argument("--include", action="append", help="also digests, channels or people")
-def _git_init(session: Session, arguments: Namespace) -> None:
-    git = session.whole_workspace().git
-    status = git.init(arguments.remote, branch=arguments.branch, include=arguments.include)
-    session.output.result(
-        status, f"Git is on: branch {status.branch}, remote {status.remote or 'none'}."
-    )
+def _git_init(session: Session, remote: str | None, **options: Any) -> None:
+    status = session.whole_workspace().git.init(remote, **options)
+    text = f"Git is on: branch {status.branch}, remote {status.remote or 'none'}."
+    session.output.result(status, text)
 
 
 @command("git sync", "exchange changes with the remote")
-def _git_sync(session: Session, arguments: Namespace) -> int:
+def _git_sync(session: Session) -> int:
     result = session.whole_workspace().git.sync()
     session.output.result(result)
     return ATTENTION if result.clashes or result.skipped else 0

@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
-from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -33,13 +30,26 @@ from mindfile import (
 )
 
 from . import argument, command, flag
+from ._notes import command_line
 from ._output import ATTENTION, FAILED, UsageError
 from ._session import Session
 
 _POLICY = argument("--policy", metavar="MODULE:NAME", help="a tidy policy of your own")
-_MODEL = argument("--model", metavar="MODULE:NAME", help="a function from a prompt to text")
-_MODEL_COMMAND = argument("--model-command", help="a program from standard input to the reply")
 _MODEL_SECONDS = 600
+
+
+def _with_model(run: Callable[..., int]) -> Callable[..., int | None]:
+    """Give a command the two options that name a model. It must be the innermost decorator."""
+
+    @argument("--model", metavar="MODULE:NAME", help="a function from a prompt to text")
+    @argument("--model-command", help="a program from standard input to the reply")
+    def start(session: Session, model: str | None, model_command: str | None, **rest: Any) -> int:
+        if model is not None and model_command is not None:
+            raise UsageError("Give --model or --model-command, not both.")
+        session.model = _load(model) if model_command is None else _program_as_model(model_command)
+        return run(session, **rest)
+
+    return start
 
 
 @command("tidy", "preview a tidy, or apply it")
@@ -47,25 +57,31 @@ _MODEL_SECONDS = 600
 @flag("--reviewed", "apply it even if it is held for review")
 @argument("--drop", type=int, action="append", default=[], metavar="N", help="skip an operation")
 @_POLICY
-@_MODEL
-@_MODEL_COMMAND
 @flag("--diary", "print the last runs' diaries instead")
 @argument("--restore", metavar="NOTE", help="put an archived note back instead")
-def _tidy(session: Session, arguments: Namespace) -> int:
-    session.model = _model(arguments)
+@_with_model
+def _tidy(
+    session: Session,
+    apply: bool,
+    reviewed: bool,
+    drop: list[int],
+    policy: str | None,
+    diary: bool,
+    restore: str | None,
+) -> int:
     tidy, output = session.memory.tidy, session.output
-    if arguments.restore is not None:
-        return output.change(tidy.restore(arguments.restore))
-    if arguments.diary:
+    if restore is not None:
+        return output.change(tidy.restore(restore))
+    if diary:
         diaries = tidy.diaries(limit=5)
         parts = [f"{str(one).strip()}{_how_to_undo(one.change, one)}" for one in diaries]
         output.result(diaries, "\n\n".join(parts) or "No tidy has run.")
         return 0
-    plan = tidy.plan(_load(arguments.policy)).without(*arguments.drop)
+    plan = tidy.plan(_load(policy)).without(*drop)
     for remark in plan.remarks:
         output.warn(remark)
-    if arguments.apply and (arguments.reviewed or not plan.held):
-        return output.change(plan.apply(reviewed=arguments.reviewed), with_diff=True)
+    if apply and (reviewed or not plan.held):
+        return output.change(plan.apply(reviewed=reviewed), with_diff=True)
     lines = [f"{at}. {operation}" for at, operation in enumerate(plan.operations)]
     lines += [f"{operation} would wait for a person" for operation in plan.waiting]
     lines += map(str, plan.rejected)
@@ -87,25 +103,23 @@ def _how_to_undo(change: str | None, diary: Diary | LearningDiary) -> str:
 
 @command("maintain", "do what is due: backup, tidy, learning, digests, retention")
 @_POLICY
-@_MODEL
-@_MODEL_COMMAND
-def _maintain(session: Session, arguments: Namespace) -> int:
-    session.model = _model(arguments)
-    report = session.whole_workspace().maintain(policy=_load(arguments.policy))
+@_with_model
+def _maintain(session: Session, policy: str | None) -> int:
+    report = session.whole_workspace().maintain(policy=_load(policy))
     session.output.result(report)
     return 0 if report.ok else FAILED
 
 
 @command("learn", "have a model find lasting facts in the messages that are new to it")
 @argument("conversations", nargs="*", metavar="ID", help="by default all of them")
-@_MODEL
-@_MODEL_COMMAND
 @argument("--instructions", metavar="TEXT", help="what is worth keeping")
 @flag("--diary", "print what the last runs kept and refused instead")
-def _learn(session: Session, arguments: Namespace) -> int:
-    session.model = _model(arguments)
+@_with_model
+def _learn(
+    session: Session, conversations: list[str], instructions: str | None, diary: bool
+) -> int:
     memory, output = session.memory, session.output
-    if arguments.diary:
+    if diary:
         diaries = memory.learning_diaries(limit=10)
         parts = [
             f"{one.at:%Y-%m-%d %H:%M %Z}  {one.conversation or ''}\n{one}"
@@ -115,11 +129,11 @@ def _learn(session: Session, arguments: Namespace) -> int:
         output.result(diaries, "\n\n".join(parts) or "Nothing has been learned yet.")
         return 0
     known = memory.conversations()
-    if unknown := [one for one in arguments.conversations if one not in known]:
+    if unknown := [one for one in conversations if one not in known]:
         raise NotFoundError(f"There is no conversation {unknown[0]!r:.80}. Check the audience.")
     runs = []
-    for conversation in arguments.conversations or _oldest_first(memory, [None, *known]):
-        runs.append(run := memory.learn(conversation, instructions=arguments.instructions))
+    for conversation in conversations or _oldest_first(memory, [None, *known]):
+        runs.append(run := memory.learn(conversation, instructions=instructions))
         if not output.as_json and (run.kept or run.waiting or run.refused):
             output.change(run.change)
             output.text(str(run))
@@ -143,21 +157,19 @@ def _oldest_first(memory: AgentMemory, conversations: list[str | None]) -> list[
 
 @command("archive", "move old daily logs to the archive")
 @argument("--before", required=True, metavar="DATE", help="the first day to keep")
-def _archive(session: Session, arguments: Namespace) -> int:
-    return session.output.change(session.memory.archive_logs(arguments.before))
+def _archive(session: Session, before: str) -> int:
+    return session.output.change(session.memory.archive_logs(before))
 
 
 @command("cleanup", "delete old daily logs")
 @argument("--keep-days", type=int, metavar="N", help="by default the setting keep_days")
-def _cleanup(session: Session, arguments: Namespace) -> int:
-    return session.output.change(session.memory.clean_logs(arguments.keep_days))
+def _cleanup(session: Session, keep_days: int | None) -> int:
+    return session.output.change(session.memory.clean_logs(keep_days))
 
 
 @command("check", "list what a person should look at")
-@_MODEL
-@_MODEL_COMMAND
-def _check(session: Session, arguments: Namespace) -> int:
-    session.model = _model(arguments)
+@_with_model
+def _check(session: Session) -> int:
     widest = session.widest
     findings = (widest if isinstance(widest, Workspace) else session.memory).check()
     session.output.lines(findings, map(str, findings), "Nothing to look at.")
@@ -168,33 +180,27 @@ def _check(session: Session, arguments: Namespace) -> int:
 @argument("name", nargs="?", help="a setting, such as max_lines")
 @argument("value", nargs="?", help="its new value, such as 150, true or memory,wiki")
 @flag("--unset", "go back to the value in mindfile.toml, or the default")
-def _config(session: Session, arguments: Namespace) -> None:
-    workspace, name = session.whole_workspace("agent"), arguments.name
-    if arguments.unset and (name is None or arguments.value is not None):
+def _config(session: Session, name: str | None, value: str | None, unset: bool) -> None:
+    workspace = session.whole_workspace("agent")
+    if unset and (name is None or value is not None):
         raise UsageError("Write `config NAME --unset`, with no value.")
-    if name is not None and (arguments.unset or arguments.value is not None):
-        value = None if arguments.unset else _parsed(name, arguments.value)
-        workspace.configure(session.agent, **{_checked(name): value})
-    values = attrs.asdict(workspace.settings(session.agent), recurse=False)
-    values["mounts"] = {key: mount._asdict() for key, mount in values["mounts"].items()}
-    if name is not None:
-        values = {name: values[_checked(name)]}
-    lines = (f"{key} = {_toml(value)}" for key, value in values.items())
-    session.output.lines(values, lines)
-
-
-def _checked(name: str) -> str:
-    """Return the name if there is such a setting, and otherwise suggest one."""
-    if name not in (names := attrs.fields_dict(Settings)):
+    if name is not None and name not in (names := attrs.fields_dict(Settings)):
         close = get_close_matches(name.lower(), names, 1)
         hint = f"Did you mean {close[0]}?" if close else "`mindfile config` lists them."
         raise UsageError(f"There is no setting {name!r:.60}. {hint}")
-    return name
+    if name is not None and (unset or value is not None):
+        new = None if value is None else _parsed(name, value)
+        workspace.configure(session.agent, **{name: new})
+    values = attrs.asdict(workspace.settings(session.agent), recurse=False)
+    values["mounts"] = {key: mount._asdict() for key, mount in values["mounts"].items()}
+    if name is not None:
+        values = {name: values[name]}
+    session.output.lines(values, (f"{key} = {_toml(one)}" for key, one in values.items()))
 
 
 def _parsed(name: str, typed: str) -> Any:
     """Return a setting's value. It is written as in TOML, but quotes and brackets are optional."""
-    default = getattr(Settings(), _checked(name))
+    default = getattr(Settings(), name)
     if isinstance(default, tuple) and not typed.lstrip().startswith("["):
         return [item.strip() for item in typed.split(",") if item.strip()]
     if name == "owner" and not typed.startswith('"'):
@@ -225,23 +231,16 @@ def _load(name: str | None) -> Any:
         raise InvalidInputError(f"Cannot load {name}: {error}. Write module:function.") from error
 
 
-def _model(arguments: Namespace) -> Any:
-    """Return the model that the options name. A command line is split into words, with no shell."""
-    if (line := arguments.model_command) is None:
-        return _load(arguments.model)
-    if arguments.model is not None:
-        raise UsageError("Give --model or --model-command, not both.")
+def _program_as_model(line: str) -> Callable[[str], str]:
+    """Return a model that runs this command line once for each prompt."""
     try:
-        # On Windows a backslash is part of a path.
-        words = shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
+        words = command_line(line)
     except ValueError as error:
-        raise UsageError(f"Cannot read --model-command: {error}.") from None
-    if not words or not (program := shutil.which(words[0])):
-        raise UsageError(f"--model-command names no program that can be found: {line!r:.80}.")
+        raise UsageError(f"Cannot run --model-command {line!r:.80}: {error}.") from None
 
     def ask(prompt: str) -> str:
         done = subprocess.run(
-            [program, *words[1:]],
+            words,
             input=prompt,
             # If the program is Claude Code, this tells its hooks to record nothing.
             env={**os.environ, "MINDFILE_MODEL_CALL": "1"},
