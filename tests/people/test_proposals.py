@@ -352,6 +352,11 @@ class TestAboutYou:
         assert team.agent("support", person="ann").suggest("Has a cat").status == "unchanged"
         assert about.list() == about.suggestions() == []
 
+    def test_a_suggestion_that_was_written_by_hand_meanwhile_no_longer_waits(self, team):
+        team.agent("support", person="ann").suggest("Has a cat")
+        by_hand(team, "people/ann/ABOUT.md", "- Has a cat\n")
+        assert team.person("ann").about.suggestions() == []
+
     def test_suggestions_are_bounded_for_all_agents_together(self, team):
         for number in range(20):
             team.agent(f"a{number % 3}", person="ann").suggest(f"Fact {number}")

@@ -43,7 +43,6 @@ from .._format.layout import Space, is_markdown, locate
 from .._memory.pending import (
     Proposal,
     Shown,
-    WaitingItem,
     about_space,
     find,
     holds_outside,
@@ -118,11 +117,11 @@ class Proposals:
         Notes from outside keep their label, unless `trust` is given or they go to
         `SOUL.md` or `ABOUT.md`.
         """
-        return self._waiting(id).commit_accepted(self._scope, merge=merge, trust=trust)
+        return self._waiting(id).decide(self._scope, accepted=True, merge=merge, trust=trust)
 
     def reject(self, id: str | Proposal) -> None:
         """Drop a proposal. A note about a person, or what tidy wanted, is not proposed again."""
-        self._waiting(id).commit_rejected(self._scope)
+        self._waiting(id).decide(self._scope, accepted=False)
 
     def _waiting(self, id_: str | Proposal) -> Proposed:
         def look(reading: Reading) -> Proposed:
@@ -142,32 +141,45 @@ def _give(reading: Reading, proposal: Proposal) -> bool:
     return reading.disclose.admit(reading.actor.is_agent and holds_outside(reading, proposal))
 
 
-class Proposed(WaitingItem):
-    """What all kinds of proposal share. By itself it stands for one whose file is damaged."""
+class Proposed:
+    """What all kinds of proposal share. By itself it stands for one whose file is damaged.
 
-    reasons = (ACCEPTED, "reject proposal")
+    A kind words itself in `action` and `if_rejected`, and puts its effect into a draft in `accept`
+    and `reject`.
+    """
+
     if_rejected = "Rejecting drops the proposal, and leaves the memory as it is."
 
     def __init__(self, proposal: Proposal) -> None:
         self.proposal, self.space = proposal, proposal._space
         self.id, self.paths = proposal.id, proposal.paths
+        #: The decision that cannot be carried out, if there is one.
         self.impossible = "approve" if proposal.problem else None
 
     def action(self, shown: Shown) -> str:
+        """Return what accepting it would do, in a sentence."""
         return str(self.proposal)
 
     def diff(self) -> str:
         return self.proposal.diff
 
-    def take(self, draft: Draft, decision: str) -> WaitingItem:
-        found = kind_of(find(draft, self.id))
-        if draft.audience and not found.may_decide(draft):
-            raise NotAllowedError(
-                "Only someone who may write its target can decide this proposal. Use their handle, "
-                "or ws.proposals."
-            )
-        found.delete(draft, decision)
-        return found
+    def decide(self, scope: Scope, *, accepted: bool, **options: bool) -> Change:
+        """Accept or reject it, as one change by the caller. The options are those of `accept`."""
+
+        def build(draft: Draft) -> None:
+            found = kind_of(find(draft, self.id))  # It may have been decided or purged meanwhile.
+            if draft.audience and not found.may_decide(draft):
+                raise NotAllowedError(
+                    "Only someone who may write its target can decide this proposal. Use their "
+                    "handle, or ws.proposals."
+                )
+            found.delete(draft, "accepted" if accepted else "rejected")
+            if accepted:
+                found.accept(draft, **options)
+            else:
+                found.reject(draft)
+
+        return scope.change(ACCEPTED if accepted else "reject proposal", build)
 
     def delete(self, draft: Draft, decision: str) -> None:
         draft.keep(self.space, self.proposal._deletion)
@@ -180,7 +192,7 @@ class Proposed(WaitingItem):
         raise UnreadableError(str(self.proposal))
 
     def reject(self, draft: Draft) -> None:
-        """Do nothing more, since `take` has deleted the proposal. Some kinds record a refusal."""
+        """Do nothing more, since `decide` has deleted the proposal. Some kinds record a refusal."""
 
     def would_change(self, trial: Draft) -> bool:
         """Accept it in a draft that is thrown away, and return whether that changes anything."""
@@ -257,10 +269,10 @@ class AboutNote(Proposed):
     def reject(self, draft: Draft) -> None:
         suggestions.dismiss(draft, about_space(self.space), self.proposal.text or "")
 
-    def decider(self, scope: Scope) -> Scope:
+    def decide(self, scope: Scope, *, accepted: bool, **options: bool) -> Change:
         """Only the person may write `ABOUT.md`, so on an agent's handle the host acts for them."""
-        audience = scope.audience and scope.audience._replace(agent=None)
-        return Scope(scope.store, audience, scope.actor)
+        person = scope.audience and scope.audience._replace(agent=None)
+        return super().decide(Scope(scope.store, person, scope.actor), accepted=accepted, **options)
 
 
 class SettingChange(Proposed):
@@ -286,10 +298,9 @@ class SettingChange(Proposed):
         configure(draft, one.agent, {str(one.setting): one.value})
         draft.summary = f"Set {one.setting} to {one.value} for {one.agent}."
 
-    def commit_accepted(self, scope: Scope, *, merge: bool, trust: bool) -> Change:
+    def decide(self, scope: Scope, *, accepted: bool, **options: bool) -> Change:
         """Settings are not in the journal, so the commit does not know that it changed any."""
-        change = super().commit_accepted(scope, merge=merge, trust=trust)
-        return attrs.evolve(change, status="applied")
+        return attrs.evolve(super().decide(scope, accepted=accepted, **options), status="applied")
 
     def would_change(self, trial: Draft) -> bool:
         return self._current(trial) == self.proposal.old_value

@@ -3,11 +3,14 @@
 It has two parts. Proposals are changes that were not made yet, and `proposals.py` has their four
 kinds. Notes from outside are saved already, but are kept out of the context until a person trusts
 them. Nothing is stored for those: they are found through their labels each time.
+
+Every kind can describe itself (`action`, `if_rejected`, `diff`) and carry out a decision
+(`decide`), so `ReviewItem` does not have to tell them apart.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
@@ -19,13 +22,13 @@ import attrs
 from .._core.access import SHARE
 from .._core.changes import Change, ProposedFile
 from .._core.draft import Draft
-from .._core.history import blame
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._errors import InvalidInputError, NotFoundError, UnreadableError
 from .._format.labels import name_label
 from .._format.layout import Space, digest, locate
-from .._memory.pending import Shown, WaitingItem, in_quotes, seen
+from .._memory.notes import Placed, describe, remove_with_headings
+from .._memory.pending import Shown, in_quotes, seen
 from .._text import expiry
 from .._text.blocks import Block, notes_in, parse
 from .._text.editing import remove_blocks
@@ -58,7 +61,7 @@ class ReviewItem:
     action: str = ""
     #: What rejecting does, in a sentence.
     if_rejected: str = ""
-    _subject: WaitingItem = attrs.field(repr=False, eq=False)
+    _subject: Proposed | OutsideNote = attrs.field(repr=False, eq=False)
     _scope: Scope = attrs.field(repr=False, eq=False)
 
     @property
@@ -80,7 +83,7 @@ class ReviewItem:
             NotAllowedError: The caller may not write its file.
         """
         merge = merge or self.kind != "setting"
-        return self._subject.commit_accepted(self._scope, merge=merge, trust=True)
+        return self._subject.decide(self._scope, accepted=True, merge=merge, trust=True)
 
     def reject(self) -> None:
         """Drop a proposal, or remove a note from outside. The journal can bring the note back.
@@ -89,21 +92,19 @@ class ReviewItem:
             NotFoundError: It was decided, withdrawn or edited meanwhile.
             NotAllowedError: The caller may not write its file.
         """
-        self._subject.commit_rejected(self._scope)
+        self._subject.decide(self._scope, accepted=False)
 
     def __str__(self) -> str:
         return self.action
 
 
-class OutsideNote(WaitingItem):
+class OutsideNote:
     """A labelled note or wiki page. If a file has neither, its labelled headings or its name.
 
     A person decides on a note, but a labelled turn also words the headings above it, the file's
     frontmatter and its name. Those are shown with the note and decided with it, so that nothing is
     trusted unseen and nothing is left over to be asked about by itself.
     """
-
-    reasons = ("trust", "reject")
 
     def __init__(self, reading: Reading, path: str, shown: Sequence[Block], keys: Set[str]) -> None:
         """`shown` are the note and the blocks above it. `keys` are those of labelled blocks."""
@@ -126,33 +127,37 @@ class OutsideNote(WaitingItem):
             return ProposedFile("trusted names", "", f"{self._name}\n").diff
         return ProposedFile(self._name, remove_blocks(self._text, self.blocks), self._text).diff
 
-    def take(self, draft: Draft, decision: str) -> WaitingItem:
-        draft.require(self._path, SHARE)
-        for found in _in_file(draft, self._path):
-            if found.id == self.id:
-                return found
-        raise NotFoundError(
-            f"That no longer waits in {self._name}: it was decided or edited meanwhile."
-        )
+    def decide(self, scope: Scope, *, accepted: bool, **_: bool) -> Change:
+        """Trust it or remove it, as one change by the caller."""
 
-    def accept(self, draft: Draft, *, merge: bool, trust: bool) -> None:
+        def build(draft: Draft) -> None:
+            draft.require(self._path, SHARE)
+            for found in _in_file(draft, self._path):
+                if found.id == self.id:
+                    return found._trust(draft) if accepted else found._remove(draft)
+            raise NotFoundError(
+                f"That no longer waits in {self._name}: it was decided or edited meanwhile."
+            )
+
+        return scope.change("trust" if accepted else "reject", build)
+
+    def _trust(self, draft: Draft) -> None:
         draft.trust(self._path, (block.key for block in self.blocks))
         draft.unlabel(self.space, [name_label(self.space.name(self._path))])
         draft.noticing.add(self.space)  # This settles a label inherited through a hand edit.
         draft.summary = f"Trusted in {self._name}."
 
-    def reject(self, draft: Draft) -> None:
-        path, going = self._path, self.blocks
-        staying = [block for block in parse(self._text) if block not in going]
-        if not staying and draft.kind(path) != "briefing":
+    def _remove(self, draft: Draft) -> None:
+        path = self._path
+        if set(parse(self._text)) <= set(self.blocks) and draft.kind(path) != "briefing":
             draft.delete(path)
-        elif not going:
-            raise InvalidInputError(f"{self._name}: {_ONLY_NAME}")
+        elif self.notes:  # A heading goes with the note, unless another note stands under it.
+            headings = [block for block in self.blocks if block.level]
+            remove_with_headings(draft, path, self.notes + headings, may_delete=False)
+        elif self.blocks:
+            draft.write(path, remove_blocks(self._text, self.blocks))
         else:
-            if self.notes:  # A heading goes with the note, unless another note stands under it.
-                needed = {title for b in staying if b.kind == "note" for title in b.headings}
-                going = self.notes + [b for b in going if b.level and b.text not in needed]
-            draft.write(path, remove_blocks(self._text, going))
+            raise InvalidInputError(f"{self._name}: {_ONLY_NAME}")
         draft.summary = f"Removed from {self._name}."
 
 
@@ -173,7 +178,7 @@ def queue(scope: Scope, spaces: Iterable[Space]) -> list[ReviewItem]:
     """Return the proposals that the caller sees, and then these spaces' notes from outside."""
 
     def of_notes(space: Space, reading: Reading) -> list[ReviewItem]:
-        return _of_notes(scope, reading, space, list(_outside_notes(reading, space)))
+        return _of_notes(scope, reading, list(_outside_notes(reading, space)))
 
     items = scope.read(lambda r: [_of_proposal(scope, r, one) for one in still_waiting(r, seen(r))])
     for space in spaces:  # Each has its own read, so a write to one does not restart them all.
@@ -194,7 +199,7 @@ def left_by_turn(scope: Scope, turn: str) -> list[ReviewItem]:
         every = _outside_notes(reading, own) if keys else ()
         notes = [one for one in every if any(note.key in keys for note in one.notes)]
         items = [_of_proposal(scope, reading, one) for one in proposed]
-        return items + _of_notes(scope, reading, own, notes)
+        return items + _of_notes(scope, reading, notes)
 
     return scope.read(look)
 
@@ -222,22 +227,20 @@ def _of_proposal(scope: Scope, reading: Reading, waiting: Proposed) -> ReviewIte
     return _item(scope, reading, waiting, kind=one.kind, **about)
 
 
-def _of_notes(
-    scope: Scope, reading: Reading, space: Space, found: list[OutsideNote]
-) -> list[ReviewItem]:
+def _of_notes(scope: Scope, reading: Reading, found: Sequence[OutsideNote]) -> list[ReviewItem]:
     """Return the items for notes of one space. One pass over the journal finds all authors."""
-    notes: defaultdict[str, list[Block]] = defaultdict(list)
+    placed = [Placed(one.paths[0], one.notes[0], one.id) for one in found if one.notes]
+    authors, items = {note.id: (note.by, note.at) for note in describe(reading, placed)}, []
     for one in found:
-        notes[space.name(one.paths[0])] += one.notes[:1]
-    authors, items = blame(reading.history(space), notes) if found else {}, []
-    for one in found:
-        record = authors.get((space.name(one.paths[0]), one.notes[0].start)) if one.notes else None
-        about = {"by": record and record.by, "at": record and record.at, "why": _WHY_OUTSIDE}
-        items.append(_item(scope, reading, one, kind="outside", outside=True, **about))
+        by, at = authors.get(one.id, (None, None))
+        about = {"by": by, "at": at, "why": _WHY_OUTSIDE, "outside": True}
+        items.append(_item(scope, reading, one, kind="outside", **about))
     return items
 
 
-def _item(scope: Scope, reading: Reading, waiting: WaitingItem, **about: Any) -> ReviewItem:
+def _item(
+    scope: Scope, reading: Reading, waiting: Proposed | OutsideNote, **about: Any
+) -> ReviewItem:
     return ReviewItem(
         id=waiting.id,
         paths=tuple(map(reading.shown, waiting.paths)),

@@ -67,10 +67,10 @@ class About:
         words = note_text(text, None)
 
         def build(draft: Draft) -> None:
-            keep(draft, draft.own, words)
             for one in _suggestions(draft, draft.own):
                 if _gist(one.text or "") == _gist(words):
                     draft.keep(one._space, one._deletion)
+            keep(draft, draft.own, words)
 
         return self._scope.change("add a note about the person", build)
 
@@ -160,8 +160,9 @@ def _suggest(draft: Draft, words: str) -> str | None:
 
 
 def _suggestions(reading: Reading, space: Space) -> list[Proposal]:
-    """Return the notes that any agent has suggested for the person whose space this is."""
-    return [one for one in pending_in(reading, homes_folder(space)) if one.kind == "note"]
+    """Return what any agent has suggested for the person whose space this is, and is not kept."""
+    notes = (one for one in pending_in(reading, homes_folder(space)) if one.kind == "note")
+    return [one for one in notes if not _is_kept(reading, space, one.text or "")]
 
 
 def _path(reading: Reading, space: Space) -> str:
