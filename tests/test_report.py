@@ -252,6 +252,12 @@ def test_secrets_are_masked_and_the_file_is_private(ws, tmp_path):
     assert os.name != "posix" or path.stat().st_mode & 0o077 == 0
 
 
+def test_control_codes_and_stray_bytes_do_not_reach_the_page(ws, report):
+    by_hand(ws, HOME + "MEMORY.md", "# A \u202e\n- Café \x1b[2J é ü ".encode() + b"\x93tea\n")
+    page = report(ws)
+    assert "[2J" in page and "hand, 2030" in page and not set(page) & set("\x1b\u202e")
+
+
 def test_an_empty_or_read_only_workspace_and_a_bad_path(ws, open_ws, tmp_path, report):
     assert "Nothing is kept yet" in report(open_ws(read_only=True))
     with pytest.raises(StorageError, match="Cannot write"):

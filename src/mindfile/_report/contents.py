@@ -11,13 +11,12 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import attrs
 
 from .._core.changes import Change
-from .._core.history import mentioning
+from .._core.hand_edits import changed_names
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
@@ -25,6 +24,7 @@ from .._errors import MindfileError, UnreadableError
 from .._forget.provenance import Tracer, Written
 from .._format.identity import OWNER, Actor, Audience
 from .._format.layout import ROOT, Space, all_spaces, spaces_in
+from .._format.records import Record
 from .._format.retractions import RECORD_KINDS, forgotten_line
 from .._learn.progress import LearningDiary, diaries_in
 from .._memory.audiences import audience_of
@@ -87,7 +87,8 @@ def gather(scope: Scope, *, people: bool, only: Scope | None) -> list[SpaceRepor
     own, audience = (only.own, only.audience) if only else (None, None)
     spaces = [own] if own else scope.read(lambda reading: all_spaces(reading.view))
     spaces = [space for space in spaces if people or own or not _is_of_others(space)]
-    scope.notice_hand_edits(spaces)
+    # Journaling takes a lock, so it is done only where there is something to journal.
+    scope.notice_hand_edits(s for s in spaces if scope.read(partial(changed_names, space=s)))
     waiting: defaultdict[Space, list[ReviewItem]] = defaultdict(list)
     for item in queue(scope, spaces):
         waiting[item._subject.space].append(item)
@@ -122,12 +123,13 @@ def _report(
     title = _title(reading, space, audience)
     report = SpaceReport(space, title, audience, waiting, findings_in(space, reading))
     with suppress(UnreadableError):  # It is among the findings.
-        _add_changes(scope, reading, report)
+        records = list(reading.history(space).newest_first())
+        _add_changes(scope, reading, report, [record for record in records if not record.base])
         _add_files(reading, report)
         if space.is_memory:
             report.diaries = diaries(reading, space, _DIARIES)
             report.learning = diaries_in(reading, space, _DIARIES)
-            report.growth = _growth(reading, space)
+            report.growth = _growth(reading, space, records)
             briefing = reading.text(reading.briefing(space))
             report.meter = measure(briefing, reading.settings_for(space))
     reading.audit("read", *map(space.path, [*report.files, *report.records]), report=True)
@@ -195,12 +197,16 @@ def _add_files(reading: Reading, report: SpaceReport) -> None:
             quotes += (source.quote for source in tracer.sources(Written(name, block, None)))
 
 
-def _add_changes(scope: Scope, reading: Reading, report: SpaceReport) -> None:
+def _add_changes(scope: Scope, reading: Reading, report: SpaceReport, past: list[Record]) -> None:
     """Add the latest changes, and all that is hidden however long ago it was forgotten."""
-    space, history, texts = report.space, reading.history(report.space), HiddenTexts(reading)
-    for record in islice((one for one in history.newest_first() if not one.base), _CHANGES):
-        if not record.spaces:
-            scope.note_spaces(record.id, [space])  # This spares its undo a search.
+    space, texts = report.space, HiddenTexts(reading)
+    # These are the changes that may get an undo on the page. Without the note, each trial of one
+    # would search everyone's journal for it.
+    for at, record in enumerate(past):
+        is_shown = at < _CHANGES or record.retracted or record.by in ("tidy", "learn")
+        if is_shown and not record.spaces:
+            scope.note_spaces(record.id, [space])
+    for record in past[:_CHANGES]:
         effect = "\n".join(texts.effect(space, record.retracted, record.unretracted))
         report.changes.append(attrs.evolve(scope.describe({space: record}), summary=effect))
     if not space.is_memory:
@@ -210,16 +216,16 @@ def _add_changes(scope: Scope, reading: Reading, report: SpaceReport) -> None:
     by_line: defaultdict[str, list[HiddenSentence]] = defaultdict(list)
     for key, sentence in texts.of(space, keys).items():
         by_line[forgotten_line(retractions.ids[key])].append(sentence)
-    for record in history.newest_first(mentioning(by_line)) if by_line else ():
+    for record in past:
         if hidden := [one for line in record.retracted for one in by_line.pop(line, ())]:
             report.forgotten.append((scope.describe({space: record}), hidden))
     report.forgotten += ((None, hidden) for hidden in by_line.values())
 
 
-def _growth(reading: Reading, space: Space) -> list[tuple[date, int]]:
+def _growth(reading: Reading, space: Space, records: list[Record]) -> list[tuple[date, int]]:
     """Return how many lines of notes there were at the end of each day with a change."""
     added: Counter[date] = Counter()
-    for record in reading.history(space).oldest_first():
+    for record in records:
         day = record.at.astimezone(reading.now.tzinfo).date()
         for file in record.files:
             if reading.access.kind(space, file.name) in ("briefing", "topic"):

@@ -4,7 +4,8 @@ For each memory the page answers the owner's questions in one order: what is the
 turn, what needs me, what changed, what is hidden, and what else does it know.
 
 Stored text is data here too. `tag` escapes every string that it did not make itself, secrets are
-masked, and the page's security policy lets only its own style and script run.
+masked, control codes are replaced, and the page's security policy lets only its own style and
+script run.
 """
 
 from __future__ import annotations
@@ -64,7 +65,7 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Markup:
     of the content that is None is left out, and content may be nested in lists.
     """
     shown = "".join(
-        f' {key.removesuffix("_").replace("_", "-")}="{_escaped(str(value))}"'
+        f' {key.removesuffix("_").replace("_", "-")}="{html.escape(str(value))}"'
         for key, value in attributes.items()
         if value is not None
     )
@@ -76,12 +77,8 @@ def _joined(content: Content) -> str:
     if content is None or isinstance(content, Markup):
         return content or ""
     if isinstance(content, str):
-        return _escaped(content)
+        return html.escape(content)
     return "".join(map(_joined, content))
-
-
-def _escaped(text: str) -> str:
-    return html.escape(_INVISIBLE.sub("\N{REPLACEMENT CHARACTER}", readable(text)))
 
 
 def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None = None) -> Path:
@@ -95,7 +92,8 @@ def write_report(scope: Scope, path: object, *, people: bool, only: Scope | None
         raise InvalidInputError("only= takes a handle of this workspace, and goes without people=.")
     coverage = "Everyone's memory." if people else "Other people and channels are left out."
     reports = gather(scope, people=people, only=only)
-    data = ReportPage(scope).whole(reports, "One memory only." if only else coverage).encode()
+    page = ReportPage(scope).whole(reports, "One memory only." if only else coverage)
+    data = _INVISIBLE.sub("\N{REPLACEMENT CHARACTER}", readable(page)).encode()
     try:
         with whole_file(os.path.realpath(target), replace=True) as file:
             file.write(data)
