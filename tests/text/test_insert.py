@@ -82,3 +82,13 @@ def test_a_merge_leaves_a_new_note_where_it_was_put_whichever_side_added_it(
     for ours, theirs in ((one, other), (other, one)):
         for text in (merge_notes(base, ours, theirs).text, merge_strictly(base, ours, theirs)):
             assert [block.text for block in parse(text)] == merged
+
+
+def test_a_heading_that_outlives_its_removal_keeps_its_own_notes_and_takes_no_others():
+    merged = merge_notes("## A\n- a\n", "## B\n- a\n- b\n", "Loose.\n\n- a\n").text
+    assert merged == "Loose.\n\n## B\n- a\n- b\n"
+
+
+def test_two_versions_of_a_note_stay_under_the_heading_that_was_put_above_one():
+    merged = merge_notes("- Oars\n", "## Boat\n\n- Oars, two\n", "- Oars, old\n").text
+    assert merged == "## Boat\n\n- Oars, old\n- Oars, two\n"

@@ -2,7 +2,8 @@
 
 Whatever either side added is added once, under its own heading. Words that are in a text only once
 are the same note wherever they move; repeated words are told apart by their headings and lead-in.
-A reworded note is a removal and an addition. Callers differ in their rule for removals:
+A new note that stands where an old one has gone counts as its rewording, and goes wherever the
+other side has put the old one. Callers differ in their rule for removals:
 
 - `merge_notes` (git) applies them, and always has a result. Of two edits to one note both stay, an
   edit outlives a removal, and each such clash is reported.
@@ -19,7 +20,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ from .patterns import pattern
 
 #: A block's key; and where that does not tell it apart, what it is under and its number there.
 Id = tuple[str, tuple[str, ...], int]
+#: The blocks of one text by their ids, in the text's order.
+Blocks = dict[Id, Block]
 #: A folded trail, and the key of a note with its lead-in; "" stands for the heading itself.
 PlacedKey = tuple[Trail, str]
 
@@ -51,61 +54,6 @@ class Merged(NamedTuple):
     clashes: list[tuple[str | None, str | None]]
 
 
-class _Side:
-    """One of the three texts of a merge, as blocks with ids that are the same on each side."""
-
-    def __init__(
-        self, text: str, body: list[Block], keys: list[str], unique: Collection[str]
-    ) -> None:
-        self.blocks: dict[Id, Block] = {}
-        #: The blank lines between each two neighbours.
-        self.gaps: dict[tuple[Id, Id], str] = {}
-        #: The headings above each block, outermost first, and the lead-in above those under one.
-        self.headings: dict[Id, tuple[Id, ...]] = {}
-        self.lead: dict[Id, Id] = {}
-        leads = lead_ins(body)
-        above: tuple[Id, ...] = ()
-        lines, seen = diffs.split_lines(text), Counter[tuple[str, Trail]]()
-        last = last_lead = _START
-        end = text.count("\n", 0, header_length(text))
-        for block, key in zip(body, keys, strict=True):
-            lead = leads.get(block.start)
-            id_: Id = (key, (), 0)
-            if key not in unique:
-                place = (key, folded_trail(block.headings) + ((lead.key,) if lead else ()))
-                id_ = (*place, seen[place])
-                seen[place] += 1
-            self.blocks[id_] = block
-            self.gaps[last, id_] = "".join(lines[end : block.start])
-            last, end = id_, block.end
-            if block.level:
-                above = (*above[: len(block.headings) - 1], id_)
-            self.headings[id_] = above[:-1] if block.level else above
-            if lead == block:
-                last_lead = id_
-            elif lead:
-                self.lead[id_] = last_lead
-
-    def source(self, id_: Id) -> str | None:
-        block = self.blocks.get(id_)
-        return block.source if block else None
-
-    def over(self, id_: Id) -> tuple[Id, ...]:
-        """Return the headings and the lead-in that a block stands under."""
-        headings = self.headings.get(id_, ())
-        return (*headings, self.lead[id_]) if id_ in self.lead else headings
-
-    def nearest_heading(self, id_: Id) -> Id:
-        return self.headings[id_][-1] if self.headings[id_] else _START
-
-
-class _Rewording(NamedTuple):
-    #: What each block that a side reworded became.
-    became: dict[Id, Id]
-    #: Every block that is gone from where a new one stands, however unlike the two are.
-    replaced: set[Id]
-
-
 def merge_notes(base: str, ours: str, theirs: str) -> Merged:
     """Return both sides' edits to `base` in one text, and the notes that both sides changed."""
     if ours in (base, theirs):
@@ -113,7 +61,7 @@ def merge_notes(base: str, ours: str, theirs: str) -> Merged:
     if theirs == base:
         return Merged(ours, [])
     header, header_clashes = _merge_header(*_headers(base, ours, theirs))
-    merge = _NoteMerge(*_sides(base, ours, theirs))
+    merge = _NoteMerge(base, ours, theirs)
     return Merged(merge.text(header), [*header_clashes, *merge.clashes])
 
 
@@ -123,7 +71,7 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
     header = diffs.merge(*_headers(base, ours, theirs))
     if header is None or header_length(header) != len(header):
         return None
-    merge = _NoteMerge(*_sides(base, ours, theirs))
+    merge = _NoteMerge(base, ours, theirs)
     by_notes = merge.text(header)
     # A merge by line keeps every blank line, and both sides' moves. It is preferred wherever it
     # gives the same notes, and unless some were moved, in the same places.
@@ -135,15 +83,14 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
             return by_lines
     if all(merge.moves):
         return None  # a merge by note keeps the order of one side only
-    has_run_together = len(_body(by_notes)) != len(merge.sources)
+    has_run_together = len(_body(by_notes)) != sum(map(len, merge.kept.values()))
     return None if merge.overlaps or has_run_together else by_notes
 
 
 def additions(base: str, ours: str, theirs: str = "") -> list[NewNote]:
     """Return what our side added, and theirs does not have in that place."""
-    old, mine, other = _sides(base, ours, theirs)
-    new = (id_ for id_ in mine.blocks if id_ not in old.blocks and id_ not in other.blocks)
-    starts = {mine.blocks[id_].start for id_ in new}
+    old, mine, other = _identified(base, ours, theirs)
+    starts = {block.start for id_, block in mine.items() if id_ not in old and id_ not in other}
     return [note for block, _, note in _portable(ours) if block.start in starts]
 
 
@@ -217,132 +164,166 @@ def _standalone(block: Block) -> str:
     return re.sub(rf"(?m)^ {{1,{indent}}}", "", source) if indent else source
 
 
+class _Side:
+    """One of the three texts of a merge. A block that it reworded is known by its old id."""
+
+    def __init__(self, text: str, blocks: Blocks, became: dict[Id, Id]) -> None:
+        #: The new id of each block that this side reworded.
+        self.became = became
+        self.blocks: Blocks = {}
+        #: The blank lines between each two neighbours. A reworded block has its new id here, since
+        #: what kept the old words apart may not be enough for the new ones.
+        self.gaps: dict[tuple[Id, Id], str] = {}
+        #: The headings and the lead-in that each block stands under, and its nearest heading alone.
+        self.over: dict[Id, tuple[Id, ...]] = {}
+        self.heading: dict[Id, Id] = {}
+        was = {new: old for old, new in became.items()}
+        leads, lines = lead_ins(list(blocks.values())), split_lines(text)
+        headings: tuple[Id, ...] = (_START,)
+        last = lead = _START
+        end = text.count("\n", 0, header_length(text))
+        for new_id, block in blocks.items():
+            self.gaps[last, new_id] = "".join(lines[end : block.start])
+            last, end, id_ = new_id, block.end, was.get(new_id, new_id)
+            if block.level:
+                headings = (*headings[: len(block.headings)], id_)
+            if leads.get(block.start) == block:
+                lead = id_
+            self.blocks[id_], self.heading[id_] = block, headings[-1]
+            self.over[id_] = (*headings, lead) if block.start in leads else headings
+
+    def source(self, id_: Id) -> str:
+        return self.blocks[id_].source if id_ in self.blocks else ""
+
+
 class _NoteMerge:
     """A merge by note: it works out which blocks the result has, and then their order."""
 
-    def __init__(self, base: _Side, ours: _Side, theirs: _Side) -> None:
-        self.base, self.ours, self.theirs = base, ours, theirs
+    def __init__(self, base: str, ours: str, theirs: str) -> None:
+        old, mine, other = _identified(base, ours, theirs)
+        my_edits, replaced = _rewording(old, mine)
+        other_edits, also_replaced = _rewording(old, other)
+        replaced |= also_replaced
+        # Words that both sides have are simply a new block of both, so that they are there once.
+        for id_ in {*my_edits, *other_edits}:
+            if my_edits.get(id_) in other or other_edits.get(id_) in mine:
+                my_edits.pop(id_, None)
+                other_edits.pop(id_, None)
+                replaced.discard(id_)
+        self.base = _Side(base, old, {})
+        self.ours, self.theirs = _Side(ours, mine, my_edits), _Side(theirs, other, other_edits)
+        #: Whether our side, and whether theirs, moved notes about.
+        self.moves = (_has_moved(old, mine), _has_moved(old, other))
         self.clashes: list[tuple[str | None, str | None]] = []
         #: Whether both sides may have changed one block. Every clash is such a case.
-        self.overlaps = False
-        #: The Markdown of each block of the result.
-        self.sources: dict[Id, str] = {}
-        for id_ in {**theirs.blocks, **ours.blocks}:
-            old, mine, other = base.source(id_), ours.source(id_), theirs.source(id_)
-            if old is None or (mine and other):
-                self.sources[id_] = (mine if other in (old, None) else other) or ""
-                self.overlaps |= old is not None and len({old, mine, other}) == 3
-        #: Whether our side, and whether theirs, moved notes about.
-        self.moves = (_has_moved(base, ours), _has_moved(base, theirs))
-        # The side that moved notes gives the order, and the other's notes are put into it.
-        self.first, self.second = (ours, theirs) if self.moves == (True, False) else (theirs, ours)
-        self.first_edits, replaced = _rewording(base, self.first)
-        self.second_edits, also_replaced = _rewording(base, self.second)
-        #: The first side's new wording of blocks that the second still has.
-        self.reworded_by_first = {
-            new for old, new in self.first_edits.items() if old in self.second.blocks
-        }
-        self._settle_edits(replaced | also_replaced)
-        self._keep_headings(self.first, self.first_edits, {*self.second.blocks, *self.second_edits})
-        self._keep_headings(self.second, self.second_edits, {*self.first.blocks, *self.first_edits})
+        self.overlaps = bool(replaced.difference(self.ours.blocks, self.theirs.blocks))
+        every_id = old | self.theirs.blocks | self.ours.blocks
+        #: The versions of each block that the result has.
+        self.kept = {id_: self._versions(id_) for id_ in every_id}
+        self._keep_headings(self.theirs, self.ours)
+        self._keep_headings(self.ours, self.theirs)
 
     def text(self, header: str) -> str:
+        sources: dict[Id, str] = {}
+        for id_ in self._order():
+            sources |= self.kept[id_]
         out = [header]
-        for before, id_ in pairwise([_START, *self._order()]):
-            source, pair = self.sources[id_], (before, id_)
+        for pair in pairwise([_START, *sources]):
+            source = sources[pair[1]]
             gap, ours = self.theirs.gaps.get(pair), self.ours.gaps.get(pair)
             if ours is not None and gap in (None, self.base.gaps.get(pair)):
                 gap = ours
             if gap is None:
                 in_list = BULLET.match(out[-1]) and BULLET.match(source)
-                gap = "" if in_list or before == _START else "\n"
+                gap = "" if in_list or pair[0] == _START else "\n"
             out += [gap, source]
         return "".join(out)
 
-    def _settle_edits(self, replaced: set[Id]) -> None:
-        """Blend two edits to different lines of one block. Any others are a clash."""
-        for id_, block in self.base.blocks.items():
-            if id_ in self.first.blocks or id_ in self.second.blocks:
-                continue
-            one, two = self.first_edits.get(id_), self.second_edits.get(id_)
-            if one in self.second.blocks or two in self.first.blocks:
-                continue  # both made the same edit
-            if one and two:
-                blend = diffs.merge(block.source, self.sources[two], self.sources[one])
-                if blend and len(parse(blend)) == 1:
-                    self.sources[one] = blend
-                    del self.sources[two]
-                    continue
-            self.overlaps |= id_ in replaced
-            if one or two:
-                first = self.first.blocks[one].text if one else None
-                second = self.second.blocks[two].text if two else None
-                self.clashes.append((first, second) if self.first is self.ours else (second, first))
+    def _versions(self, id_: Id) -> dict[Id, str]:
+        """Return the Markdown that a block becomes, by its new id.
 
-    def _keep_headings(self, side: _Side, edits: dict[Id, Id], kept_by_other: set[Id]) -> None:
+        A block that was removed has no version, and one that both sides reworded may have two.
+        """
+        old, mine, other = self.base.source(id_), self.ours.source(id_), self.theirs.source(id_)
+        editors = [side for side in (self.theirs, self.ours) if id_ in side.became]
+        reworded = {side.became[id_]: side.source(id_) for side in editors}
+        if not old:
+            return {id_: other or mine}
+        if mine and other:
+            if not editors:  # The words are the same, but their bullet or wrapping may not be.
+                self.overlaps |= len({old, mine, other}) == 3
+                return {id_: mine if other == old else other}
+            if len(editors) == 1:
+                return reworded
+            blend = diffs.merge(old, mine, other)  # They may have edited different lines of it.
+            if blend and len(parse(blend)) == 1:
+                return {self.theirs.became[id_]: blend}
+        if reworded:
+            ours, theirs = self.ours.blocks.get(id_), self.theirs.blocks.get(id_)
+            self.clashes.append((ours.text if ours else None, theirs.text if theirs else None))
+            self.overlaps = True
+        return reworded
+
+    def _keep_headings(self, side: _Side, other: _Side) -> None:
         """Bring back the headings and lead-ins that this side put notes under.
 
         That is only for those which the other side removed with all that they held. If it kept
         some of that, it meant to be rid of the heading itself.
         """
-        removed = side.blocks.keys() - self.sources.keys() - kept_by_other
-        if not any(side.blocks[id_].level or is_lead_in(side.blocks[id_]) for id_ in removed):
-            return
-        was = {new: old for old, new in edits.items()}
+        removed = {id_ for id_ in side.blocks if not self.kept[id_]}
         needed, unwanted = set[Id](), set[Id]()
         for id_ in side.blocks:
-            old = was.get(id_, id_)
-            for above in removed.intersection(side.over(id_)):
-                if old in kept_by_other and above in self.base.over(old):
+            for above in removed.intersection(side.over[id_]):
+                if id_ in other.blocks and above in self.base.over.get(id_, ()):
                     unwanted.add(above)
-                elif id_ in self.sources:
+                elif self.kept[id_]:
                     needed.add(above)
-        self.sources.update((id_, side.blocks[id_].source) for id_ in needed - unwanted)
+        self.kept.update((id_, {id_: side.source(id_)}) for id_ in needed - unwanted)
 
     def _order(self) -> list[Id]:
-        """Return the first side's order, with the second side's blocks behind their neighbours."""
-        reworded = {
-            old: new for old, new in self.second_edits.items() if new not in self.first.blocks
-        }
-        ids = [new for id_ in self.first.blocks if (new := reworded.get(id_, id_)) in self.sources]
-        following: dict[Id, Id | None] = dict(zip([_START, *ids], [*ids, None], strict=True))
-        was = {new: old for old, new in self.second_edits.items()}
-        at = _START
-        for id_, block in self.second.blocks.items():
-            old_id = was.get(id_, id_)
-            twin = id_ if id_ in following else self.first_edits.get(old_id)
-            if twin and twin in following and not self._has_left_section(id_, old_id):
-                at = twin
-            if id_ in following or id_ not in self.sources:
-                continue
-            while id_ not in was and (after := following[at]) and self._passes(block, after):
-                at = after
-            following[id_], following[at], at = following[at], id_, id_
-        order, at = [], _START
-        while after := following[at]:
-            order.append(at := after)
-        return order
+        """Return the order of the side that moved notes, with the other's blocks put into it."""
+        follows_ours = self.moves == (True, False)
+        first, second = (self.ours, self.theirs) if follows_ours else (self.theirs, self.ours)
+        ids = [id_ for id_ in first.blocks if self.kept[id_]]
+        positions = {id_: at for at, id_ in enumerate(ids)}
+        inserted: dict[Id, int] = {}
+        at = 0
+        for id_, block in second.blocks.items():
+            if id_ in positions and not _has_left_section(id_, first, second):
+                at = positions[id_] + 1
+            elif id_ not in positions and self.kept[id_]:
+                while at < len(ids) and _passes(block, ids[at], first, second):
+                    at += 1
+                inserted[id_] = at
+        # The sort is stable, so an inserted block stays ahead of the one whose position it has.
+        positions = inserted | positions
+        return sorted(positions, key=positions.__getitem__)
 
-    def _has_left_section(self, id_: Id, old_id: Id) -> bool:
-        """Return whether the first side moved this note away, so new notes must not follow it."""
-        if old_id not in self.first.blocks or self.second.blocks[id_].level:
-            return False
-        here, there = self.second.nearest_heading(id_), self.first.nearest_heading(old_id)
-        if here == there:
-            return False
-        return there in self.second.blocks if here == _START else here in self.first.blocks
 
-    def _passes(self, block: Block, id_: Id) -> bool:
-        """Return whether a new block must go behind this one to keep its section, list and time."""
-        there = self.first.blocks.get(id_)
-        if there is None or id_ in self.second.blocks or id_ in self.reworded_by_first:
-            return False
-        if there.level:
-            return 0 < block.level < there.level
-        if is_lead_in(there):
-            return bool(block.level) or is_lead_in(block)
-        mine, other = _TIME.match(block.source), _TIME.match(there.source)
-        return not (mine and other and mine[1] < other[1])
+def _has_left_section(id_: Id, first: _Side, second: _Side) -> bool:
+    """Return whether the first side moved this note away, so new notes must not follow it."""
+    here, there = second.heading[id_], first.heading[id_]
+    # After a rewording it is only a guess that the note or the heading is the same one.
+    if here == there or id_ in first.became or here in first.became or here in second.became:
+        return False
+    return there in second.blocks if here == _START else here in first.blocks
+
+
+def _passes(block: Block, id_: Id, first: _Side, second: _Side) -> bool:
+    """Return whether a block of the second side must go behind this one of the first.
+
+    Where both sides put new blocks in one place, each must keep its section and its lead-in, and
+    the lines of a log must stay in the order of their times.
+    """
+    there = first.blocks[id_]
+    if id_ in second.blocks:
+        return False
+    if there.level:
+        return 0 < block.level < there.level
+    if is_lead_in(there):
+        return bool(block.level) or is_lead_in(block)
+    mine, other = _TIME.match(block.source), _TIME.match(there.source)
+    return not (mine and other and mine[1] < other[1])
 
 
 def _body(text: str) -> list[Block]:
@@ -353,44 +334,55 @@ def _headers(*texts: str) -> list[str]:
     return [diffs.terminated(text[: header_length(text)]) for text in texts]
 
 
-def _sides(*texts: str) -> list[_Side]:
-    """Return each text as a side of a merge. The first must be the base."""
-    whole = [diffs.terminated(text) for text in texts]
-    bodies = [_body(text) for text in whole]
+def _identified(*texts: str) -> Iterator[Blocks]:
+    """Yield each text's blocks, with ids that are the same in all. The first text is the base."""
+    bodies = [_body(diffs.terminated(text)) for text in texts]
     # Most blocks are on every side, so each is hashed only once.
     distinct = {block.source: block for body in bodies for block in body}
-    key_by_source = {source: block.key for source, block in distinct.items()}
-    keys = [[key_by_source[block.source] for block in body] for body in bodies]
-    repeated = {key for some in keys for key, count in Counter(some).items() if count > 1}
-    unique = set(keys[0]) - repeated
-    return [_Side(*side, unique) for side in zip(whole, bodies, keys, strict=True)]
+    keys = {source: block.key for source, block in distinct.items()}
+    counts = [Counter(keys[block.source] for block in body) for body in bodies]
+    unique = counts[0].keys() - {key for count in counts for key in count if count[key] > 1}
+    for body in bodies:
+        blocks: Blocks = {}
+        leads, seen = lead_ins(body), Counter[tuple[str, Trail]]()
+        for block in body:
+            if (key := keys[block.source]) in unique:
+                blocks[key, (), 0] = block
+                continue
+            lead = leads.get(block.start)
+            under = folded_trail(block.headings) + ((lead.key,) if lead else ())
+            blocks[key, under, seen[key, under]] = block
+            seen[key, under] += 1
+        yield blocks
 
 
-def _has_moved(base: _Side, side: _Side) -> bool:
-    kept = [id_ for id_ in base.blocks if id_ in side.blocks]
-    return kept != [id_ for id_ in side.blocks if id_ in base.blocks]
+def _has_moved(base: Blocks, side: Blocks) -> bool:
+    return [id_ for id_ in base if id_ in side] != [id_ for id_ in side if id_ in base]
 
 
-def _rewording(base: _Side, side: _Side) -> _Rewording:
-    """Pair the blocks that a side removed with the ones that it put in their place."""
-    old, new = list(base.blocks), list(side.blocks)
+def _rewording(base: Blocks, side: Blocks) -> tuple[dict[Id, Id], set[Id]]:
+    """Pair the blocks that a side removed with the ones that it put in their place.
+
+    Return the pairs, and every block that is gone from where a new one stands, paired or not.
+    """
+    old, new = list(base), list(side)
     found: dict[Id, Id] = {}
     replaced: set[Id] = set()
     for start, end, new_start, new_end in diffs.changed_ranges(old, new):
-        gone = [id_ for id_ in old[start:end] if id_ not in side.blocks]
-        come = [id_ for id_ in new[new_start:new_end] if id_ not in base.blocks]
+        gone = [id_ for id_ in old[start:end] if id_ not in side]
+        come = [id_ for id_ in new[new_start:new_end] if id_ not in base]
         if come:
             replaced.update(gone)
         pairs = list(zip(gone, come, strict=True)) if len(gone) == len(come) else []
         if not pairs and len(gone) * len(come) <= _MAX_COMPARISONS:
-            scores = [(_likeness(base.blocks[a], side.blocks[b]), a, b) for a in gone for b in come]
+            scores = [(_likeness(base[a], side[b]), a, b) for a in gone for b in come]
             pairs = [(a, b) for score, a, b in sorted(scores, key=lambda it: -it[0]) if score > 0.5]
         taken = set()
         for a, b in pairs:
-            if a not in found and b not in taken and base.blocks[a].kind == side.blocks[b].kind:
+            if a not in found and b not in taken and base[a].kind == side[b].kind:
                 found[a] = b
                 taken.add(b)
-    return _Rewording(found, replaced)
+    return found, replaced
 
 
 def _likeness(one: Block, other: Block) -> float:
