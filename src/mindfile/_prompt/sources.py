@@ -84,6 +84,7 @@ def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[
             sections[path] = _filled(reading, empty, instructions if kind == "soul" else None)
 
     budget = Limit(settings.max_bytes, settings.max_lines)
+    main_file = reading.config.settings.main_file(own)
     public_briefing = own.base != access.home and access.home.path(settings.main_file)
     for path, kind, limit in (
         (RULES, "rules", _INSTRUCTIONS_LIMIT),
@@ -92,8 +93,8 @@ def gather(reading: Reading, instructions: str | None, cut: str | None) -> list[
         (SHARED.path(BRIEFING), "shared memory", budget),
         (access.about and access.about.path(ABOUT), "about the person", budget),
         (public_briefing, "public briefing", budget),
-        (reading.briefing(own.base), "briefing", budget),
-        (own.project_folder and reading.briefing(own), "project briefing", budget),
+        (own.base.path(main_file), "briefing", budget),
+        (own.project_folder and own.path(main_file), "project briefing", budget),
     ):
         if path and access.right(path):
             add(reading.actual(path), kind, limit)
