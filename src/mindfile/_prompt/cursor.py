@@ -33,7 +33,6 @@ from typing import NamedTuple
 from .._errors import InvalidInputError
 from .._format.checks import checked_list
 from .._format.layout import digest
-from .._text.patterns import pattern
 from .._text.quoting import CONTEXT_BLOCK, without_context
 
 #: How many recalled notes a cursor remembers.
@@ -46,7 +45,6 @@ _SLOT = struct.Struct(">2s4s4s")
 _SEAL_BYTES = 5
 _KEY_BYTES = 4
 _OFFSET = struct.Struct(">I")
-_SINCE = pattern(r'since="([\w-]+)"')
 
 
 class ShownFile(NamedTuple):
@@ -120,11 +118,9 @@ def find_cursor(texts: Iterable[str]) -> str | None:
     """
     cursor = None
     for given in [texts] if isinstance(texts, str) else checked_list(texts, "texts"):
-        text = _as_text(given)
-        for block in CONTEXT_BLOCK.finditer(text) if "</memory>" in text else ():
-            link = _SINCE.search(block[1])
-            if not link or (cursor and cursor.startswith(link[1])):
-                cursor = block[2]
+        for link, own in CONTEXT_BLOCK.findall(_as_text(given)):
+            if not link or (cursor and cursor.startswith(link)):
+                cursor = own
     return cursor
 
 

@@ -19,7 +19,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .diffs import split_lines
@@ -72,15 +72,6 @@ class Block(NamedTuple):
         return _key_of_source(self.source)
 
 
-class _Span(NamedTuple):
-    kind: Kind
-    start: int
-    end: int
-    source: str
-    level: int = 0
-    title: str = ""
-
-
 class _Place(NamedTuple):
     """A line, and the headings above it with their levels."""
 
@@ -117,6 +108,11 @@ def _key_of_source(source: str) -> str:
 def parse(text: str) -> tuple[Block, ...]:
     """Return the blocks of a text, in order. Each line that is not blank is in exactly one."""
     return _parse_cached(text) if len(text) <= _CACHED_CHARS else _parse_long(text)
+
+
+def body_of(text: str) -> list[Block]:
+    """Return all blocks but the frontmatter."""
+    return [block for block in parse(text) if block.kind != "frontmatter"]
 
 
 def notes_in(text: str) -> list[Block]:
@@ -166,30 +162,33 @@ def _stretch(text: str, place: _Place) -> tuple[list[Block], _Place, bool]:
             if not unclosed or stop == last:
                 break
             reach *= 2
-        for kind, start, end, source, level, title in spans:
+        for kind, start, end, source, own_title, level in spans:
             if level:
                 levels = (*(outer for outer in levels if outer < level), level)
-                headings = (*headings[: len(levels) - 1], title)
+                headings = headings[: len(levels) - 1] + own_title
             blocks.append(Block(kind, line + start, line + end, source, headings, level))
         line += piece.count("\n")
         index = stop
     return blocks, _Place(line, levels, headings), unclosed
 
 
-def _spans(piece: str) -> tuple[list[_Span], bool]:
-    """Return the blocks of a piece, and whether the last one may go on after it."""
+def _spans(piece: str) -> tuple[list[Block], bool]:
+    """Return the blocks of a piece, and whether the last one may go on after it.
+
+    The result must hold wherever the piece stands. So its lines are counted from the piece's start,
+    and only a heading has `headings`, which are its own title.
+    """
     if simple := _ONE_LINE.fullmatch(piece):
         source = piece[: piece.find("\n") + 1] or piece
         if not simple[1]:
-            return [_Span("note", 0, 1, source)], False
+            return [Block("note", 0, 1, source)], False
         if not source.rstrip().endswith("#"):
-            return [
-                _Span("heading", 0, 1, source, len(simple[1]), source.lstrip("#").strip())
-            ], False
+            title = source.lstrip("#").strip()
+            return [Block("heading", 0, 1, source, (title,), len(simple[1]))], False
     lines = split_lines(piece)
     parser = block_parser(quotes=not _has_too_many_quotes(piece))
     tokens = parser.parse(_PASTED_SPACE.sub(r"\1 ", piece.replace("\r", " ")))
-    starts: dict[int, tuple[Kind, int, str]] = {}
+    starts: dict[int, tuple[Kind, tuple[str, ...], int]] = {}
     unclosed = False
     for index, token in enumerate(tokens):
         is_item = token.type == "list_item_open" and token.level == 1
@@ -198,19 +197,19 @@ def _spans(piece: str) -> tuple[list[_Span], bool]:
             continue
         unclosed = token.type in ("fence", "html_block") and token.map[1] >= len(lines)
         if token.type == "heading_open":
-            starts[token.map[0]] = ("heading", int(token.tag[1]), tokens[index + 1].content)
+            title = " ".join(tokens[index + 1].content.split())
+            starts[token.map[0]] = ("heading", (title,), int(token.tag[1]))
         else:
             is_rule = token.type == "hr" or lines[token.map[0]].rstrip() == SEPARATOR.rstrip()
-            starts[token.map[0]] = ("rule" if is_rule else "note", 0, "")
+            starts[token.map[0]] = ("rule" if is_rule else "note", (), 0)
     spans = []
-    for (start, (kind, level, title)), end in zip(
-        starts.items(), [*starts, len(lines)][1:], strict=True
-    ):
+    for start, end in pairwise([*starts, len(lines)]):
+        kind, own_title, level = starts[start]
         while end > start + 1 and not lines[end - 1].strip():
             end -= 1
         source = "".join(lines[start:end])
         if source.strip():
-            spans.append(_Span(kind, start, end, source, level, " ".join(title.split())))
+            spans.append(Block(kind, start, end, source, own_title, level))
     return spans, unclosed
 
 
@@ -300,8 +299,6 @@ def without_comments(source: str) -> str:
 
 def _code_and_comments(prose: str) -> Iterator[tuple[int, int]]:
     """Yield where each starts and ends. One that is never closed is plain text."""
-    if "`" not in prose and "<!--" not in prose and "%%" not in prose:
-        return
     closers: dict[str, list[int]] = {}
     for closer in _CLOSER.finditer(prose):
         closers.setdefault(closer[0], []).append(closer.end())

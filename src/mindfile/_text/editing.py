@@ -9,18 +9,18 @@ A note is pinned by a mark such as `(pinned)`, or by standing under a heading "P
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import groupby
+from itertools import pairwise
 
-from .blocks import BULLET, SEPARATOR, Block, parse, squeezed, stay_apart
+from .blocks import BULLET, SEPARATOR, Block, body_of, parse, squeezed, stay_apart
 from .diffs import split_lines
 from .encoding import with_lf
 from .frontmatter import header_length
 from .patterns import pattern
 
 
-@lru_cache(maxsize=4)  # saving one note asks several times
 def as_item(text: str, bullet: str = "- ") -> str:
     """Return any text as exactly one list item, so that it cannot forge a heading or a note."""
     first, *rest = with_lf(text).strip().split("\n")
@@ -37,15 +37,15 @@ def same_title(one: str | None, other: str | None) -> bool:
 def replace_note(text: str, block: Block, note: str) -> str:
     """Put new words in a note's place, keeping its bullet or number."""
     bullet = BULLET.match(block.source)
-    lines, blocks = split_lines(text), parse(text)
+    lines, blocks = split_lines(text), body_of(text)
     source = as_item(note, bullet[0].rstrip() + " " if bullet else "- ")
     plain = [found.source for found in parse(note + "\n") if found.kind == "note"]
     if not bullet and plain == [note + "\n"] and not is_unclosed(plain[0]):
         source = plain[0]
     before = after = ""
-    if above := _previous_block(blocks, block.start):
+    if above := next((one for one in reversed(blocks) if one.end <= block.start), None):
         before = barrier(above.source, "".join(lines[above.end : block.start]), source)
-    if below := _next_block(blocks, block.end):
+    if below := next((one for one in blocks if one.start >= block.end), None):
         after = barrier(source, "".join(lines[block.end : below.start]), below.source)
     lines[block.start : block.end] = [before, source, after]
     return _with_no_new_header(text, "".join(lines))
@@ -53,13 +53,14 @@ def replace_note(text: str, block: Block, note: str) -> str:
 
 def remove_blocks(text: str, blocks: Iterable[Block]) -> str:
     """Take blocks out, each with the blank line that only it needed."""
-    spans = sorted({(block.start, block.end) for block in blocks})
+    spans = {(block.start, block.end) for block in blocks}
     if not spans:
         return text
-    lines, neighbours = split_lines(text), _neighbours(parse(text), set(spans))
+    staying = [block for block in body_of(text) if (block.start, block.end) not in spans]
+    lines = split_lines(text)
     out: list[str] = []
     at = 0
-    for start, end in spans:
+    for (start, end), (next_start, _) in pairwise([*sorted(spans), (len(lines), 0)]):
         out += lines[at:start]
         at = end
         blank_above = not out or not out[-1].strip()
@@ -71,8 +72,10 @@ def remove_blocks(text: str, blocks: Iterable[Block]) -> str:
                 at += 1
         elif not blank_above and not (BULLET.match(lines[end]) or lines[end].startswith("#")):
             out.append("\n")  # or the neighbours would run together into one block
-        if end in neighbours:
-            above, below = neighbours[end]
+        # At the end of a run of removed blocks, the two blocks around it become neighbours.
+        position = bisect_left(staying, end, key=lambda block: block.start)
+        if 0 < position < len(staying) and staying[position].start < next_start:
+            above, below = staying[position - 1], staying[position]
             gap = "" if out[-1].strip() and at == below.start else "\n"
             out += split_lines(barrier(above.source, gap, below.source))
     return _with_no_new_header(text, "".join(out + lines[at:]))
@@ -89,29 +92,6 @@ def barrier(above: str, gap: str, below: str) -> str:
 def _with_no_new_header(old: str, new: str) -> str:
     """Return the new text, with a blank line first if it would else start with frontmatter."""
     return "\n" + new if header_length(new) and not header_length(old) else new
-
-
-def _previous_block(blocks: tuple[Block, ...], line: int) -> Block | None:
-    found = next((block for block in reversed(blocks) if block.end <= line), None)
-    return None if found is None or found.kind == "frontmatter" else found
-
-
-def _next_block(blocks: tuple[Block, ...], line: int) -> Block | None:
-    if not blocks or line > blocks[-1].start:
-        return None
-    return next(block for block in blocks if block.start >= line)
-
-
-def _neighbours(
-    blocks: tuple[Block, ...], gone: set[tuple[int, int]]
-) -> dict[int, tuple[Block, Block]]:
-    """Return the blocks that each removal brings together, by the line at which it ends."""
-    runs = [list(run) for _, run in groupby(blocks, key=lambda b: (b.start, b.end) in gone)]
-    return {
-        run[-1].end: (above[-1], below[0])
-        for above, run, below in zip(runs, runs[1:], runs[2:], strict=False)
-        if (run[0].start, run[0].end) in gone and above[-1].kind != "frontmatter"
-    }
 
 
 def is_unclosed(source: str) -> bool:

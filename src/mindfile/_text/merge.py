@@ -26,18 +26,19 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from . import diffs, frontmatter
-from .blocks import BULLET, Block, is_lead_in, lead_ins, parse
+from .blocks import BULLET, Block, body_of, is_lead_in, lead_ins, parse
 from .diffs import split_lines
 from .editing import as_item, is_unclosed
 from .frontmatter import header_length
 from .insert import NewNote, Trail, folded_trail, is_generic
 from .patterns import pattern
 
-#: A block's key; and where that does not tell it apart, what it is under and its number there.
+#: A block's id starts with its key. For words that are new or repeated, the headings and lead-in
+#: above the block follow, and then the number of equal blocks before it in that place.
 Id = tuple[str, tuple[str, ...], int]
 #: The blocks of one text by their ids, in the text's order.
 Blocks = dict[Id, Block]
-#: A folded trail, and the key of a note with its lead-in; "" stands for the heading itself.
+#: A folded trail, and the key of a note with its lead-in. An empty key means the heading itself.
 PlacedKey = tuple[Trail, str]
 
 _START: Id = ("", (), -1)
@@ -83,7 +84,7 @@ def merge_strictly(base: str, ours: str, theirs: str) -> str | None:
             return by_lines
     if all(merge.moves):
         return None  # a merge by note keeps the order of one side only
-    has_run_together = len(_body(by_notes)) != sum(map(len, merge.kept.values()))
+    has_run_together = len(body_of(by_notes)) != sum(map(len, merge.kept.values()))
     return None if merge.overlaps or has_run_together else by_notes
 
 
@@ -140,7 +141,7 @@ def _portable(
     """Yield each note and heading with its lead-in, and in a form that fits any other text."""
     leads, above = lead_ins(parse(text)), list[Block]()
     place = NewNote("")
-    for block in _body(text):
+    for block in body_of(text):
         if block.level:
             above = [outer for outer in above if outer.level < block.level]
             if with_title or block.level > 1 or not is_generic(block.text):
@@ -204,7 +205,8 @@ class _NoteMerge:
         my_edits, replaced = _rewording(old, mine)
         other_edits, also_replaced = _rewording(old, other)
         replaced |= also_replaced
-        # Words that both sides have are simply a new block of both, so that they are there once.
+        # If the other side has the new words too, they count as a block that both added, so that
+        # the result has them once.
         for id_ in {*my_edits, *other_edits}:
             if my_edits.get(id_) in other or other_edits.get(id_) in mine:
                 my_edits.pop(id_, None)
@@ -245,24 +247,22 @@ class _NoteMerge:
         A block that was removed has no version, and one that both sides reworded may have two.
         """
         old, mine, other = self.base.source(id_), self.ours.source(id_), self.theirs.source(id_)
+        if id_ not in self.ours.became and id_ not in self.theirs.became:
+            if old and not (mine and other):
+                return {}
+            # The words are the same on both sides, but their bullet or wrapping may not be.
+            self.overlaps |= bool(old) and len({old, mine, other}) == 3
+            return {id_: mine if other in (old, "") else other}
         editors = [side for side in (self.theirs, self.ours) if id_ in side.became]
-        reworded = {side.became[id_]: side.source(id_) for side in editors}
-        if not old:
-            return {id_: other or mine}
-        if mine and other:
-            if not editors:  # The words are the same, but their bullet or wrapping may not be.
-                self.overlaps |= len({old, mine, other}) == 3
-                return {id_: mine if other == old else other}
-            if len(editors) == 1:
-                return reworded
-            blend = diffs.merge(old, mine, other)  # They may have edited different lines of it.
+        if len(editors) == 2:  # They may have edited different lines of it.
+            blend = diffs.merge(old, mine, other)
             if blend and len(parse(blend)) == 1:
                 return {self.theirs.became[id_]: blend}
-        if reworded:
+        if len(editors) == 2 or not (mine and other):
             ours, theirs = self.ours.blocks.get(id_), self.theirs.blocks.get(id_)
             self.clashes.append((ours.text if ours else None, theirs.text if theirs else None))
             self.overlaps = True
-        return reworded
+        return {side.became[id_]: side.source(id_) for side in editors}
 
     def _keep_headings(self, side: _Side, other: _Side) -> None:
         """Bring back the headings and lead-ins that this side put notes under.
@@ -272,7 +272,7 @@ class _NoteMerge:
         """
         removed = {id_ for id_ in side.blocks if not self.kept[id_]}
         needed, unwanted = set[Id](), set[Id]()
-        for id_ in side.blocks:
+        for id_ in side.blocks if removed else ():
             for above in removed.intersection(side.over[id_]):
                 if id_ in other.blocks and above in self.base.over.get(id_, ()):
                     unwanted.add(above)
@@ -326,17 +326,13 @@ def _passes(block: Block, id_: Id, first: _Side, second: _Side) -> bool:
     return not (mine and other and mine[1] < other[1])
 
 
-def _body(text: str) -> list[Block]:
-    return [block for block in parse(text) if block.kind != "frontmatter"]
-
-
 def _headers(*texts: str) -> list[str]:
     return [diffs.terminated(text[: header_length(text)]) for text in texts]
 
 
 def _identified(*texts: str) -> Iterator[Blocks]:
     """Yield each text's blocks, with ids that are the same in all. The first text is the base."""
-    bodies = [_body(diffs.terminated(text)) for text in texts]
+    bodies = [body_of(diffs.terminated(text)) for text in texts]
     # Most blocks are on every side, so each is hashed only once.
     distinct = {block.source: block for body in bodies for block in body}
     keys = {source: block.key for source, block in distinct.items()}
@@ -401,11 +397,11 @@ def _merge_header(base: str, ours: str, theirs: str) -> tuple[str, list[tuple[st
     changed = {key: value for key, value in mine.items() if value != old.get(key)}
     if base and all(other.get(key) == old.get(key) for key in changed):
         merged = diffs.merge(base, ours, theirs)
-        if merged and frontmatter.header_length(merged) == len(merged):
+        if merged and header_length(merged) == len(merged):
             return merged, []
     values, clashes = {}, []
-    seen = {*diffs.split_lines(base), *diffs.split_lines(theirs)}
-    comments = [line for line in diffs.split_lines(ours) if line[0] == "#" and line not in seen]
+    seen = {*split_lines(base), *split_lines(theirs)}
+    comments = [line for line in split_lines(ours) if line[0] == "#" and line not in seen]
     for key, value in changed.items():
         if value == other.get(key):
             continue
@@ -414,7 +410,7 @@ def _merge_header(base: str, ours: str, theirs: str) -> tuple[str, list[tuple[st
         else:
             clashes.append((_line(key, value), _line(key, other.get(key))))
             comments.append(f"# {_line(key, value)}\n")
-    *lines, fence = diffs.split_lines(frontmatter.update(theirs, values))
+    *lines, fence = split_lines(frontmatter.update(theirs, values))
     return "".join([*lines, *comments, fence]), clashes
 
 

@@ -26,8 +26,9 @@ _THOUGHT = pattern(
 _UNOPENED_THOUGHT = pattern(r"</think>[ \t]*\n")
 #: One whole block of context as `Context.text` holds it. Stored text cannot contain these tags.
 #: A person may type them, as in a virtual machine's XML, so the attributes must be ours too.
+#: Its groups are the start of the cursor that it builds on, if any, and its own cursor.
 CONTEXT_BLOCK = pattern(
-    r'<memory (today="\d{4}-\d\d-\d\d \(\w{3,9}\)" (?:since="[\w-]{6}" )?)cursor="([\w-]+)">\n'
+    r'<memory today="\d{4}-\d\d-\d\d \(\w{3,9}\)" (?:since="([\w-]{6})" )?cursor="([\w-]+)">\n'
     r"(?:(?!<memory ).*\n)*?</memory>"
     # An adapter adds this mark, so that agents which share a history can tell whose context it is.
     r"(?:\n?\(For reader [0-9a-f]{8}\.\))?"

@@ -7,8 +7,9 @@ the name that it is given, as in `DB_PASSWORD=...`. A hash or an id has neither,
 from __future__ import annotations
 
 import re
-from functools import cache
 from typing import NamedTuple
+
+from .patterns import pattern
 
 #: What stands for a password where the format of an address is described.
 _PLACEHOLDER = (
@@ -51,6 +52,9 @@ _SHAPES = {
 }
 # An escape ends a word too, as in pasted JSON or a URL.
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
+#: Each shape is one group, so the number of the group that matched tells the kind.
+_GROUPS = "|".join(f"({shape})" for shape in _SHAPES.values())
+_ANY_SHAPE = pattern(rf"{_WORD_START}(?:{_GROUPS})", re.ASCII)
 
 #: The end of a name that is given to a secret, what assigns to it, and the value. The name may be
 #: in quotes or in bold, as in JSON and Markdown.
@@ -96,7 +100,7 @@ def find_secrets(text: str) -> list[Secret]:
     """Return the secrets in order. Of two that overlap, the one that starts first covers both."""
     kinds = list(_SHAPES)
     shaped = [
-        Secret(kinds[(m.lastindex or 1) - 1], m[0], m.start()) for m in _shapes().finditer(text)
+        Secret(kinds[(m.lastindex or 1) - 1], m[0], m.start()) for m in _ANY_SHAPE.finditer(text)
     ]
     # Most texts have none of these words, and looking for them is far quicker than the pattern.
     lower = text.casefold()
@@ -137,9 +141,3 @@ def _named_secret(match: re.Match[str]) -> Secret | None:
     is_secret = (is_random and is_long) if match["token"] else (is_random or is_setting)
     kind = "password" if match["password"] else "key or token"
     return Secret(kind, value, match.start("value")) if is_secret else None
-
-
-@cache
-def _shapes() -> re.Pattern[str]:
-    shapes = "|".join(f"({shape})" for shape in _SHAPES.values())
-    return re.compile(rf"{_WORD_START}(?:{shapes})", re.ASCII)
