@@ -30,6 +30,7 @@ from ._messages import (
     Content,
     answer_from,
     context_message,
+    context_of,
     contexts_in,
     field,
     text_of,
@@ -38,7 +39,6 @@ from ._messages import (
     user_message,
     with_context,
     with_own_contexts,
-    without_context,
 )
 from ._options import OnStorageError, TurnOptions, checked_memory, checked_options
 from ._runs import Adapter, Run, even_if_cancelled, with_guidance
@@ -78,17 +78,6 @@ class Round(NamedTuple):
     #: If the provider stopped the response, its reason. The calls are then refused, since they may
     #: hold half of a note.
     stopped_by: str | None = None
-
-
-class _Unanswered(NamedTuple):
-    """A message that has no answer yet, with its options and the history's last entry.
-
-    A `send` for which all three are the same is a retry, and goes on with that message's turn.
-    """
-
-    message: Json
-    options: TurnOptions
-    last_entry: object
 
 
 class ChatLoop(ABC):
@@ -139,7 +128,10 @@ class ChatLoop(ABC):
         self._own_names = [tool_name(tool) for tool in self._tools]
         self._max_steps = max_steps
         self._begun: Run | None = None
-        self._unanswered: _Unanswered | None = None
+        #: The latest message, with the options that were given for it.
+        self._asked: tuple[Json, TurnOptions] | None = None
+        #: While that message has no answer, the last entry that its turn has added to the history.
+        self._left_off_at: Json | None = None
 
     @classmethod
     def definitions(cls, schemas: Iterable[Mapping[str, Any]]) -> list[Json]:
@@ -259,11 +251,10 @@ class ChatLoop(ABC):
         asked = user_message(message)
         if not (message.strip() if isinstance(message, str) else asked["content"]):
             raise InvalidInputError("The message is empty. Give some text or content parts.")
-        kept = len(self.messages)
+        history = self.messages[:]
         # A failed attempt leaves its message at the end of the history. This one replaces it.
-        if kept and _is_same_message(self.messages[-1], asked):
-            kept -= 1
-        history = self.messages[:kept]
+        if history and history[-1] == with_context(asked, context_of(history[-1]), self._text_type):
+            history.pop()
         run = Run(
             self._adapter,
             self._memory,
@@ -275,9 +266,9 @@ class ChatLoop(ABC):
         )
         run.check_tools(self._own_names)
         run.accept()
-        self.messages[kept:] = [with_context(asked, run.context, self._text_type)]
+        self.messages[len(history) :] = [with_context(asked, run.context, self._text_type)]
         self._begun, self.reply = run, ""
-        self._unanswered = _Unanswered(asked, options, self.messages[-1])
+        self._asked, self._left_off_at = (asked, options), self.messages[-1]
         return run.turn
 
     async def abegin(self, message: Content, **options: Unpack[TurnOptions]) -> Turn | None:
@@ -370,15 +361,18 @@ class ChatLoop(ABC):
         return self._begun
 
     def _start(self, message: Content, turn_options: TurnOptions | None, options: Json) -> None:
-        """Begin a turn for `send` or `stream`, unless this call retries the one that failed."""
+        """Begin a turn for `send` or `stream`, unless this call retries the one that failed.
+
+        A retry has the same message and options, and finds the history as the failed call left it.
+        """
         if own := sorted({"messages", "input", "system", "instructions", "tools"} & set(options)):
             raise InvalidInputError(
                 f"{', '.join(own)} cannot be set for one request. "
                 f"Give messages=, system= and tools= to {type(self).__name__}(...)."
             )
         given = checked_options(turn_options)
-        last = self.messages[-1] if self.messages else None
-        if self._unanswered != (user_message(message), given, last) or not self._run.turn:
+        is_repeat = self._asked == (user_message(message), given)
+        if not (is_repeat and self.messages[-1:] == [self._left_off_at] and self._run.turn):
             self.begin(message, **given)
         self._run.take_label_from(options.get("previous_response_id"))
 
@@ -421,7 +415,7 @@ class ChatLoop(ABC):
     def _end_with(self, text: str) -> None:
         if text.strip():
             self.messages.append({"role": "assistant", "content": text.rstrip()})
-            self.reply, self._unanswered = text, None
+            self.reply, self._left_off_at = text, None
 
     def _take(self, response: object) -> Round:
         """Read a response, label the turn by the tools that it calls, and record any answer."""
@@ -474,24 +468,12 @@ class ChatLoop(ABC):
             self.messages.clear()
         self.messages.extend([*step.said, *(self._entries(answered) if answered else ())])
         if step.answer is not None:
-            self._unanswered = None
+            self._left_off_at = None
             return False
         if not step.is_paused and (context := self._run.restore(contexts_in(self.messages))):
             self.messages.append(context_message(context, self._text_type))
-        if self._unanswered:
-            self._unanswered = self._unanswered._replace(last_entry=self.messages[-1])
+        self._left_off_at = self.messages[-1]
         return True
-
-
-def _is_same_message(stored: object, asked: Json) -> bool:
-    """Return whether a message of the history is this one, apart from its context."""
-    if field(stored, "role") != "user":
-        return False
-    if isinstance(asked["content"], str):
-        content = field(without_context(stored), "content")
-        is_text = isinstance(content, str) or len(content or ()) == 1
-        return is_text and text_of({"content": content}) == asked["content"]
-    return bool(without_context(stored) == asked)
 
 
 def _as_stream(opened: Any, method: str) -> Any:
