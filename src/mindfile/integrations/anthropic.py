@@ -7,10 +7,11 @@ the tool wrote. The replies and errors use the words of the SDK's own tool, whic
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import Counter
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 from mindfile import (
@@ -85,13 +86,17 @@ class _OnTurn:
         """Run a command, which is a dictionary or an object whose fields the SDK has not checked.
 
         The tools' `call` comes straight here, because the SDK's own `call` would take an unknown
-        command for one that it knows.
+        command for one that it knows. A missing file or folder is reported in the SDK's words.
         """
         if not isinstance(name, str) or name not in _COMMANDS:
             raise ToolError(f"command must be one of {', '.join(_COMMANDS)}.")
         try:
             with self._one_at_a_time:
                 return _COMMANDS[name](SeenFiles(self.turn.memory.files, self._versions), command)
+        except NotFoundError as error:
+            given = field(command, "old_path" if name == "rename" else "path")
+            problem = f"The path {given} does not exist. Please provide a valid path."
+            raise ToolError(problem) from error
         except MindfileError as error:
             raise ToolError(str(error)) from error
 
@@ -161,7 +166,7 @@ def _listing(seen: SeenFiles, given: str, path: str) -> str:
     files = seen.files.list("@/**" if prefix.startswith("@/") else "**")
     inside = [file for file in files if file.path.lower().startswith(prefix)]
     if path and not inside:
-        raise _missing(given)
+        raise NotFoundError(given)
     sizes = Counter[str]()
     for file in inside:
         parts = file.path.split("/")
@@ -192,10 +197,10 @@ def _str_replace(seen: SeenFiles, command: object) -> str:
     given, path = _path(command, "path")
     old = _text(command, "old_str").replace("\r\n", "\n")
     new = "" if field(command, "new_str") is None else _text(command, "new_str")
-    text = _read(seen, given, path).text
+    text = seen.files.read(path).text  # Unlike `show`, this does not count as seen by the model.
     lines = _lines_holding(text, old)
     if not lines:
-        raise NotFoundError(
+        raise InvalidInputError(
             f"No replacement was performed, old_str `{old}` did not appear verbatim in {given}."
         )
     if len(lines) > 1 and old:
@@ -205,7 +210,7 @@ def _str_replace(seen: SeenFiles, command: object) -> str:
         )
     if waiting := not_saved(seen.edit(path, old, new)):
         return waiting
-    saved = _read(seen, given, path).text  # a hook may have rewritten it
+    saved = seen.files.read(path).text  # A hook may have rewritten it.
     snippet = _numbered(saved.split("\n"), max(lines[0] - 2, 1), lines[0] + 2)
     return (
         "The memory file has been edited. Here is the snippet showing the change "
@@ -217,7 +222,7 @@ def _insert(seen: SeenFiles, command: object) -> str:
     """Insert text after a line. Line 0 is the top of the file."""
     given, path = _path(command, "path")
     new, at = _text(command, "insert_text"), field(command, "insert_line")
-    document = _read(seen, given, path)
+    document = seen.files.read(path)
     lines = document.text.removesuffix("\n").split("\n") if document.text else []
     if type(at) is not int or not 0 <= at <= len(lines):
         raise InvalidInputError(
@@ -231,27 +236,12 @@ def _insert(seen: SeenFiles, command: object) -> str:
 
 def _delete(seen: SeenFiles, command: object) -> str:
     given, path = _path(command, "path")
-    try:
-        return not_saved(seen.delete(path)) or f"Successfully deleted {given}"
-    except NotFoundError:
-        raise NotFoundError(f"The path {given} does not exist") from None
+    return not_saved(seen.delete(path)) or f"Successfully deleted {given}"
 
 
 def _rename(seen: SeenFiles, command: object) -> str:
     (given, path), (given_to, to) = _path(command, "old_path"), _path(command, "new_path")
-    try:
-        change = seen.move(path, to)
-    except NotFoundError:
-        raise _missing(given) from None
-    return not_saved(change) or f"Successfully renamed {given} to {given_to}"
-
-
-def _read(seen: SeenFiles, given: str, path: str) -> Document:
-    """Read a file in order to edit it. That does not count as showing it to the model."""
-    try:
-        return seen.files.read(path)
-    except NotFoundError:
-        raise _missing(given) from None
+    return not_saved(seen.move(path, to)) or f"Successfully renamed {given} to {given_to}"
 
 
 def _text(command: object, name: str) -> str:
@@ -273,10 +263,6 @@ def _path(command: object, name: str, *, may_be_root: bool = False) -> tuple[str
     if not path and not may_be_root:
         raise NotAllowedError(f"{_ROOT} itself cannot be changed. Name a file or folder in it.")
     return given, path
-
-
-def _missing(given: str) -> NotFoundError:
-    return NotFoundError(f"The path {given} does not exist. Please provide a valid path.")
 
 
 def _viewed(given: str, document: Document, wanted: Any) -> str:
@@ -325,12 +311,8 @@ def _fitting(rows: list[str]) -> list[str]:
 
 def _lines_holding(text: str, piece: str) -> list[int]:
     """Return the number of the line on which each of the first occurrences of `piece` begins."""
-    lines: list[int] = []
-    at = text.find(piece)
-    while at >= 0 and len(lines) < _MAX_LINES_NAMED:
-        lines.append(text.count("\n", 0, at) + 1)
-        at = text.find(piece, at + 1)
-    return lines
+    found = re.finditer(f"(?={re.escape(piece)})", text)  # A lookahead finds overlapping ones too.
+    return [text.count("\n", 0, one.start()) + 1 for one in islice(found, _MAX_LINES_NAMED)]
 
 
 def _size(size: float) -> str:
