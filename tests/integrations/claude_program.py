@@ -99,6 +99,7 @@ class Program(Transport):
         if name == "compact":
             await self.hook("PreCompact", trigger="auto", custom_instructions=None)
             self.history.clear()
+            await self.hook("SessionStart", source="compact")
             result = "A summary."
         elif is_own:
             result = self.tools[name]()

@@ -247,7 +247,8 @@ def test_in_the_sdk_a_write_joins_the_turn_and_has_its_label(memory):
 def test_in_the_sdk_the_briefing_follows_a_compaction_within_the_turn(memory):
     memory.remember("Is vegan")
     script = converse(ClaudeMemory(memory), "Sail on", ("compact", {}), SAVE, "Done.")
-    assert "Sail on" not in script.seen() and script.seen().count("> - Is vegan") == 1
+    assert script.seen().count("> - Is vegan") == 1
+    assert script.seen().count("Sail on") == script.seen().count("> - Sail on") == 1
 
 
 def test_an_incognito_session_stores_nothing(home, memory):

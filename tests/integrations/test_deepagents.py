@@ -98,6 +98,23 @@ def test_a_subagent_writes_in_its_callers_turn_and_counts_as_untrusted(folder):
     assert texts(ann.conversation("ann-c1").messages()) == ["Go", "Done."]
 
 
+def test_a_subagent_with_another_memory_writes_files_for_the_backends_audience(folder):
+    support, research = folder.agent("support"), folder.agent("research")
+    middleware = MindfileMiddleware(support)
+    helper = {"name": "helper", "description": "Helps.", "system_prompt": "Help."}
+    agent = create_deep_agent(
+        ScriptedChat(),
+        backend=CompositeBackend(StateBackend(), {"/memories/": MindfileBackend(middleware)}),
+        middleware=[middleware],
+        subagents=[{**helper, "middleware": [MindfileMiddleware(research)]}],
+    )
+    task = ("task", {"description": "Note it", "subagent_type": "helper"})
+    write = ("write_file", {"file_path": "/memories/MEMORY.md", "content": "- Club is closed\n"})
+    script = play(lambda: agent.invoke({"messages": ["Go"]}), task, write, "Saved.", "Done.")
+    assert ([note.outside for note in support.notes()], research.notes()) == ([True], [])
+    assert len(support.journal.entries(turn=script.answer["mindfile_turn"])) == 1
+
+
 def test_the_briefing_outlives_the_frameworks_summary(folder):
     memory = folder.agent("support")
     memory.remember("Berth is D14")

@@ -394,6 +394,15 @@ def test_an_incognito_run_reads_memory_and_stores_nothing(host, space, ann):
     assert contents(space) == before
 
 
+def test_an_incognito_run_stores_nothing_even_if_its_history_was_cut(host, space):
+    host.say("Hello", "Hi.")
+    host.say("Well", "Yes.")
+    asyncio.run(host.cut("ann-c1"))
+    before, host.turn_options = contents(space), {"record": False}
+    host.say("Psst", "Yes?")
+    assert contents(space) == before
+
+
 def test_a_misspelt_option_ends_the_run_before_the_model_is_asked(host):
     host.turn_options = {"recrod": False}
     with pytest.raises(InvalidInputError, match="no turn option 'recrod'"):
@@ -540,6 +549,19 @@ def test_anthropics_memory_tool_stores_nothing_inside_a_run_without_memory(make,
     space.backend.is_down = True
     make(on_storage_error="continue").say("Go", ("fetch", {}), ("act", {}), "Ok.", act=save)
     assert ann.notes() == []
+
+
+@pytest.mark.parametrize("make", ["openai chat"], indirect=True)
+def test_a_claude_session_stores_nothing_inside_a_run_without_memory(make, space, ann):
+    child = TOOL_ONLY["claude agent sdk"](space)
+
+    def delegate():
+        space.backend.is_down = False
+        return child.say(PAGE, *child.save("Club is closed"), "I cannot.").answer
+
+    space.backend.is_down = True
+    make(on_storage_error="continue").say("Go", ("fetch", {}), ("act", {}), "Ok.", act=delegate)
+    assert (ann.notes(), ann.conversations()) == ([], [])
 
 
 def test_a_stream_whose_reader_is_cancelled_stores_what_the_person_saw(host, ann):

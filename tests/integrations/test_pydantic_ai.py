@@ -1,9 +1,11 @@
 import asyncio
 import json
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 import openai
+import pydantic
 import pydantic_ai
 import pytest
 from hosts import chat_model, fetch
@@ -248,6 +250,19 @@ def test_an_image_is_recorded_without_its_bytes(memory):
     agent = Agent(model, output_type=BinaryImage, capabilities=[Mindfile(memory)])
     assert run(agent, "Draw it", conversation_id="c1").answer.output.data == image.data
     assert memory.conversation("c1").messages()[1].text == "Your boat.\n(A file of type image/png.)"
+
+
+def test_structured_output_is_recorded_as_compact_json_without_its_bytes(memory):
+    class Booking(pydantic.BaseModel):
+        name: str
+        days: set[date]
+        scan: bytes
+
+    agent = Agent(chat_model(), output_type=Booking, capabilities=[Mindfile(memory)])
+    booking = {"name": "Åsa", "days": ["2030-03-05"], "scan": "PNG"}
+    run(agent, "Book it", ("final_result", booking), conversation_id="c1")
+    recorded = memory.conversation("c1").messages()[1].text
+    assert recorded == '{"name":"Åsa","days":["2030-03-05"],"scan":"(3 bytes)"}'
 
 
 def test_it_works_inside_a_wrapper_and_from_a_function(memory):

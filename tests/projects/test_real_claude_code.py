@@ -83,6 +83,8 @@ def seen(top):
         say("without", ["How do I run the tests?"]),
         say("sdk", ["Hello", [WRITE, {"text": "Sails"}]], ["FILL THE WINDOW"], ["which berth?"])
         | {"known": "Berth is C4"},
+        say("sdk, in a turn", ["Hello"], ["FILL THE WINDOW", [WRITE, {"text": "Sails"}]])
+        | {"known": "Berth is C4"},
         run("here", "mindfile install claude-code --here", "blog"),
         say("only here", ["Hello"], folder="blog"),
         say("not there", ["Hello"]),
@@ -161,6 +163,11 @@ def test_after_a_compaction_the_model_has_the_briefing_and_the_request(seen):
 def test_in_the_sdk_the_answer_after_an_automatic_compaction_has_the_briefing(seen):
     assert "Saved in MEMORY.md" in history(seen["sdk"][0][-1])
     after = history(seen["sdk"][-1][-1])
+    assert "being continued" in after and "Berth is C4" in after
+
+
+def test_in_the_sdk_the_briefing_follows_a_compaction_within_a_turn(seen):
+    after = history(seen["sdk, in a turn"][-1][-1])
     assert "being continued" in after and "Berth is C4" in after
 
 

@@ -72,7 +72,7 @@ class Team:
         self._history, self._knows_history = history, knows_history
         #: In the order that they began. Agents with the very same handle share one.
         self.runs: list[Run] = []
-        self.scope = ToolScope(None)
+        self.scope = ToolScope(adapter, None)
         self.screening = Screening()
         #: Whether the answer is recorded as soon as an agent ends, since nobody looks later.
         self.replies_early = False

@@ -36,8 +36,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import date
-from enum import Enum
 from itertools import groupby
 from typing import Any, Generic, TypeVar, get_args
 
@@ -68,6 +66,7 @@ from ._options import (
 class ToolScope:
     """The time for which a tool of the host's runs, and the turn that called the tool."""
 
+    adapter: Adapter[Any]
     #: None if the run has no memory.
     turn: Turn | None
     #: A task that the tool left behind, such as a queue's worker, still has this object when the
@@ -161,6 +160,11 @@ class Adapter(Generic[_T]):
     def memory_for(self, source: _T) -> AgentMemory:
         """Return the handle for one run."""
         return checked_memory(self.memory(source)) if callable(self.memory) else self.memory
+
+    def turn_in_tool(self) -> Turn | None:
+        """Return `current_turn()`, but only if the run that called the tool is this adapter's."""
+        scope = tool_scope.get()
+        return current_turn() if scope and scope.adapter is self else None
 
     def options_for(self, source: _T, defaults: TurnOptions) -> TurnOptions:
         """Return the turn's options for one run.
@@ -357,8 +361,11 @@ class Run:
         return ""
 
     def compacting(self) -> None:
-        """Report that the history is being compacted or cut. Reporting it twice is harmless."""
-        if self.turn:
+        """Report that the history is being compacted or cut. Reporting it twice is harmless.
+
+        An incognito run reports nothing, because the report is stored and may start learning.
+        """
+        if self.turn and self.options.get("record", True):
             _log.debug("The history of %r is cut, in %r.", self.memory, self.turn)
             self.memory.before_compaction(self.turn.conversation)
 
@@ -379,7 +386,7 @@ class Run:
     @contextmanager
     def calling(self) -> Iterator[None]:
         """Wrap a tool of the host's, so that it sees the turn and any run it begins is a child."""
-        token = tool_scope.set(scope := ToolScope(self.turn))
+        token = tool_scope.set(scope := ToolScope(self._adapter, self.turn))
         try:
             yield
         finally:
@@ -456,23 +463,30 @@ def with_guidance(instructions: str | None, guidance: str) -> str:
 def output_text(output: object) -> str:
     """Return a run's result as the text of a message.
 
-    A structured result becomes JSON, in which a file's bytes are replaced by their number.
+    A structured result becomes JSON, in which a file's bytes are replaced by their number. A
+    Pydantic model is written as Pydantic writes it, with no spaces.
     """
     if output is None or isinstance(output, str):
         return output or ""
-    return json.dumps(output, default=_as_json, ensure_ascii=False, skipkeys=True)
+    separators = (",", ":") if hasattr(output, "model_dump") else None
+    return json.dumps(
+        output, default=_as_json, ensure_ascii=False, skipkeys=True, separators=separators
+    )
 
 
 def _as_json(value: object) -> object:
-    """Convert a value that `json` does not know into one that it does."""
+    """Convert a value that `json` does not know into one that it does.
+
+    Containers are opened one level at a time, so that any bytes inside come back here.
+    """
+    import pydantic_core  # Each framework that has structured results depends on it.
+
     if isinstance(value, bytes | bytearray):
         return f"({len(value)} bytes)"
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}
-    if isinstance(value, Enum):
-        return value.value
     if isinstance(value, set | frozenset):
         return list(value)
-    return value.isoformat() if isinstance(value, date) else str(value)
+    return pydantic_core.to_jsonable_python(value, bytes_mode="base64", fallback=str)

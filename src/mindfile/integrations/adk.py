@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict
 
-from mindfile import NotFoundError, Turn, in_thread
+from mindfile import NotFoundError, in_thread
 
 from ._messages import MARK, place_of, reader_of
 from ._options import MemorySource, OnStorageError, OptionsSource, TurnOptions, needs_extra
@@ -137,7 +137,8 @@ class MindfilePlugin(BasePlugin):
         if self._adapter.trust.is_outside(tool.name, is_built_in=is_built_in):
             await in_thread(invocation.mark_outside)
         if agent := invocation.agents.get(tool_context.agent_name):
-            scope = invocation.tool_scopes[id(tool_context)] = ToolScope(agent.run.turn)
+            scope = ToolScope(self._adapter, agent.run.turn)
+            invocation.tool_scopes[id(tool_context)] = scope
             tool_scope.set(scope)
 
     async def after_tool_callback(self, *, tool_context: ToolContext, **details: Any) -> None:
@@ -190,18 +191,13 @@ class MindfilePlugin(BasePlugin):
         key = (id(session), context.invocation_id)
         if key not in self._invocations:
             conversation: str | None = session.id
-            if (parent := current_turn()) and self._is_ours(parent):
+            if parent := self._adapter.turn_in_tool():
                 # An `AgentTool` makes up a session for each call, and then drops it.
                 conversation = conversation_under(parent.conversation)
             self._invocations[key] = _Invocation(self._adapter, session, conversation)
             # A cancelled run calls no last hook, so its entry is dropped along with its session.
             weakref.finalize(session, self._invocations.pop, key, None)
         return self._invocations[key]
-
-    def _is_ours(self, turn: Turn) -> bool:
-        """Return whether the turn belongs to a run that this plugin is serving."""
-        invocations = list(self._invocations.values())
-        return any(a.run.turn is turn for one in invocations for a in list(one.agents.values()))
 
 
 async def _finish_request(callback_context: CallbackContext, llm_request: LlmRequest) -> None:

@@ -31,7 +31,6 @@ import mindfile
 from mindfile import AgentMemory, InvalidInputError, MindfileError, Turn, in_thread
 
 from ._options import (
-    ToolTrust,
     TurnOptions,
     audience_of,
     checked_memory,
@@ -39,7 +38,7 @@ from ._options import (
     matches,
     needs_extra,
 )
-from ._runs import announce, current_turn
+from ._runs import Adapter, announce
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions
@@ -59,12 +58,10 @@ _CALL = re.compile(rb'"type":"tool_use","id":"[^"]*","name":"([\w.-]+)"')
 _MAX_CHARS = 9_900
 #: The tools with which the model has a prompt sent to itself later.
 _SCHEDULERS = ("CronCreate", "ScheduleWakeup")
+#: The SDK's types omit SessionStart, but it calls that hook after a compaction, even within a turn.
 _SDK_EVENTS = (
-    "SessionStart", "UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUse", "PreCompact",
-    "Stop",
+    "SessionStart", "UserPromptSubmit", "SubagentStart", "PreToolUse", "PreCompact", "Stop"
 )  # fmt: skip
-#: In place of a cursor. Like any that is not valid, it gets a full context.
-_COMPACTED = "compacted"
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
@@ -95,8 +92,8 @@ class ClaudeMemory:
         projects: bool = False,
     ) -> None:
         self._memory, self._has_projects = checked_memory(memory), projects
-        self._trust = ToolTrust(trusted, untrusted)
         self._options = checked_options(turn_options)
+        self._adapter = Adapter[None](memory, trusted, untrusted, self._options)
         if "count_tokens" in self._options or "message_id" in self._options:
             raise InvalidInputError(
                 "Leave count_tokens and message_id out of turn_options: Claude Code's limit is in "
@@ -192,11 +189,12 @@ class ClaudeMemory:
             case "SubagentStart":  # It has a history of its own, and so no cursor.
                 return self._context(session, None)[1]
             case "PreToolUse" | "PostToolUse" | "PostToolUseFailure":
-                return self._see_tool(session, event)
+                self._see_tool(session, event)
             case "PreCompact":
-                self._state.put("cursor", session, _COMPACTED)
-                if self._options.get("record", True):
-                    conversation = self._options.get("conversation", session)
+                self._state.drop("cursor", session)
+                options = self._adapter.options_for(None, {"conversation": session})
+                if options.get("record", True):
+                    conversation = options["conversation"]
                     self._memory_of(session).before_compaction(conversation, keep_requests=True)
             case "Stop":
                 if self._has_inherited_label(event):
@@ -232,7 +230,7 @@ class ClaudeMemory:
             return self._next_context(session, foreign, **others)
         context = self._next_context(session, typed)
         if foreign:  # What was pasted joins the same turn, as a message of its own.
-            self._turn(session, foreign, **others, **self._joining(session), budget=0)
+            self._turn(session, foreign, self.turn_id(session), **others, budget=0)
         return context
 
     def _note_scheduled(self, session: str, job: object) -> None:
@@ -263,8 +261,8 @@ class ClaudeMemory:
         context = turn.context
         return turn, f"{context.guidance}\n\n{context.text}" if context.full else context.text
 
-    def _see_tool(self, session: str, event: Mapping[str, Any]) -> str:
-        """Act on a tool's call or its result. After a compaction, return a full context."""
+    def _see_tool(self, session: str, event: Mapping[str, Any]) -> None:
+        """Act on a tool's call or its result."""
         tool, name = _text(event, "tool_name"), event["hook_event_name"]
         is_ours = fnmatchcase(tool, _OUR_TOOLS)
         if self._is_outside(tool) or (is_ours and self._has_inherited_label(event)):
@@ -276,17 +274,12 @@ class ClaudeMemory:
             call = _call_key(tool.rpartition("__")[2], event.get("tool_input"))
             self._state.put("call", call, session)
             self._state.put("call", "latest", session)
-        # An older SDK has no event for the end of a compaction. A sub-agent has its own history.
-        is_main_result = name == "PostToolUse" and "agent_id" not in event
-        if is_main_result and self._state.get("cursor", session) == _COMPACTED:
-            return self._next_context(session, resume=self._resumed(session).id)
-        return ""
 
     def _is_outside(self, tool: str) -> bool:
         """Return whether a call to this tool brings in untrusted content."""
         if matches(tool, _MCP_TOOLS) and not fnmatchcase(tool, _OUR_TOOLS):
-            return self._trust.is_outside(tool)
-        return tool in _WEB_TOOLS or matches(tool, self._trust.untrusted)
+            return self._adapter.trust.is_outside(tool)
+        return tool in _WEB_TOOLS or matches(tool, self._adapter.trust.untrusted)
 
     def _has_inherited_label(self, event: Mapping[str, Any]) -> bool:
         """Return whether the session's transcript calls a tool that brings content from outside.
@@ -319,20 +312,17 @@ class ClaudeMemory:
 
     def _resumed(self, session: str) -> Turn:
         """Return the turn that the session's last prompt began, labelled if the session is."""
-        turn = self._turn(session, None, **self._joining(session))
+        turn = self._turn(session, None, self.turn_id(session))
         if self._state.get("outside", session):
             turn.mark_outside()
         return turn
 
-    def _turn(self, session: str, message: str | None, **given: Any) -> Turn:
+    def _turn(
+        self, session: str, message: str | None, resume: str | None = None, **given: Any
+    ) -> Turn:
         """Return a turn of the session. What is `given` overrides the host's `turn_options`."""
-        options = {"conversation": session, "parent": current_turn(), **self._options, **given}
-        return self._memory_of(session).turn(message, **options)
-
-    def _joining(self, session: str) -> dict[str, Any]:
-        """Return the options that resume the session's turn. A child turn needs none."""
-        is_child = self._options.get("parent", current_turn()) is not None
-        return {} if is_child else {"resume": self._state.get("turn", session)}
+        options: Any = self._adapter.options_for(None, {"conversation": session, "resume": resume})
+        return self._memory_of(session).turn(message, **options | given)
 
     def _enter(self, session: str, event: Mapping[str, Any]) -> None:
         """Note the working folder as a turn begins. A `cd` within the turn moves no write."""

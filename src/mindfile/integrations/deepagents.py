@@ -44,15 +44,13 @@ _MAX_SCANNED = 20_000
 class MindfileBackend(protocol.BackendProtocol):
     """Mount it under a route of a `CompositeBackend`, so that scratch files stay out of memory."""
 
-    _middleware: MindfileMiddleware | None = None
-
     def __init__(self, memory: MindfileMiddleware | MemorySource[Runtime[Any]]) -> None:
         """Given the agent's middleware, it uses that audience, and writes belong to the run's turn.
 
         Given a handle, or a function that picks one from the `Runtime`, each write stands alone.
         """
         if isinstance(memory, MindfileMiddleware):
-            self._middleware, self._adapter = memory, memory._adapter
+            self._adapter = memory._adapter
         else:
             self._adapter = Adapter(memory)
         #: Gives the versions that one audience's model has seen in one conversation.
@@ -175,7 +173,7 @@ class MindfileBackend(protocol.BackendProtocol):
         Call it outside any `try`. A failure to pick the audience is the host's mistake, and must
         reach the host and not the model.
         """
-        turn = self._middleware.turn if self._middleware else None
+        turn = self._adapter.turn_in_tool()
         shown_to = turn and (turn.conversation or turn.id)
         if turn is None:
             runtime, shown_to = _current()

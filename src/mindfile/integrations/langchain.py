@@ -15,7 +15,6 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import fields
 from functools import partial
 from typing import Annotated, Any, NotRequired
@@ -141,13 +140,14 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
         """
         self._adapter = Adapter(memory, trusted, untrusted, turn_options, on_storage_error)
         self.memory = self._adapter.memory
-        self._in_tool = ContextVar[Run | None]("mindfile.langchain", default=None)
 
     @property
     def turn(self) -> Turn | None:
-        """Inside a tool, the turn of the run that called it. Anywhere else, None."""
-        run = self._in_tool.get()
-        return run.turn if run else None
+        """Inside a tool, the turn of the run that called it. Anywhere else, None.
+
+        It is also None if that run is a sub-agent's that has another middleware.
+        """
+        return self._adapter.turn_in_tool()
 
     def before_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         messages = with_ids(state["messages"])
@@ -170,13 +170,13 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
     ) -> _Response:
         run, request, command = self._prepare(request)
         run.lend_model(partial(_ask, request.model))
-        with _showing(run) as is_streamed:
+        with _showing(run):
             try:
                 response = handler(request)
             except BaseException:
                 run.break_off()
                 raise
-        self._notice(run, request, response, is_streamed)
+        self._notice(run, request, response)
         return ExtendedModelResponse(response, command) if command else response
 
     async def awrap_model_call(
@@ -186,10 +186,10 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
     ) -> _Response:
         run, request, command = await in_thread(self._prepare, request)
         run.lend_model(partial(_aask, request.model))
-        with _showing(run) as is_streamed:
+        with _showing(run):
             try:
                 response = await handler(request)
-                await in_thread(self._notice, run, request, response, is_streamed)
+                await in_thread(self._notice, run, request, response)
             except BaseException:
                 await even_if_cancelled(run.break_off)
                 raise
@@ -198,15 +198,16 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolAnswer]
     ) -> _ToolAnswer:
-        with self._calling(self._begun(request.state).run, request) as routed:
-            return handler(routed)
+        run = self._begun(request.state).run
+        with run.calling():
+            return handler(_routed(request, run))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolAnswer]]
     ) -> _ToolAnswer:
         begun = await in_thread(self._begun, request.state)
-        with self._calling(begun.run, request) as routed:
-            return await handler(routed)
+        with begun.run.calling():
+            return await handler(_routed(request, begun.run))
 
     def after_agent(self, state: _MemoryState, runtime: Runtime[Any]) -> None:
         record = partial(_record_answer, self._begun(state).run, state)
@@ -262,9 +263,7 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
         called = set(tools_called(messages))
         return called | self._adapter.trust.untrusted if _SUBAGENT_TOOL in called else called
 
-    def _notice(
-        self, run: Run, request: BriefedRequest, response: ModelResponse[Any], is_streamed: bool
-    ) -> None:
+    def _notice(self, run: Run, request: BriefedRequest, response: ModelResponse[Any]) -> None:
         """Label the turn by the tools that the response calls.
 
         The response keeps the result in its metadata, with whether the request was trimmed, so that
@@ -280,7 +279,7 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
         response.result = [_noting(message, learned) for message in response.result]
         if any(getattr(message, "tool_calls", None) for message in response.result):
             run.next_response()
-        elif is_streamed:
+        else:
             _when_graph_ends(partial(_record_if_dropped, run))
 
     def _prepare(
@@ -312,22 +311,13 @@ class MindfileMiddleware(AgentMiddleware[_MemoryState, Any, Any]):
         briefed = BriefedRequest(briefing=Briefing(contexts_in(messages, run.reader)), **given)
         return run, briefed, Command(update=update) if update else None
 
-    @contextmanager
-    def _calling(self, run: Run, request: ToolCallRequest) -> Iterator[ToolCallRequest]:
-        """Wrap a tool call, so that the tool can find its turn.
 
-        The graph does not know the memory tools, since they vary by audience. So a call to one of
-        them is given its tool here.
-        """
-        for schema in run.schemas:
-            if request.tool is None and schema["name"] == request.tool_call["name"]:
-                request = request.override(tool=_LangChainTool(run, schema))
-        token = self._in_tool.set(run)
-        try:
-            with run.calling():
-                yield request
-        finally:
-            self._in_tool.reset(token)
+def _routed(request: ToolCallRequest, run: Run) -> ToolCallRequest:
+    """Give a call to a memory tool its tool. The graph lacks them, since they vary by audience."""
+    for schema in run.schemas:
+        if request.tool is None and schema["name"] == request.tool_call["name"]:
+            return request.override(tool=_LangChainTool(run, schema))
+    return request
 
 
 class _LangChainTool(BaseTool):
@@ -491,16 +481,16 @@ def _when_graph_ends(ending: Callable[[object], None]) -> bool:
 
 
 @contextmanager
-def _showing(run: Run) -> Iterator[bool]:
-    """Around a model call, tell the run what is streamed. It yields whether anyone reads that."""
+def _showing(run: Run) -> Iterator[None]:
+    """Around a model call, tell the run what is streamed, if anyone reads the stream."""
     # These are the callbacks of the graph's node, and the model call inherits them.
     callbacks: Any = get_config().get("callbacks")
     run.next_response()
     if not any(hasattr(one, "tap_output_iter") for one in getattr(callbacks, "handlers", ())):
-        yield False
+        yield
         return
     callbacks.add_handler(handler := _TokenHandler(run))
     try:
-        yield True
+        yield
     finally:
         callbacks.remove_handler(handler)
