@@ -34,7 +34,6 @@ from ..._errors import BusyError, InvalidInputError, StorageError
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
 from . import durable as durable
 from .disk import Disk, cannot_write
-from .system import local_device
 from .view import PENDING, FolderView, Intent, mark_quiet, pending
 from .watching import WatchedDisk, release
 
@@ -66,7 +65,6 @@ class FolderBackend:
         self._root = str(self.path)
         self._pause_marker = f"{self._root}/{PENDING}/{_PAUSE}"
         self._lock_timeout = lock_timeout
-        self._local_device = local_device(self.path)
         self._watch = watch if sys.platform == "linux" else False
         self._linked: tuple[str, ...] = ()
 
@@ -130,12 +128,12 @@ class FolderBackend:
         release(self._root)
 
     def _disk(self) -> Disk:
-        return Disk(self._root, self._linked, self._local_device)
+        return Disk(self._root, self._linked)
 
     def _watched_disk(self) -> Disk:
         if self._watch is False:
             return self._disk()
-        disk = WatchedDisk(self._root, self._linked, self._local_device)
+        disk = WatchedDisk(self._root, self._linked)
         disk.at_any_size = bool(self._watch)
         return disk
 

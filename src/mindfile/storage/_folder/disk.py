@@ -25,8 +25,6 @@ from .system import SHORT_WAIT, is_in_use, patiently
 # Two writes within one tick of the file system's clock get the same time, and a tick can be two
 # seconds. So a file that changed more recently than this has no stamp.
 SETTLE_NS = 2_000_000_000
-# A local disk of Linux that keeps fractions of a second has ticks of 10 ms at most.
-_LOCAL_SETTLE_NS = 100_000_000
 # Without O_NONBLOCK, opening a named pipe would wait for ever.
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 #: ERROR_INVALID_NAME, which may also mean that a name on the way is a file's.
@@ -95,17 +93,14 @@ class Disk:
     """A `View` of the files just as they are, including those of a commit that is under way.
 
     It remembers the names that it has checked, so make a new one for each call. `linked` are the
-    folders that links may lead into, and `local_device` is the workspace's disk if that is local.
+    folders that links may lead into.
     """
 
-    def __init__(
-        self, root: str, linked: tuple[str, ...] = (), local_device: int | None = None
-    ) -> None:
+    def __init__(self, root: str, linked: tuple[str, ...] = ()) -> None:
         self.root = root
         self.linked = linked
         #: Where each path that has been checked really is.
         self._places = {"": root}
-        self._local_device = local_device
         self._now = time.time_ns()
 
     def locate(self, path: str) -> str:
@@ -241,11 +236,7 @@ class Disk:
         # ctime is used because any program can set the modification time. On Windows, however,
         # ctime is the time of creation.
         changed = found.st_mtime_ns if os.name == "nt" else found.st_ctime_ns
-        age = self._now - changed
-        is_settled = age > SETTLE_NS or (
-            age > _LOCAL_SETTLE_NS and found.st_dev == self._local_device and changed % 10**9 != 0
-        )
-        stamp = fingerprint(found) if is_settled else None
+        stamp = fingerprint(found) if self._now - changed > SETTLE_NS else None
         return Stat(found.st_size, found.st_mtime_ns, stamp)
 
 

@@ -9,7 +9,7 @@ looks for such a program.
 **Renames.** Linux and macOS can swap two files, and can rename a file without replacing another.
 Python's `os` offers neither, so they are called through ctypes.
 
-**Mounts.** Change notices and fine timestamps can be trusted only on a local disk of Linux.
+**Mounts.** Change notices can be trusted only on a local disk of Linux.
 """
 
 from __future__ import annotations
@@ -173,14 +173,3 @@ class Mounts(dict[str, str]):
     def is_local(self, place: str) -> bool:
         """Return whether this kernel sees every write to the path, which a network mount hides."""
         return self.file_system(place) in _LOCAL
-
-
-def local_device(folder: Path) -> int | None:
-    """Return the device number of the folder's disk if it is local. The folder may be missing."""
-    if sys.platform != "linux":
-        return None
-    try:
-        existing = next(one for one in (folder, *folder.parents) if one.exists())
-        return existing.stat().st_dev if Mounts().is_local(str(existing)) else None
-    except OSError:
-        return None
