@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import BusyError, StorageError
-from ._protocol import Append, Stat, Step, Transaction, View, changed_meanwhile
+from ._protocol import Append, Stat, Step, Transaction, View, changed_meanwhile, stamp_of_names
 
 
 class _Leaf(NamedTuple):
@@ -24,14 +24,8 @@ class _Leaf(NamedTuple):
     stat: Stat
 
 
-class _Branch(NamedTuple):
-    """A folder of the tree. Its stamp changes when a name is added to it or removed."""
-
-    entries: dict[str, _Leaf | _Branch]
-    stamp: int
-
-
-_EMPTY = _Branch({}, 0)
+#: A folder of the tree. The names of its subfolders end in `/`, as `View.children` gives them.
+_Branch = dict[str, "_Leaf | _Branch"]
 
 
 class LocalLocks:
@@ -66,7 +60,7 @@ class MemoryBackend:
     """Keeps everything in memory. Several workspaces in one process may share it."""
 
     def __init__(self, *, lock_timeout: float = 60) -> None:
-        self._root = _EMPTY
+        self._root: _Branch = {}
         self._tick = 0
         self._guard = threading.Lock()
         self._locks = LocalLocks(lock_timeout)
@@ -103,44 +97,51 @@ class MemoryBackend:
             self._tick = max(self._tick + 1, time.time_ns())
             root = self._root
             for step in steps:
-                found = _find(root, step.path)
-                old = found.data if isinstance(found, _Leaf) else None
+                found = _file(root, step.path)
+                old = found.data if found else None
                 if isinstance(step, Append):
                     data: bytes | None = (old or b"") + step.data
                 elif step.old == old:
                     data = step.data
                 else:
                     raise changed_meanwhile(step.path)
-                if data is not None or old is not None:
-                    root = self._with(root, step.path, data, step.path)
+                if data is not None:
+                    leaf = _Leaf(data, Stat(len(data), self._tick, self._tick))
+                    root = _with(root, step.path, leaf, step.path)
+                elif found:
+                    root = _with(root, step.path, None, step.path)
             self._root = root
 
-    def _with(self, folder: _Branch, path: str, data: bytes | None, whole: str) -> _Branch:
-        """Return a copy of the folder with the file written, or deleted if `data` is None.
 
-        `path` leads from this folder to the file, and `whole` from the root.
-        """
-        name, _, rest = path.partition("/")
-        entries = dict(folder.entries)
-        found = entries.pop(name, None)
-        in_the_way = _Leaf if rest else _Branch
-        if isinstance(found, in_the_way):
-            raise StorageError(f"Cannot write {whole}: {name} would be both a file and a folder.")
-        if rest:
-            inner = self._with(found if isinstance(found, _Branch) else _EMPTY, rest, data, whole)
-            if inner.entries:
-                entries[name] = inner
-        elif data is not None:
-            entries[name] = _Leaf(data, Stat(len(data), self._tick, self._tick))
-        same_names = (name in entries) == (found is not None)
-        return _Branch(entries, folder.stamp if same_names else self._tick)
+def _with(folder: _Branch, path: str, leaf: _Leaf | None, whole: str) -> _Branch:
+    """Return a copy of the folder with the file written, or deleted if `leaf` is None.
+
+    `path` leads from this folder to the file, and `whole` from the root.
+    """
+    name, slash, rest = path.partition("/")
+    if (name if slash else name + "/") in folder:
+        raise StorageError(f"Cannot write {whole}: {name} would be both a file and a folder.")
+    entry = _with(_folder(folder, name), rest, leaf, whole) if slash else leaf
+    copy = dict(folder)
+    if entry:
+        copy[name + slash] = entry
+    else:
+        del copy[name + slash]
+    return copy
 
 
-def _find(root: _Branch, path: str) -> _Leaf | _Branch | None:
-    found: _Leaf | _Branch | None = root
+def _folder(top: _Branch, path: str) -> _Branch:
+    """Return the folder at a path, which is empty if it is missing."""
     for name in path.split("/") if path else ():
-        found = found.entries.get(name) if isinstance(found, _Branch) else None
-    return found
+        inner = top.get(name + "/")
+        top = inner if isinstance(inner, dict) else {}
+    return top
+
+
+def _file(top: _Branch, path: str) -> _Leaf | None:
+    parent, _, name = path.rpartition("/")
+    found = _folder(top, parent).get(name)
+    return found if isinstance(found, _Leaf) else None
 
 
 class _MemoryView:
@@ -149,35 +150,30 @@ class _MemoryView:
         self.commit = backend._commit
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
-        found = _find(self._root, path)
+        found = _file(self._root, path)
         end = None if size is None else start + size
-        return found.data[start:end] if isinstance(found, _Leaf) else None
+        return found.data[start:end] if found else None
 
     def stat(self, path: str) -> Stat | None:
-        found = _find(self._root, path)
-        return found.stat if isinstance(found, _Leaf) else None
+        found = _file(self._root, path)
+        return found.stat if found else None
 
     def list(self, folder: str, skip: Collection[str] = ()) -> Mapping[str, Stat]:
         stats = {}
-        todo = [("", self._folder(folder))]
+        todo = [("", _folder(self._root, folder))]
         for prefix, inner in todo:
-            for name, found in inner.entries.items():
+            for name, found in inner.items():
                 if isinstance(found, _Leaf):
                     stats[prefix + name] = found.stat
-                elif not name.startswith(".") and prefix + name not in skip:
-                    todo.append((f"{prefix}{name}/", found))
+                elif not name.startswith(".") and prefix + name[:-1] not in skip:
+                    todo.append((prefix + name, found))
         return stats
 
     def children(self, folder: str) -> Collection[str]:
-        entries = self._folder(folder).entries
-        return [name if isinstance(found, _Leaf) else name + "/" for name, found in entries.items()]
+        return _folder(self._root, folder).keys()
 
     def folder_stamp(self, folder: str) -> int | None:
-        return self._folder(folder).stamp
+        return stamp_of_names(self.children(folder))
 
     def is_whole(self) -> bool:
         return True
-
-    def _folder(self, path: str) -> _Branch:
-        found = _find(self._root, path)
-        return found if isinstance(found, _Branch) else _EMPTY

@@ -165,51 +165,32 @@ def follow_links(backend: Backend, folders: Iterable[str]) -> None:
         method(folders)
 
 
-_REMEMBERED_STEPS = 64
+def stamp_of_names(names: Collection[str]) -> int:
+    """Return a `View.folder_stamp` for a backend that has the folder's names at hand."""
+    return hash(frozenset(names)) if names else 0
 
 
 class Listing(dict[str, Stat]):
-    """A listing that remembers which files changed between it and the listings before it.
+    """A listing that knows which files changed between it and other listings of the same folder.
 
     Comparing two of them therefore takes no look at the other files. A backend returns one only if
     it hears of every change, so it can vouch that a file is unchanged even if the file is too young
-    to have a stamp. Listings are shared, and nobody may change one.
+    to have a stamp. Listings are shared, so nobody may change one that has been handed out.
     """
 
-    def __init__(self, stats: Mapping[str, Stat]) -> None:
+    def __init__(self, stats: Mapping[str, Stat], log: list[str]) -> None:
         super().__init__(stats)
-        self._identity = object()
-        #: Newest first: an earlier listing's identity, and what changed in the step after it.
-        self._steps: tuple[tuple[object, frozenset[str]], ...] = ()
-
-    def after(self, changed: Mapping[str, Stat | None]) -> Listing:
-        """Return the next listing. In `changed`, None stands for a file that is gone."""
-        later = Listing(self)
-        for name, stat in changed.items():
-            if stat:
-                later[name] = stat
-            else:
-                later.pop(name, None)
-        later._steps = ((self._identity, frozenset(changed)), *self._steps[:_REMEMBERED_STEPS])
-        return later
-
-    def changed_since(self, earlier: Listing) -> set[str] | None:
-        """Return the names that have changed, or None if `earlier` is not a recent ancestor."""
-        names: set[str] = set()
-        if earlier is self:
-            return names
-        for identity, changed in self._steps:
-            names |= changed
-            if identity is earlier._identity:
-                return names
-        return None
+        #: The names of the files that have changed, in order. The listings of a folder share one
+        #: log, which only grows.
+        self.log = log
+        #: How much of the log this listing has taken in.
+        self.position = len(log)
 
 
 def changed_between(old: Mapping[str, Stat], new: Mapping[str, Stat]) -> set[str]:
     """Return the names of the files that were added or removed, or whose content may differ."""
-    if isinstance(old, Listing) and isinstance(new, Listing):
-        names = new.changed_since(old)
-        if names is not None:
-            return names
+    if isinstance(old, Listing) and isinstance(new, Listing) and old.log is new.log:
+        start, end = sorted((old.position, new.position))
+        return set(new.log[start:end])
     changed = {name for name, stat in new.items() if stat.stamp is None or stat != old.get(name)}
     return changed | (old.keys() - new.keys())

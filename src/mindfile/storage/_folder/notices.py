@@ -14,11 +14,10 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
@@ -86,14 +85,8 @@ class Notices:
 #: Two kinds of write cause no notice: one through a hard link that was made elsewhere after the
 #: scan, and one through a memory map that stays open. A new scan finds those.
 _RESCAN_SECONDS = 600
+#: A new scan is also made once this many names wait for a look, or have been logged as changed.
 _MAX_TOUCHED = 20_000
-
-
-class _Entry(NamedTuple):
-    #: None for a folder that may be entered, and for what does not exist.
-    stat: Stat | None
-    #: As `View.children` has it; None if it does not exist.
-    child: str | None
 
 
 class WatchedFolder:
@@ -105,7 +98,7 @@ class WatchedFolder:
     """
 
     def __init__(self, folder: str, skip: Collection[str]) -> None:
-        self.listing = Listing({})
+        self.listing = Listing({}, [])
         #: The names in each folder that is watched, by that folder's path in the workspace.
         self.children: dict[str, frozenset[str]] = {}
         self._base, self._skip = folder + "/" if folder else "", skip
@@ -135,67 +128,57 @@ class WatchedFolder:
         """Ask for a new scan, because anything may have happened."""
         self._expires = 0
 
-    def scan(self, disk: Disk, notices: Notices) -> None:
-        """List and watch everything. Raise OSError if notices cannot be had or relied on."""
-        self.listing = Listing(self._scan(disk, notices, ""))
-
-    def _scan(self, disk: Disk, notices: Notices, top: str) -> dict[str, Stat]:
-        stats, prefixes = {}, [top]
-        for prefix in prefixes:
-            path = (self._base + prefix).rstrip("/")
-            place, identity = disk.locate(path), _identity(disk, path)
-            if identity in self._identities or not self._mounts.is_local(place):
-                raise OSError(f"{place} is linked twice, or is not on a local disk.")
-            notices.watch(place, self, prefix)  # first, so that no change falls between the two
-            self._identities[identity] = path
-            entries = {name: self._look(disk, prefix + name) for name in os.listdir(place)}
-            if _ignores_case(place, entries):
-                raise OSError(f"A notice from {place} may spell a name in another way.")
-            self.children[path] = frozenset(one.child for one in entries.values() if one.child)
-            for name, entry in entries.items():
-                if entry.stat:
-                    stats[prefix + name] = entry.stat
-                elif self._is_entered(prefix + name, entry):
-                    prefixes.append(f"{prefix}{name}/")
-        return stats
-
-    def _is_entered(self, name: str, entry: _Entry) -> bool:
-        if entry.stat or not entry.child or entry.child[-1] != "/":
-            return False
-        return entry.child[0] != "." and name not in self._skip
-
     def catch_up(self, disk: Disk, notices: Notices) -> bool:
-        """Look at the names that were touched. Return False if a new scan is needed."""
+        """Look at the names that were touched, or at all of them the first time.
+
+        Return False if a new scan is needed. Raise OSError if notices cannot be had or relied on.
+        """
         # No notice tells that a folder further up was moved, or that a link leads elsewhere. Nor
         # does a deleted folder send one while a program has anything in it open.
         if self.is_expired or any(_identity(disk, at) != it for it, at in self._identities.items()):
             return False
         touched, self._touched = self._touched, set()
-        names = touched | self._unwatched
+        due = touched | self._unwatched
         if self._young and time.monotonic() >= self._stamps_due:
-            names |= self._young
+            due |= self._young
             self._stamps_due = time.monotonic() + SETTLE_NS / 1e9
+        names = list(due) if self.children else self._enter(disk, notices, "")
         changed: dict[str, Stat | None] = {}
         #: For each folder, the children that have come or gone.
         differences: dict[str, set[str]] = defaultdict(set)
         for name in names:
-            found, child = entry = self._look(disk, name)
-            if self._base + name not in self.children and self._is_entered(name, entry):
-                changed |= self._scan(disk, notices, name + "/")
             folder, _, last = (self._base + name).rpartition("/")
-            known = self.children[folder] & {last, last + "/"}
-            if difference := known.symmetric_difference([child] if child else []):
-                differences[folder] |= difference
+            found, child = self._look(disk, name)
+            is_new_folder = child == last + "/" and self._base + name not in self.children
+            if is_new_folder and not found and last[0] != "." and name not in self._skip:
+                names += self._enter(disk, notices, name + "/")
+            for spelling in (last, last + "/"):
+                if (spelling == child) != (spelling in self.children[folder]):
+                    differences[folder].add(spelling)
             is_unsure = name in self._unwatched and name in self._young
             if found != self.listing.get(name) or (found and (name in touched or is_unsure)):
                 changed[name] = found
-        for folder, names in differences.items():
-            self.children[folder] ^= names
+        for folder, children in differences.items():
+            self.children[folder] ^= children
         if changed:
-            self.listing = self.listing.after(changed)
+            self._publish(changed)
         return True
 
-    def _look(self, disk: Disk, name: str) -> _Entry:
+    def _enter(self, disk: Disk, notices: Notices, prefix: str) -> list[str]:
+        """Start to watch a folder, and return the names in it, each with the prefix."""
+        path = (self._base + prefix).rstrip("/")
+        place, identity = disk.locate(path), _identity(disk, path)
+        if identity in self._identities or not self._mounts.is_local(place):
+            raise OSError(f"{place} is linked twice, or is not on a local disk.")
+        notices.watch(place, self, prefix)  # first, so that no change falls between the two
+        names = os.listdir(place)
+        if _ignores_case(place, set(names)):
+            raise OSError(f"A notice from {place} may spell a name in another way.")
+        self._identities[identity], self.children[path] = path, frozenset()
+        return [prefix + name for name in names]
+
+    def _look(self, disk: Disk, name: str) -> tuple[Stat | None, str | None]:
+        """Return a name as `View.list` and as `View.children` have it. None means not at all."""
         folder, _, last = (self._base + name).rpartition("/")
         place = f"{disk.locate(folder)}/{last}"
         self._unwatched.discard(name)
@@ -203,19 +186,32 @@ class WatchedFolder:
         try:
             status = os.lstat(place)
         except FileNotFoundError:
-            return _Entry(None, None)
+            return None, None
         if stat.S_ISDIR(status.st_mode):
-            return _Entry(None, last + "/")
+            return None, last + "/"
         if stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and place not in self._mounts:
-            entry = _Entry(disk.described(status), last)
+            found: Stat | None = disk.described(status)
         else:
             self._unwatched.add(name)
-            entry = _Entry(
-                disk.stat(self._base + name), last + "/" if os.path.isdir(place) else last
-            )
-        if entry.stat and entry.stat.stamp is None and not entry.stat.problem:
+            found = disk.stat(self._base + name)
+            if os.path.isdir(place):
+                last += "/"
+        if found and found.stamp is None and not found.problem:
             self._young.add(name)
-        return entry
+        return found, last
+
+    def _publish(self, changed: Mapping[str, Stat | None]) -> None:
+        """Make the next listing. In `changed`, None stands for a file that is gone."""
+        log = self.listing.log
+        log += changed
+        self.listing = Listing(self.listing, log)
+        for name, found in changed.items():
+            if found:
+                self.listing[name] = found
+            else:
+                self.listing.pop(name, None)
+        if len(log) > len(self.listing) + _MAX_TOUCHED:
+            self.lost_track()
 
 
 def _identity(disk: Disk, folder: str) -> tuple[int, ...]:

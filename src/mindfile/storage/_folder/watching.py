@@ -127,7 +127,7 @@ class _Watcher:
 
             self._notices = self._notices or Notices()
             watched = self._watched[key] = WatchedFolder(key.folder, key.skip)
-            watched.scan(disk, self._notices)
+            watched.catch_up(disk, self._notices)
         except (OSError, ImportError, MindfileError) as error:
             self._drop(key)
             self._close_if_idle()

@@ -7,7 +7,6 @@ trips. `Host` holds the cache and the buffer for one backend.
 
 from __future__ import annotations
 
-import hashlib
 import threading
 import time
 from bisect import bisect_right
@@ -21,7 +20,7 @@ from typing import NamedTuple
 from ..._errors import BusyError, MindfileError, StorageError
 from ..._lru import Lru
 from .._memory import LocalLocks
-from .._protocol import Append, Stat
+from .._protocol import Append, Stat, stamp_of_names
 from .server import Server
 
 #: A file's bytes are fetched and cached in blocks of this size.
@@ -85,15 +84,11 @@ class CachedFolder:
         for name, entry in news.items():
             if entry is None and self.is_complete:
                 del changed.entries[name]
-        if "stamp" in vars(self) and all(e and n in self.entries for n, e in news.items()):
-            changed.stamp = self.stamp
         return changed
 
     @cached_property
     def stamp(self) -> int:
-        names = "\0".join(sorted(self.entries)).encode("utf-8", "surrogatepass")
-        digest = hashlib.blake2b(names, digest_size=8).digest()
-        return int.from_bytes(digest, signed=True) if names else 0
+        return stamp_of_names(self.entries)
 
 
 class HostCache:
