@@ -10,18 +10,15 @@ From the bottom up, `server` has the connections, `host` the cache, `view` the r
 
 from __future__ import annotations
 
-import atexit
 import os
-import weakref
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from ..._lru import reset_after_fork
 from .._protocol import Transaction, View
 from .host import Host
 from .server import Lost, Server, parse
-from .transaction import PostgresTransaction, check_path
+from .transaction import PostgresTransaction, check_path, send_jots
 from .view import PostgresSnapshot, PostgresView
 
 
@@ -56,7 +53,7 @@ class PostgresBackend:
         )
         server = Server(self._address)
         number, self._identity = server.start()
-        self._process = _Process(server, number)
+        self._host = Host(server, number, send_jots)
         self._cache_dir: Path | None = None
 
     def __repr__(self) -> str:
@@ -69,75 +66,42 @@ class PostgresBackend:
         return self._cache_dir
 
     def view(self) -> AbstractContextManager[View]:
-        return PostgresView(self._process.host).opened()
+        return PostgresView(self._host).opened()
 
     @contextmanager
     def lock(self, names: Collection[str]) -> Iterator[Transaction]:
-        host, wanted = self._process.host, frozenset(names)
+        host, wanted = self._host, frozenset(names)
         with host.locks.holding(wanted), PostgresTransaction(host, wanted).opened() as transaction:
             yield transaction
 
     def snapshot(self) -> AbstractContextManager[View]:
-        return PostgresSnapshot(self._process.host).opened()
+        return PostgresSnapshot(self._host).opened()
 
     def jot(self, path: str, data: bytes) -> None:
         check_path(path)
-        self._process.host.server.check_open()
-        self._process.host.jots.add(path, data)
+        self._host.server.check_open()
+        self._host.jots.add(path, data)
 
     def scrub(self, folders: Collection[str]) -> None:
         """Drop the names of deleted files, empty every host's cache, and vacuum.
 
         The write-ahead log, backups and the free space in pages are beyond a client's reach.
         """
-        host = self._process.host
-        self._run(f"SELECT mindfile.reset_feed({host.workspace})")
+        self._run(f"SELECT mindfile.reset_feed({self._host.workspace})")
         self._run("VACUUM (SKIP_LOCKED) mindfile.pieces, mindfile.files, mindfile.removals")
         with self.view():  # which empties this host's cache now
             pass
 
     def close(self) -> None:
-        self._process.close()
+        self._host.close()
 
     def _run(self, statement: str) -> None:
         """Run a statement, again if the connection is lost. It must be safe to repeat."""
         for attempts_left in (2, 1, 0):
             try:
-                with closing(self._process.host.server.borrow()) as link:
+                with closing(self._host.server.borrow()) as link:
                     link.run(statement)
                 return
             except Lost:
                 if not attempts_left:
                     raise
-
-
-class _Process:
-    """Gives a forked child a `Host` of its own, and sends the waiting appends at exit."""
-
-    def __init__(self, server: Server, workspace: int) -> None:
-        self.host = Host(server, workspace, self._send_jots)
-        _processes.add(self)
-        reset_after_fork(self)
-
-    def after_fork(self) -> None:
-        self.host.server.after_fork()
-        self.host = Host(self.host.server, self.host.workspace, self._send_jots)
-
-    def close(self) -> None:
-        try:
-            self.host.jots.flush()
-        finally:
-            self.host.server.close()
-
-    def _send_jots(self) -> None:
-        with PostgresTransaction(self.host, ()).opened() as transaction:
-            transaction.commit(())
-
-
-_processes: weakref.WeakSet[_Process] = weakref.WeakSet()
-
-
-@atexit.register
-def _at_exit() -> None:
-    for process in list(_processes):
-        process.close()

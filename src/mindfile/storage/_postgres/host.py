@@ -7,24 +7,28 @@ trips. `Host` holds the cache and the buffer for one backend.
 
 from __future__ import annotations
 
+import atexit
 import threading
 import time
+import weakref
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
-from ..._errors import BusyError, MindfileError, StorageError
-from ..._lru import Lru
+from ..._errors import MindfileError, StorageError
+from ..._lru import Lru, reset_after_fork
 from .._memory import LocalLocks
 from .._protocol import Append, Stat, stamp_of_names
 from .server import Server
 
 #: A file's bytes are fetched and cached in blocks of this size.
 BLOCK = 32 * 1024
+#: More bytes than this are not cached at once, since they would push out too much else.
+_MAX_CACHED_BYTES = 1024 * 1024
 _CACHE_BYTES = 32 * 1024 * 1024
 #: About how much memory one name in a cached folder takes.
 _ENTRY_BYTES = 450
@@ -104,9 +108,9 @@ class HostCache:
         self._guard = threading.Lock()
         self._items = Lru(capacity)
         self.position: SnapshotPosition | None = None
-        #: The latest steps, with which an answer that comes late is caught up.
+        #: The latest steps, with which an answer that comes late is caught up. Every change since
+        #: the position of the first is among them.
         self._steps: deque[tuple[SnapshotPosition, Delta]] = deque(maxlen=_KEPT_DELTAS)
-        self._steps_from: SnapshotPosition | None = None
 
     def advance(
         self, since: SnapshotPosition | None, now: SnapshotPosition, delta: Delta | None
@@ -120,10 +124,8 @@ class HostCache:
             if delta is None or not (at and since and at.reaches(since)):
                 self._items.clear()
                 self._steps.clear()
-                self._steps_from = now
+                self._steps.append((now, {}))
             elif delta:
-                if len(self._steps) == _KEPT_DELTAS:
-                    self._steps_from = self._steps[0][0]
                 self._steps.append((now, delta))
                 for path, changes in delta.items():
                     if cached := self._items.get(path):
@@ -146,8 +148,7 @@ class HostCache:
         that it has missed, or is dropped if those are too far back.
         """
         with self._guard:
-            now, oldest = self.position, self._steps_from
-            if not (now and oldest and now.reaches(at) and at.reaches(oldest)):
+            if not (self.position and self.position.reaches(at) and at.reaches(self._steps[0][0])):
                 return
             since = at
             for to, delta in self._steps:
@@ -169,6 +170,8 @@ class HostCache:
 
     def keep_bytes(self, at: SnapshotPosition, body: int, start: int, data: bytes) -> None:
         """Cache bytes from an offset. A block is only ever filled from its start, with no gap."""
+        if len(data) > _MAX_CACHED_BYTES:
+            return
         with self._guard:
             for offset in range(start - start % BLOCK, start + len(data), BLOCK):
                 key, skipped = (at.era, body, offset), max(start - offset, 0)
@@ -228,6 +231,8 @@ class ReadAhead:
 
 
 _WAIT_SECONDS = 1.0
+#: How long a flush waits for another commit that is sending appends.
+_FLUSH_SECONDS = 10.0
 _FULL_PATHS = 64
 _FULL_BYTES = 256 * 1024
 _MAX_BYTES = 8 * 1024 * 1024
@@ -237,18 +242,19 @@ class AppendBuffer:
     """The appends of `Backend.jot` that have not reached the database.
 
     They are sent with the next commit, which saves a round trip. If none comes within a second, a
-    thread sends them by calling `commit_nothing`.
+    thread sends them by calling `send`.
     """
 
-    def __init__(self, commit_nothing: Callable[[], None]) -> None:
-        self._commit_nothing = commit_nothing
+    def __init__(self, send: Callable[[list[Append]], None]) -> None:
+        self._send = send
         self._guard = threading.Condition()
+        #: The bytes for each file. They stay here until they have arrived.
         self._waiting: dict[str, bytearray] = {}
-        #: The appends that a commit is sending. Only one commit does so at a time, which keeps
-        #: them in order.
-        self._carried: dict[str, bytearray] = {}
-        #: How many appends were made, how many have arrived, and the bytes of the others.
-        self._added = self._sent = self._size = 0
+        self._size = 0
+        #: Held by the commit that is sending appends. One at a time keeps them in order.
+        self._carrier = threading.Lock()
+        #: How many commits have delivered appends.
+        self._deliveries = 0
         self._sender: threading.Thread | None = None
 
     def add(self, path: str, data: bytes) -> None:
@@ -257,100 +263,117 @@ class AppendBuffer:
                 raise StorageError(f"Cannot add to {path}: the database takes no writes.")
             self._waiting.setdefault(path, bytearray()).extend(data)
             self._size += len(data)
-            self._added += 1
             if self._is_full():
                 self._guard.notify_all()
             if self._sender is None:
                 with suppress(RuntimeError):  # Python is shutting down, and closing sends them
-                    sender = threading.Thread(target=self._send, name="mindfile-jots", daemon=True)
+                    sender = threading.Thread(target=self._run, name="mindfile-jots", daemon=True)
                     sender.start()
                     self._sender = sender
 
     def paths(self) -> tuple[str, ...]:
         """Return the files whose latest appends the database may lack."""
         with self._guard:
-            return (*self._waiting, *self._carried)
+            return tuple(self._waiting)
 
     def flush(self) -> bool:
-        """Send the appends made so far. Return False if the database did not take them."""
-        with self._guard:
-            due = self._added
-        for _ in range(5):
-            with self._guard:
-                self._guard.wait_for(lambda: self._sent >= due or not self._carried, 2)
-                if self._sent >= due:
-                    return True
-            try:
-                self._commit_nothing()
-            except MindfileError:
-                break
-        return self._sent >= due
+        """Send the appends made so far. Return False if the database refused them."""
+        try:
+            with self.carried(wait=_FLUSH_SECONDS) as jots:
+                if jots:
+                    self._send(jots)
+        except MindfileError:
+            return False
+        return True
 
     @contextmanager
-    def carried(self) -> Iterator[list[Append]]:
-        """Yield the appends for one commit to send.
+    def carried(self, wait: float = 0) -> Iterator[list[Append]]:
+        """Yield the appends for one commit to send, or none if another commit is sending some.
 
-        If the commit raises, they go back into the buffer. To prevent that when they may have
-        arrived all the same, the commit empties the list.
+        If the commit raises, they stay in the buffer. To prevent that when they may have arrived
+        all the same, the commit empties the list.
         """
-        with self._guard:
-            taken = {} if self._carried else self._waiting
-            count = self._added
-            if taken:
-                self._carried, self._waiting = taken, {}
-        steps = [Append(path, bytes(data)) for path, data in taken.items()]
+        if not (self._waiting and self._carrier.acquire(timeout=wait)):
+            yield []
+            return
         try:
-            yield steps
-            steps.clear()
+            with self._guard:
+                taken = [Append(path, bytes(data)) for path, data in self._waiting.items()]
+            unsent = list(taken)
+            try:
+                yield unsent
+                unsent.clear()
+            finally:
+                if not unsent:
+                    self._forget(taken)
         finally:
-            if taken:
-                self._settle(taken, count, is_sent=not steps)
+            self._carrier.release()
 
-    def _settle(self, taken: dict[str, bytearray], count: int, is_sent: bool) -> None:
+    def _forget(self, sent: list[Append]) -> None:
         with self._guard:
-            if is_sent:
-                self._size -= sum(map(len, taken.values()))
-                self._sent = count
-            else:
-                for path, data in self._waiting.items():
-                    taken.setdefault(path, bytearray()).extend(data)
-                self._waiting = taken
-            self._carried = {}
-            self._guard.notify_all()
+            self._deliveries += 1
+            for path, data in sent:
+                self._size -= len(data)
+                del self._waiting[path][: len(data)]
+                if not self._waiting[path]:
+                    del self._waiting[path]
 
     def _is_full(self) -> bool:
         return len(self._waiting) >= _FULL_PATHS or self._size >= _FULL_BYTES
 
-    def _send(self) -> None:
+    def _run(self) -> None:
+        """Flush whenever the buffer is full or no commit has come for a second, until it is empty.
+
+        After a refusal the thread pauses and ends. The next append starts another.
+        """
+        is_refused = False
         while True:
             with self._guard:
-                due = self._added
-                self._guard.wait_for(self._is_full, _WAIT_SECONDS)
-                if self._sent >= self._added:
+                if is_refused or not self._waiting:
                     self._sender = None
                     return
-            if (self._sent < due or self._is_full()) and not self.flush():
+                deliveries = self._deliveries
+                is_full = self._guard.wait_for(self._is_full, _WAIT_SECONDS)
+            if (is_full or deliveries == self._deliveries) and not self.flush():
+                is_refused = True
                 time.sleep(_WAIT_SECONDS)
-                with self._guard:  # the next jot tries again
-                    self._sender = None
-                    return
 
 
 class Host:
-    """What the views and transactions of one backend share within a process."""
+    """What the views and transactions of one backend share within a process.
 
-    def __init__(self, server: Server, workspace: int, send_jots: Callable[[], None]) -> None:
+    A forked child starts with none of it, and the appends that still wait are sent at exit.
+    """
+
+    def __init__(
+        self, server: Server, workspace: int, send_jots: Callable[[Host, list[Append]], None]
+    ) -> None:
         self.server, self.workspace = server, workspace
+        self._send_jots = partial(send_jots, self)
+        self.after_fork()
+        reset_after_fork(self)
+        _hosts.add(self)
+
+    def after_fork(self) -> None:
         self.cache = HostCache(_CACHE_BYTES)
-        self.jots = AppendBuffer(send_jots)
+        self.jots = AppendBuffer(self._send_jots)
         #: Threads queue here before they ask the database, so that waiting uses no connection.
-        self.locks = LocalLocks(server.address.lock_timeout)
+        self.locks = LocalLocks(self.server.address.lock_timeout)
         #: A "holder" is a view that keeps a connection between its queries. There is one fewer
         #: than there are connections, so that one is always free for single queries.
-        self.holders = threading.Semaphore(server.address.max_connections - 1)
+        self.holders = threading.Semaphore(self.server.address.max_connections - 1)
 
-    def become_holder(self) -> bool:
-        """Wait for leave to keep a connection, and return True. Raise BusyError if none comes."""
-        if not self.holders.acquire(timeout=self.server.address.lock_timeout):
-            raise BusyError("Every connection is in use. Try again, or raise max_connections.")
-        return True
+    def close(self) -> None:
+        try:
+            self.jots.flush()
+        finally:
+            self.server.close()
+
+
+_hosts: weakref.WeakSet[Host] = weakref.WeakSet()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for host in list(_hosts):
+        host.close()

@@ -38,6 +38,7 @@ from ..._errors import (
     SettingsError,
     StorageError,
 )
+from ..._lru import reset_after_fork
 from .._protocol import changed_meanwhile
 
 _URL = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?[^@?]*)(?:\?([^@]*))?", re.DOTALL)
@@ -221,6 +222,11 @@ class LentConnection:
             failure = self._translated(error)
         raise failure  # outside the handler, so that psycopg's error is not chained to it
 
+    @property
+    def is_in_transaction(self) -> bool:
+        """Whether a transaction has begun, and has neither ended nor failed."""
+        return self._connection.pgconn.transaction_status == TransactionStatus.INTRANS
+
     def close(self) -> None:
         """End any transaction, and return the connection to the pool or close it."""
         if self._pid != os.getpid():
@@ -274,6 +280,7 @@ class Server:
         self._guard = threading.Lock()
         self._options: dict[str, Any] = {**address.parameters, "autocommit": True}
         self._options |= {"prepare_threshold": None, "client_encoding": "UTF8"}
+        reset_after_fork(self)
 
     def connect(self) -> LentConnection:
         """Make a connection outside the pool.

@@ -17,7 +17,7 @@ from .._memory import busy
 from .._protocol import Append, Put, Step
 from .host import CachedFolder, Host
 from .server import LOCK_CLASS, LentConnection, Lost, Row, encoded, literal, numbers
-from .view import MAX_CACHED_READ, PostgresView
+from .view import PostgresView
 
 _BYTES_A_TRIP = 4 * 1024 * 1024
 _MAX_ATTEMPTS = 5
@@ -53,7 +53,7 @@ class PostgresTransaction(PostgresView):
         # A transaction with no names only sends buffered jots. It must not wait to be a holder,
         # since every holder may be waiting for those jots.
         if self._names:
-            self._is_holder = self._host.become_holder()
+            self._become_holder()
         try:
             self._ask()
         except BusyError:
@@ -65,15 +65,15 @@ class PostgresTransaction(PostgresView):
         for step in steps:
             check_path(step.path)
         try:
-            if steps or not self._names:
+            if steps:
                 with self._host.jots.carried() as jots:
-                    self._commit(_writes(steps, jots), jots)
+                    self._commit(steps, jots)
         finally:
             self._is_spent = True
             self._let_go()
 
-    def _commit(self, writes: Sequence[_Write], jots: list[Append]) -> None:
-        began = time.time()
+    def _commit(self, steps: Sequence[Step], jots: list[Append]) -> None:
+        writes, began = _writes(steps, jots), time.time()
         for _ in range(_MAX_ATTEMPTS):
             self._check_unchanged()
             assert self._link
@@ -117,7 +117,7 @@ class PostgresTransaction(PostgresView):
         batch.append(f"SELECT mindfile.sign({self._host.workspace}, '{self._token}'); COMMIT")
         rows += link.run("".join(batch))
         for write, (body, start) in zip(writes, rows[:-1], strict=True):
-            if write.data and write.action != "jot" and len(write.data) <= MAX_CACHED_READ:
+            if write.data and write.action != "jot":
                 self._cache.keep_bytes(self._at, body, start, bytes(write.data))
 
     def _has_receipt(self) -> bool:
@@ -157,11 +157,14 @@ class PostgresTransaction(PostgresView):
         timeout = host.server.address.lock_timeout
         return _taking(host.workspace, self._names, self._token, timeout)
 
-    def _keeps_link(self) -> bool:
-        return not self._is_spent
-
     def _catch_up(self) -> None:
         self._ask()
+
+
+def send_jots(host: Host, jots: list[Append]) -> None:
+    """Commit buffered appends by themselves, under no lock."""
+    with PostgresTransaction(host, ()).opened() as transaction:
+        transaction._commit((), jots)
 
 
 def check_path(path: str) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from ..._errors import StorageError
+from ..._errors import BusyError, StorageError
 from .._protocol import Stat
 from .host import (
     BLOCK,
@@ -36,7 +36,6 @@ _FOLDERS_A_TRIP = 1000
 _TRIPS_UNPINNED = 3
 _MAX_ATTEMPTS = 8
 _BYTES_A_TRIP = 4 * 1024 * 1024
-MAX_CACHED_READ = 1024 * 1024
 PIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 _CACHE_BYTES = 8 * 1024 * 1024
 _MAX_FOLDERS = 1000
@@ -53,7 +52,7 @@ class PostgresView:
     _at: SnapshotPosition
 
     def __init__(self, host: Host) -> None:
-        self._host, self._cache = host, host.cache
+        self._host, self._cache, self._holders = host, host.cache, host.holders
         self._jotted = host.jots.paths()
         #: The folders that this view has relied on. If one changes, the view is not whole.
         self._folders: dict[str, CachedFolder] = {}
@@ -73,10 +72,16 @@ class PostgresView:
             self._let_go()
             if self._is_holder:
                 self._is_holder = False
-                self._host.holders.release()
+                self._holders.release()
 
     def _open(self) -> None:
         self._ask()
+
+    def _become_holder(self) -> None:
+        """Wait for leave to keep a connection between queries."""
+        self._is_holder = self._holders.acquire(timeout=self._host.server.address.lock_timeout)
+        if not self._is_holder:
+            raise BusyError("Every connection is in use. Try again, or raise max_connections.")
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes | None:
         for _ in range(100):
@@ -183,22 +188,18 @@ class PostgresView:
 
     def _fetch_bytes(self, path: str, entry: CachedFile, start: int, end: int) -> bytes | None:
         """Fetch a range of a file. Return None if the file has been replaced meanwhile."""
-        if end - start > MAX_CACHED_READ:
-            parts = []
-            for offset in range(start, end, _BYTES_A_TRIP):
-                span = (entry.body, offset, min(offset + _BYTES_A_TRIP, end))
-                parts.append(_bytes_in(self._ask(_bytes_query([span]))).get(span[0], b""))
-            data = b"".join(parts)
-        else:
-            first = start - start % BLOCK
-            last = math.ceil(end / BLOCK) * BLOCK
-            spans = [(entry.body, first, min(last, entry.stat.size))]
+        first = start - start % BLOCK
+        last = min(math.ceil(end / BLOCK) * BLOCK, entry.stat.size)
+        parts = []
+        for offset in range(first, last, _BYTES_A_TRIP):
+            spans = [(entry.body, offset, min(offset + _BYTES_A_TRIP, last))]
             more = self._ahead.files(path, self._is_unread)
             spans += [(one.body, 0, one.stat.size) for one in more if one.body != entry.body]
             found = _bytes_in(self._ask(_bytes_query(spans)))
-            for body, offset, _ in spans:
-                self._cache.keep_bytes(self._at, body, offset, found.get(body, b""))
-            data = found.get(entry.body, b"")[start - first : end - first]
+            for body, begins, _ in spans:
+                self._cache.keep_bytes(self._at, body, begins, found.get(body, b""))
+            parts.append(found.get(entry.body, b""))
+        data = b"".join(parts)[start - first : end - first]
         return data if len(data) == end - start else None
 
     def _is_unread(self, entry: CachedFile) -> bool:
@@ -217,17 +218,13 @@ class PostgresView:
             since = self._at if hasattr(self, "_at") else self._cache.position
             try:
                 rows = link.run(begin + _changes_query(self._host.workspace, since, questions))
+                break
             except Lost:  # the view goes on, and the new era tells it that it is no longer whole
-                self._let_go()
                 if attempt == 1:
                     raise
-            except BaseException:
-                self._let_go()
-                raise
-            else:
-                if not self._keeps_link():
+            finally:
+                if not link.is_in_transaction:
                     self._let_go()
-                break
         self._at, delta = _changes_in(rows, link.era, since)
         self._cache.advance(since, self._at, delta)
         if delta is None:
@@ -242,11 +239,8 @@ class PostgresView:
     def _beginning(self) -> str:
         """Return the statements to start with on a newly borrowed connection."""
         if self._trips > _TRIPS_UNPINNED and not self._is_holder:
-            self._is_holder = self._host.holders.acquire(blocking=False)
+            self._is_holder = self._holders.acquire(blocking=False)
         return PIN if self._is_holder else ""
-
-    def _keeps_link(self) -> bool:
-        return self._is_holder
 
     def _let_go(self) -> None:
         link, self._link = self._link, None
@@ -266,7 +260,7 @@ class PostgresSnapshot(PostgresView):
 
     def _open(self) -> None:
         self._host.jots.flush()
-        self._is_holder = self._host.become_holder()
+        self._become_holder()
         self._ask()
 
     def _entry(self, path: str) -> CachedFile | None:
