@@ -340,6 +340,22 @@ def test_threads_that_wait_for_one_space_leave_connections_for_others(connect):
     assert read(backend, "a") == b"......"
 
 
+def test_a_waiter_behind_another_thread_gives_up_after_one_timeout(connect):
+    holder, backend = connect(), connect(lock_timeout=2)
+
+    def seconds_until_refused():
+        began = time.monotonic()
+        with pytest.raises(BusyError):
+            commit(backend, Append("a", b"."))
+        return time.monotonic() - began
+
+    with holder.lock(["test"]), ThreadPoolExecutor(2) as threads:
+        first = threads.submit(seconds_until_refused)
+        time.sleep(0.5)
+        second = threads.submit(seconds_until_refused)
+        assert 1.9 < first.result() < 3 and 1.9 < second.result() < 3
+
+
 def test_a_statement_timeout_during_the_wait_for_a_lock(connect, monkeypatch):
     holder = connect()
     monkeypatch.setenv("PGOPTIONS", "-c statement_timeout=500")
@@ -482,6 +498,17 @@ def test_jots_arrive_by_themselves_and_at_exit(connect, postgres_url):
     program = "import sys, mindfile; mindfile.Workspace(sys.argv[1]).backend.jot('audit', b'2')"
     done = run_python(program, postgres_url)
     assert (done.returncode, done.stderr, read(other, "audit")) == (0, "", b"12")
+
+
+def test_jots_outlast_a_commit_that_fails(connect):
+    backend, other = connect(), connect()
+    backend.jot("audit", b"1")
+    with pytest.raises(ConflictError):
+        commit(backend, Put("a", b"new", b"stale"))
+    backend.jot("audit", b"2")
+    wait_until(lambda: read(other, "audit") == b"12")
+    backend.close()
+    assert read(other, "audit") == b"12"
 
 
 # Costs, counted and not timed

@@ -11,6 +11,7 @@ From the bottom up, `server` has the connections, `host` the cache, `view` the r
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -70,9 +71,9 @@ class PostgresBackend:
 
     @contextmanager
     def lock(self, names: Collection[str]) -> Iterator[Transaction]:
-        host, wanted = self._host, frozenset(names)
-        with host.locks.holding(wanted), PostgresTransaction(host, wanted).opened() as transaction:
-            yield transaction
+        host, began = self._host, time.monotonic()
+        with host.locks.holding(names), PostgresTransaction(host, names, began).opened() as opened:
+            yield opened
 
     def snapshot(self) -> AbstractContextManager[View]:
         return PostgresSnapshot(self._host).opened()

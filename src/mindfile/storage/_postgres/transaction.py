@@ -21,6 +21,7 @@ from .view import PostgresView
 
 _BYTES_A_TRIP = 4 * 1024 * 1024
 _MAX_ATTEMPTS = 5
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
 #: A missing receipt proves something only for this long, since the database keeps them for an hour.
 _RECEIPT_SECONDS = 1800
 
@@ -40,9 +41,13 @@ class PostgresTransaction(PostgresView):
     lost, the next connection can look up whether it arrived.
     """
 
-    def __init__(self, host: Host, names: Collection[str]) -> None:
+    def __init__(self, host: Host, names: Collection[str], began: float) -> None:
+        """`began` is when the caller started to wait, by `time.monotonic`."""
         super().__init__(host)
-        self._names = names
+        self._names = frozenset(names)
+        self._timeout = host.server.address.lock_timeout
+        #: The waits for other threads, for a connection and for other hosts all end by then.
+        self._deadline = began + self._timeout
         self._token = os.urandom(16).hex()
         self._is_spent = False
         #: The folders that it had read when it lost its locks.
@@ -53,7 +58,7 @@ class PostgresTransaction(PostgresView):
         # A transaction with no names only sends buffered jots. It must not wait to be a holder,
         # since every holder may be waiting for those jots.
         if self._names:
-            self._become_holder()
+            self._become_holder(self._deadline - time.monotonic())
         try:
             self._ask()
         except BusyError:
@@ -153,9 +158,11 @@ class PostgresTransaction(PostgresView):
         self._relied_on += self._folders.items()
         if not self._is_whole:
             self._is_outdated = True
-        host = self._host
-        timeout = host.server.address.lock_timeout
-        return _taking(host.workspace, self._names, self._token, timeout)
+        is_retaking = hasattr(self, "_at")
+        wait = self._timeout if is_retaking else self._deadline - time.monotonic()
+        taking = _taking(self._host.workspace, self._names, self._token)
+        # The commit may have to wait for rows later on, and gets the whole timeout for that.
+        return _BEGIN + _waiting(wait) + taking + _waiting(self._timeout)
 
     def _catch_up(self) -> None:
         self._ask()
@@ -163,7 +170,7 @@ class PostgresTransaction(PostgresView):
 
 def send_jots(host: Host, jots: list[Append]) -> None:
     """Commit buffered appends by themselves, under no lock."""
-    with PostgresTransaction(host, ()).opened() as transaction:
+    with PostgresTransaction(host, (), time.monotonic()).opened() as transaction:
         transaction._commit((), jots)
 
 
@@ -200,8 +207,13 @@ def _parts(write: _Write) -> Iterator[_Write]:
 _MAX_NAMES = 1000
 
 
-def _taking(workspace: int, names: Collection[str], token: str, timeout: float) -> str:
-    """Return the statements that begin a transaction with these locks.
+def _waiting(seconds: float) -> str:
+    """Return the statement that limits each wait for a lock. To the server, 0 means no limit."""
+    return f"SET LOCAL lock_timeout = {max(round(seconds * 1000), 1)};"
+
+
+def _taking(workspace: int, names: Collection[str], token: str) -> str:
+    """Return the statements that take these locks.
 
     Everyone takes them in the same order. The token is locked too, so whoever gets that lock later
     knows that this transaction has ended.
@@ -211,11 +223,7 @@ def _taking(workspace: int, names: Collection[str], token: str, timeout: float) 
     whole = f"SELECT {function}({LOCK_CLASS}, {workspace});" if names else ""
     singly = [token] if is_all else [token, *names]
     keys = sorted({_key(workspace, name) for name in singly})
-    return (
-        "BEGIN ISOLATION LEVEL READ COMMITTED;"
-        f"SET LOCAL lock_timeout = {max(round(timeout * 1000), 1)};{whole}"
-        f"SELECT pg_advisory_xact_lock(key) FROM unnest({numbers(keys)}) key;"
-    )
+    return f"{whole}SELECT pg_advisory_xact_lock(key) FROM unnest({numbers(keys)}) key;"
 
 
 def _key(workspace: int, name: str) -> int:

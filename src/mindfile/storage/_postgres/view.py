@@ -77,9 +77,9 @@ class PostgresView:
     def _open(self) -> None:
         self._ask()
 
-    def _become_holder(self) -> None:
+    def _become_holder(self, timeout: float) -> None:
         """Wait for leave to keep a connection between queries."""
-        self._is_holder = self._holders.acquire(timeout=self._host.server.address.lock_timeout)
+        self._is_holder = self._holders.acquire(timeout=timeout)
         if not self._is_holder:
             raise BusyError("Every connection is in use. Try again, or raise max_connections.")
 
@@ -260,7 +260,7 @@ class PostgresSnapshot(PostgresView):
 
     def _open(self) -> None:
         self._host.jots.flush()
-        self._become_holder()
+        self._become_holder(self._host.server.address.lock_timeout)
         self._ask()
 
     def _entry(self, path: str) -> CachedFile | None:
