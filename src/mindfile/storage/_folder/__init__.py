@@ -34,12 +34,9 @@ from ..._errors import BusyError, InvalidInputError, StorageError
 from .._protocol import FOLDER_CACHE, Step, Transaction, View
 from . import durable as durable
 from .disk import Disk, cannot_write
-from .view import PENDING, FolderView, Intent, mark_quiet, pending
+from .view import PAUSE, PENDING, FolderView, Intent, mark_quiet, pending
 from .watching import WatchedDisk, release
 
-#: While a snapshot copies the last changes, it holds the lock of this name and keeps a marker file
-#: of this name in the pending folder. A writer that finds the marker waits for the lock.
-_PAUSE = "pause"
 #: A writer looks whether another space's intent has been abandoned once it is this old.
 _STALE_SECONDS = 5
 
@@ -63,7 +60,7 @@ class FolderBackend:
         if os.path.exists(self.path) and not os.path.isdir(self.path):
             raise StorageError(f"{path} is a file. A workspace needs a folder.")
         self._root = str(self.path)
-        self._pause_marker = f"{self._root}/{PENDING}/{_PAUSE}"
+        self._pause_marker = f"{self._root}/{PENDING}/{PAUSE}"
         self._lock_timeout = lock_timeout
         self._watch = watch if sys.platform == "linux" else False
         self._linked: tuple[str, ...] = ()
@@ -168,7 +165,7 @@ class FolderBackend:
     @contextmanager
     def _paused(self) -> Iterator[None]:
         """Keep commits from starting, once those under way have ended."""
-        with holding(self._root, [_PAUSE], self._lock_timeout):
+        with holding(self._root, [PAUSE], self._lock_timeout):
             durable.append(self._pause_marker, b"", sync=False)
             try:
                 deadline = time.monotonic() + self._lock_timeout
@@ -181,13 +178,10 @@ class FolderBackend:
             finally:
                 durable.remove(self._pause_marker)
 
-    def _must_wait(self, block: bool) -> bool:
-        """Return whether a snapshot has paused the writers. With `block`, first wait for it."""
-        if block:
-            with holding(self._root, [_PAUSE], self._lock_timeout):
-                # The marker is still there only if the snapshot's process has died.
-                durable.remove(self._pause_marker)
-        return os.path.exists(self._pause_marker)
+    def _await_snapshot(self) -> None:
+        with holding(self._root, [PAUSE], self._lock_timeout):
+            # The marker is still there only if the snapshot's process has died.
+            durable.remove(self._pause_marker)
 
 
 class _FolderTransaction(FolderView):
@@ -201,7 +195,7 @@ class _FolderTransaction(FolderView):
 
         if steps:
             disk = self._backend._disk()
-            commit(disk, self._locks, steps, self._backend._must_wait)
+            commit(disk, self._locks, steps, self._backend._await_snapshot)
             mark_quiet(disk.root)
             now = time.time_ns()
             for lock in self._locks:  # for `commit_stamps`

@@ -28,7 +28,7 @@ from .._protocol import Append, Put, Step, changed_meanwhile
 from . import durable as durable
 from .disk import Disk, cannot_write, may_write, read_file
 from .system import LONG_WAIT, SHORT_WAIT, is_in_use, patiently, wait_for_writers
-from .view import PENDING, Intent, Planned, State, encode
+from .view import PAUSE, PENDING, Intent, Planned, State, encode
 
 #: A program that has a file open for writing for longer than this is taken to keep it open.
 _SAVE_SECONDS = 0.2
@@ -42,17 +42,16 @@ class _KeptOpen(Exception):
 
 
 def commit(
-    disk: Disk, locks: Sequence[str], steps: Sequence[Step], must_wait: Callable[[bool], bool]
+    disk: Disk, locks: Sequence[str], steps: Sequence[Step], await_snapshot: Callable[[], None]
 ) -> None:
     """Apply all of the steps durably, or none of them.
 
-    `must_wait(False)` returns whether a snapshot has paused the writers, and `must_wait(True)`
-    waits until it has finished.
+    `await_snapshot` is called if a snapshot has paused the writers, and returns once it has ended.
     """
     kept_open: set[str] = set()
     while True:
         try:
-            return _commit(disk, locks, _plan(disk, steps, kept_open), must_wait)
+            return _commit(disk, locks, _plan(disk, steps, kept_open), await_snapshot)
         except _KeptOpen as refusal:
             kept_open.add(refusal.path)
         except OSError as error:
@@ -103,7 +102,7 @@ def _has_only_gained_notes(step: Put, now: bytes | None) -> bool:
 
 
 def _commit(
-    disk: Disk, locks: Sequence[str], plan: Sequence[Planned], must_wait: Callable[[bool], bool]
+    disk: Disk, locks: Sequence[str], plan: Sequence[Planned], await_snapshot: Callable[[], None]
 ) -> None:
     name = f"{locks[0]}-{os.urandom(8).hex()}.intent"
     place = f"{disk.root}/{PENDING}/{name}"
@@ -112,9 +111,9 @@ def _commit(
         durable.create(place, record)
         # A writer makes its intent and then looks for a pause. A snapshot announces its pause and
         # then looks for intents. So if both start at once, at least one of them sees the other.
-        while must_wait(False):
+        while os.path.exists(f"{disk.root}/{PENDING}/{PAUSE}"):
             durable.remove(place)
-            must_wait(True)
+            await_snapshot()
             durable.create(place, record)
         durable.sync_folder(os.path.dirname(place))
         _apply(disk, name, plan)

@@ -257,10 +257,8 @@ def _is_missing(error: OSError) -> bool:
 
 
 def _stat_of(place: str, *, follow_symlinks: bool = True) -> os.stat_result:
-    try:
-        return os.stat(place, follow_symlinks=follow_symlinks)
-    except PermissionError:  # which Windows also raises while the file is being replaced
-        return patiently(lambda: os.stat(place, follow_symlinks=follow_symlinks), SHORT_WAIT)
+    """Return a file's status, waiting if Windows refuses because the file is being replaced."""
+    return patiently(lambda: os.stat(place, follow_symlinks=follow_symlinks), SHORT_WAIT)
 
 
 def _is_link(found: os.stat_result) -> bool:

@@ -14,6 +14,7 @@ A commit may also begin or end while a view is reading. The view does not preven
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import time
@@ -30,6 +31,9 @@ from .disk import SETTLE_NS, Disk, fingerprint
 from .system import SHORT_WAIT, patiently
 
 PENDING = ".mindfile/pending"
+#: While a snapshot copies the last changes, it holds the lock of this name and keeps a marker file
+#: of this name in the pending folder. A writer that finds the marker waits for the lock.
+PAUSE = "pause"
 
 #: What a file holds: the bytes from before or after the commit, part of a write, or a hand edit
 #: that is closer to the old or to the new bytes.
@@ -125,6 +129,10 @@ def pending(root: str) -> list[str]:
         return []
 
 
+#: What reading an intent raises if it was not written whole, or has been damaged since.
+_DAMAGED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+
+
 class Intent:
     """An intent that was found on the disk.
 
@@ -138,22 +146,18 @@ class Intent:
         self._disk = disk
         self.locks = [name.partition("-")[0]]
         self.paths: set[str] = set()
-        self._is_torn = True
         #: Why the record cannot be read, in which case nobody knows what its commit has changed.
         self.problem: OSError | None = None
         try:
             with patiently(lambda: open(self.place, "rb"), SHORT_WAIT) as file:
                 self._line = file.readline()
             self._header = json.loads(self._line)
-            self.paths = {str(step[0]) for step in self._header["steps"]}
             self.locks = [lock for lock in self._header["locks"] if lock.isalnum()] or self.locks
-            self._is_torn = False
-        except (FileNotFoundError, IsADirectoryError):
+            self.paths = {str(step[0]) for step in self._header["steps"]}
+        except (FileNotFoundError, IsADirectoryError, *_DAMAGED):
             pass
         except OSError as error:
             self.problem = error
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            pass
 
     @property
     def must_finish(self) -> bool:
@@ -185,22 +189,20 @@ class Intent:
     @cached_property
     def plan(self) -> list[Planned]:
         """The steps of the commit, or none if the record is damaged."""
-        if self._is_torn:
+        if not self.paths:
             return []
         body = self._disk.read(f"{PENDING}/{self.name}", len(self._line)) or b""
         if zlib.crc32(body) != self._header.get("crc"):
             return []
-        plan, at = [], 0
+        plan, blobs = [], io.BytesIO(body)
         try:
             for path, old_size, new_size, appends, size in self._header["steps"]:
-                blobs: list[bytes | None] = []
-                for length in (old_size, new_size):
-                    blobs.append(None if length is None else body[at : at + length])
-                    at += length or 0
+                old = None if old_size is None else blobs.read(old_size)
+                new = None if new_size is None else blobs.read(new_size)
                 offset = None if size is None else int(size)
                 in_place = path in self._header.get("in_place", ())
-                plan.append(Planned(str(path), blobs[0], blobs[1], bool(appends), offset, in_place))
-        except (ValueError, TypeError):
+                plan.append(Planned(str(path), old, new, bool(appends), offset, in_place))
+        except _DAMAGED:
             return []
         return plan
 
