@@ -34,6 +34,7 @@ def rewritten(notes, text):
             "Ann does not drink coffee, Bob drinks tea",
         ),
         ("Ann never drives // Bob drives", "Ann drives, Bob never drives"),
+        ("Never send mail without asking", "Send mail without asking"),
         ("Ann is allergic to peanuts and shellfish", "Ann is allergic to peanuts"),
         ("Call her only before 9 am please", "Call her after 9 am"),
         ("Order at least 5 boxes", "Order at most 5 boxes"),

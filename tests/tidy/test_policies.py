@@ -41,6 +41,8 @@ def test_duplicates_are_merged(one, other):
         "- door is open\n- door is open?\n",
         "- limit is 5 Mb\n- limit is 5 mb\n",
         "- pay 1.5\n- pay 15\n",
+        "- run cd ..\n- run cd .\n",
+        "- code word kiln7!\n- code word kiln7\n",
         "- takes vitamin A daily\n- takes vitamin daily\n",
         "- use `Foo`\n- use `foo`\n",
         "- [x] rent\n- [ ] rent\n",

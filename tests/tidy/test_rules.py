@@ -56,6 +56,11 @@ def test_a_bad_reword_is_rejected(text, reason):
     assert reason in rejected.reason
 
 
+def test_a_reworded_paragraph_gets_no_blank_lines_around_it():
+    plan = try_out(lambda v: [Reword(v.notes[0], "likes tea")], "## Ann\nreally likes tea\n- x\n")
+    assert plan.texts == {"MEMORY.md": "## Ann\nlikes tea\n- x\n"}
+
+
 def test_a_merge_cannot_make_a_lasting_note_expire():
     text = "tea; desk (until 2031-01-04)"
     plan = try_out(lambda v: [Merge(v.notes, text)], "- tea\n- desk (until 2031-01-04)\n")

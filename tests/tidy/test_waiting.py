@@ -53,6 +53,8 @@ def wishing(wishes):
         ("No, call first", "No call first"),
         ("The limit is 5 MB", "Limit is 5 mb"),
         ("Ships to the US", "Ships to us"),
+        ("The branch is Main", "Branch is main"),
+        ("Stage with git add .", "Stage with git add"),
         ("Run `rm the file`", "Run `rm file`"),
         ("The door is open?", "Door is open"),
         ("Has 2 cats // Has 2 dogs // Has 2 rats", "Has 2 cats and 2 dogs"),

@@ -33,6 +33,7 @@ from .._text.insert import NewNote, Trail, folded_trail
 from .._text.names import day_of
 from .._text.quoting import one_line
 from .note_files import Edits, NoteFiles, StoredNote, spliced, write_labelled
+from .rules import Step
 
 FOLDER = "memory/archive"
 _ROLL_OVER_CHARS = 128 * 1024
@@ -64,8 +65,8 @@ class _Stored(NamedTuple):
     is_alone: bool
 
 
-def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]]) -> None:
-    """Archive notes. Each comes with its reason, and with whether that may be from outside."""
+def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, Step]]) -> None:
+    """Archive notes. Each comes with the step that takes it out."""
     if not notes:
         return
     path = draft.actual(space.path(ARCHIVE))
@@ -73,10 +74,10 @@ def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]
     # What was added behind a fence that is never closed would vanish in it, so start a new file.
     is_open = any(is_unclosed(block.source) for block in parse(old)[-1:])
     files, size = [[old]], _ROLL_OVER_CHARS if is_open else len(old)
-    for entry, reason, is_exposed in notes:
-        fields = (str(draft.now.date()), one_line(reason), space.name(entry.path), *entry.trail)
+    for entry, step in notes:
+        fields = (str(draft.now.date()), one_line(step.operation.reason), entry.name, *entry.trail)
         title = " | ".join(one.replace("&#", "&#38;#").replace("|", "&#124;") for one in fields)
-        if is_exposed or draft.is_outside_name(entry.path):
+        if step.exposed or draft.is_outside_name(entry.path):
             keys.add(parse(f"## {title}\n")[0].key)
         if entry.outside:
             keys.add(entry.key)
@@ -94,11 +95,6 @@ def add(draft: Draft, space: Space, notes: Sequence[tuple[StoredNote, str, bool]
         if keys:  # words that are here both as trusted and from outside count as outside
             present = keys.intersection(block.key for block in parse(text))
             draft.label(space, (note_label(space.name(target), key) for key in present))
-
-
-def archived(reading: Reading, space: Space) -> list[Archived]:
-    """Return the notes in the archive, newest first."""
-    return [stored.note for stored in _newest_first(reading, space)]
 
 
 def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
@@ -130,7 +126,7 @@ def restore(draft: Draft, space: Space, wanted: str | Archived) -> None:
 def _find(reading: Reading, space: Space, wanted: str | Archived) -> _Stored:
     named = wanted.id if isinstance(wanted, Archived) else wanted
     named = squeezed(checked_text(named, "The note", MAX_FILE_BYTES))
-    for stored in _newest_first(reading, space):
+    for stored in newest_first(reading, space):
         if named in (stored.note.id, squeezed(stored.note.text)):
             return stored
     raise NotFoundError(
@@ -150,7 +146,7 @@ def _home(files: NoteFiles, name: str) -> str:
     return path if files.reading.kind(path) == "topic" else files.briefing
 
 
-def _newest_first(reading: Reading, space: Space) -> Iterator[_Stored]:
+def newest_first(reading: Reading, space: Space) -> Iterator[_Stored]:
     names = [
         name
         for name in reading.listing(space)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from enum import IntEnum
 from itertools import accumulate, count, filterfalse, groupby
@@ -31,7 +31,6 @@ from .note_files import GENERAL, POINTER
 from .operations import Merge, Move, Operation, Promote
 from .rules import BINDING, READ_CHARS
 from .view import TidyView
-from .wording import gist
 
 _YEAR = re.compile(r"(?<![\d.,:$€£#-])20\d\d(?![\d.,:]?\d)")
 _SOON = timedelta(days=14)
@@ -87,80 +86,57 @@ def fit_budget(view: TidyView) -> Iterator[Operation]:
         return
     yield from (repeats := list(_repeats_in_overflow(view)))
     view = view.after(repeats)
-    groups = _groups_in_order(view)
-    is_pressing = any(_is_essential(group) and not group.is_in_briefing for group in groups)
-    if view.meter.share > _FULL or is_pressing:
+    groups = _groups(view)
+    returning = [group.importance for group in groups if not group.is_in_briefing]
+    if view.meter.share > _FULL or any(one >= _Importance.ESSENTIAL for one in returning):
         yield from (operations := _selection(view, groups))
-        if all(group.is_in_briefing for group in groups):
+        if not returning:
             return
         view = view.after(operations)
-        groups = _groups_in_order(view)
+        groups = _groups(view)
     # What room is left goes to the overflow, or the next run would find something to do.
     yield from _selection(view, [group for group in groups if not group.is_in_briefing])
 
 
-def _groups_in_order(view: TidyView) -> list[_Group]:
-    return sorted(_groups(view), key=lambda group: (group.importance, group.order))
-
-
-def _is_essential(group: _Group) -> bool:
-    return group.importance >= _Importance.ESSENTIAL
-
-
 def _selection(view: TidyView, groups: list[_Group]) -> list[Operation]:
-    """Return the operations that leave only the most important of these groups in the briefing.
-
-    Only essential groups may use up the room that is otherwise kept free for new notes.
-    """
+    """Return the operations that leave only the most important of these groups in the briefing."""
     topics = _TopicChooser(view)
-    exits = [
-        [topics.operation_for(note) for note in group.notes if group.is_in_briefing]
-        for group in groups
-    ]
-
-    def without_first(number: int) -> list[Operation]:
-        return [one for some in exits[:number] for one in some] + _returns(groups[number:])
-
-    lesser = sum(not _is_essential(group) for group in groups)
-    cut = _first_kept(view, groups, without_first, _ROOMY, 0, lesser)
-    if cut == lesser:
-        cut = _first_kept(view, groups, without_first, 1, lesser, len(groups))
-    return without_first(cut)
-
-
-def _first_kept(
-    view: TidyView,
-    groups: list[_Group],
-    operations: Callable[[int], list[Operation]],
-    share: float,
-    low: int,
-    high: int,
-) -> int:
-    """Return how few groups, from `low` to `high`, must leave to bring the briefing within `share`.
-
-    Only a trial tells how much room headings and pointers take. Trials are slow, so the first few
-    are aimed by the notes' own sizes, and only then does the search go on by halving.
-    """
+    exits = [[topics.operation_for(n) for n in g.notes if g.is_in_briefing] for g in groups]
     sizes = [_share(view, group.notes) for group in reversed(groups)]
     kept = [*reversed(list(accumulate(sizes))), 0.0]
-    overhead, trials = 0.0, 0
-    while low < high:
-        number = (low + high) // 2
-        if trials < _AIMED_TRIALS:
-            number = next((n for n in range(low, high) if kept[n] + overhead <= share), high - 1)
-        measured = view.after(operations(number)).meter.share
-        overhead, trials = measured - kept[number], trials + 1
-        if measured <= share:
-            high = number
-        else:
-            low = number + 1
-    return low
 
+    def without_first(number: int) -> list[Operation]:
+        back = [note for one in groups[number:] if not one.is_in_briefing for note in one.notes]
+        back.sort(key=lambda note: (note.path, note.line))
+        returns = [Promote(note, "back from the overflow") for note in back]
+        return [one for some in exits[:number] for one in some] + returns
 
-def _returns(groups: Sequence[_Group]) -> list[Operation]:
-    notes = [note for group in groups if not group.is_in_briefing for note in group.notes]
-    notes.sort(key=lambda note: (note.path, note.line))
-    return [Promote(note, "back from the overflow") for note in notes]
+    def fewest_to_leave(share: float, low: int, high: int) -> int:
+        """Return how few groups, from `low` to `high`, must leave to come within this share.
+
+        Only a trial tells how much room headings and pointers take. Trials are slow, so the first
+        few are aimed by the notes' own sizes, and only then does the search go on by halving.
+        """
+        overhead, trials = 0.0, 0
+        while low < high:
+            number = (low + high) // 2
+            if trials < _AIMED_TRIALS:
+                number = next(
+                    (n for n in range(low, high) if kept[n] + overhead <= share), high - 1
+                )
+            measured = view.after(without_first(number)).meter.share
+            overhead, trials = measured - kept[number], trials + 1
+            if measured <= share:
+                high = number
+            else:
+                low = number + 1
+        return low
+
+    lesser = sum(group.importance < _Importance.ESSENTIAL for group in groups)
+    cut = fewest_to_leave(_ROOMY, 0, lesser)
+    if cut == lesser:  # Only essential groups may use up the room that is kept for new notes.
+        cut = fewest_to_leave(1, lesser, len(groups))
+    return without_first(cut)
 
 
 def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
@@ -172,7 +148,7 @@ def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
     for note in sorted(notes, key=lambda note: (note.path != view.briefing, not note.section)):
         if note.outside or note.pinned or view.is_in_sequence(note) or view.lead_in(note):
             continue
-        key = gist(note.text), folded_trail(view.headings(note)[-1:])
+        key = view._entry(note).gist, folded_trail(view.headings(note)[-1:])
         if key in kept and note.path != view.briefing:
             yield Merge([kept[key], note], kept[key].text, "duplicate")
         else:
@@ -180,35 +156,25 @@ def _repeats_in_overflow(view: TidyView) -> Iterator[Operation]:
             kept.setdefault((key[0], ()), note)  # A note with no section repeats one in any.
 
 
-def _groups(view: TidyView) -> Iterator[_Group]:
-    """Yield the groups of notes that may leave the briefing or come back to it."""
+def _groups(view: TidyView) -> list[_Group]:
+    """Return the groups that may leave the briefing or come back, the least important first."""
     notes = [note for note in view.notes if note.path == view.briefing or is_overflow(note.path)]
     staying = {n for n in notes if _is_pointer(n) or (n.pinned and n.path == view.briefing)}
     # The lead-in of a pinned note stays, and so the rest of its list leaves last of its kind.
     bound = {view.lead_in(note) for note in staying} - {None}
-    crowds, top = _Crowds(view.notes), max(3, _TOP * view.meter.max_lines)
+    crowds, top = _crowds(view.notes, notes), max(3, _TOP * view.meter.max_lines)
     places = {note.id: at for at, note in enumerate(filterfalse(_is_pointer, notes))}
     sections: dict[tuple[str, ...], list[Note]] = {}
     for note in notes:
         if note not in staying and note not in bound:
             sections.setdefault(folded_trail(view.headings(note)[:1]), []).append(note)
 
-    def weighed(note: Note, at: int) -> _Importance:
-        # An allergy is no less vital for having been told after a web lookup.
-        if has_cue(view.said(note) or "", "vital", "rules") and not (
-            note.until or crowds.size(note)
-        ):
-            return _Importance.ESSENTIAL
-        # New notes land under the last heading whatever it says. So a heading such as "Rules"
-        # counts only for the first notes under it.
-        above = [*view.headings(note, trusted=True)] if at < top else []
-        if (lead := view.lead_in(note)) and at < top and not lead.outside:
-            above.append(lead.text)
-        is_top = note.path == view.briefing and places[note.id] < top
-        return _importance(note, view.today, above=above, is_top=is_top, crowd=crowds.size(note))
-
+    groups = []
     for title, inside in sections.items():
-        weights = {note.id: weighed(note, at) for at, note in enumerate(inside)}
+        weights = {}
+        for at, note in enumerate(inside):
+            is_top = note.path == view.briefing and places[note.id] < top
+            weights[note.id] = _importance(view, note, crowds[note.id], at < top, is_top)
         is_long = not title or _share(view, inside) > _PART
         for run in _runs(view, inside, weights, is_long=is_long):
             weight, is_in_briefing = max(weights[n.id] for n in run), run[0].path == view.briefing
@@ -218,13 +184,14 @@ def _groups(view: TidyView) -> Iterator[_Group]:
             ):
                 continue
             is_bulky = view.lead_in(run[0]) in bound or (is_large and len(run) > 1)
-            crowd = min(map(crowds.size, run)).bit_length()
+            crowd = min(crowds[note.id] for note in run).bit_length()
             order: tuple[int, ...] = (-crowd, -places[run[0].id])
             # A section's length changes as notes leave it. If that ordered the essential ones,
             # they would swap places every night.
             if weight < _Importance.ESSENTIAL:
                 order = (is_bulky, not is_long, *order)
-            yield _Group(run, weight, order, is_in_briefing)
+            groups.append(_Group(run, weight, order, is_in_briefing))
+    return sorted(groups, key=lambda group: (group.importance, group.order))
 
 
 def _runs(
@@ -267,10 +234,10 @@ class _TopicChooser:
         most = _PART * min(view.meter.max_lines, view.meter.max_bytes / _POINTER_BYTES)
         #: How many more pointers the briefing may get.
         self._room = most - 1 - len(self._pointers)
-        self._chosen: dict[str, tuple[str, str]] = {}
+        #: The titles that get a topic of their own.
+        self._titles = {GENERAL}
         self._sizes: Counter[str] = Counter()
         self._notes: dict[object, Note] = {}
-        self._existing = {note.path for note in view.notes}
         for note in view.notes:
             if note.path != view.briefing:
                 self._sizes[note.path] += len(note.text)
@@ -280,7 +247,7 @@ class _TopicChooser:
     def operation_for(self, note: Note) -> Operation:
         """Return the move of a note to its topic, or a merge if the topic has it already."""
         topic, path = self._topic(self._title(note)[:200].strip() or GENERAL)
-        twin = self._notes.get(self._place(path, note)) if path in self._existing else None
+        twin = self._notes.get(self._place(path, note))
         if twin and not self._view.is_in_sequence(note):
             return Merge([twin, note], twin.text, "duplicate")
         self._sizes[path] += len(note.text)
@@ -299,49 +266,51 @@ class _TopicChooser:
         It is the general topic if there is no room for one more pointer. After a full topic "acme"
         comes "acme 2".
         """
-        if title not in self._chosen and title != GENERAL:
+        if title not in self._titles:
             has_pointer = any(f"[{title}]" in one for one in self._pointers)
             is_taken = (path := self._view.topic_path(title)) == self._view.briefing
             if is_taken or is_overflow(path) or (self._room < 1 and not has_pointer):
                 return self._topic(GENERAL)
             self._room -= 1
-        if title not in self._chosen or self._sizes[self._chosen[title][1]] >= _TOPIC_CHARS:
-            for number in count(1):
-                topic = title if number == 1 else f"{title} {number}"
-                path = self._view.topic_path(topic)
-                if self._sizes[path] < _TOPIC_CHARS and path not in self._view.outside_paths:
-                    self._chosen[title] = (topic, path)
-                    break
-        return self._chosen[title]
+            self._titles.add(title)
+        topic, numbers = title, count(2)
+        while True:
+            path = self._view.topic_path(topic)
+            if self._sizes[path] < _TOPIC_CHARS and path not in self._view.outside_paths:
+                return topic, path
+            topic = f"{title} {next(numbers)}"
 
     def _place(self, path: str, note: Note) -> object:
-        lead = self._view.lead_in(note)
-        headings = folded_trail(self._view.headings(note))
-        return path, headings, lead.text if lead else "", gist(note.text), note.outside
+        entry = self._view._entry(note)
+        return path, entry.setting, entry.gist, entry.outside
 
 
-class _Crowds:
-    """Counts how many notes each note resembles, such as the hundred lines of a list of orders."""
+def _crowds(every: Iterable[Note], wanted: Iterable[Note]) -> dict[str, int]:
+    """Return how many notes each wanted one resembles, or 0 if they are too few to be a list.
 
-    def __init__(self, notes: Iterable[Note]) -> None:
-        self._words = {note.id: _telling_words(note.text) for note in notes}
-        self._counts = Counter(word for words in self._words.values() for word in words)
-
-    def size(self, note: Note) -> int:
-        """Return how many notes have its words, or 0 if they are too few to be a list."""
-        size = median_low([self._counts[word] for word in self._words[note.id]] or [0])
-        return size if size >= _CROWD else 0
+    For example, each of the hundred lines of a list of orders has a crowd of about 100.
+    """
+    words = {note.id: _telling_words(note.text) for note in every}
+    counts = Counter(word for some in words.values() for word in some)
+    sizes = {n.id: median_low([counts[word] for word in words[n.id]] or [0]) for n in wanted}
+    return {id_: size if size >= _CROWD else 0 for id_, size in sizes.items()}
 
 
-def _importance(
-    note: Note, today: date, *, above: Iterable[str] = (), is_top: bool = False, crowd: int = 0
-) -> _Importance:
-    """Return a note's importance. `above` has the headings and the lead-in that count for it."""
+def _importance(view: TidyView, note: Note, crowd: int, leads: bool, is_top: bool) -> _Importance:
+    """Return a note's importance, given whether it `leads` its section or tops the briefing."""
+    # An allergy is no less vital for having been told after a web lookup.
+    if has_cue(view.said(note) or "", "vital", "rules") and not (note.until or crowd):
+        return _Importance.ESSENTIAL
     if note.outside or note.expired:
         return _Importance.UNSEEN
     if note.pinned:
         return _Importance.PINNED
-    texts = [_plain(one) for one in (own_words(note.text), *above)]
+    # New notes land under the last heading whatever it says. So a heading such as "Rules" counts
+    # only for the first notes under it.
+    above = [*view.headings(note, trusted=True)] if leads else []
+    if leads and (lead := view.lead_in(note)) and not lead.outside:
+        above.append(lead.text)
+    texts, today = [_plain(one) for one in (own_words(note.text), *above)], view.today
     days = _days(texts[0], today, note.at.date() if note.at else today)
     days += [note.until] if note.until else []
     if any(today <= day <= today + _SOON for day in days):

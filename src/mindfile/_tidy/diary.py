@@ -25,7 +25,7 @@ from .._text.encoding import readable
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
 from ..storage import Append
-from .operations import Operation, Rejected, id_of, told
+from .operations import Rejected, id_of
 from .outcome import Outcome
 from .rules import CHANGED
 
@@ -83,26 +83,19 @@ class Diary:
 
 
 def of_outcome(
-    outcome: Outcome,
-    status: Status,
-    rejected: Sequence[Rejected],
-    remarks: Sequence[str],
-    proposals: Sequence[str],
+    outcome: Outcome, status: Status, remarks: Sequence[str], proposals: Sequence[str]
 ) -> Diary:
     """Return the diary of a run that got as far as a plan."""
-    changes = [_told(outcome, step.operation) for step in outcome.steps[:_MAX_LINES]]
-    refused = [_refusal(outcome, one) for one in rejected[:_MAX_LINES]]
-    waiting = [f"{_told(outcome, s.operation)}: {s.doubt}" for s in outcome.waiting[:_MAX_LINES]]
     return Diary(
         at=outcome.files.reading.now,
         status=status,
         before=outcome.before,
         after=outcome.after if status == "applied" else outcome.before,
-        changes=_lines(changes, len(outcome.steps)),
-        refused=_lines(refused, len(rejected)),
+        changes=_lines([step.operation for step in outcome.steps]),
+        refused=_lines([_refusal(outcome, one) for one in outcome.rejected]),
         problem=f"Held for review: {outcome.held}." if status == "held" else None,
-        remarks=_lines(remarks, len(remarks)),
-        waiting=_lines(waiting, len(outcome.waiting)),
+        remarks=_lines(remarks),
+        waiting=_lines([f"{step.operation}: {step.doubt}" for step in outcome.waiting]),
         proposals=tuple(dict.fromkeys(proposals)),
     )
 
@@ -158,24 +151,18 @@ def _decoded(stored: Any) -> tuple[Diary, str] | None:
     return (diary, str(stored["follows"])) if diary.status in get_args(Status) else None
 
 
-def _told(outcome: Outcome, operation: Operation) -> str:
-    entries = [entry for note in operation.notes if (entry := outcome.rules.find(id_of(note)))]
-    notes = [(f'"{entry.block.text}"', outcome.files.space.name(entry.path)) for entry in entries]
-    return told(operation, notes)
-
-
 def _refusal(outcome: Outcome, rejected: Rejected) -> str:
     operation = rejected.operation
     ids = [id_of(note) for note in operation.notes]
-    if ids and all(map(outcome.rules.find, ids)):
-        return f"{_told(outcome, operation)}: {rejected.reason}"
+    if ids and all(map(outcome.files.find, ids)):
+        return f"{operation}: {rejected.reason}"
     # A note that is gone may have been purged, and then its words must not be stored again.
-    is_gone = any(id_ in outcome.shown and not outcome.rules.find(id_) for id_ in ids)
+    is_gone = any(id_ in outcome.files.shown and not outcome.files.find(id_) for id_ in ids)
     named = ", ".join(id_[:10] for id_ in ids)
     return f"{type(operation).__name__} {named}: {CHANGED if is_gone else rejected.reason}"
 
 
-def _lines(lines: Sequence[str], total: int) -> tuple[str, ...]:
-    """Return the lines as they are safe to store, and say how many of `total` are left out."""
-    more = [f"... and {total - len(lines):,} more"] if total > len(lines) else []
-    return tuple(one_line(mask_secrets(readable(line))) for line in (*lines, *more))
+def _lines(items: Sequence[object]) -> tuple[str, ...]:
+    """Return a line that is safe to store for each of the first items, and count the rest."""
+    more = [f"... and {len(items) - _MAX_LINES:,} more"] if len(items) > _MAX_LINES else []
+    return tuple(one_line(mask_secrets(readable(str(one)))) for one in (*items[:_MAX_LINES], *more))

@@ -82,27 +82,29 @@ _JOINT = regex.compile(
     r"(?<=(?<!\S)\p{Sc}?[\d.,]{1,20})/(?=(?:hour|day|week|month|year)\b)"
     r"|(?<=(?<!\S)\d\d?:\d\d)\p{Pd}(?=\d\d?:\d\d)"
 )
-_ENUMERATOR = regex.compile(r"(?m)^\s*[-*+] ")
-_FIGURES = regex.compile(r"(\d++(?:[-.,:/]\d++)*+)")
-_PART = regex.compile(r"[,，()]|\b(?:and|because|so|since|while|whereas)\b")
+_WORD_OR_FIGURE = regex.compile(
+    rf"\d++(?:[-.,:/]\d++)*+|[{UNSPACED}]|[[\p{{L}}\p{{M}}']--[{UNSPACED}]]+", regex.V1
+)
+_PART = regex.compile(r"(?<!\d),|,(?!\d)|[，()]|\b(?:and|because|so|since|while|whereas)\b")
 #: The kind of thing in a place, and what stands beside it.
 _Place = tuple[str, ...]
+#: The name that a clause starts with, or "" for any, and the stem of a word that is said of it.
+_Claim = tuple[str, str]
+#: A word such as "never", with what it denies.
+_Negation = tuple[str, set[_Claim]]
 
 
 def problem_with(text: str, originals: Sequence[str], titles: Sequence[str] = ()) -> str | None:
     """Return why `text` cannot stand for these notes, or None. It may name their `titles`."""
     new, olds = _spelled_out(text), [_spelled_out(original) for original in originals]
-    literals, words = _literals(new), _forms(new)
+    literals, forms, lost = _literals(new), _forms(new), _lost_endings(new, olds)
     for old in olds:
-        had = _literals(old)
-        lost = [fact for fact, count in had.items() if literals[fact] < _needed(fact, count)]
-        lost += [word for word in _marked_words(old) if _form(word) not in words]
-        lost += [word for word in _telling_words(old) if _form(word) not in words]
-        if lost:
-            return f"it drops {_listed(lost)}"
-    if lost := _lost_endings(new, olds):
-        return f"it drops {_listed(lost)}"
-    return _invention(new, olds, titles) or _distortion(new, olds)
+        for fact, count in _literals(old).items():
+            # A bare number must be there as often as it was: "2 cats and 2 dogs" needs both.
+            if literals[fact] < (count if fact.isdigit() else 1):
+                lost.append(fact)
+        lost += [w for w in (*_marked_words(old), *_telling_words(old)) if _form(w) not in forms]
+    return f"it drops {_listed(lost)}" if lost else _distortion(new, olds, titles)
 
 
 def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = ()) -> str | None:
@@ -111,12 +113,8 @@ def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = 
     The sources stay as they are, so the new note may leave things out.
     """
     new, claim = _spelled_out(text), content_words(text)
-    olds = [
-        _spelled_out(sentence)
-        for source in sources
-        for sentence in sentences_in(source)
-        if content_words(sentence) & claim
-    ]
+    sentences = (sentence for source in sources for sentence in sentences_in(source))
+    olds = [_spelled_out(sentence) for sentence in sentences if content_words(sentence) & claim]
     said = content_words("\n".join([*olds, *titles]))
     if not olds or 2 * len(claim & said) < len(claim):
         return "its sources do not say most of it"
@@ -127,11 +125,23 @@ def problem_with_new(text: str, sources: Sequence[str], titles: Sequence[str] = 
         subjects = (word for old in olds for word in written_words(old)[:1] if _is_name(word, 0))
         if lost := [word for word in subjects if _form(word) not in _forms(new)]:
             return f"it swaps {opening[0]!r} and {lost[0]!r}"
-    return _invention(new, olds, titles) or _distortion(new, olds)
+    return _distortion(new, olds, titles)
 
 
-def _invention(new: str, olds: Sequence[str], titles: Sequence[str]) -> str | None:
-    """Return which literals, names and numbers the new text has that no old one does."""
+def _distortion(new: str, olds: Sequence[str], titles: Sequence[str]) -> str | None:
+    """Return what the new text adds to the old ones or changes in their sense, or None."""
+    old = "\n".join(olds)
+    if invented := _inventions(new, olds, titles):
+        return f"it adds {_listed(invented)}, which no note says"
+    if word := _lost_negation(old, new):
+        return f"it drops the negation {word!r}"
+    if word := _lost_negation(new, old):
+        return f"it adds the negation {word!r}"
+    return _opposite(new, old) or _swap(new, old)
+
+
+def _inventions(new: str, olds: Sequence[str], titles: Sequence[str]) -> list[str]:
+    """Return the literals, names and numbers that the new text has and no old one does."""
     known = {fact for old in olds for fact in _literals(old)}
     said = normal("\n".join((*olds, *titles)))
     sayable = _forms(said)
@@ -139,7 +149,7 @@ def _invention(new: str, olds: Sequence[str], titles: Sequence[str]) -> str | No
     invented += [word for word in _marked_words(new, surely=True) if _form(word) not in sayable]
     if not _forms(new) <= sayable:  # One of the new words may spell a number.
         invented += map(str, sorted(unsaid_numbers(new, said)))
-    return f"it adds {_listed(invented)}, which no note says" if invented else None
+    return invented
 
 
 def _spelled_out(text: str) -> str:
@@ -150,7 +160,7 @@ def _spelled_out(text: str) -> str:
 def _literals(text: str) -> Counter[str]:
     """Count what must be kept to the letter: numbers, dates, addresses, URLs and identifiers."""
     found = Counter(squeezed(match[0]).lower() for match in UNTIL.finditer(text))
-    text = squeezed(_ENUMERATOR.sub("", UNTIL.sub(" ", text)))
+    text = squeezed(UNTIL.sub(" ", text))
     found.update(match[0].lower() for match in _STREET.finditer(text))
     found.update(f"{number} {_unit(unit)}" for number, unit in _MEASURE.findall(text))
     for match in _LITERAL.finditer(_MEASURE.sub(r"\1 ", text)):
@@ -165,11 +175,6 @@ def _unit(unit: str) -> str:
     word = unit.lower().replace(".", "")
     word = word.removesuffix("s") if len(word) > 2 else word
     return _SHORT.get(word) or (word if len(word) > 3 or word in ("am", "pm", "day") else unit)
-
-
-def _needed(fact: str, count: int) -> int:
-    """Return how often a fact must be said. "2 cats and 2 dogs" needs both of its numbers."""
-    return count if fact.isdigit() else 1
 
 
 def _marked_words(text: str, *, surely: bool = False) -> Iterator[str]:
@@ -197,12 +202,11 @@ def _lost_endings(new: str, olds: Sequence[str]) -> list[str]:
 
     A merge of "allergic to peanuts" and "allergic to shellfish" must keep both last words.
     """
-    endings: dict[tuple[str, ...], dict[str, str]] = {}
-    for words in filter(None, (written_words(_prose(old)) for old in olds)):
-        endings.setdefault(tuple(map(_bare, words[:-1])), {})[_stem_of(words[-1])] = words[-1]
-    kept = set(map(_stem_of, written_words(new)))
-    differing = (one for start, one in endings.items() if start and len(one) > 1)
-    return [word for one in differing for key, word in one.items() if key not in kept]
+    notes = [words for old in olds if len(words := written_words(_prose(old))) > 1]
+    openings = [tuple(map(_bare, words[:-1])) for words in notes]
+    counts, kept = Counter(openings), set(map(_stem_of, written_words(new)))
+    endings = (words[-1] for words, one in zip(notes, openings, strict=True) if counts[one] > 1)
+    return [word for word in endings if _stem_of(word) not in kept]
 
 
 def _prose(text: str) -> str:
@@ -222,68 +226,40 @@ def _listed(facts: list[str]) -> str:
     return ", ".join(map(repr, list(dict.fromkeys(facts))[:8]))
 
 
-def _distortion(new: str, olds: Sequence[str]) -> str | None:
-    """Return how the new text changes the sense of words that it keeps, or None."""
-    old = "\n".join(olds)
-    return _negation(new, olds) or _opposite(new, old) or _swap(new, old)
-
-
-def _negation(new: str, olds: Sequence[str]) -> str | None:
-    before, after = [scope for old in olds for scope in _negated(old)], list(_negated(new))
-    if word := _unmatched(before, after):
-        return f"it drops the negation {word!r}"
-    if word := _unmatched(after, before):
-        return f"it adds the negation {word!r}"
-    said, says = _claims(olds), _claims([new])
-    for claim, ways in says.items():
-        if claim in said and ways.keys().isdisjoint(said[claim]):
-            return (
-                f"it {'adds' if True in ways else 'drops'} the negation of {max(ways.values())!r}"
-            )
-    return None
-
-
-def _negated(text: str) -> Iterator[tuple[str, set[str]]]:
-    """Yield each negation, with the stems of the words after it in its clause."""
-    for clause in _CLAUSE.split(text):
-        words = written_words(clause)
-        for at, word in enumerate(words):
-            if is_negation(word):
-                yield (
-                    word,
-                    {_stem_of(one) for one in words[at + 1 : at + 12] if _bare(one) not in _COMMON},
-                )
-
-
-def _unmatched(these: list[tuple[str, set[str]]], those: list[tuple[str, set[str]]]) -> str | None:
-    """Return a negation among `these` that denies nothing which one of `those` denies."""
-    covered = set[str]().union(*(stems for _, stems in those))
-    for word, stems in these:
-        if not those or (stems and stems.isdisjoint(covered)):
+def _lost_negation(text: str, other: str) -> str | None:
+    """Return a negation of one text that the other lacks, or has moved to something else."""
+    (negations, affirmed), (theirs, their_affirmed) = _claims(text), _claims(other)
+    their_denied = set[_Claim]().union(*(denied for _, denied in theirs))
+    reversed_claims = their_affirmed - their_denied - affirmed
+    for word, denied in negations:
+        if not theirs or (denied and denied.isdisjoint(their_denied)) or denied & reversed_claims:
             return word
     return None
 
 
-def _claims(texts: Sequence[str]) -> dict[tuple[str, str], dict[bool, str]]:
-    """Return for each word whether the texts deny it, affirm it, or do both.
+def _claims(text: str) -> tuple[list[_Negation], set[_Claim]]:
+    """Return the negations of a text, and what it affirms.
 
     A word is listed by itself, and also with the name that its clause starts with. So "Ann never
     drives; Bob drives" differs from "Ann drives; Bob never drives".
     """
-    claims: dict[tuple[str, str], dict[bool, str]] = defaultdict(dict)
-    for clause in (clause for text in texts for clause in _CLAUSE.split(text)):
-        subject, is_denied = "", False
+    negations, affirmed = list[_Negation](), set[_Claim]()
+    for clause in _CLAUSE.split(text):
+        subject, claims = "", affirmed
         for words in filter(None, map(written_words, _PART.split(clause))):
-            start = next((at + 1 for at, word in enumerate(words) if is_negation(word)), 0)
-            goes_on = len(words) == 1 or "or" in words  # no meat, fish or eggs
-            is_denied = bool(start) or (is_denied and goes_on)
-            if _is_name(words[0], 0) and not (goes_on and not start):
-                subject, start = _bare(words[0]), start or 1
-            for word in words[start:]:
-                if _bare(word) not in _COMMON:
-                    for about in ("", subject):
-                        claims[about, _stem_of(word)][is_denied] = word
-    return claims
+            denies = any(map(is_negation, words))
+            # A part such as "fish or eggs" only carries on the one before it, such as "no meat".
+            if denies or (len(words) > 1 and "or" not in words):
+                claims = set() if denies else affirmed  # What precedes a negation is not affirmed.
+                if _is_name(words[0], 0):
+                    subject = _bare(words.pop(0))
+            for word in words:
+                if is_negation(word):
+                    claims = set()
+                    negations.append((word, claims))
+                elif _bare(word) not in _COMMON:
+                    claims.update([("", _stem_of(word)), (subject, _stem_of(word))])
+    return negations, affirmed
 
 
 def _opposite(new: str, old: str) -> str | None:
@@ -309,17 +285,12 @@ def _swap(new: str, old: str) -> str | None:
     return None
 
 
-def _words_and_figures(text: str) -> Iterator[str]:
-    for piece in _FIGURES.split(text):
-        yield from [piece] if piece[:1].isdigit() else written_words(piece)
-
-
 def _places(text: str, names: set[str]) -> Iterator[tuple[str, _Place]]:
     """Yield each name, day and number, once for each way to describe where it stands."""
     for clause in _CLAUSE.split(text):
         name = ""
-        for part in _PART.split(regex.sub(r"(?<=\d),(?=\d)", "", clause)):
-            words = [word for word in map(_bare, _words_and_figures(part)) if word not in _FILLERS]
+        for part in _PART.split(clause):
+            words = [w for w in map(_bare, _WORD_OR_FIGURE.findall(part)) if w not in _FILLERS]
             for at, word in enumerate(words):
                 if word[0].isdigit() or word in _COUNTS:
                     kind = "number"

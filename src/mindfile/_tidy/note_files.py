@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 import attrs
 
@@ -20,10 +21,10 @@ from .._core.draft import Draft
 from .._core.reading import Reading
 from .._errors import UnreadableError
 from .._format.labels import can_be_labelled, note_label
-from .._format.layout import Space, digest, is_overflow, space_of
+from .._format.layout import Space, digest, is_overflow, locate, space_of
 from .._memory.notes import placed_notes
 from .._memory.topic_names import topic_name, topic_path, topic_paths
-from .._text.blocks import BULLET, Block, key_of, lead_ins, notes_in, parse
+from .._text.blocks import Block, key_of, lead_ins, notes_in, parse
 from .._text.diffs import split_lines, terminated
 from .._text.editing import is_pinned, is_unclosed, remove_blocks, replace_note
 from .._text.insert import NewNote, Trail, folded_trail, insert_notes, title_depth
@@ -52,8 +53,14 @@ class StoredNote:
     trail: Trail = ()
     #: Those of its headings that came from outside.
     outside_titles: Trail = ()
-    #: The line such as `Never do these:` that it stands under, or that it is.
+    #: The line such as `Never do these:` that it stands under, or that it is, and that line's id.
     lead: Block | None = None
+    lead_id: str = ""
+
+    @cached_property
+    def name(self) -> str:
+        """Its file's name in the space, such as `memory/acme.md`."""
+        return locate(self.path)[1]
 
     @cached_property
     def key(self) -> str:
@@ -75,7 +82,7 @@ class StoredNote:
         source = "" if self.outside else self.block.source
         return is_pinned(self.block._replace(headings=trusted, source=source))
 
-    @property
+    @cached_property
     def setting(self) -> tuple[Trail, str]:
         """Its headings and its lead-in, which give its words their meaning in its file."""
         return folded_trail(self.trail), self.lead.key if self.lead else ""
@@ -83,25 +90,26 @@ class StoredNote:
     @property
     def is_in_sequence(self) -> bool:
         """Whether it means something only where it stands: a step, a table, code or a lead-in."""
-        return self.lead == self.block or bool(_IN_SEQUENCE.search(self.block.source))
+        return self.lead_id == self.id or bool(_IN_SEQUENCE.search(self.block.source))
 
 
 #: The notes that were found in a file, by its path, its text and its labelled keys.
-Parsed = dict[tuple[str, str, frozenset[str]], dict[str, StoredNote]]
+_Parsed = dict[tuple[str, str, frozenset[str]], dict[str, StoredNote]]
 
 
 class NoteFiles:
     """The notes of one space, for the length of one reading."""
 
-    def __init__(self, reading: Reading, space: Space, parsed: Parsed | None = None) -> None:
-        """A run reads the files anew for each trial, and shares `parsed` between its readings."""
+    def __init__(self, reading: Reading, space: Space, earlier: NoteFiles | None = None) -> None:
+        """A run reads the files anew for each trial, and passes its first reading as `earlier`."""
         reading.refuse_agents("tidy")
         self.reading, self.space = reading, space
         self.settings = reading.settings_for(space)
         self.briefing = reading.briefing(space)
-        self._parsed = {} if parsed is None else parsed
+        #: By id, the notes and the lines of logs that a policy was shown, as they were then.
+        self.shown: dict[str, StoredNote] = earlier.shown if earlier else {}
+        self._parsed: _Parsed = earlier._parsed if earlier else {}
         self._entries: dict[str, dict[str, StoredNote]] = {}
-        self._labels: dict[str, dict[str, bool]] = {}
         self._topics: dict[str, str] = {}
         self._synced = state.load(reading, space, "synced")
 
@@ -120,35 +128,38 @@ class NoteFiles:
         blocks = parse(text)
         depth, leads = title_depth(blocks), lead_ins(blocks)
         titles = {b.text for b in blocks if b.level and b.key in keys} if keys else ()
-        return {
-            note.id: StoredNote(
-                *note,
-                bool(keys) and note.block.key in keys,
-                note.block.headings[depth:],
-                tuple(title for title in note.block.headings if title in titles),
-                leads.get(note.block.start),
-            )
-            for note in placed_notes(self.reading, path)
-        }
+        notes, ids = {}, {}
+        for _, block, id_ in placed_notes(self.reading, path):
+            ids[block.start], lead = id_, leads.get(block.start)
+            outside, trail = bool(keys) and block.key in keys, block.headings[depth:]
+            outside_titles = tuple(title for title in block.headings if title in titles)
+            lead_id = ids[lead.start] if lead else ""
+            notes[id_] = StoredNote(path, block, id_, outside, trail, outside_titles, lead, lead_id)
+        return notes
 
-    def all_notes(self) -> tuple[dict[str, StoredNote], list[UnreadableError]]:
-        """Return the notes of the briefing and the topics by id, and why any topic is missing."""
-        notes, errors = dict(self.entries(self.briefing)), []
+    def show_all(self) -> list[UnreadableError]:
+        """Put the notes of the briefing and the topics in `shown`. Return why any is missing."""
+        self.shown.update(self.entries(self.briefing))
+        errors = []
         for path in self.topic_paths:
             try:
-                notes |= self.entries(path)
+                self.shown.update(self.entries(path))
             except UnreadableError as error:
                 errors.append(error)
-        return notes, errors
+        return errors
+
+    def find(self, id_: str) -> StoredNote | None:
+        """Return a note that a policy was shown as it is stored now, or None if it is gone."""
+        try:
+            return self.entries(self.shown[id_].path).get(id_) if id_ in self.shown else None
+        except UnreadableError:
+            return None
 
     @cached_property
     def topic_paths(self) -> list[str]:
-        reading = self.reading
-        edited = reading.edits if isinstance(reading, Draft) else ()
-        new = (path for path in edited if reading.kind(path) == "topic")
-        return sorted(
-            p for p in {*topic_paths(reading, self.space), *new} if not self._is_synced(p)
-        )
+        edited = self.reading.edits if isinstance(self.reading, Draft) else ()
+        new = (path for path in edited if self.reading.kind(path) == "topic")
+        return sorted(filterfalse(self._is_synced, {*topic_paths(self.reading, self.space), *new}))
 
     def _is_synced(self, path: str) -> bool:
         """Whether `files.sync` brought the file. Such a copy is searched, and never tidied."""
@@ -197,17 +208,6 @@ class NoteFiles:
     def _dismissed(self) -> bytes:
         return self.reading.view.read(self.space.data("dismissed")) or b""
 
-    def claim_label(self, path: str, key: str, outside: bool) -> bool:
-        """Note that a file is to hold these words, and return False if it cannot.
-
-        A label goes by a note's words, so one file cannot hold the same words both trusted and not.
-        """
-        if not self.reading.labels(self.space).keys:
-            return True
-        if path not in self._labels:
-            self._labels[path] = {e.key: e.outside for e in self.entries(path).values()}
-        return self._labels[path].setdefault(key, outside) == outside
-
     def topic(self, name: str) -> str:
         """Return the path of a topic's file. The briefing's own file name means the briefing."""
         if name not in self._topics:
@@ -239,12 +239,13 @@ def write_labelled(draft: Draft, space: Space, path: str, text: str, keys: Colle
 
 @attrs.define
 class Edits:
-    """All that a plan does to one file."""
+    """All that a plan does to one file. A note is named by the number of its first line."""
 
-    removed: list[Block] = attrs.Factory(list)
+    removed: set[int] = attrs.Factory(set)
     #: Those of the removed notes whose headings and rules go too, if nothing is left under them.
-    vacating: list[Block] = attrs.Factory(list)
-    replaced: list[tuple[Block, str]] = attrs.Factory(list)
+    vacating: set[int] = attrs.Factory(set)
+    #: The Markdown that takes a note's place.
+    replaced: dict[int, str] = attrs.Factory(dict)
     #: Their trails leave out the file's title.
     added: list[NewNote] = attrs.Factory(list)
 
@@ -257,15 +258,18 @@ def source_for(block: Block, words: str) -> str:
 def spliced(text: str, edits: Edits) -> str | None:
     """Return the text with the edits made, or None if any block would run into another.
 
-    The time that it takes grows only with the size of the text, however many edits there are.
+    The text is parsed a fixed number of times, however many edits there are.
     """
     blocks = parse(text)
-    gone = {block.start for block in (*edits.removed, *_left_bare(blocks, edits))}
-    sources = {block.start: source for block, source in edits.replaced}
-    expected = [terminated(sources.get(b.start, b.source)) for b in blocks if b.start not in gone]
-    if gone or sources:
-        text = _replaced(text, edits.replaced)
-        if len(shifted := parse(text)) != len(blocks):
+    gone = edits.removed | {block.start for block in _left_bare(blocks, edits)}
+    kept = (block for block in blocks if block.start not in gone)
+    expected = [terminated(edits.replaced.get(block.start, block.source)) for block in kept]
+    if gone or edits.replaced:
+        lines = split_lines(text)
+        for block in reversed(blocks):
+            if block.start in edits.replaced:
+                lines[block.start : block.end] = [edits.replaced[block.start]]
+        if len(shifted := parse(text := "".join(lines))) != len(blocks):
             return None
         pairs = zip(blocks, shifted, strict=True)
         text = remove_blocks(text, [new for old, new in pairs if old.start in gone])
@@ -274,23 +278,9 @@ def spliced(text: str, edits: Edits) -> str | None:
     return _extended(text, edits.added) if edits.added else text
 
 
-def _replaced(text: str, replaced: list[tuple[Block, str]]) -> str:
-    """Put each source in its block's place. Unless both are list items, blank lines set it off."""
-    lines, out, at = split_lines(text), [], 0
-    for block, source in sorted(replaced, key=lambda pair: pair[0].start):
-        if not BULLET.match(source) or not BULLET.match(block.source):
-            if block.start and lines[block.start - 1].strip():
-                source = "\n" + source
-            if block.end < len(lines) and lines[block.end].strip():
-                source += "\n"
-        out += [*lines[at : block.start], source]
-        at = block.end
-    return "".join(out + lines[at:])
-
-
 def _left_bare(blocks: Sequence[Block], edits: Edits) -> Iterator[Block]:
     """Yield the headings and horizontal rules that the vacating notes leave with nothing."""
-    gone, vacating = ({block.start for block in some} for some in (edits.removed, edits.vacating))
+    gone, vacating = edits.removed, edits.vacating
     depth = title_depth(blocks)
     trails: dict[Block, list[Block]] = {}  # Each heading, with those above it.
     above: list[Block] = []

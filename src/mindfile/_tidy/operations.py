@@ -30,12 +30,23 @@ class _Printable:
     __slots__ = ()
 
     def __str__(self) -> str:
+        """The operation in words, such as `Archive "Desk 4" in MEMORY.md (expired)`."""
         operation = cast("Operation", self)
-        notes = [
-            (f'"{note.text}"', note.path) if isinstance(note, Note) else (id_of(note), "")
-            for note in operation.notes
-        ]
-        return one_line(told(operation, notes))
+        names = (f'"{n.text}"' if isinstance(n, Note) else id_of(n) for n in operation.notes)
+        named = " + ".join(dict.fromkeys(names))
+        words = f"{type(operation).__name__} {named}"
+        if isinstance(operation, Add):
+            place = "the briefing" if operation.topic is None else f"the topic {operation.topic}"
+            words = f'Add "{operation.text}" to {place} from {named}'
+        if paths := [note.path for note in operation.notes if isinstance(note, Note)]:
+            words += f" in {', '.join(dict.fromkeys(paths))}"
+        if isinstance(operation, Merge | Reword):
+            words += f' as "{operation.text}"'
+        elif isinstance(operation, Move):
+            words += f" to the topic {operation.topic}"
+        elif isinstance(operation, Expire):
+            words += f" after {operation.until}"
+        return one_line(f"{words} ({operation.reason})")
 
 
 @attrs.frozen
@@ -137,28 +148,6 @@ class Rejected:
 
     def __str__(self) -> str:
         return f"{self.operation} rejected: {self.reason}"
-
-
-def told(operation: Operation, notes: Sequence[tuple[str, str]]) -> str:
-    """Return an operation in words, such as `Archive "Desk 4" in MEMORY.md (expired)`.
-
-    `notes` has a pair for each of its notes: what to call it, and its file.
-    """
-    named = " + ".join(dict.fromkeys(name for name, _ in notes))
-    files = ", ".join(dict.fromkeys(path for _, path in notes if path))
-    words = f"{type(operation).__name__} {named}"
-    if isinstance(operation, Add):
-        place = "the briefing" if operation.topic is None else f"the topic {operation.topic}"
-        words = f'Add "{operation.text}" to {place} from {named}'
-    if files:
-        words += f" in {files}"
-    if isinstance(operation, Merge | Reword):
-        words += f' as "{operation.text}"'
-    elif isinstance(operation, Move):
-        words += f" to the topic {operation.topic}"
-    elif isinstance(operation, Expire):
-        words += f" after {operation.until}"
-    return f"{words} ({operation.reason})"
 
 
 def operation_of(

@@ -23,14 +23,14 @@ from .._format.layout import is_overflow
 from .._memory.remember import titled
 from .._memory.stats import measure
 from .._memory.topic_names import topic_name
-from .._text.blocks import Block, key_of, parse, squeezed, without_bullet
+from .._text.blocks import key_of, parse, squeezed, without_bullet
 from .._text.diffs import terminated
 from .._text.editing import same_title
 from .._text.insert import NewNote
 from . import archive
 from .note_files import GENERAL, Edits, NoteFiles, spliced, write_labelled
-from .operations import Add, Move, Operation, Promote, Rejected, identity
-from .rules import Rules, Shown, Step, parting, reason_to_hold
+from .operations import Move, Operation, Promote, Rejected, identity
+from .rules import Rules, Step, parting, reason_to_hold
 
 _MAX_TRIALS = 64
 _PARTS = "it would part a list from the line that leads in to it"
@@ -43,15 +43,13 @@ class Outcome:
     def __init__(
         self,
         files: NoteFiles,
-        shown: Shown,
         operations: Iterable[Operation],
         from_model: Mapping[object, str | None],
         *,
         is_approved: bool = False,
     ) -> None:
         """`from_model` has the `identity` of a model's operations, and any reason to reject one."""
-        self.files, self.shown = files, shown
-        self.rules = Rules(files, shown, is_approved=is_approved)
+        self.files, rules = files, Rules(files, is_approved=is_approved)
         self.rejected: list[Rejected] = []
         self.steps: list[Step] = []
         #: The steps that wait for a person, each by itself.
@@ -65,7 +63,7 @@ class Outcome:
             try:
                 if problem := from_model.get(key):
                     raise Refused(problem)
-                step = self.rules.check(operation, is_from_model=key in from_model)
+                step = rules.check(operation, is_from_model=key in from_model)
             except MindfileError as error:
                 self.rejected.append(Rejected(operation, str(error)))
             else:
@@ -77,23 +75,22 @@ class Outcome:
             else:
                 whole.append(step)
         self._admit(whole)
-        self.held = reason_to_hold(files, self.steps, shown)
+        self.held = reason_to_hold(files, self.steps)
         text = files.reading.text(files.briefing)
         self.before = measure(text, files.settings)
         self.after = measure(self.texts.get(files.briefing, text), files.settings)
 
     def write(self, draft: Draft) -> None:
         """Put the new texts into a draft with their labels, and archive the notes that leave."""
-        space, names = self.files.space, self._outside_names(self.steps)
+        space, names = self.files.space, {s.target for s in self.steps if self._has_outside_name(s)}
         keys: dict[str, set[str]] = defaultdict(set)
         for step in self.steps:
-            first = (step.taken or step.named)[0]
             if step.outside:
-                keys[step.target or first.path].add(
-                    key_of(without_bullet(step.source or first.block.source))
-                )
+                path, key = step.arrival
+                keys[path].add(key)
             if step.target:
-                keys[step.target].update(map(key_of, set(step.trail) & set(first.outside_titles)))
+                titles = set(step.trail).intersection(step.named[0].outside_titles)
+                keys[step.target].update(map(key_of, titles))
         for path, pointer in self._pointers(self.steps).items():
             if path in names:
                 keys[self.files.briefing].add(key_of(without_bullet(pointer)))
@@ -105,13 +102,8 @@ class Outcome:
                 draft.delete(path)
             else:
                 write_labelled(draft, space, path, text, keys[path])
-        archived = [
-            (entry, step.operation.reason, step.exposed)
-            for step in self.steps
-            for entry in step.taken
-            if not step.target
-        ]
-        archive.add(draft, space, archived)
+        leaving = (step for step in self.steps if not step.target)
+        archive.add(draft, space, [(entry, step) for step in leaving for entry in step.taken])
 
     def _admit(self, steps: Sequence[Step]) -> None:
         """Take all the steps whose result is sound, and reject the rare others."""
@@ -129,24 +121,19 @@ class Outcome:
         reading, space = self.files.reading, self.files.space
         edits: dict[str, Edits] = defaultdict(Edits)
         starts: dict[str, str] = {}
-        targets = {(note.path, note.block): step.target for step in steps for note in step.taken}
+        targets = {note.id: step.target for step in steps for note in step.taken}
         for step in steps:
             for entry in step.taken:
                 if step.source and entry is step.taken[0]:
-                    edits[entry.path].replaced.append((entry.block, step.source))
+                    edits[entry.path].replaced[entry.block.start] = step.source
                 else:
-                    edits[entry.path].removed.append(entry.block)
-            if not step.target:
-                continue
-            edits[step.target].added.append(_arriving(step, targets))
-            operation = step.operation
-            if isinstance(operation, Promote) or (
-                isinstance(operation, Move) and operation.pointer
-            ):
-                edits[step.taken[0].path].vacating.append(step.taken[0].block)
-            topic = self._topic_of(step)
-            if topic and step.target not in starts and reading.file(step.target) is None:
-                starts[step.target] = titled("", topic, topic_name(space.name(step.target)))
+                    edits[entry.path].removed.add(entry.block.start)
+                if isinstance(step.operation, Promote) or _wants_pointer(step):
+                    edits[entry.path].vacating.add(entry.block.start)
+            if target := step.target:
+                edits[target].added.append(_arriving(step, targets))
+                if step.topic and target not in starts and reading.file(target) is None:
+                    starts[target] = titled("", step.topic, topic_name(space.name(target)))
         for pointer in self._pointers(steps).values():
             edits[self.files.briefing].added.append(NewNote(pointer))
         texts = {}
@@ -160,12 +147,7 @@ class Outcome:
     def _pointers(self, steps: Sequence[Step]) -> dict[str, str]:
         """Return the line that the briefing gets for each topic that it is to link to."""
         briefing, pointers = self.files.briefing, {}
-        topics = {
-            step.target: move.topic
-            for step in steps
-            if step.target and step.target != briefing
-            if isinstance(move := step.operation, Move) and move.pointer
-        }
+        topics = {s.target: s.topic for s in steps if s.target and s.topic and _wants_pointer(s)}
         for path, topic in topics.items():
             relative = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{briefing}"))
             link = re.sub(r"[\s()<>%#?]", lambda match: quote(match[0]), relative)
@@ -174,35 +156,26 @@ class Outcome:
                 pointers[path] = f"- See [{title}]({link})\n"
         return pointers
 
-    def _outside_names(self, steps: Sequence[Step]) -> set[str]:
-        """Return the topics whose names came, or may have been drawn, from outside text."""
-        reading, names = self.files.reading, set()
-        for step in steps:
-            if not (step.target and (topic := self._topic_of(step))):
-                continue
-            entry = step.named[0]
-            if reading.file(step.target):
-                is_outside = reading.is_outside_name(step.target)
-            else:
-                trusted = (GENERAL, *set(entry.trail).difference(entry.outside_titles))
-                is_outside = step.exposed and not any(same_title(topic, t) for t in trusted)
-            if is_outside:
-                names.add(step.target)
-        return names
-
-    def _topic_of(self, step: Step) -> str | None:
-        """Return the topic that a step's note goes to, as the policy named it."""
-        if isinstance(step.operation, Move | Add) and step.target != self.files.briefing:
-            return step.operation.topic
-        return None
+    def _has_outside_name(self, step: Step) -> bool:
+        """Return whether the name of a step's topic came, or may have been drawn, from outside."""
+        if not (step.target and step.topic):
+            return False
+        if self.files.reading.file(step.target):
+            return self.files.reading.is_outside_name(step.target)
+        trusted = (GENERAL, *set(step.named[0].trail).difference(step.named[0].outside_titles))
+        return step.exposed and not any(same_title(step.topic, title) for title in trusted)
 
 
-def _arriving(step: Step, targets: Mapping[tuple[str, Block], str | None]) -> NewNote:
+def _wants_pointer(step: Step) -> bool:
+    return isinstance(step.operation, Move) and step.operation.pointer
+
+
+def _arriving(step: Step, targets: Mapping[str, str | None]) -> NewNote:
     """Return what a step adds to its target. A note keeps its lead-in if that goes there too."""
     if step.source:
         return NewNote(step.source, step.trail)
     (note,) = step.taken
-    if not note.lead or targets.get((note.path, note.lead)) != step.target:
+    if not note.lead or targets.get(note.lead_id) != step.target:
         return NewNote(note.block.source, step.trail)
     source = "" if note.block == note.lead else note.block.source
     return NewNote(source, step.trail, terminated(note.lead.source))

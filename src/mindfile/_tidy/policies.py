@@ -16,15 +16,12 @@ from .._core.model import Model, ModelBudgetError, items_in
 from .._errors import InvalidInputError
 from .._format.checks import MAX_NOTE_BYTES, checked_count, checked_function, checked_text
 from .._memory.notes import Note
-from .._text.blocks import key_of
-from .._text.insert import folded_trail
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
 from .budget_policy import fit_budget
 from .note_files import POINTER
 from .operations import Archive, Merge, Move, Operation, Reword, operation_of
 from .view import Policy, TidyView, proposals
-from .wording import gist
 
 
 def expired(view: TidyView) -> Iterator[Operation]:
@@ -38,11 +35,8 @@ def duplicates(view: TidyView) -> Iterator[Operation]:
     """Keep one of the notes in a section that differ only in case, stops or articles."""
     groups: dict[object, list[Note]] = {}
     for note in view.notes:
-        if not note.pinned and not view.is_in_sequence(note):
-            lead = view.lead_in(note)
-            above = folded_trail(view.headings(note)), key_of(lead.text) if lead else ""
-            key = (note.path, above, gist(note.text))
-            groups.setdefault(key, []).append(note)
+        if not note.pinned and not (entry := view._entry(note)).is_in_sequence:
+            groups.setdefault((entry.path, entry.setting, entry.gist), []).append(note)
     for notes in groups.values():
         if len(notes) > 1:
             yield Merge(notes, min(notes, key=lambda note: note.outside).text, "duplicate")

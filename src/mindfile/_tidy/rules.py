@@ -10,21 +10,22 @@ A new wording is treated by who wrote it. The host's own code is trusted, and on
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
+import regex
+
 from .._core.policy import refuse_secrets
-from .._errors import Refused, UnreadableError
+from .._errors import Refused
 from .._format.checks import MAX_TITLE_BYTES, checked_day, checked_text
 from .._format.layout import is_overflow
 from .._language.likeness import Cue, has_cue, has_negation
 from .._memory.remember import note_text
 from .._memory.topic_names import topic_name
 from .._text import expiry
-from .._text.blocks import Block, parse
+from .._text.blocks import key_of, parse, without_bullet
 from .._text.editing import as_item, is_pinned, is_unclosed, same_title
 from .._text.insert import Trail, folded_trail, is_generic
 from .._text.secrets import find_secrets
@@ -42,8 +43,6 @@ _GUTTED = 0.25
 #: The kinds of words that mark a rule or a vital fact, and how far into a note they are sought.
 BINDING: tuple[Cue, ...] = ("rules", "possible rules", "vital")
 READ_CHARS = 1000
-#: By id, the notes and log lines that a policy was shown, as they were then.
-Shown = Mapping[str, StoredNote]
 CHANGED = "its note was changed or removed in the meantime"
 
 
@@ -68,27 +67,26 @@ class Step(NamedTuple):
     named: Sequence[StoredNote] = ()
     #: Why it must wait for a person.
     doubt: str | None = None
+    #: The name of the topic that it goes to, as the policy gave it.
+    topic: str | None = None
+
+    @property
+    def arrival(self) -> tuple[str, str]:
+        """The file that the new or moved note ends up in, and that note's key."""
+        key = key_of(without_bullet(self.source)) if self.source else self.taken[0].key
+        return self.target or self.taken[0].path, key
 
 
 class Rules:
     """Checks the operations of one plan in order, since no two may change the same note."""
 
-    def __init__(self, files: NoteFiles, shown: Shown, *, is_approved: bool) -> None:
+    def __init__(self, files: NoteFiles, *, is_approved: bool) -> None:
         """With `is_approved`, a person has read the new wordings, so those are not checked."""
-        self._files, self._shown, self._is_approved = files, shown, is_approved
+        self._files, self._is_approved = files, is_approved
         self._taken: set[str] = set()
-        self._added: set[str] = set()
-        #: Reasons and topics' names that have passed. Most operations repeat an earlier one's.
-        self._harmless_names: set[str] = set()
-
-    def find(self, id_: str) -> StoredNote | None:
-        """Return a note that the policy was shown as it is stored now, or None if it is gone."""
-        try:
-            return (
-                self._files.entries(self._shown[id_].path).get(id_) if id_ in self._shown else None
-            )
-        except UnreadableError:
-            return None
+        #: For each file, whether the notes that it has or is to get are from outside, by their key.
+        self._labels: dict[str, dict[str, bool]] = {}
+        self._find_secrets = cache(find_secrets)  # Most operations repeat another's reason.
 
     def check(self, operation: Operation, *, is_from_model: bool) -> Step:
         """Return an operation's step, or raise a `MindfileError` that says why it is rejected.
@@ -96,7 +94,7 @@ class Rules:
         A step with a `doubt` waits for a person, so its notes stay free for later operations.
         """
         entries = [self._entry(id_of(note), operation) for note in operation.notes]
-        self._check_name(operation.reason, "The reason", entries)
+        self._guard(checked_text(operation.reason, "The reason", MAX_TITLE_BYTES), entries)
         # The word lists of `facts` catch a program's slips. A model's wording needs proof.
         checks_facts = not (is_from_model or self._is_approved)
         if isinstance(operation, Archive):
@@ -109,15 +107,19 @@ class Rules:
             step = self._add(operation, entries, checks_facts)
         else:
             step = self._rewrite(operation, entries, checks_facts)
+        if (step.source or step.target) and self._files.reading.labels(self._files.space).keys:
+            self._claim_label(*step.arrival, step.outside)
         if is_from_model and self._files.is_dismissed(operation, entries):
             raise Refused("a person has rejected it")
         doubt = self._doubt(step, entries) if is_from_model else None
         if doubt is None:
             self._taken.update(entry.id for entry in step.taken)
-        named = (operation.topic or "") if isinstance(operation, Move | Add) else operation.reason
+        # A topic's name is stored in the briefing, and any other operation's reason in the archive.
+        name = (operation.topic or "") if isinstance(operation, Move | Add) else operation.reason
         exposed = any(entry.outside or entry.outside_titles for entry in step.taken or entries)
-        exposed = exposed or self._echoes_outside(named, entries)
-        return step._replace(exposed=exposed, named=entries, doubt=doubt)
+        exposed = exposed or self._echoes_outside(name, entries)
+        topic = name if step.target not in (None, self._files.briefing) else None
+        return step._replace(exposed=exposed, named=entries, doubt=doubt, topic=topic)
 
     def _doubt(self, step: Step, entries: list[StoredNote]) -> str | None:
         """Return why a model's operation must wait, or None if it provably changes no fact."""
@@ -137,11 +139,10 @@ class Rules:
             return None
         if isinstance(operation, Expire):
             return "a model sets the day on which a note stops being true"
-        is_in_view = first.path == self._files.briefing or is_overflow(self._name(first.path))
+        is_in_view = first.path == self._files.briefing or is_overflow(first.name)
         above = [*first.trail, first.lead.text if first.lead else ""]
-        if (is_in_view or not step.target) and any(
-            map(_may_be_binding, [first.block.text, *above])
-        ):
+        is_binding = any(map(_may_be_binding, [first.block.text, *above]))
+        if is_binding and (is_in_view or not step.target):
             return "a model takes out what may be a rule or a vital fact"
         return None
 
@@ -149,8 +150,8 @@ class Rules:
     def _outside_phrases(self) -> set[tuple[str, ...]]:
         """Every run of two or three words in the notes that came from outside."""
         has_labels = self._files.reading.labels(self._files.space).data
-        ids = self._shown if has_labels else ()
-        notes = (entry.block.text for entry in map(self.find, ids) if entry and entry.outside)
+        found = map(self._files.find, self._files.shown if has_labels else ())
+        notes = (entry.block.text for entry in found if entry and entry.outside)
         return {phrase for text in notes for n in (2, 3) for phrase in _phrases(text, n)}
 
     def _echoes_outside(self, text: str, entries: list[StoredNote]) -> bool:
@@ -167,15 +168,15 @@ class Rules:
 
     def _entry(self, id_: str, operation: Operation) -> StoredNote:
         """Return the note with this id, or raise `Refused` if the operation may not use it."""
-        if id_ not in self._shown:
+        if id_ not in self._files.shown:
             raise Refused(f"no note of this view has the id {id_!r:.40}")
-        if (entry := self.find(id_)) is None:
+        if (entry := self._files.find(id_)) is None:
             raise Refused(CHANGED)
         if isinstance(operation, Add):
             return entry
         if self._files.is_record(entry.path):
             raise Refused("a line of a log or a digest can only be the source of an Add")
-        is_returning = isinstance(operation, Promote) and is_overflow(self._name(entry.path))
+        is_returning = isinstance(operation, Promote) and is_overflow(entry.name)
         if entry.pinned and not is_returning:
             raise Refused("the note is pinned")
         if id_ in self._taken:
@@ -187,7 +188,7 @@ class Rules:
     def _target(self, topic: str | None, entries: list[StoredNote]) -> str:
         if topic is None:
             return self._files.briefing
-        self._check_name(topic, "The topic's name", entries)
+        self._guard(checked_text(topic, "The topic's name", MAX_TITLE_BYTES), entries)
         target = self._files.topic(topic)
         self._files.reading.text(target)  # raises if the topic cannot be read
         return target
@@ -196,12 +197,10 @@ class Rules:
         target = self._target(move.topic if isinstance(move, Move) else None, [entry])
         is_promoted = target == self._files.briefing
         if target == entry.path:
-            raise Refused(
-                f"the note is in {'the briefing' if is_promoted else 'that topic'} already"
-            )
+            place = "the briefing" if is_promoted else "that topic"
+            raise Refused(f"the note is in {place} already")
         if is_promoted and entry.outside:
             raise Refused("the note is from outside, so the briefing would not show it")
-        self._claim_label(target, entry.key, entry.outside)
         trail = self._trail_in_briefing(entry) if is_promoted else entry.trail
         return Step(move, [entry], target=target, trail=trail, outside=entry.outside)
 
@@ -240,7 +239,6 @@ class Rules:
         block, *more = parse(source)
         if more or expiry.until(block) != day:
             raise Refused("the note cannot carry an (until ...)")
-        self._claim_label(entry.path, block.key, entry.outside)
         lost = self._unexpired([entry]) if day <= self._files.reading.now.date() else []
         return Step(operation, [entry], source, entry.outside, lost=lost)
 
@@ -258,22 +256,21 @@ class Rules:
             raise Refused("the text must be one note, and not a pinned one")
         self._guard(words, [])
         named = {note.id for note in sources if note.path != target}
-        if gist(words) in self._added or self._gists.get(gist(words), set()) - named:
+        if self._gists[gist(words)] - named:
             raise Refused("the memory has that note already")
         outside = any(note.outside or note.outside_titles for note in sources)
         outside = outside or self._echoes_outside(words, sources)
-        self._claim_label(target, block.key, outside)
-        self._added.add(gist(words))
+        self._gists[gist(words)].add(block.key)
         trail = self._sections[()] if target == self._files.briefing else ()
         return Step(operation, [], source, outside, target, trail)
 
     @cached_property
     def _gists(self) -> dict[str, set[str]]:
-        """The ids of the notes that have each gist."""
-        found: dict[str, set[str]] = {}
-        for note in filter(None, map(self.find, self._shown)):
+        """The ids of the notes that have each gist, and the keys of those that this plan adds."""
+        found = defaultdict(set)
+        for note in filter(None, map(self._files.find, self._files.shown)):
             if not self._files.is_record(note.path):
-                found.setdefault(note.gist, set()).add(note.id)
+                found[note.gist].add(note.id)
         return found
 
     def _rewrite(
@@ -281,11 +278,10 @@ class Rules:
     ) -> Step:
         """Check a merge or a reword. A note that has the new text already stays as it is."""
         words, olds = note_text(operation.text, None), [entry.block.text for entry in entries]
-        if isinstance(operation, Reword) and (
-            len(words) >= len(olds[0]) if checks_facts else words == olds[0]
-        ):
-            raise Refused("a reword must be shorter than the note")
-        if isinstance(operation, Merge) and not 1 < len({e.id for e in entries}) == len(entries):
+        if isinstance(operation, Reword):
+            if words == olds[0] or (checks_facts and len(words) >= len(olds[0])):
+                raise Refused("a reword must be shorter than the note")
+        elif not 1 < len({entry.id for entry in entries}) == len(entries):
             raise Refused("a merge needs two or more different notes")
         twins = (entry for entry in entries if entry.block.text == words)
         kept = min(twins, key=lambda entry: entry.outside, default=None)
@@ -297,7 +293,8 @@ class Rules:
             problem = problem_with(words, olds, titles) if differing else None
             if problem and not says_the_same(words, olds):
                 raise Refused(problem)
-            self._check_titles(home, entries, words)
+            if len({(entry.path, entry.setting) for entry in entries}) > 1:
+                self._check_titles(home, entries, words)
         outside = kept.outside if kept else any(entry.outside for entry in entries)
         if outside and not all(entry.outside for entry in entries):
             raise Refused("a trusted note cannot be merged with one from outside")
@@ -313,7 +310,6 @@ class Rules:
         if not outside and self._echoes_outside(words, entries):
             raise Refused("it puts words of a note from outside into a trusted one")
         self._guard(words, entries)
-        self._claim_label(home.path, block.key, outside)
         about = stems(olds[0])
         is_gutted = len(words) < _GUTTED * max(map(len, olds))
         is_gutted |= len(about & stems(words)) < _GUTTED * len(about)
@@ -345,29 +341,21 @@ class Rules:
         if entry.path == self._files.briefing:
             return ""
         if not self._files.is_for_leftovers(entry.path):
-            return topic_name(self._name(entry.path))
+            return topic_name(entry.name)
         headings = entry.block.headings
         title = headings[0] if len(headings) > len(entry.trail) else ""
         return "" if is_generic(title) or same_title(title, "overflow") else title
 
-    def _name(self, path: str) -> str:
-        return self._files.space.name(path)
-
     def _claim_label(self, path: str, key: str, outside: bool) -> None:
-        if not self._files.claim_label(path, key, outside):
+        """Note that a file is to hold these words. All its notes with them share one label."""
+        if path not in self._labels:
+            self._labels[path] = {e.key: e.outside for e in self._files.entries(path).values()}
+        if self._labels[path].setdefault(key, outside) != outside:
             raise Refused("the file would hold the same words both as trusted and as from outside")
 
-    def _check_name(self, name: str, what: str, entries: list[StoredNote]) -> None:
-        """Refuse a reason or a topic's name that is no short text, or that holds a new secret."""
-        if isinstance(name, str) and name in self._harmless_names:
-            return
-        if find_secrets(checked_text(name, what, MAX_TITLE_BYTES)):
-            self._guard(name, entries)
-        else:
-            self._harmless_names.add(name)
-
     def _guard(self, text: str, entries: list[StoredNote]) -> None:
-        if self._files.settings.guard_secrets:
+        """Refuse a text that holds a secret which these notes do not have."""
+        if self._files.settings.guard_secrets and self._find_secrets(text):
             refuse_secrets(text, already_in="".join(entry.block.source for entry in entries))
 
     def _unexpired(self, entries: list[StoredNote]) -> list[StoredNote]:
@@ -382,11 +370,11 @@ def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     `Never do:`, may move only together with it, since alone it would say the opposite.
     """
     fates = {e.id: step.target for step in steps if not step.source for e in step.taken}
-    lists: dict[tuple[str, Block], list[StoredNote]] = {}
+    lists = defaultdict(list)
     for path in {entry.path for step in steps for entry in step.taken if entry.lead}:
         for entry in files.entries(path).values():
             if entry.lead:
-                lists.setdefault((path, entry.lead), []).append(entry)
+                lists[entry.lead_id].append(entry)
     parted = set()
     for lead, *items in lists.values():
         if lead.id in fates and not all(item.id in fates for item in items):
@@ -397,12 +385,12 @@ def parting(files: NoteFiles, steps: Sequence[Step]) -> set[str]:
     return parted
 
 
-def reason_to_hold(files: NoteFiles, steps: Sequence[Step], shown: Shown) -> str | None:
+def reason_to_hold(files: NoteFiles, steps: Sequence[Step]) -> str | None:
     """Return why a person must review these steps, if they remove too many notes."""
     lost = Counter(entry.path for step in steps for entry in step.lost)
     counts = [(n, len(files.entries(path)), files.space.name(path)) for path, n in lost.items()]
     share = files.settings.tidy_max_share
-    sizes = Counter(entry.path for entry in shown.values())
+    sizes = Counter(entry.path for entry in files.shown.values())
     total = sum(size for path, size in sizes.items() if not files.is_record(path))
     for removed, had, where in [*counts, (lost.total(), total, "this memory")]:
         if removed > max(_FEW, share * had):
@@ -417,20 +405,15 @@ def _may_be_binding(text: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    return regex.findall(r"\w+", text.casefold())
 
 
 def _names(text: str, title: str) -> bool:
     """Return whether the text has the title as whole words. "Planning" does not name Ann."""
     wanted, words = " ".join(_words(title)), " ".join(_words(text))
-    if not wanted:
-        return title in text
     # Only a letter with case, or a digit, continues a word: Chinese has no spaces between them.
-    for match in re.finditer(re.escape(wanted), words):
-        neighbours = words[: match.start()][-1:] + words[match.end() :][:1]
-        if not any(char.islower() or char.isdigit() for char in neighbours):
-            return True
-    return False
+    whole = rf"(?<![\p{{Ll}}\d]){regex.escape(wanted)}(?![\p{{Ll}}\d])"
+    return bool(regex.search(whole, words)) if wanted else title in text
 
 
 def _phrases(text: str, length: int) -> set[tuple[str, ...]]:

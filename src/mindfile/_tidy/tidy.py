@@ -25,15 +25,14 @@ from .._errors import InvalidInputError, Refused
 from .._format.checks import checked_count
 from .._format.layout import Space
 from .._memory.stats import Meter
-from .._text.blocks import key_of, without_bullet
 from . import archive, diary
 from .archive import Archived
 from .diary import Diary
-from .operations import Operation, Rejected
+from .operations import Operation, Rejected, identity
 from .outcome import Outcome
 from .policies import chain, default
 from .view import Policy, TidyRun, TidyView
-from .waiting import Queue
+from .waiting import add_proposals
 
 Policies = Policy | Sequence[Policy] | None
 
@@ -112,7 +111,7 @@ class Tidy:
         def look(reading: Reading) -> list[Archived]:
             reading.refuse_agents("tidy")
             reading.audit("list", archive=True)
-            return archive.archived(reading, self._space)
+            return [stored.note for stored in archive.newest_first(reading, self._space)]
 
         return self._scope.read(look)
 
@@ -182,20 +181,16 @@ class Plan:
 
     def without(self, *operations: Operation | int) -> Plan:
         """The same plan but for these operations, or those at these places in `operations`."""
-        dropped = set()
-        every = (*self.operations, *self.waiting)
-        places = {id(operation): at for at, operation in enumerate(every)}
+        known, dropped = set(map(identity, self._proposed)), set()
         for one in operations:
-            try:
-                if isinstance(one, int):
-                    dropped.add(range(len(self.operations))[one])
-                else:
-                    dropped.add(places[id(one)] if id(one) in places else every.index(one))
-            except (IndexError, ValueError):
+            if isinstance(one, int) and -len(self.operations) <= one < len(self.operations):
+                one = self.operations[one]
+            if not isinstance(one, Operation) or identity(one) not in known:
                 raise InvalidInputError(
                     f"{one!r:.80} is not in this plan. Give one of plan.operations, or its index."
-                ) from None
-        kept = [one for one in self._proposed if places[id(one)] not in dropped]
+                )
+            dropped.add(identity(one))
+        kept = [one for one in self._proposed if identity(one) not in dropped]
         return Plan(self._session, kept, self.rejected)
 
     def apply(self, *, reviewed: bool = False) -> Change:
@@ -224,24 +219,19 @@ class Plan:
             else:
                 outcome.write(draft)
                 self._note_reviewed(draft, outcome)
-            queue = Queue(draft, session.space)
-            if status == "held":
-                queue.add_plan(outcome)
-            for step in outcome.waiting:
-                queue.add_single(step)
+            ids = add_proposals(draft, outcome, is_held=status == "held")
             remarks = list(self.remarks)
-            if queue.left_out:
-                remarks.append(f"{queue.left_out} more would wait, but too many proposals do.")
-            rejected = [*self.rejected, *outcome.rejected]
-            entry = diary.of_outcome(outcome, status, rejected, remarks, queue.ids)
+            if None in ids:
+                remarks.append(f"{ids.count(None)} more would wait, but too many proposals do.")
+            outcome.rejected = [*self.rejected, *outcome.rejected]
+            entry = diary.of_outcome(outcome, status, remarks, list(filter(None, ids)))
             diary.keep(draft, session.space, entry)
-            said = []
             if self.operations:
                 counts = f"{len(outcome.steps)} of {len(self.operations)} operations"
-                said.append(f"Applied {counts}. The briefing is at {outcome.after}.")
+                draft.summary = f"Applied {counts}. The briefing is at {outcome.after}."
             if outcome.waiting:
-                said.append(f"Waiting for a person: {len(entry.proposals)}.")
-            draft.summary = " ".join(said)
+                waiting = f"Waiting for a person: {len(entry.proposals)}."
+                draft.summary = f"{draft.summary} {waiting}".lstrip()
             return entry
 
         change, entry = session.scope.change_with_result("tidy", build, [session.space])
@@ -251,6 +241,6 @@ class Plan:
         """Store which notes the model has seen or written, so that it is not asked again."""
         session = self._session
         if session.has_asked and not draft.is_erased(session.space):
-            keys = session.reviewed & {entry.key for entry in session.entries.values()}
-            keys.update(key_of(without_bullet(s.source)) for s in outcome.steps if s.source)
+            keys = session.reviewed & {entry.key for entry in session.files.shown.values()}
+            keys.update(step.arrival[1] for step in outcome.steps if step.source)
             state.save(draft, session.space, "reviewed", {"keys": " ".join(sorted(keys))})

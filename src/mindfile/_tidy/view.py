@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
 from functools import cached_property
-from operator import is_not
+from operator import attrgetter, is_not
 from typing import Literal, TypeAlias
 
 import attrs
@@ -32,7 +32,7 @@ from .._memory.topic_names import topic_name
 from .._text import frontmatter
 from .._text.blocks import without_bullet
 from .._text.names import day_of
-from .note_files import NoteFiles, Parsed, StoredNote
+from .note_files import NoteFiles, StoredNote
 from .operations import Operation, PolicyError, details_of, id_of, identity, operation_of
 from .outcome import Outcome
 
@@ -44,39 +44,33 @@ class TidyRun:
     """What the views and the plans of one run share."""
 
     def __init__(self, scope: Scope, space: Space, reading: Reading) -> None:
-        self._parsed: Parsed = {}
-        files = NoteFiles(reading, space, self._parsed)
         self.scope, self.space = scope, space
-        #: By id, each note that a policy was shown, and each such line of a log or a digest.
-        self.entries, unreadable = files.all_notes()
-        self.remarks = [f"Skipped a topic. {error}" for error in unreadable]
+        self.files = files = NoteFiles(reading, space)
+        self.remarks = [f"Skipped a topic. {error}" for error in files.show_all()]
         #: The `identity` of each operation that a model proposed, with any reason to reject it.
         self.from_model: dict[object, str | None] = {}
         topics = [space.name(path) for path in files.topic_paths]
-        self._topic_paths = {topic_name(name): name for name in topics}
+        #: The `path` of each topic by its name, as far as it has been looked up.
+        self.topic_paths = {topic_name(name): name for name in topics}
         #: The keys of the notes that the model has looked at, before this run and in it.
         self.reviewed = set(str(state.load(reading, space, "reviewed").get("keys", "")).split())
         self.has_asked = False
         # In `people/ann/agents/support`, these are "ann" and "support".
         outer_id, inner_id = (min(state.ids_in(reading, [space], n), default=None) for n in (1, -1))
-        notes = describe(reading, [Placed(e.path, e.block, e.id) for e in self.entries.values()])
-        notes = [  # A pin that came from outside does not count.
-            attrs.evolve(note, pinned=self.entries[note.id].pinned) if note.pinned else note
-            for note in notes
-        ]
-        if reading.audience is None:
-            notes = [attrs.evolve(note, path=space.name(note.path)) for note in notes]
-        labelled = {entry.path for entry in self.entries.values() if entry.outside}
+        placed = [Placed(entry.path, entry.block, entry.id) for entry in files.shown.values()]
+        #: By id, each note that a policy was shown, and each such line of a log or a digest.
+        self.notes: dict[str, Note] = {}
+        for note in describe(reading, placed):
+            # A pin from outside does not count, and the host too gets paths within the space.
+            if note.pinned or reading.audience is None:
+                entry = files.shown[note.id]
+                note = attrs.evolve(note, pinned=entry.pinned, path=entry.name)
+            self.notes[note.id] = note
+        labelled = {entry.path for entry in files.shown.values() if entry.outside}
         #: By a labelled note's key, the person's message that turns are given in its place.
         self.said = {k: v for path in labelled for k, v in reading.disclose.stand_ins(path).items()}
-        #: The lead-ins among the notes, by their file and their first line.
-        self.lead_ins = {
-            (entry.path, entry.lead.start): note
-            for note in notes
-            if (entry := self.entries[note.id]).lead and entry.lead == entry.block
-        }
         self.view = TidyView(
-            notes=tuple(notes),
+            notes=tuple(self.notes.values()),
             today=reading.now.date(),
             meter=measure(reading.text(files.briefing), files.settings),
             briefing=space.name(files.briefing),
@@ -92,26 +86,35 @@ class TidyRun:
 
     def outcome(self, reading: Reading, operations: Iterable[Operation]) -> Outcome:
         """Work out what these operations would do to the files as this reading finds them."""
-        files = NoteFiles(reading, self.space, self._parsed)
-        return Outcome(files, self.entries, operations, from_model=self.from_model)
+        return Outcome(NoteFiles(reading, self.space, self.files), operations, self.from_model)
 
     def recent(self, kind: Literal["log", "digest"], days: int) -> tuple[Note, ...]:
         """Return the lines of the last days' logs or digests. From then on they can be sources."""
         checked_count(days, "days", 1)
-        found = self.scope.read(lambda reading: _recent(NoteFiles(reading, self.space), kind, days))
-        self.entries.update((entry.id, entry) for _, entry in found)
-        return tuple(note for note, _ in found)
+        lines = self.scope.read(lambda reading: _recent(NoteFiles(reading, self.space), kind, days))
+        notes = []
+        for written, entry in lines:
+            text = entry.block.text
+            if kind == "log" and (logged := _LOGGED_AT.match(text)):
+                written = written.replace(hour=int(logged[1]), minute=int(logged[2]))
+                text = text[logged.end() :]
+            note = Note(
+                id=entry.id,
+                text=text,
+                path=entry.name,
+                line=entry.block.start + 1,
+                section=entry.block.section,
+                at=written,
+                outside=entry.outside,
+            )
+            self.notes[note.id], self.files.shown[note.id] = note, entry
+            notes.append(note)
+        return tuple(sorted(notes, key=attrgetter("at")))
 
     @cached_property
     def counts(self) -> dict[str, recall_counts.Count]:
         path = self.space.data(recall_counts.NAME)
         return recall_counts.decode(self.scope.read(lambda reading: reading.view.read(path)))
-
-    def topic_path(self, topic: str) -> str:
-        if topic not in self._topic_paths:
-            path = self.scope.read(lambda reading: NoteFiles(reading, self.space).topic(topic))
-            self._topic_paths[topic] = self.space.name(path)
-        return self._topic_paths[topic]
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -177,8 +180,7 @@ class TidyView:
 
     def lead_in(self, note: Note) -> Note | None:
         """The line such as `Never do these:` that a note stands under, or that it is."""
-        entry = self._entry(note)
-        return self._session.lead_ins.get((entry.path, entry.lead.start)) if entry.lead else None
+        return self._session.notes.get(self._entry(note).lead_id)
 
     def said(self, note: Note) -> str | None:
         """The person's words that turns are given in place of a labelled note, if there are any."""
@@ -195,7 +197,13 @@ class TidyView:
 
     def topic_path(self, topic: str) -> str:
         """The `path` that the notes of this topic have, or would have."""
-        return self._session.topic_path(topic)
+        session = self._session
+        if topic not in session.topic_paths:
+            path = session.scope.read(
+                lambda reading: NoteFiles(reading, session.space).topic(topic)
+            )
+            session.topic_paths[topic] = session.space.name(path)
+        return session.topic_paths[topic]
 
     def after(self, operations: Iterable[Operation]) -> TidyView:
         """The view without the notes that these operations take, with the meter as they leave it.
@@ -245,7 +253,7 @@ class TidyView:
         self._session.remarks.append(checked_text(text, "The remark", MAX_NOTE_BYTES))
 
     def _entry(self, note: Note) -> StoredNote:
-        if entry := self._session.entries.get(note.id):
+        if entry := self._session.files.shown.get(note.id):
             return entry
         raise InvalidInputError(f"No note of this view has the id {note.id!r}.")
 
@@ -260,7 +268,6 @@ def proposals(policy: Policy, view: TidyView) -> list[Operation]:
     """
     name = getattr(policy, "__name__", type(policy).__name__)
     limit = _MAX_OPERATIONS + 10 * len(view.notes)
-    notes = {note.id: note for note in view.notes}
     found: list[Operation] = []
     try:
         for operation in policy(view) or ():
@@ -271,7 +278,7 @@ def proposals(policy: Policy, view: TidyView) -> list[Operation]:
                 )
             if len(found) == limit:
                 raise PolicyError(f"The policy {name} gave over {limit:,} operations. Make it end.")
-            named = [notes.get(id_of(note), note) for note in operation.notes]
+            named = [view._session.notes.get(id_of(note), note) for note in operation.notes]
             if any(map(is_not, named, operation.notes)):
                 operation = operation_of(type(operation), named, details_of(operation))
             found.append(operation)
@@ -283,45 +290,22 @@ def proposals(policy: Policy, view: TidyView) -> list[Operation]:
     return found
 
 
-def _recent(
-    files: NoteFiles, kind: Literal["log", "digest"], days: int
-) -> list[tuple[Note, StoredNote]]:
-    """Return the lines of the last so many days, oldest first. An unreadable file is skipped."""
-    reading, space = files.reading, files.space
-    found: list[tuple[Note, StoredNote]] = []
-    for name in sorted(reading.listing(space)):
-        if reading.access.kind(space, name) != kind or not is_markdown(name):
+def _recent(files: NoteFiles, kind: str, days: int) -> list[tuple[datetime, StoredNote]]:
+    """Return the lines of the last days, each with its file's date. Unreadable files are skipped.
+
+    A log has the date that it is named after, and a digest that of its last update.
+    """
+    reading, space, found = files.reading, files.space, []
+    for name in sorted(filter(is_markdown, reading.listing(space))):
+        if reading.kind(path := space.path(name)) != kind:
             continue
         with suppress(UnreadableError):
-            written = _written(files, name, kind)
+            if kind == "log":
+                day = day_of(stem_of(name))
+                written = datetime.combine(day, time(), reading.now.tzinfo) if day else None
+            else:
+                updated = read_moment(frontmatter.split(reading.text(path))[0].get("updated"))
+                written = updated and updated.astimezone(reading.now.tzinfo)
             if written and (reading.now.date() - written.date()).days < days:
-                entries = files.entries(space.path(name)).values()
-                found += [(_as_note(entry, name, written, kind), entry) for entry in entries]
-    return sorted(found, key=lambda pair: pair[0].at or reading.now)
-
-
-def _written(files: NoteFiles, name: str, kind: str) -> datetime | None:
-    """Return the day that a log is named after, or the time when a digest was last updated."""
-    zone = files.reading.now.tzinfo
-    if kind == "log":
-        day = day_of(stem_of(name))
-        return datetime.combine(day, time(), zone) if day else None
-    values, _ = frontmatter.split(files.reading.text(files.space.path(name)))
-    updated = read_moment(values.get("updated"))
-    return updated and updated.astimezone(zone)
-
-
-def _as_note(entry: StoredNote, name: str, written: datetime, kind: str) -> Note:
-    text = entry.block.text
-    if kind == "log" and (logged := _LOGGED_AT.match(text)):
-        written = written.replace(hour=int(logged[1]), minute=int(logged[2]))
-        text = text[logged.end() :]
-    return Note(
-        id=entry.id,
-        text=text,
-        path=name,
-        line=entry.block.start + 1,
-        section=entry.block.section,
-        at=written,
-        outside=entry.outside,
-    )
+                found += [(written, entry) for entry in files.entries(path).values()]
+    return found

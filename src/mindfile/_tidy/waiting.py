@@ -18,7 +18,7 @@ from .._format.checks import DAMAGE
 from .._format.layout import Space
 from .._format.stored import PROPOSALS_AREA
 from .._memory.pending import Proposal, pending_in
-from .._text.blocks import key_of, without_bullet
+from .._text.blocks import key_of
 from .._text.diffs import terminated
 from ..storage import Append
 from .note_files import NoteFiles, StoredNote, dismissal
@@ -35,84 +35,65 @@ Stored = Mapping[str, Any]
 _KINDS = {kind.__name__: kind for kind in get_args(Operation)}
 
 
-class Queue:
-    """Tidy's proposals in one space. A run adds to them after it has made its own edits."""
+def add_proposals(draft: Draft, outcome: Outcome, *, is_held: bool) -> list[str | None]:
+    """Propose a held plan as a whole, and then each of a model's operations that must wait.
 
-    def __init__(self, draft: Draft, space: Space) -> None:
-        self._draft, self._space = draft, space
-        every = draft.children(space.data(area=PROPOSALS_AREA))
-        #: Each proposal of tidy's, with the keys of the notes that it names.
-        self._waiting = {one: keys for one in pending_in(draft, space.root) if (keys := _keys(one))}
-        self._room = min(_MAX_WAITING - len(self._waiting), MAX_PENDING - len(every))
-        #: The ids of the proposals that hold this run's operations.
-        self.ids: list[str] = []
-        #: How many found no room.
-        self.left_out = 0
+    Return the id of each one's proposal, or None for one that found no room in the queue.
 
-    def add_single(self, step: Step) -> None:
-        """Propose a model's operation, unless one about the same note waits already.
-
-        The model may word the same wish differently each night, and those must not pile up.
-        """
-        if earlier := self._about([step], is_plan=False):
-            self.ids.append(earlier[0].id)
-        else:
-            self._propose([step], step.doubt or "", is_plan=False)
-
-    def add_plan(self, outcome: Outcome) -> None:
-        """Propose a held plan, in the place of any earlier one about the same notes.
-
-        A plan is not proposed again if a person has rejected all of its removals.
-        """
-        if all(outcome.files.is_dismissed(s.operation, s.named) for s in outcome.steps if s.lost):
-            return
-        for one in self._about(outcome.steps, is_plan=True):
-            if one._operations == tuple(map(_encoded, outcome.steps)):
-                self.ids.append(one.id)
-                return
-            self._draft.keep(self._space, one._deletion)
-            self._room += 1
-        self._propose(outcome.steps, outcome.held or "", is_plan=True)
-
-    def _about(self, steps: Sequence[Step], *, is_plan: bool) -> list[Proposal]:
-        """Return the plans, or else the single operations, that name a note of these steps."""
-        named = {note.key for step in steps for note in step.named}
-        found = (one for one, keys in self._waiting.items() if keys & named)
-        return [one for one in found if (one.reason == _PLAN) == is_plan]
-
-    def _propose(self, steps: Sequence[Step], why: str, *, is_plan: bool) -> None:
-        if self._room <= 0:
-            self.left_out += 1
-            return
-        self._room -= 1
-        id_ = propose(
-            self._draft,
-            self._space,
-            "change",
-            reason=_PLAN if is_plan else f"tidy: {steps[0].operation.reason}",
-            why=why,
-            outside=any(step.outside or step.exposed for step in steps),
-            files=_excerpts(steps),
-            operations=[_encoded(step) for step in steps],
-            is_plan=is_plan,
-        )
-        self.ids.append(id_)
+    The model may word the same wish differently each night, and those must not pile up. So an
+    operation is not proposed if one about the same note waits already, and a plan replaces earlier
+    plans about its notes. Nor is a plan proposed if a person has rejected all of its removals.
+    """
+    space, batches = outcome.files.space, [[step] for step in outcome.waiting]
+    removals = (step for step in outcome.steps if step.lost)
+    if is_held and not all(outcome.files.is_dismissed(s.operation, s.named) for s in removals):
+        batches.insert(0, outcome.steps)
+    waiting = {one: keys for one in pending_in(draft, space.root) if (keys := _keys(one))}
+    every = draft.children(space.data(area=PROPOSALS_AREA))
+    room = min(_MAX_WAITING - len(waiting), MAX_PENDING - len(every))
+    ids: list[str | None] = []
+    for steps in batches:
+        is_plan, named = steps is outcome.steps, {note.key for s in steps for note in s.named}
+        found = None
+        for one, keys in waiting.items():
+            if not keys & named or (one.reason == _PLAN) != is_plan:
+                continue
+            if is_plan and one._operations != tuple(map(_encoded, steps)):
+                draft.keep(space, one._deletion)
+                room += 1
+            else:
+                found = found or one.id
+        if not found and room > 0:
+            room -= 1
+            found = propose(
+                draft,
+                space,
+                "change",
+                reason=_PLAN if is_plan else f"tidy: {steps[0].operation.reason}",
+                why=outcome.held if is_plan else steps[0].doubt,
+                outside=any(step.outside or step.exposed for step in steps),
+                files=_excerpts(steps),
+                operations=[_encoded(step) for step in steps],
+                is_plan=is_plan,
+            )
+        ids.append(found)
+    return ids
 
 
 def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: bool) -> None:
     """Apply those of a proposal's operations whose notes are still there."""
     files = NoteFiles(draft, space)
-    notes, _ = files.all_notes()
+    files.show_all()
     by_key: dict[str, list[StoredNote]] = {}
-    for note in notes.values():
+    for note in files.shown.values():
         by_key.setdefault(note.key, []).append(note)
 
     def current_id(stored: Stored) -> str:
         """Return a note's present id, also if the budget has moved it. Raise if it is gone."""
         id_, path = stored["id"], stored["path"]
         if files.is_record(path):
-            notes[id_] = files.entries(path)[id_]
-        if id_ in notes:
+            files.shown[id_] = files.entries(path)[id_]
+        if id_ in files.shown:
             return str(id_)
         same = (n for n in by_key[key_of(stored["text"])] if list(n.trail) == stored["headings"])
         (moved,) = (note for note in same if files.was_moved_by_budget(path, note))
@@ -123,7 +104,7 @@ def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: b
         with suppress(UnreadableError, *DAMAGE):
             ids = [current_id(note) for note in stored["notes"]]
             found.append(operation_of(_KINDS[stored["op"]], ids, stored))
-    outcome = Outcome(files, notes, found, from_model={}, is_approved=True)
+    outcome = Outcome(files, found, from_model={}, is_approved=True)
     if not outcome.steps:
         problem = outcome.rejected[0].reason if found else "its notes have changed or are gone"
         raise ConflictError(
@@ -132,7 +113,8 @@ def accept(draft: Draft, space: Space, operations: Sequence[Stored], *, trust: b
     outcome.write(draft)
     for step in outcome.steps:
         if trust and step.source and step.outside:
-            draft.trust(step.target or step.taken[0].path, [key_of(without_bullet(step.source))])
+            path, key = step.arrival
+            draft.trust(path, [key])
     draft.summary = (
         f"Accepted {len(outcome.steps)} of {len(operations)} operations. "
         f"The briefing is at {outcome.after}."
