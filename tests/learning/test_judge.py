@@ -76,6 +76,13 @@ def test_a_near_twin_is_put_to_it_with_the_note_as_the_evidence(open_ws):
     assert "says it already" in run.refused[0].reason and len(memory.notes()) == 2
 
 
+def test_a_repeat_is_refused_however_often_the_model_gives_it(open_ws):
+    facts = [fact("Follows a vegan diet", quote) for quote in ("I am vegan", "vegan")]
+    judge = Judge("Follows a vegan diet")
+    memory, run = learn(open_ws, "I am vegan", facts, ["Is vegan"], judge=judge)
+    assert len(run.refused) == 2 and texts(memory.notes()) == ["Is vegan"]
+
+
 @pytest.mark.parametrize(
     ("old", "message", "new"),
     [

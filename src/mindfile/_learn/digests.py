@@ -35,7 +35,7 @@ from .._text.blocks import BULLET, parse
 from .._text.encoding import with_lf
 from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
-from .messages import MAX_ID_CHARS, excerpt, last_messages, messages_from, pieces
+from .messages import MAX_ID_CHARS, excerpt, last_messages, mark_of, messages_from, pieces
 
 _PIECE_CHARS = 48_000
 _MAX_RESTARTS = 3
@@ -105,7 +105,7 @@ def update(scope: Scope, space: Space, stem: str) -> Change:
             if (restarts := restarts + 1) == _MAX_RESTARTS:
                 raise
             continue
-        if scope.read(lambda reading: _covered(reading, space, stem)) != step.piece[-1].mark:
+        if scope.read(lambda reading: _covered(reading, space, stem)) != mark_of(step.piece[-1]):
             break  # A hook has changed the mark, and asking again would never end.
     return change
 
@@ -126,9 +126,9 @@ class _NextDigest:
         self._path = path = reading.actual(digest_path(space, stem))
         self._transcript = transcript = transcript_path(space, stem)
         mark = _covered(reading, space, stem)
-        messages = messages_from(reading, transcript, lambda one: one.mark == mark)
+        messages = messages_from(reading, transcript, lambda one: mark_of(one) == mark)
         # If the digest's last message is gone, what the digest says cannot be built on.
-        if goes_on := bool(messages) and messages[0].mark == mark:
+        if goes_on := bool(messages) and mark_of(messages[0]) == mark:
             del messages[0]
 
         def show(message: Message) -> str:
@@ -150,19 +150,15 @@ class _NextDigest:
         labelled = reading.outside_keys(path) if goes_on else ()
         self._is_outside = any(block.key in labelled for block in parse(reading.text(path)))
         self._is_outside |= any(one.message.outside for one in self.piece)
-        self._inputs = self._inputs_in(reading)
+        self._file, self._messages = reading.file(path), reading.view.read(transcript) or b""
         self._retractions = frozenset(reading.retractions(space).fates)
         reading.audit("read", transcript, digest=True)
-
-    def _inputs_in(self, reading: Reading) -> object:
-        """Return what must be the same after the model's call as before it."""
-        file = reading.file(self._path)
-        return file and file.version, reading.view.read(self._transcript, 0, self.piece[-1].end)
 
     def save(self, body: str, draft: Draft) -> None:
         """Write the digest, unless it or its messages were edited or forgotten in the meantime."""
         space, path = self._space, self._path
-        is_same = self._inputs_in(draft) == self._inputs
+        messages = draft.view.read(self._transcript, 0, len(self._messages))  # More may follow.
+        is_same = (draft.file(path), messages) == (self._file, self._messages)
         if not (is_same and self._retractions.issuperset(draft.retractions(space).fates)):
             raise ConflictError(
                 f"{draft.shown(path)} or its messages keep changing while the model writes. "
@@ -172,7 +168,7 @@ class _NextDigest:
         values = {
             "conversation": conversation[:MAX_ID_CHARS],
             "updated": draft.now.isoformat(timespec="seconds"),
-            "through": self.piece[-1].mark,
+            "through": mark_of(self.piece[-1]),
         }
         text = mask_secrets(body) if draft.settings.guard_secrets else body
         text = f"{frontmatter.update('', values)}\n{text}"

@@ -167,12 +167,13 @@ class GroundedFact(NamedTuple):
     #: The text that its note will have, with its last day, and in a channel with its speaker.
     text: str
     quote: FoundQuote
-    #: The note that it replaces, and one that says it already.
+    #: The note that it replaces.
     replaces: KnownNote | None
     topic: str | None
     #: Words of the requests that it would matter to.
     useful_for: str = ""
-    twin: KnownNote | None = None
+    #: The notes, and the earlier facts of the run, which the judge finds to say it in other words.
+    twins: Sequence[KnownNote] = ()
 
     @property
     def at(self) -> datetime | None:
@@ -220,7 +221,7 @@ class FactFinder:
             return
         self._messages = messages
         # A later piece may repeat or correct a fact of an earlier one.
-        earlier = [KnownNote.of_fact(one.text, one.topic) for one in self.facts if not one.twin]
+        earlier = [KnownNote.of_fact(one.text, one.topic) for one in self.facts if not one.twins]
         self._known = earlier + self.notes
         self._shown = _nearest(self._known, (said.message.text for said in messages))
         reply = ask(self._scope.store, self._space, "learn", self._prompt(excerpts))
@@ -255,15 +256,12 @@ class FactFinder:
             claim = expiry.without_mark(fact.text)
             pairs.append(Pair(self._evidence(fact), claim, "message"))
             pairs += [Pair(own_words(note.text), claim, "note") for note in notes]
-        answers, unstated = iter(verdicts(self._scope, self._space, pairs)), set()
+        answers = iter(verdicts(self._scope, self._space, pairs))
         for fact, notes in zip(facts, twins, strict=True):
             is_stated, saying = next(answers), [note for note in notes if next(answers)]
             if is_stated:
-                # A fact of this reply that was refused is no note, and so has no repeats.
-                twin = next((one for one in saying if one.path or one.text not in unstated), None)
-                self.facts.append(fact._replace(twin=twin))
+                self.facts.append(fact._replace(twins=saying))
             else:
-                unstated.add(fact.text)
                 self.refused.append(fact.told("the judge finds that the person did not state it"))
 
     def _by_code(self, given: _GivenFact) -> GroundedFact | LearnedFact:
@@ -333,10 +331,9 @@ class FactFinder:
             if note.text != replaced
             and is_near_twin(note.words, words)
             and note.may_repeat(fact.text, fact.topic, fact.at)
+            and not has_same_words(note.text, fact.text)  # That needs no judge: see `Saving`.
+            and not unsaid_numbers(fact.text, note.text)
         ]
-        if any(has_same_words(note.text, fact.text) for note in near):
-            return []  # That needs no judge: see `Saving`.
-        near = [note for note in near if not unsaid_numbers(fact.text, note.text)]
         return sorted(near, key=lambda note: len(note.words ^ words))[:_MAX_TWINS]
 
     def _named(self, named: str | None) -> KnownNote | None:

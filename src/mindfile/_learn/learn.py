@@ -31,7 +31,7 @@ from .._format.layout import digest
 from .._format.settings import Settings
 from .._format.transcripts import Message, transcript_path
 from .facts import FactFinder, GroundedFact
-from .messages import MarkedMessage, Piece, excerpt, pieces
+from .messages import Piece, excerpt, mark_of, pieces
 from .progress import Bookmark, Learned, LearningDiary, add_diary, load_progress, save_progress
 from .saving import Saving
 
@@ -78,7 +78,7 @@ class _LearningRun:
         unread = self._start.unread(reading, self._path)
         self._pieces = list(pieces(unread, partial(self._excerpt, reading), _PIECE_CHARS))
         self._conversation, self._now = conversation_id(reading, self._path), reading.now
-        said = [one for piece in self._pieces for one in self._said_in(piece)]
+        said = [one for piece in self._pieces for one in _persons_messages(piece)]
         if said:
             reading.audit("read", self._path, learn=True)
         self._finder = FactFinder(self._scope, reading, said, instructions)
@@ -91,9 +91,9 @@ class _LearningRun:
             return Learned(at=self._now, conversation=self._conversation, change=nothing)
         for done, piece in enumerate(self._pieces):
             try:
-                self._finder.find(self._said_in(piece), piece.values())
+                self._finder.find(_persons_messages(piece), piece.values())
             except ModelError as error:
-                if not any(map(self._said_in, self._pieces[:done])):
+                if not any(map(_persons_messages, self._pieces[:done])):
                     raise
                 # Keep what the earlier calls found, so that they need not be paid for again.
                 learned = self._save(done)
@@ -104,12 +104,6 @@ class _LearningRun:
                     f"earlier messages is saved, and {learned.unread} are left for the next run."
                 ) from error
         return self._save(len(self._pieces))
-
-    def _said_in(self, piece: Piece) -> list[Said]:
-        """Return the people's messages that the model is shown. Only these can be a source."""
-        name = self._space.name(self._path)
-        shown = (marked for marked, text in piece.items() if text)
-        return [Said(name, one.start, one.message) for one in shown if one.message.role == "person"]
 
     def _excerpt(self, reading: Reading, message: Message) -> str:
         quote = reading.disclose.message(self._path, message)
@@ -150,7 +144,7 @@ class _LearningRun:
         unread = sum(map(len, self._pieces[done:]))
         return Learned(**attrs.asdict(diary, recurse=False), change=change, unread=unread)
 
-    def _build(self, last: MarkedMessage, draft: Draft) -> tuple[LearningDiary, list[str]]:
+    def _build(self, last: Said, draft: Draft) -> tuple[LearningDiary, list[str]]:
         """Save the facts, the diary and the bookmark. Return the diary and the proposals' ids."""
         space, stem = self._space, self._stem
         is_same = draft.view.read(self._path, 0, len(self._transcript)) == self._transcript
@@ -166,9 +160,14 @@ class _LearningRun:
         )
         if self._finder.facts or self._finder.refused:
             add_diary(draft, space, stem, diary)
-        save_progress(draft, space, stem, Bookmark(digest(last.mark), last.message.at))
+        save_progress(draft, space, stem, Bookmark(digest(mark_of(last)), last.message.at))
         draft.summary = _summary(diary, is_full=draft.overflowed)
         return diary, saving.proposals
+
+
+def _persons_messages(piece: Piece) -> list[Said]:
+    """Return the people's messages that the model is shown. Only these can be a source."""
+    return [said for said, shown in piece.items() if shown and said.is_the_persons]
 
 
 def _summary(diary: LearningDiary, *, is_full: bool) -> str:

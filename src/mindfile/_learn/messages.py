@@ -8,12 +8,12 @@ follows into pieces that are small enough for one call of the model.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
+from .._core.citations import Said
 from .._core.reading import Reading
 from .._errors import UnreadableError
-from .._format.layout import Space, stem_of
+from .._format.layout import Space, locate, stem_of
 from .._format.transcripts import Message, latest_messages
 from .._language.dates import weekday_of
 from .._memory.conversations import transcript_paths
@@ -21,24 +21,14 @@ from .._text.quoting import element, quoted
 from .._text.secrets import mask_secrets
 
 MAX_ID_CHARS = 1000
-
-
-class MarkedMessage(NamedTuple):
-    """A message, and the offsets in its transcript at which its line starts and ends."""
-
-    start: int
-    end: int
-    message: Message
-
-    @property
-    def mark(self) -> str:
-        """The message's id. One that was written by hand may have none, and goes by its offset."""
-        id_ = (self.message.id or "").strip()
-        return id_ if 0 < len(id_) <= MAX_ID_CHARS else f"byte {self.start}"
-
-
 #: The messages that one call of the model reads, in order, each with its excerpt for the prompt.
-Piece = dict[MarkedMessage, str]
+Piece = dict[Said, str]
+
+
+def mark_of(said: Said) -> str:
+    """Return a message's id. One that was written by hand may have none, and goes by its offset."""
+    id_ = (said.message.id or "").strip()
+    return id_ if 0 < len(id_) <= MAX_ID_CHARS else f"byte {said.offset}"
 
 
 def last_messages(reading: Reading, space: Space) -> Iterator[tuple[str, str | None, float]]:
@@ -51,29 +41,25 @@ def last_messages(reading: Reading, space: Space) -> Iterator[tuple[str, str | N
         try:
             stat = reading.view.stat(path)
             if stat and (line := next(latest_messages(reading.view, path, stat.size), None)):
-                last = MarkedMessage(*line)
+                last = Said(space.name(path), line[0], line[2])
                 at = last.message.at.timestamp() if last.message.at else stat.modified_ns / 1e9
                 # A message that a wrong clock dated in the future must not hold up the work.
-                yield stem_of(path), last.mark, abs(reading.now.timestamp() - at)
+                yield stem_of(path), mark_of(last), abs(reading.now.timestamp() - at)
         except UnreadableError:
             yield stem_of(path), None, math.inf
 
 
-def messages_from(
-    reading: Reading, path: str, is_first: Callable[[MarkedMessage], bool]
-) -> list[MarkedMessage]:
+def messages_from(reading: Reading, path: str, is_first: Callable[[Said], bool]) -> list[Said]:
     """Return a transcript's messages from the last one that `is_first` accepts, or else all."""
-    found = []
-    for line in latest_messages(reading.view, path):
-        found.append(MarkedMessage(*line))
+    found, name = [], locate(path)[1]
+    for offset, _, message in latest_messages(reading.view, path):
+        found.append(Said(name, offset, message))
         if is_first(found[-1]):
             break
     return found[::-1]
 
 
-def pieces(
-    messages: Iterable[MarkedMessage], show: Callable[[Message], str], max_chars: int
-) -> Iterator[Piece]:
+def pieces(messages: list[Said], show: Callable[[Message], str], max_chars: int) -> Iterator[Piece]:
     """Cut messages into pieces of about `max_chars`.
 
     `show` returns a message's excerpt, or "" if the model is not to see it. Such a message still
@@ -81,12 +67,12 @@ def pieces(
     """
     piece: Piece = {}
     size = 0
-    for marked in messages:
-        shown = show(marked.message)
+    for said in messages:
+        shown = show(said.message)
         if size and shown and size + len(shown) > max_chars:
             yield piece
             piece, size = {}, 0
-        piece[marked] = shown
+        piece[said] = shown
         size += len(shown)
     if piece:
         yield piece

@@ -15,6 +15,7 @@ import attrs
 
 from .._core import state
 from .._core.changes import Change
+from .._core.citations import Said
 from .._core.draft import Draft
 from .._core.reading import Reading
 from .._format.checks import read_json, read_moment
@@ -25,7 +26,7 @@ from .._memory.undo import runs_of
 from .._text.blocks import squeezed
 from .._text.quoting import one_line
 from .._text.secrets import mask_secrets
-from .messages import MarkedMessage, messages_from
+from .messages import mark_of, messages_from
 
 
 @attrs.frozen(kw_only=True)
@@ -98,17 +99,18 @@ class Bookmark(NamedTuple):
     failures: int = 0
     failed_at: datetime | None = None
 
-    def unread(self, reading: Reading, path: str) -> list[MarkedMessage]:
+    def unread(self, reading: Reading, path: str) -> list[Said]:
         """Return the messages of a transcript that come after this point."""
 
-        def is_last_read(one: MarkedMessage) -> bool:
+        def is_last_read(one: Said) -> bool:
             # The time must match too, because a hand edit may repeat an id.
-            return bool(self.at) and (digest(one.mark), one.message.at) == (self.through, self.at)
+            is_same_time = self.at is not None and one.message.at == self.at
+            return is_same_time and digest(mark_of(one)) == self.through
 
         latest = messages_from(reading, path, is_last_read)
         read = 0
         for count, one in enumerate(latest, 1):
-            if digest(one.mark) == self.through:
+            if digest(mark_of(one)) == self.through:
                 return latest[count:]
             # If that message was rewound, purged or dropped for its age, older ones count as read.
             if one.message.at and self.at and one.message.at < self.at:

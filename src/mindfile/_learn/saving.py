@@ -51,8 +51,6 @@ class Saving:
         self._draft, self._space, self._known = draft, draft.own, list(known)
         self._tracer = Tracer(draft, draft.own)
         self._held: list[tuple[GroundedFact, str]] = []
-        #: Who said each note that this run saves, by its key.
-        self._speakers: dict[str, str | None] = {}
         self.kept: list[LearnedFact] = []
         self.waiting: list[LearnedFact] = []
         self.refused: list[LearnedFact] = []
@@ -72,7 +70,7 @@ class Saving:
             fact, twin = fact._replace(text=standing.block.text), None
         if twin and twin.removed_at:
             self.refused.append(fact.told("a note that said it was removed after the message"))
-        elif twin and (standing or not twin.path):
+        elif twin:
             self._cite(fact, twin.key, None)
             self._drop_labelled_twins(fact)
             self.refused.append(fact.told("a note says it already"))
@@ -85,7 +83,6 @@ class Saving:
             self._write(self._draft, fact, old)
             self._cite(fact, _key(fact), old)
             self._drop_labelled_twins(fact)
-            self._speakers[_key(fact)] = fact.quote.speaker
             self._known.append(KnownNote.of_fact(fact.text, fact.topic))
             self.kept.append(fact.told(replaces=old and old.block.text))
 
@@ -103,10 +100,11 @@ class Saving:
         """Return a note with the fact's very words, or else one that the judge takes for a twin."""
         same = (note for note in self._known if has_same_words(own_words(note.text), fact.text))
         alike = [note for note in same if note.may_repeat(fact.text, fact.topic, fact.at)]
-        # A fact of this run may have been replaced by a later one, and then be said once more.
         held = {_key(one) for one, _ in self._held}
-        there = (one for one in alike if one.removed_at or one.key in held or self._place_of(one))
-        return min(there, key=lambda note: bool(note.removed_at), default=fact.twin)
+        # A twin may be a fact of this run that was refused, or that a later one has replaced.
+        twins = (*alike, *fact.twins)
+        there = (one for one in twins if one.removed_at or one.key in held or self._place_of(one))
+        return min(there, key=lambda note: bool(note.removed_at), default=None)
 
     def _reason_to_refuse(self, fact: GroundedFact, old: Placed | None) -> str | None:
         if any(map(self._draft.retractions(self._space).id_of, fact.quote.sentences)):
@@ -153,8 +151,6 @@ class Saving:
 
     def _is_of(self, note: Placed, speaker: str | None) -> bool:
         """Return whether a note of a channel is about this speaker, or came from them alone."""
-        if note.block.key in self._speakers:
-            return self._speakers[note.block.key] == speaker
         speakers = {source.speaker for source in self._sources_of(note)}
         return starts_with_name(note.block.text, speaker) or speakers == {speaker}
 

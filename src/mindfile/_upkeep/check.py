@@ -18,6 +18,7 @@ from typing import Literal
 import attrs
 
 from .._backup.daily import daily_backups
+from .._core.contents import once_per_call
 from .._core.reading import Reading
 from .._core.scope import Scope
 from .._core.state import ids_in
@@ -134,13 +135,13 @@ def _or_unreadable(path: str, findings: Iterator[Finding]) -> Iterator[Finding]:
 
 
 def _in_files(reading: Reading, space: Space) -> Iterator[Finding]:
-    links, stats = _LinkChecker(reading), reading.readable(space)
+    site, stats = Site(reading, None), reading.readable(space)
     for name in sorted(filterfalse(is_hidden, stats)):
         path = space.path(name)
         if problem := stats[name].problem:
             yield Finding("unreadable", path, f"Cannot read it: {problem}.")
         else:
-            yield from _or_unreadable(path, _in_file(reading, space, path, links))
+            yield from _or_unreadable(path, _in_file(reading, space, path, site))
     yield from _copies(reading, map(space.path, stats))
 
 
@@ -169,7 +170,7 @@ def _other_backups(reading: Reading) -> Iterator[Finding]:
         yield Finding("backup", str(path), message)
 
 
-def _in_file(reading: Reading, space: Space, path: str, links: _LinkChecker) -> Iterator[Finding]:
+def _in_file(reading: Reading, space: Space, path: str, site: Site) -> Iterator[Finding]:
     try:
         file = reading.file(path)
     except UnreadableError:
@@ -193,7 +194,7 @@ def _in_file(reading: Reading, space: Space, path: str, links: _LinkChecker) -> 
         line, counted = line + file.text.count("\n", counted, secret.start), secret.start
         yield Finding("secret", path, _about_secret(secret.kind), line)
     if is_markdown(path) and reading.kind(path) != "archive":
-        for link in filterfalse(partial(links.is_alive, path), links_in(file.text)):
+        for link in filterfalse(partial(_is_alive, reading, site, path), links_in(file.text)):
             message = f"The link to {mask_secrets(link.target)!r} leads nowhere. Mend or remove it."
             yield Finding("dead link", path, message, link.line)
 
@@ -338,51 +339,47 @@ def _about_secret(kind: str) -> str:
     return f"This looks like a secret ({kind}). Revoke it, and purge it from the history too."
 
 
-class _LinkChecker:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._site = Site(reading, None)
-        self._names: dict[Space, set[str]] = {}
+def _is_alive(reading: Reading, site: Site, source: str, link: Link) -> bool:
+    """Return whether a link in the file `source` leads anywhere, or may do so."""
+    space, _ = locate(source)
+    with suppress(MindfileError):
+        if site.destination(source, link):
+            return True
+    if link.kind == "wiki":
+        is_page = reading.kind(source) == "wiki" and not link.embedded
+        return not is_page and page_path(link.target) in _link_names(reading, space)
+    # An agent writes a link as it would name the file to a tool: from the top of its space.
+    from_source = joined(source, link.target)
+    if from_source is None:
+        return True  # it leads beyond the workspace, where nothing can be checked
+    from_top = joined(space.path(""), link.target)
+    return any(_may_exist(reading, place) for place in (from_source, from_top) if place)
 
-    def is_alive(self, source: str, link: Link) -> bool:
-        """Return whether a link in the file `source` leads anywhere, or may do so."""
-        space, _ = locate(source)
-        with suppress(MindfileError):
-            if self._site.destination(source, link):
-                return True
-        if link.kind == "wiki":
-            is_page = self._reading.kind(source) == "wiki" and not link.embedded
-            return not is_page and page_path(link.target) in self._names_in(space)
-        # An agent writes a link as it would name the file to a tool: from the top of its space.
-        from_source = joined(source, link.target)
-        if from_source is None:
-            return True  # it leads beyond the workspace, where nothing can be checked
-        from_top = joined(space.path(""), link.target)
-        return any(self._may_exist(place) for place in (from_source, from_top) if place)
 
-    def _may_exist(self, path: str) -> bool:
-        """Return whether a file or folder exists, or is one that the caller may not read.
+def _may_exist(reading: Reading, path: str) -> bool:
+    """Return whether a file or folder exists, or is one that the caller may not read.
 
-        Such a path is not looked up, so that a check never gives away whether it exists.
-        """
-        reading = self._reading
-        if reading.audience and not reading.access.right(path):
-            return space_of(path) is not None
-        with suppress(MindfileError):
-            names = [path] if is_markdown(path) else [path, path + ".md"]
-            found = (reading.actual(name) if space_of(name) else name for name in names)
-            return any(reading.view.stat(one) or reading.children(one) for one in found)
-        return False
+    Such a path is not looked up, so that a check never gives away whether it exists.
+    """
+    if reading.audience and not reading.access.right(path):
+        return space_of(path) is not None
+    with suppress(MindfileError):
+        names = [path] if is_markdown(path) else [path, path + ".md"]
+        found = (reading.actual(name) if space_of(name) else name for name in names)
+        return any(reading.view.stat(one) or reading.children(one) for one in found)
+    return False
 
-    def _names_in(self, space: Space) -> set[str]:
-        """Return the names by which a wiki link may reach the files of a space.
 
-        `[[acme]]` may name a file by any tail of its path, or by the name that the file declares.
-        """
-        if space not in self._names:
-            paths = (page_path(name).split("/") for name in self._reading.readable(space))
-            self._names[space] = {"/".join(p[at:]) for p in paths for at in range(len(p))}
-            own = map(space.path, self._reading.readable(space))
-            declared = declared_names(self._reading, space)
-            self._names[space].update(page_path(declared[p]) for p in own if p in declared)
-        return self._names[space]
+@once_per_call
+def _link_names(reading: Reading, space: Space) -> set[str]:
+    """Return the names by which a wiki link may reach the files of a space.
+
+    `[[acme]]` may name a file by any tail of its path, or by the name that the file declares.
+    """
+    declared, names = declared_names(reading, space), set[str]()
+    for name in reading.readable(space):
+        parts = page_path(name).split("/")
+        names.update("/".join(parts[at:]) for at in range(len(parts)))
+        if own := declared.get(space.path(name)):
+            names.add(page_path(own))
+    return names
