@@ -4,13 +4,11 @@ A backup is an ordinary zip of the workspace's files. Its last entry is the mani
 the size, hash and time of every other.
 
 A zip may come from anywhere, so the names and sizes that it states are not trusted. Opening one
-checks them against the manifest, and reading an entry checks its real size and its hash.
+checks them against the manifest, and `check_hashes` then reads every entry to compare its bytes.
 """
 
 from __future__ import annotations
 
-import copy
-import hashlib
 import json
 import os
 import stat
@@ -33,20 +31,22 @@ from .._format.layout import folders_of
 from .._format.records import to_json
 from .._format.stored import LIBRARY
 from . import encryption
-from .files import MANIFEST, PIECE_BYTES, Backup, LeftOut, StreamedFile, Tally, hashed, objection_to
+from .files import (
+    MANIFEST,
+    PIECE_BYTES,
+    Backup,
+    LeftOut,
+    Listed,
+    StreamedFile,
+    copy_files,
+    first_altered,
+    objection_to,
+)
 
 _KIND = "mindfile-backup"
 _VERSION = 1
 #: The dates in a zip run from 1980 to 2107.
 _ZIP_SECONDS = (315_619_200, 4_354_646_400)
-
-
-class Listed(NamedTuple):
-    """What the manifest says about one file."""
-
-    size: int
-    sha256: str
-    modified_ns: int
 
 
 class Manifest(NamedTuple):
@@ -114,18 +114,17 @@ def pack(
     file: IO[bytes], items: Sequence[StreamedFile], manifest: Manifest, progress: Progress | None
 ) -> None:
     """Write the zip. Each item is entered in the manifest, which is written last."""
-    tally = Tally(progress, "backup", sum(item.size for item in items))
+
+    def add(item: StreamedFile, pieces: Iterator[bytes]) -> None:
+        entry = _entry(item.path, item.modified_ns // 10**9)
+        entry.file_size = item.size  # By this, zipfile knows whether it needs zip64.
+        with archive.open(entry, "w") as inside:
+            inside.writelines(pieces)
+
     with zipfile.ZipFile(file, "w") as archive:
-        for item in items:
-            digest, entry = hashlib.sha256(), _entry(item.path, item.modified_ns // 10**9)
-            entry.file_size = item.size  # by this, zipfile knows whether it needs zip64
-            with archive.open(entry, "w") as inside:
-                inside.writelines(hashed(tally.counting(item.pieces()), digest))
-            listed = Listed(entry.file_size, digest.hexdigest(), item.modified_ns)
-            manifest.files[item.path] = listed
+        manifest.files.update(copy_files(items, add, "backup", progress))
         with archive.open(_entry(MANIFEST, manifest.at.timestamp()), "w") as inside:
             inside.writelines(manifest.lines())
-    tally.finish()
 
 
 def _entry(path: str, seconds: float) -> zipfile.ZipInfo:
@@ -169,18 +168,12 @@ class BackupReader:
         self.summary = manifest.summary(path, sealed=sealed)
 
     def check_hashes(self, progress: Progress | None) -> None:
-        """Read every file to its end, which raises if one differs from the manifest."""
-        tally = Tally(progress, "check", self.summary.size)
-        for item in self.items:
-            for _ in tally.counting(item.pieces()):
-                pass
-        tally.finish()
+        """Read every file to its end, and raise if one differs from the manifest."""
+        if path := first_altered(self.items, self._manifest.files, "check", progress):
+            raise self._refusal(path, "was altered: its hash is not the manifest's")
 
     def _pieces(self, path: str) -> Iterator[bytes]:
-        digest = hashlib.sha256()
-        yield from hashed(unpacked(self._zip, self._entries[path], self._name), digest)
-        if digest.hexdigest() != self._manifest.files[path].sha256:
-            raise self._refusal(path, "was altered: its hash is not the manifest's")
+        return unpacked(self._zip, self._entries[path], self._name)
 
     def _checked_entries(self, archive_size: int) -> dict[str, zipfile.ZipInfo]:
         entries: dict[str, zipfile.ZipInfo] = {}
@@ -272,20 +265,10 @@ def refusing_damage(name: str) -> Iterator[None]:
 
 
 def unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
-    """Yield an entry's bytes, and raise unless they are exactly as many as it states."""
-    shown = f"{entry.filename!r:.200}"
+    """Yield an entry's bytes. zipfile stops at the stated size, and checks their CRC there."""
     # With other methods zipfile unpacks a whole block at once, however large it turns out.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
-        raise _unusable(name, f"{shown} is encrypted, or packed by another method than deflate")
-    roomier = copy.copy(entry)
-    # zipfile silently stops at the stated size. One more byte shows an entry that is longer.
-    roomier.file_size += 1
-    size = 0
-    with refusing_damage(name), archive.open(roomier) as inside:
-        while piece := inside.read(PIECE_BYTES):
-            size += len(piece)
-            if size > entry.file_size:
-                raise _unusable(name, f"{shown} unpacks past its stated size")
-            yield piece
-    if size < entry.file_size:
-        raise _unusable(name, f"{shown} is shorter than its stated size")
+        cause = "is encrypted, or packed by another method than deflate"
+        raise _unusable(name, f"{entry.filename!r:.200} {cause}")
+    with refusing_damage(name), archive.open(entry) as inside:
+        yield from iter(partial(inside.read, PIECE_BYTES), b"")

@@ -1,8 +1,8 @@
 """What backups, restores and migrations share.
 
 - `objection_to` decides which paths a backup may hold. A restore accepts no others.
-- `StreamedFile` is a file that is read a piece at a time, so that a large one needs little memory,
-  and `Tally` reports the progress.
+- `copy_files` is the one loop that moves files, whether into a zip, into a workspace, or nowhere
+  just to check them. It reads a piece at a time, so that a large file needs little memory.
 - `Backup`, `Migration` and `LeftOut` are the public results.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +74,18 @@ class StreamedFile(NamedTuple):
     pieces: Callable[[], Iterable[bytes]]
 
 
+class Listed(NamedTuple):
+    """A file as it was copied. The manifest of a backup has one of these for each file."""
+
+    size: int
+    sha256: str
+    modified_ns: int
+
+
+#: Files by their paths.
+FileList = dict[str, Listed]
+
+
 def pieces_of(view: View, path: str) -> Iterator[bytes]:
     at = 0
     while piece := view.read(path, at, PIECE_BYTES):
@@ -83,7 +95,31 @@ def pieces_of(view: View, path: str) -> Iterator[bytes]:
         at += len(piece)
 
 
-def hashed(pieces: Iterable[bytes], digest: hashlib._Hash) -> Iterator[bytes]:
+def copy_files(
+    items: Sequence[StreamedFile],
+    write: Callable[[StreamedFile, Iterator[bytes]], object],
+    stage: str,
+    progress: Progress | None,
+) -> FileList:
+    """Give each file with its pieces to `write`, and return the size and hash of what it got."""
+    tally, listed = Tally(progress, stage, sum(item.size for item in items)), {}
+    for item in items:
+        digest, start = hashlib.sha256(), tally.done
+        write(item, _hashed(tally.counting(item.pieces()), digest))
+        listed[item.path] = Listed(tally.done - start, digest.hexdigest(), item.modified_ns)
+    tally.finish()
+    return listed
+
+
+def first_altered(
+    items: Sequence[StreamedFile], listed: FileList, stage: str, progress: Progress | None
+) -> str | None:
+    """Read the files, and return the first listed path that is missing or has other bytes."""
+    found = copy_files(items, lambda item, pieces: sum(map(len, pieces)), stage, progress)
+    return next((path for path in listed if found.get(path) != listed[path]), None)
+
+
+def _hashed(pieces: Iterable[bytes], digest: hashlib._Hash) -> Iterator[bytes]:
     """Yield the pieces, and add each of them to the hash."""
     for piece in pieces:
         digest.update(piece)

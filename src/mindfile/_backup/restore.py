@@ -8,13 +8,12 @@ file. Nobody sees half a workspace, and the next attempt can clear up after one 
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 from .._core.scope import Scope
 from .._core.store import Progress
@@ -43,11 +42,11 @@ from .files import (
     PIECE_BYTES,
     UNFINISHED,
     Backup,
+    FileList,
     Migration,
     StreamedFile,
-    Tally,
-    hashed,
-    objection_to,
+    copy_files,
+    first_altered,
     pieces_of,
 )
 
@@ -75,8 +74,12 @@ def restore(
     max_bytes: int,
     progress: Progress | None,
 ) -> None:
-    with opened(source, passphrase, max_bytes, progress) as archive:
-        fill(target, archive.items, "restore", progress, lambda: archive.check_hashes(progress))
+    with (
+        opened(source, passphrase, max_bytes, progress) as archive,
+        _sink_for(target, archive.items) as sink,
+    ):
+        archive.check_hashes(progress)  # This is slow, so the target is checked first.
+        _fill(sink, archive.items, "restore", progress)
 
 
 def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migration:
@@ -89,67 +92,50 @@ def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migrati
     scope.read(lambda reading: None)  # loads the settings, which say what links to follow
     with store.backend.snapshot() as view:
         items, left_out = whole_workspace(view)
-        size = fill(target, items, "migrate", progress)
+        with _sink_for(target, items) as sink:
+            size = _fill(sink, items, "migrate", progress)
     return Migration(files=len(items), size=size, left_out=left_out)
 
 
-def fill(
-    backend: Backend,
-    items: Sequence[StreamedFile],
-    stage: str,
-    progress: Progress | None,
-    check_source: Callable[[], None] = lambda: None,
-) -> int:
-    """Copy the items and read them back, or leave all as it was. Return the bytes copied.
-
-    `check_source` is slow, so it is called only once the target is known to be fit.
-    """
+@contextmanager
+def _sink_for(backend: Backend, items: Sequence[StreamedFile]) -> Iterator[Sink]:
+    """Give what writes to the target. Raise if that is not empty, or has no room for the files."""
     try:
         # A wrapper around a folder may mirror or check commits, so only a real `FolderBackend` is
         # written to directly.
         sink = FolderSink(backend) if isinstance(backend, FolderBackend) else Sink(backend)
         _, leftovers = _inspect(backend)
-        if not leftovers:  # deleting those frees an unknown amount of room
+        if not leftovers:  # Deleting those frees an unknown amount of room.
             sink.check_room(items)
-        check_source()
-        settings = _checked_settings(items)
-        try:
-            with backend.lock(["restore"]):
-                return _fill(sink, items, settings, stage, progress)
-        except BaseException:
-            sink.clear_traces()
-            raise
+        yield sink
     except OSError as error:
         raise cannot_write(f"to {_named(backend)}", error) from error
 
 
-def _fill(
-    sink: Sink,
-    items: Sequence[StreamedFile],
-    settings: bytes | None,
-    stage: str,
-    progress: Progress | None,
-) -> int:
+def _fill(sink: Sink, items: Sequence[StreamedFile], stage: str, progress: Progress | None) -> int:
+    """Copy the files and read them back, or leave all as it was. Return the bytes copied."""
+    settings = _checked_settings(items)
     items = [item for item in items if item.path != SETTINGS_FILE]
-    own, leftovers = _inspect(sink.backend)  # again, under the lock
-    sink.remove(leftovers)
     marks = {SETTINGS_FILE: PLACEHOLDER, UNFINISHED: to_json([item.path for item in items])}
-    sink.exchange(own, marks)
-    try:
-        copied = Tally(progress, stage, sum(item.size for item in items))
-        hashes = _copy(sink, items, copied)
-        _verify(sink.backend, hashes, Tally(progress, "verify", copied.done))
-        sink.exchange(marks, {} if settings is None else {SETTINGS_FILE: settings})
-    except BaseException:
-        # If this fails too, the placeholder stays and the next attempt clears up.
-        with suppress(MindfileError, OSError):
-            _take_back(sink, own, marks)
-        raise
-    for path, data in own.items():  # the target's own audit lines follow the restored ones
+    with closing(sink), sink.backend.lock(["restore"]):
+        own, leftovers = _inspect(sink.backend)  # Another restore may have come in between.
+        sink.remove(leftovers)
+        sink.exchange(own, marks)
+        try:
+            written = copy_files(items, sink.write, stage, progress)
+            sink.flush()
+            _read_back(sink.backend, written, progress)
+            sink.exchange(marks, {} if settings is None else {SETTINGS_FILE: settings})
+        except BaseException:
+            # If this fails too, the placeholder stays and the next attempt clears up.
+            with suppress(MindfileError, OSError):
+                _take_back(sink, own, marks)
+            raise
+    for path, data in own.items():  # The target's own audit lines follow the restored ones.
         if data_kind(path) is DataKind.AUDIT:
             with suppress(StorageError):
                 sink.backend.jot(path, data)
-    return copied.done + len(settings or b"")
+    return sum(file.size for file in written.values()) + len(settings or b"")
 
 
 def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, bytes]) -> None:
@@ -162,30 +148,18 @@ def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, byte
     sink.backend.scrub(())
 
 
-def _copy(sink: Sink, items: Sequence[StreamedFile], tally: Tally) -> dict[str, bytes]:
-    """Write the files, and return the hash of each."""
-    hashes = {}
-    for item in items:
-        digest = hashlib.sha256()
-        sink.write(item, hashed(tally.counting(item.pieces()), digest))
-        hashes[item.path] = digest.digest()
-    sink.flush()
-    tally.finish()
-    return hashes
-
-
-def _verify(backend: Backend, hashes: Mapping[str, bytes], tally: Tally) -> None:
+def _read_back(backend: Backend, written: FileList, progress: Progress | None) -> None:
     with backend.view() as view:
-        for path, expected in hashes.items():
-            digest = hashlib.sha256()
-            for piece in tally.counting(pieces_of(view, path)):
-                digest.update(piece)
-            if digest.digest() != expected or not view.stat(path):
-                raise StorageError(
-                    f"{path} reads back from {_named(backend)} with other bytes than were "
-                    "written. Nothing was kept. Check that storage."
-                )
-    tally.finish()
+        stored = [
+            StreamedFile(path, file.size, file.modified_ns, partial(pieces_of, view, path))
+            for path, file in written.items()
+            if view.stat(path)
+        ]
+        if path := first_altered(stored, written, "verify", progress):
+            raise StorageError(
+                f"{path} reads back from {_named(backend)} with other bytes than were written. "
+                "Nothing was kept. Check that storage."
+            )
 
 
 def _checked_settings(items: Iterable[StreamedFile]) -> bytes | None:
@@ -211,9 +185,9 @@ def _inspect(backend: Backend) -> tuple[dict[str, bytes], list[str]]:
     own, leftovers = {}, []
     with backend.view() as view:
         is_unfinished = view.read(SETTINGS_FILE, 0, 1000) == PLACEHOLDER
-        announced = _announced(view) if is_unfinished else set()
+        announced = read_json(view.read(UNFINISHED), frozenset) if is_unfinished else None
         for path in _present(view):
-            if path in announced:
+            if announced and path in announced:
                 leftovers.append(path)
             elif (is_unfinished and path in (SETTINGS_FILE, UNFINISHED)) or _is_own(view, path):
                 own[path] = view.read(path) or b""
@@ -252,15 +226,6 @@ def _is_own(view: View, path: str) -> bool:
         record = decode_record(view.read(path, 0, 10_000) or b"")
         return bool(record and record.base and [f.name for f in record.files] == [SETTINGS_FILE])
     return data_kind(path) in (DataKind.AUDIT, DataKind.ERASED, DataKind.REFERRERS)
-
-
-def _announced(view: View) -> set[str]:
-    """Return the paths that a killed attempt said it would write."""
-
-    def allowed(paths: Iterable[str]) -> set[str]:
-        return {path for path in paths if not objection_to(path)}
-
-    return read_json(view.read(UNFINISHED), allowed) or set()
 
 
 def _named(backend: Backend) -> str:
@@ -312,8 +277,11 @@ class Sink:
                 self._add(Put(path, None, data))
         self.flush()
 
-    def clear_traces(self) -> None:
-        """Remove the folders that a failed attempt made. Call it once no lock is held."""
+    def close(self) -> None:
+        """Remove the folders that were made only for the locks, if the attempt has failed.
+
+        Call it once no lock is held.
+        """
 
     def _commit(self, steps: Sequence[Step]) -> None:
         if steps:
@@ -378,17 +346,17 @@ class FolderSink(Sink):
     def remove(self, paths: Collection[str]) -> None:
         for path in paths:
             durable.remove(str(self._root / path))
-        folders = {*self._folders, *(folder for path in paths for folder in folders_of(path))}
-        self._folders.clear()
-        _remove_if_empty(self._root / folder for folder in sorted(folders, reverse=True))
+        self.backend.scrub({path.partition("/")[0] for path in (*paths, *self._folders)})
 
-    def clear_traces(self) -> None:
+    def close(self) -> None:
         data = self._root / LIBRARY
         with suppress(OSError):
             is_unused = os.listdir(self._root) == [LIBRARY]
             if self._new_folders and is_unused and set(os.listdir(data)) <= {"locks", "pending"}:
                 shutil.rmtree(data)
-        _remove_if_empty(self._new_folders)
+        for folder in self._new_folders:
+            with suppress(OSError):  # It is not empty.
+                folder.rmdir()
 
     def _make_folder(self, folder: str) -> None:
         try:
@@ -406,9 +374,3 @@ class FolderSink(Sink):
                     f"The disk of {self._root} takes {other!r} and {path!r} for one name. Nothing "
                     "was written. Use a disk that tells case apart, or rename one of them."
                 )
-
-
-def _remove_if_empty(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()
