@@ -15,7 +15,6 @@ from pathlib import Path
 
 import attrs
 
-from .._core.draft import Draft
 from .._core.hand_edits import changed_names
 from .._core.reading import Reading
 from .._core.scope import Scope
@@ -23,7 +22,6 @@ from .._errors import GitError, InvalidInputError, UnreadableError
 from .._format.checks import MAX_NAME_BYTES, checked_list, checked_text
 from .._format.layout import locate
 from .._format.stored import LIBRARY
-from .._text.merge import without_markers
 from .branch import (
     TRAILER,
     Branch,
@@ -222,7 +220,6 @@ def _checked_out_branch(repository: Repository, wanted: str | None) -> str:
         raise GitError(
             f"No branch is checked out in {repository.folder}. Switch to one, and try again."
         )
-    repository.tip(current)  # It refuses a merge or a rebase that is under way.
     return current
 
 
@@ -267,22 +264,11 @@ def _adopt(branch: Branch, tip: str | None) -> None:
         places = {path: locate(path) for path in missing}
         return [p for p, (s, name) in places.items() if not any(reading.history(s).of_file(name))]
 
-    def unmark(draft: Draft) -> None:
-        for path in notes:
-            try:
-                text = draft.text(path)
-            except UnreadableError:
-                continue
-            if (cleaned := without_markers(text, in_code=False)) != text:
-                draft.write(path, cleaned)
-
     # Git may have files that the folder never had, as after a sparse clone. Committing them as
     # deleted would delete them on every machine.
     state.not_checked_out = {
         path: Skipped("", "It is not checked out.") for path in scope.read(never_here)
     }
-    if notes:
-        scope.change("take out conflict markers", unmark)
     ignore = repository.folder / ".gitignore"
     # A committed `.gitignore` keeps private data out even in a clone that never ran `init`.
     if ".gitignore" not in tree and not os.path.lexists(ignore):

@@ -179,20 +179,23 @@ class Repository:
             return Answer(process.returncode == 0, _said(output, url))
 
     def head(self) -> tuple[str | None, str | None]:
-        """Return the branch that is checked out, and its commit. Either may be None."""
+        """Return the branch that is checked out, and its commit. Either may be None.
+
+        Raise if a person is in the middle of a merge or a rebase, which a commit would disturb.
+        """
         asked = ("--show-object-format", "--is-inside-work-tree", "--show-cdup")
         answer = self.text("rev-parse", *asked, "-q", "--verify", "HEAD", fine=[1])
         self._algorithm, inside, up, commit, *_ = [*answer.split("\n"), "", "", ""]
         if inside != "true" or up:
             raise GitError(f"{self.folder}/.git is not this folder's repository. Move it away.")
+        if any((git_folder(self.folder) / name).exists() for name in _UNDER_WAY):
+            raise GitError(f"A merge or rebase is under way in {self.folder}. Finish or abort it.")
         branch = self.text("symbolic-ref", "-q", "HEAD", fine=[1])
         return branch.removeprefix("refs/heads/") or None, commit or None
 
     def tip(self, branch: str) -> str | None:
-        """Return the branch's commit. Refuse if it is not checked out, or is being merged."""
+        """Return the branch's commit. Raise if another branch is checked out."""
         found, commit = self.head()
-        if any((git_folder(self.folder) / name).exists() for name in _UNDER_WAY):
-            raise GitError(f"A merge or rebase is under way in {self.folder}. Finish or abort it.")
         if found != branch:
             raise GitError(
                 f"{self.folder} is not on the branch {branch}. Switch back to it, or call "
