@@ -181,3 +181,13 @@ def test_the_other_notes_of_a_change_keep_their_dates(open_ws):
     memory.learn("old")
     memory.purge(notes[0])
     assert [note.at.year for note in memory.notes()] == [2023, 2027]
+
+
+def test_the_removal_of_old_messages_keeps_how_often_each_note_was_recalled(ws, memory, clock):
+    ws.configure(backup=False, tidy=False, message_days=1)
+    memory.remember("The kiln is serviced by Holt", topic="studio")
+    memory.turn("Who services the kiln?", conversation="c")
+    clock.advance(days=3)
+    assert [one.what for one in ws.maintain().trimmed] == ["messages"]
+    view = memory.tidy.view()
+    assert [view.times_recalled(note) for note in view.notes] == [1]

@@ -136,3 +136,12 @@ def test_a_host_that_starts_anew_keeps_those_of_the_lost_folder(tmp_path, clock,
         good = holding(ws, "bilby")
         assert len(good) == 7 and len(backups(ws)) == 14
         assert [(one.kind, one.path) for one in ws.check()] == [("backup", str(p)) for p in good]
+
+
+def test_they_are_replaced_even_if_the_workspaces_first_change_is_purged(tmp_path, clock):
+    (tmp_path / "memory/wiki").mkdir(parents=True)
+    with Workspace(tmp_path / "memory", clock=clock) as ws:
+        ws.files.write("AGENTS.md", "Mind the bilby\n")
+        live(ws, clock, 2)
+        ws.purge(path="AGENTS.md")
+        assert ws.maintain().ok and holding(ws, "bilby") == [] and ws.check() == []

@@ -23,7 +23,7 @@ from .._errors import UnreadableError
 from .._format import feed
 from .._format.checks import MAX_FILE_BYTES
 from .._format.labels import note_label
-from .._format.layout import Space, is_markdown
+from .._format.layout import ROOT, Space, is_markdown
 from .._format.records import File, FileRecord, Record, decode_record
 from .._format.stored import DataKind, data_kind
 from .._memory import recall_counts
@@ -90,7 +90,7 @@ class Sweep:
         for stored, lines in self._hashes.items():
             moved = self._moves.mapped(lines)
             draft.keep(space, *stored.step(moved, stored.lines - moved))
-        if self._writes_all:
+        if self._writes_all and not self._rule.is_retention:  # Retention removes no note.
             self._drop_recall_counts()
         if space.is_memory and space.data("feed") in self._held.data:
             draft.keep(space, feed.announce(draft.view, space, (), afresh=True))
@@ -208,6 +208,9 @@ class Sweep:
             # A change in several spaces can be undone only while each has a record of it.
             if _does_something(new) or new.spaces or not _does_something(old):
                 kept.append(new)
+            elif self._space == ROOT and old is self._records[0]:
+                # The daily backups know their workspace by this record's id, so it stays, unlisted.
+                kept.append(new._replace(base=True))
         return kept
 
     def _moved(self, lines: Iterable[str]) -> tuple[str, ...]:
@@ -300,8 +303,7 @@ class Sweep:
         space, rule, must_renew = self._space, self._rule, False
         for path, stat in self._held.data.items():
             kind = data_kind(path)
-            is_written_anew = kind.purge == "rewrite" or kind is DataKind.REFERRERS
-            if is_written_anew and kind not in (DataKind.JOURNAL, DataKind.FEED):
+            if kind.purge == "rewrite" and kind not in (DataKind.JOURNAL, DataKind.FEED):
                 continue
             if (old := self._work.read(path, stat)) is None:
                 continue
