@@ -227,7 +227,6 @@ def erase(scope: Scope, who: Subject, *, dry_run: bool) -> Erasure:
 
     homes: list[Space] = []
     if dry_run is False:
-        scope.store.check_writable()
         homes, channels = scope.read(lambda reading: _spaces_of_turns(reading, who))
         # Stop their turns first. Taking these locks waits for the writes that are under way, so
         # the search finds all that those have stored.

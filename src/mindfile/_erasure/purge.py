@@ -216,12 +216,10 @@ def _note_with_id(reading: Reading, reach: dict[Space, Holdings], id_: str) -> P
     """Return the note that has this id, in any file that the caller may read."""
     paths = (path for held in reach.values() for path in held.files if is_markdown(path))
     for path in filter(reading.access.right, paths) if _NOTE_ID.fullmatch(id_) else ():
-        try:
+        with suppress(UnreadableError):
             for note in placed_notes(reading, path):
                 if note.id == id_:
                     return note
-        except UnreadableError:
-            continue
     return None
 
 

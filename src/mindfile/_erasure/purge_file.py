@@ -46,8 +46,8 @@ from .run import Erasure, ErasureRule, ErasureRun, carry_out
 from .sweep import Sweep, data_steps
 from .text_finder import DISTINCT, TextFinder, length
 
-#: For each name that the file has had in a space, the ids of its records under that name.
-RecordIds = dict[tuple[Space, str], set[str]]
+#: The file's part of each change to it, by the space and the name that it had, and the change's id.
+FileHistory = dict[tuple[Space, str, str], FileRecord]
 #: The adapters add this to a conversation's id for each level of sub-agents.
 _SUBAGENTS = "/subagents"
 _MAX_DEPTH = 16
@@ -57,12 +57,12 @@ class FileRule(ErasureRule):
     """Drops the files, and strikes their notes and names wherever the library has copied them."""
 
     def __init__(
-        self, reading: Reading, paths: list[str], record_ids: RecordIds, notes: set[str]
+        self, reading: Reading, paths: list[str], records: FileHistory, notes: set[str]
     ) -> None:
-        self._reading, self._paths, self._record_ids = reading, paths, record_ids
+        self._reading, self._paths, self._records = reading, paths, records
         self._redactor = Redactor(TextFinder(notes, "notes"))
         self._has_notes = bool(notes)
-        self._named = {*paths, *(space.path(name) for space, name in record_ids)}
+        self._named = {*paths, *(space.path(name) for space, name, _ in records)}
         names = (locate(path)[1] for path in self._named)
         #: Finds a note or a name of the files in a reason. Most records share a few reasons.
         self._finds_in_reason = cache(TextFinder([*notes, *names], "words").spans)
@@ -82,11 +82,7 @@ class FileRule(ErasureRule):
         return self._redactor.markdown(text)
 
     def record(self, space: Space, record: Record) -> Record:
-        files = tuple(
-            file
-            for file in record.files
-            if record.id not in self._record_ids.get((space, file.name), ())
-        )
+        files = tuple(f for f in record.files if (space, f.name, record.id) not in self._records)
         gone = tuple(digest(name) for home, name in map(locate, self._paths) if home == space)
         trusted, distrusted = (
             tuple(line for line in lines if not line.endswith(gone))
@@ -123,7 +119,7 @@ class FileRule(ErasureRule):
 
     def is_in_damaged(self, space: Space, line: str) -> bool:
         # A torn line may have lost the name of its file.
-        return any(locate(path)[0] == space for path in self._named) and bool(self._record_ids)
+        return any(locate(path)[0] == space for path in self._named) and bool(self._records)
 
     def _is_archive(self, space: Space, name: str) -> bool:
         return self._reading.access.kind(space, name) == "archive"
@@ -213,12 +209,12 @@ def _plan(work: ErasureRun, paths: list[str]) -> None:
     """Sweep each space in which the files have ever been."""
     draft, home = work.draft, locate(paths[0])[0]
     reach = within_reach(draft)
-    record_ids, records = _records_of(draft, paths, list(reach))
-    places = (*map(locate, paths), *record_ids)
-    spaces = {space: reach.get(space, Holdings()) for space, _ in places}
+    records = _records_of(draft, paths, list(reach))
+    places = [*(locate(path)[0] for path in paths), *(space for space, _, _ in records)]
+    spaces = {space: reach.get(space, Holdings()) for space in places}
     notes = _notes(work, paths, records, spaces)
     notes -= _copies(work, paths, notes, spaces)
-    work.rule = rule = FileRule(draft, paths, record_ids, notes)
+    work.rule = rule = FileRule(draft, paths, records, notes)
     for space, held in spaces.items():
         Sweep(work, space, held).run()
     swept = [space for space in spaces if writes_all(draft, space)]
@@ -248,10 +244,10 @@ def _drop_mentions(draft: Draft, rule: ErasureRule, space: Space, held: Holdings
 
 
 def _notes(
-    work: ErasureRun, paths: list[str], records: list[FileRecord], spaces: dict[Space, Holdings]
+    work: ErasureRun, paths: list[str], records: FileHistory, spaces: dict[Space, Holdings]
 ) -> set[str]:
     """Return all notes that the files have ever held, if too long to occur elsewhere by chance."""
-    texts = [(f.name, side) for f in records for side in _sides(f)]
+    texts = [(f.name, side) for f in records.values() for side in _sides(f)]
     for path in paths:
         if stat := spaces[locate(path)[0]].files.get(path):
             texts.append((path, work.text(path, stat)))
@@ -303,16 +299,13 @@ def _is_editor_copy(path: str, paths: list[str]) -> bool:
     return bare != name and folder + slash + bare in paths
 
 
-def _records_of(
-    reading: Reading, paths: Iterable[str], spaces: list[Space]
-) -> tuple[RecordIds, list[FileRecord]]:
+def _records_of(reading: Reading, paths: Iterable[str], spaces: list[Space]) -> FileHistory:
     """Return all records of these paths, and of each earlier name for as long as the file had it.
 
     If `a.md` was moved to `b.md` and a new `a.md` was written later, a purge of `b.md` spares
     the new one.
     """
-    record_ids: RecordIds = {}
-    found: list[FileRecord] = []
+    found: FileHistory = {}
     by_key = {space.key: space for space in spaces}
     todo: list[tuple[Space, str, str | None]] = [(*locate(path), None) for path in paths]
     todo += [one for path in paths for one in _renamed_by_hand(reading, path)]
@@ -322,16 +315,15 @@ def _records_of(
         has_begun = until is None
         for record, file in reading.history(space).of_file(name):
             has_begun |= record.id == until
-            if not has_begun or record.id in record_ids.get((space, name), ()):
+            if not has_begun or (space, name, record.id) in found:
                 continue
-            record_ids.setdefault((space, name), set()).add(record.id)
-            found.append(file)
+            found[space, name, record.id] = file
             if file.before is None:
                 others = [by_key[key] for key in record.spaces if key in by_key] or [space]
                 todo += [(*old, record.id) for old in _moved_from(reading, others, record, file)]
                 if until is not None:
                     break
-    return record_ids, found
+    return found
 
 
 def _moved_from(

@@ -218,26 +218,24 @@ def carry_out(
     """
     if not isinstance(dry_run, bool):
         raise InvalidInputError(f"dry_run must be True or False, not {dry_run!r:.40}.")
-    attempts: list[ErasureRun] = []
     audit_sizes: dict[str, set[int]] = {}
 
-    def build(draft: Draft) -> None:
+    def build(draft: Draft) -> ErasureRun:
         draft.refuse_agents(reason)
         work = ErasureRun(draft, reason)
-        attempts[:] = [work]
         plan(work)
         _settle_busy_logs(work, audit_sizes)
         if work.entries:
             if not work.rule.is_retention:  # That runs daily, so only one backup would be left.
                 mark_outdated(draft)
             draft.audit("write", **{reason: True}, id=next(iter(work.entries.values())).id)
+        return work
 
     if dry_run:
-        scope.preview(build)
-    else:
-        scope.change(reason, build, [ROOT, scope.own or ROOT, *spaces])
-        _clear_up(scope, attempts[0])
-    return _result(scope, attempts[0], dry_run)
+        return _result(scope, scope.try_out(build), dry_run)
+    _, work = scope.change_with_result(reason, build, [ROOT, scope.own or ROOT, *spaces])
+    _clear_up(scope, work)
+    return _result(scope, work, dry_run)
 
 
 def _settle_busy_logs(work: ErasureRun, sizes: dict[str, set[int]]) -> None:

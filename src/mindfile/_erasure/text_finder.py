@@ -160,8 +160,6 @@ class TextFinder:
 
     def may_be_in(self, text: str) -> bool:
         """Test quickly a text that has no backslash. If this is False, it has no find."""
-        if self._as_notes:
-            return bool(self._wanted)
         readings = skeleton(text), skeleton(_unescaped(text)) if "%" in text or "&" in text else ""
         return any(key in reading for key in self._wanted for reading in readings)
 
