@@ -177,12 +177,12 @@ def _save(
     if draft.edits and without_comments(new.words) != new.words:
         draft.summary += " But its comment is hidden from you. To keep that, put it in `backticks`."
     if cited:
-        draft.cited[draft.own] |= {one._replace(note=key).line() for one in cited}
+        draft.parts[draft.own].cited |= {one._replace(note=key).line() for one in cited}
     # A web page must not choose when a note is recalled.
     if new.useful_for and draft.edits and not draft.is_outside:
-        draft.cited[draft.own] |= useful_lines(key, uses_in(new.useful_for))
+        draft.parts[draft.own].cited |= useful_lines(key, uses_in(new.useful_for))
     if old and cited and draft.request and draft.request.is_confirmed and not old.is_labelled:
-        draft.cited[draft.own] |= subject_line(draft, new.block, old.text, cited)
+        draft.parts[draft.own].cited |= subject_line(draft, new.block, old.text, cited)
     if last_day and last_day < draft.now.date():
         draft.summary += f" But today is {draft.now.date()}, so it has expired and is hidden."
     if new.tags:

@@ -48,6 +48,29 @@ class Request(NamedTuple):
     message: str | None
 
 
+class Part:
+    """What a change does to one space, beside editing its files. Each set holds stored lines."""
+
+    def __init__(self) -> None:
+        #: The labels to add, and those to take off.
+        self.labelled: set[str] = set()
+        self.unlabelled: set[str] = set()
+        #: The retractions to add, and those to take out. An undo reverses these.
+        self.retracted: set[str] = set()
+        self.unretracted: set[str] = set()
+        #: The same for lines that only follow from an earlier retraction, such as the one that
+        #: hides a repeat. They are not journaled, since undoing that retraction ends them too.
+        self.implied: set[str] = set()
+        self.dropped: set[str] = set()
+        #: The sources to add. They are kept even if the change has to wait.
+        self.cited: set[str] = set()
+        #: Set if an import brings notes here, or is about to bring messages. The space then gets a
+        #: record of the change, and these hashes of its new notes are stored under that one's id.
+        self.imported: set[str] | None = None
+        #: Whether to look for hand edits in the whole space, even if the change edits no file here.
+        self.scans = False
+
+
 class Draft(Reading):
     def __init__(self, store: Store, view: View, audience: Audience | None, actor: Actor) -> None:
         super().__init__(store, view, audience, actor)
@@ -57,32 +80,16 @@ class Draft(Reading):
         self.written: dict[str, datetime] = {}
         #: The same for single notes, by their keys.
         self.dates: dict[str, datetime] = {}
-        #: What is committed beside the files but not journaled, and the spaces that it is in.
+        #: What is committed beside the files, but not journaled.
         self.steps: list[Step] = []
-        self.needs: set[Space] = set()
-        #: The labels to add to each space, and those to take off.
-        self.labelled: dict[Space, set[str]] = {}
-        self.unlabelled: dict[Space, set[str]] = {}
-        #: Lines to add to each space's retractions, and to take out. An undo reverses these.
-        self.retracted: defaultdict[Space, set[str]] = defaultdict(set)
-        self.unretracted: defaultdict[Space, set[str]] = defaultdict(set)
-        #: The same for lines that only follow from an earlier retraction, such as the one that
-        #: hides a repeat. They are not journaled, since undoing that retraction ends them too.
-        self.implied_retractions: defaultdict[Space, set[str]] = defaultdict(set)
-        self.retractions_to_drop: defaultdict[Space, set[str]] = defaultdict(set)
-        #: Lines to add to each space's sources. They are kept even if the change has to wait.
-        self.cited: defaultdict[Space, set[str]] = defaultdict(set)
+        #: All else that the change does, by space. A space that is looked up here gets locked.
+        self.parts: defaultdict[Space, Part] = defaultdict(Part)
         #: False if the change itself settles what becomes of the sources of notes that it removes.
         self.follows_edits = True
         #: What the person asked, if a labelled turn forgets or replaces. See `policy.py`.
         self.request: Request | None = None
         #: The sentences that the change hides. They are shown if it must wait for a person.
         self.hidden_sentences: list[str] = []
-        #: Spaces to search for hand edits whether or not the change touches them.
-        self.noticing: set[Space] = set()
-        #: Spaces to which an import brings notes, or is about to bring messages. Each gets a record
-        #: of the change, and has the hashes of its new notes stored under the change's id.
-        self.importing: dict[Space, set[str]] = {}
         #: Whether the change names all labels itself, as an undo does, and none is inherited.
         self.exact_labels = False
         #: Whether to label all that the change adds, whoever makes it.
@@ -152,14 +159,18 @@ class Draft(Reading):
         It is for what the journal must not hold: messages, and what an erasure takes out. The
         caller has checked access, and keeps the journal in step with the files.
         """
-        self.needs.add(space)
+        self.lock(space)
         self.steps += steps
 
+    def lock(self, space: Space) -> None:
+        """Have the change hold this space's lock, whether or not it writes there."""
+        self.parts.setdefault(space, Part())
+
     def label(self, space: Space, labels: Iterable[str]) -> None:
-        self.labelled.setdefault(space, set()).update(labels)
+        self.parts[space].labelled.update(labels)
 
     def unlabel(self, space: Space, labels: Iterable[str]) -> None:
-        self.unlabelled.setdefault(space, set()).update(labels)
+        self.parts[space].unlabelled.update(labels)
 
     def trust(self, path: str, keys: Iterable[str]) -> None:
         """Take the label off these notes, and let them inherit none in this change."""
@@ -171,15 +182,12 @@ class Draft(Reading):
     @property
     def touched(self) -> set[Space]:
         """The spaces whose locks the commit needs."""
-        edited = {locate(path)[0] for path in self.edits} | self.importing.keys()
-        retracting = (
-            self.retracted,
-            self.unretracted,
-            self.implied_retractions,
-            self.retractions_to_drop,
-            self.cited,
-        )
-        return edited.union(self.needs, self.labelled, self.unlabelled, self.noticing, *retracting)
+        return {locate(path)[0] for path in self.edits}.union(self.parts)
+
+    @property
+    def retracts(self) -> bool:
+        """Whether the change hides or outdates any sentence, in any space."""
+        return any(part.retracted for part in self.parts.values())
 
     def proposed(self, reason: str) -> mindfile.ProposedChange:
         """Return the change as hooks and the agent's policy see it."""

@@ -77,7 +77,7 @@ def may_retract(draft: Draft) -> bool:
     A web page must not be able to hide what the person said. So in a labelled turn, the person must
     have asked for it.
     """
-    return not (draft.is_outside and any(draft.retracted.values())) or _is_confirmed(draft)
+    return not (draft.is_outside and draft.retracts) or _is_confirmed(draft)
 
 
 def _is_confirmed(draft: Draft) -> bool:

@@ -52,7 +52,7 @@ class Repeats:
         for one in sentences if whole or watches else ():
             repeated = (watch.id for watch in watches if watch.is_repeated_in(one.text))
             for id_ in [whole] if whole else repeated:
-                self._draft.implied_retractions[self._space].add(one.line(id_))
+                self._draft.parts[self._space].implied.add(one.line(id_))
                 count += 1
         return count
 
@@ -75,7 +75,7 @@ class Repeats:
                     is_whole = watch.found_in(one.text) == watch.words
                     if is_whole or (is_reply and watch.is_repeated_in(one.text)):
                         ids.add(watch.id)
-                self._draft.implied_retractions[self._space].update(map(one.line, ids))
+                self._draft.parts[self._space].implied.update(map(one.line, ids))
                 hidden_by |= {str(retractions.id_of(one))} if retractions.is_forgotten(one) else ids
             answered = answered if is_reply else hidden_by
 
@@ -84,7 +84,7 @@ class Repeats:
         for text in sentences if self._retractions.watched else ():
             for watch in self._retractions.watched if not is_question(text) else ():
                 if 4 * len(watch.found_in(text)) >= 3 * len(watch.words):
-                    self._draft.retractions_to_drop[self._space].add(watch.line)
+                    self._draft.parts[self._space].dropped.add(watch.line)
 
     def applies(self, watch: Watch, at: datetime) -> bool:
         """Return whether the model may have had the watched fact in its history at this time."""

@@ -307,4 +307,4 @@ class Scope:
 
 
 def _notice(space: Space, draft: Draft) -> None:
-    draft.noticing.add(space)
+    draft.parts[space].scans = True

@@ -18,7 +18,7 @@ So a note is never stored without its record and its label, wherever the process
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .._errors import BusyError, ConflictError, InvalidInputError
@@ -36,7 +36,7 @@ from ..storage import Put, Step
 from . import policy
 from .changes import ProposedChange
 from .contents import StaleView
-from .draft import Draft
+from .draft import Draft, Part
 from .hand_edits import HandEdit, changed_names, hand_edits, is_scan_due
 from .history import is_transcript
 from .note_edits import Effects, follow, forgets_in
@@ -85,11 +85,12 @@ def write(
                 continue
             has_hooks = draft.edits and store.hooks.has("before_change")
             if not has_hooks or (verdict and _follow(draft, verdict)):
-                is_judged = draft.actor.is_agent and (draft.edits or draft.retracted)
+                is_judged = draft.actor.is_agent and (draft.edits or draft.retracts)
                 waiting = _judge(draft, reason) if is_judged else None
                 _follow_edits(draft)
                 _follow_under_projects(draft, reason)
-                if draft.cited or draft.retracted or any(s.project_folder for s in draft.touched):
+                has_sources = draft.retracts or any(part.cited for part in draft.parts.values())
+                if has_sources or any(space.project_folder for space in draft.touched):
                     raise_format(draft)
                 if not draft.touched <= locks:
                     locks |= draft.touched
@@ -148,7 +149,9 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
     if why is None:
         return None
     files = [{"path": f.path, "before": f.before, "after": f.after} for f in proposed.files]
-    edits, draft.edits, draft.steps, draft.labelled, draft.unlabelled = draft.edits, {}, [], {}, {}
+    edits, draft.edits, draft.steps = draft.edits, {}, []
+    for part in draft.parts.values():
+        part.labelled, part.unlabelled = set(), set()
     content = {**take_retractions(draft), "files": files}
     return Waiting(
         policy.propose(draft, draft.own, "change", reason=reason, why=why, **content), why, edits
@@ -157,10 +160,11 @@ def _judge(draft: Draft, reason: str) -> Waiting | None:
 
 def take_retractions(draft: Draft) -> dict[str, object]:
     """Take the retractions out of the draft, and return them as a proposal stores them."""
-    added = {line for s in (draft.own, draft.own.base) for line in draft.retracted.get(s, ())}
-    removed = draft.unretracted.get(draft.own, ())
-    for lines in (draft.retracted, draft.unretracted, draft.retractions_to_drop):
-        lines.clear()
+    added, removed = set[str](), draft.parts[draft.own].unretracted
+    for space, part in draft.parts.items():
+        if space in (draft.own, draft.own.base):
+            added |= part.retracted
+        part.retracted, part.unretracted, part.dropped = set(), set(), set()
     if not added:
         return {"files": []}
     hides = draft.hidden_sentences
@@ -176,87 +180,98 @@ class Commit(NamedTuple):
 
 def _prepare_commit(draft: Draft, reason: str) -> Commit:
     """Return all that must be written: the files, their records, labels and retractions."""
-    files: dict[Space, list[str]] = {}
-    for path in draft.edits:
-        space, name = locate(path)
-        files.setdefault(space, []).append(name)
-    restored = {space: set(lines) for space, lines in draft.labelled.items() if draft.undoes}
-    noticed = _notice_hand_edits(draft, files)
-    trusted = {space: _held(draft, space, lines) for space, lines in draft.unlabelled.items()}
+    files, noticed, records = _edits_by_space(draft), {}, {}
+    for space in {**files, **draft.parts}:
+        names = [edit.name for edit in files.get(space, ())]
+        # What an undo labels is read first, since a hand edit may add labels of its own.
+        distrusted = sorted(draft.parts[space].labelled) if draft.undoes else []
+        if by_hand := _notice_hand_edits(draft, space, names):
+            noticed[space] = by_hand
+        if record := _record(draft, space, reason, names, distrusted):
+            records[space] = record
     _pass_labels_on(draft)
     _hide_repeats(draft)
-    records = _records(draft, reason, files, noticed, trusted, restored)
+
+    # The records of one change share an id, which sorts behind all that their journals hold.
+    last_ids = [draft.history(space).last_id for space in records]
+    id_ = new_id(max([*last_ids, *(record.id for record in noticed.values())], default=""))
+    keys = tuple(sorted(space.key for space in records)) if len(records) > 1 else ()
+    records = {space: record._replace(id=id_, spaces=keys) for space, record in records.items()}
+
     steps: list[Step] = [
         Put(path, new.data if new else None, old.data if old else None)
         for path, (old, new) in draft.edits.items()
     ]
     steps += draft.steps
-    for space in draft.touched:
+    for space, part in draft.parts.items():
         if due := [found[space] for found in (noticed, records) if space in found]:
             steps += draft.history(space).append(due)
-        added, removed = draft.labelled.get(space, set()), draft.unlabelled.get(space, set())
-        if added or removed:
-            steps += draft.labels(space).step(added, removed)
-        added = draft.retracted.get(space, set()) | draft.implied_retractions.get(space, set())
-        removed = draft.unretracted.get(space, set()) | draft.retractions_to_drop.get(space, set())
-        if added or removed:
-            steps += draft.retractions(space).step(added, removed)
-        if lines := draft.cited.get(space):
-            steps += draft.sources(space).step(lines, ())
-        if hashes := draft.importing.get(space):
-            steps.append(Imported.appended(space, (f"{one} {records[space].id}" for one in hashes)))
-        if rewound := [name for name in files.get(space, ()) if is_transcript(space, name)]:
+        for stored, added, removed in (
+            (draft.labels, part.labelled, part.unlabelled),
+            (draft.retractions, part.retracted | part.implied, part.unretracted | part.dropped),
+            (draft.sources, part.cited, set()),
+        ):
+            if added or removed:
+                steps += stored(space).step(added, removed)
+        if part.imported:
+            steps.append(Imported.appended(space, (f"{one} {id_}" for one in part.imported)))
+        if rewound := [name for name, _, _ in files.get(space, ()) if is_transcript(space, name)]:
             steps.append(feed.announce(draft.view, space, rewound))
-    if steps and draft.audience and draft.own in draft.touched:
+    if steps and draft.audience and draft.own in draft.parts:
         steps += long_id_steps(draft, draft.own, draft.audience)
     return Commit(steps, records, noticed)
 
 
-def _notice_hand_edits(draft: Draft, files: dict[Space, list[str]]) -> dict[Space, Record]:
-    """Return a record for each space in which files were edited by hand since the last one."""
-    noticed = {}
-    for space in draft.noticing.union(files):
-        scans = space in draft.noticing or is_scan_due(draft, space)
-        names = [*files.get(space, ()), *(changed_names(draft, space) if scans else ())]
-        if edits := hand_edits(draft, space, names):
-            _label_hand_edits(draft, space, edits)
-            history = draft.history(space)
-            records = tuple(history.file_record(*edit, by_hand=True) for edit in edits)
-            id_ = new_id(history.last_id)
-            added, removed, cited = follow(draft, space, edits)
-            added -= draft.retractions(space).lines
-            draft.implied_retractions[space] |= added
-            draft.retractions_to_drop[space] |= removed
-            draft.cited[space] |= cited
-            noticed[space] = Record(
-                id_,
-                draft.now,
-                HAND,
-                "edited outside mindfile",
-                records,
-                retracted=tuple(sorted(added)),
-                unretracted=tuple(sorted(removed)),
-            )
-    return noticed
+def _edits_by_space(draft: Draft) -> dict[Space, list[HandEdit]]:
+    edits: dict[Space, list[HandEdit]] = {}
+    for path, sides in draft.edits.items():
+        space, name = locate(path)
+        edits.setdefault(space, []).append(HandEdit(name, *sides))
+    return edits
+
+
+def _notice_hand_edits(draft: Draft, space: Space, names: list[str]) -> Record | None:
+    """Return a record of the files that were edited by hand since the space's last one, if any.
+
+    `names` are the files that the change itself edits. Those are always compared with the journal.
+    """
+    part = draft.parts[space]
+    if part.scans or (names and is_scan_due(draft, space)):
+        names = [*names, *changed_names(draft, space)]
+    if not (edits := hand_edits(draft, space, names)):
+        return None
+    _label_hand_edits(draft, space, edits)
+    history, effects = draft.history(space), follow(draft, space, edits)
+    effects.retracted.difference_update(draft.retractions(space).lines)
+    _imply(part, effects)
+    return Record(
+        new_id(history.last_id),
+        draft.now,
+        HAND,
+        "edited outside mindfile",
+        tuple(history.file_record(*edit, by_hand=True) for edit in edits),
+        retracted=tuple(sorted(effects.retracted)),
+        unretracted=tuple(sorted(effects.unretracted)),
+    )
+
+
+def _imply(part: Part, effects: Effects) -> None:
+    """Add effects that the change's own record does not hold, so that its undo leaves them."""
+    part.implied |= effects.retracted
+    part.dropped |= effects.unretracted
+    part.cited |= effects.cited
 
 
 def _follow_edits(draft: Draft) -> None:
     """Have the sources of the notes that the change rewords or removes follow them."""
-    edits: dict[Space, list[HandEdit]] = {}
-    for path, sides in draft.edits.items() if draft.follows_edits and not draft.undoes else ():
-        space, name = locate(path)
-        edits.setdefault(space, []).append(HandEdit(name, *sides))
+    edits = _edits_by_space(draft) if draft.follows_edits and not draft.undoes else {}
     for space, inside in edits.items():
         # A change of several spaces may have moved a note from one to another.
         effects = follow(draft, space, inside, hides=draft.by != "tidy" and len(edits) == 1)
-        _add_effects(space, effects, draft.retracted, draft.unretracted, draft.cited)
-
-
-def _add_effects(space: Space, effects: Effects, *stores: dict[Space, set[str]]) -> None:
-    """Add each of the three sets of lines to its store. An empty set must not touch the space."""
-    for store, lines in zip(stores, effects, strict=True):
-        if lines:
-            store[space] |= lines
+        part = draft.parts[space]
+        part.retracted |= effects.retracted
+        part.unretracted |= effects.unretracted
+        part.cited |= effects.cited
 
 
 def _follow_under_projects(draft: Draft, reason: str) -> None:
@@ -267,16 +282,16 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
     hidden too. The caller may have no access to `shop`, so its journal gets no record of this. An
     undo therefore comes through here as well, and shows the message again.
     """
-    own = draft.access.own
+    own, files = draft.access.own, _edits_by_space(draft)
     for base in [space for space in draft.touched if space == space.base]:
-        edits = [HandEdit(base.name(p), *e) for p, e in draft.edits.items() if locate(p)[0] == base]
-        if not (edits or base in draft.noticing):
+        if not (base in files or draft.parts[base].scans):
             continue
         said_in = projects_over(draft.view, base)
         said_in += [own] if own and own.base == base and own not in (base, *said_in) else []
         if not said_in:
             continue
-        is_from_project = own in said_in or not draft.retracted.keys().isdisjoint(said_in)
+        parts = dict(draft.parts)
+        is_from_project = own in said_in or any(parts[s].retracted for s in said_in if s in parts)
         if is_from_project and not draft.follows_edits:
             # A forget or a correction has already dealt with the sources in its own project.
             said_in = [base, *(space for space in said_in if space != own)]
@@ -284,28 +299,21 @@ def _follow_under_projects(draft: Draft, reason: str) -> None:
             said_in.append(base)
         # An undo or a forget that hides nothing in its own space, as with `sources=False`, must
         # hide nothing in the others either.
-        hides_nothing = not any(draft.retracted.values())
-        is_bare = hides_nothing and (draft.undoes or reason.startswith("forget"))
+        is_bare = not draft.retracts and (draft.undoes or reason.startswith("forget"))
         by_hand = hand_edits(draft, base, changed_names(draft, base))
-        forget = min(forgets_in(draft.retracted.values()), default=None)
-        undone = set(map(forgotten_line, forgets_in(draft.unretracted.values())))
+        forget = min(forgets_in(part.retracted for part in parts.values()), default=None)
+        undone = set(map(forgotten_line, forgets_in(part.unretracted for part in parts.values())))
         for space in said_in:
-            standing = undone & draft.stored_retractions(space).lines
-            if ended := standing.difference(draft.unretracted.get(space, ())):
-                draft.retractions_to_drop[space] |= ended
+            if standing := undone & draft.stored_retractions(space).lines:
+                draft.parts[space].dropped |= standing
             project = None if space == base else space
-            for some, hides, id_ in (
+            for edits, hides, id_ in (
                 (by_hand, True, None),
-                (edits, draft.by != "tidy" and not is_bare, forget),
+                (files.get(base, []), draft.by != "tidy" and not is_bare, forget),
             ):
-                effects = follow(draft, base, some, hides=hides, said_in=project, forget=id_)
-                _add_effects(
-                    space,
-                    effects,
-                    draft.implied_retractions,
-                    draft.retractions_to_drop,
-                    draft.cited,
-                )
+                effects = follow(draft, base, edits, hides=hides, said_in=project, forget=id_)
+                if any(effects):  # Otherwise that space need not be locked.
+                    _imply(draft.parts[space], effects)
 
 
 def _label_hand_edits(draft: Draft, space: Space, edits: list[HandEdit]) -> None:
@@ -359,51 +367,41 @@ def _hide_repeats(draft: Draft) -> None:
         # one, and now stands at the same place again, is therefore free.
         for one in () if is_log else (*sentences, version_of_digest(name, new.version)):
             if id_ := draft.retractions(space).id_of(one):
-                draft.retractions_to_drop[space].add(one.line(id_))
+                draft.parts[space].dropped.add(one.line(id_))
         stem = conversation_name(draft.actor.conversation) if is_log else stem_of(name)
         if Repeats(draft, space, stem).in_text(sentences, draft.turn, draft.now) and is_log:
             draft.summary += " But it may tell of what was forgotten, so it is hidden from you."
-        draft.retractions_to_drop[space] -= draft.implied_retractions[space]
+        draft.parts[space].dropped -= draft.parts[space].implied
 
 
-def _records(
-    draft: Draft,
-    reason: str,
-    files: dict[Space, list[str]],
-    noticed: dict[Space, Record],
-    trusted: dict[Space, tuple[str, ...]],
-    restored: dict[Space, set[str]],
-) -> dict[Space, Record]:
-    """Return the change's record for each space that it alters. They all have one id."""
-    retracted = {s: new - draft.retractions(s).lines for s, new in draft.retracted.items()}
-    unretracted = {s: old & draft.retractions(s).lines for s, old in draft.unretracted.items()}
-    changed = {*files, *draft.importing}
-    for by_space in (trusted, restored, retracted, unretracted):
-        changed.update(space for space, lines in by_space.items() if lines)
-    spaces = sorted(changed, key=lambda space: space not in files)
-    last_ids = [draft.history(space).last_id for space in spaces]
-    id_ = new_id(max([*last_ids, *(record.id for record in noticed.values())], default=""))
-    own = draft.access.own
-    return {
-        space: Record(
-            id_,
-            draft.now,
-            draft.by,
-            reason,
-            tuple(_file_record(draft, space, name) for name in files.get(space, ())),
-            turn=draft.turn,
-            origin=own.key if own and own != space and draft.turn else None,
-            spaces=tuple(sorted(one.key for one in spaces)) if len(spaces) > 1 else (),
-            undoes=draft.undoes,
-            outside=draft.from_outside or draft.is_outside,
-            trusted=trusted.get(space, ()),
-            distrusted=tuple(sorted(restored.get(space, ()))),
-            retracted=tuple(sorted(retracted.get(space, ()))),
-            unretracted=tuple(sorted(unretracted.get(space, ()))),
-            imports=space in draft.importing,
-        )
-        for space in spaces
-    }
+def _record(
+    draft: Draft, space: Space, reason: str, names: list[str], distrusted: list[str]
+) -> Record | None:
+    """Return the change's record for one space, still without its id, or None if it needs none."""
+    part, own = draft.parts[space], draft.access.own
+    # The record holds only what really changes, since an undo reverses all that it holds. A label
+    # that a hand edit has just passed on counts as stored.
+    trusted = part.unlabelled and part.unlabelled & (draft.labels(space).lines | part.labelled)
+    retracted = part.retracted and part.retracted - draft.retractions(space).lines
+    unretracted = part.unretracted and part.unretracted & draft.retractions(space).lines
+    if not (names or trusted or distrusted or retracted or unretracted) and part.imported is None:
+        return None
+    return Record(
+        "",
+        draft.now,
+        draft.by,
+        reason,
+        tuple(_file_record(draft, space, name) for name in names),
+        turn=draft.turn,
+        origin=own.key if own and own != space and draft.turn else None,
+        undoes=draft.undoes,
+        outside=draft.from_outside or draft.is_outside,
+        trusted=tuple(sorted(trusted)),
+        distrusted=tuple(distrusted),
+        retracted=tuple(sorted(retracted)),
+        unretracted=tuple(sorted(unretracted)),
+        imports=part.imported is not None,
+    )
 
 
 def _file_record(draft: Draft, space: Space, name: str) -> FileRecord:
@@ -418,9 +416,3 @@ def _file_record(draft: Draft, space: Space, name: str) -> FileRecord:
     if written < draft.now or record.dates:
         return record._replace(written=min(written, draft.now).astimezone(zone).isoformat())
     return record
-
-
-def _held(draft: Draft, space: Space, lines: Collection[str]) -> tuple[str, ...]:
-    """Return those of the labels that are stored, or were just inherited through a hand edit."""
-    held = draft.labels(space).lines.union(draft.labelled.get(space, ()))
-    return tuple(sorted(held.intersection(lines)))

@@ -311,8 +311,8 @@ class _NoteSources:
 
     def hide(self, draft: Draft) -> None:
         for space, lines in self.retracted.items():
-            draft.retracted[space] |= lines
-            draft.cited[space] |= self.listed.get(space, set())
+            draft.parts[space].retracted |= lines
+            draft.parts[space].cited |= self.listed.get(space, set())
 
 
 def _sources_of(draft: Draft, note: Placed) -> _NoteSources:

@@ -240,7 +240,7 @@ def _hide(
                 lines.add(words_line(id_, words, draft.now.timestamp()))
     if asking and draft.turn:
         lines.add(turn_line(id_, draft.turn))
-    draft.retracted[space] |= {forgotten_line(id_), *lines}
+    draft.parts[space].retracted |= {forgotten_line(id_), *lines}
     keys = {citation.key for citation in citations}
     cited = [
         (message, one)
@@ -315,11 +315,11 @@ def correct(
         return
     space = draft.own if space == draft.own.base else space  # A project keeps its own messages.
     for line, id_ in replacements_by(draft, space, before.key).items():
-        draft.unretracted[space].add(line)  # The new note replaces what the old one did.
-        draft.retracted[space].add(replaced_line(id_, new.key, digest(name)))
+        draft.parts[space].unretracted.add(line)  # The new note replaces what the old one did.
+        draft.parts[space].retracted.add(replaced_line(id_, new.key, digest(name)))
     if only_adds(own_words(before.text), own_words(new.text)):
         if not draft.is_outside:  # A labelled note's sources would be shown in its place.
-            draft.cited[space] |= {one._replace(note=new.key).line() for one in old.citations}
+            draft.parts[space].cited |= {one._replace(note=new.key).line() for one in old.citations}
         return
     id_, current = new_id(), {one.key for one in cited}
     stale = [one for one in old.citations if one.key not in current]
@@ -331,4 +331,4 @@ def correct(
         if sentence.key not in current and not (added and added <= set(terms_of(sentence.text))):
             lines.add(sentence.line(id_))
     if lines:
-        draft.retracted[space] |= {replaced_line(id_, new.key, digest(name)), *lines}
+        draft.parts[space].retracted |= {replaced_line(id_, new.key, digest(name)), *lines}

@@ -91,7 +91,7 @@ def related_lines(
                     break
                 chosen[one.line.id] = one
         for one in chosen.values():
-            draft.cited[one.space].add(one.citation.line("listed"))
+            draft.parts[one.space].cited.add(one.citation.line("listed"))
 
     scope.change("list related lines", build)
     if turn:

@@ -60,7 +60,7 @@ class _TakeBack:
             restored += sum(map(self._restore_what_was_replaced, self._removed[before:]))
         draft.delete(draft.actual(digest_path(space, self._stem)))
         self._hide_messages()
-        if not (draft.edits or draft.retracted):
+        if not (draft.edits or draft.retracts):
             return
         draft.summary = (
             f"Took back the conversation. Notes and log lines removed: {len(self._removed)}. "
@@ -128,7 +128,7 @@ class _TakeBack:
         keys = {one.block.key for one in (note, *self._tracer.first_wordings(note))}
         for id_, fate in draft.retractions(space).fates.items() if older else ():
             if fate and fate.key in keys:
-                draft.unretracted[space].add(replaced_line(id_, *fate))
+                draft.parts[space].unretracted.add(replaced_line(id_, *fate))
         return len(older)
 
     def _replaced_by(self, note: Written) -> Iterator[Written]:
@@ -145,4 +145,4 @@ class _TakeBack:
         if keys := keys - self._forgotten:
             id_ = new_id()
             lines = (sentence_line(id_, key) for key in keys)
-            self._draft.retracted[self._draft.own] |= {forgotten_line(id_), *lines}
+            self._draft.parts[self._draft.own].retracted |= {forgotten_line(id_), *lines}

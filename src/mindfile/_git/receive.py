@@ -313,7 +313,7 @@ def label_arrivals(draft: Draft, offer: Offer, new_labels: NewLabels) -> None:
         if hidden := hidden - draft.retractions(space).hidden_in_files:
             id_, rows = new_id(), (line.split(" ") for line in hidden)
             sentences = (sentence_line(id_, (place, key), file) for _, place, key, file in rows)
-            draft.retracted[space] |= {forgotten_line(id_), *sentences}
+            draft.parts[space].retracted |= {forgotten_line(id_), *sentences}
     places = {path: locate(path) for path in draft.edits}
     labels = {}
     for space in dict(places.values()):

@@ -109,7 +109,8 @@ class Importer:
         merged: list[ImportedFile] = []
 
         def build(draft: Draft) -> None:
-            draft.importing = {space: set() for space in chats.spaces}
+            for space in chats.spaces:
+                draft.parts[space].imported = set()
             merged[:] = merge_all(draft, _with_profiles_placed(draft, owned, reason), request.again)
 
         if request.dry_run:

@@ -254,7 +254,7 @@ def merge_all(draft: Draft, owned: Sequence[Owned], again: bool) -> Iterator[Imp
         merger = Merger(draft, space, again=again)
         yield from merger.merge(parts, abouts)
         if len(draft.edits) > edited:
-            draft.importing[space] = merger.new_hashes
+            draft.parts[space].imported = merger.new_hashes
             draft.keep(space, *long_id_steps(draft, space, audience))
 
 

@@ -233,7 +233,7 @@ class Saving:
 
     def _cite(self, fact: GroundedFact, key: str, old: Placed | None) -> None:
         """Record which sentences a note came from, what it replaced and its uses."""
-        draft, lines = self._draft, self._draft.cited[self._space]
+        draft, lines = self._draft, self._draft.parts[self._space].cited
         lines.update(citation.line() for citation in fact.quote.cited_by(key))
         if old:
             lines.add(replaces_line(key, old.block.key))

@@ -294,7 +294,7 @@ def trust(draft: Draft, note: str | Note | None, path: str | None) -> None:
     labelled = keys & draft.outside_keys(found)
     draft.trust(found, labelled)
     # A hand edit may have passed a label on, so it is journaled first.
-    draft.noticing.add(locate(found)[0])
+    draft.parts[locate(found)[0]].scans = True
     if labelled or (note is None and draft.is_outside_name(found)):
         draft.summary = f"Trusted in {draft.shown(found)}."
 

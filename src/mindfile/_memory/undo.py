@@ -127,20 +127,15 @@ def _take_all_back(draft: Draft, spaces: list[Space], found: Found, id_: str, me
     for space, record in sorted(found, key=lambda pair: pair[1].id, reverse=True):
         if record.imports:
             remove_imported(draft, space, record.id)
-        if record.trusted:
-            draft.label(space, record.trusted)
-        if record.distrusted:
-            draft.unlabel(space, record.distrusted)
-        if record.retracted or record.unretracted:
-            added, removed = draft.retracted[space], draft.unretracted[space]
-            added.difference_update(record.retracted)
-            removed.difference_update(record.unretracted)
-            added.update(record.unretracted)
-            removed.update(record.retracted)
+        part = draft.parts[space]
+        part.labelled.update(record.trusted)
+        part.unlabelled.update(record.distrusted)
+        part.retracted = part.retracted.difference(record.retracted).union(record.unretracted)
+        part.unretracted = part.unretracted.difference(record.unretracted).union(record.retracted)
         for file in record.files:
             _take_back(draft, space, file, merge)
-    for space, lines in draft.retracted.items():
-        hide_repeats_since(draft, space, lines)
+    for space, part in draft.parts.items():
+        hide_repeats_since(draft, space, part.retracted)
     # Names that differ only in case are one file, so a restored file's name may have been taken.
     for path, (old, _) in draft.edits.items():
         if not old and (twin := draft.actual(path)) != path and draft.file(twin):
@@ -154,9 +149,9 @@ def _take_all_back(draft: Draft, spaces: list[Space], found: Found, id_: str, me
 
 def retractions_changed(draft: Draft) -> Iterator[tuple[Space, set[str], set[str]]]:
     """Yield each space with the lines that an undo really adds to its retractions, and removes."""
-    for space, lines in draft.retracted.items():
+    for space, part in draft.parts.items():
         stored = draft.retractions(space).lines
-        yield space, lines - stored, draft.unretracted[space] & stored
+        yield space, part.retracted - stored, part.unretracted & stored
 
 
 def _records_in(reading: Reading, space: Space, id_: str) -> Found:
@@ -265,7 +260,7 @@ def _take_back(draft: Draft, space: Space, record: FileRecord, merge: bool) -> N
 
 def _has_forgotten(draft: Draft, space: Space, digest_name: str) -> bool:
     """Return whether a forget that stays has hidden anything in this digest's conversation."""
-    undone = draft.unretracted.get(space, set())
+    undone = draft.parts[space].unretracted
     retractions = draft.retractions(space).changed(space, set(), undone)
     transcript = transcript_path(space, stem_of(digest_name))
     file = draft.edits[transcript][1] if transcript in draft.edits else None
@@ -279,7 +274,7 @@ def _label_blends(draft: Draft, space: Space, name: str, edit: Edit, restored: s
 
     Labels go by a note's words, so such a note would otherwise count as trusted.
     """
-    labels, drafted = draft.labels(space), draft.labelled.get(space, ())
+    labels, drafted = draft.labels(space), draft.parts[space].labelled
     blocks = parse(edit.before) if drafted else ()
     keys = {block.key for block in blocks if note_label(name, block.key) in drafted}
     if keys := keys | draft.outside_keys(space.path(name)):

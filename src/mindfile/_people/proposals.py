@@ -218,8 +218,8 @@ class FileEdit(Proposed):
         if proposal._retracted:
             draft.follows_edits = False
             for space in {self.space, self.space.base}:  # A project's turn forgets in both.
-                draft.retracted[space].update(proposal._retracted)
-            draft.unretracted[self.space].update(proposal._unretracted)
+                draft.parts[space].retracted.update(proposal._retracted)
+            draft.parts[self.space].unretracted.update(proposal._unretracted)
             hide_repeats_since(draft, self.space, proposal._retracted)
             if not draft.edits:
                 draft.summary = "Accepted. What stated it is hidden."

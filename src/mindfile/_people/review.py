@@ -144,7 +144,7 @@ class OutsideNote:
     def _trust(self, draft: Draft) -> None:
         draft.trust(self._path, (block.key for block in self.blocks))
         draft.unlabel(self.space, [name_label(self.space.name(self._path))])
-        draft.noticing.add(self.space)  # This settles a label inherited through a hand edit.
+        draft.parts[self.space].scans = True  # This settles a label inherited through a hand edit.
         draft.summary = f"Trusted in {self._name}."
 
     def _remove(self, draft: Draft) -> None:

@@ -95,7 +95,7 @@ def _hide_sources(draft: Draft, key: str) -> None:
     for name in draft.children(folder):
         space = space_of_folder(f"{folder}/{name[:-1]}")
         if space and (citations := draft.sources(space).of(key)):
-            draft.retracted[space] |= hiding(draft, space, new_id(), citations)
+            draft.parts[space].retracted |= hiding(draft, space, new_id(), citations)
 
 
 def suggest(scope: Scope, text: str) -> Change:
@@ -135,7 +135,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
         raise NotAllowedError("Notes about a person can be suggested only in their private turn.")
     if draft.settings.guard_secrets:
         refuse_secrets(words)
-    draft.needs.add(space)  # Under this lock, all of the person's agents share one limit.
+    draft.lock(space)  # Under this lock, all of the person's agents share one limit.
     waiting = _suggestions(draft, space)
     if _is_kept(draft, space, words):
         draft.summary = "The person already keeps this note."
@@ -152,7 +152,7 @@ def _suggest(draft: Draft, words: str) -> str | None:
         id_ = propose(draft, draft.own, "note", reason="suggest", why=why, text=words)
         note = parse(as_item(words))[0]
         if not draft.is_outside and (cited := sources_in_turn(draft, note)):
-            draft.cited[draft.own] |= {citation.line() for citation in cited}
+            draft.parts[draft.own].cited |= {citation.line() for citation in cited}
         draft.audit("propose", _path(draft, space), id=id_)
         draft.summary = "Suggested. It is not saved unless the person keeps it."
         return id_

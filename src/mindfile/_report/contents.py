@@ -108,7 +108,11 @@ def obstacle_to_undo(scope: Scope, id_: str) -> str | None:
         draft = scope.preview(partial(undo, id_, spaces_holding(scope, id_), merge=True))
     except MindfileError as error:
         return str(error).replace(", so nothing was undone", "")
-    does_anything = draft.summary or draft.steps or draft.labelled or draft.unlabelled
+    does_anything = (
+        draft.summary
+        or draft.steps
+        or any(one.labelled or one.unlabelled for one in draft.parts.values())
+    )
     return None if does_anything else "Nothing of it is left to undo."
 
 
