@@ -45,6 +45,7 @@ from .._format.layout import locate
 from .._format.retractions import (
     RECORD_KINDS,
     may_have_place,
+    place_of,
     rewritten_lines,
     rewritten_message,
     sentences_of_message,
@@ -232,7 +233,7 @@ class Disclosure:
         actor = reading.actor
         if message.turn is not None and message.turn in (actor.turn, actor.asked_in):
             text = ""
-        elif reading.retractions(space).places:
+        elif (hidden := reading.retractions(space).places) and place_of(message) in hidden:
             text = rewritten_message(message, partial(shown_instead, reading, space))
         remarks = remarks_on_notes(reading, space) if text else {}
         keys = (one.key[1] for one in sentences_of_message(message)) if remarks else ()

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 from .._errors import UnreadableError
 from .._format.layout import CONVERSATIONS, Space, digest, stem_of
@@ -21,10 +21,13 @@ from .._format.retractions import (
     Retractions,
     Sentence,
     Watch,
+    repeated_in,
     sentences_of_file,
     sentences_of_message,
+    sightings,
 )
 from .._format.transcripts import Message, latest_messages, transcript_name
+from .._language.likeness import has_half
 from .._language.sentences import is_question
 from .citations import messages_from
 from .contents import Contents
@@ -50,8 +53,7 @@ class Repeats:
         whole = retractions.turns.get(digest(turn)) if turn else None
         watches = [watch for watch in retractions.watched if self.applies(watch, at)]
         for one in sentences if whole or watches else ():
-            repeated = (watch.id for watch in watches if watch.is_repeated_in(one.text))
-            for id_ in [whole] if whole else repeated:
+            for id_ in [whole] if whole else repeated_in(watches, one.text):
                 self._draft.parts[self._space].implied.add(one.line(id_))
                 count += 1
         return count
@@ -71,9 +73,8 @@ class Repeats:
             is_reply, hidden_by = message.role == "agent", set[str]()
             for one in sentences_of_message(message):
                 ids = set(answered if is_reply else ())
-                for watch in retractions.watched:
-                    is_whole = watch.found_in(one.text) == watch.words
-                    if is_whole or (is_reply and watch.is_repeated_in(one.text)):
+                for watch, found in sightings(retractions.watched, one.text):
+                    if found == watch.words or (is_reply and has_half(found, watch.words)):
                         ids.add(watch.id)
                 self._draft.parts[self._space].implied.update(map(one.line, ids))
                 hidden_by |= {str(retractions.id_of(one))} if retractions.is_forgotten(one) else ids
@@ -81,9 +82,9 @@ class Repeats:
 
     def end_watches(self, sentences: Iterable[str]) -> None:
         """End the watch of each fact that one of these sentences states again."""
-        for text in sentences if self._retractions.watched else ():
-            for watch in self._retractions.watched if not is_question(text) else ():
-                if 4 * len(watch.found_in(text)) >= 3 * len(watch.words):
+        for text in filterfalse(is_question, sentences) if self._retractions.watched else ():
+            for watch, found in sightings(self._retractions.watched, text):
+                if 4 * len(found) >= 3 * len(watch.words):
                     self._draft.parts[self._space].dropped.add(watch.line)
 
     def applies(self, watch: Watch, at: datetime) -> bool:

@@ -241,13 +241,8 @@ def _hide(
     if asking and draft.turn:
         lines.add(turn_line(id_, draft.turn))
     draft.parts[space].retracted |= {forgotten_line(id_), *lines}
-    keys = {citation.key for citation in citations}
-    cited = [
-        (message, one)
-        for message in cited_messages(draft, space, citations)
-        for one in message.sentences
-        if one.key in keys or one.format_1_key in keys
-    ]
+    messages = cited_messages(draft, space, citations)
+    cited = [(message, one) for message in messages for one in message.cited_in(citations)]
     theirs = list(dict.fromkeys([*cited, *theirs]))
     draft.hidden_sentences += [one.text for one in (*(one for _, one in theirs), *others)]
     return theirs, sum(line.startswith("sentence") for line in lines) - len(theirs)

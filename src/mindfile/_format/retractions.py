@@ -25,7 +25,7 @@ later, are a new fact.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from .._language.likeness import has_half
@@ -82,13 +82,18 @@ class Watch(NamedTuple):
     since: int | None
     line: str
 
-    def found_in(self, text: str) -> frozenset[str]:
-        """Return those of the hashed words that the text has."""
-        forms = watched_forms(text) if self.since is None else hashed(terms_of(text))
-        return self.words & forms
 
-    def is_repeated_in(self, text: str) -> bool:
-        return has_half(self.found_in(text), self.words)
+def sightings(watches: Sequence[Watch], text: str) -> Iterator[tuple[Watch, frozenset[str]]]:
+    """Yield each watch with those of its hashed words that the text has."""
+    terms = hashed(terms_of(text) if watches else ())
+    forms = watched_forms(text) if any(watch.since is None for watch in watches) else terms
+    for watch in watches:
+        yield watch, watch.words & (forms if watch.since is None else terms)
+
+
+def repeated_in(watches: Sequence[Watch], text: str) -> list[str]:
+    """Return the ids of the watched facts that the text repeats, by having half of their words."""
+    return [watch.id for watch, found in sightings(watches, text) if has_half(found, watch.words)]
 
 
 class Retractions(LineSet):
@@ -158,7 +163,7 @@ class Retractions(LineSet):
 
     def watch_on(self, text: str) -> str | None:
         """Return the id of a fact that the text repeats, and that was said and then forgotten."""
-        repeated = (watch.id for watch in self.watched if watch.is_repeated_in(text))
+        repeated = repeated_in(self.watched, text)
         return next((id_ for id_ in repeated if id_ in self.ids.values()), None)
 
 
