@@ -20,7 +20,6 @@ from ._errors import InvalidInputError, MindfileError, NotFoundError
 
 __all__ = ["Embedder", "LocalEmbedder", "Reranker"]
 
-_BATCH = 32
 _DEFAULT_MODEL, _DEFAULT_FILE = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
 #: The default model's quantised file is a quarter of the size, and ranks as well.
 _QUANTISED_FILE = "onnx/model_quantized.onnx"
@@ -59,20 +58,17 @@ class _Model(NamedTuple):
     query_prefix: str
     text_prefix: str
 
-    def vectors(self, encoded: Sequence[Any]) -> Iterable[list[float]]:
-        """Return a vector of length one for each tokenised text. The longest must come last."""
+    def vector(self, text: str) -> list[float]:
+        """Return a text's vector, of length one. On one thread, a batch would be no faster."""
         import numpy as np
 
-        ids, types, mask = np.zeros((3, len(encoded), len(encoded[-1].ids)), np.int64)
-        for row, one in enumerate(encoded):
-            length = len(one.ids)
-            ids[row, :length], types[row, :length], mask[row, :length] = one.ids, one.type_ids, 1
-        output = self.run({"input_ids": ids, "token_type_ids": types, "attention_mask": mask})
-        if output.ndim == 3:  # The model gave a vector for each token.
-            is_mean = self.pooling == "mean"
-            output = (output * mask[:, :, None]).sum(axis=1) if is_mean else output[:, 0]
-        lengths = (output * output).sum(axis=1, keepdims=True) ** 0.5
-        return list((output / lengths.clip(1e-12)).tolist())
+        encoded = self.tokenise(text)
+        ids, types = np.array([[encoded.ids], [encoded.type_ids]], np.int64)
+        inputs = {"input_ids": ids, "token_type_ids": types, "attention_mask": np.ones_like(ids)}
+        (output,) = self.run(inputs)
+        if output.ndim == 2:  # The model gave a vector for each token.
+            output = output.mean(axis=0) if self.pooling == "mean" else output[0]
+        return list((output / np.linalg.norm(output).clip(1e-12)).tolist())
 
 
 class LocalEmbedder:
@@ -121,14 +117,21 @@ class LocalEmbedder:
         return f"LocalEmbedder({self._model!r})"
 
     def __call__(self, texts: Sequence[str], /) -> list[list[float]]:
-        return self._embed(_listed(texts), self._ready().text_prefix)
+        return self._embed(texts, is_query=False)
 
     def embed_queries(self, texts: Sequence[str], /) -> list[list[float]]:
-        return self._embed(_listed(texts), self._ready().query_prefix)
+        return self._embed(texts, is_query=True)
 
     def load(self) -> None:
         """Download and load the model now, rather than in the first search."""
         self._ready()
+
+    def _embed(self, texts: Sequence[str], *, is_query: bool) -> list[list[float]]:
+        if isinstance(texts, str):
+            raise InvalidInputError("Give a list of texts, not one string.")
+        model = self._ready()
+        prefix = model.query_prefix if is_query else model.text_prefix
+        return [model.vector(prefix + text) for text in texts]
 
     def _ready(self) -> _Model:
         with self._lock:
@@ -233,18 +236,6 @@ class LocalEmbedder:
         except EntryNotFoundError as error:
             raise FileNotFoundError(str(error)) from error
 
-    def _embed(self, texts: Sequence[str], prefix: str) -> list[list[float]]:
-        """Return a vector for each text. Texts of like length run together, to save padding."""
-        model = self._ready()
-        encoded = [model.tokenise(prefix + text) for text in texts]
-        order = sorted(range(len(encoded)), key=lambda at: len(encoded[at].ids))
-        # A quantised model scales its numbers by the whole batch, so each text runs by itself.
-        size = 1 if self._file == _QUANTISED_FILE else _BATCH
-        vectors: dict[int, list[float]] = {}
-        for places in (order[start : start + size] for start in range(0, len(order), size)):
-            vectors.update(zip(places, model.vectors([encoded[at] for at in places]), strict=True))
-        return [vectors[at] for at in range(len(vectors))]
-
 
 class _Bert:
     """BERT's encoder in numpy, for a model that is published without an ONNX file."""
@@ -272,10 +263,9 @@ class _Bert:
             + weights["embeddings.position_embeddings.weight"][: ids.shape[1]]
         )
         states = self._normalised("embeddings", states)
-        padding = np.where(inputs["attention_mask"], 0, -1e9).astype(np.float32)[:, None, None, :]
         for number in range(self._config["num_hidden_layers"]):
             layer = f"encoder.layer.{number}"
-            attended = self._attention(f"{layer}.attention.self", states, padding)
+            attended = self._attention(f"{layer}.attention.self", states)
             states = self._added(f"{layer}.attention.output", states, attended)
             inner = self._linear(f"{layer}.intermediate.dense", states)
             # GELU in its usual approximation, since numpy has no erf.
@@ -283,7 +273,7 @@ class _Bert:
             states = self._added(f"{layer}.output", states, inner)
         return states
 
-    def _attention(self, name: str, states: Any, padding: Any) -> Any:
+    def _attention(self, name: str, states: Any) -> Any:
         import numpy as np
 
         by_head = (*states.shape[:2], self._config["num_attention_heads"], -1)
@@ -291,7 +281,7 @@ class _Bert:
             self._linear(f"{name}.{part}", states).reshape(by_head).swapaxes(1, 2)
             for part in ("query", "key", "value")
         )
-        scores = query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5 + padding
+        scores = query @ key.swapaxes(2, 3) / query.shape[-1] ** 0.5
         shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
         shares /= shares.sum(axis=-1, keepdims=True)
         return (shares @ value).swapaxes(1, 2).reshape(states.shape)
@@ -307,9 +297,3 @@ class _Bert:
         states = (states - states.mean(axis=-1, keepdims=True)) / spread
         scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
         return states * scale + shift
-
-
-def _listed(texts: Sequence[str]) -> Sequence[str]:
-    if isinstance(texts, str):
-        raise InvalidInputError("Give a list of texts, not one string.")
-    return texts

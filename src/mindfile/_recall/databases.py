@@ -36,7 +36,7 @@ BUSY_SECONDS = 20.0
 
 
 class Contradiction(Exception):
-    """Two tables disagree, though SQLite has not noticed. `is_sound` tells whether it is damage."""
+    """Two tables disagree, though SQLite has not noticed."""
 
 
 class Database:
@@ -74,17 +74,6 @@ class Database:
     def is_gone(self) -> bool:
         """Whether its file was deleted or replaced."""
         return self.path is not None and (_identity(self.path) or ()) != self._identity
-
-    def is_sound(self) -> bool:
-        """Check all that it holds. This is slow, and done only after something has failed."""
-        try:
-            with self.transaction():
-                return self.value("PRAGMA integrity_check(1)") == "ok" and self._rows_agree()
-        except (sqlite3.Error, ValueError, MemoryError):
-            return False
-
-    def _rows_agree(self) -> bool:
-        raise NotImplementedError
 
     def value(self, sql: str, *values: object) -> object:
         row = self.db.execute(sql, values).fetchone()
@@ -228,8 +217,9 @@ class Databases:
     def use(self, address: DatabaseKey, kind: type[D], work: Callable[[D], T]) -> T:
         """Run `work` on a database. If that is damaged, try a new one, and at last one in memory.
 
-        Junk in a row can surface as any exception, and so can a bug. Only the database's own
-        check tells them apart: if it is sound, it is kept and the exception is raised.
+        Junk in a row can surface as any exception, and so can a bug. To tell them apart, the work
+        is tried on a new database in memory. If it fails there too, that exception is raised and
+        the old database is kept.
         """
         with self._lock:
             slot = self._slots.pop(address, None) or _Slot(self._path(address))
@@ -324,10 +314,13 @@ class Databases:
                 raise
             except Exception as error:
                 was_deleted = slot.database is not None and slot.database.is_gone
-                if not (was_deleted or _is_storage_fault(error, slot.database)):
-                    raise
+                code = getattr(error, "sqlite_errorname", "")
+                is_disk_fault = isinstance(error, OSError) or code.startswith(_DISK_CODES)
+                if slot.database and not (was_deleted or is_disk_fault):
+                    with closing(kind(None)) as new:
+                        work(new)  # If a bug is to blame, this raises too.
                 slot.shut()
-                is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                is_busy = code.startswith("SQLITE_BUSY")
                 if path and not (is_busy or was_deleted):
                     _remove([path, Path(f"{path}-journal")])
                 if is_busy or attempt == 2:
@@ -367,14 +360,6 @@ def _open_file_limit() -> int:
 
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return _NO_LIMIT if limit == resource.RLIM_INFINITY else min(limit, _NO_LIMIT)
-
-
-def _is_storage_fault(error: Exception, database: Database | None) -> bool:
-    """Return whether the disk or the database's file is to blame, rather than our code."""
-    code = getattr(error, "sqlite_errorname", "")
-    if database is None or isinstance(error, OSError) or code.startswith(_DISK_CODES):
-        return True
-    return not database.is_sound()
 
 
 def _remove(paths: Iterable[Path]) -> None:

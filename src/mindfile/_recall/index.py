@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple
 
 from .._format.feed import FeedPosition
 from .._format.layout import Space
@@ -27,7 +27,7 @@ from .._language.words import terms_of
 from ..storage import Stat
 from ..storage._protocol import Listing
 from .databases import Contradiction, Database
-from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, IndexPart, Unit, UnitPlace, day_term
+from .units import FILE_SHIFT, LONG, IndexPart, Unit, UnitPlace, day_term
 
 #: Raise it whenever the schema, or the terms of some text, change.
 VERSION = 12
@@ -37,14 +37,6 @@ UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
-_VOCABULARY = "CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING fts5vocab(main, search, row)"
-#: Rows that only damage can explain.
-_IMPOSSIBLE_ROWS = (
-    "files WHERE min(id, size, checksum, units, damaged) < 0 OR size > 1 << 40",
-    "files WHERE typeof(written) != 'integer'",
-    "units WHERE length < 0",
-    "position WHERE typeof(offset) != 'integer'",
-)
 #: `Unit._make` without its call into Python. A search makes hundreds of units.
 _as_unit: Callable[[Any], Unit] = partial(tuple.__new__, Unit)
 
@@ -276,12 +268,22 @@ class Index(Database):
         self._counts.subtract(gone)
         self.db.execute("DELETE FROM units WHERE id BETWEEN ? AND ?", ids)
 
-    def scrub(self) -> None:
-        """Remove what is left of deleted units, which full-text search keeps until it merges."""
+    def scrub(self, *, is_thorough: bool) -> None:
+        """Remove what is left of deleted units, which full-text search keeps until it merges.
+
+        A unit's terms are deleted by what its row says, so a damaged row leaves some behind. With
+        `is_thorough`, the terms of all units are therefore written anew, which takes far longer.
+        """
         self._flush()
-        counted = {self.counts([UNITS]).get(UNITS, 0), self.value("SELECT count(*) FROM units")}
-        if counted != {sum(entry.units for entry in self.files.values())}:
+        sql = f"SELECT id >> {FILE_SHIFT} AS file, count(*) FROM units GROUP BY file"
+        sizes = {entry.id: entry.units for entry in self.files.values() if entry.units}
+        counted = self.counts([UNITS]).get(UNITS, 0)
+        if dict(self.db.execute(sql)) != sizes or counted != sum(sizes.values()):
             raise Contradiction("Terms may be left of a unit that is lost.")
+        if is_thorough:
+            self.db.execute("INSERT INTO search(search) VALUES ('delete-all')")
+            self.db.execute("DELETE FROM counts")
+            self._add_terms(self.select(""))
         self.db.execute("INSERT INTO search(search) VALUES ('optimize')")
 
     def move_to(self, position: Position) -> None:
@@ -359,34 +361,14 @@ class Index(Database):
         rows = self.db.execute(f"SELECT id FROM ({sql}) ORDER BY length DESC LIMIT {limit}")
         return [id_ for (id_,) in rows]
 
-    def _rows_agree(self) -> bool:
-        """Return whether each row is well formed, and the terms agree with the units."""
-        units, rows = self.select(""), self.db.execute("SELECT * FROM files").fetchall()
-        files = {_name(row[0]): IndexedFile._make(row[1:-1]) for row in rows}.values()
-        if not (_have_their_types(Unit, units) and _have_their_types(IndexedFile, files)):
-            return False
-        if any(self.value(f"SELECT 1 FROM {rows} LIMIT 1") for rows in _IMPOSSIBLE_ROWS):
-            return False
-        sizes = Counter({entry.id: entry.units for entry in files})
-        if sizes != Counter(unit.id >> FILE_SHIFT for unit in units):
-            return False
-        counts: Counter[str] = Counter()
-        rows_by_term: dict[str, list[int]] = {}
-        for row, text in _postings(units, counts):
-            for term in set(text.split()) - {PASSAGE_BREAK}:
-                rows_by_term.setdefault(term, []).append(row)
-        if counts != Counter(dict(self.db.execute("SELECT term, count FROM counts"))):
-            return False
-        self.db.execute(_VOCABULARY)
-        return self.value("SELECT count(*) FROM temp.terms") == len(rows_by_term) and all(
-            self.postings([term]) == rows for term, rows in rows_by_term.items()
-        )
-
     def _flush(self) -> None:
         """Write the units that were added, and the changes to the counts, in a few statements."""
         added, self._added = sorted(self._added), []
         self.db.executemany("INSERT INTO units VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", added)
-        postings = _postings(added, self._counts)
+        self._add_terms(added)
+
+    def _add_terms(self, units: Sequence[Unit]) -> None:
+        postings = _postings(units, self._counts)
         self.db.executemany("INSERT INTO search(rowid, terms) VALUES (?, ?)", postings)
         counts, self._counts = self._counts, Counter()
         self.db.executemany(
@@ -416,12 +398,6 @@ def _postings(units: Sequence[Unit], counts: Counter[str]) -> list[tuple[int, st
             if not speaker.islower() or (role == "person" and speaker != "owner"):
                 counts.update({NAMED + term: count for term in name_terms(speaker)})
     return rows
-
-
-def _have_their_types(kind: type, rows: Iterable[Sequence[object]]) -> bool:
-    """Return whether each field of each row has the type that the named tuple gives it."""
-    types = get_type_hints(kind).values()
-    return all(all(map(isinstance, row, types)) for row in rows)
 
 
 def _key(name: str) -> bytes:

@@ -208,7 +208,7 @@ class Indexes:
     def mend(self, paths: Collection[Path], is_thorough: bool, reading: Reading) -> bool:
         """Leave nothing in a space's databases that its files no longer say, or return False.
 
-        With `is_thorough`, each index is first checked for damage, which takes far longer.
+        With `is_thorough`, that holds even for an index with damaged rows. See `Index.scrub`.
         """
         indexes = [path for path in paths if path.name.endswith(f".{_version(reading)}.db")]
         beside = {
@@ -239,8 +239,6 @@ class Indexes:
         return True
 
     def _mend_index(self, reading: Reading, index: Index, name: str, is_thorough: bool) -> bool:
-        if is_thorough and not index.is_sound():
-            return False
         with index.writing():  # Holding this lock, it comes after any writer with an older view.
             self.check_not_overtaken()
             if index.position is None:
@@ -255,7 +253,7 @@ class Indexes:
             indexer = Indexer(reading, index)
             indexer.trusts_appends = False
             indexer.run(self.check_not_overtaken, inf)
-            index.scrub()
+            index.scrub(is_thorough=is_thorough)
         return bool(index.files)
 
 

@@ -346,18 +346,6 @@ class Vectors(Database):
         columns = (column[best].tolist() for column in (ids, cosines, total, stands_out))
         return {id_: Closeness(*values) for id_, *values in zip(*columns, strict=True)}
 
-    def _rows_agree(self) -> bool:
-        import numpy as np
-
-        width = self._matrix.shape[1] if self._model else 0
-        rows = self.db.execute("SELECT vector FROM vectors WHERE model = ?", (self._model,))
-        return all(
-            isinstance(data, bytes)
-            and len(data) == 2 * width
-            and np.abs(np.frombuffer(data, "<f2")).max() <= 1
-            for (data,) in rows
-        )
-
     def _keep(self, hashed: int, vector: Matrix) -> None:
         """Put a vector into the matrix."""
         import numpy as np
