@@ -126,6 +126,16 @@ def test_a_damaged_index_is_destroyed(folder, holders, damage):
     assert memory.recall.search("word7x7")[0].text.startswith("word7x7")
 
 
+def test_a_word_that_a_damaged_row_has_lost_still_leaves_the_index(folder, holders):
+    memory = furnish(folder)
+    (path,) = folder.path.rglob("*.db")
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE units SET said = 'home' WHERE said LIKE '%quokka%'")
+    folder.purge("quokka")
+    assert holders(folder, "quokka") == []
+    assert texts(memory.recall.search("home")) == ["Has a (purged) at home"]
+
+
 def test_an_index_that_is_open_elsewhere_and_cannot_be_deleted(folder, holders, monkeypatch):
     def refuse(path, **_):
         raise PermissionError(path)

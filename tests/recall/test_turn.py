@@ -203,6 +203,11 @@ def test_a_word_is_found_in_another_form(memory, note, message):
     assert memory.context(message).recalled[0].text == note
 
 
+def test_a_typo_in_a_word_of_time_is_mended_though_no_note_has_that_word(memory):
+    facts(memory, "Dentist on 2030-01-04")
+    assert texts(memory.recall.search("What is on tomorow?")) == ["Dentist on 2030-01-04"]
+
+
 def test_a_short_word_is_not_mended_into_a_reason_to_recall(memory):
     said(memory, "a", "The smell of the cellar")
     assert memory.context("spell it").recalled == ()

@@ -37,7 +37,7 @@ def read_blocks(text):
 
 READERS = {
     "tokenizer": units.analyse,
-    "query": lambda text: request.parse(text, NOW),
+    "query": lambda text: request.Query(text, NOW),
     "dates": lambda text: dates.period_in(" ".join(text.lower().split()), date(2030, 1, 3)),
     "blocks": read_blocks,
     "frontmatter": lambda text: frontmatter.split(f"---\n{text[:16_000]}\n---\n"),

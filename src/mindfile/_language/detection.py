@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._text.patterns import pattern
 from .sentences import is_question, sentences_in
@@ -34,22 +34,6 @@ _TAG_BYTES = 12
 _OPENER = pattern(r"(?i)\s*(?:(?:so|but|and|also) )?(¿|[a-z]+(?:n't)?)")
 
 
-class Wording(NamedTuple):
-    """What the words of grammar and of small talk tell about a message."""
-
-    #: None if no word tells.
-    language: str | None
-    #: The message without the words of grammar. English ones are left to `terms`.
-    content: str
-    #: The words of small talk in it, such as "bitte", in lower case. English ones are not listed.
-    pleasantries: frozenset[str]
-    #: Whether nothing but small talk is left in the content.
-    is_small_talk: bool
-    points_back: bool
-    #: Whether it has a word for "my" or "our".
-    is_personal: bool
-
-
 class _Lists(NamedTuple):
     grammar: frozenset[str]
     small_talk: frozenset[str]
@@ -60,29 +44,38 @@ class _Lists(NamedTuple):
 _ENGLISH = _Lists(frozenset(), frozenset(), entries("pronouns"), frozenset())
 
 
-def read_wording(text: str) -> Wording:
-    """Return what the words of grammar and of small talk in a text tell about it."""
-    word_or_code = _ASCII_WORD_OR_CODE if text.isascii() else _WORD_OR_CODE
-    words = [_plain(word) for word in word_or_code.findall(text) if not word.isdigit()]
-    language = _likeliest(words)
-    lists = _lists()[language] if language and language != ENGLISH else _ENGLISH
+class Wording:
+    """What the words of grammar and of small talk tell about a text."""
 
-    def unless_grammar(word: re.Match[str]) -> str:
-        is_acronym = len(word[0]) > 1 and word[0].isupper() and not text.isupper()
-        return " " if _plain(word[0]) in lists.grammar and not is_acronym else word[0]
+    def __init__(self, text: str) -> None:
+        word_or_code = _ASCII_WORD_OR_CODE if text.isascii() else _WORD_OR_CODE
+        self._words = [_plain(word) for word in word_or_code.findall(text) if not word.isdigit()]
+        #: Snowball's name for its language, or None if no word tells.
+        self.language = language = _likeliest(self._words)
+        lists = _lists()[language] if language and language != ENGLISH else _ENGLISH
+        self._text, self._lists = text, lists
 
-    content = word_or_code.sub(unless_grammar, text) if lists.grammar else text
-    rest, points_back, is_personal = text, not lists.pronouns.isdisjoint(words), False
-    if not text.isascii():
-        points_back |= bool(_phrases("pronouns").search(text))
-        is_personal = bool(_phrases("possessives").search(text))
-        content = _phrases("grammar").sub(" ", content)
-        rest = _phrases("grammar", "small talk").sub(" ", text)
-    left = {_plain(word) for word in words_in(rest)} - lists.grammar - lists.small_talk
-    is_small_talk = not left and not any(map(str.isdigit, text))
-    is_personal |= not lists.possessives.isdisjoint(words)
-    pleasantries = lists.small_talk.intersection(words)
-    return Wording(language, content, pleasantries, is_small_talk, points_back, is_personal)
+        def unless_grammar(word: re.Match[str]) -> str:
+            is_acronym = len(word[0]) > 1 and word[0].isupper() and not text.isupper()
+            return " " if _plain(word[0]) in lists.grammar and not is_acronym else word[0]
+
+        content = word_or_code.sub(unless_grammar, text) if lists.grammar else text
+        #: The text without the words of grammar. English ones are left to `terms_of`.
+        self.content = _without_phrases(content, "grammar")
+        #: The words of small talk in it, such as "bitte", in lower case, unless they are English.
+        self.pleasantries = lists.small_talk.intersection(self._words)
+
+    def has(self, name: Literal["pronouns", "possessives"]) -> bool:
+        """Return whether the text has a word such as "she", or else one such as "mein"."""
+        listed = self._lists.pronouns if name == "pronouns" else self._lists.possessives
+        has_phrase = _without_phrases(self._text, name) != self._text
+        return has_phrase or not listed.isdisjoint(self._words)
+
+    def is_small_talk(self) -> bool:
+        """Return whether the text has nothing but grammar and small talk."""
+        rest = words_in(_without_phrases(self._text, "grammar", "small talk"))
+        left = set(map(_plain, rest)) - self._lists.grammar - self._lists.small_talk
+        return not left and not any(map(str.isdigit, self._text))
 
 
 def statements_and_questions(text: str) -> tuple[str, str]:
@@ -147,6 +140,10 @@ def _lists() -> dict[str, _Lists]:
         grammar, small_talk, pronouns, possessives = lists
         found[language] = _Lists(grammar | pronouns, small_talk, pronouns, possessives)
     return found
+
+
+def _without_phrases(text: str, *names: str) -> str:
+    return text if text.isascii() else _phrases(*names).sub(" ", text)
 
 
 @cache

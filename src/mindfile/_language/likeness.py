@@ -12,7 +12,7 @@ finds it. If one is wrong, the note keeps its place, or its replacement waits fo
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from functools import cache
 from typing import Literal
 
@@ -20,10 +20,10 @@ from .._text.editing import without_pin
 from .._text.encoding import normalized
 from .._text.expiry import without_mark
 from .._text.patterns import pattern
-from .detection import read_wording
+from .detection import Wording
 from .sentences import is_question, sentences_in
-from .vocabulary import entries, everyday_words, in_any_language
-from .words import WORD, fold, is_unspaced, terms_of, written_words
+from .vocabulary import entries, in_any_language
+from .words import WORD, everyday_terms, fold, is_unspaced, terms_of, written_words
 
 Cue = Literal["rules", "possible rules", "vital", "lasting"]
 
@@ -67,7 +67,7 @@ _POLITE = pattern(r"(?i)\W*\b(?:please|pls|plz|thanks|ok|okay|oh|and|also|just)\
 
 def ordered_words(text: str) -> list[str]:
     """Return the terms that say what a text is about, without the grammar of its language."""
-    return terms_of(read_wording(without_pin(without_mark(text))).content)
+    return terms_of(Wording(without_pin(without_mark(text))).content)
 
 
 def content_words(text: str) -> frozenset[str]:
@@ -77,7 +77,7 @@ def content_words(text: str) -> frozenset[str]:
 
 def distinctive(words: Set[str]) -> frozenset[str]:
     """Return those of the terms that are not everyday English, as "lodz" is and "move" is not."""
-    return frozenset(words) - _everyday_terms()
+    return frozenset(words) - everyday_terms()
 
 
 def with_synonyms(words: Set[str]) -> frozenset[str]:
@@ -194,14 +194,5 @@ def only_asks_to_forget(message: str, fact: Set[str]) -> bool:
 
 
 @cache
-def _everyday_terms() -> frozenset[str]:
-    return _terms(everyday_words())
-
-
-@cache
 def _groups(name: str) -> list[frozenset[str]]:
-    return [_terms(group.split("/")) for group in entries(name)]
-
-
-def _terms(words: Iterable[str]) -> frozenset[str]:
-    return frozenset(terms_of(" ".join(words)))
+    return [frozenset(terms_of(group.replace("/", " "))) for group in entries(name)]

@@ -11,7 +11,7 @@ from functools import cache
 
 from .._text.patterns import pattern
 from .dates import without_dates
-from .detection import read_wording
+from .detection import Wording
 from .vocabulary import ENGLISH, rows
 from .words import WORD, fold
 
@@ -29,7 +29,7 @@ def unsaid_numbers(claim: str, evidence: str) -> set[int]:
     if not (claimed := claimed - {1}):
         return set()
     spelled = _spelled(ENGLISH, "numbers") | _spelled(ENGLISH, "implied numbers")
-    text, language = fold(evidence), read_wording(evidence).language
+    text, language = fold(evidence), Wording(evidence).language
     if language != ENGLISH and not (language is None and text.isascii()):
         # Other languages join and inflect their number words, as in "fünfundzwanzig", and not
         # every language has a list. Where a number may be spelled out, the judge must tell.

@@ -19,7 +19,7 @@ from Stemmer import Stemmer
 
 from .._text.encoding import normalized
 from .._text.patterns import pattern
-from .vocabulary import entries, in_any_language
+from .vocabulary import entries, everyday_words, in_any_language
 
 _MAX_TERM_CHARS = 64
 #: A longer run without a space is read in pieces, as the work on one grows with its square.
@@ -75,6 +75,18 @@ _SCRIPTS = (
 def terms_of(text: str) -> list[str]:
     """Return a text's terms, in its order."""
     return unmarked(marked_terms(text))
+
+
+@cache
+def listed_terms(name: str) -> frozenset[str]:
+    """Return the terms of an English list, such as "small talk"."""
+    return frozenset(terms_of(" ".join(entries(name))))
+
+
+@cache
+def everyday_terms() -> frozenset[str]:
+    """Return the terms that any English text may have, and that so tell little about one."""
+    return frozenset(terms_of(" ".join(everyday_words())))
 
 
 def words_in(text: str) -> list[str]:
@@ -208,14 +220,11 @@ def _marked_chunk(chunk: str) -> str:
 
 def _cut(chunk: str, folded: str) -> list[str]:
     """Return the words of a chunk. "e-mail" gives "e", "mail" and "email", so that any finds it."""
-    if folded.isascii() and folded.isalpha():
-        words = [folded]
-    else:
-        text = _CONTRACTION.sub("", folded) if "'" in folded else folded
-        text = _PROGRAMMING_LANGUAGE.sub(lambda m: m[1] + ("sharp" if m[2] == "#" else "pp"), text)
-        words = (_ASCII_WORD if text.isascii() else _WORD_OR_FIGURE).findall(text)
-        if len(words) > 1:
-            words += ["".join(_ASCII_WORD.findall(whole)) for whole in _COMPOUND.findall(text)]
+    text = _CONTRACTION.sub("", folded) if "'" in folded else folded
+    text = _PROGRAMMING_LANGUAGE.sub(lambda m: m[1] + ("sharp" if m[2] == "#" else "pp"), text)
+    words = (_ASCII_WORD if text.isascii() else _WORD_OR_FIGURE).findall(text)
+    if len(words) > 1:
+        words += ["".join(_ASCII_WORD.findall(whole)) for whole in _COMPOUND.findall(text)]
     if len(pieces := _JOINT.split(chunk)) > 1:
         inner = _ASCII_WORD.findall(" ".join(pieces).lower()) if chunk.isascii() else []
         words += [word for word in inner if word not in words and word not in _ORDINALS]

@@ -19,7 +19,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 from .. import _lru
 from .._core.contents import StaleView
@@ -130,14 +130,6 @@ _DISK_CODES = tuple(
 _inherited: list[object] = []
 
 
-class DatabaseKey(NamedTuple):
-    space: Space
-    name: str
-    #: A database of another version is deleted.
-    version: str
-    may_use_disk: bool
-
-
 class _Slot:
     """The place of one database, which may be open or closed. Hold `lock` to use it."""
 
@@ -196,8 +188,8 @@ class Databases:
         self.has_other_hosts = not isinstance(backend, FolderBackend | MemoryBackend)
         self._heard: feed.FeedPosition | None = None
         self._forgettings, self._capacity = 0, _USUALLY_OPEN
-        #: The slot that was used last comes last.
-        self._slots: dict[DatabaseKey, _Slot] = {}
+        #: By the space, the file's name and the setting `index`. The last to be used comes last.
+        self._slots: dict[tuple[Space, str, str], _Slot] = {}
         self._lock = threading.Lock()
         _lru.reset_after_fork(self)
 
@@ -209,20 +201,26 @@ class Databases:
         """Close the databases of the spaces with these keys, or of all spaces."""
         with self._lock:
             slots = list(self._slots.items())
-        for address, slot in slots:
-            if keys is None or address.space.key in keys:
+        for (space, _, _), slot in slots:
+            if keys is None or space.key in keys:
                 with slot.lock:
                     slot.shut()
 
-    def use(self, address: DatabaseKey, kind: type[D], work: Callable[[D], T]) -> T:
+    def use(
+        self, reading: Reading, space: Space, name: str, kind: type[D], work: Callable[[D], T]
+    ) -> T:
         """Run `work` on a database. If that is damaged, try a new one, and at last one in memory.
+
+        `name` is that of its file, such as "all.1.db". Other versions of that file are deleted.
 
         Junk in a row can surface as any exception, and so can a bug. To tell them apart, the work
         is tried on a new database in memory. If it fails there too, that exception is raised and
         the old database is kept.
         """
+        address = (space, name, reading.settings.index)
+        folder = self._folder if reading.settings.index == "disk" else None
         with self._lock:
-            slot = self._slots.pop(address, None) or _Slot(self._path(address))
+            slot = self._slots.pop(address, None) or _Slot(folder and folder / space.key / name)
             self._slots[address] = slot
             slot.users, slot.used_at = slot.users + 1, time.monotonic()
             if (excess := len(self._slots) - self._capacity) > 0:
@@ -291,10 +289,6 @@ class Databases:
         self._heard = now
         if (now != last or not offset) and reading.settings.index == "disk":
             self._record("heard", f"{now.feed} {now.offset}")
-
-    def _path(self, address: DatabaseKey) -> Path | None:
-        name = f"{address.space.key}/{address.name}.{address.version}.db"
-        return self._folder / name if self._folder and address.may_use_disk else None
 
     def _attempts(self, slot: _Slot, kind: type[D], work: Callable[[D], T]) -> T:
         for attempt in range(4):

@@ -13,7 +13,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import groupby
+from functools import cache, partial
+from itertools import chain, groupby, zip_longest
 from typing import NamedTuple, overload
 
 import attrs
@@ -175,7 +176,7 @@ class HitBuilder:
         #: The terms that an excerpt should show, with what each is worth.
         self.worth = {term.text: term.share * asked.in_notes[term.main] for term in asked.terms}
         self._days = [(day_term(first), day_term(last)) for first, last in asked.query.days]
-        self._conversations: dict[str, str | None] = {}
+        self._conversation_of = cache(partial(conversation_id, reading))
 
     def from_message(
         self, place: UnitPlace, message: Message, previous: Unit | None, score: float, why: str
@@ -250,36 +251,33 @@ class HitBuilder:
         if block.kind != "note" or is_separate(block, kind, lead_in):
             return hit
         own = self._disclose.block(path, block)
+        room = limit - size(own.text) - size(hit.before)
 
         def neighbours(step: int) -> Iterator[tuple[Block, str]]:
             """Yield the notes on one side, nearest first, up to one that cannot be included."""
+            nonlocal room
             for index in range(at + step, len(blocks) if step > 0 else -1, step):
                 other, its_lead_in = blocks[index], leads.get(blocks[index].start)
                 if other.kind != "note" or is_separate(other, kind, its_lead_in):
                     return
                 if step < 0 and its_lead_in is not lead_in:
                     return  # The end of a list would be shown without what introduces it.
-                if len(other.source) > room and "<!--" not in other.source:
-                    return
                 quote = self._disclose.block(path, other)
                 if quote.outside != own.outside or is_given(other.key):
                     return
                 if not self._disclose.may_have(quote.outside):
                     return
                 if quote.text.strip():
+                    if size(quote.text) >= room:
+                        return
+                    room -= size(quote.text) + 1
                     yield other, quote.text
                 elif its_lead_in is other:
                     return
 
-        passage = [(block, own.text)]
-        room = limit - size(own.text) - size(hit.before)
-        sides = [neighbours(1), neighbours(-1)]
-        while sides:  # The sides take turns, and what follows a note comes first.
-            side = sides.pop(0)
-            if (found := next(side, None)) and (room_left := room - size(found[1]) - 1) >= 0:
-                passage.append(found)
-                sides.append(side)
-                room = room_left
+        # The sides take turns, and what follows a note comes first.
+        by_turns = chain.from_iterable(zip_longest(neighbours(1), neighbours(-1)))
+        passage = [(block, own.text), *filter(None, by_turns)]
         passage.sort(key=lambda it: it[0].start)
         while passage[-1][0] is not block and is_lead_in(passage[-1][0]):
             passage.pop()
@@ -292,11 +290,6 @@ class HitBuilder:
             before=None if passage[0][0] is lead_in else hit.before,
             keys=(*hit._keys, *(other.key for other, _ in passage if other is not block)),
         )
-
-    def _conversation_of(self, path: str) -> str | None:
-        if path not in self._conversations:
-            self._conversations[path] = conversation_id(self._reading, path)
-        return self._conversations[path]
 
     def _after(self, hit: Hit, before: str, outside: bool) -> Hit:
         """Return the hit with the end of the text that leads up to it, if that may be shown."""

@@ -14,11 +14,10 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._format.feed import FeedPosition
 from .._format.layout import Space
@@ -37,8 +36,6 @@ UNITS, LENGTH, SPEAKER, NAMED = "=units", "=length", "=speaker ", "=named "
 _SITTING_SECONDS = 6 * 3600
 #: A model is taken to have so many of its conversation's last messages, whatever else it has.
 _ALWAYS_HELD = 20
-#: `Unit._make` without its call into Python. A search makes hundreds of units.
-_as_unit: Callable[[Any], Unit] = partial(tuple.__new__, Unit)
 
 
 class Position(NamedTuple):
@@ -334,21 +331,17 @@ class Index(Database):
 
     def select(self, clauses: str, *values: object) -> list[Unit]:
         """Return the units that some SQL picks, such as "WHERE role = 'person' LIMIT 5"."""
-        return list(map(_as_unit, self.db.execute(f"SELECT * FROM units {clauses}", values)))
+        return list(map(Unit._make, self.db.execute(f"SELECT * FROM units {clauses}", values)))
 
     def units(self, ids: Iterable[int], clauses: str = "") -> dict[int, Unit]:
         """Return those of these units that exist, by their ids. `clauses` may narrow them."""
         sql = f"WHERE id IN (SELECT value FROM json_each(?)) {clauses}"
         return {unit[0]: unit for unit in self.select(sql, json.dumps(list(ids)))}
 
-    def name_of(self, unit: Unit) -> str:
-        """Return the name of the file that a unit is in."""
-        return self.names[unit.id >> FILE_SHIFT]
-
     def places(self, ids: Iterable[int], clauses: str = "") -> list[UnitPlace]:
         """Return the same units as `units` does, each with its file."""
         units = self.units(ids, clauses).values()
-        return [UnitPlace(self.part, self.name_of(unit), unit) for unit in units]
+        return [UnitPlace(self.part, self.names[unit.id >> FILE_SHIFT], unit) for unit in units]
 
     def repeats(self, where: str) -> list[tuple[int, int, int, str | None, str | None]]:
         """Return the id, variant, shape, speaker and role of these units, newest first."""

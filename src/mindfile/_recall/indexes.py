@@ -25,7 +25,7 @@ from .._format import feed
 from .._format.layout import CONVERSATIONS, ROOT, SHARED, WIKI, FileKind, Space, kinds_in, spaces_in
 from .._format.transcripts import Message
 from .._text.blocks import Block
-from .databases import Database, DatabaseKey, Databases
+from .databases import Database, Databases
 from .index import VERSION, Index
 from .indexer import Indexer
 from .units import FILE_SHIFT, MESSAGE, USE, IndexPart, Stale, UnitPlace, UnitReader, use_term
@@ -38,6 +38,8 @@ _MAX_SYNCS = 2
 _MAX_MATCHES = 2000
 #: Beside the indexes of one search: those of other people's own spaces.
 _SPARE_SLOTS = 16
+#: The end of the name of a part's database of vectors.
+_VECTORS = "-vectors.1.db"
 
 
 def parts(reading: Reading, kinds: Collection[str], people: bool) -> list[IndexPart]:
@@ -78,7 +80,7 @@ class Indexes:
     """The indexes as one call uses them.
 
     Make it before the read in which it is used, so that it notices a purge that ends in between.
-    In each read, call `begin` and then `survey`. A database is only ever lent to a function,
+    In each read, call `survey` first. A database is only ever lent to a function,
     because the function is run again on a new one if the database turns out to be damaged.
     """
 
@@ -154,12 +156,8 @@ class Indexes:
         return total
 
     def use_beside(self, part: IndexPart, kind: type[D], work: Callable[[D], T]) -> T:
-        """Run `work` on the part's database of another kind, which outlives its indexes."""
-        name, on_disk = (
-            f"{part.name}-{kind.__name__.lower()}",
-            self.reading.settings.index == "disk",
-        )
-        return self._databases.use(DatabaseKey(part.space, name, "1", on_disk), kind, work)
+        """Run `work` on the part's database of vectors, which outlives its indexes."""
+        return self._databases.use(self.reading, part.space, part.name + _VECTORS, kind, work)
 
     def distrust(self, part: IndexPart, names: Collection[str]) -> None:
         """Have these files indexed again, whatever their stamps say."""
@@ -186,10 +184,9 @@ class Indexes:
             index.part = part
             return work(index)
 
-        on_disk = self.reading.settings.index == "disk"
         self._databases.make_room(len(self._current) + _SPARE_SLOTS)
-        key = DatabaseKey(part.space, part.name, _version(self.reading), on_disk)
-        return self._databases.use(key, Index, run)
+        name = part.name + _ending(self.reading)
+        return self._databases.use(self.reading, part.space, name, Index, run)
 
     def _update(self, index: Index, allowance: float = inf) -> int:
         """Index what has changed, unless this read has done so. Return how many files are left."""
@@ -210,16 +207,14 @@ class Indexes:
 
         With `is_thorough`, that holds even for an index with damaged rows. See `Index.scrub`.
         """
-        indexes = [path for path in paths if path.name.endswith(f".{_version(reading)}.db")]
-        beside = {
-            path: path.with_name(f"{path.name.split('.')[0]}-vectors.1.db") for path in indexes
-        }
-        if not {*indexes, *beside.values()}.issuperset(paths):
-            return False
+        others = set(paths)
         try:
-            for path, vectors in beside.items():
+            for path in (path for path in paths if path.name.endswith(_ending(reading))):
+                name = path.name.partition(".")[0]
+                vectors = path.with_name(name + _VECTORS)
+                others -= {path, vectors}
                 with closing(Index(path)) as index:
-                    if not self._mend_index(reading, index, path.name.split(".")[0], is_thorough):
+                    if not self._mend_index(reading, index, name, is_thorough):
                         return False
                     index.db.execute("VACUUM")
                     # Vectors are kept by their text's hash, so unchanged notes keep theirs.
@@ -233,10 +228,9 @@ class Indexes:
             raise
         except Exception as error:  # Junk in a row can surface as any exception.
             # The error's message may quote a row, so only its type is logged.
-            cause = type(error).__name__
-            logger().info("An index will be rebuilt: %s.", cause)
+            logger().info("An index will be rebuilt: %s.", type(error).__name__)
             return False
-        return True
+        return not others  # A database of another version cannot be mended.
 
     def _mend_index(self, reading: Reading, index: Index, name: str, is_thorough: bool) -> bool:
         with index.writing():  # Holding this lock, it comes after any writer with an older view.
@@ -302,9 +296,9 @@ class Lookup:
                 yield Occurrence(place.name, file.kind, place.unit.start, content)
 
 
-def _version(reading: Reading) -> str:
-    """Return the version of an index. The code page is part of it, since it changes the words."""
-    return f"{VERSION}-{reading.code_page or 'unicode'}"
+def _ending(reading: Reading) -> str:
+    """Return the end of an index's file name. It has the code page, which changes the words."""
+    return f".{VERSION}-{reading.code_page or 'unicode'}.db"
 
 
 def forget_spaces(

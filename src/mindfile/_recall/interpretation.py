@@ -24,23 +24,21 @@ from .._format.retractions import hashed
 from .._language import spelling
 from .._language.detection import LATIN
 from .._language.vocabulary import entries, everyday_words, rows
-from .._language.words import WORD, fold, is_unspaced, stem_in, stems_of, terms_of
+from .._language.words import WORD, everyday_terms, fold, is_unspaced, stem_in, stems_of, terms_of
 from .._text.patterns import pattern
 from .index import LENGTH, NAMED, SPEAKER, UNITS, Index, name_terms
 from .indexes import Indexes
-from .request import MAX_CHARS, Query, SearchRequest, everyday_terms, parse
+from .request import MAX_CHARS, Query, SearchRequest
 from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader, use_term
 
 # What a term counts for, where one that the query itself has counts for 1.
 
 #: Another form of the same word, found by a stemmer that may be the wrong one.
 _FORM = 0.9
-#: A word that only starts alike, such as "photograph" for "photographer".
+#: A word that only starts alike. Outside English, that is often a form that the stemmer misses.
 _SAME_START = 0.4
-#: A pair of Chinese letters that no text has. Most pairs straddle two words.
-_UNKNOWN_PAIR = 0.2
-#: In a message, a speaker's name is mostly a greeting, and a date is not the message's own.
-_SPEAKER_NAME, _DATE_WORD = 0.1, 0.2
+#: In a message, a speaker's name is mostly a greeting.
+_SPEAKER_NAME = 0.1
 
 _MAX_TERMS = 24
 #: A store is taken to have so many units beyond its own. Otherwise no word of a store of one note
@@ -56,8 +54,10 @@ _SHORT_REPLY_TERMS = 20
 _LOOK_BACK = 6
 #: Words are taken to be akin if they share so many letters at the start.
 _START, _MIN_STEM = 5, 3
-#: How many terms with the same start are looked at, for English and for other languages.
-_ENGLISH_ROWS, _OTHER_ROWS = 7, 40
+#: How many terms with the same start are looked at.
+_ROWS = 40
+#: The index's English stemmer leaves up to so many letters of another language's ending.
+_ENDING = 3
 
 #: Boilerplate is what this share of people's latest messages have, and at least three of them.
 _SAMPLE, _SHARE_OF_MESSAGES, _MIN_MESSAGES = 20, 0.6, 3
@@ -76,122 +76,98 @@ class Term(NamedTuple):
     share: float
 
 
-class Interpretation(NamedTuple):
-    """A query, with what each of its terms is worth in this store."""
+class Interpretation:
+    """A query, with what each of its terms is worth in the indexes that were surveyed for it."""
 
-    query: Query
-    terms: list[Term]
-    #: What each of the query's own terms is worth in a note, and in a message.
-    in_notes: dict[str, float]
-    in_messages: dict[str, float]
-    #: The terms that few units have.
-    rare: frozenset[str]
-    #: What a term is worth that only one unit has.
-    rarest: float
-    #: The terms that name a speaker, in the query's order, and the same with the agent's name.
-    speakers: list[str]
-    people: frozenset[str]
-    #: Who "I" or "you" is, if there are several people whom it could be.
-    speaker: str | None
-    #: How many units are searched, and how many terms they have on average.
-    units: int
-    mean_length: float
-    #: The terms of the messages' boilerplate, if this message has any.
-    boilerplate: frozenset[str]
+    def __init__(self, indexes: Indexes, request: SearchRequest, query: Query) -> None:
+        """`query` is the request's text as it stands. It may be changed or replaced."""
+        self._reading, self._indexes, self._request = indexes.reading, indexes, request
+        own = (part for part in indexes.parts if part.space == indexes.reading.access.own)
+        #: The part that has the audience's own conversations.
+        self._own = next((part for part in own if MESSAGE in part.kinds), None)
+        self.query = query
+        #: The terms of the messages' boilerplate, if this message has any.
+        self.boilerplate = frozenset[str]()
+        if request.is_before_turn and len(_PIECE.findall(request.text[:MAX_CHARS].strip())) > 1:
+            if self._own:
+                self.boilerplate = indexes.use(self._own, _boilerplate_terms)
+            self.query = self._read(request.text)
+        self._count()
+        as_typed = self.query
+        self._mend_typos()
+        if request.is_before_turn and _is_follow_up(self.query):
+            self._follow_up()
+        if self.query is not as_typed or self.query.carried:
+            self._count()
+        self.query.spans = self._period()
+        self._weigh()
 
     def is_by_another(self, unit: Unit) -> bool:
         """Return whether the question is about someone other than who said this message."""
         if self.speakers:
             return self.speakers[0] not in name_terms(unit.speaker or "")
-        if self.speaker:
-            return unit.speaker != self.speaker
+        if self._speaker:
+            return unit.speaker != self._speaker
         return self.query.role is not None and unit.role != self.query.role
 
+    def _read(self, text: str) -> Query:
+        return Query(unwrapped(text, self.boilerplate), self._reading.now)
 
-class Interpreter:
-    """Reads a request's text in the light of the indexes that have been surveyed for it."""
-
-    def __init__(self, indexes: Indexes, request: SearchRequest) -> None:
-        self._reading, self._indexes, self._request = indexes.reading, indexes, request
-        own = (part for part in indexes.parts if part.space == indexes.reading.access.own)
-        #: The part that has the audience's own conversations.
-        self._own = next((part for part in own if MESSAGE in part.kinds), None)
-        self._boilerplate = frozenset[str]()
-
-    def run(self, query: Query) -> Interpretation:
-        """`query` is the request's text as it stands."""
-        text = self._request.text
-        if self._request.is_before_turn and len(_PIECE.findall(text[:MAX_CHARS].strip())) > 1:
-            if self._own:
-                self._boilerplate = self._indexes.use(self._own, _boilerplate_terms)
-            query = parse(unwrapped(text, self._boilerplate), self._reading.now)
-        counts, forms = self._counts(query)
-        mended = self._followed_up(self._mended(query, counts, forms))
-        if mended is not query:
-            query, (counts, forms) = mended, self._counts(mended)
-        return self._weighed(query._replace(spans=self._period(query)), counts, forms)
-
-    def _counts(self, query: Query) -> tuple[Counter[str], Forms]:
-        """Return in how many units each term is, and which of them are forms of the query's."""
-        terms = [*query.terms, *query.related, UNITS, LENGTH, SPEAKER + self._pointed_at(query)]
+    def _count(self) -> None:
+        """Find in how many units each term is, and which terms are forms of the query's."""
+        query, forms = self.query, _WordForms(self.query)
+        terms = [*query.terms, *query.related, UNITS, LENGTH, SPEAKER + self._pointed_at()]
         terms += [NAMED + term for term in query.terms]
-        forms = _WordForms(query)
-        counts = self._indexes.total(lambda index: forms.counts(index, terms))
-        return counts, forms.among(counts)
+        self._counts = self._indexes.total(lambda index: forms.counts(index, terms))
+        self._forms = forms.among(self._counts)
 
-    def _mended(self, query: Query, counts: Counter[str], forms: Forms) -> Query:
-        """Return the query with its typos mended, such as "invoice" in place of "invoce"."""
-        known = {term for term, share in forms.values() if share == _FORM} | query.dating
-        known |= {term for other, (term, _) in query.related.items() if other in counts}
-        known |= {term.removeprefix(NAMED) for term in counts}
+    def _mend_typos(self) -> None:
+        """Replace the query by one without typos, such as with "invoice" in place of "invoce"."""
+        query = self.query
+        known = {term for term, share in self._forms.values() if share == _FORM} | query.dating
+        known |= {term for other, (term, _) in query.related.items() if other in self._counts}
+        known |= {term.removeprefix(NAMED) for term in self._counts}
         unknown = [query.words[t] for t in query.terms if t in query.words and t not in known]
         if len(unknown) > _MAX_TYPOS:
-            return query
-        meant = {word: it for word in unknown if (it := self._correction(fold(word), query))}
+            return
+        meant = {word: it for word in unknown if (it := self._correction(fold(word)))}
         if not meant:
-            return query
+            return
 
         def mend(typed: re.Match[str]) -> str:
             word = meant.get(typed[0].lower(), typed[0])
             return word[0].upper() + word[1:] if typed[0][0].isupper() else word
 
-        mended = parse(WORD.sub(mend, query.text), self._reading.now)
+        self.query = mended = Query(WORD.sub(mend, query.text), self._reading.now)
         typed = {term: word for word in meant for term in terms_of(meant[word])}
         typed = {term: word for term, word in typed.items() if term not in query.terms}
+        mended.words, mended.mended = mended.words | typed, frozenset(typed)
         # An embedder reads the text as typed: it copes with typos, and a mending may be wrong.
-        return mended._replace(text=query.text, words=mended.words | typed, mended=frozenset(typed))
+        mended.text = query.text
 
-    def _correction(self, word: str, query: Query) -> str | None:
+    def _correction(self, word: str) -> str | None:
         """Return the commonest word that is one slip away from a word that the store lacks."""
         for nearby in [] if word in everyday_words() else spelling.one_slip_away(word):
-            if query.language in (None, "english") and (known := _not_indexed() & set(nearby)):
+            if self.query.language in (None, "english") and (known := _not_indexed() & set(nearby)):
                 return min(known)
             words = dict(zip(stems_of(nearby), nearby, strict=True))
-            terms = [*words, *map(NAMED.__add__, words)]
-            counts = self._indexes.total(methodcaller("counts", terms))
+            counts = self._indexes.total(methodcaller("counts", words))
             for term in sorted(counts, key=lambda it: (-counts[it], it)):
-                stem = term.removeprefix(NAMED)
-                # A speaker's name has no other forms, but the stemmer may have taken its last "e".
-                is_spelled_so = term == stem or words[stem] in (stem, stem + "e")
-                if is_spelled_so and len(stem) >= spelling.MIN_LETTERS:
-                    return words[stem]
+                if len(term) >= spelling.MIN_LETTERS:
+                    return words[term]
         return None
 
-    def _followed_up(self, query: Query) -> Query:
-        """Join a follow-up to what the person said before it, and to the agent's last reply."""
-        if not (self._request.is_before_turn and _is_follow_up(query)):
-            return query
-        said, last_reply = self._said_before()
-        for text in said:
-            earlier = parse(unwrapped(text, self._boilerplate), self._reading.now)
+    def _follow_up(self) -> None:
+        """Join the query to what the person said before it, and to the agent's last reply."""
+        query, (said, last_reply) = self.query, self._said_before()
+        for earlier in map(self._read, said):
             if not earlier.is_small_talk and earlier.text != query.text:
-                query = query.following(earlier, earlier.names)
+                query.follow(earlier, earlier.names)
                 if not _is_follow_up(earlier):
                     break
-        if last_reply and not (reply := parse(last_reply, self._reading.now)).is_small_talk:
+        if last_reply and not (reply := Query(last_reply, self._reading.now)).is_small_talk:
             names = reply.names if len(reply.terms) <= _SHORT_REPLY_TERMS else ()
-            query = query.following(reply, reply.terms if query.has_no_subject else names)
-        return query
+            query.follow(reply, reply.terms if query.has_no_subject else names)
 
     def _said_before(self) -> tuple[list[str], str]:
         """Return the person's last messages, the latest first, and the agent's last reply."""
@@ -209,9 +185,9 @@ class Interpreter:
                     texts.setdefault(message.role, []).append(quote.text)
         return texts.get("person", []), texts.get("agent", [""])[0]
 
-    def _period(self, query: Query) -> list[tuple[float, float]]:
+    def _period(self) -> list[tuple[float, float]]:
         """Return the times from which the query wants what was said, as pairs of timestamps."""
-        request = self._request
+        request, query = self._request, self.query
         if query.is_about_last_talk:
             last_talk = methodcaller("last_talk", request.transcript)
             return self._indexes.use(self._own, last_talk) if self._own else []
@@ -220,17 +196,20 @@ class Interpreter:
         window = request.filters.window(self._reading.now.tzinfo)
         return [window] if window and not (query.terms or query.spans) else query.spans
 
-    def _pointed_at(self, query: Query) -> str:
+    def _pointed_at(self) -> str:
         """Return the speaker whom the query's "I" or "you" means, if it has either."""
-        if not (query.role and (audience := self._reading.audience)):
+        if not (self.query.role and (audience := self._reading.audience)):
             return ""
         person = self._request.asker or audience.speaker
-        return (person if query.role == "person" else audience.agent) or ""
+        return (person if self.query.role == "person" else audience.agent) or ""
 
-    def _weighed(self, query: Query, counts: Counter[str], forms: Forms) -> Interpretation:
+    def _weigh(self) -> None:
         """Give each term its worth. Of a very long query, only the rarest terms are kept."""
-        units, audience = counts[UNITS], self._reading.audience
-        for form, (term, share) in forms.items():
+        query, counts, audience = self.query, self._counts, self._reading.audience
+        #: How many units are searched, and how many terms they have on average.
+        self.units = units = counts[UNITS]
+        self.mean_length = max(counts[LENGTH] / max(units, 1), 4)
+        for form, (term, share) in self._forms.items():
             if share == _FORM:  # A word is as common as all its forms together.
                 counts[term] += counts[form]
 
@@ -240,38 +219,28 @@ class Interpreter:
             return log(1 + (units + _UNSEEN_UNITS - count + 0.5) / (count + 0.5))
 
         worth = {term: share * rarity(term) for term, share in query.terms.items()}
-        for term in query.terms:
-            if term not in counts and is_unspaced(term):
-                worth[term] *= _UNKNOWN_PAIR
         if len(worth) > _MAX_TERMS:
             best = sorted(worth, key=lambda term: (term in counts, worth[term]))[-_MAX_TERMS:]
             worth = {term: value for term, value in worth.items() if term in best}
-        terms = [Term(term, term, 1.0) for term in worth]
-        terms += [
-            Term(term, main, share * min(rarity(term) / rarity(main), 1))
-            for term, (main, share) in {**query.related, **forms}.items()
-            if term in counts and main in worth
-        ]
-        speakers = [term for term in query.terms if NAMED + term in counts]
-        shares = dict.fromkeys(query.dating, _DATE_WORD)
-        if worth.keys() - speakers:
-            shares |= dict.fromkeys(speakers, _SPEAKER_NAME)
-        speaker = self._pointed_at(query)
+        self.terms = [Term(term, term, 1.0) for term in worth]
+        for term, (main, share) in (query.related | self._forms).items():
+            if term in counts and main in worth:
+                self.terms.append(Term(term, main, share * min(rarity(term) / rarity(main), 1)))
+        #: The terms that name a speaker, in the query's order, and the same with the agent's name.
+        self.speakers = [term for term in query.terms if NAMED + term in counts]
+        self.people = frozenset([*self.speakers, *name_terms((audience and audience.agent) or "")])
+        #: What each of the query's own terms is worth in a note, and in a message.
+        self.in_notes, self.in_messages = worth, worth.copy()
+        if worth.keys() - self.speakers:
+            for name in worth.keys() & self.speakers:
+                self.in_messages[name] *= _SPEAKER_NAME
+        #: The terms that few units have, and what a term is worth that only one unit has.
+        self.rare = frozenset(term for term in worth if counts[term] <= 5 + units / 200)
+        self.rarest = rarity("")
+        speaker = self._pointed_at()
         is_one_of_several = bool(self._request.asker or (audience and audience.channel))
-        return Interpretation(
-            query=query,
-            terms=terms,
-            in_notes=worth,
-            in_messages={term: value * shares.get(term, 1) for term, value in worth.items()},
-            rare=frozenset(term for term in worth if counts[term] <= 5 + units / 200),
-            rarest=rarity(""),
-            speakers=speakers,
-            people=frozenset([*speakers, *name_terms((audience and audience.agent) or "")]),
-            speaker=speaker if SPEAKER + speaker in counts and is_one_of_several else None,
-            units=units,
-            mean_length=max(counts[LENGTH] / max(units, 1), 4),
-            boilerplate=self._boilerplate,
-        )
+        #: Who "I" or "you" is, if there are several people whom it could be.
+        self._speaker = speaker if SPEAKER + speaker in counts and is_one_of_several else None
 
 
 def _is_follow_up(query: Query) -> bool:
@@ -326,9 +295,9 @@ class _WordForms:
 
     def __init__(self, query: Query) -> None:
         self._query = query
-        # English does not inflect names, but many languages do.
-        fixed = query.dating | query.names if query.language == "english" else query.dating
-        terms = [term for term in query.terms if term in query.words and term not in fixed]
+        terms = [term for term in query.terms if term in query.words and term not in query.dating]
+        if query.language == "english":  # The index has given all forms of such a word one stem.
+            terms = [term for term in terms if not term.isascii()]
         terms = [term for term in terms if len(term) >= _MIN_STEM and not is_unspaced(term)]
         #: Each term that may have other forms, with its stem in each language that it may be in.
         self._stems = {term: self._stems_of(term) for term in terms[:_MAX_TERMS]}
@@ -342,17 +311,14 @@ class _WordForms:
     def counts(self, index: Index, more: Iterable[str]) -> dict[str, int]:
         """Return the counts of the terms that `among` may choose from, and of some more."""
         counts: dict[str, int] = {}
-        language, shorter = self._query.language, []
+        language, shorter = self._query.language, list[str]()
         for term, stems in self._stems.items():
             shorter += [term[:end] for end in range(_START, len(term))]
-            if language != "english":
-                starts = [term, *(stem for stem in stems.values() if len(stem) >= _MIN_STEM)]
-                counts |= index.counts_like(min(starts, key=len)[:_START], _OTHER_ROWS)
-            if len(term) >= _START:
-                counts |= index.counts_like(term, _ENGLISH_ROWS)
+            starts = [term, *(stem for stem in stems.values() if len(stem) >= _MIN_STEM)]
+            counts |= index.counts_like(min(starts, key=len)[:_START], _ROWS)
             if language in (None, "russian", "ukrainian") and term not in everyday_terms():
                 for glob in spelling.patterns_in_other_alphabet(term):
-                    others = index.counts_like(glob[0], 5 * _OTHER_ROWS, glob).keys()
+                    others = index.counts_like(glob[0], 5 * _ROWS, glob).keys()
                     alike = (
                         it for it in others - everyday_terms() if spelling.sound_alike(term, it)
                     )
@@ -367,11 +333,9 @@ class _WordForms:
                 by_start.setdefault(other[:_MIN_STEM], []).append(other)
                 if other in self._spellings:
                     forms[other] = (self._spellings[other], _FORM)
-        # The English stemmer leaves up to three letters of another language's ending.
-        slack = 0 if self._query.language == "english" else 3
         for term, stems in self._stems.items():
             for other in by_start.get(term[:_MIN_STEM], ()):
-                shared = max(_START, min(len(term), len(other)) - slack)
+                shared = max(_START, min(len(term), len(other)) - _ENDING)
                 if any(stem_in(language, other) == stem for language, stem in stems.items()):
                     forms[other] = (term, _FORM)
                 elif term[:shared] == other[:shared]:

@@ -28,9 +28,9 @@ from .databases import Contradiction, Database
 from .excerpts import Hit
 from .index import Index, IndexedFile
 from .indexes import Indexes, part_named, parts
-from .interpretation import Interpreter
+from .interpretation import Interpretation
 from .ranking import Closeness
-from .request import SearchRequest, parse
+from .request import Query, SearchRequest
 from .units import MESSAGE, IndexPart, Stale, UnitReader, hash_of, wording
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class SemanticSearch:
         """Return the question without its speakers and dates, which ranking uses in other ways."""
         self._indexes.begin(reading)
         self._indexes.survey(parts(reading, request.filters.kinds, request.people))
-        asked = Interpreter(self._indexes, request).run(parse(request.text, reading.now))
+        asked = Interpretation(self._indexes, request, Query(request.text, reading.now))
         query = asked.query
         subject = sorted((query.carried & query.names).difference(asked.speakers))
         words = (query.words.get(term, term) for term in subject)

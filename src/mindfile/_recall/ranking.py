@@ -25,13 +25,15 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from .._format.retractions import hashed
+from .._language.words import everyday_terms
 from .databases import Contradiction
 from .index import Index
 from .interpretation import Interpretation, Term
-from .request import Query, SearchRequest, everyday_terms
+from .request import Query, SearchRequest
 from .units import FILE_SHIFT, LONG, PASSAGE_BREAK, Trait, Unit, UnitPlace, use_term
 
 # What an occurrence of a term counts for, where one in a statement counts for 1.
@@ -144,7 +146,6 @@ def ranked(found: Sequence[Candidate], asked: Interpretation) -> list[Candidate]
     if query.dating.issuperset(best.near) and any(one.timely == 1 for one in found):
         trust *= _ONLY_A_DATE
     is_request = bool(closest) and not (query.is_about_the_past or asked.speakers)
-    factors: dict[tuple[str | None, str | None], float] = {}
     for one in found:
         unit = one.unit
         score = trust * (one.match / (best.match or 1) + _FILE * one.file_match / best_file)
@@ -153,13 +154,9 @@ def ranked(found: Sequence[Candidate], asked: Interpretation) -> list[Candidate]
         if one.timely:  # Of a day's messages, a short one such as "ok" says least.
             score += _IN_PERIOD * one.timely * min(unit.length / asked.mean_length, 1)
             score *= 1 + _PERIOD * one.timely
-        if (voice := (unit.speaker, unit.role)) not in factors:
-            factors[voice] = _factor(unit, asked)
-        if unit.length > LONG:
-            score *= _length_factor(unit, query)
         if is_request and _is_standing(unit):
             score *= _STANDING
-        one.score = score * factors[voice]
+        one.score = score * _voice_factor(unit, asked) * _length_factor(unit, query)
     scored = (one for one in found if one.score > 0)
     return sorted(scored, key=lambda it: (it.score, it.unit.at or 0, it.unit.id), reverse=True)
 
@@ -169,7 +166,7 @@ def _is_standing(unit: Unit) -> bool:
     return bool(unit.traits & Trait.STANDING) and unit.role in (None, "person")
 
 
-def _factor(unit: Unit, asked: Interpretation) -> float:
+def _voice_factor(unit: Unit, asked: Interpretation) -> float:
     """Return what a unit's score is multiplied by for who said it."""
     if unit.role is None:
         return _NOTE
@@ -203,17 +200,14 @@ class _Matcher:
     def __init__(self, asked: Interpretation, indexed: Container[str]) -> None:
         self._asked, query = asked, asked.query
         self._terms = [term for term in asked.terms if term.text in indexed]
-        self._contexts: dict[str, Counts] = {}
         self._dating = query.dating.intersection(asked.in_notes) if query.days else frozenset()
 
     def counts(self, unit: Unit) -> tuple[Counts, Counts]:
         """Return the counts of all its terms, and those of its questions."""
         norm = self._norm(unit.length)
         terms = self._in_passages(unit) if unit.length > LONG else self._count(unit.said, norm)
-        if unit.context not in self._contexts:
-            self._contexts[unit.context] = self._count(unit.context, 1)
-        if above := self._contexts[unit.context]:
-            _add(terms, above, _IN_HEADING)
+        if unit.context:
+            _add(terms, self._count(unit.context, 1), _IN_HEADING)
         if unit.implied:
             _add(terms, self._count(unit.implied, 1), _IMPLIED)
         if asked := self._count(unit.asked, norm) if unit.asked else {}:
@@ -350,24 +344,17 @@ class Ranking:
             for row in [row for row in rows if row >> 2 not in without] if without else rows:
                 scores[row] = get(row, 0.0) + values[row & 3]
 
-        def least_of_the_best() -> float:
-            return sorted(scores.values())[-self._breadth]  # Sorting the rows is far slower.
-
         def order(term: Term) -> tuple[bool, int]:
             return term.text != term.main, counts.get(term.text, 0)
 
         # Terms that the counts do not have are looked up too, since that is how damage shows.
-        unread = sum(share * worth[main] for _, main, share in self._asked.terms)
         for text, main, share in sorted(self._asked.terms, key=order):
             if counts.get(text, 0) <= room or (where and text == main):
                 rows = index.postings([text], where=where)
                 if not where and len(rows) != counts.get(text, 0):
                     raise Contradiction
                 room -= len(rows)
-                if len(rows) > len(scores) > self._breadth and unread < least_of_the_best():
-                    rows = list(scores.keys() & rows)  # No other unit can still become a seed.
                 count_in(rows, share * worth[main])
-                unread -= share * worth[main]
             elif text == main:
                 common.append(text)
         if common:
@@ -378,7 +365,8 @@ class Ranking:
             if len(scores) < self._breadth and len(common) > 1:
                 count_in(index.postings(common[:1], self._breadth), worth[common[0]])
         if len(scores) > self._breadth:
-            self.is_partial, least = True, least_of_the_best()
+            # Sorting only the values is far quicker than sorting all rows by them.
+            self.is_partial, least = True, sorted(scores.values())[-self._breadth]
             scores = {row: it for row, it in scores.items() if it >= least}
         best = sorted(sorted(scores), key=scores.__getitem__)[-self._breadth :]
         return [row >> 2 for row in reversed(best)]
@@ -442,15 +430,11 @@ class Ranking:
 
     def _reply(self, question: Unit) -> list[int]:
         """Return the ids of the next messages by someone else. People send several in a row."""
-        reply: list[int] = []
-        for id_ in range(question.id + 1, question.id + _REPLY_REACH + 1):
-            if not (unit := self._units.get(id_)):
-                break
-            if (unit.speaker, unit.role) != (question.speaker, question.role):
-                reply.append(id_)
-            elif reply:
-                break
-        return reply or [question.id + 1]
+        later = map(self._units.get, range(question.id + 1, question.id + _REPLY_REACH + 1))
+        for is_own, run in groupby(filter(None, later), lambda it: it.voice == question.voice):
+            if not is_own:
+                return [unit.id for unit in run]
+        return [question.id + 1]
 
 
 # The gate.
@@ -459,8 +443,6 @@ class Ranking:
 _ENOUGH = 1.5
 #: The points that a further note needs, once the gate is open.
 _ENOUGH_TO_JOIN = 1.3
-#: A note with this share of the best score may join without points. See `_is_a_rival`.
-_RIVAL = 0.5
 #: For covering the whole message, and for each word of it that no other unit has.
 _FOR_WHOLE_MESSAGE, _FOR_RARE_WORD = 1.2, 0.75
 #: For a message that speaks of the person, as with "my" or "did I".
@@ -500,7 +482,7 @@ MAX_VARIANTS = 5
 
 def repeat_group(one: Candidate) -> Hashable:
     """Return a value that is the same for all units that may be repeats of one another."""
-    return one.unit.shape, one.unit.speaker, one.unit.role, frozenset(one.own)
+    return one.unit.shape, one.unit.voice, frozenset(one.own)
 
 
 def good_enough(
@@ -550,15 +532,8 @@ class _Gate:
             one
             for one in self.near_the_best()
             if (one.unit.role and one not in self._routine and not _is_filler(one))
-            or self._is_a_rival(one)
             or self._has(to_join, one)
         ]
-
-    def _is_a_rival(self, one: Candidate) -> bool:
-        """Return whether a unit scores near the best, with an uncommon word of a short message."""
-        telling = one.own.keys() - everyday_terms() - self._helpers - self._query.dating
-        is_near = one.score >= _RIVAL * self._single[0].score
-        return is_near and bool(telling) and len(self._query.clauses) <= 2
 
     def _has(self, points: float, one: Candidate) -> bool:
         """Return whether a unit has so many points, or needs none for its date or its meaning."""

@@ -28,9 +28,9 @@ from .._text.quoting import element, without_context
 from .excerpts import Hits
 from .index import Index
 from .indexes import Indexes, parts
-from .interpretation import Interpretation, Interpreter
+from .interpretation import Interpretation
 from .ranking import Candidate, Closeness, Ranking, good_enough, ranked
-from .request import Filters, Moment, Names, Query, SearchRequest, limit_for, parse
+from .request import Filters, Moment, Names, Query, SearchRequest, limit_for
 from .selection import RERANK_DEPTH, Routines, Selection, listed, why_chosen, with_update
 from .units import MESSAGE, Trait
 
@@ -167,7 +167,7 @@ class TurnRecall:
 
     def _has_work(self, reading: Reading) -> bool:
         is_on = reading.settings.recall and reading.settings.recall_limit != 0
-        return is_on and not parse(self._request.text, reading.now).is_small_talk
+        return is_on and not Query(self._request.text, reading.now).is_small_talk
 
 
 def failed_search(error: Exception) -> Hits:
@@ -237,7 +237,7 @@ class Search:
             reading.disclose.search_before_turn()
         else:
             reading.disclose.search(outside=request.outside)
-        query = parse(request.text, reading.now)
+        query = Query(request.text, reading.now)
         is_idle = request.is_before_turn and query.is_small_talk
         if request.wants_due or not is_idle:
             self._indexes.begin(reading)
@@ -249,10 +249,10 @@ class Search:
         """Rank and select. Do so again if the index was outdated, or gave too few candidates."""
         request, indexes = self._request, self._indexes
         widening, repairs, is_sampling = 1, 0, False
+        asked = Interpretation(indexes, request, as_written)
+        if request.is_before_turn and asked.query.is_small_talk:
+            return Hits(why=_SMALL_TALK)
         while True:
-            asked = Interpreter(indexes, request).run(as_written)
-            if request.is_before_turn and asked.query.is_small_talk:
-                return Hits(why=_SMALL_TALK)
             breadth = min(self._breadth(asked) * widening, _MAX_BREADTH)
             ranking = self._rank(asked, breadth)
             if is_sampling and self._routines.notice(ranking):  # One routine was behind another.
@@ -265,6 +265,7 @@ class Search:
                 repairs += 1
                 for part, names in selection.stale.items():
                     indexes.distrust(part, names)
+                asked = Interpretation(indexes, request, Query(request.text, self._reading.now))
             elif selection.wants_more and could_find_more and breadth < _MAX_BREADTH:
                 widening *= 5
                 # Only hits for a model are folded. A sample might miss the caller's dates.
@@ -342,15 +343,16 @@ class Search:
 
         def find(index: Index) -> list[Candidate]:
             ids = index.naming(days, _DUE_CANDIDATES)
-            units = filter(None, map(index.units(ids).get, ids)) if ids else ()
-            notes = (unit for unit in units if unit.traits & Trait.LASTING)
-            return [Candidate(index.part, index.name_of(note), note) for note in notes]
+            notes = index.places(ids, f"AND traits & {Trait.LASTING:d}") if ids else []
+            notes.sort(key=lambda note: ids.index(note.unit.id))
+            return [Candidate(note.part, note.name, note.unit) for note in notes]
 
         if not (found := indexes.gather(find)):
             return hits
         given, is_known = {key for hit in hits for key in hit._keys}, self._request.is_known
         request = self._request._replace(text="", is_known=lambda it: it in given or is_known(it))
-        asked = Interpreter(indexes, request).run(parse("", now)._replace(days=days))
+        asked = Interpretation(indexes, request, Query("", now))
+        asked.query.days = days
         selection = Selection(indexes, request, asked, Routines())
         due = tuple(selection.alone(found, _DUE_BYTES))
         return attrs.evolve(hits, due=due, more_due=selection.cut)

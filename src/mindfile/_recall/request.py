@@ -1,6 +1,6 @@
 """What a search is asked: the caller's request, and what its text asks for.
 
-`SearchRequest` and `Filters` hold the caller's arguments. `parse` reads the text as a `Query`. For
+`SearchRequest` and `Filters` hold the caller's arguments. `Query` reads the text. For
 example, "What did I cook yesterday?" has the term "cook", names yesterday as its period, and is
 about the words of the person. That step reads only the text. `interpretation.py` then reads the
 query in the light of what is stored.
@@ -11,17 +11,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import cache
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from .._errors import InvalidInputError
 from .._format.checks import MAX_ID_BYTES, checked_day, checked_list, checked_moment, checked_text
 from .._format.layout import conversation_name, stem_of
 from .._format.settings import RecallKind
 from .._format.transcripts import ROLES, transcript_name
-from .._language.dates import Days, period_in
-from .._language.detection import read_wording
-from .._language.vocabulary import entries, everyday_words
-from .._language.words import fold, is_unspaced, terms_of, words_in
+from .._language.dates import period_in
+from .._language.detection import Wording
+from .._language.vocabulary import entries
+from .._language.words import everyday_terms, fold, is_unspaced, listed_terms, terms_of, words_in
 from .._text.names import folded
 from .._text.patterns import pattern
 from .index import Index, IndexedFile
@@ -210,46 +210,88 @@ _NAME_LIKE = pattern(r"(?<=[^.!?\s] )[A-ZА-Я][^\s,.?!]+|\b(?=[\w-]*\d)[a-zA-Z]
 _UNSPACED_DATE = pattern(r"(\d ?[日号號일])")
 
 
-class Query(NamedTuple):
+class Query:
     """What a text asks for, as far as the text itself tells."""
 
-    text: str
-    #: Snowball's name for its language, or None if its words do not tell.
-    language: str | None
-    #: Each term with how much it counts, in the order of the text.
-    terms: dict[str, float]
-    #: The word, in lower case, that each term comes from. Numbers and pairs of letters have none.
-    words: dict[str, str]
-    #: Terms that may stand for one of those, each with that one and how much it counts.
-    related: dict[str, tuple[str, float]]
-    #: The terms that only name the period, such as "march" in "What did I buy in March?".
-    dating: frozenset[str]
-    #: The terms that are written like a name or an identifier.
-    names: frozenset[str]
-    #: The days that it names. They find the notes and messages that name them too.
-    days: list[Days]
-    #: The same days as pairs of timestamps, if it asks for what was said or written on them.
-    spans: list[tuple[float, float]]
-    #: Whose words "I" or "you" point to.
-    role: Literal["person", "agent"] | None
-    is_about_the_past: bool
-    #: Whether its period is that of the conversation before, which only the index knows.
-    is_about_last_talk: bool
-    is_small_talk: bool
-    #: Whether it speaks of the person, as "my" and "did I" do.
-    is_personal: bool
-    #: Whether it asks who, when, where, why or what was.
-    asks_for_a_fact: bool
-    #: Whether it has a pronoun such as "she", or starts with "and".
-    points_back: bool
-    #: The terms of its words of small talk, such as "thanks".
-    chatter: frozenset[str]
-    #: If the text has several clauses, the terms of each, without small talk and dates.
-    clauses: list[frozenset[str]]
-    #: The terms of words whose spelling was mended. `words` has them as they were typed.
-    mended: frozenset[str] = frozenset()
-    #: The terms that a follow-up has taken over from the messages before it.
-    carried: frozenset[str] = frozenset()
+    def __init__(self, text: str, now: datetime) -> None:
+        """`now` gives the days that words such as "yesterday" mean."""
+        if len(text) > MAX_CHARS:
+            text = f"{text[: MAX_CHARS // 2]} {text[-MAX_CHARS // 2 :]}"
+        self.text = " ".join(text.split())
+        lower, wording = fold(self.text), Wording(self.text)
+        #: Snowball's name for its language, or None if its words do not tell.
+        self.language = wording.language
+        pronoun = _PRONOUN.search(_POLITE.sub("", lower))
+        #: Whose words "I" or "you" point to.
+        self.role = ("person" if pronoun[1] else "agent") if pronoun else None
+        #: Whether it speaks of the person, as "my" and "did I" do.
+        self.is_personal = wording.has("possessives") or bool(_PERSONAL.search(lower))
+        #: Whether it asks who, when, where, why or what was.
+        self.asks_for_a_fact = bool(_ASKS_FOR_A_FACT.search(lower))
+        #: Whether it has a pronoun such as "she", or starts with "and".
+        self.points_back = wording.has("pronouns") or bool(_CONTINUES.match(lower))
+        #: The terms of words whose spelling was mended. `words` has them as they were typed.
+        self.mended = frozenset[str]()
+        #: The terms that a follow-up has taken over from the messages before it.
+        self.carried = frozenset[str]()
+        self._read_period(lower, now)
+        self._read_terms(lower, wording, now.date())
+
+    def _read_period(self, lower: str, now: datetime) -> None:
+        today, period = now.date(), period_in(lower, now.date(), self.language)
+        is_past = bool(_PAST.search(lower) or (period and period.looks_back(today)))
+        days = [(a, b) for a, b in period.spans if a.year > 1 and b.year < 9999] if period else []
+        #: The days that it names. Without a verb in the past, "on Friday" is the coming one.
+        self.days = days if is_past else sorted(span for span in days if span[1] >= today)
+        #: The same days as pairs of timestamps, if it asks for what was said or written on them.
+        self.spans = [_timestamps(first, last, now) for first, last in self.days]
+        #: The words that name the period.
+        self._period = lower[period.start : period.end] if period and self.days else ""
+        if last_talk := None if self.days else _LAST_TALK.search(lower):
+            self._period, is_past = last_talk[0], True
+        self.is_about_the_past = is_past
+        #: Whether its period is that of the conversation before, which only the index knows.
+        self.is_about_last_talk = bool(last_talk)
+        #: The terms that only name the period, such as "march" in "What did I buy in March?".
+        self.dating = frozenset(terms_of(self._period))
+        if not is_past:  # "Swimming on Fridays" answers a question about the coming Friday.
+            self.dating -= listed_terms("weekdays")
+
+    def _read_terms(self, lower: str, wording: Wording, today: date) -> None:
+        text, dating = self.text, self.dating
+        content = _UNSPACED_DATE.sub(r"\1 ", wording.content)
+        every = list(dict.fromkeys(terms_of(content) or terms_of(text)))
+        framing, small_talk = listed_terms("framing"), listed_terms("small talk")
+        filler = listed_terms("chat filler").union(*map(terms_of, wording.pleasantries)) - dating
+        names = frozenset(terms_of(" ".join(_NAME_LIKE.findall(text)))) - dating
+        kept = [term for term in every if term not in framing or term in names]
+        kept = [term for term in kept if term not in filler] or kept
+        if not kept and not self.days:
+            kept = every
+        letters = {one for term in every if len(term) > 1 and is_unspaced(term) for one in term}
+        #: Each term with how much it counts, in the order of the text.
+        self.terms = {term: _LETTER if term in letters else 1.0 for term in kept}
+        #: The word, in lower case, that each term comes from. Numbers and letter pairs have none.
+        self.words = _words_by_term(content)
+        #: Terms that may stand for one of those, each with that one and how much it counts.
+        self.related = {
+            other: (term, share)
+            for term in self.terms
+            for other, share in _related().get(term, {}).items()
+            if other not in self.terms and term not in names | dating
+        }
+        #: The terms that are written like a name or an identifier.
+        self.names = names - small_talk - filler
+        #: The terms of its words of small talk, such as "thanks".
+        self.chatter = small_talk.intersection(every)
+        topical, clauses = frozenset(kept) - small_talk - filler - dating, _CLAUSE_BREAK.split(text)
+        #: If the text has several clauses, the terms of each, without small talk and dates.
+        self.clauses = [topical.intersection(terms_of(one)) for one in clauses if len(clauses) > 1]
+        # Common words can make a real question: "Where do I work?" or "What is on tomorrow?".
+        is_question = bool(_ASKS.search(lower) and every and (self.is_personal or self._period))
+        if self._period and (self.is_about_the_past or ("?" in lower and self.days[0][1] > today)):
+            is_question |= self.chatter <= dating
+        self.is_small_talk = (wording.is_small_talk() or topical <= framing) and not is_question
 
     @property
     def has_no_subject(self) -> bool:
@@ -263,101 +305,18 @@ class Query(NamedTuple):
         kept = [word for word in self.text.split() if gone.isdisjoint(terms_of(word))]
         return " ".join(kept) if self.terms.keys() - gone else self.text
 
-    def following(self, earlier: Query, subject: Container[str]) -> Query:
-        """Return this query as a follow-up to an earlier message.
+    def follow(self, earlier: Query, subject: Container[str]) -> None:
+        """Make this query a follow-up to an earlier message.
 
         `subject` has the earlier terms that count in full, such as the names that "she" may mean.
         """
         new = earlier.terms.keys() - self.terms.keys() - earlier.chatter - earlier.dating
-        shares = {
-            term: share if term in subject else share * _CARRIED
-            for term, share in earlier.terms.items()
-            if term in new
-        }
-        return self._replace(
-            terms=self.terms | shares,
-            words=earlier.words | self.words,
-            names=self.names | {name for name in earlier.names & new if name in subject},
-            carried=self.carried | new,
-        )
-
-
-def parse(text: str, now: datetime) -> Query:
-    """Read a message or a query. `now` gives the days that words such as "yesterday" mean."""
-    if len(text) > MAX_CHARS:
-        text = f"{text[: MAX_CHARS // 2]} {text[-MAX_CHARS // 2 :]}"
-    text = " ".join(text.split())
-    lower, wording = fold(text), read_wording(text)
-    content = _UNSPACED_DATE.sub(r"\1 ", wording.content)
-    every = list(dict.fromkeys(terms_of(content) or terms_of(text)))
-    named, days, is_past = _period_of(lower, now.date(), wording.language)
-    if last_talk := None if days else _LAST_TALK.search(lower):
-        named, is_past = last_talk[0], True
-    dating = frozenset(terms_of(named))
-    if not is_past:  # "Swimming on Fridays" answers a question about the coming Friday.
-        dating -= _terms_of(entries("weekdays"))
-
-    framing, small_talk = _terms_of(entries("framing")), _terms_of(entries("small talk"))
-    filler = _terms_of(entries("chat filler")).union(*map(terms_of, wording.pleasantries)) - dating
-    names = frozenset(terms_of(" ".join(_NAME_LIKE.findall(text)))) - dating
-    kept = [term for term in every if term not in framing or term in names]
-    kept = [term for term in kept if term not in filler] or kept
-    if not kept and not days:
-        kept = every
-    letters = {letter for term in every if len(term) > 1 and is_unspaced(term) for letter in term}
-    terms = {term: _LETTER if term in letters else 1.0 for term in kept}
-
-    topical = frozenset(terms) - small_talk - filler - dating
-    is_idle = wording.is_small_talk or not (topical - framing)
-    # Common words can make a real question, such as "Where do I work?" or "What is on tomorrow?".
-    is_personal = wording.is_personal or bool(_PERSONAL.search(lower))
-    asks_something = bool(_ASKS.search(lower) and every and (is_personal or named))
-    if named and (is_past or ("?" in lower and days[0][1] > now.date())):
-        asks_something |= (small_talk - dating).isdisjoint(every)
-    pronoun = _PRONOUN.search(_POLITE.sub("", lower))
-    clauses = _CLAUSE_BREAK.split(text)
-    return Query(
-        text=text,
-        language=wording.language,
-        terms=terms,
-        words=_words_by_term(content),
-        related={
-            other: (term, share)
-            for term in terms
-            for other, share in _related().get(term, {}).items()
-            if other not in terms and term not in names | dating
-        },
-        dating=dating,
-        names=names - small_talk - filler,
-        days=days,
-        spans=[_timestamps(first, last, now) for first, last in days],
-        role=("person" if pronoun[1] else "agent") if pronoun else None,
-        is_about_the_past=is_past,
-        is_about_last_talk=bool(last_talk),
-        is_small_talk=is_idle and not asks_something,
-        is_personal=is_personal,
-        asks_for_a_fact=bool(_ASKS_FOR_A_FACT.search(lower)),
-        points_back=wording.points_back or bool(_CONTINUES.match(lower)),
-        chatter=small_talk.intersection(every),
-        clauses=[topical.intersection(terms_of(one)) for one in clauses if len(clauses) > 1],
-    )
-
-
-def everyday_terms() -> frozenset[str]:
-    """Return the terms that any English text may have, and that so tell little about one."""
-    return _terms_of(everyday_words())
-
-
-def _period_of(lower: str, today: date, language: str | None) -> tuple[str, list[Days], bool]:
-    """Return the words that name a period, its days, and whether the text is about the past."""
-    is_past, period = bool(_PAST.search(lower)), period_in(lower, today, language)
-    if not period:
-        return "", [], is_past
-    is_past = is_past or period.looks_back(today)
-    days = [(first, last) for first, last in period.spans if first.year > 1 and last.year < 9999]
-    # Without a verb in the past, "on Friday" is the coming one.
-    days = days if is_past else sorted(span for span in days if span[1] >= today)
-    return (lower[period.start : period.end] if days else ""), days, is_past
+        for term, share in earlier.terms.items():
+            if term in new:
+                self.terms[term] = share if term in subject else share * _CARRIED
+        self.words = earlier.words | self.words
+        self.names |= {name for name in earlier.names & new if name in subject}
+        self.carried |= new
 
 
 def _words_by_term(text: str) -> dict[str, str]:
@@ -372,11 +331,6 @@ def _timestamps(first: date, last: date, now: datetime) -> tuple[float, float]:
     start = datetime.combine(first, time.min, now.tzinfo)
     end = datetime.combine(last + timedelta(1), time.min, now.tzinfo)
     return start.timestamp(), end.timestamp()
-
-
-@cache
-def _terms_of(words: frozenset[str]) -> frozenset[str]:
-    return frozenset(terms_of(" ".join(words)))
 
 
 @cache

@@ -26,7 +26,7 @@ from .indexes import Indexes
 from .interpretation import Interpretation
 from .ranking import MAX_VARIANTS, SHORT_FACT, Candidate, repeat_group
 from .request import Query, SearchRequest
-from .units import FILE_SHIFT, MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
+from .units import MESSAGE, IndexPart, Stale, Trait, Unit, UnitPlace
 
 #: The most text that one hit may have.
 _EXCERPT_BYTES = 1200
@@ -316,9 +316,7 @@ class Selection:
         """Return the message before this one, if this one makes little sense without it."""
         # A model's bytes are better spent on more hits, so it gets this only for a short answer.
         borrows_words = self._request.max_bytes is None and len(one.own) < len(one.near)
-        # The low bits of an id give the place in the file. The message at 0 has none before it.
-        is_first = one.unit.id % (1 << FILE_SHIFT) == 0
-        if is_first or (one.unit.length > SHORT_FACT and not borrows_words):
+        if one.unit.is_first or (one.unit.length > SHORT_FACT and not borrows_words):
             return None
         id_ = one.unit.id - 1
         previous = one.previous or self._indexes.use(one.part, lambda it: it.units([id_]).get(id_))
@@ -352,7 +350,7 @@ def with_update(kept: list[Candidate], ranking: Sequence[Candidate]) -> list[Can
 
 
 def _updates_first(hits: Iterable[Shown]) -> list[Shown]:
-    """Of two statements about the same thing, give the later one the better place and score."""
+    """Of two statements about the same thing, put the later first, with the better score."""
 
     def replaces(new: Shown, old: Shown) -> bool:
         at, before = new.hit.at, old.hit.at
@@ -362,24 +360,21 @@ def _updates_first(hits: Iterable[Shown]) -> list[Shown]:
             is_later = bool(at and before and at > before)
         return is_later and new.hit.outside <= old.hit.outside and _restates(new.found, old.found)
 
-    shown = list(hits)
-    order = shown.copy()
+    order = list(hits)
     for at in range(1, min(len(order), 2 * _RIVALS)):
         for ahead in range(at):
             if replaces(order[at], order[ahead]):
                 found, hit = order.pop(at)
                 why = "; ".join(filter(None, [hit.why, "is later than a like statement"]))
-                order.insert(ahead, Shown(found, attrs.evolve(hit, why=why)))
+                later = attrs.evolve(hit, why=why, score=order[ahead].hit.score)
+                order.insert(ahead, Shown(found, later))
                 break
-    return [
-        one if one is was else Shown(one.found, attrs.evolve(one.hit, score=was.hit.score))
-        for one, was in zip(order, shown, strict=True)
-    ]
+    return order
 
 
 def _restates(new: Candidate, old: Candidate) -> bool:
     """Return whether one says nearly what the other does, or says that it has changed."""
-    voices = {(unit.speaker, unit.role) for unit in (new.unit, old.unit) if unit.role}
+    voices = {unit.voice for unit in (new.unit, old.unit) if unit.role}
     only_asks = new.unit.traits & Trait.QUESTION and not new.unit.traits & Trait.CORRECTION
     if len(voices) > 1 or only_asks or new.timely < old.timely:
         return False

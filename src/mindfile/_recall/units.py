@@ -97,6 +97,15 @@ class Unit(NamedTuple):
     shape: int
     variant: int
 
+    @property
+    def voice(self) -> tuple[str | None, str | None]:
+        return self.speaker, self.role
+
+    @property
+    def is_first(self) -> bool:
+        """Whether no unit of its file comes before it."""
+        return self.id % (1 << FILE_SHIFT) == 0
+
 
 #: A unit's `start`, `end` and `hash`, by which it is known again.
 Mark = tuple[int, int, int]
@@ -180,8 +189,6 @@ def words_of(block: Block) -> str:
 
 def _shortened(headings: tuple[str, ...]) -> tuple[str, ...]:
     """Each note below a heading repeats it, so a very long heading counts only by its start."""
-    if sum(map(len, headings)) <= _MAX_HEADING_CHARS:
-        return headings
     return tuple(heading[:_MAX_HEADING_CHARS] for heading in headings)
 
 
