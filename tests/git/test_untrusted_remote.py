@@ -74,6 +74,13 @@ def test_committed_conflict_markers_never_reach_the_briefing(laptop, clone, remo
     assert "<<<" not in git(remote, "show", f"main:{MEMORY}")
 
 
+def test_conflict_markers_in_an_adopted_clone_never_reach_the_briefing(clone):
+    push_by_hand(clone, {MEMORY: "<<<<<<< HEAD\n- one\n=======\n- two\n>>>>>>> theirs\n"})
+    with Workspace(clone) as adopted:
+        adopted.git.init()
+        assert texts(adopted.agent("support").notes()) == ["one", "two"]
+
+
 def test_a_page_about_conflict_markers_keeps_them(laptop, clone):
     page = "Title\n=======\n\n```\n<<<<<<< HEAD\na\n=======\nb\n>>>>>>> x\n```\n"
     push_by_hand(clone, {"wiki/git.md": page})

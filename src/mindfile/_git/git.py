@@ -10,11 +10,12 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import attrs
 
+from .._core.draft import Draft
 from .._core.hand_edits import changed_names
 from .._core.reading import Reading
 from .._core.scope import Scope
@@ -22,6 +23,7 @@ from .._errors import GitError, InvalidInputError, UnreadableError
 from .._format.checks import MAX_NAME_BYTES, checked_list, checked_text
 from .._format.layout import locate
 from .._format.stored import LIBRARY
+from .._text.merge import without_markers
 from .branch import (
     TRAILER,
     Branch,
@@ -264,11 +266,20 @@ def _adopt(branch: Branch, tip: str | None) -> None:
         places = {path: locate(path) for path in missing}
         return [p for p, (s, name) in places.items() if not any(reading.history(s).of_file(name))]
 
+    def unmark(draft: Draft) -> None:
+        for path in notes:
+            with suppress(UnreadableError):
+                text = draft.text(path)
+                if (cleaned := without_markers(text, in_code=False)) != text:
+                    draft.write(path, cleaned)
+
     # Git may have files that the folder never had, as after a sparse clone. Committing them as
     # deleted would delete them on every machine.
     state.not_checked_out = {
         path: Skipped("", "It is not checked out.") for path in scope.read(never_here)
     }
+    if notes:
+        scope.change("take out conflict markers", unmark)
     ignore = repository.folder / ".gitignore"
     # A committed `.gitignore` keeps private data out even in a clone that never ran `init`.
     if ".gitignore" not in tree and not os.path.lexists(ignore):
