@@ -1,8 +1,4 @@
-"""What waits for a person: what its kinds have in common, and how proposals are read.
-
-There are five kinds. `_people/proposals.py` has the four that are stored as proposals, and
-`_people/review.py` has notes from outside. Each is a `WaitingItem`, so no other code has to tell
-them apart.
+"""How stored proposals are read, and who may see them. `_people/proposals.py` decides them.
 
 A proposal is one JSON file under `.mindfile/proposals/`, in the folder of the space that it came
 from. `_core/policy.py` writes it, and deciding it deletes it.
@@ -12,7 +8,6 @@ from __future__ import annotations
 
 import json
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -20,10 +15,8 @@ from typing import Any, Literal
 import attrs
 
 from .._core.access import READ, Access
-from .._core.changes import Change, ProposedFile
-from .._core.draft import Draft
+from .._core.changes import ProposedFile
 from .._core.reading import Reading
-from .._core.scope import Scope
 from .._errors import MindfileError, NotFoundError
 from .._format.checks import DAMAGE
 from .._format.layout import ABOUT, SHARED, Space, checked_path, locate, space_of, space_of_folder
@@ -40,52 +33,6 @@ _NAME = re.compile(r"([0-9a-f]{20})-[0-9a-f]+\.json")
 _QUOTED_NOTES, _QUOTED_CHARS = 2, 100
 #: Turns a path of the layout into the name by which the caller knows the file.
 Shown = Callable[[str], str]
-
-
-class WaitingItem(ABC):
-    """One thing that waits for a person. A subclass can describe, accept and reject itself."""
-
-    #: The journal's reasons for accepting it and for rejecting it.
-    reasons: tuple[str, str]
-    #: What rejecting it does, in a sentence.
-    if_rejected: str
-    #: "approve" or "reject", if that decision cannot be carried out.
-    impossible: str | None = None
-    id: str
-    #: The space that it came from, and the files that it is about.
-    space: Space
-    paths: tuple[str, ...]
-
-    @abstractmethod
-    def action(self, shown: Shown) -> str:
-        """Return what accepting it would do, in a sentence."""
-
-    @abstractmethod
-    def diff(self) -> str:
-        """Return the same as a unified diff."""
-
-    @abstractmethod
-    def take(self, draft: Draft, decision: str) -> WaitingItem:
-        """Return it as it is under the draft's lock. Raise if the caller may not decide it."""
-
-    @abstractmethod
-    def accept(self, draft: Draft, *, merge: bool, trust: bool) -> None: ...
-
-    @abstractmethod
-    def reject(self, draft: Draft) -> None: ...
-
-    def commit_accepted(self, scope: Scope, *, merge: bool, trust: bool) -> Change:
-        """Accept it as one change by the caller."""
-        return self.decider(scope).change(
-            self.reasons[0], lambda d: self.take(d, "accepted").accept(d, merge=merge, trust=trust)
-        )
-
-    def commit_rejected(self, scope: Scope) -> None:
-        self.decider(scope).change(self.reasons[1], lambda d: self.take(d, "rejected").reject(d))
-
-    def decider(self, scope: Scope) -> Scope:
-        """Return the scope in which the caller's decision is carried out."""
-        return scope
 
 
 def in_quotes(texts: Sequence[str]) -> str:

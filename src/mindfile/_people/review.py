@@ -41,63 +41,6 @@ _REVIEWED_KINDS = ("briefing", "topic", "wiki", "about", "soul", "rules")
 _ONLY_NAME = "Only the name is from outside, so it cannot be rejected. Approve it, or rename it."
 
 
-@attrs.frozen(kw_only=True)
-class ReviewItem:
-    """One thing that waits for a person, as `review()` lists it. `str()` gives its `action`."""
-
-    id: str
-    #: A proposal's kind, or "outside" for a note or a page that is saved but not trusted.
-    kind: Literal["change", "note", "setting", "outside"]
-    #: The files that it is about, as the caller names them.
-    paths: tuple[str, ...]
-    #: Who wrote or proposed it and when, as far as the journal knows.
-    by: str | None
-    at: datetime | None
-    #: Why it waits.
-    why: str
-    #: Whether content from outside may have steered it.
-    outside: bool
-    #: What approving does, in a sentence such as `Replace "Desk 2" with "Desk 4" in MEMORY.md.`
-    action: str = ""
-    #: What rejecting does, in a sentence.
-    if_rejected: str = ""
-    _subject: Proposed | OutsideNote = attrs.field(repr=False, eq=False)
-    _scope: Scope = attrs.field(repr=False, eq=False)
-
-    @property
-    def diff(self) -> str:
-        """What approving would do to what the agent is told, as a unified diff."""
-        return self._subject.diff()
-
-    def approve(self, *, merge: bool = False) -> Change:
-        """Do what `diff` shows, and trust its words. The journal can undo it.
-
-        If a file has changed since, both edits are kept where they do not overlap.
-
-        Args:
-            merge: Store a setting even if someone has changed it since.
-
-        Raises:
-            NotFoundError: It was decided, withdrawn or edited meanwhile.
-            ConflictError: An edit that overlaps it was made since it was listed.
-            NotAllowedError: The caller may not write its file.
-        """
-        merge = merge or self.kind != "setting"
-        return self._subject.decide(self._scope, accepted=True, merge=merge, trust=True)
-
-    def reject(self) -> None:
-        """Drop a proposal, or remove a note from outside. The journal can bring the note back.
-
-        Raises:
-            NotFoundError: It was decided, withdrawn or edited meanwhile.
-            NotAllowedError: The caller may not write its file.
-        """
-        self._subject.decide(self._scope, accepted=False)
-
-    def __str__(self) -> str:
-        return self.action
-
-
 class OutsideNote:
     """A labelled note or wiki page. If a file has neither, its labelled headings or its name.
 
@@ -159,6 +102,63 @@ class OutsideNote:
         else:
             raise InvalidInputError(f"{self._name}: {_ONLY_NAME}")
         draft.summary = f"Removed from {self._name}."
+
+
+@attrs.frozen(kw_only=True)
+class ReviewItem:
+    """One thing that waits for a person, as `review()` lists it. `str()` gives its `action`."""
+
+    id: str
+    #: A proposal's kind, or "outside" for a note or a page that is saved but not trusted.
+    kind: Literal["change", "note", "setting", "outside"]
+    #: The files that it is about, as the caller names them.
+    paths: tuple[str, ...]
+    #: Who wrote or proposed it and when, as far as the journal knows.
+    by: str | None
+    at: datetime | None
+    #: Why it waits.
+    why: str
+    #: Whether content from outside may have steered it.
+    outside: bool
+    #: What approving does, in a sentence such as `Replace "Desk 2" with "Desk 4" in MEMORY.md.`
+    action: str = ""
+    #: What rejecting does, in a sentence.
+    if_rejected: str = ""
+    _subject: Proposed | OutsideNote = attrs.field(repr=False, eq=False)
+    _scope: Scope = attrs.field(repr=False, eq=False)
+
+    @property
+    def diff(self) -> str:
+        """What approving would do to what the agent is told, as a unified diff."""
+        return self._subject.diff()
+
+    def approve(self, *, merge: bool = False) -> Change:
+        """Do what `diff` shows, and trust its words. The journal can undo it.
+
+        If a file has changed since, both edits are kept where they do not overlap.
+
+        Args:
+            merge: Store a setting even if someone has changed it since.
+
+        Raises:
+            NotFoundError: It was decided, withdrawn or edited meanwhile.
+            ConflictError: An edit that overlaps it was made since it was listed.
+            NotAllowedError: The caller may not write its file.
+        """
+        merge = merge or self.kind != "setting"
+        return self._subject.decide(self._scope, accepted=True, merge=merge, trust=True)
+
+    def reject(self) -> None:
+        """Drop a proposal, or remove a note from outside. The journal can bring the note back.
+
+        Raises:
+            NotFoundError: It was decided, withdrawn or edited meanwhile.
+            NotAllowedError: The caller may not write its file.
+        """
+        self._subject.decide(self._scope, accepted=False)
+
+    def __str__(self) -> str:
+        return self.action
 
 
 def review(scope: Scope) -> list[ReviewItem]:
