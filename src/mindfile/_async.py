@@ -111,6 +111,8 @@ class AsyncTurn:
         #: What `journal.undo` takes to undo all that the turn wrote.
         self.id: str = turn.id
         self.conversation: str | None = turn.conversation
+        #: Whether it stores nothing, because it or its parent was begun with `record=False`.
+        self.incognito: bool = turn.incognito
         #: What to tell the model.
         self.context: mindfile.Context = turn.context
         #: The tools that the agent may call in this turn.

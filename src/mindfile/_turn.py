@@ -49,13 +49,15 @@ class Turn:
             raise InvalidInputError(f"resume must be the id of a turn, not {resume!r:.60}.")
         if parent and resume not in (None, parent.id):
             raise InvalidInputError("A turn with a parent has the parent's id. Leave out resume.")
-        if not record or (parent and isinstance(parent._host.store, IncognitoStore)):
+        if not record or (parent and parent.incognito):
             scope = Scope(IncognitoStore(scope.store), scope.audience, scope.actor)
         #: What `journal.undo` takes to undo all that the turn wrote. A child has its parent's.
         self.id: str = parent.id if parent else resume or "t" + new_id()
         scope = scope.until_erased(self.id)
         assert scope.audience and scope.audience.agent
         self.conversation: str | None = request.conversation
+        #: Whether it stores nothing, because it or its parent was begun with `record=False`.
+        self.incognito: bool = scope.store.incognito
         self._host: Scope = scope
         self._audience, self._request = scope.audience, request
         self._messages = Conversation(scope, request.conversation)

@@ -394,11 +394,15 @@ def test_an_incognito_run_reads_memory_and_stores_nothing(host, space, ann):
     assert contents(space) == before
 
 
-def test_an_incognito_run_stores_nothing_even_if_its_history_was_cut(host, space):
+@pytest.mark.parametrize("through_its_parent", [False, True])
+def test_an_incognito_run_stores_nothing_even_if_its_history_was_cut(
+    host, space, ann, through_its_parent
+):
     host.say("Hello", "Hi.")
     host.say("Well", "Yes.")
     asyncio.run(host.cut("ann-c1"))
-    before, host.turn_options = contents(space), {"record": False}
+    options = {"parent": ann.turn(record=False)} if through_its_parent else {"record": False}
+    before, host.turn_options = contents(space), options
     host.say("Psst", "Yes?")
     assert contents(space) == before
 

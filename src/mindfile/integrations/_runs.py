@@ -179,6 +179,8 @@ class Adapter(Generic[_T]):
             options.pop("speaker", None)
             options.pop("message_id", None)
             options.pop("resume", None)
+            if getattr(options["parent"], "incognito", False):
+                options["record"] = False
         elif is_in_run_without_memory():
             # There is no parent turn to ask whether it was labelled or incognito, so store nothing.
             options["record"] = False
