@@ -61,6 +61,7 @@ _IN_FIGURES = pattern(r"\d[-/.] ?\d\d?[-/.]|\d ?[月월]")
 _DIGIT = pattern(r"\d")
 #: `\b` would not do at a form's ends, since Chinese has no spaces.
 _LETTER = "[0-9a-z\u0370-\u06ff]"
+_BEFORE = pattern(r"\b(?:before|prior to|by|as of) (?:the )?$")
 
 
 class Period(NamedTuple):
@@ -91,6 +92,8 @@ def period_in(text: str, today: date, language: str | None = None) -> Period | N
         if match := re.search(_whole(form), text):
             with suppress(ValueError, OverflowError):
                 if spans := read(match.groupdict(""), today):
+                    if _BEFORE.search(text, 0, match.start()):
+                        spans = [(first - timedelta(7), last) for first, last in spans]
                     return Period(spans, *match.span())
     return None
 

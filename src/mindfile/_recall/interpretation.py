@@ -35,10 +35,10 @@ from .units import MESSAGE, Stale, Unit, UnitPlace, UnitReader, use_term
 
 #: Another form of the same word, found by a stemmer that may be the wrong one.
 _FORM = 0.9
-#: A word that only starts alike. Outside English, that is often a form that the stemmer misses.
+#: A word that only starts alike, such as "photograph" for "photographer".
 _SAME_START = 0.4
-#: In a message, a speaker's name is mostly a greeting.
-_SPEAKER_NAME = 0.1
+#: In a message, a speaker's name is mostly a greeting, and a date is not the message's own.
+_SPEAKER_NAME, _DATE_WORD = 0.1, 0.2
 
 _MAX_TERMS = 24
 #: A store is taken to have so many units beyond its own. Otherwise no word of a store of one note
@@ -54,8 +54,8 @@ _SHORT_REPLY_TERMS = 20
 _LOOK_BACK = 6
 #: Words are taken to be akin if they share so many letters at the start.
 _START, _MIN_STEM = 5, 3
-#: How many terms with the same start are looked at.
-_ROWS = 40
+#: How many terms with the same start are looked at, for English and for other languages.
+_ENGLISH_ROWS, _OTHER_ROWS = 7, 40
 #: The index's English stemmer leaves up to so many letters of another language's ending.
 _ENDING = 3
 
@@ -151,10 +151,14 @@ class Interpretation:
             if self.query.language in (None, "english") and (known := _not_indexed() & set(nearby)):
                 return min(known)
             words = dict(zip(stems_of(nearby), nearby, strict=True))
-            counts = self._indexes.total(methodcaller("counts", words))
+            terms = [*words, *map(NAMED.__add__, words)]
+            counts = self._indexes.total(methodcaller("counts", terms))
             for term in sorted(counts, key=lambda it: (-counts[it], it)):
-                if len(term) >= spelling.MIN_LETTERS:
-                    return words[term]
+                stem = term.removeprefix(NAMED)
+                # A speaker's name has no other forms, but the stemmer may have taken its last "e".
+                is_spelled_so = term == stem or words[stem] in (stem, stem + "e")
+                if is_spelled_so and len(stem) >= spelling.MIN_LETTERS:
+                    return words[stem]
         return None
 
     def _follow_up(self) -> None:
@@ -230,10 +234,10 @@ class Interpretation:
         self.speakers = [term for term in query.terms if NAMED + term in counts]
         self.people = frozenset([*self.speakers, *name_terms((audience and audience.agent) or "")])
         #: What each of the query's own terms is worth in a note, and in a message.
-        self.in_notes, self.in_messages = worth, worth.copy()
+        self.in_notes, shares = worth, dict.fromkeys(query.dating, _DATE_WORD)
         if worth.keys() - self.speakers:
-            for name in worth.keys() & self.speakers:
-                self.in_messages[name] *= _SPEAKER_NAME
+            shares |= dict.fromkeys(self.speakers, _SPEAKER_NAME)
+        self.in_messages = {term: value * shares.get(term, 1) for term, value in worth.items()}
         #: The terms that few units have, and what a term is worth that only one unit has.
         self.rare = frozenset(term for term in worth if counts[term] <= 5 + units / 200)
         self.rarest = rarity("")
@@ -295,9 +299,9 @@ class _WordForms:
 
     def __init__(self, query: Query) -> None:
         self._query = query
-        terms = [term for term in query.terms if term in query.words and term not in query.dating]
-        if query.language == "english":  # The index has given all forms of such a word one stem.
-            terms = [term for term in terms if not term.isascii()]
+        # English does not inflect names, but many languages do.
+        fixed = query.dating | query.names if query.language == "english" else query.dating
+        terms = [term for term in query.terms if term in query.words and term not in fixed]
         terms = [term for term in terms if len(term) >= _MIN_STEM and not is_unspaced(term)]
         #: Each term that may have other forms, with its stem in each language that it may be in.
         self._stems = {term: self._stems_of(term) for term in terms[:_MAX_TERMS]}
@@ -314,11 +318,14 @@ class _WordForms:
         language, shorter = self._query.language, list[str]()
         for term, stems in self._stems.items():
             shorter += [term[:end] for end in range(_START, len(term))]
-            starts = [term, *(stem for stem in stems.values() if len(stem) >= _MIN_STEM)]
-            counts |= index.counts_like(min(starts, key=len)[:_START], _ROWS)
+            if language != "english":
+                starts = [term, *(stem for stem in stems.values() if len(stem) >= _MIN_STEM)]
+                counts |= index.counts_like(min(starts, key=len)[:_START], _OTHER_ROWS)
+            if len(term) >= _START:
+                counts |= index.counts_like(term, _ENGLISH_ROWS)
             if language in (None, "russian", "ukrainian") and term not in everyday_terms():
                 for glob in spelling.patterns_in_other_alphabet(term):
-                    others = index.counts_like(glob[0], 5 * _ROWS, glob).keys()
+                    others = index.counts_like(glob[0], 5 * _OTHER_ROWS, glob).keys()
                     alike = (
                         it for it in others - everyday_terms() if spelling.sound_alike(term, it)
                     )
@@ -333,9 +340,10 @@ class _WordForms:
                 by_start.setdefault(other[:_MIN_STEM], []).append(other)
                 if other in self._spellings:
                     forms[other] = (self._spellings[other], _FORM)
+        slack = 0 if self._query.language == "english" else _ENDING
         for term, stems in self._stems.items():
             for other in by_start.get(term[:_MIN_STEM], ()):
-                shared = max(_START, min(len(term), len(other)) - _ENDING)
+                shared = max(_START, min(len(term), len(other)) - slack)
                 if any(stem_in(language, other) == stem for language, stem in stems.items()):
                     forms[other] = (term, _FORM)
                 elif term[:shared] == other[:shared]:

@@ -443,6 +443,8 @@ class Ranking:
 _ENOUGH = 1.5
 #: The points that a further note needs, once the gate is open.
 _ENOUGH_TO_JOIN = 1.3
+#: A note with this share of the best score may join without points. See `_is_a_rival`.
+_RIVAL = 0.5
 #: For covering the whole message, and for each word of it that no other unit has.
 _FOR_WHOLE_MESSAGE, _FOR_RARE_WORD = 1.2, 0.75
 #: For a message that speaks of the person, as with "my" or "did I".
@@ -532,8 +534,15 @@ class _Gate:
             one
             for one in self.near_the_best()
             if (one.unit.role and one not in self._routine and not _is_filler(one))
+            or self._is_a_rival(one)
             or self._has(to_join, one)
         ]
+
+    def _is_a_rival(self, one: Candidate) -> bool:
+        """Return whether a unit scores near the best, with an uncommon word of a short message."""
+        telling = one.own.keys() - everyday_terms() - self._helpers - self._query.dating
+        is_near = one.score >= _RIVAL * self._single[0].score
+        return is_near and bool(telling) and len(self._query.clauses) <= 2
 
     def _has(self, points: float, one: Candidate) -> bool:
         """Return whether a unit has so many points, or needs none for its date or its meaning."""
