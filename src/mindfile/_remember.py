@@ -120,17 +120,21 @@ def remember(
 def _request_to_replace(scope: Scope, new: _NoteToSave, replaces: str | Note) -> Request | None:
     """In a labelled turn, ask the judge whether the person has said that the old note changed."""
     from ._forget.targets import REPLACE, asking_messages, confirmed, request_for
+    from ._recall.indexes import Lookup
 
-    def look(draft: Draft) -> tuple[Target, list[Said], bool, bool]:
+    def look(draft: Draft) -> tuple[Target, list[Said], bool] | None:
         draft.allow("write")
-        old = _old_note(draft, new, replaces)  # This also updates the index, with no lock held.
-        has_source = draft.is_outside and bool(source_to_show(draft, new.block, old.text))
-        return old, asking_messages(draft), draft.is_outside, has_source
+        for space in {draft.own, draft.own.base}:
+            Lookup(draft, space)  # This updates the index now, while no lock is held.
+        if not draft.is_outside:
+            return None
+        old = _old_note(draft, new, replaces)
+        return old, asking_messages(draft), bool(source_to_show(draft, new.block, old.text))
 
     scope.store.check_writable()
-    old, asking, is_outside, has_source = scope.try_out(look)
-    if not is_outside:
+    if not (found := scope.try_out(look)):
         return None
+    old, asking, has_source = found
     is_confirmed = (has_source or old.is_labelled) and confirmed(scope, asking, [old], REPLACE)[0]
     return request_for([old], asking, is_confirmed)
 

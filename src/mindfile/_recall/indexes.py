@@ -271,13 +271,13 @@ class Lookup:
     """
 
     def __init__(self, reading: Reading, space: Space) -> None:
-        self._space, self._reader = space, UnitReader(reading)
-        self._indexes = Indexes(reading.store)
+        """Bring the space's indexes up to date, which may take long."""
+        self._reader, self._indexes = UnitReader(reading), Indexes(reading.store)
         self._indexes.begin(reading)
+        self._indexes.survey(part_named(space, name) for name in ("all", "archive"))
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
         """Return in how many notes and messages each term is. Those in none are left out."""
-        self._indexes.survey([part_named(self._space, "all")] if terms else [])
         return self._indexes.total(lambda index: index.counts(terms))
 
     def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
@@ -288,9 +288,7 @@ class Lookup:
             places = index.places(row >> 2 for row in rows)
             return [place for place in places if index.files[place.name].kind in kinds]
 
-        names = ("all", "archive") if "archive" in kinds else ("all",)
-        self._indexes.survey(part_named(self._space, name) for name in names if terms)
-        for place in self._indexes.gather(find):
+        for place in self._indexes.gather(find) if terms else ():
             with suppress(Stale):
                 content, file = self._reader.source(place), self._reader.file(place)
                 yield Occurrence(place.name, file.kind, place.unit.start, content)

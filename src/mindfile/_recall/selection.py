@@ -293,14 +293,13 @@ class Selection:
         if one.own or not one.near or not self._reading.retractions(one.part.space).places:
             return False
         ids = range(one.unit.id - _NEIGHBOURS, one.unit.id + _NEIGHBOURS + 1)
-        terms, hidden, shown = self._builder.worth, False, False
+        terms, hidden = self._builder.worth, False
         for unit in self._indexes.use(one.part, lambda index: index.units(ids)).values():
             message, quote = self._builder.reader.message(UnitPlace(one.part, one.name, unit))
             if terms.keys() & terms_of(quote.text):
-                shown = True
-            elif terms.keys() & terms_of(message.text):
-                hidden = True
-        return hidden and not shown
+                return False
+            hidden = hidden or not terms.keys().isdisjoint(terms_of(message.text))
+        return hidden
 
     def _is_known(self, one: Candidate, hit: Hit) -> bool:
         """Return whether the model has this already, in its context or as the message itself."""
