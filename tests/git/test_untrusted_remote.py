@@ -3,6 +3,7 @@
 import pytest
 
 from git_support import git, push_by_hand, tracked
+from mindfile import Workspace
 from support import HOME, stored, texts
 
 MEMORY = HOME + "MEMORY.md"
