@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mindfile.policies import duplicates
 from support import texts
 
 STORED = Path(__file__).parent / "format_2_additions"
@@ -30,5 +31,9 @@ def test_a_compacted_conversation_gets_its_requests_again(memory):
 
 def test_a_synced_file_is_not_tidied(memory):
     memory.files.write("memory/own.md", memory.files.read("memory/docs/refunds.md").text)
-    merged = {note.path for operation in memory.tidy.plan().operations for note in operation.notes}
+    merged = {
+        note.path
+        for operation in memory.tidy.plan(duplicates).operations
+        for note in operation.notes
+    }
     assert merged == {"memory/own.md"}
