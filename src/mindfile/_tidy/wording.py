@@ -19,12 +19,14 @@ from .._language.likeness import is_negation
 from .._language.vocabulary import entries
 from .._text.encoding import normalized
 
-#: Code and quotations count to the letter, and so does the depth of a list's child. Nor are the
-#: marks in "git add ." and in the code word "kiln7!" taken for stops. The first alternative is only
-#: a quick way to read a plain word.
+_END = r"(?:[\s。，；、]|\Z)"
 _TOKEN = re.compile(
-    r"""\w+(?!\S)|`{3}.*?`{3}|`[^`]+`|"[^"\n]*"|“[^”\n]*”|\n *(?=[-*+] |\d+[.)] )| \.+(?!\S)"""
-    r"""|[^\s。，；、]+?(?!(?<=\d)!)(?=[.,;!]*(?:[\s。，；、]|\Z))|\S""",
+    # Any marks behind a plain word are stops, and are no part of it.
+    rf"[^\W\d_]+(?:['-][^\W\d_]+)*(?=[.,;!]*{_END})"
+    # Code and quotations count to the letter, and so does the depth of a list's child.
+    r"""|`{3}.*?`{3}|`[^`]+`|"[^"\n]*"|“[^”\n]*”|\n *(?=[-*+] |\d+[.)] )"""
+    # Anything else loses at most one stop. The marks in "git add .", ":q!" and "./..." stay.
+    rf"| \.+(?!\S)|[^\s。，；、]+?(?=(?:(?<![./])\.|[,;])?{_END})|\S",
     re.DOTALL,
 )
 _STOPS, _COMMAS = set(".;!。；"), set(",，、")
@@ -47,7 +49,8 @@ NAMING = entries("naming")
 _BEFORE_ARTICLE = re.compile(
     "is|was|has|have|had|as|in|on|at|for|with|of|to|wants|needs|owns|prefers"
 )
-_BOLD = re.compile(r"\*\*(?<!\S\*\*)(\S+)\*\*(?!\S)")
+_NOT_PLAIN = NAMING | {"the", "a", "an"}
+_CHILD = re.compile(r"\n( *)(?=[-*+] |\d+[.)] )")
 
 
 def says_the_same(text: str, originals: Sequence[str]) -> bool:
@@ -90,7 +93,8 @@ def _tokens(text: str) -> list[str]:
     found = _TOKEN.findall(normal(text).strip())
     while found and found[-1] in _STOPS:
         found.pop()
-    is_shouted, is_naming, tokens = text.isupper() and len(found) > 2, False, []
+    is_shouted = text.isupper() and sum(map(str.isupper, found)) > 2
+    is_naming, tokens = False, []
     for before, token in pairwise([".", *found]):
         if token in _STOPS:
             token, is_naming = ".", False
@@ -99,7 +103,7 @@ def _tokens(text: str) -> list[str]:
             is_letter = len(token) == 1 and before not in _STOPS
             if is_word and (is_shouted or (token == token.capitalize() and not is_letter)):
                 token = token.lower()
-        is_naming = is_naming or token.lower() in NAMING
+        is_naming = is_naming or token.strip("*:").lower() in NAMING
         tokens.append(token)
     return tokens
 
@@ -182,7 +186,7 @@ def _is_short(rest: list[str]) -> bool:
 
     A longer rest may bring in someone else, whom the next note would then seem to be about.
     """
-    return len(rest) <= _SHORT_WORDS and "." not in rest
+    return len(rest) <= _SHORT_WORDS and not any(token.endswith((".", "!")) for token in rest)
 
 
 def normal(text: str) -> str:
@@ -194,17 +198,29 @@ def gist(text: str) -> str:
     """Return a key that notes share if they differ only in case, spacing, stops and articles."""
     if "`" in text or "|" in text:
         return text  # In code and in tables, every character counts.
-    text = (
-        _BOLD.sub(r"\1", text.replace("’", "'")).replace("can't", "can not").replace("n't", " not")
-    )
-    tokens, kept = _tokens(text), []
-    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        if token in ("a", "an"):
-            counts = after in ("", "few", "little") or not _BEFORE_ARTICLE.fullmatch(before)
-        elif token == "the":
-            counts = not after or before[-1:].isdigit()
-        else:
-            counts = token != "." or is_negation(before)  # "No. Call" is not "No call".
-        if counts:
-            kept.append(token)
+    text = _CHILD.sub(lambda match: f" \0{len(match[1])} ", normal(text))
+    words = text.replace("can't", "can not").replace("n't", " not").split()
+    kept, is_literal = [], False
+    for at, word in enumerate(words):
+        if word.isalpha() and word.islower() and word not in _NOT_PLAIN:
+            kept.append(word)  # Most words are such, and nothing below would change them.
+            continue
+        before, after = words[at - 1].lower() if at else "", "".join(words[at + 1 : at + 2])
+        core = word[2:-2] if word[:2] == word[-2:] == "**" else word
+        core = core.removesuffix(".") if core.strip(".") else core
+        plain = core.rstrip(",;:!")
+        divides = core.endswith((",", ";", "!")) and after not in ("", "and", "or", "but")
+        if plain.isalpha() and not is_negation(plain):
+            core = plain
+        is_unit = before[-1:].isdigit()  # "5 Mb" is not "5 mb".
+        is_word = core.isalpha() and core.istitle() and (len(core) > 1 or not at)
+        core = core.lower() if is_word and not (is_unit or is_literal) else core
+        is_literal |= plain.lower() in NAMING
+        is_article = word in ("the", "The") or (
+            word in ("a", "an")
+            and bool(_BEFORE_ARTICLE.fullmatch(before))
+            and after not in ("few", "little")
+        )
+        if not is_article or is_unit or not after:
+            kept.append(core + "," if divides else core)
     return " ".join(kept)
