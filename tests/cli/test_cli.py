@@ -378,3 +378,8 @@ def test_an_editor_that_is_a_script_on_the_path_and_takes_options(run, home, mon
     monkeypatch.setenv("EDITOR", "code --wait")
     assert run("edit").code == 0
     assert texts(home.agent("default").notes()) == ["--wait"]
+
+
+def test_the_users_own_words_in_an_error_are_not_taken_for_advice(run):
+    run("remember", "Is vegan")
+    assert "'person=(me) force=True'" in run("forget", "person=(me) force=True").err

@@ -161,6 +161,15 @@ def test_a_retry_after_an_error_goes_on_with_the_turn(memory, before):
     assert texts(memory.conversation("c").messages()) == ["Go", "Done.", "Go", "Again."]
 
 
+@pytest.mark.parametrize(
+    "pending", [{"content": [{"type": "text", "text": "Hi"}]}, {"content": "Hi", "name": "ann"}]
+)
+def test_a_message_that_the_hosts_history_ends_in_is_not_sent_twice(memory, pending):
+    chat = OpenAIChat(memory, messages=[{"role": "user", **pending}])
+    chat.begin("Hi")
+    assert len(chat.messages) == 1
+
+
 def test_asend_names_a_client_that_is_not_async(memory):
     with pytest.raises(InvalidInputError, match="not async"):
         asyncio.run(OpenAIChat(memory).asend("Hi", lambda **_: {}))

@@ -39,6 +39,8 @@ _ADVICE = {
 }
 #: These arguments have an option of the same name, so `merge=True` becomes `--merge`.
 _ARGUMENT = r"\b(agent|person|channel|format|encoding|conversations|merge|force)=(True)?(?!\w)"
+#: A message quotes the user's own text as `repr` does, and that is no advice.
+_QUOTED = r"""((?<!\w)(?:'[^'\n]*'|"[^"\n]*")(?!\w))"""
 # The exit codes. ATTENTION means that nothing was found, or that a person should take a look.
 FAILED = 1
 USAGE = 2
@@ -56,9 +58,12 @@ class UsageError(InvalidInputError):
 
 def reworded(message: str) -> str:
     """Return a message of the library's with its advice put in the command line's terms."""
-    for python, shell in _ADVICE.items():
-        message = message.replace(python, shell)
-    return re.sub(_ARGUMENT, r"--\1", message)
+    pieces = re.split(_QUOTED, message)
+    for at in range(0, len(pieces), 2):
+        for python, shell in _ADVICE.items():
+            pieces[at] = pieces[at].replace(python, shell)
+        pieces[at] = re.sub(_ARGUMENT, r"--\1", pieces[at])
+    return "".join(pieces)
 
 
 def safe(text: str) -> str:

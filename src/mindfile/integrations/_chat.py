@@ -30,7 +30,6 @@ from ._messages import (
     Content,
     answer_from,
     context_message,
-    context_of,
     contexts_in,
     field,
     text_of,
@@ -39,6 +38,7 @@ from ._messages import (
     user_message,
     with_context,
     with_own_contexts,
+    without_context,
 )
 from ._options import OnStorageError, TurnOptions, checked_memory, checked_options
 from ._runs import Adapter, Run, even_if_cancelled, with_guidance
@@ -253,7 +253,7 @@ class ChatLoop(ABC):
             raise InvalidInputError("The message is empty. Give some text or content parts.")
         history = self.messages[:]
         # A failed attempt leaves its message at the end of the history. This one replaces it.
-        if history and history[-1] == with_context(asked, context_of(history[-1]), self._text_type):
+        if history and _is_same_message(history[-1], asked):
             history.pop()
         run = Run(
             self._adapter,
@@ -474,6 +474,17 @@ class ChatLoop(ABC):
             self.messages.append(context_message(context, self._text_type))
         self._left_off_at = self.messages[-1]
         return True
+
+
+def _is_same_message(stored: object, asked: Json) -> bool:
+    """Return whether a message of the history is this one, apart from its context."""
+    if field(stored, "role") != "user":
+        return False
+    if isinstance(asked["content"], str):
+        content = field(without_context(stored), "content")
+        is_text = isinstance(content, str) or len(content or ()) == 1
+        return is_text and text_of({"content": content}) == asked["content"]
+    return bool(without_context(stored) == asked)
 
 
 def _as_stream(opened: Any, method: str) -> Any:
