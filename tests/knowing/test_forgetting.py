@@ -389,3 +389,14 @@ def test_a_correction_that_keeps_the_old_words_still_outdates(memory, chat, said
     chat(said, write(old))
     chat("That has changed", write(new, replaces=old))
     assert f"{said} [outdated, replaced by: {new}]" in texts(memory.recall.search(said))
+
+
+def test_a_word_that_the_archive_has_often_still_finds_what_restates_a_note(memory):
+    orders = "".join(
+        f"- Ordered sertraline tablets, box {n}, to take each morning\n" for n in range(51)
+    )
+    memory.files.write("memory/archive/2029-01.md", orders)
+    memory.conversation("c").add("I take sertraline tablets each morning")
+    memory.remember(note := "Takes sertraline tablets each morning for dysthymia")
+    memory.forget(note)
+    assert not memory.recall.search("sertraline", kind="message")

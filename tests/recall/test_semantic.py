@@ -2,9 +2,11 @@ import asyncio
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import zlib
+from contextlib import closing
 
 import pytest
 
@@ -336,3 +338,17 @@ def test_a_reranker_reorders_searches_and_turns(open_ws):
     assert memory.context("kiln").recalled[0].text == "the kiln needs a new shelf"
     hits = open_ws(reranker=broken).agent("support").recall.search("kiln", limit=1)
     assert texts(hits) == ["kiln"] and "no connection" in hits.notices[0]
+
+
+def test_search_by_meaning_goes_on_after_a_damaged_index_is_rebuilt(tmp_path, monkeypatch):
+    def embedder(texts):
+        return [[1, 0] if "peanuts" in text or "snack" in text else [0, 1] for text in texts]
+
+    monkeypatch.setattr("mindfile.storage._folder.disk.SETTLE_NS", -1)  # Every file has a stamp.
+    with Workspace(tmp_path, embedder=embedder) as ws:
+        assert texts(furnished(ws).recall.search("snack"))[:1] == NOTES[:1]
+    (path,) = tmp_path.glob(".mindfile/cache/recall/*/all.*.db")
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE units SET hash = 'junk' WHERE said LIKE '%boiler%'")
+    with Workspace(tmp_path, embedder=embedder) as ws:
+        assert texts(ws.agent("support").recall.search("snack"))[:1] == NOTES[:1]

@@ -215,7 +215,7 @@ class Databases:
 
         Junk in a row can surface as any exception, and so can a bug. To tell them apart, the work
         is tried on a new database in memory. If it fails there too, that exception is raised and
-        the old database is kept.
+        the old database is kept. So `work` must be safe to repeat, even after it has succeeded.
         """
         address = (space, name, reading.settings.index)
         folder = self._folder if reading.settings.index == "disk" else None

@@ -277,8 +277,8 @@ class Lookup:
         self._indexes.survey(part_named(space, name) for name in ("all", "archive"))
 
     def counts(self, terms: Collection[str]) -> dict[str, int]:
-        """Return in how many notes and messages each term is. Those in none are left out."""
-        return self._indexes.total(lambda index: index.counts(terms))
+        """Return in how many notes and messages each term is, not counting the archive."""
+        return self._indexes.total(lambda it: it.counts(terms) if it.part.name == "all" else {})
 
     def having(self, terms: Collection[str], kinds: Collection[str]) -> Iterator[Occurrence]:
         """Yield what has every one of the terms, in the files of these kinds."""

@@ -163,7 +163,8 @@ class SemanticSearch:
 
         def run(vectors: Vectors) -> T:
             vectors.choose(_model_key(self._embedder, self._width), self._width)
-            if self._indexes.use(part, vectors.follow):
+            self._indexes.use(part, vectors.follow)
+            if not vectors.is_loaded:
                 vectors.load()
             return work(vectors)
 
@@ -266,11 +267,13 @@ class Vectors(Database):
             self._packed: dict[str, bytes] = {}
             self._columns: Matrix = np.zeros((4, 0), np.int64)
             self._is_pruned = False
+            #: False from when `follow` finds a change until `load` has run.
+            self.is_loaded = True
             #: The hashes that have no vector, each with a unit that has it.
             self.missing: dict[int, int] = {}
 
-    def follow(self, index: Index) -> bool:
-        """Take in the index's new and changed files, and return whether there were any."""
+    def follow(self, index: Index) -> None:
+        """Take in the index's new and changed files."""
         # A transcript keeps its id only while it just grows. But a new index, a rollback (both
         # bring a new `scan`) or another connection may give that id to other text.
         numbering, has_changed = (index.scan, index.value("PRAGMA data_version")), False
@@ -287,9 +290,8 @@ class Vectors(Database):
                 for id_, (_, _, hashed, _) in enumerate(marks, new.first_unit + kept)
             )
             has_changed = True
-        if has_changed := has_changed or len(index.files) != len(self._files):
-            self._files, self._numbering = index.files.copy(), numbering
-        return has_changed
+        if has_changed or len(index.files) != len(self._files):
+            self._files, self._numbering, self.is_loaded = index.files.copy(), numbering, False
 
     def load(self) -> None:
         """Load the vectors of the units that `follow` took in, and note which have none."""
@@ -310,6 +312,7 @@ class Vectors(Database):
             for hashed in list(self.missing):
                 if isinstance(data := self.value(sql, self._model, hashed), bytes):
                     self._keep(hashed, np.frombuffer(data, "<f2"))
+        self.is_loaded = True
         if not self._is_pruned:  # Once, drop the vectors of text that is gone.
             self._is_pruned = True
             used = set(hashes.tolist())
