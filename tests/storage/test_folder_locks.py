@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from filelock import FileLock, Timeout
 
-from mindfile import BusyError
+from mindfile import BusyError, InvalidInputError
 from mindfile.storage import FolderBackend
 
 FORKS_AND_DIES = """
@@ -91,3 +91,8 @@ def test_the_waits_for_several_locks_share_one_timeout(tmp_path):
         time.sleep(1.5)
         held.release()
         assert 2 <= waiter.result() < 3
+
+
+def test_a_lock_timeout_that_is_no_number_is_refused(tmp_path):
+    with pytest.raises(InvalidInputError, match="lock_timeout must be seconds"):
+        FolderBackend(tmp_path, lock_timeout=None)

@@ -293,3 +293,14 @@ def test_a_file_that_takes_several_commits_arrives_whole(tmp_path):
         ws.migrate(target := MemoryBackend())
     with target.view() as view:
         assert view.read("large.bin") == data
+
+
+def test_a_failure_midway_leaves_the_targets_own_empty_folders(archive, tmp_path):
+    def interrupt(what, done, total):
+        if what == "verify":
+            raise KeyboardInterrupt
+
+    (own := tmp_path / "new/agents/mine").mkdir(parents=True)
+    with pytest.raises(KeyboardInterrupt):
+        Workspace.restore(archive, tmp_path / "new", progress=interrupt)
+    assert list(own.parent.iterdir()) == [own]

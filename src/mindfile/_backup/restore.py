@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from .._core.scope import Scope
 from .._core.store import Progress
@@ -346,7 +347,9 @@ class FolderSink(Sink):
     def remove(self, paths: Collection[str]) -> None:
         for path in paths:
             durable.remove(str(self._root / path))
-        self.backend.scrub({path.partition("/")[0] for path in (*paths, *self._folders)})
+        folders = {*self._folders, *(folder for path in paths for folder in folders_of(path))}
+        self._folders.clear()
+        _remove_if_empty(self._root / folder for folder in sorted(folders, reverse=True))
 
     def close(self) -> None:
         data = self._root / LIBRARY
@@ -354,9 +357,7 @@ class FolderSink(Sink):
             is_unused = os.listdir(self._root) == [LIBRARY]
             if self._new_folders and is_unused and set(os.listdir(data)) <= {"locks", "pending"}:
                 shutil.rmtree(data)
-        for folder in self._new_folders:
-            with suppress(OSError):  # It is not empty.
-                folder.rmdir()
+        _remove_if_empty(self._new_folders)
 
     def _make_folder(self, folder: str) -> None:
         try:
@@ -374,3 +375,9 @@ class FolderSink(Sink):
                     f"The disk of {self._root} takes {other!r} and {path!r} for one name. Nothing "
                     "was written. Use a disk that tells case apart, or rename one of them."
                 )
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +25,12 @@ class _Leaf(NamedTuple):
     stat: Stat
 
 
-#: A folder of the tree. The names of its subfolders end in `/`, as `View.children` gives them.
-_Branch = dict[str, "_Leaf | _Branch"]
+class _Branch(dict[str, "_Leaf | _Branch"]):
+    """A folder of the tree. The names of its subfolders end in `/`, as in `View.children`."""
+
+    @cached_property
+    def stamp(self) -> int:
+        return stamp_of_names(self)
 
 
 class LocalLocks:
@@ -60,7 +65,7 @@ class MemoryBackend:
     """Keeps everything in memory. Several workspaces in one process may share it."""
 
     def __init__(self, *, lock_timeout: float = 60) -> None:
-        self._root: _Branch = {}
+        self._root = _Branch()
         self._tick = 0
         self._guard = threading.Lock()
         self._locks = LocalLocks(lock_timeout)
@@ -122,7 +127,7 @@ def _with(folder: _Branch, path: str, leaf: _Leaf | None, whole: str) -> _Branch
     if (name if slash else name + "/") in folder:
         raise StorageError(f"Cannot write {whole}: {name} would be both a file and a folder.")
     entry = _with(_folder(folder, name), rest, leaf, whole) if slash else leaf
-    copy = dict(folder)
+    copy = _Branch(folder)
     if entry:
         copy[name + slash] = entry
     else:
@@ -134,7 +139,7 @@ def _folder(top: _Branch, path: str) -> _Branch:
     """Return the folder at a path, which is empty if it is missing."""
     for name in path.split("/") if path else ():
         inner = top.get(name + "/")
-        top = inner if isinstance(inner, dict) else {}
+        top = inner if isinstance(inner, _Branch) else _Branch()
     return top
 
 
@@ -173,7 +178,7 @@ class _MemoryView:
         return _folder(self._root, folder).keys()
 
     def folder_stamp(self, folder: str) -> int | None:
-        return stamp_of_names(self.children(folder))
+        return _folder(self._root, folder).stamp
 
     def is_whole(self) -> bool:
         return True

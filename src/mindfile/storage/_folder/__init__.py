@@ -53,6 +53,8 @@ class FolderBackend:
     ) -> None:
         if watch is not None and not isinstance(watch, bool):
             raise InvalidInputError(f"watch must be True, False or None, not {watch!r:.40}.")
+        if not isinstance(lock_timeout, int | float):
+            raise InvalidInputError(f"lock_timeout must be seconds, not {lock_timeout!r:.40}.")
         path = os.fsdecode(path)
         if not path or re.search(r"[\0\ud800-\udc7f\udd00-\udfff]", path):  # invalid on any disk
             raise InvalidInputError(f"{path!r} is not a folder. Give a path such as './memory'.")
