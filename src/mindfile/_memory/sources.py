@@ -42,7 +42,7 @@ def sources_in_turn(reading: Reading, note: Block, replaced: str = "") -> list[C
         # "My flight is at 9" has words of "Flight is at 11", but it states the old note.
         added = content_words(note.text) - content_words(replaced)
         theirs = [s for s in theirs if s in asked or added.intersection(terms_of(s.message.text))]
-    return sources_among(note, theirs, asked)
+    return sources_among(note, theirs, asked) if theirs else []
 
 
 def sources_among(note: Block, messages: Sequence[Said], asked: Sequence[Said]) -> list[Citation]:
