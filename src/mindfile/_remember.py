@@ -294,7 +294,8 @@ def _remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) 
     Only the note's own file and the briefing are looked in, so that a write opens no other topic.
     """
     text, found = own_words(new.text), list[str]()
-    near = with_synonyms(content_words(text)) if len(text) <= _MAX_CHARS else frozenset()
+    words = ordered_words(text) if len(text) <= _MAX_CHARS else []
+    near = with_synonyms(set(words))
     for one in dict.fromkeys([path, draft.briefing(draft.own)]) if near else ():
         with suppress(UnreadableError):
             for note in reversed(notes_in(draft.text(one))):
@@ -302,7 +303,10 @@ def _remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) 
                 is_apart = None not in (section, note.section) and section != note.section
                 if len(found) == _MAX_NAMED or is_apart or len(note.source) > _MAX_CHARS:
                     continue
-                if near.isdisjoint(terms_of(note.source)) or note.key == new.key:
+                # A rival has the new note's first word, or about half of all its words.
+                shared = near.intersection(terms_of(note.source))
+                is_near = words[0] in shared or 2 * len(shared) >= max(len(set(words)) - 2, 1)
+                if not is_near or note.key == new.key:
                     continue
                 is_current = current_source(note, draft.now.date()) == note.source
                 relation = is_current and _relation(own_words(note.text), text)

@@ -101,6 +101,7 @@ class Disclosure:
         self._is_agent = reading.actor.is_agent
         self._withholds = self._is_agent and reading.settings.withhold_outside
         self._outside_lines: dict[str, set[int]] = {}
+        self._plain_names: dict[str, str | None] = {}
 
     # What the caller asked for.
 
@@ -209,8 +210,10 @@ class Disclosure:
         quote with `may_have`, and tell `Scope.hand_over` if one from outside remains.
         """
         reading = self._reading
-        labelled = reading.outside_keys(path)
-        source = self._unretracted(path, current_source(block, reading.now.date()))
+        source = current_source(block, reading.now.date())
+        if name := self._name_if_plain(path):  # Most files are, and a search quotes many blocks.
+            return Quote(source, False, name, block.headings)
+        labelled, source = reading.outside_keys(path), self._unretracted(path, source)
         headings = [one for one in block.headings if self._unretracted(path, one) == one]
         if labelled and block.key in labelled and (said := self._stand_in(path, block)):
             shown = "a topic" if reading.is_outside_name(path) else reading.shown(path)
@@ -365,6 +368,14 @@ class Disclosure:
             paths = [s.path(name) for s in sorted(ledger.listed) for name in reading.readable(s)]
             if len(self.names(paths)) < len(paths):
                 raise NotAllowedError("Some of the names here are withheld.")
+
+    def _name_if_plain(self, path: str) -> str | None:
+        """Return a file's name for the caller, if no label, retraction or remark bears on it."""
+        if path not in self._plain_names:
+            is_labelled = self._reading.outside_keys(path) or self._reading.is_outside_name(path)
+            is_plain = not (is_labelled or self._has_retractions(path) or self._remarks(path))
+            self._plain_names[path] = self._reading.shown(path) if is_plain else None
+        return self._plain_names[path]
 
     def _stand_in(self, path: str, note: Block) -> str | None:
         """Return the person's message that is shown in place of a labelled note, if any."""
