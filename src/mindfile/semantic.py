@@ -26,6 +26,8 @@ _QUANTISED_FILE = "onnx/model_quantized.onnx"
 _MAX_TOKENS = 256
 #: These models need prefixes, and say so only in the prose of their cards.
 _E5 = re.compile(r"\be5-(?:small|base|large)(?:-v2)?\Z")
+#: The first so many words of a query tell whether it is English.
+_WORD, _WORDS_TO_TELL = re.compile(r"[^\W\d_]+"), 30
 
 _Vectors = Iterable[Iterable[float]]
 
@@ -35,7 +37,8 @@ class Embedder(Protocol):
 
     Vectors are cached under its `name` attribute, or else under the name of the function or
     class, so give it a `name` if that does not tell which model it is. If it has a method
-    `embed_queries` of the same form, queries go there.
+    `embed_queries` of the same form, queries go there. A query whose vector is all zeros is
+    searched by its words alone.
     """
 
     def __call__(self, texts: list[str], /) -> _Vectors | Awaitable[_Vectors]: ...
@@ -69,6 +72,18 @@ class _Model(NamedTuple):
         if output.ndim == 2:  # The model gave a vector for each token.
             output = output.mean(axis=0) if self.pooling == "mean" else output[0]
         return list((output / np.linalg.norm(output).clip(1e-12)).tolist())
+
+    def is_foreign(self, text: str) -> bool:
+        """Return whether a text is mostly words that this English model has no token for.
+
+        One or two such words in plain letters, such as "ibuprofen dosage", may well be English.
+        """
+        words = _WORD.findall(text)[:_WORDS_TO_TELL]
+        # A known word is one token, between the two that start and end every text.
+        unknown = [one for one in words if not one.isascii() or len(self.tokenise(one).ids) > 3]
+        letters = "".join(unknown)
+        is_most = len(letters) > 0.6 * len("".join(words))
+        return is_most and (len(unknown) > 2 or not letters.isascii())
 
 
 class LocalEmbedder:
@@ -120,7 +135,15 @@ class LocalEmbedder:
         return self._embed(texts, is_query=False)
 
     def embed_queries(self, texts: Sequence[str], /) -> list[list[float]]:
-        return self._embed(texts, is_query=True)
+        """Return each query's vector. The default model gives zeros for one that is not English.
+
+        It finds all texts of another language alike, so its guesses would bury the word matches.
+        """
+        vectors = self._embed(texts, is_query=True)
+        for text, vector in zip(texts, vectors, strict=True):
+            if self._model == _DEFAULT_MODEL and self._ready().is_foreign(text):
+                vector[:] = [0.0] * len(vector)
+        return vectors
 
     def load(self) -> None:
         """Download and load the model now, rather than in the first search."""

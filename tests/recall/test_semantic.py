@@ -63,6 +63,32 @@ def test_minilm_finds_what_shares_no_word(open_ws, minilm):
     assert memory.context("Explain how volcanoes form").recalled == ()
 
 
+@pytest.mark.parametrize(
+    ("said", "asked", "unrelated"),
+    [
+        (
+            ["Мою сестру зовут Ольга", "Котёл чинили в марте", "Поезд уходит рано утром"],
+            "Когда чинили котёл?",
+            "Почему извергаются вулканы?",
+        ),
+        (
+            ["Meine Schwester heißt Olga", "Der Kessel wurde im März repariert", "Züge sind spät"],
+            "Wann wurde der Kessel repariert?",
+            "Welche Vulkane brechen häufig aus?",
+        ),
+    ],
+)
+def test_the_english_model_leaves_another_language_to_the_words(
+    open_ws, minilm, said, asked, unrelated
+):
+    memory = open_ws(embedder=minilm).agent("support")
+    for number, note in enumerate(said):
+        memory.remember(note, topic=f"t{number}")
+    assert texts(memory.context(asked).recalled) == [said[1]]
+    assert memory.context(unrelated).recalled == ()
+    assert all(map(any, minilm.embed_queries(["veganism", "Is José at the café?", "42"])))
+
+
 def test_a_vector_does_not_depend_on_its_batch(minilm):
     alone, (_, beside) = minilm(["a dog"])[0], minilm(["long words " * 900, "a dog"])
     assert alone == pytest.approx(beside, abs=1e-4)
