@@ -169,7 +169,7 @@ class BackupReader:
 
     def check_hashes(self, progress: Progress | None) -> None:
         """Read every file to its end, and raise if one differs from the manifest."""
-        if path := first_altered(self.items, self._manifest.files, "check", progress):
+        if path := first_altered(self._pieces, self._manifest.files, "check", progress):
             raise self._refusal(path, "was altered: its hash is not the manifest's")
 
     def _pieces(self, path: str) -> Iterator[bytes]:

@@ -1,8 +1,8 @@
 """What backups, restores and migrations share.
 
 - `objection_to` decides which paths a backup may hold. A restore accepts no others.
-- `copy_files` is the one loop that moves files, whether into a zip, into a workspace, or nowhere
-  just to check them. It reads a piece at a time, so that a large file needs little memory.
+- `copy_files` moves files into a zip or a workspace, and `first_altered` checks them there. Both
+  read a piece at a time, so that a large file needs little memory.
 - `Backup`, `Migration` and `LeftOut` are the public results.
 """
 
@@ -112,11 +112,17 @@ def copy_files(
 
 
 def first_altered(
-    items: Sequence[StreamedFile], listed: FileList, stage: str, progress: Progress | None
+    read: Callable[[str], Iterable[bytes]], listed: FileList, stage: str, progress: Progress | None
 ) -> str | None:
-    """Read the files, and return the first listed path that is missing or has other bytes."""
-    found = copy_files(items, lambda item, pieces: sum(map(len, pieces)), stage, progress)
-    return next((path for path in listed if found.get(path) != listed[path]), None)
+    """Return the first listed path for which `read` gives other bytes than the list says."""
+    tally = Tally(progress, stage, sum(file.size for file in listed.values()))
+    for path, file in listed.items():
+        digest = hashlib.sha256()
+        size = sum(map(len, _hashed(tally.counting(read(path)), digest)))
+        if (size, digest.hexdigest()) != (file.size, file.sha256):
+            return path
+    tally.finish()
+    return None
 
 
 def _hashed(pieces: Iterable[bytes], digest: hashlib._Hash) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from .._core.scope import Scope
@@ -151,12 +151,8 @@ def _take_back(sink: Sink, before: Mapping[str, bytes], marks: Mapping[str, byte
 
 def _read_back(backend: Backend, written: FileList, progress: Progress | None) -> None:
     with backend.view() as view:
-        stored = [
-            StreamedFile(path, file.size, file.modified_ns, partial(pieces_of, view, path))
-            for path, file in written.items()
-            if view.stat(path)
-        ]
-        if path := first_altered(stored, written, "verify", progress):
+        missing = next(filterfalse(view.stat, written), None)
+        if path := missing or first_altered(partial(pieces_of, view), written, "verify", progress):
             raise StorageError(
                 f"{path} reads back from {_named(backend)} with other bytes than were written. "
                 "Nothing was kept. Check that storage."
