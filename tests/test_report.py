@@ -12,7 +12,7 @@ import pytest
 from mindfile import Archive, InvalidInputError, Reword, StorageError, Workspace
 from mindfile.cli import main
 from mindfile.testing import Clock, ScriptedModel, fact
-from support import HOME, by_hand, texts
+from support import HOME, by_hand, needs_links, texts
 
 HOSTILE = "</p></details><script>document.title='run'</script><img src=//example.invalid/x>"
 
@@ -348,3 +348,17 @@ def test_o10_on_a_phone_a_key_copies_a_whole_command(browser, lived_in):
     assert command.startswith("mindfile review --approve ")
     assert page.evaluate("navigator.clipboard.readText()") == command
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@needs_links
+def test_a_journal_that_cannot_be_read_does_not_stop_the_report(tmp_path, report):
+    folder = tmp_path / "own"
+    with Workspace(folder) as ws:
+        ws.agent("support").remember("Is vegan")
+        ws.agent("sales").remember("Has a cat")
+    (journal,) = (folder / ".mindfile/spaces/agents/support/journal").iterdir()
+    journal.unlink()
+    journal.symlink_to(folder / "mindfile.toml")
+    with Workspace(folder) as ws:
+        page = report(ws)
+    assert "Has a cat" in page and "it is a link" in page

@@ -88,7 +88,7 @@ def gather(scope: Scope, *, people: bool, only: Scope | None) -> list[SpaceRepor
     spaces = [own] if own else scope.read(lambda reading: all_spaces(reading.view))
     spaces = [space for space in spaces if people or own or not _is_of_others(space)]
     # Journaling takes a lock, so it is done only where there is something to journal.
-    scope.notice_hand_edits(s for s in spaces if scope.read(partial(changed_names, space=s)))
+    scope.notice_hand_edits(s for s in spaces if scope.read(partial(_has_hand_edits, s)))
     waiting: defaultdict[Space, list[ReviewItem]] = defaultdict(list)
     for item in queue(scope, spaces):
         waiting[item._subject.space].append(item)
@@ -118,6 +118,12 @@ def obstacle_to_undo(scope: Scope, id_: str) -> str | None:
 
 def _is_of_others(space: Space) -> bool:
     return space.kind == "channel" or space.root.startswith("people/")
+
+
+def _has_hand_edits(space: Space, reading: Reading) -> bool:
+    with suppress(UnreadableError):  # The page lists an unreadable journal among its findings.
+        return bool(changed_names(reading, space))
+    return False
 
 
 def _report(
