@@ -22,6 +22,8 @@ from mindfile import (
     StorageError,
     Workspace,
 )
+from mindfile._backup.files import UNFINISHED
+from mindfile._backup.restore import PLACEHOLDER
 from mindfile.storage import MemoryBackend, Put
 from support import HOME, by_hand, contents, stored, texts
 
@@ -304,3 +306,13 @@ def test_a_failure_midway_leaves_the_targets_own_empty_folders(archive, tmp_path
     with pytest.raises(KeyboardInterrupt):
         Workspace.restore(archive, tmp_path / "new", progress=interrupt)
     assert list(own.parent.iterdir()) == [own]
+
+
+def test_clearing_up_after_a_killed_attempt_deletes_no_file_that_no_backup_holds(archive, tmp_path):
+    (target := tmp_path / "new/.mindfile").mkdir(parents=True)
+    (target.parent / "mindfile.toml").write_bytes(PLACEHOLDER)
+    (target.parent / UNFINISHED).write_text('[".env"]')
+    (own := target.parent / ".env").write_text("KEY=1")
+    with pytest.raises(ConflictError, match="is not empty"):
+        Workspace.restore(archive, target.parent)
+    assert own.read_text() == "KEY=1"

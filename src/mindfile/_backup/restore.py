@@ -48,6 +48,7 @@ from .files import (
     StreamedFile,
     copy_files,
     first_altered,
+    objection_to,
     pieces_of,
 )
 
@@ -184,7 +185,7 @@ def _inspect(backend: Backend) -> tuple[dict[str, bytes], list[str]]:
         is_unfinished = view.read(SETTINGS_FILE, 0, 1000) == PLACEHOLDER
         announced = read_json(view.read(UNFINISHED), frozenset) if is_unfinished else None
         for path in _present(view):
-            if announced and path in announced:
+            if announced and path in announced and not objection_to(path):
                 leftovers.append(path)
             elif (is_unfinished and path in (SETTINGS_FILE, UNFINISHED)) or _is_own(view, path):
                 own[path] = view.read(path) or b""
