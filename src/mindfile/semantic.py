@@ -26,7 +26,7 @@ _QUANTISED_FILE = "onnx/model_quantized.onnx"
 _MAX_TOKENS = 256
 #: These models need prefixes, and say so only in the prose of their cards.
 _E5 = re.compile(r"\be5-(?:small|base|large)(?:-v2)?\Z")
-#: The first so many words of a query tell whether it is English.
+#: Whether a query is English is decided by its first 30 words. A word is a run of letters.
 _WORD, _WORDS_TO_TELL = re.compile(r"[^\W\d_]+"), 30
 
 _Vectors = Iterable[Iterable[float]]
@@ -74,9 +74,11 @@ class _Model(NamedTuple):
         return list((output / np.linalg.norm(output).clip(1e-12)).tolist())
 
     def is_foreign(self, text: str) -> bool:
-        """Return whether a text is mostly words that this English model has no token for.
+        """Return whether a text seems not to be English. It suits only the default model.
 
-        One or two such words in plain letters, such as "ibuprofen dosage", may well be English.
+        That model has a single token for each common English word, and cuts other words into
+        pieces. A text is foreign if over 60% of its letters are in such words. But one or two of
+        them in ASCII letters, such as "ibuprofen dosage", may just be rare English.
         """
         words = _WORD.findall(text)[:_WORDS_TO_TELL]
         # A known word is one token, between the two that start and end every text.

@@ -101,7 +101,7 @@ def migrate(scope: Scope, target: Backend, progress: Progress | None) -> Migrati
 
 @contextmanager
 def _sink_for(backend: Backend, items: Sequence[StreamedFile]) -> Iterator[Sink]:
-    """Give what writes to the target. Raise if that is not empty, or has no room for the files."""
+    """Check that the target is empty and has room for the files, and yield a `Sink` for it."""
     try:
         # A wrapper around a folder may mirror or check commits, so only a real `FolderBackend` is
         # written to directly.

@@ -64,8 +64,9 @@ class Part:
         self.dropped: set[str] = set()
         #: The sources to add. They are kept even if the change has to wait.
         self.cited: set[str] = set()
-        #: Set if an import brings notes here, or is about to bring messages. The space then gets a
-        #: record of the change, and these hashes of its new notes are stored under that one's id.
+        #: The hashes of the notes that an import brings here, by which a later import knows them.
+        #: It is None in any other change. An empty set still gives the space a journal record, so
+        #: that an undo finds the messages that the import writes afterwards.
         self.imported: set[str] | None = None
         #: Whether to look for hand edits in the whole space, even if the change edits no file here.
         self.scans = False

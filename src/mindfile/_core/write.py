@@ -256,7 +256,11 @@ def _notice_hand_edits(draft: Draft, space: Space, names: list[str]) -> Record |
 
 
 def _imply(part: Part, effects: Effects) -> None:
-    """Add effects that the change's own record does not hold, so that its undo leaves them."""
+    """Commit these effects with the change, but keep them out of its journal record.
+
+    For example, a hand edit that removed a note hides the message that it came from. Undoing the
+    change that happened to notice that edit must not bring the message back.
+    """
     part.implied |= effects.retracted
     part.dropped |= effects.unretracted
     part.cited |= effects.cited

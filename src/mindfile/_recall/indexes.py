@@ -80,7 +80,7 @@ class Indexes:
     """The indexes as one call uses them.
 
     Make it before the read in which it is used, so that it notices a purge that ends in between.
-    In each read, call `survey` first. A database is only ever lent to a function,
+    In each read, call `begin` and then `survey`. A database is only ever lent to a function,
     because the function is run again on a new one if the database turns out to be damaged.
     """
 

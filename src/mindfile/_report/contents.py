@@ -210,8 +210,8 @@ def _add_files(reading: Reading, report: SpaceReport) -> None:
 def _add_changes(scope: Scope, reading: Reading, report: SpaceReport, past: list[Record]) -> None:
     """Add the latest changes, and all that is hidden however long ago it was forgotten."""
     space, texts = report.space, HiddenTexts(reading)
-    # These are the changes that may get an undo on the page. Without the note, each trial of one
-    # would search everyone's journal for it.
+    # The page tries each undo before it offers one. Telling the scope which space has the change
+    # spares that trial a search of everyone's journal.
     for at, record in enumerate(past):
         is_shown = at < _CHANGES or record.retracted or record.by in ("tidy", "learn")
         if is_shown and not record.spaces:

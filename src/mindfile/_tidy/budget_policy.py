@@ -297,7 +297,11 @@ def _crowds(every: Iterable[Note], wanted: Iterable[Note]) -> dict[str, int]:
 
 
 def _importance(view: TidyView, note: Note, crowd: int, leads: bool, is_top: bool) -> _Importance:
-    """Return a note's importance, given whether it `leads` its section or tops the briefing."""
+    """Return how much it matters that a note stays in the briefing.
+
+    `crowd` is how many notes resemble it. `leads` says that it is among the first notes of its
+    section, and `is_top` that it is among the first of the whole briefing.
+    """
     # An allergy is no less vital for having been told after a web lookup.
     if has_cue(view.said(note) or "", "vital", "rules") and not (note.until or crowd):
         return _Importance.ESSENTIAL
