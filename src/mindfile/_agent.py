@@ -553,12 +553,13 @@ class AgentMemory(HostHandle):
         """
         from ._memory.conversations import note_compaction
 
-        note_compaction(self._scope, _stem(conversation), keep_requests)
+        stem = _stem(conversation)
+        note_compaction(self._scope, stem, keep_requests)
         if not self._scope.read(lambda reading: reading.settings.learn):
             return None  # This spares Claude Code's hook the import below.
         from ._learn.background import learn_before_compaction
 
-        return learn_before_compaction(self._scope, _stem(conversation))
+        return learn_before_compaction(self._scope, stem)
 
     def learning_diaries(self, *, limit: int | None = None) -> list[mindfile.LearningDiary]:
         """What each run of learning kept and refused, newest first."""

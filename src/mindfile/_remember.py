@@ -295,7 +295,7 @@ def _remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) 
     """
     text, found = own_words(new.text), list[str]()
     words = ordered_words(text) if len(text) <= _MAX_CHARS else []
-    near = with_synonyms(set(words))
+    near, least_shared = with_synonyms(set(words)), max(len(set(words)) - 2, 1) / 2
     for one in dict.fromkeys([path, draft.briefing(draft.own)]) if near else ():
         with suppress(UnreadableError):
             for note in reversed(notes_in(draft.text(one))):
@@ -305,7 +305,7 @@ def _remark_on_rivals(draft: Draft, path: str, new: Block, section: str | None) 
                     continue
                 # A rival has the new note's first word, or about half of all its words.
                 shared = near.intersection(terms_of(note.source))
-                is_near = words[0] in shared or 2 * len(shared) >= max(len(set(words)) - 2, 1)
+                is_near = words[0] in shared or len(shared) >= least_shared
                 if not is_near or note.key == new.key:
                     continue
                 is_current = current_source(note, draft.now.date()) == note.source

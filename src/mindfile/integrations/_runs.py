@@ -367,7 +367,7 @@ class Run:
 
         An incognito run reports nothing, because the report is stored and may start learning.
         """
-        if self.turn and self.options.get("record", True):
+        if self.turn and not self.turn.incognito:
             _log.debug("The history of %r is cut, in %r.", self.memory, self.turn)
             self.memory.before_compaction(self.turn.conversation)
 
